@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from ensemble import Study
-from ensemble.core.tables import read_table
+from ensemble.store.tables import read_table
 
 TRAIN, TEST = 200, 40
 

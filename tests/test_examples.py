@@ -31,7 +31,7 @@ def test_every_example_runs(examples, name):
     start = None if name == "sp500_bonds.yaml" else "2013-01-01"
     study = Study.from_yaml(examples / name).replace(walk_forward={"train": 600, "test": 300, "start": start})
     result = study.run(jobs=1)
-    (plan,) = study.blueprint.plans.values()
+    (plan,) = study.config.plans.values()
     assert result.outputs[list(plan.components)].notna().any().all()
     assert result.outputs[list(plan.blocks)].notna().any().any()
     # Supervisors may leave a block nothing to learn from. Nothing else may fail.
@@ -59,5 +59,5 @@ def test_the_code_on_the_page_about_extending_runs(tmp_path, capsys):
 
 def test_the_pieces_on_the_page_about_study_files_make_a_study(examples):
     (examples / "page.yaml").write_text("".join(_blocks("study-file.md", "yaml")), encoding="utf-8")
-    plan = Study.from_yaml(examples / "page.yaml").blueprint.plans["sp500"]
+    plan = Study.from_yaml(examples / "page.yaml").config.plans["sp500"]
     assert {"trend_50", "divergence_bonds_8", "gated_divergence_bonds_8"} <= set(plan.components)

@@ -5,7 +5,7 @@ from textwrap import dedent
 import pytest
 
 from ensemble import EnsembleError, Study
-from ensemble.study.document import to_yaml
+from ensemble.study.source import to_yaml
 
 MARKETS = "markets: {sp500: {dataset: sp500}, bonds: {dataset: nasdaq}, oil: {dataset: wti}}\ntrade: sp500\n"
 """Two lines."""
@@ -16,7 +16,7 @@ def read(folder, text, plugin=None):
         (folder / "mine.py").write_text(dedent(plugin), encoding="utf-8")
     path = folder / "study.yaml"
     path.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return Study.from_yaml(path).blueprint
+    return Study.from_yaml(path).config
 
 
 def mistakes(folder, text, plugin=None):
@@ -28,17 +28,17 @@ def mistakes(folder, text, plugin=None):
 
 def components(folder, section, plugin=None):
     plugins = "plugins: mine.py\n" if plugin else ""
-    blueprint = read(folder, f"{MARKETS}{plugins}components:\n{section}", plugin)
-    assert_round_trip(folder, blueprint)
-    return blueprint.plans["sp500"].components
+    config = read(folder, f"{MARKETS}{plugins}components:\n{section}", plugin)
+    assert_round_trip(folder, config)
+    return config.plans["sp500"].components
 
 
-def assert_round_trip(folder, blueprint):
-    (folder / "saved.yaml").write_text(to_yaml(blueprint.settings()), encoding="utf-8")
-    again = Study.from_yaml(folder / "saved.yaml").blueprint
-    assert again.plans == blueprint.plans
+def assert_round_trip(folder, config):
+    (folder / "saved.yaml").write_text(to_yaml(config.settings()), encoding="utf-8")
+    again = Study.from_yaml(folder / "saved.yaml").config
+    assert again.plans == config.plans
     assert [list(p.components) for p in again.plans.values()] == [
-        list(p.components) for p in blueprint.plans.values()
+        list(p.components) for p in config.plans.values()
     ]
-    assert again.sections.markets == blueprint.sections.markets
-    assert again.settings() == blueprint.settings()
+    assert again.sections.markets == config.sections.markets
+    assert again.settings() == config.settings()

@@ -11,7 +11,7 @@ import typer
 
 if TYPE_CHECKING:
     from ensemble.core.catalog import Catalog
-    from ensemble.study.form import Form
+    from ensemble.study.errors import ErrorCollector
 
 NEARBY_STUDY = Path("study.yaml")
 
@@ -92,22 +92,22 @@ def _show_one(catalog: "Catalog", name: str) -> None:
 
 def _catalog(study: Path | None, plugins: list[Path] | None) -> "Catalog":
     """Of the study, only `plugins` is read: the catalog is most wanted while the rest is still wrong."""
-    from ensemble.study.form import Form
-    from ensemble.study.outline import load_plugins, plugin_files
+    from ensemble.study.errors import ErrorCollector
+    from ensemble.study.loader import load_plugins, plugin_files
 
-    form, files = _plugins_of(study) if study else (Form(), ())
+    form, files = _plugins_of(study) if study else (ErrorCollector(), ())
     load_plugins([*files, *plugin_files(plugins, Path.cwd(), form)], form)
     form.close()
     return form.catalog
 
 
-def _plugins_of(study: Path) -> tuple["Form", tuple[Path, ...]]:
-    from ensemble.study.document import Document
-    from ensemble.study.form import Form
-    from ensemble.study.outline import plugin_files
+def _plugins_of(study: Path) -> tuple["ErrorCollector", tuple[Path, ...]]:
+    from ensemble.study.errors import ErrorCollector
+    from ensemble.study.loader import plugin_files
+    from ensemble.study.source import StudySource
 
-    document = Document.read(study)
-    form = Form(document)
+    document = StudySource.read(study)
+    form = ErrorCollector(document)
     return form, plugin_files(document.content.get("plugins"), study.absolute().parent, form)
 
 

@@ -34,7 +34,7 @@ def check(
 ) -> None:
     """Check a study, its data and its causality, without training."""
     from ensemble.cli.terminal import say
-    from ensemble.data.table import counted
+    from ensemble.data.readers.table import counted
     from ensemble.study.study import Study
 
     checked = Study.from_yaml(study)
@@ -46,7 +46,7 @@ def check(
             say(f"  note: {note}")
         for warning in market.warnings:
             say(f"  warning: {warning}", "yellow")
-    count = sum(len(plan.components) for plan in checked.blueprint.plans.values())
+    count = sum(len(plan.components) for plan in checked.config.plans.values())
     how = "at every bar" if strict else "at a sample of bars; --strict replays them all"
     say(f"The study is sound. No look-ahead in its {counted(count, 'component')}, probed {how}.", "green")
 
@@ -64,12 +64,12 @@ def run(
     """Run the walk-forward study, and write its signals and report."""
     from ensemble.cli.summary import show_ablation, show_orders, show_summary
     from ensemble.cli.terminal import progress_bar, say
-    from ensemble.core.folder import read_manifest
+    from ensemble.store.folder import read_manifest
     from ensemble.study.saved_study import STUDY, study_name
     from ensemble.study.study import Study
 
     folder, loaded = output_folder(study, out), Study.from_yaml(study)
-    if not quiet and (name := study_name(loaded.blueprint, folder, read_manifest(folder))) != STUDY:
+    if not quiet and (name := study_name(loaded.config, folder, read_manifest(folder))) != STUDY:
         say(f"{folder / STUDY} is yours and stays as it is. The study in full is saved as {name}.")
     with progress_bar("Walking forward", quiet) as progress:
         if ablate:

@@ -12,8 +12,8 @@ from typing import Any, Self, TypeVar
 
 from pydantic import ModelWrapValidatorHandler, ValidationError, ValidationInfo, model_validator
 
+from ensemble.core.config_errors import ConfigError, InvalidConfig, config_errors_in
 from ensemble.core.errors import PACKAGE, EnsembleError, suggest
-from ensemble.core.mistakes import Mistake, Mistakes, mistakes_in
 from ensemble.core.spec import Spec
 
 PLUGIN_PREFIX = "_ensemble_plugin_"
@@ -38,7 +38,7 @@ class Part(Spec):
         try:
             return chosen.model_validate({k: v for k, v in given.items() if k != "type"}, context=catalog)
         except ValidationError as error:
-            raise Mistakes(*mistakes_in(error, chosen)) from None
+            raise InvalidConfig(*config_errors_in(error, chosen)) from None
 
     def settings(self) -> dict[str, Any]:
         return {"type": _type_name(type(self)), **super().settings()}
@@ -72,15 +72,15 @@ class Catalog:
     def type_in(self, entry: object, kind: type[Kind]) -> type[Kind]:
         """The class that an entry such as `{type: Trend, length: 50}` names."""
         if isinstance(entry, type):
-            raise Mistakes(Mistake((), f"that is the class itself. Call it: {entry.__name__}()."))
+            raise InvalidConfig(ConfigError((), f"that is the class itself. Call it: {entry.__name__}()."))
         if not isinstance(entry, Mapping) or "type" not in entry:
             known = self.of_kind(kind)
             named = entry if isinstance(entry, str) and entry in known else next(iter(known), "...")
-            raise Mistakes(Mistake((), f"'type' is missing. Write it like {{type: {named}}}."))
+            raise InvalidConfig(ConfigError((), f"'type' is missing. Write it like {{type: {named}}}."))
         try:
             return self.find(entry["type"], kind)
         except ValueError as error:
-            raise Mistakes(Mistake((), str(error), "type")) from None
+            raise InvalidConfig(ConfigError((), str(error), "type")) from None
 
     def find(self, name: object, kind: type[Kind]) -> type[Kind]:
         """The named class, which may also be one that the calling script or notebook defined."""

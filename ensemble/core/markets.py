@@ -9,13 +9,16 @@ import pandas as pd
 
 from ensemble.core.arrays import Floats
 from ensemble.core.errors import EnsembleError, suggest
+from ensemble.core.universe import UniverseView
 
 if TYPE_CHECKING:
     from ensemble.core.component import Component
 
 Relation = Literal["positive", "negative", "unknown"]
 PriceMode = Literal["percent", "points"]
-COLUMNS = ("open", "high", "low", "close", "volume")
+PRICE_COLUMNS = ("open", "high", "low", "close")
+COLUMNS = (*PRICE_COLUMNS, "volume")
+"""Any other column of a market's bars is a field, and is never treated as a price."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,8 @@ class Market:
     prices: PriceMode = "percent"
     late: bool = False
     """Whether a `delay` says that its bar is not yet known when other markets close."""
+    asset_class: str | None = None
+    """Markets that share one are peers."""
 
     def __getitem__(self, column: str) -> pd.Series:
         if column not in self.bars:
@@ -39,6 +44,10 @@ class Market:
 
     def __contains__(self, column: str) -> bool:
         return column in self.bars
+
+    def cut(self, start: int, stop: int) -> "Market":
+        """With only the bars from `start` up to, but not including, `stop`."""
+        return replace(self, bars=self.bars.iloc[start:stop])
 
     @property
     def index(self) -> pd.Index:
@@ -72,6 +81,8 @@ class Markets:
     by_name: Mapping[str, Market]
     trade: str
     bars_per_year: float = 252.0
+    view: UniverseView | None = None
+    """In a portfolio, all the traded markets side by side."""
     _outputs: dict[int, tuple["Component", Floats]] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -102,8 +113,8 @@ class Markets:
 
     def cut(self, start: int, stop: int) -> "Markets":
         """The same markets with only the bars from `start` up to, but not including, `stop`."""
-        cut = {name: replace(m, bars=m.bars.iloc[start:stop]) for name, m in self.by_name.items()}
-        return replace(self, by_name=cut)
+        cut = {name: market.cut(start, stop) for name, market in self.by_name.items()}
+        return replace(self, by_name=cut, view=self.view and self.view.cut(start, stop))
 
     def lent(self) -> "Markets":
         """The same markets, in frames that the borrower may change without anyone else seeing it."""
@@ -130,4 +141,4 @@ class Markets:
 
     def __reduce__(self) -> tuple[type["Markets"], tuple[object, ...]]:
         # Remembered outputs are keyed by identity, which means nothing in another process.
-        return Markets, (self.by_name, self.trade, self.bars_per_year)
+        return Markets, (self.by_name, self.trade, self.bars_per_year, self.view)

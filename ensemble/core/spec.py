@@ -16,8 +16,8 @@ from pydantic import (
 )
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from ensemble.core.config_errors import config_errors_in
 from ensemble.core.errors import EnsembleError
-from ensemble.core.mistakes import mistakes_in
 
 Bars = Annotated[int, Field(ge=1, le=1_000_000)]
 Count = Annotated[int, Field(ge=1, le=100_000)]
@@ -41,7 +41,9 @@ class Spec(BaseModel):
             super().__init__(**settings)
         except ValidationError as error:
             name = type(self).__name__
-            raise EnsembleError("\n".join(f"{name}: {m}" for m in mistakes_in(error, type(self)))) from None
+            raise EnsembleError(
+                "\n".join(f"{name}: {m}" for m in config_errors_in(error, type(self)))
+            ) from None
 
     # Tells pydantic to validate nested models itself, so that their mistakes are gathered, not raised.
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]

@@ -11,9 +11,9 @@ from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.markets import Market, Markets
 from ensemble.core.window import WalkForward, show_date
 from ensemble.data.bar_size import FIRST_BARS, BarSize, bars_per_year, measure
-from ensemble.data.days import Times
 from ensemble.data.late_close import refuse_opposite_stamps
-from ensemble.data.reading import Reading
+from ensemble.data.readers.days import Times
+from ensemble.data.readers.reading import Reading
 from ensemble.data.timing import Schedule, closing_times, still_fresh
 
 
@@ -45,7 +45,9 @@ def align(readings: Mapping[str, Reading], trade: str, walk_forward: WalkForward
                 _refuse_two_a_day(reading, schedules[name], since=window[0])
                 refuse_opposite_stamps(name, schedules[name], replace(traded, times=window))
         source = reading.source
-        by_name[name] = Market(name, own, source.relation_to(trade), source.prices, late=bool(source.delay))
+        by_name[name] = Market(
+            name, own, source.relation_to(trade), source.prices, bool(source.delay), source.asset_class
+        )
     return Aligned(Markets(by_name, trade, bars_per_year(window, traded.size)), stale, awaited, schedules)
 
 

@@ -9,8 +9,8 @@ from ensemble.core.arrays import Floats
 from ensemble.core.errors import LookAheadError
 from ensemble.core.markets import Markets
 from ensemble.data.bar_size import is_intraday
-from ensemble.data.days import Times
-from ensemble.data.reading import Reading
+from ensemble.data.readers.days import Times
+from ensemble.data.readers.reading import Reading
 from ensemble.data.timing import Schedule
 
 IMPLAUSIBLE = 0.18

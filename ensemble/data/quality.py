@@ -10,8 +10,8 @@ from ensemble.core.arrays import Flags
 from ensemble.core.window import show_date
 from ensemble.data.alignment import Aligned
 from ensemble.data.bar_size import DAY
-from ensemble.data.reading import Reading
-from ensemble.data.table import counted
+from ensemble.data.readers.reading import Reading
+from ensemble.data.readers.table import counted
 from ensemble.data.timing import Schedule
 
 LONGEST_HOLIDAY = 7 * DAY
@@ -28,7 +28,7 @@ STRETCH = 100
 
 
 @dataclass(frozen=True)
-class Survey:
+class DataQuality:
     name: str
     origin: str
     bars: int
@@ -42,7 +42,7 @@ class Survey:
     """What looks wrong."""
 
 
-def survey(reading: Reading, aligned: Aligned) -> Survey:
+def assess_quality(reading: Reading, aligned: Aligned) -> DataQuality:
     bars, schedule = reading.bars, aligned.schedules.get(reading.name)
     first, last = (show_date(bars.index[n]) if len(bars) else "none" for n in (0, -1))
     warnings = [*_faults(reading, schedule)] if schedule and len(bars) > 1 else []
@@ -57,7 +57,7 @@ def survey(reading: Reading, aligned: Aligned) -> Survey:
             f"No usable bar on {stale:,} of the {len(aligned.markets):,} bars of '{aligned.markets.trade}', "
             "where its components abstain."
         )
-    return Survey(
+    return DataQuality(
         name=reading.name,
         origin=reading.source.origin,
         bars=len(bars),

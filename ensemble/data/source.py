@@ -29,6 +29,9 @@ class Source(Spec):
     """How it is believed to lead the traded market; in a portfolio, optionally one for each."""
     prices: PriceMode = "percent"
     """`points` for back-adjusted futures and spreads, whose percent changes mean nothing."""
+    asset_class: str | None = None
+    """Any text, such as `bond`. Markets that share one are peers. Unset, peers are found from past
+    correlations."""
     delay: int | None = Field(default=None, ge=0, le=10_000)
     """Bars of the traded market to wait before its values are used, for a late close or publication."""
     columns: dict[Role, Position | str] | None = None
@@ -37,6 +40,8 @@ class Source(Spec):
     """How dates are written, where the file leaves it open: `%d/%m/%Y`."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where the file leaves it open."""
+    encoding: str | None = None
+    """The text encoding, where the file leaves it open: `gbk`, `cp1252`."""
     symbol: str | None = None
     """Which market to take from a file that holds many."""
     sheet: str | None = None

@@ -21,7 +21,7 @@ from ensemble.data.bar_size import (
     BarSize,
     weekday,
 )
-from ensemble.data.days import Times
+from ensemble.data.readers.days import Times
 from ensemble.data.source import Source
 
 STALE_AFTER = 5

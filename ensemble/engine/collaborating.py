@@ -12,23 +12,23 @@ from ensemble.core.errors import EnsembleError, blame
 from ensemble.core.past import Past
 from ensemble.core.seeds import seeded
 from ensemble.core.window import Window
+from ensemble.engine.decision_log import DecisionLog
 from ensemble.engine.history import History
 from ensemble.engine.knowledge import first_training_bar, training_task, trimmed
-from ensemble.engine.minutes import Minutes
-from ensemble.engine.runner import Fits, Runner
-from ensemble.engine.workers import Task
 from ensemble.hierarchy.block import Fit
 from ensemble.hierarchy.collaboration import Collaboration, RecordVote, TrainedVote
 from ensemble.hierarchy.rowwise import refuse_peeking
 from ensemble.hierarchy.supervisor import Decision, Panel
 from ensemble.learners import Context
+from ensemble.runtime.runner import Fits, Runner
+from ensemble.runtime.workers import Task
 
 
 class Collaborating:
     """Is shown the blocks one window at a time, so that it never holds a later window's outputs."""
 
-    def __init__(self, history: History, minutes: Minutes) -> None:
-        self.history, self.minutes = history, minutes
+    def __init__(self, history: History, log: DecisionLog) -> None:
+        self.history, self.log = history, log
         self.blocks: dict[str, list[Fit]] = {name: [] for name in history.plan.blocks}
         self.record = np.full((len(self.blocks), len(history.markets)), np.nan)
         self._rows = {name: row for row, name in enumerate(self.blocks)}
@@ -42,7 +42,7 @@ class Collaborating:
         record.flags.writeable = False
         panel = Panel(list(fits), past.markets.index, record, self._rows, plan.blocks)
         failures = {name: fit.failure for name, fit in fits.items() if fit.failure}
-        verdicts = self.minutes.consult("collaboration", window, past, panel, failures)
+        verdicts = self.log.consult("collaboration", window, past, panel, failures)
         for name, fit in fits.items():
             self.blocks[name].append(fit)
             self.record[self._rows[name], window.start : window.stop] = fit.test
@@ -57,7 +57,7 @@ class Collaborating:
         windows, names = self.history.windows, self.history.plan.collaborations
         for window, name in product(windows, names):
             if failure := done[name, window.number].failure:
-                self.minutes.note(window, Decision(name, "failed", failure))
+                self.log.note(window, Decision(name, "failed", failure))
         return {name: [trimmed(done[name, w.number], w) for w in windows] for name in names}
 
     def _convene(self, collaboration: Collaboration, window: Window, past: Past, panel: Panel) -> None:
@@ -72,15 +72,13 @@ class Collaborating:
             with blame(f"collaboration '{name}', window {window.number}"), seeded(past.seed):
                 self._voted[name, window.number] = self._vote(collaboration, past, panel, signs)
             if window.number == 0 and isinstance(collaboration, RecordVote):
-                self.minutes.note(
-                    window, Decision(name, "used", "an equal vote, as no block has a record yet")
-                )
+                self.log.note(window, Decision(name, "used", "an equal vote, as no block has a record yet"))
 
     def _has_record(self, vote: TrainedVote, panel: Panel, window: Window) -> bool:
         bars = int((~np.isnan(panel.values(panel.names)).all(axis=0)).sum())
         if bars < vote.shortest_record:
             why = f"an equal vote, until its record of {bars} bars reaches {vote.shortest_record}"
-            self.minutes.note(window, Decision(panel.owner, "used", why))
+            self.log.note(window, Decision(panel.owner, "used", why))
         return bars >= vote.shortest_record
 
     def _task(self, window: Window, name: str, vote: TrainedVote, signs: dict[str, float]) -> Task:

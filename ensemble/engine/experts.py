@@ -13,9 +13,9 @@ from ensemble.core.past import Past
 from ensemble.core.window import Window
 from ensemble.engine.history import History
 from ensemble.engine.probe import probe
-from ensemble.engine.runner import Runner
-from ensemble.engine.workers import Task
 from ensemble.hierarchy.block import Fit, out_of_sample
+from ensemble.runtime.runner import Runner
+from ensemble.runtime.workers import Task
 
 MOST_VALUES = 100_000_000
 FULLY_PROBED_WINDOWS = 2

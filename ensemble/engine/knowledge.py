@@ -10,31 +10,31 @@ from ensemble.core.arrays import Floats
 from ensemble.core.errors import blame
 from ensemble.core.seeds import seeded
 from ensemble.core.window import Window
+from ensemble.engine.decision_log import DecisionLog
 from ensemble.engine.experts import Experts
 from ensemble.engine.history import History
-from ensemble.engine.minutes import Minutes
-from ensemble.engine.runner import Fits, Runner
 from ensemble.engine.sittings import Sittings
-from ensemble.engine.workers import Task
-from ensemble.hierarchy.block import Fit, Lesson, train_block
+from ensemble.hierarchy.block import Fit, TrainingSet, train_block
 from ensemble.hierarchy.supervisor import Decision, Panel
 from ensemble.learners import Context, Learner
+from ensemble.runtime.runner import Fits, Runner
+from ensemble.runtime.workers import Task
 
 
 def train_blocks(
-    history: History, experts: Experts, minutes: Minutes, runner: Runner
+    history: History, experts: Experts, log: DecisionLog, runner: Runner
 ) -> Iterator[tuple[Window, dict[str, Fit]]]:
     """Each window's fits, in order and as soon as they are all in.
 
     Tasks are drawn lazily, so workers go on fitting while the supervisors sit, before and after.
     """
     done: Fits = {}
-    sittings, waiting = Sittings(history, experts, minutes, runner), deque(history.windows)
+    sittings, waiting = Sittings(history, experts, log, runner), deque(history.windows)
 
     def tasks() -> Iterator[Task]:
         for window in history.windows:
             if not sittings.recall(window, done):
-                yield from _tasks(history, experts, minutes, window)
+                yield from _tasks(history, experts, log, window)
                 sittings.keep(window)
 
     for _ in runner.fill(done, tasks()):
@@ -43,16 +43,16 @@ def train_blocks(
             yield window, {name: trimmed(done[name, window.number], window) for name in history.plan.blocks}
 
 
-def _tasks(history: History, experts: Experts, minutes: Minutes, window: Window) -> Iterator[Task]:
+def _tasks(history: History, experts: Experts, log: DecisionLog, window: Window) -> Iterator[Task]:
     plan, past = history.plan, history.remembered(window, "")
     record = experts.record[:, window.start - len(past.markets) : window.start]
     panel = Panel(list(plan.components), past.markets.index, record, experts.rows, plan.components)
-    verdicts = minutes.consult("component", window, past, panel, experts.failures(window))
+    verdicts = log.consult("component", window, past, panel, experts.failures(window))
     valid = {name for name, verdict in verdicts.items() if verdict.sign}
     for name, learner in plan.blocks.items():
         candidates = [candidate for candidate in learner.components if candidate in valid]
         offered = replace(panel, names=candidates, verdicts=verdicts, owner=name, learner=learner)
-        signs = _signs(minutes.consult("knowledge", window, past, offered, {}), verdicts, candidates)
+        signs = _signs(log.consult("knowledge", window, past, offered, {}), verdicts, candidates)
         first = first_training_bar(learner, window)
         believed = tuple(signs[c] > 0 and plan.components[c].believed(past.markets) for c in signs)
         context = Context(believed=believed, candidates=len(learner.components))
@@ -81,20 +81,22 @@ def training_task(
     upcoming = np.full((walk_forward.test, len(signs)), np.nan)
     upcoming[: window.stop - window.start] = inputs[window.start - first :]
     training = np.ascontiguousarray(inputs[: window.start - first])
-    lesson = Lesson(training, history.labels(first, window), upcoming, signs, walk_forward.train)
+    training_set = TrainingSet(training, history.labels(first, window), upcoming, signs, walk_forward.train)
     context = replace(
         learner.context, seed=history.seed(name, window), horizon=history.plan.horizon, names=tuple(signs)
     )
     # The list of candidates has done its work, and would only weigh down the task.
     learner = learner.model_copy(update={"components": ()})
     return Task(
-        (name, window.number), _train, (f"block '{name}', window {window.number}", learner, context, lesson)
+        (name, window.number),
+        _train,
+        (f"block '{name}', window {window.number}", learner, context, training_set),
     )
 
 
-def _train(part: str, learner: Learner, context: Context, lesson: Lesson) -> Fit:
+def _train(part: str, learner: Learner, context: Context, training_set: TrainingSet) -> Fit:
     with blame(part), seeded(context.seed):
-        return train_block(learner.within(context), lesson)
+        return train_block(learner.within(context), training_set)
 
 
 def trimmed(fit: Fit, window: Window) -> Fit:

@@ -1,18 +1,18 @@
 """What the supervisors settled for past windows, cached so that an update need not ask them again."""
 
 from ensemble.core.window import Window
+from ensemble.engine.decision_log import DecisionLog, Decisions
 from ensemble.engine.experts import Experts
 from ensemble.engine.history import History
-from ensemble.engine.minutes import Minutes, Sitting
-from ensemble.engine.runner import Fits, Runner
-from ensemble.engine.workers import Task
+from ensemble.runtime.runner import Fits, Runner
+from ensemble.runtime.workers import Task
 
 
 class Sittings:
     """For each window, the decisions on components and the keys of the blocks' fits that followed."""
 
-    def __init__(self, history: History, experts: Experts, minutes: Minutes, runner: Runner) -> None:
-        self.history, self.experts, self.minutes, self.runner = history, experts, minutes, runner
+    def __init__(self, history: History, experts: Experts, log: DecisionLog, runner: Runner) -> None:
+        self.history, self.experts, self.log, self.runner = history, experts, log, runner
         self._key = runner.cache.key(Task("", Sittings, (history.plan,))) if runner.cache else None
 
     def recall(self, window: Window, done: Fits) -> bool:
@@ -34,7 +34,7 @@ class Sittings:
         if not self.runner.recall(done, keys):  # type: ignore[arg-type]
             return False
         for sitting in kept["sittings"]:
-            self.minutes.enter(window, Sitting(*sitting))
+            self.log.enter(window, Decisions(*sitting))
         return True
 
     def keep(self, window: Window) -> None:
@@ -42,5 +42,5 @@ class Sittings:
         keys = {name: self.runner.keys[name, window.number] for name in self.history.plan.blocks}
         if self.runner.cache and self._key and all(keys.values()):
             fits = {name: key.hex() for name, key in keys.items() if key}
-            sittings = [s for s in self.minutes.sittings[window.number] if s.level != "collaboration"]
+            sittings = [s for s in self.log.sittings[window.number] if s.level != "collaboration"]
             self.runner.cache.put(self._key, {"fits": fits, "sittings": sittings})

@@ -10,14 +10,14 @@ from ensemble.core.arrays import Floats, Ints
 from ensemble.core.markets import Markets
 from ensemble.core.window import Window
 from ensemble.engine.collaborating import Collaborating, combined
+from ensemble.engine.decision_log import DecisionLog
 from ensemble.engine.experts import consult_experts, fit_component, fitting_tasks, plain_outputs
 from ensemble.engine.history import History
 from ensemble.engine.knowledge import train_blocks
-from ensemble.engine.minutes import Minutes
 from ensemble.engine.plan import Plan
-from ensemble.engine.runner import Runner
 from ensemble.hierarchy.block import Fit, out_of_sample
 from ensemble.hierarchy.collaboration import TrainedVote, weighted_vote
+from ensemble.runtime.runner import Runner
 from ensemble.trading.signals import Levels, signal_codes
 
 META_GOAL = "meta_goal"
@@ -42,10 +42,10 @@ class Walk:
 
 def walk(plan: Plan, markets: Markets, runner: Runner) -> Walk:
     history = History(plan, markets)
-    minutes, first = Minutes(history), history.windows[0].start
+    log, first = DecisionLog(history), history.windows[0].start
     experts = consult_experts(history, runner)
-    collaborating = Collaborating(history, minutes)
-    for window, fits in train_blocks(history, experts, minutes, runner):
+    collaborating = Collaborating(history, log)
+    for window, fits in train_blocks(history, experts, log, runner):
         collaborating.sit(window, fits)
     collaborations = collaborating.finish(runner)
     goal = [_meta_goal(plan, collaborations, window) for window in history.windows]
@@ -64,7 +64,7 @@ def walk(plan: Plan, markets: Markets, runner: Runner) -> Walk:
         levels=levels,
         score=pd.Series(score[first:], markets.index[first:], name="score"),
         signal=np.concatenate(signal),
-        decisions=minutes.table(),
+        decisions=log.table(),
     )
 
 

@@ -10,7 +10,7 @@ from ensemble.core.arrays import Floats
 from ensemble.core.window import Window
 from ensemble.engine.walk import META_GOAL, Walk
 from ensemble.evidence.findings import Finding, about_failures, about_fits, about_inputs, about_outputs
-from ensemble.evidence.marks import Marks, Stretch, mark
+from ensemble.evidence.fit_metrics import FitMetrics, Stretch, mark
 from ensemble.hierarchy.block import USUAL_SIZE
 from ensemble.trading.labels import Labeller
 from ensemble.trading.signals import Levels
@@ -30,13 +30,13 @@ class Assessment:
     windows: int
     failures: dict[str, int]
     """How many windows failed for each reason, the commonest first."""
-    training: Marks | None
-    validation: Marks | None
-    test: Marks | None
+    training: FitMetrics | None
+    validation: FitMetrics | None
+    test: FitMetrics | None
     findings: tuple[Finding, ...]
 
     @property
-    def samples(self) -> dict[Sample, Marks]:
+    def samples(self) -> dict[Sample, FitMetrics]:
         return {sample: marks for sample in SAMPLES if (marks := getattr(self, sample))}
 
 

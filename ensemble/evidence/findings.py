@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Ints
-from ensemble.evidence.marks import Marks
+from ensemble.evidence.fit_metrics import FitMetrics
 from ensemble.hierarchy.block import Fit
 from ensemble.learners import KernelRegression, KernelSVC, Learner
 
@@ -38,7 +38,7 @@ def about_failures(failures: Mapping[str, int], windows: int) -> Iterator[Findin
 
 
 def about_outputs(
-    training: Marks | None, validation: Marks | None, test: Marks, horizon: int
+    training: FitMetrics | None, validation: FitMetrics | None, test: FitMetrics, horizon: int
 ) -> Iterator[Finding]:
     """The faults that its out-of-sample outputs show."""
     for sample, marks in {"training": training, "validation": validation}.items():
@@ -103,7 +103,7 @@ def about_inputs(names: Sequence[str], outputs: pd.DataFrame) -> Iterator[Findin
         )
 
 
-def _flatters(marks: Marks, test: Marks, horizon: int) -> bool:
+def _flatters(marks: FitMetrics, test: FitMetrics, horizon: int) -> bool:
     """Whether its lead over chance is greater than on test data, by more than the test's own noise."""
     if not marks.confusion.calls or not test.confusion.calls:
         return False

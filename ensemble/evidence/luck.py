@@ -9,7 +9,7 @@ import pandas as pd
 
 from ensemble.core.arrays import Floats
 from ensemble.trading.book import Book
-from ensemble.trading.fills import column, lagged
+from ensemble.trading.fills import column, shift
 from ensemble.trading.ledger import Ledger
 
 SAMPLE = 1000
@@ -76,7 +76,7 @@ def _exposed(ledger: Ledger) -> Floats:
     """The holding that each bar's move is paid to: the one it began with, unless the fill is at its open."""
     calls, held = ledger.calls, ledger.legs.held
     at_open = (calls.execution.fill == "next_open") & ~np.isnan(column(calls.market, "open")[calls.rows])
-    return np.where(at_open, held, lagged(held, 1, 0.0))
+    return np.where(at_open, held, shift(held, 1, 0.0))
 
 
 def _drift(ledger: Ledger) -> float:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ensemble.core.arrays import Floats
-from ensemble.data.quality import Survey
+from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
 from ensemble.evidence.assessment import Assessment, assess
 from ensemble.evidence.luck import Luck, against_random_positions
 from ensemble.evidence.trials import Ablation, Permutation, Tries
 from ensemble.evidence.verdict import is_skill, verdict
-from ensemble.trading.book import Book, Calls, keep_book
+from ensemble.trading.book import Book, Forecast, keep_book
 from ensemble.trading.execution import Execution, Sizing
 from ensemble.trading.orders import Order, next_order
 
@@ -20,7 +20,7 @@ from ensemble.trading.orders import Order, next_order
 class Outcome:
     walks: Mapping[str, Walk]
     """By traded market."""
-    surveys: Sequence[Survey] = ()
+    qualities: Sequence[DataQuality] = ()
     published: Mapping[str, Floats] = field(default_factory=dict)
     """Each market's positions that were already published, and that trading carries on from."""
     tries: Tries | None = None
@@ -79,7 +79,7 @@ class Outcome:
         return keep_book({name: _calls(walk, resized[name], None) for name, walk in self.walks.items()})
 
 
-def _calls(walk: Walk, execution: Execution, published: Floats | None) -> Calls:
-    return Calls(
+def _calls(walk: Walk, execution: Execution, published: Floats | None) -> Forecast:
+    return Forecast(
         walk.markets.traded, walk.score, walk.signal, execution, walk.markets.bars_per_year, published
     )

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ensemble.core.arrays import Floats
 from ensemble.core.errors import EnsembleError
-from ensemble.trading.stance import toss_and_trail
+from ensemble.trading.target_side import toss_and_trail
 
 MOST_RUNS = 10_000_000
 # A batch's state stays in the processor's cache, and its coins in a bounded amount of memory.

@@ -4,11 +4,11 @@ from dataclasses import asdict
 from typing import Any
 
 from ensemble.core.window import show_date
-from ensemble.engine.versions import library_versions
 from ensemble.evidence.assessment import Assessment
-from ensemble.evidence.marks import Marks
+from ensemble.evidence.fit_metrics import FitMetrics
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import Permutation, Tries
+from ensemble.runtime.versions import library_versions
 from ensemble.trading.book import Book
 from ensemble.trading.metrics import (
     Figures,
@@ -52,7 +52,7 @@ def summarise(outcome: Outcome) -> dict[str, Any]:
             market: {name: _assessment(part) for name, part in parts.items()}
             for market, parts in outcome.assessments.items()
         },
-        "data": [asdict(survey) for survey in outcome.surveys],
+        "data": [asdict(survey) for survey in outcome.qualities],
         "seed": plan.seed,
         "versions": library_versions(),
     }
@@ -90,7 +90,7 @@ def _assessment(part: Assessment) -> dict[str, Any]:
     }
 
 
-def _marks(marks: Marks) -> dict[str, Any]:
+def _marks(marks: FitMetrics) -> dict[str, Any]:
     confusion, matrix = marks.confusion, marks.matrix
     return {
         "hit_rate": confusion.hit_rate,

@@ -46,7 +46,7 @@ def out_of_sample(fits: list[Fit]) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class TrainingSet:
     """All that a block is given for one window. Inputs have a column each, already inverted where due."""
 
     inputs: Floats
@@ -59,25 +59,28 @@ class Lesson:
     """How many of the last training bars to keep outputs for."""
 
 
-def train_block(learner: Learner, lesson: Lesson) -> Fit:
+def train_block(learner: Learner, training_set: TrainingSet) -> Fit:
     """Fit the learner. A numerical failure is an outcome like any other."""
     try:
-        fit = _train(learner, lesson)
+        fit = _train(learner, training_set)
     except NUMERICAL_FAILURES as failure:
-        fit = Fit.failed(failure, lesson.kept, len(lesson.upcoming))
-    return replace(fit, inputs=lesson.signs)
+        fit = Fit.failed(failure, training_set.kept, len(training_set.upcoming))
+    return replace(fit, inputs=training_set.signs)
 
 
-def _train(learner: Learner, lesson: Lesson) -> Fit:
-    if not lesson.signs:
+def _train(learner: Learner, training_set: TrainingSet) -> Fit:
+    if not training_set.signs:
         raise FitFailure("none of its candidates is valid")
-    usable = _has_opinion(lesson.inputs) & ~np.isnan(lesson.labels)
+    usable = _has_opinion(training_set.inputs) & ~np.isnan(training_set.labels)
     if usable.sum() < FEWEST_ROWS:
         raise FitFailure(f"only {usable.sum()} bars have inputs and a finished label; it needs {FEWEST_ROWS}")
-    centres, scales = _centres_and_scales(lesson.inputs[usable])
-    x, y = _standardised(lesson.inputs[usable], centres, scales), _detrended(lesson.labels[usable])
+    centres, scales = _centres_and_scales(training_set.inputs[usable])
+    x, y = (
+        _standardised(training_set.inputs[usable], centres, scales),
+        _detrended(training_set.labels[usable]),
+    )
     # In an inverted column, the negative scale leads back to the component's own units.
-    signs = np.array(list(lesson.signs.values()))
+    signs = np.array(list(training_set.signs.values()))
     units = {"centres": tuple((centres * signs).tolist()), "scales": tuple((scales * signs).tolist())}
     learner = learner.within(replace(learner.context, **units))  # type: ignore[arg-type]
 
@@ -85,7 +88,7 @@ def _train(learner: Learner, lesson: Lesson) -> Fit:
     training = _predict(model, x)
     if np.isnan(training).all():
         raise FitFailure("its predictions are not numbers")
-    upcoming = _standardised(lesson.upcoming, centres, scales)
+    upcoming = _standardised(training_set.upcoming, centres, scales)
     refuse_peeking(learner, lambda rows: _predict(model, rows), x[-len(upcoming) :])
     centre = np.nanmean(training) if learner.recentred else 0.0
     size = 1.0 if learner.calibrated else _size(training - centre)
@@ -94,11 +97,11 @@ def _train(learner: Learner, lesson: Lesson) -> Fit:
         return np.asarray(np.clip((predictions - centre) / size, -1, 1))
 
     def on_bars(predictions: Floats) -> Floats:
-        outputs = np.full(lesson.kept + len(usable), np.nan, dtype=np.float32)
-        outputs[lesson.kept :][usable] = scored(predictions)
-        return outputs[-lesson.kept :].copy()
+        outputs = np.full(training_set.kept + len(usable), np.nan, dtype=np.float32)
+        outputs[training_set.kept :][usable] = scored(predictions)
+        return outputs[-training_set.kept :].copy()
 
-    test = np.where(_has_opinion(lesson.upcoming), scored(_predict(model, upcoming)), np.nan)
+    test = np.where(_has_opinion(training_set.upcoming), scored(_predict(model, upcoming)), np.nan)
     details = {**details_of(model), "rows": len(y)}
     return Fit(test, on_bars(training), on_bars(_validation(learner, model, x, y)), details=details)
 

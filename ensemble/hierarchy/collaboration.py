@@ -15,7 +15,7 @@ from ensemble.learners import BeliefWeighted, Learner
 from ensemble.learners.edges import faint_edges
 
 SHARE_BESIDE_CALIBRATED = 0.2
-DOUBT = 0.2
+PRIOR_DEVIATION = 0.2
 DOUBT_OF_SHARE = 0.7
 
 
@@ -74,4 +74,6 @@ def weighted_vote(outputs: Floats, weights: Floats) -> Floats:
 def _priors(calibrated: Flags) -> tuple[Floats, Floats]:
     """Calibrated blocks count in full. The others share one vote, or beside calibrated ones a part of one."""
     share = (SHARE_BESIDE_CALIBRATED if calibrated.any() else 1.0) / max((~calibrated).sum(), 1)
-    return np.where(calibrated, 1.0, share), np.where(calibrated, DOUBT, DOUBT_OF_SHARE * np.sqrt(share))
+    return np.where(calibrated, 1.0, share), np.where(
+        calibrated, PRIOR_DEVIATION, DOUBT_OF_SHARE * np.sqrt(share)
+    )

@@ -10,7 +10,7 @@ from ensemble.hierarchy.supervisor import SHORTEST_RECORD, Decision, Panel, Supe
 from ensemble.learners.edges import expected_edges, record_of
 
 CHANCE_OF_STRONG_EDGE = 0.1
-DOUBT = 0.3
+PRIOR_DEVIATION = 0.3
 BELIEF = {True: 0.5, False: 0.1}
 """The faint edge credited to a block, by whether it already shrinks its calls when evidence is weak."""
 
@@ -24,7 +24,7 @@ class CollaborationSupervisor(Supervisor):
     def judge(self, past: Past, panel: Panel) -> list[Decision]:
         record = record_of(panel.values(panel.names), past.returns.to_numpy())
         beliefs = np.array([BELIEF[panel.is_calibrated(name)] for name in panel.names])
-        edges = expected_edges(record, beliefs, DOUBT, CHANCE_OF_STRONG_EDGE)
+        edges = expected_edges(record, beliefs, PRIOR_DEVIATION, CHANCE_OF_STRONG_EDGE)
         columns = zip(panel.names, edges.tolist(), record.bars.tolist(), strict=True)
         return [self._decide(panel.previous.get(row[0]), *row) for row in columns]
 

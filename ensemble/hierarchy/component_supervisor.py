@@ -13,7 +13,7 @@ from ensemble.learners.edges import expected_edges, record_of
 CHANCE_OF_STRONG_EDGE = 0.05
 BELIEF = 0.3
 """The faint edge credited to a call that follows a stated relation."""
-DOUBT = 0.2
+PRIOR_DEVIATION = 0.2
 """How far a faint edge may lie from what is believed, which is 0 for any other call."""
 
 
@@ -29,7 +29,7 @@ class ComponentSupervisor(Supervisor):
         components = [panel.component(name) for name in panel.names]
         record = record_of(panel.values(panel.names), past.returns.to_numpy())
         believed = np.array([component.believed(past.markets) for component in components])
-        edges = expected_edges(record, BELIEF * believed, DOUBT, CHANCE_OF_STRONG_EDGE)
+        edges = expected_edges(record, BELIEF * believed, PRIOR_DEVIATION, CHANCE_OF_STRONG_EDGE)
         columns = zip(
             panel.names, components, edges.tolist(), record.bars.tolist(), believed.tolist(), strict=True
         )

@@ -13,9 +13,9 @@ from ensemble.core.seeds import derive_seed
 from ensemble.core.spec import Count
 from ensemble.hierarchy.supervisor import Decision, Panel, Supervisor
 
-LOYALTY = 1.25
+INCUMBENT_BONUS = 1.25
 """How much better a newcomer must look to take the place of a component that the block already has."""
-TASTE = 0.3
+RANK_JITTER = 0.3
 """How far each block's lasting preferences may move a component's standing, so that blocks differ."""
 WORTH_A_PLACE = 0.3
 """Past the fewest, a component needs this share of the best one's standing."""
@@ -86,13 +86,13 @@ def _standing(panel: Panel, with_taste: bool) -> dict[str, float]:
     }
     for name, before in panel.previous.items():
         if before.sign and name in standing:
-            standing[name] *= LOYALTY
+            standing[name] *= INCUMBENT_BONUS
     return standing
 
 
 @lru_cache(maxsize=100_000)
 def _taste(block: str, component: str) -> float:
-    return 1 + TASTE * (derive_seed(block, component) / 2**30 - 1)
+    return 1 + RANK_JITTER * (derive_seed(block, component) / 2**30 - 1)
 
 
 def _reserved(ranked: list[str], panel: Panel, context_places: int) -> dict[str, str]:

@@ -13,7 +13,7 @@ from ensemble.core.jit import jit
 
 YEAR = 252
 QUARTER = 63
-WILD = 2.0
+WINSORISING_SCALE = 2.0
 """Moves are softened toward this many standard deviations: with fat tails, wild bars say least of an edge."""
 STRONG = np.array([-2.0, -1.5, -1.0, 1.0, 1.5, 2.0])
 """The sizes that a strong edge may have."""
@@ -46,7 +46,9 @@ def record_of(outputs: Floats, labels: Floats, horizon: int = 1) -> Record:
     known, scaled = ~np.isnan(labels), np.zeros(len(labels))
     if known.any() and np.ptp(labels[known]):
         # Overlapping labels repeat each bar's return `horizon` times.
-        scaled[known] = _standardised(np.tanh(_standardised(labels[known]) / WILD)) / np.sqrt(horizon)
+        scaled[known] = _standardised(np.tanh(_standardised(labels[known]) / WINSORISING_SCALE)) / np.sqrt(
+            horizon
+        )
     return Record(*_by_quarter(np.require(outputs, float, ["C", "W"]), scaled, known * 1.0))
 
 

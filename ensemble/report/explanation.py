@@ -11,11 +11,11 @@ import pandas as pd
 from filelock import FileLock
 
 from ensemble.core.errors import EnsembleError
-from ensemble.core.folder import DRAFTS, LOCK, MANIFEST
-from ensemble.core.tables import read_table
 from ensemble.report.explained_bar import ExplainedBar
 from ensemble.report.lookup import signals_at
 from ensemble.report.tree import Explanation
+from ensemble.store.folder import DRAFTS, LOCK, MANIFEST
+from ensemble.store.tables import read_table
 
 NEEDED = ("signals.csv", "decisions.csv", "outputs.csv", "returns.csv", "hierarchy.json")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from ensemble.core.errors import EnsembleError, suggest
-from ensemble.core.tables import read_table
+from ensemble.store.tables import read_table
 
 CLOCK = len("2024-03-15 09:30:00")
 

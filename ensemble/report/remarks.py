@@ -20,7 +20,7 @@ def remarks(outcome: Outcome) -> list[str]:
 
 def data_warnings(outcome: Outcome) -> list[str]:
     """The first few, for where the report's full list has no room."""
-    found = [f"Warning: {survey.name}: {words}" for survey in outcome.surveys for words in survey.warnings]
+    found = [f"Warning: {survey.name}: {words}" for survey in outcome.qualities for words in survey.warnings]
     rest = [f"The report has all {len(found):,} warnings about the data."]
     return found[:MOST_WARNINGS] + rest * (len(found) > MOST_WARNINGS)
 

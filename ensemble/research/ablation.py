@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ensemble.core.folder import locked
 from ensemble.core.window import show_date
 from ensemble.engine.plan import Plan
 from ensemble.engine.walk import Walk, count_fits, walk
@@ -19,6 +18,7 @@ from ensemble.hierarchy.collaboration import Vote
 from ensemble.hierarchy.supervisor import Unsupervised
 from ensemble.learners import Estimator
 from ensemble.research.filing import unsaved_run
+from ensemble.store.folder import locked
 from ensemble.study.prices import Prices
 from ensemble.study.records import ABLATION, require_ours, write_record
 from ensemble.study.result import Result
@@ -51,11 +51,11 @@ def run_ablated(
     if folder:
         require_ours(folder / ABLATION)
     with locked(folder) if folder else nullcontext():
-        real = unsaved_run(study, Prices.read(study.blueprint), folder, jobs, cluster, progress)
+        real = unsaved_run(study, Prices.read(study.config), folder, jobs, cluster, progress)
         ablation = _ablation(real, dict(_rewalked(real, folder, jobs, cluster, progress)))
         if not folder:
             return replace(real, outcome=replace(real.outcome, ablation=ablation))
-        write_record(folder, ablation, real.blueprint, real.prices)
+        write_record(folder, ablation, real.config, real.prices)
         return save(real, folder)
 
 
@@ -75,10 +75,10 @@ def _rewalked(
     real: Result, folder: Path | None, jobs: int | None, cluster: str | None, progress: Progress | None
 ) -> Iterator[tuple[str, pd.Series]]:
     rivals: dict[str, dict[str, Plan]] = {}
-    for trade, plan in real.blueprint.plans.items():
+    for trade, plan in real.config.plans.items():
         for name, simpler in _simpler_plans(plan):
             rivals.setdefault(name, {})[trade] = simpler
-    markets, code = {trade: one.markets for trade, one in real.outcome.walks.items()}, real.blueprint.code
+    markets, code = {trade: one.markets for trade, one in real.outcome.walks.items()}, real.config.code
     total = sum(
         count_fits(plan, markets[trade]) for plans in rivals.values() for trade, plan in plans.items()
     )

@@ -12,7 +12,6 @@ import pandas as pd
 
 from ensemble.core.errors import EnsembleError
 from ensemble.core.files import write_atomically
-from ensemble.core.folder import locked
 from ensemble.core.window import show_date
 from ensemble.evidence.selection import (
     FEWEST_BARS,
@@ -22,6 +21,7 @@ from ensemble.evidence.selection import (
 )
 from ensemble.evidence.trials import Permutation
 from ensemble.evidence.verdict import SIGNIFICANT, is_skill, permuted, show_deflated, show_p, show_tries
+from ensemble.store.folder import locked
 from ensemble.study.records import require_ours
 from ensemble.study.tries import DAMAGE, Try, read_tries
 from ensemble.trading.metrics import performance, sharpe_ratio

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ensemble.core.errors import EnsembleError
-from ensemble.core.folder import Drafts, locked
 from ensemble.evidence.outcome import Outcome
+from ensemble.store.folder import Drafts, locked
 from ensemble.study.continued import Continued
 from ensemble.study.identity import fingerprint
 from ensemble.study.prices import Prices
@@ -30,23 +30,21 @@ def unsaved_run(
     """A run that uses the folder's cache, and publishes nothing."""
     with locked(folder) if folder else nullcontext():
         if folder:
-            prepare(study.blueprint, folder)
+            prepare(study.config, folder)
         walks = study.walk(prices, folder, jobs, cluster, progress)
-    return Result(study.blueprint, prices, Outcome(walks, prices.surveys()))
+    return Result(study.config, prices, Outcome(walks, prices.qualities()))
 
 
 def standing(study: Study, prices: Prices, folder: Path) -> tuple[Published, Prices] | None:
     """What this same variant has published in the folder, and on which prices. Another's live rows refuse."""
-    blueprint = study.blueprint
+    config = study.config
     with locked(folder):
-        manifest = prepare(blueprint, folder)
-        if manifest.fingerprint == fingerprint(blueprint):
+        manifest = prepare(config, folder)
+        if manifest.fingerprint == fingerprint(config):
             published = Published.read(folder, manifest)
             pairs = zip(prices.readings.items(), published.bars, strict=True)
-            then = Prices.of(
-                blueprint, {name: replace(reading, bars=bars) for (name, reading), bars in pairs}
-            )
-            if Variant.of(blueprint, then).continues_as(Variant.of(blueprint, prices), prices):
+            then = Prices.of(config, {name: replace(reading, bars=bars) for (name, reading), bars in pairs})
+            if Variant.of(config, then).continues_as(Variant.of(config, prices), prices):
                 return published, then
     if manifest.live:
         raise EnsembleError(
@@ -66,9 +64,9 @@ def show_records(study: Study, real: Result, folder: Path, jobs: int | None, clu
         published, then = found
         same = all(one.bars.equals(real.prices.readings[name].bars) for name, one in then.readings.items())
         run = real if same else unsaved_run(study, then, folder, jobs, cluster)
-        blueprint = study.blueprint
-        outcome = Continued.of(published, run.outcome.walks, run.outcome.surveys, held={})
-        recorded = with_records(outcome, blueprint, Variant.of(blueprint, then), then, folder)
+        config = study.config
+        outcome = Continued.of(published, run.outcome.walks, run.outcome.qualities, held={})
+        recorded = with_records(outcome, config, Variant.of(config, then), then, folder)
         with Drafts(folder) as drafts:
-            draft_verdict(drafts, replace(run, outcome=recorded), study_texts(blueprint, folder)[1])
+            draft_verdict(drafts, replace(run, outcome=recorded), study_texts(config, folder)[1])
             drafts.commit(published.manifest, published.manifest)

@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from ensemble.core.component import Component
+from ensemble.core.config_errors import config_errors_in
 from ensemble.core.errors import EnsembleError, suggest
-from ensemble.core.mistakes import mistakes_in
 from ensemble.study.variants import Variants
 
 MOST_CANDIDATES = 250_000
@@ -49,7 +49,7 @@ class Grid:
         try:
             return kind.model_validate(vars(self.base) | self.parameters(cell))
         except ValidationError as error:
-            for mistake in mistakes_in(error, kind):
+            for mistake in config_errors_in(error, kind):
                 if mistake.place:
                     raise EnsembleError(f"{self.name}: {mistake}") from None
             return None

@@ -9,20 +9,20 @@ from pathlib import Path
 import pandas as pd
 
 from ensemble.core.errors import EnsembleError, blame
-from ensemble.core.folder import writing
 from ensemble.core.seeds import derive_seed
 from ensemble.core.window import show_date
-from ensemble.engine.cluster import workers_for
 from ensemble.engine.plan import Plan
-from ensemble.engine.runner import Runner
-from ensemble.engine.versions import library_versions, source_digest
 from ensemble.engine.walk import Walk, walk
-from ensemble.engine.workers import Task
 from ensemble.evidence.luck import detrended_returns
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import Permutation
 from ensemble.research.filing import show_records, standing, unsaved_run
 from ensemble.research.shuffling import Shuffler
+from ensemble.runtime.cluster import workers_for
+from ensemble.runtime.runner import Runner
+from ensemble.runtime.versions import library_versions, source_digest
+from ensemble.runtime.workers import Task
+from ensemble.store.folder import writing
 from ensemble.study.identity import fingerprint
 from ensemble.study.prices import Prices
 from ensemble.study.records import PERMUTATION, require_ours, write_record
@@ -49,7 +49,7 @@ def permute(
     """
     if isinstance(runs, bool) or not isinstance(runs, int) or not 1 <= runs <= MOST_RUNS:
         raise EnsembleError(f"runs should be a whole number from 1 to {MOST_RUNS:,}, not {runs!r}.")
-    prices, folder = Prices.read(study.blueprint), None if out is None else Path(out)
+    prices, folder = Prices.read(study.config), None if out is None else Path(out)
     shuffler = Shuffler({trade: aligned.markets for trade, aligned in prices.aligned.items()})
     if folder:
         require_ours(folder / PERMUTATION)
@@ -58,17 +58,17 @@ def permute(
     sharpe = _score(real.outcome.walks)
     journal = _Journal(folder / "cache" / f"permutations-{_key(real, sharpe)}.jsonl" if folder else None)
     missing = [run for run in range(runs) if run not in journal.scores]
-    tasks = (Task(run, _permuted_score, (study.blueprint.plans, shuffler, run)) for run in missing)
+    tasks = (Task(run, _permuted_score, (study.config.plans, shuffler, run)) for run in missing)
     tell = progress or (lambda done, total: None)
     tell(runs - len(missing), runs)
-    with workers_for(jobs, cluster, study.blueprint.code, len(missing), batch=1) as workers:
+    with workers_for(jobs, cluster, study.config.code, len(missing), batch=1) as workers:
         for done, (_, scored) in enumerate(workers.results(tasks), runs - len(missing) + 1):
             journal.add(*scored)
             tell(done, runs)
     null = tuple(journal.scores[run] for run in range(runs))
     test = Permutation(sharpe, null, show_date(real.outcome.book.returns.index[-1]))
     if folder:
-        write_record(folder, test, real.blueprint, real.prices)
+        write_record(folder, test, real.config, real.prices)
         show_records(study, real, folder, jobs, cluster)
     return test
 
@@ -86,7 +86,7 @@ def _score(walks: Mapping[str, Walk]) -> float:
 
 def _key(real: Result, sharpe: float) -> str:
     """Changes with any setting, code or price, so that runs of different studies are never mixed."""
-    digest = sha256(repr((fingerprint(real.blueprint), source_digest(), library_versions(), sharpe)).encode())
+    digest = sha256(repr((fingerprint(real.config), source_digest(), library_versions(), sharpe)).encode())
     for aligned in real.prices.aligned.values():
         for market in aligned.markets.by_name.values():
             digest.update(pd.util.hash_pandas_object(market.bars).to_numpy().tobytes())

@@ -10,7 +10,7 @@ import pandas as pd
 from ensemble.core.arrays import Floats, Ints
 from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import Market, Markets
-from ensemble.trading.fills import carried, column, lagged
+from ensemble.trading.fills import column, forward_fill, shift
 
 FEWEST_ALIKE = 10
 
@@ -71,5 +71,5 @@ def _rebuilt(market: Market, order: Ints) -> Market:
 
 def _path(levels: Floats, order: Ints) -> Floats:
     """From the same first level to the same last, by the same steps in another order."""
-    steps = np.nan_to_num(levels - lagged(carried(levels)))
+    steps = np.nan_to_num(levels - shift(forward_fill(levels)))
     return np.asarray(levels[np.isnan(levels).argmin()] + np.cumsum(steps[order]))

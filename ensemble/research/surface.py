@@ -8,10 +8,10 @@ import pandas as pd
 from ensemble.core.arrays import Floats
 from ensemble.core.jit import jit
 from ensemble.core.markets import Markets
-from ensemble.trading.calls import Calls
 from ensemble.trading.costs import holding_costs, trading_rate
 from ensemble.trading.execution import Execution
-from ensemble.trading.fills import Fills, carried, lagged
+from ensemble.trading.fills import Fills, forward_fill, shift
+from ensemble.trading.forecast import Forecast
 
 
 class Scorer:
@@ -19,16 +19,16 @@ class Scorer:
 
     def __init__(self, markets: Markets, execution: Execution) -> None:
         market, ones = markets.traded, np.ones(len(markets))
-        calls = Calls(
+        calls = Forecast(
             market, pd.Series(ones, markets.index), ones.astype(int), execution, markets.bars_per_year
         )
         fills = Fills.of(market, execution.fill)
-        fills = replace(fills, price=carried(fills.price))
+        fills = replace(fills, price=forward_fill(fills.price))
         self.bars, self._annual = len(markets) - fills.wait, np.sqrt(markets.bars_per_year)
         # As in a ledger, the cost of a fill counts with the move that ended at it.
-        earned = np.nan_to_num(lagged(fills.earned(1))[: self.bars] * calls.worth)
+        earned = np.nan_to_num(shift(fills.earned(1))[: self.bars] * calls.worth)
         self._earned, self._detrended = earned, earned - earned.mean()
-        rate = np.nan_to_num(lagged(trading_rate(calls, fills.price), -fills.wait))
+        rate = np.nan_to_num(shift(trading_rate(calls, fills.price), -fills.wait))
         long, short = (float(holding_costs(calls, side * ones[:1])[0]) for side in (1, -1))
         self._terms = (rate, long, short, 0.0 if execution.long_only else -1.0)
 

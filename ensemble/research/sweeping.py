@@ -13,14 +13,14 @@ from ensemble.core.arrays import Floats
 from ensemble.core.errors import EnsembleError, blame, suggest
 from ensemble.core.files import write_atomically
 from ensemble.core.markets import Markets
-from ensemble.core.tables import write_table
 from ensemble.core.window import show_date
 from ensemble.engine.probe import probe
-from ensemble.engine.workers import one_thread
 from ensemble.evidence.selection import DeflatedSharpe, deflated_sharpe
 from ensemble.evidence.verdict import SIGNIFICANT, show_deflated, show_tries
 from ensemble.research.grid import Cell, Grid, show_parameters
 from ensemble.research.surface import Scorer
+from ensemble.runtime.workers import one_thread
+from ensemble.store.tables import write_table
 from ensemble.study.prices import Prices
 from ensemble.study.records import require_ours
 from ensemble.study.study import Progress, Study
@@ -86,16 +86,16 @@ def sweep(
 
     `vary` is like `{"length": range(5, 101, 5)}`. `trade` says which market of a portfolio to trade.
     """
-    blueprint = study.blueprint
-    trade = _traded(list(blueprint.plans), trade)
-    grid, execution = Grid(blueprint.variants[trade], component, vary), blueprint.plans[trade].execution
-    markets = Prices.read(blueprint).aligned[trade].markets
+    config = study.config
+    trade = _traded(list(config.plans), trade)
+    grid, execution = Grid(config.variants[trade], component, vary), config.plans[trade].execution
+    markets = Prices.read(config).aligned[trade].markets
     if prod(grid.shape) * len(markets) > MOST_VALUES:
         raise EnsembleError(
             f"{prod(grid.shape):,} candidates on {len(markets):,} bars are past the limit of "
             f"{MOST_VALUES:,} values. Take larger steps, or set walk_forward.start."
         )
-    blueprint.code.install()
+    config.code.install()
     scorer, best, deflated = Scorer(markets, execution), None, None
     with one_thread():
         _probe(grid, np.linspace(0, prod(grid.shape) - 1, PROBED).astype(int), markets)

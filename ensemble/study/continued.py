@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ensemble.data.quality import Survey
+from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
 from ensemble.study.published import Published
@@ -27,13 +27,13 @@ class Continued(Outcome):
         cls,
         published: Published,
         walks: Mapping[str, Walk],
-        surveys: Sequence[Survey],
+        qualities: Sequence[DataQuality],
         held: Mapping[str, int],
     ) -> "Continued":
         rows = {name: published.rows(name) for name in walks}
         return cls(
             {name: _with_published(walk, rows[name]) for name, walk in walks.items()},
-            surveys,
+            qualities,
             {name: own["position"].to_numpy() for name, own in rows.items()},
             last_orders={order.market: order for order in published.orders},
             held=held,

@@ -12,19 +12,19 @@ from typing import Any
 from ensemble.core.catalog import Part
 from ensemble.core.errors import is_library
 from ensemble.core.spec import stated
-from ensemble.study.blueprint import Blueprint
+from ensemble.study.config import StudyConfig
 
 WHERE_PRICES_ARE = ("path", "dataset", "columns", "date_format", "decimal", "symbol", "sheet")
 
 
-def fingerprint(blueprint: Blueprint) -> str:
+def fingerprint(config: StudyConfig) -> str:
     """A digest of the settings and the user's code. Prices, and where files are kept, are no part of it."""
     # Leaving out what is unset lets a release add a setting without making every saved study another one.
-    settings = stated(blueprint.settings())
-    settings["plugins"] = blueprint.code.digest
+    settings = stated(config.settings())
+    settings["plugins"] = config.code.digest
     settings["markets"] = {name: _meaning(entry) for name, entry in settings["markets"].items()}
     seen: set[int] = set()
-    code = [text for kind in loose_classes(blueprint) for text in _definition(kind, seen)]
+    code = [text for kind in loose_classes(config) for text in _definition(kind, seen)]
     return sha256(json.dumps([settings, code], default=_steady).encode()).hexdigest()[:32]
 
 
@@ -34,14 +34,14 @@ def _meaning(market: dict[str, Any]) -> dict[str, Any]:
     return {key: sorted(value.items()) if isinstance(value, dict) else value for key, value in own.items()}
 
 
-def loose_classes(blueprint: Blueprint) -> list[type]:
+def loose_classes(config: StudyConfig) -> list[type]:
     """The study's classes that come from a script or a notebook, and so from no plug-in or package."""
     parts: list[Part] = []
-    for plan in blueprint.plans.values():
+    for plan in config.plans.values():
         parts += [*plan.components.values(), *plan.blocks.values(), *plan.collaborations.values()]
         parts += plan.supervisors.values()
     classes = dict.fromkeys(kind for part in parts for kind in part.classes())
-    return [kind for kind in classes if kind.__module__ not in blueprint.code.files and _is_users(kind)]
+    return [kind for kind in classes if kind.__module__ not in config.code.files and _is_users(kind)]
 
 
 def _is_users(thing: type | FunctionType) -> bool:

@@ -10,9 +10,9 @@ from ensemble.core.errors import blame
 from ensemble.core.window import show_date
 from ensemble.data.alignment import Aligned, align
 from ensemble.data.late_close import refuse_late_close
-from ensemble.data.quality import Survey, survey
-from ensemble.data.reading import Reading, load
-from ensemble.study.blueprint import Blueprint
+from ensemble.data.quality import DataQuality, assess_quality
+from ensemble.data.readers.reading import Reading, load
+from ensemble.study.config import StudyConfig
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,16 +22,14 @@ class Prices:
     """By traded market."""
 
     @classmethod
-    def read(cls, blueprint: Blueprint) -> "Prices":
-        return cls.of(
-            blueprint, {name: load(name, entry) for name, entry in blueprint.sections.markets.items()}
-        )
+    def read(cls, config: StudyConfig) -> "Prices":
+        return cls.of(config, {name: load(name, entry) for name, entry in config.sections.markets.items()})
 
     @classmethod
-    def of(cls, blueprint: Blueprint, readings: Mapping[str, Reading]) -> "Prices":
+    def of(cls, config: StudyConfig, readings: Mapping[str, Reading]) -> "Prices":
         aligned = {}
-        for trade, plan in blueprint.plans.items():
-            seen = {name: readings[name] for name in _seen_by(blueprint, trade)}
+        for trade, plan in config.plans.items():
+            seen = {name: readings[name] for name in _seen_by(config, trade)}
             aligned[trade] = align(seen, trade, plan.walk_forward)
             with blame(f"'{trade}' ({readings[trade].source.origin})"):
                 plan.walk_forward.windows(len(aligned[trade].markets))
@@ -59,7 +57,7 @@ class Prices:
             aligned[trade] = replace(whole, markets=whole.markets.cut(0, bars[trade]), awaited=awaited)
         return replace(self, aligned=aligned)
 
-    def surveys(self) -> list[Survey]:
+    def qualities(self) -> list[DataQuality]:
         """Each market as it trades, or else as the first traded market that watches it sees it."""
         homes = {
             name: aligned
@@ -67,20 +65,22 @@ class Prices:
             for name in aligned.markets.by_name
         }
         homes |= self.aligned
-        surveys = {name: survey(one, homes[name]) for name, one in self.readings.items() if name in homes}
+        qualities = {
+            name: assess_quality(one, homes[name]) for name, one in self.readings.items() if name in homes
+        }
         for name, date in self.awaited().items():
             late = f"Its bar for {show_date(date)} has not arrived, and could change rows from that date on."
-            surveys[name] = replace(surveys[name], warnings=(late, *surveys[name].warnings))
-        return list(surveys.values())
+            qualities[name] = replace(qualities[name], warnings=(late, *qualities[name].warnings))
+        return list(qualities.values())
 
 
-def _seen_by(blueprint: Blueprint, trade: str) -> list[str]:
+def _seen_by(config: StudyConfig, trade: str) -> list[str]:
     """In a portfolio, only the markets that its components can ask for; a user's own may ask for any."""
-    components, markets = blueprint.plans[trade].components.values(), blueprint.sections.markets
+    components, markets = config.plans[trade].components.values(), config.sections.markets
     built_in = all(
         kind.__module__.startswith(("components.", "ensemble.")) for c in components for kind in c.classes()
     )
-    if len(blueprint.plans) == 1 or not built_in:
+    if len(config.plans) == 1 or not built_in:
         return list(markets)
     named = {trade, *(name for component in components for name in _markets_of(component))}
     return [name for name in markets if name in named]

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.errors import EnsembleError
-from ensemble.core.folder import Drafts, Manifest, is_ours, writing
-from ensemble.core.tables import read_table
+from ensemble.store.folder import Drafts, Manifest, is_ours, writing
+from ensemble.store.tables import read_table
 from ensemble.study.prices import Prices
 from ensemble.trading.orders import Order
 

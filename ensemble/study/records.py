@@ -7,12 +7,12 @@ from typing import Any
 
 from ensemble.core.errors import EnsembleError
 from ensemble.core.files import write_atomically
-from ensemble.core.folder import writing
 from ensemble.evidence.luck import detrended_returns
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.selection import deflated_sharpe
 from ensemble.evidence.trials import Ablation, Permutation, Rival, Tries
-from ensemble.study.blueprint import Blueprint
+from ensemble.store.folder import writing
+from ensemble.study.config import StudyConfig
 from ensemble.study.prices import Prices
 from ensemble.study.tries import DAMAGE, Variant, log_try
 
@@ -22,12 +22,12 @@ VARIANT = '"variant": {\n  "fingerprint"'
 
 
 def with_records(
-    outcome: Outcome, blueprint: Blueprint, variant: Variant, prices: Prices, folder: Path
+    outcome: Outcome, config: StudyConfig, variant: Variant, prices: Prices, folder: Path
 ) -> Outcome:
     """Count this variant among the folder's tries, and attach what is on record for it. Hold the lock."""
     records = [_read(folder / name) for name in (PERMUTATION, ABLATION)]
     permutation, ablation = (r[1] if r and r[0].continues_as(variant, prices) else None for r in records)
-    logged, own = log_try(folder, outcome, blueprint, variant, prices, permutation)
+    logged, own = log_try(folder, outcome, config, variant, prices, permutation)
     sharpes = tuple(one.sharpe for one in logged)
     deflated = deflated_sharpe(detrended_returns(outcome.book), sharpes, outcome.book.bars_per_year)
     recorded = replace(
@@ -48,12 +48,12 @@ def require_ours(path: Path, mark: str = VARIANT) -> None:
         )
 
 
-def write_record(folder: Path, record: Permutation | Ablation, blueprint: Blueprint, prices: Prices) -> None:
+def write_record(folder: Path, record: Permutation | Ablation, config: StudyConfig, prices: Prices) -> None:
     name, fields = ABLATION, asdict(record)
     if isinstance(record, Permutation):
         name, fields = PERMUTATION, {"p_value": record.p_value, "runs": record.runs, **fields}
     require_ours(folder / name)
-    fields["variant"] = asdict(Variant.of(blueprint, prices))
+    fields["variant"] = asdict(Variant.of(config, prices))
     write_atomically(folder / name, json.dumps(fields, indent=1))
 
 

@@ -12,7 +12,7 @@ from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.summary import summarise
 from ensemble.report.display import as_html, as_text
 from ensemble.report.figures import Figures
-from ensemble.study.blueprint import Blueprint
+from ensemble.study.config import StudyConfig
 from ensemble.study.prices import Prices
 from ensemble.study.saving import save
 from ensemble.trading.orders import Order
@@ -23,7 +23,7 @@ from ensemble.trading.signals import SIGNALS
 class Result:
     """A finished study. Each table has the columns of the CSV file of its name."""
 
-    blueprint: Blueprint
+    config: StudyConfig
     prices: Prices
     outcome: Outcome
     replaced: Path | None = None

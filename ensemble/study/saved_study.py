@@ -8,74 +8,74 @@ from pathlib import Path
 from typing import Any
 
 from ensemble.core.errors import EnsembleError
-from ensemble.core.folder import Manifest, is_ours
 from ensemble.core.spec import stated
-from ensemble.study.blueprint import Blueprint
-from ensemble.study.document import Document, to_yaml
+from ensemble.store.folder import Manifest, is_ours
+from ensemble.study.config import StudyConfig
 from ensemble.study.identity import loose_classes
+from ensemble.study.source import StudySource, to_yaml
 
 STUDY, STUDY_IN_FULL = "study.yaml", "study-in-full.yaml"
 
 
-def study_name(blueprint: Blueprint, folder: Path, manifest: Manifest) -> str:
+def study_name(config: StudyConfig, folder: Path, manifest: Manifest) -> str:
     """What to save it as. A study.yaml of the user's that is being run in its own folder stays theirs."""
-    if blueprint.folder.resolve() == folder.resolve() and not is_ours(folder, STUDY, manifest):
+    if config.folder.resolve() == folder.resolve() and not is_ours(folder, STUDY, manifest):
         with suppress(EnsembleError):
-            if Document.read(folder / STUDY).content == blueprint.given:
+            if StudySource.read(folder / STUDY).content == config.given:
                 return STUDY_IN_FULL
     return STUDY
 
 
-def frame_files(blueprint: Blueprint) -> dict[str, str]:
+def frame_files(config: StudyConfig) -> dict[str, str]:
     """For each market that came as a DataFrame, its file. The number keeps `spy` from `SPY` on any disk."""
     return {
         name: f"frames/{number}-{re.sub('[^A-Za-z0-9_-]', '_', name)[:60]}.csv"
-        for number, (name, entry) in enumerate(blueprint.sections.markets.items(), 1)
+        for number, (name, entry) in enumerate(config.sections.markets.items(), 1)
         if entry.frame is not None
     }
 
 
-def study_texts(blueprint: Blueprint, folder: Path) -> tuple[str, str]:
+def study_texts(config: StudyConfig, folder: Path) -> tuple[str, str]:
     """The study to save in `folder`, and one with bare file names, since a report gets sent to others."""
-    settings = _writable(blueprint.settings())
+    settings = _writable(config.settings())
     del settings["plugins"]
-    markets, comment = settings.pop("markets"), _comment(blueprint)
+    markets, comment = settings.pop("markets"), _comment(config)
     rest = to_yaml(settings)
     saved, shown = (
-        comment + to_yaml({"plugins": plugins, "markets": _located(blueprint, markets, paths)}) + rest
-        for paths, plugins in (_routes(blueprint, folder), _file_names(blueprint))
+        comment + to_yaml({"plugins": plugins, "markets": _located(config, markets, paths)}) + rest
+        for paths, plugins in (_routes(config, folder), _file_names(config))
     )
     return saved, shown
 
 
-def _routes(blueprint: Blueprint, folder: Path) -> tuple[dict[str, str], list[str]]:
+def _routes(config: StudyConfig, folder: Path) -> tuple[dict[str, str], list[str]]:
     """The paths that lead from `folder` to the markets' files, and to the plug-ins."""
-    given, plugins = blueprint.given["markets"], blueprint.given.get("plugins")
+    given, plugins = config.given["markets"], config.given.get("plugins")
     typed = {str(name): _typed_path(entry) for name, entry in given.items()}
     markets = {
-        name: _route(entry.path, typed[name], blueprint.folder, folder)
-        for name, entry in blueprint.sections.markets.items()
+        name: _route(entry.path, typed[name], config.folder, folder)
+        for name, entry in config.sections.markets.items()
         if entry.path
     }
     listed = plugins if isinstance(plugins, list | tuple) else [plugins]
-    pairs = zip(blueprint.sections.plugins, listed, strict=False)
-    return markets, [_route(path, own, blueprint.folder, folder) for path, own in pairs]
+    pairs = zip(config.sections.plugins, listed, strict=False)
+    return markets, [_route(path, own, config.folder, folder) for path, own in pairs]
 
 
-def _file_names(blueprint: Blueprint) -> tuple[dict[str, str], list[str]]:
-    markets = {name: entry.path.name for name, entry in blueprint.sections.markets.items() if entry.path}
-    return markets, [path.name for path in blueprint.sections.plugins]
+def _file_names(config: StudyConfig) -> tuple[dict[str, str], list[str]]:
+    markets = {name: entry.path.name for name, entry in config.sections.markets.items() if entry.path}
+    return markets, [path.name for path in config.sections.plugins]
 
 
-def _located(blueprint: Blueprint, markets: dict[str, Any], paths: Mapping[str, str]) -> dict[str, Any]:
+def _located(config: StudyConfig, markets: dict[str, Any], paths: Mapping[str, str]) -> dict[str, Any]:
     located = markets | {name: markets[name] | {"path": path} for name, path in paths.items()}
-    for name, path in frame_files(blueprint).items():
-        located[name] = stated(blueprint.sections.markets[name].saved_as(Path(path)).settings())
+    for name, path in frame_files(config).items():
+        located[name] = stated(config.sections.markets[name].saved_as(Path(path)).settings())
     return located
 
 
-def _comment(blueprint: Blueprint) -> str:
-    if loose := ", ".join(kind.__name__ for kind in loose_classes(blueprint)):
+def _comment(config: StudyConfig) -> str:
+    if loose := ", ".join(kind.__name__ for kind in loose_classes(config)):
         return (
             f"# Defined in a script or a notebook, and not saved here: {loose}.\n"
             "# To run this file, copy that code into a .py file and list it under `plugins`.\n"

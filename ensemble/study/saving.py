@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from pydantic_core import to_json
 
-from ensemble.core.folder import FORMAT, Drafts, Manifest, claim, locked, read_manifest
-from ensemble.core.tables import Rows, as_csv, header
 from ensemble.report.structure import structure
-from ensemble.study.blueprint import Blueprint
+from ensemble.store.folder import FORMAT, Drafts, Manifest, claim, locked, read_manifest
+from ensemble.store.tables import Rows, as_csv, header
+from ensemble.study.config import StudyConfig
 from ensemble.study.published import PRICES, SIGNALS, Published, keep_replaced, price_arrays, prune_replaced
 from ensemble.study.records import with_records
 from ensemble.study.saved_study import frame_files, study_name, study_texts
@@ -31,26 +31,26 @@ RESULTS = (
 )
 
 
-def prepare(blueprint: Blueprint, folder: Path) -> Manifest:
+def prepare(config: StudyConfig, folder: Path) -> Manifest:
     """Refuse, before any work is done, a folder that the results could not go into. Hold the lock."""
     manifest = read_manifest(folder)
-    names = [*RESULTS, study_name(blueprint, folder, manifest), *frame_files(blueprint).values()]
+    names = [*RESULTS, study_name(config, folder, manifest), *frame_files(config).values()]
     claim(folder, names, manifest)
     return manifest
 
 
 def save(result: "Result", folder: Path, published: Published | None = None) -> "Result":
     """Write every file or none, and give the result as it was saved. `published` rows are carried over."""
-    blueprint, prices = result.blueprint, result.prices
+    config, prices = result.config, result.prices
     with locked(folder):
-        old = published.manifest if published else prepare(blueprint, folder)
-        name, variant = study_name(blueprint, folder, old), Variant.of(blueprint, prices)
+        old = published.manifest if published else prepare(config, folder)
+        name, variant = study_name(config, folder, old), Variant.of(config, prices)
         with Drafts(folder) as drafts:
             # The largest files go first, to be written while the rest are worked out.
             sections = _draft_explanations(drafts, result, published)
             copy = _draft_tables(drafts, result, old)
-            result = replace(result, outcome=with_records(result.outcome, blueprint, variant, prices, folder))
-            saved, shown = study_texts(blueprint, folder)
+            result = replace(result, outcome=with_records(result.outcome, config, variant, prices, folder))
+            saved, shown = study_texts(config, folder)
             drafts.write(name, saved)
             draft_verdict(drafts, result, shown)
             drafts.finish()
@@ -94,7 +94,7 @@ def _draft_tables(drafts: Drafts, result: "Result", old: Manifest) -> str | None
     drafts.write("returns.csv", as_csv(result.returns))
     drafts.write("trades.csv", as_csv(result.trades))
     drafts.fill(PRICES, partial(np.savez, **price_arrays(result.prices)))
-    for market, name in frame_files(result.blueprint).items():
+    for market, name in frame_files(result.config).items():
         drafts.write(name, as_csv(result.prices.readings[market].bars.reset_index()))
     return keep_replaced(drafts, old, signals)
 

@@ -15,7 +15,7 @@ from ensemble.core.component import Component
 from ensemble.core.spec import Spec, plain
 from ensemble.hierarchy import Collaboration, Supervisor
 from ensemble.learners import Learner
-from ensemble.study.blueprint import SWITCH
+from ensemble.study.config import SWITCH
 from ensemble.study.sections import SUPERVISORS, MarketEntry, Sections
 from ensemble.study.variants import takes_inputs
 

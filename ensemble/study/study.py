@@ -6,21 +6,21 @@ from pathlib import Path
 from typing import Any, Self
 
 from ensemble.core.errors import EnsembleError
-from ensemble.core.folder import locked
-from ensemble.data.quality import Survey
-from ensemble.engine.cache import Cache
-from ensemble.engine.cluster import workers_for
-from ensemble.engine.plugins import Code
-from ensemble.engine.runner import Runner
+from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk, check_causality, count_fits, walk
-from ensemble.engine.workers import one_thread
 from ensemble.evidence.outcome import Outcome
-from ensemble.study.blueprint import Blueprint
-from ensemble.study.document import Document
-from ensemble.study.form import Form
+from ensemble.runtime.cache import Cache
+from ensemble.runtime.cluster import workers_for
+from ensemble.runtime.plugins import Code
+from ensemble.runtime.runner import Runner
+from ensemble.runtime.workers import one_thread
+from ensemble.store.folder import locked
+from ensemble.study.config import StudyConfig
+from ensemble.study.errors import ErrorCollector
 from ensemble.study.prices import Prices
 from ensemble.study.result import Result
 from ensemble.study.saving import CACHE, prepare, save
+from ensemble.study.source import StudySource
 from ensemble.study.update import Update, update
 
 Progress = Callable[[int, int], None]
@@ -42,33 +42,35 @@ class Study:
     ) -> None:
         if isinstance(markets, str | Path):
             raise EnsembleError(f"to read a study file, use Study.from_yaml({str(markets)!r}).")
-        self.blueprint = Blueprint({"markets": markets, "trade": trade, **sections}, Path.cwd(), Form())
+        self.config = StudyConfig(
+            {"markets": markets, "trade": trade, **sections}, Path.cwd(), ErrorCollector()
+        )
 
     def __repr__(self) -> str:
-        sections = self.blueprint.sections
+        sections = self.config.sections
         return f"<Study trading {', '.join(sections.trade)}, on the markets {', '.join(sections.markets)}>"
 
     @classmethod
     def from_yaml(cls, path: str | Path) -> Self:
         """Read a study file. Its `plugins` are Python, and are run."""
-        document, study = Document.read(Path(path)), cls.__new__(cls)
-        study.blueprint = Blueprint(document.content, document.path.parent, Form(document))
+        document, study = StudySource.read(Path(path)), cls.__new__(cls)
+        study.config = StudyConfig(document.content, document.path.parent, ErrorCollector(document))
         return study
 
     def replace(self, **sections: Any) -> Self:
         """The same study with these sections in place of its own."""
         study = type(self).__new__(type(self))
-        study.blueprint = Blueprint(self.blueprint.given | sections, self.blueprint.folder, Form())
+        study.config = StudyConfig(self.config.given | sections, self.config.folder, ErrorCollector())
         return study
 
-    def check(self, strict: bool = False) -> list[Survey]:
+    def check(self, strict: bool = False) -> list[DataQuality]:
         """Check the data and the components' causality without training, and say what was read."""
-        prices = Prices.read(self.blueprint)
-        self.blueprint.code.install()
+        prices = Prices.read(self.config)
+        self.config.code.install()
         with one_thread():
-            for trade, plan in self.blueprint.plans.items():
+            for trade, plan in self.config.plans.items():
                 check_causality(plan, prices.aligned[trade].markets, strict)
-        return prices.surveys()
+        return prices.qualities()
 
     def run(
         self,
@@ -79,12 +81,12 @@ class Study:
         progress: Progress | None = None,
     ) -> Result:
         """Walk forward, on all cores unless `jobs` says otherwise. With `out`, cache and save there."""
-        prices, folder = Prices.read(self.blueprint), None if out is None else Path(out)
+        prices, folder = Prices.read(self.config), None if out is None else Path(out)
         with locked(folder) if folder else nullcontext():
             if folder:
-                prepare(self.blueprint, folder)
+                prepare(self.config, folder)
             walks = self.walk(prices, folder, jobs, cluster, progress)
-            result = Result(self.blueprint, prices, Outcome(walks, prices.surveys()))
+            result = Result(self.config, prices, Outcome(walks, prices.qualities()))
             return save(result, folder) if folder else result
 
     def update(
@@ -105,7 +107,7 @@ class Study:
         def walk_on(prices: Prices) -> dict[str, Walk]:
             return self.walk(prices, folder, jobs, cluster, progress)
 
-        return update(self.blueprint, folder, accept_stale, walk_on)
+        return update(self.config, folder, accept_stale, walk_on)
 
     def walk(
         self,
@@ -116,9 +118,9 @@ class Study:
         progress: Progress | None,
     ) -> dict[str, Walk]:
         """Each traded market's walk forward over these prices, with the folder's cache. Hold its lock."""
-        plans = self.blueprint.plans
+        plans = self.config.plans
         total = sum(count_fits(plan, prices.aligned[trade].markets) for trade, plan in plans.items())
-        with open_runner(self.blueprint.code, total, folder, jobs, cluster, progress) as runner:
+        with open_runner(self.config.code, total, folder, jobs, cluster, progress) as runner:
             return {trade: walk(plan, prices.aligned[trade].markets, runner) for trade, plan in plans.items()}
 
 

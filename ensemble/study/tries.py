@@ -15,11 +15,11 @@ import pandas as pd
 from ensemble.core.errors import EnsembleError
 from ensemble.core.files import write_atomically
 from ensemble.core.window import show_date
-from ensemble.evidence.likeness import Likeness
 from ensemble.evidence.luck import detrended_returns
 from ensemble.evidence.outcome import Outcome
+from ensemble.evidence.price_signature import PriceSignature
 from ensemble.evidence.trials import Permutation
-from ensemble.study.blueprint import Blueprint
+from ensemble.study.config import StudyConfig
 from ensemble.study.identity import fingerprint
 from ensemble.study.prices import Prices
 from ensemble.trading.metrics import sharpe_ratio
@@ -36,19 +36,19 @@ class Variant:
     fingerprint: str
     starts: Mapping[str, str]
     """Each traded market's first bar, from which its windows count."""
-    markets: Mapping[str, Likeness]
+    markets: Mapping[str, PriceSignature]
 
     @classmethod
-    def of(cls, blueprint: Blueprint, prices: Prices) -> Self:
+    def of(cls, config: StudyConfig, prices: Prices) -> Self:
         return cls(
-            fingerprint(blueprint),
+            fingerprint(config),
             {name: show_date(aligned.markets.index[0]) for name, aligned in prices.aligned.items()},
-            {name: Likeness.of(reading.bars["close"]) for name, reading in prices.readings.items()},
+            {name: PriceSignature.of(reading.bars["close"]) for name, reading in prices.readings.items()},
         )
 
     @classmethod
     def read(cls, plain: Mapping[str, Any]) -> Self:
-        markets = {name: Likeness(**market) for name, market in plain["markets"].items()}
+        markets = {name: PriceSignature(**market) for name, market in plain["markets"].items()}
         return cls(plain["fingerprint"], plain["starts"], markets)
 
     def continues_as(self, other: "Variant", prices: Prices) -> bool:
@@ -96,7 +96,7 @@ def read_tries(folder: Path) -> list[Try]:
 def log_try(
     folder: Path,
     outcome: Outcome,
-    blueprint: Blueprint,
+    config: StudyConfig,
     variant: Variant,
     prices: Prices,
     permutation: Permutation | None,
@@ -113,7 +113,7 @@ def log_try(
         p_value=outcome.luck.p_value,
         bars_per_year=book.bars_per_year,
         compound=book.compound,
-        settings=blueprint.settings(),
+        settings=config.settings(),
         variant=variant,
         permutation=permutation or (tries[path].permutation if path in tries else None),
     )

@@ -8,12 +8,12 @@ from pathlib import Path
 import pandas as pd
 
 from ensemble.core.errors import EnsembleError
-from ensemble.core.folder import DRAFTS, MANIFEST, locked, read_manifest, writing
 from ensemble.core.window import show_date
-from ensemble.data.quality import Survey
-from ensemble.data.reading import load
+from ensemble.data.quality import DataQuality
+from ensemble.data.readers.reading import load
 from ensemble.engine.walk import Walk
-from ensemble.study.blueprint import Blueprint
+from ensemble.store.folder import DRAFTS, MANIFEST, locked, read_manifest, writing
+from ensemble.study.config import StudyConfig
 from ensemble.study.continued import Continued
 from ensemble.study.identity import fingerprint
 from ensemble.study.prices import Prices
@@ -52,19 +52,19 @@ class Update:
 
 
 def update(
-    blueprint: Blueprint, folder: Path, accept_stale: bool, walk: Callable[[Prices], Mapping[str, Walk]]
+    config: StudyConfig, folder: Path, accept_stale: bool, walk: Callable[[Prices], Mapping[str, Walk]]
 ) -> Update:
     with writing(folder):
         if not any((folder / name).exists() for name in (MANIFEST, DRAFTS)):
             raise _nothing_to_update(folder)
     # Prices are read under the lock, or a command that waited could bring older ones than were published.
     with locked(folder):
-        published = _published(blueprint, folder)
+        published = _published(config, folder)
         markets = {
-            name: reconcile(load(name, entry), old, traded=name in blueprint.plans)
-            for (name, entry), old in zip(blueprint.sections.markets.items(), published.bars, strict=True)
+            name: reconcile(load(name, entry), old, traded=name in config.plans)
+            for (name, entry), old in zip(config.sections.markets.items(), published.bars, strict=True)
         }
-        arrived = Prices.of(blueprint, {name: market.reading for name, market in markets.items()})
+        arrived = Prices.of(config, {name: market.reading for name, market in markets.items()})
         prices, held_back = (arrived, {}) if accept_stale else _hold_back(arrived, published)
         revisions = [revision for market in markets.values() for revision in market.revisions]
         revisions += _late_bars(arrived, published)
@@ -72,13 +72,13 @@ def update(
         notes: list[str] = []
         grown = any(one.markets.index[-1] > _last(published, name) for name, one in prices.aligned.items())
         if grown or not all((folder / name).exists() for name in RESULTS):
-            walks, surveys = walk(prices), arrived.surveys()
-            notes += _suspect_new_bars(surveys, arrived, published)
+            walks, qualities = walk(prices), arrived.qualities()
+            notes += _suspect_new_bars(qualities, arrived, published)
             if not revisions and all(market.untouched for market in markets.values()):
                 notes += _unrepeated(walks, published)
             held = {o.market: _held(o, markets[o.market], published.rows(o.market), notes) for o in orders}
-            outcome = Continued.of(published, walks, surveys, held)
-            result = save(Result(blueprint, prices, outcome), folder, published)
+            outcome = Continued.of(published, walks, qualities, held)
+            result = save(Result(config, prices, outcome), folder, published)
             signals, orders = result.signals, result.orders
     is_new = signals["date"] > signals["market"].map(
         {name: _last(published, name) for name in prices.aligned}
@@ -90,17 +90,17 @@ def _nothing_to_update(folder: Path) -> EnsembleError:
     return EnsembleError(f"{folder} has no results to update. Start with `ensemble run`, into that folder.")
 
 
-def _published(blueprint: Blueprint, folder: Path) -> Published:
+def _published(config: StudyConfig, folder: Path) -> Published:
     manifest = read_manifest(folder)
     if not manifest.files:
         raise _nothing_to_update(folder)
-    if manifest.fingerprint != fingerprint(blueprint):
+    if manifest.fingerprint != fingerprint(config):
         raise EnsembleError(
             f"the study or its code has changed since the rows in {folder} were published; the study as it "
             f"was is in {folder / manifest.study}. Undo the change, or use `ensemble run`, which keeps a "
             "copy of any published rows that it replaces."
         )
-    return Published.read(folder, prepare(blueprint, folder))
+    return Published.read(folder, prepare(config, folder))
 
 
 def _last(published: Published, market: str) -> pd.Timestamp:
@@ -136,10 +136,12 @@ def _late_bars(prices: Prices, published: Published) -> Iterator[Revision]:
             yield Revision(name, date, sentence)
 
 
-def _suspect_new_bars(surveys: Sequence[Survey], prices: Prices, published: Published) -> Iterator[str]:
+def _suspect_new_bars(
+    qualities: Sequence[DataQuality], prices: Prices, published: Published
+) -> Iterator[str]:
     """What looks wrong after the last published row, such as a split that the vendor has yet to adjust."""
     last, awaited = show_date(published.signals["date"].iloc[-1]), prices.awaited()
-    for survey in surveys:
+    for survey in qualities:
         # An awaited market's first warning says only that, and so does the row that is held back.
         for warning in survey.warnings[survey.name in awaited :]:
             if any(date > last for date in DATE.findall(warning)):

@@ -11,10 +11,10 @@ import numpy as np
 
 from ensemble.core.annotations import items_of, options_of, subclass_among
 from ensemble.core.component import Component
+from ensemble.core.config_errors import Place
 from ensemble.core.errors import suggest
-from ensemble.core.mistakes import Place
 from ensemble.core.spec import plain
-from ensemble.study.form import Form, families_of
+from ensemble.study.errors import ErrorCollector, families_of
 from ensemble.study.spelling import Spelled, as_meant, as_text
 
 MOST_COMPONENTS = 20_000
@@ -32,7 +32,11 @@ class Variants:
     """One traded market's components, by family: the name that each was declared under."""
 
     def __init__(
-        self, declared: Mapping[str, Any], markets: Sequence[str], related: Sequence[str], form: Form
+        self,
+        declared: Mapping[str, Any],
+        markets: Sequence[str],
+        related: Sequence[str],
+        form: ErrorCollector,
     ):
         self.declared, self.markets, self.related, self.form = declared, markets, related, form
         self.families: dict[str, dict[str, Component]] = {}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ensemble.trading.calls import Calls as Calls
+from ensemble.trading.forecast import Forecast as Forecast
 from ensemble.trading.ledger import Ledger, trade_alone
 from ensemble.trading.portfolio import combine
 
@@ -29,7 +29,7 @@ class Book:
         return trades.reset_index("market").sort_values("entry_date", kind="stable", ignore_index=True)
 
 
-def keep_book(calls: Mapping[str, Calls]) -> Book:
+def keep_book(calls: Mapping[str, Forecast]) -> Book:
     """Trade one market by its own sizing, or several as a portfolio."""
     if len(calls) == 1:
         [(name, only)] = calls.items()
@@ -39,7 +39,7 @@ def keep_book(calls: Mapping[str, Calls]) -> Book:
     return Book(ledgers, returns, _bars_per_year(calls, returns.index))
 
 
-def _bars_per_year(calls: Mapping[str, Calls], dates: pd.Index) -> float:
+def _bars_per_year(calls: Mapping[str, Forecast], dates: pd.Index) -> float:
     """The union of calendars is denser than any one, and sparser before the densest market starts."""
     years = max(len(market.score) / market.bars_per_year for market in calls.values())
     span = (dates[-1] - dates[0]) / pd.Timedelta(days=365.25)

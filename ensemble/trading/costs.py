@@ -4,13 +4,13 @@ import numpy as np
 
 from ensemble.core.arrays import Floats
 from ensemble.data.bar_size import TRADING_DAYS
-from ensemble.trading.calls import Calls
 from ensemble.trading.execution import DEFAULT_COST_BPS, DEFAULT_COST_OF_MOVE
+from ensemble.trading.forecast import Forecast
 
 BASIS_POINT = 1e-4
 
 
-def trading_rate(calls: Calls, price: Floats) -> Floats:
+def trading_rate(calls: Forecast, price: Floats) -> Floats:
     """The cost of buying or selling one unit at each row's fill price."""
     costs = calls.execution
     per_contract = (costs.cost_per_contract or 0.0) / calls.point_value
@@ -24,7 +24,7 @@ def trading_rate(calls: Calls, price: Floats) -> Floats:
     return np.asarray(points * calls.worth)
 
 
-def holding_costs(calls: Calls, held: Floats) -> Floats:
+def holding_costs(calls: Forecast, held: Floats) -> Floats:
     """The cost of carrying each of these positions from one close to the next bar."""
     costs = calls.execution
     if calls.in_points:

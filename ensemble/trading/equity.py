@@ -3,7 +3,7 @@
 import numpy as np
 
 from ensemble.core.arrays import Floats
-from ensemble.trading.fills import lagged
+from ensemble.trading.fills import shift
 
 
 def equity_curve(returns: Floats, compound: bool = True) -> Floats:
@@ -18,7 +18,7 @@ def equity_curve(returns: Floats, compound: bool = True) -> Floats:
 def stakes(returns: Floats, compound: bool) -> Floats:
     """The share of starting capital that each bar's return applies to. No bar loses more than is left."""
     equity = equity_curve(returns, compound)
-    opening = lagged(equity, 1, 1.0)
+    opening = shift(equity, 1, 1.0)
     stake = opening.copy() if compound else np.where(opening > 0, 1.0, 0.0)
     ruin = (equity == 0) & (opening > 0)
     stake[ruin] = opening[ruin] / -returns[ruin]

@@ -28,7 +28,7 @@ def change(before: Floats, after: Floats, prices: PriceMode) -> Floats:
     return after - before if prices == "points" else after / before - 1
 
 
-def lagged(values: Floats, bars: int = 1, first: float = np.nan) -> Floats:
+def shift(values: Floats, bars: int = 1, first: float = np.nan) -> Floats:
     """Each bar gets the value from `bars` earlier, or from later if that is negative."""
     moved, kept = np.full(len(values), first), max(len(values) - abs(bars), 0)
     if bars >= 0:
@@ -38,7 +38,7 @@ def lagged(values: Floats, bars: int = 1, first: float = np.nan) -> Floats:
     return moved
 
 
-def carried(values: Floats) -> Floats:
+def forward_fill(values: Floats) -> Floats:
     """Blanks take the last known value."""
     known = np.where(np.isnan(values), 0, np.arange(len(values)))
     return values[np.maximum.accumulate(known)]
@@ -62,5 +62,5 @@ class Fills:
 
     def earned(self, horizon: int) -> Floats:
         """The move from each decision's fill to the fill `horizon` bars later."""
-        entry = lagged(self.price, -self.wait)
-        return change(entry, lagged(entry, -horizon), self.prices)
+        entry = shift(self.price, -self.wait)
+        return change(entry, shift(entry, -horizon), self.prices)

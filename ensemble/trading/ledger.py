@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats
-from ensemble.trading.calls import Calls
+from ensemble.trading.bar_profit import BarProfit, legs_of
 from ensemble.trading.equity import stakes
-from ensemble.trading.fills import Fills, lagged
-from ensemble.trading.legs import Legs, legs_of
+from ensemble.trading.fills import Fills, shift
+from ensemble.trading.forecast import Forecast
 from ensemble.trading.sizing import plain_positions, stance_of, targeted_positions
-from ensemble.trading.stance import Stance
+from ensemble.trading.target_side import TargetSide
 from ensemble.trading.trades import list_trades
 
 
@@ -20,7 +20,7 @@ from ensemble.trading.trades import list_trades
 class Ledger:
     """Every series is on the market's out-of-sample dates."""
 
-    calls: Calls
+    calls: Forecast
     position: pd.Series
     """Decided at each close, after stops: a share of equity, or contracts in points mode."""
     stop: pd.Series
@@ -31,7 +31,7 @@ class Ledger:
     """`net`, `gross` and `benchmark`: simple returns, marked to market at each close."""
     earned: pd.Series
     """The return that a position of 1 decided at each close goes on to earn; NaN until it has."""
-    legs: Legs
+    legs: BarProfit
     stake: Floats
     """The share of starting capital that each bar's return is made on."""
 
@@ -49,18 +49,18 @@ class Ledger:
     def trades(self) -> pd.DataFrame:
         """A row a trade. `gross`, `cost` and `net` are in money, and `size` is its largest position."""
         execution = self.calls.execution
-        stopped = lagged(self.stopped.to_numpy(np.float64), int(execution.fill != "same_close")) == 1
+        stopped = shift(self.stopped.to_numpy(np.float64), int(execution.fill != "same_close")) == 1
         return list_trades(self.calls, self.legs, stopped, self.stake * execution.capital)
 
 
-def trade_alone(calls: Calls) -> Ledger:
+def trade_alone(calls: Forecast) -> Ledger:
     stance = stance_of(calls)
     if calls.execution.sizing == "volatility":
-        return settle(calls, stance, targeted_positions([calls], [stance.conviction])[0])
-    return settle(calls, stance, plain_positions(calls, stance.conviction))
+        return mark_to_market(calls, stance, targeted_positions([calls], [stance.conviction])[0])
+    return mark_to_market(calls, stance, plain_positions(calls, stance.conviction))
 
 
-def settle(calls: Calls, stance: Stance, position: Floats) -> Ledger:
+def mark_to_market(calls: Forecast, stance: TargetSide, position: Floats) -> Ledger:
     """The ledger of given positions. The benchmark buys one unit at the first fill, free of cost."""
     fills, dates = Fills.of(calls.market, calls.execution.fill), calls.dates
     legs = legs_of(calls, fills, position)

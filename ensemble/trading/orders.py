@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ensemble.core.window import show_date
-from ensemble.data.table import counted
+from ensemble.data.readers.table import counted
 from ensemble.trading.fills import FILL_WORDS, Fill
 from ensemble.trading.ledger import Ledger
 

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats
-from ensemble.trading.calls import Calls
 from ensemble.trading.equity import stakes
-from ensemble.trading.ledger import Ledger, settle
+from ensemble.trading.forecast import Forecast
+from ensemble.trading.ledger import Ledger, mark_to_market
 from ensemble.trading.sizing import Grid, stance_of, targeted_positions
-from ensemble.trading.stance import Stance
+from ensemble.trading.target_side import TargetSide
 
 
-def combine(calls: Mapping[str, Calls]) -> tuple[dict[str, Ledger], pd.DataFrame]:
+def combine(calls: Mapping[str, Forecast]) -> tuple[dict[str, Ledger], pd.DataFrame]:
     """Each market's ledger, and the returns of the whole on the union of their dates.
 
     A ledger's `net` and `gross` are its contribution to the whole. The benchmark holds equal shares of the
@@ -26,7 +26,7 @@ def combine(calls: Mapping[str, Calls]) -> tuple[dict[str, Ledger], pd.DataFrame
     stances, positions = _decide([replace(market, published=None) for market in markets])
     if any((np.abs(m.standing - position) > 0).any() for m, position in zip(markets, positions, strict=True)):
         stances, positions = _decide(markets)
-    ledgers = [settle(*parts) for parts in zip(markets, stances, positions, strict=True)]
+    ledgers = [mark_to_market(*parts) for parts in zip(markets, stances, positions, strict=True)]
     returns = _whole(ledgers)
     compound = not any(market.in_points for market in markets)
     stake = stakes(returns["net"].to_numpy(), compound)
@@ -34,7 +34,7 @@ def combine(calls: Mapping[str, Calls]) -> tuple[dict[str, Ledger], pd.DataFrame
     return dict(zip(calls, shares, strict=True)), returns.clip(lower=-1.0) if compound else returns
 
 
-def _decide(markets: Sequence[Calls]) -> tuple[list[Stance], list[Floats]]:
+def _decide(markets: Sequence[Forecast]) -> tuple[list[TargetSide], list[Floats]]:
     stances = [stance_of(market) for market in markets]
     return stances, targeted_positions(markets, [stance.conviction for stance in stances])
 

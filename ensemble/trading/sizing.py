@@ -9,9 +9,9 @@ import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats
 from ensemble.core.jit import jit
-from ensemble.trading.calls import Calls
-from ensemble.trading.stance import Stance, take_stance
+from ensemble.trading.forecast import Forecast
 from ensemble.trading.stops import stop_distances
+from ensemble.trading.target_side import TargetSide, take_stance
 from ensemble.trading.volatility import trailing_volatility
 
 # Correlations and the usual strength of the calls are measured over about a year of daily bars.
@@ -29,7 +29,7 @@ STALE_BARS, LONGEST_HOLIDAY_DAYS = 5, 14
 Table = TypeVar("Table", Floats, Flags)
 
 
-def stance_of(calls: Calls) -> Stance:
+def stance_of(calls: Forecast) -> TargetSide:
     execution = calls.execution
     stop, score = execution.stop, calls.score.to_numpy(np.float64)
     if execution.sizing == "volatility":
@@ -44,7 +44,7 @@ def stance_of(calls: Calls) -> Stance:
     )
 
 
-def plain_positions(calls: Calls, conviction: Floats) -> Floats:
+def plain_positions(calls: Forecast, conviction: Floats) -> Floats:
     """Positions of which a full one is all of the capital, or one contract."""
     execution, ones = calls.execution, np.ones((len(conviction), 1))
     wanted, standing = conviction.reshape(-1, 1), calls.standing.reshape(-1, 1)
@@ -52,7 +52,7 @@ def plain_positions(calls: Calls, conviction: Floats) -> Floats:
     return held[:, 0]
 
 
-def targeted_positions(markets: Sequence[Calls], convictions: Sequence[Floats]) -> list[Floats]:
+def targeted_positions(markets: Sequence[Forecast], convictions: Sequence[Floats]) -> list[Floats]:
     """Positions that carry equal risk for equal conviction, and together run at the target volatility.
 
     Each date has two turns. In the first, all markets are sized on what is known before any late one has
@@ -91,7 +91,7 @@ def _in_turns(first: Table, second: Table) -> Table:
     return cast(Table, np.stack([first, second], axis=1).reshape(-1, first.shape[1]))
 
 
-def unit_exposure(calls: Calls) -> Floats:
+def unit_exposure(calls: Forecast) -> Floats:
     """The share of capital that a position of 1 puts to work, at each row."""
     if not calls.in_points:
         return np.ones(len(calls.score))
@@ -99,7 +99,7 @@ def unit_exposure(calls: Calls) -> Floats:
     return _annual(calls, volatility) / REFERENCE_VOLATILITY
 
 
-def _annual(calls: Calls, volatility: Floats) -> Floats:
+def _annual(calls: Forecast, volatility: Floats) -> Floats:
     return volatility[calls.rows] * calls.worth * float(np.sqrt(calls.bars_per_year))
 
 
@@ -109,7 +109,7 @@ class Grid:
     Each array given covers the last bars of its market.
     """
 
-    def __init__(self, markets: Sequence[Calls]) -> None:
+    def __init__(self, markets: Sequence[Forecast]) -> None:
         self.markets = markets
         self.dates = reduce(pd.Index.union, (calls.market.index for calls in markets))
         self._rows = [self.dates.searchsorted(calls.market.index) for calls in markets]

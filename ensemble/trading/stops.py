@@ -6,13 +6,13 @@ import pandas as pd
 from ensemble.core.arrays import Floats
 from ensemble.core.markets import Market
 from ensemble.trading.execution import Stop
-from ensemble.trading.fills import carried, column, lagged
+from ensemble.trading.fills import column, forward_fill, shift
 
 
 def stop_distances(market: Market, stop: Stop) -> Floats:
     """The distance known at each close, in price. NaN until the market has moved."""
     close = column(market, "close")
-    previous = lagged(carried(close))
+    previous = shift(forward_fill(close))
     if stop.measure == "std":
         unit = pd.Series(close - previous).rolling(stop.length, min_periods=2).std()
     else:

@@ -4,17 +4,17 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats
-from ensemble.trading.calls import Calls
-from ensemble.trading.fills import lagged
-from ensemble.trading.legs import Legs
+from ensemble.trading.bar_profit import BarProfit
+from ensemble.trading.fills import shift
+from ensemble.trading.forecast import Forecast
 
 
-def list_trades(calls: Calls, legs: Legs, stopped: Flags, money: Floats) -> pd.DataFrame:
+def list_trades(calls: Forecast, legs: BarProfit, stopped: Flags, money: Floats) -> pd.DataFrame:
     """A row for each trade, with its profit in money. One that is still open is marked at the last close.
 
     `stopped` marks the bars on which a stop's order fills, and `money` is what each bar's return is made on.
     """
-    held, old, last = legs.held, lagged(legs.held, 1, 0.0), len(legs.held) - 1
+    held, old, last = legs.held, shift(legs.held, 1, 0.0), len(legs.held) - 1
     turned = np.sign(held) != np.sign(old)
     opens = turned & (held != 0)
     entries, closes = np.flatnonzero(opens), np.flatnonzero(turned & (old != 0))

@@ -5,7 +5,7 @@ import pandas as pd
 
 from ensemble.core.arrays import Floats
 from ensemble.core.markets import Market
-from ensemble.trading.fills import carried, change, column, lagged
+from ensemble.trading.fills import change, column, forward_fill, shift
 
 SPAN = 60
 WARM_UP = 10
@@ -14,7 +14,7 @@ WARM_UP = 10
 def close_changes(market: Market) -> Floats:
     """Each close against the last one known, as a fraction or in points."""
     close = column(market, "close")
-    return change(lagged(carried(close)), close, market.prices)
+    return change(shift(forward_fill(close)), close, market.prices)
 
 
 def trailing_volatility(changes: Floats, span: int = SPAN) -> Floats:

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from ensemble.data.quality import survey
+from ensemble.data.quality import assess_quality
 
 DAYS = pd.bdate_range("2021-01-04", periods=300)
 
@@ -10,7 +10,7 @@ DAYS = pd.bdate_range("2021-01-04", periods=300)
 def surveyed(aligned, invent):
     def surveyed(frame):
         result, readings = aligned(a=invent(DAYS, 9), b=frame)
-        return survey(readings["b"], result)
+        return assess_quality(readings["b"], result)
 
     return surveyed
 
@@ -32,7 +32,7 @@ def test_bar_sizes_in_words(surveyed, invent, step, words):
 def test_repeated_opens_are_a_warning_only_where_they_are_traded(aligned, invent):
     bars = invent(DAYS).assign(open=lambda bars: bars.close.shift().bfill())
     result, readings = aligned(a=bars, b=bars)
-    traded, related = (survey(readings[name], result) for name in "ab")
+    traded, related = (assess_quality(readings[name], result) for name in "ab")
     assert "repeat the previous close on 299 bars" in traded.warnings[0]
     assert (related.warnings, related.notes) == ((), traded.warnings)
 

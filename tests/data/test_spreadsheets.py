@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ensemble import EnsembleError, read_prices
-from ensemble.data.quality import survey
+from ensemble.data.quality import assess_quality
 
 DAYS = pd.bdate_range("2021-01-04", periods=40)
 
@@ -70,8 +70,10 @@ def test_a_number_that_stands_for_a_missing_close_is_reported(aligned, invent, m
     related = invent(DAYS).close
     related.iloc[20] = mark
     result, readings = aligned(a=invent(DAYS, 1), b=related)
-    assert any("bad tick" in text and "2021-02-01" in text for text in survey(readings["b"], result).warnings)
-    assert not survey(readings["a"], result).warnings
+    assert any(
+        "bad tick" in text and "2021-02-01" in text for text in assess_quality(readings["b"], result).warnings
+    )
+    assert not assess_quality(readings["a"], result).warnings
 
 
 def test_dates_that_mostly_fail_ask_for_their_format(read):

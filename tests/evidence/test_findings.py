@@ -7,7 +7,7 @@ from evidence_studies import Echo, Line, led_markets, small_study
 
 from ensemble import FitFailure, Learner
 from ensemble.evidence.findings import about_fits, about_inputs, about_outputs
-from ensemble.evidence.marks import mark
+from ensemble.evidence.fit_metrics import mark
 from ensemble.hierarchy.block import Fit
 from ensemble.learners import KernelRegression
 from ensemble.trading.signals import Levels

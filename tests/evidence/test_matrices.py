@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from ensemble.evidence.marks import mark
+from ensemble.evidence.fit_metrics import mark
 from ensemble.evidence.matrices import KINDS, Confusion, PredictionMatrix, grade
 from ensemble.trading.signals import Levels, signal_codes
 

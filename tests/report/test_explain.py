@@ -10,8 +10,8 @@ import pytest
 from report_studies import HOSTILE, on_rota, result_of
 
 from ensemble import EnsembleError, explain
-from ensemble.core.folder import DRAFTS, LOCK, MANIFEST, locked
 from ensemble.report.tree import Explanation
+from ensemble.store.folder import DRAFTS, LOCK, MANIFEST, locked
 
 
 @pytest.fixture(scope="module")

@@ -145,8 +145,8 @@ def test_fifty_thousand_bars_stay_under_ten_megabytes():
 
 def test_warnings_about_the_data_are_counted_at_the_top():
     outcome = result_of("plain").outcome
-    survey = replace(outcome.surveys[0], warnings=("A split on 2020-05-04?",), notes=("Adjusted.",))
-    page = render(replace(outcome, surveys=[survey]), "", "")
+    survey = replace(outcome.qualities[0], warnings=("A split on 2020-05-04?",), notes=("Adjusted.",))
+    page = render(replace(outcome, qualities=[survey]), "", "")
     assert (
         page.index("1 warning about the data")
         < page.index("A split on 2020-05-04?")

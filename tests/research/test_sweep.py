@@ -11,7 +11,7 @@ from ensemble.evidence.luck import detrended_returns
 from ensemble.research import sweeping
 from ensemble.research.grid import parse_values
 from ensemble.study.prices import Prices
-from ensemble.trading.book import Calls, keep_book
+from ensemble.trading.book import Forecast, keep_book
 from ensemble.trading.metrics import sharpe_ratio
 
 DIVERGENCE = {"pair": {"type": "IntermarketDivergence", "market": "leader", "length": [5, 10]}}
@@ -45,10 +45,10 @@ def test_a_cell_agrees_with_the_ledger(prices, execution):
     markets = {name: {"frame": bars, "prices": prices, "delay": 0} for name, bars in frames.items()}
     study = small_study(markets, components={"cross": Cross()}, execution=execution)
     cell = sweep(study, "cross", {"slow": [5, 9]}).table.iloc[1]
-    aligned = Prices.read(study.blueprint).aligned["target"].markets
-    score, terms = aligned.output(Cross()).fillna(0), study.blueprint.plans["target"].execution
+    aligned = Prices.read(study.config).aligned["target"].markets
+    score, terms = aligned.output(Cross()).fillna(0), study.config.plans["target"].execution
     book = keep_book(
-        {"target": Calls(aligned.traded, score, np.zeros(1500, int), terms, aligned.bars_per_year)}
+        {"target": Forecast(aligned.traded, score, np.zeros(1500, int), terms, aligned.bars_per_year)}
     )
     for name, returns in (("sharpe", book.returns["net"]), ("detrended_sharpe", detrended_returns(book))):
         assert cell[name] == pytest.approx(sharpe_ratio(returns, book.bars_per_year), abs=0.005)

@@ -72,9 +72,9 @@ def test_the_best_of_200_coin_tosses_is_luck(tmp_path):
     def tossed(seed):
         sides = np.random.default_rng(seed).choice([-1, 1], len(walk.score))
         coin = replace(walk, score=pd.Series(sides * 1.0, walk.score.index), signal=2 * sides)
-        blueprint = small_study(markets, seed=seed).blueprint
+        config = small_study(markets, seed=seed).config
         outcome, prices = replace(result.outcome, walks={"target": coin}), result.prices
-        return with_records(outcome, blueprint, Variant.of(blueprint, prices), prices, tmp_path)
+        return with_records(outcome, config, Variant.of(config, prices), prices, tmp_path)
 
     sharpes = [tossed(seed) for seed in range(200)][-1].tries.sharpes
     best = tossed(int(np.argmax(sharpes)))

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from typed_studies import MARKETS, assert_round_trip, components, mistakes, read
 
 from ensemble import EnsembleError
-from ensemble.study.document import Document, to_yaml
 from ensemble.study.sections import Sections
+from ensemble.study.source import StudySource, to_yaml
 
 TICKERS = [
     "ON",
@@ -52,7 +52,7 @@ supervisors: {component: {}, knowledge: false}
 @pytest.mark.parametrize("name", TICKERS)
 def test_tickers_stay_as_typed_wherever_a_name_stands(tmp_path, name):
     (tmp_path / "long.csv").touch()
-    blueprint = read(
+    config = read(
         tmp_path,
         f"""
 markets:
@@ -69,17 +69,17 @@ knowledge:
   block: {{type: LDA, components: [{name}, each_{name}]}}
 """,
     )
-    plan, markets = blueprint.plans[name], blueprint.sections.markets
+    plan, markets = config.plans[name], config.sections.markets
     assert markets[name].symbol == name
     assert markets["other"].relation_to(name) == "negative"
     assert plan.components["one"].market == plan.components["inline"].component.market == name
     assert plan.components["lag"].component is plan.components[name]
     assert plan.blocks["block"].components == (name, f"each_{name}")
-    assert_round_trip(tmp_path, blueprint)
+    assert_round_trip(tmp_path, config)
 
 
 def test_numbers_and_truths_in_any_spelling(tmp_path):
-    blueprint = read(
+    config = read(
         tmp_path,
         f"""{MARKETS}
 walk_forward: {{train: 1e3, test: 063, expanding: Yes}}
@@ -90,7 +90,7 @@ knowledge:
 supervisors: {{component: OFF, knowledge: False}}
 """,
     )
-    saved = blueprint.settings()
+    saved = config.settings()
     assert saved["walk_forward"] == {"train": 1000, "test": 63, "expanding": True, "start": None}
     assert [saved["execution"][k] for k in ("cost_bps", "capital", "buffer", "long_only")] == [
         1e-3,
@@ -98,9 +98,9 @@ supervisors: {{component: OFF, knowledge: False}}
         0.1,
         True,
     ]
-    assert repr(blueprint.blocks["ridge"].parameters) == "{'alpha': 0.001, 'copy_X': False}"
+    assert repr(config.blocks["ridge"].parameters) == "{'alpha': 0.001, 'copy_X': False}"
     assert saved["supervisors"]["component"] is saved["supervisors"]["knowledge"] is False
-    assert_round_trip(tmp_path, blueprint)
+    assert_round_trip(tmp_path, config)
 
 
 @pytest.mark.parametrize(
@@ -133,8 +133,8 @@ def test_windows_line_ends_and_byte_order_marks(tmp_path, encoding):
 
 @pytest.mark.parametrize("indent", [None, 2, "\t"])
 def test_json(tmp_path, indent):
-    blueprint = read(tmp_path, FULL.replace("rsi", "rsi\U0001f4c8"))
-    assert read(tmp_path, json.dumps(blueprint.settings(), indent=indent)).plans == blueprint.plans
+    config = read(tmp_path, FULL.replace("rsi", "rsi\U0001f4c8"))
+    assert read(tmp_path, json.dumps(config.settings(), indent=indent)).plans == config.plans
 
 
 def test_anchors_and_merges(tmp_path):
@@ -214,7 +214,7 @@ def test_whatever_is_saved_reads_back(tmp_path_factory, name, number):
     path = tmp_path_factory.getbasetemp() / "saved.yaml"
     content = {"a": name, "b": {name: {name: name, "list": [name]}}, "c": [number]}
     path.write_text(to_yaml(content), encoding="utf-8")
-    found = Document.read(path).content
+    found = StudySource.read(path).content
     found["c"] = [getattr(found["c"][0], "value", found["c"][0])]
     assert found == content
 
@@ -236,11 +236,11 @@ def test_any_value_anywhere_is_accepted_or_explained(tmp_path):
         holder, key = chance.choice(list(_places(study)))
         holder[key] = chance.choice(ODD)
         try:
-            blueprint = read(tmp_path, json.dumps(study))
+            config = read(tmp_path, json.dumps(study))
         except EnsembleError as error:
             assert str(error).startswith(f"{tmp_path / 'study.yaml'}:1: ")
         else:
-            assert_round_trip(tmp_path, blueprint)
+            assert_round_trip(tmp_path, config)
             accepted += 1
     assert 0 < accepted < 60
 

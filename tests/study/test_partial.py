@@ -48,8 +48,8 @@ supervisors: {component: {}, knowledge: {}, collaboration: {}}   # each, or the 
 
 @pytest.mark.parametrize("stated", [c for n in range(6) for c in combinations(SECTIONS, n)], ids="+".join)
 def test_a_section_left_out_is_built_on_those_above_it(tmp_path, stated):
-    blueprint = read(tmp_path, MARKETS + "".join(f"{key}: {SECTIONS[key]}\n" for key in stated))
-    plan = blueprint.plans["sp500"]
+    config = read(tmp_path, MARKETS + "".join(f"{key}: {SECTIONS[key]}\n" for key in stated))
+    plan = config.plans["sp500"]
     assert (list(plan.components) == ["mine_5", "mine_50"]) == ("components" in stated)
     assert (list(plan.blocks) == ["block"]) == ("knowledge" in stated)
     assert (list(plan.collaborations) == ["joint"]) == ("collaboration" in stated)
@@ -57,46 +57,44 @@ def test_a_section_left_out_is_built_on_those_above_it(tmp_path, stated):
     assert {name for block in plan.blocks.values() for name in block.components} == set(plan.components)
     assert {name for part in plan.collaborations.values() for name in part.blocks} == set(plan.blocks)
     assert set(plan.meta_goal.collaborations) == set(plan.collaborations)
-    assert_round_trip(tmp_path, blueprint)
+    assert_round_trip(tmp_path, config)
 
 
 def test_every_section_written_out(tmp_path):
     (tmp_path / "sp500.csv").touch()
     (tmp_path / "tbond.csv").touch()
     (tmp_path / "my_components.py").write_text("from mine import Momentum", encoding="utf-8")
-    blueprint = read(tmp_path, WHOLE, PLUGIN)
-    kernel = blueprint.plans["sp500"].blocks["kernel"]
+    config = read(tmp_path, WHOLE, PLUGIN)
+    kernel = config.plans["sp500"].blocks["kernel"]
     assert (kernel.components, kernel.C) == (
         ("bond_divergence", "bond_correlation", "long_trend"),
         (0.01, 0.1, 1),
     )
-    assert "delay" not in blueprint.settings()["markets"]["bonds"]
-    assert_round_trip(tmp_path, blueprint)
+    assert "delay" not in config.settings()["markets"]["bonds"]
+    assert_round_trip(tmp_path, config)
 
 
 def test_one_market_is_a_whole_study(tmp_path):
-    blueprint = read(tmp_path, "markets: {oil: {dataset: wti}}")
-    assert list(blueprint.plans) == ["oil"]
-    assert_round_trip(tmp_path, blueprint)
+    config = read(tmp_path, "markets: {oil: {dataset: wti}}")
+    assert list(config.plans) == ["oil"]
+    assert_round_trip(tmp_path, config)
 
 
 def test_standard_blocks_make_way_for_the_users_names(tmp_path):
     standard = read(tmp_path, MARKETS)
     names = [*standard.blocks, *standard.collaborations]
-    blueprint = read(
-        tmp_path, f"{MARKETS}components:\n" + "".join(f"  {n}: {{type: Trend}}\n" for n in names)
-    )
-    assert not set(names) & {*blueprint.blocks, *blueprint.collaborations}
-    assert_round_trip(tmp_path, blueprint)
+    config = read(tmp_path, f"{MARKETS}components:\n" + "".join(f"  {n}: {{type: Trend}}\n" for n in names))
+    assert not set(names) & {*config.blocks, *config.collaborations}
+    assert_round_trip(tmp_path, config)
 
 
 def test_every_related_market_in_a_portfolio(tmp_path):
     markets = {name: {"dataset": "wti"} for name in "abcde"}
     lead = {"lead": {"type": "Lead", "market": "*"}}
-    strangers = Study(markets, list("abcde"), components=lead).blueprint
+    strangers = Study(markets, list("abcde"), components=lead).config
     assert list(strangers.plans["d"].components) == ["lead_e", "lead_a", "lead_b"]
     markets["rates"] = {"dataset": "wti", "relation": {"a": "negative"}}
     markets["oil"] = {"dataset": "wti"}
-    related = Study(markets, list("abcde"), components=lead).blueprint
+    related = Study(markets, list("abcde"), components=lead).config
     assert (related.related_to("a"), related.related_to("b")) == (["rates", "oil"], ["oil"])
     assert_round_trip(tmp_path, related)

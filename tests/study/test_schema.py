@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from ensemble import EnsembleError
 from ensemble.cli import app
 from ensemble.core.catalog import Catalog
-from ensemble.study import blueprint, document, form, outline, variants
+from ensemble.study import config, errors, loader, source, variants
 from ensemble.study.reference import TABLES, keys_of, refreshed, summary_of
 
 ROOT = Path(__file__).parents[2]
@@ -139,7 +139,7 @@ def test_the_manual_is_up_to_date(name):
 
 def test_the_manual_states_every_limit():
     limits = (ROOT / "docs" / "study-file.md").read_text(encoding="utf-8").partition("## Limits")[2]
-    for module in (blueprint, document, form, outline, variants):
+    for module in (config, source, errors, loader, variants):
         for name, limit in vars(module).items():
             if name.startswith("MOST_") and name != "MOST_MISTAKES":
                 assert f" {limit:,} " in limits, name

@@ -8,8 +8,8 @@ import components as built_in
 from ensemble import Collaboration, Component, EnsembleError, Learner, Study, Supervisor, TrainedVote
 from ensemble.core.catalog import Catalog
 from ensemble.learners import NeuralNetwork
-from ensemble.study.document import to_yaml
 from ensemble.study.sections import SUPERVISORS
+from ensemble.study.source import to_yaml
 
 SHIPPED = {"sp500": {"dataset": "sp500"}, "bonds": {"dataset": "nasdaq"}}
 
@@ -49,7 +49,7 @@ def test_inputs_by_family_variant_pattern_or_in_place(tmp_path):
 
 
 def test_blocks_choose_by_family_variant_or_pattern(tmp_path):
-    blueprint = read(
+    config = read(
         tmp_path,
         MARKETS
         + """
@@ -59,7 +59,7 @@ knowledge:
   mixed: {type: LDA, components: [price, trend_50, "*trend"]}
 """,
     )
-    blocks = blueprint.plans["sp500"].blocks
+    blocks = config.plans["sp500"].blocks
     assert blocks["family"].components == ("trend_5", "trend_50")
     assert blocks["mixed"].components == ("price", "trend_50", "trend_5", "long_trend")
 
@@ -114,8 +114,8 @@ def test_every_built_in_type_is_saved_and_read_back_the_same(tmp_path):
         supervisors={level: _one_of_each(Supervisor)[kind.__name__] for level, kind in SUPERVISORS.items()},
         walk_forward={"start": dt.date(2005, 1, 3)},
     )
-    assert_round_trip(tmp_path, study.blueprint)
-    assert_round_trip(tmp_path, Study.from_yaml(tmp_path / "saved.yaml").blueprint)
+    assert_round_trip(tmp_path, study.config)
+    assert_round_trip(tmp_path, Study.from_yaml(tmp_path / "saved.yaml").config)
 
 
 def test_a_scripts_own_class_is_never_read_back_as_the_built_in_of_its_name(tmp_path):
@@ -123,9 +123,7 @@ def test_a_scripts_own_class_is_never_read_back_as_the_built_in_of_its_name(tmp_
         pass
 
     study = Study(SHIPPED, "sp500", components={"mine": Trend()})
-    assert (
-        type(read(tmp_path, to_yaml(study.blueprint.settings())).plans["sp500"].components["mine"]) is Trend
-    )
+    assert type(read(tmp_path, to_yaml(study.config.settings())).plans["sp500"].components["mine"]) is Trend
 
 
 FIELDS = """

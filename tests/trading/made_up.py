@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.markets import Market
-from ensemble.trading.book import Calls, keep_book
+from ensemble.trading.book import Forecast, keep_book
 from ensemble.trading.execution import Execution
 from ensemble.trading.signals import Levels, signal_codes
 
@@ -32,7 +32,7 @@ def wandering(seed, bars, span=20):
 
 def calls_of(market, score, **execution):
     score = pd.Series(score, market.index[len(market.index) - len(score) :], dtype=float)
-    return Calls(market, score, signal_codes(score.to_numpy(), Levels()), Execution(**execution), 252.0)
+    return Forecast(market, score, signal_codes(score.to_numpy(), Levels()), Execution(**execution), 252.0)
 
 
 def book_of(market, score, **execution):

@@ -1,0 +1,120 @@
+"""Pydantic's validation errors, in words that say how to mend them."""
+
+import re
+import reprlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from ensemble.core.annotations import items_of, options_of, subclass_among, values_of
+from ensemble.core.errors import suggest
+
+Place = tuple[str | int, ...]
+
+MOST_MISTAKES = 100
+UNION_MEMBER = re.compile(r"(constrained-)?(int|float|str|bool)|.*\]")
+WANTED = {
+    r"(tuple|list|set|frozen_set)_type": "should be a list, such as [a, b]",
+    r"(dict|model|mapping)_type": "should be a mapping, such as {key: value}",
+    r"int_(type|parsing|from_float)": "should be a whole number",
+    r"float_(type|parsing)": "should be a number, such as 0.5",
+    r"bool_(type|parsing)": "should be true or false",
+    r"string_type": "should be text",
+    r"path_type": "should be a file's name",
+    r"date_.*": "should be a date, such as 2010-01-31",
+}
+
+
+class ConfigError(NamedTuple):
+    """What is wrong, and the path of keys that leads to it."""
+
+    place: Place
+    problem: str
+    key: str | int | None = None
+    """A key or item under `place` that the problem already names, and whose line is the one to show."""
+
+    def under(self, *parents: str | int) -> "ConfigError":
+        return self._replace(place=(*parents, *self.place))
+
+    def __str__(self) -> str:
+        path = ".".join(step for step in self.place if isinstance(step, str))
+        return f"{path}: {self.problem}" if path else self.problem
+
+
+class InvalidConfig(ValueError):
+    """For a validator that has found several, or knows where inside its value one lies."""
+
+    def __init__(self, *found: ConfigError) -> None:
+        super().__init__(" ".join(map(str, found)))
+        self.found = found
+
+
+def unknown_key(place: Place, key: str, known: list[str]) -> ConfigError:
+    # A colon with no space after it does not end a key.
+    remedy = "Put a space after the colon." if ":" in key else suggest(key, known)
+    return ConfigError(place, f"unknown key '{key}'. {remedy}", key)
+
+
+def config_errors_in(error: ValidationError, model: type[BaseModel]) -> list[ConfigError]:
+    """Each mistake once, although pydantic reports one for each member of a union."""
+    found: dict[tuple[Place, str | int | None], ConfigError] = {}
+    for detail in error.errors(include_url=False)[:MOST_MISTAKES]:
+        for mistake in _reworded(detail, model):
+            found.setdefault((mistake.place, mistake.key), mistake)
+    return [mistake for mistake in found.values() if not any(_explains(m, mistake) for m in found.values())]
+
+
+def _explains(cause: ConfigError, effect: ConfigError) -> bool:
+    """A value is wrong because a part of it is, and a key is missing because it was misspelt."""
+    if effect.key is not None:
+        return (
+            cause.place == effect.place
+            and cause.problem.endswith(f"Did you mean '{effect.key}'?")
+            and ("is missing" in effect.problem)
+        )
+    return cause is not effect and cause.place[: len(effect.place)] == effect.place
+
+
+def _reworded(detail: ErrorDetails, model: type[BaseModel]) -> Iterator[ConfigError]:
+    place = tuple(step for step in detail["loc"] if not UNION_MEMBER.fullmatch(str(step)))
+    kind, cause = detail["type"], detail.get("ctx", {}).get("error")
+    if isinstance(cause, InvalidConfig):
+        yield from (mistake.under(*place) for mistake in cause.found)
+    elif kind in ("extra_forbidden", "invalid_key"):
+        outer = tuple(step for step in detail["loc"][:-1] if step in place)
+        yield unknown_key(outer, str(detail["loc"][-1]), _keys(model, outer))
+    elif kind == "missing" and isinstance(place[-1], str):
+        yield ConfigError(place[:-1], f"'{place[-1]}' is missing. Add it.", place[-1])
+    else:
+        problem = _problem(detail)
+        yield ConfigError(place, problem if problem.endswith((".", "?")) else f"{problem}.")
+
+
+def _problem(detail: ErrorDetails) -> str:
+    kind, given, context = detail["type"], detail["input"], detail.get("ctx", {})
+    shown = "an empty value" if given is None else reprlib.repr(given)
+    shown = shown.lower() if isinstance(given, bool) else shown
+    if kind in ("value_error", "assertion_error"):
+        return str(context["error"]) or f"{shown} is not allowed"
+    if kind in ("literal_error", "enum"):
+        options = [
+            quoted or bare for quoted, bare in re.findall(r"'(.*?)'|(-?\d[\d.]*)", context["expected"])
+        ]
+        return f"{shown} is not one of its values. {suggest(given, options)}"
+    if kind in ("too_short", "too_long", "missing"):
+        most, fewest = context.get("max_length"), context.get("min_length")
+        wanted = f"at most {most}" if most else f"at least {fewest}" if fewest else "more"
+        return f"it needs {wanted} item{'s' * ((most or fewest) != 1)}"
+    usual = re.sub(r"^(Input|String|Value) ", "", detail["msg"])
+    return f"{shown} {next((words for kinds, words in WANTED.items() if re.fullmatch(kinds, kind)), usual)}"
+
+
+def _keys(model: type[BaseModel], place: Place) -> list[str]:
+    """The keys that are valid at a place inside the model."""
+    for step in place:
+        if field := model.model_fields.get(str(step)):
+            options = options_of(field.annotation)
+            model = subclass_among([*options, *items_of(options), *values_of(options)], BaseModel) or model
+    return [name for name, field in model.model_fields.items() if not field.exclude]

@@ -1,0 +1,1 @@
+"""The dialects of price files: text, headings, dates and numbers."""

@@ -1,0 +1,134 @@
+"""Delimited text as a table."""
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from ensemble.data.readers.contents import looks_like_number
+from ensemble.data.readers.header import Header, Row, date_position, filled, find_header, first_bar
+from ensemble.data.readers.headings import meanings
+from ensemble.data.readers.table import SAMPLE, Column, Table, Unreadable, check_size, matches
+
+SEPARATORS = ("\t", ";", "|", ",", " ")
+"""Commas and spaces come last, because they also stand inside numbers and dates."""
+UNSPLIT = re.compile(r"[\t;|]|,\D|,.*,.*\.")
+"""A piece that still holds several cells, so the spaces were not what parts them."""
+MAX_LINE = 1_000_000
+MAX_ODD_ROWS = 100_000
+SWALLOWED_ROW = r"\n.*\d\W{1,3}\d+\W{1,3}\d"
+
+
+def text_table(data: bytes) -> Table:
+    text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="replace").read()
+    lines = _first_lines(text)
+    separator = max(SEPARATORS, key=lambda mark: _fit(lines, mark))
+    if separator == " ":
+        text = re.sub(r"(?m)^ +| +$|(?<= ) +", "", text)
+    elif any(f'{separator} "' in line for line in lines):
+        text = text.replace(f'{separator} "', f'{separator}"')
+    lines = _first_lines(text)
+    rows = [_split(line, separator) for line in lines]
+    header = find_header(rows)
+    bars = [row for row in rows[header.body :] if filled(row) > 1] or header.labels
+    width = Counter(map(len, bars)).most_common(1)[0][0]
+    check_size(rows=text.count("\n"), columns=width)
+    header = _fitted(header, bars[0])
+    body = text[sum(len(line) + 1 for line in lines[: header.body]) :].encode()
+    del text
+    return Table(_columns(body, separator, header, width), header.notes, points_may_group=separator == ";")
+
+
+def _first_lines(text: str) -> list[str]:
+    lines = [line[1] for line in islice(re.finditer(r"(.*)\n?", text), SAMPLE)]
+    if max(map(len, lines)) > MAX_LINE:
+        raise Unreadable(f"a line is past the limit of {MAX_LINE:,} characters. Check that it holds prices.")
+    check_size(columns=max(line.count(mark) for line in lines for mark in SEPARATORS[:-1]))
+    check_size(columns=len(lines[len(lines) // 2].split()))
+    return lines
+
+
+def _split(line: str, separator: str) -> Row:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def _fit(lines: list[str], separator: str) -> tuple[int, int]:
+    """How well a separator parts the lines into dates and numbers, or else into headings."""
+    lines = [line.strip(" ") for line in lines if line]
+    rows = [_split(line, separator) for line in lines[:: len(lines) // 10 + 1] if separator in line]
+    whole = [row for row in rows if separator != " " or not UNSPLIT.search(row[0])]
+    figures = [row for row in whole if any(looks_like_number(cell) for cell in row)]
+    bars = sum(2 if date_position(row) is not None else first_bar([row]) is not None for row in figures)
+    return (bars, 0) if bars else (0, sum(len(row) > 1 for row in whole))
+
+
+def _fitted(header: Header, bar: Row) -> Header:
+    """The header, moved along where it leaves out the dates' heading, as R writes it."""
+    if not header.labels or filled(bar) <= len(header.labels[0]):
+        return header
+    dated = any(found and found.role in ("date", "time") for found in meanings(header.labels[0]))
+    if filled(bar) == len(header.labels[0]) + 1 and (not dated or date_position(bar) == 1):
+        return header._replace(labels=[["", *row] for row in header.labels])
+    raise _uneven(filled(bar), len(header.labels[0]), header.body + 1)
+
+
+def _uneven(found: int, expected: int, line: int) -> Unreadable:
+    return Unreadable(
+        f"this row has {found} cells where {expected} are expected. Complete it, or put quotes around "
+        "any value that has the separator in it.",
+        line,
+    )
+
+
+def _columns(body: bytes, separator: str, header: Header, width: int) -> list[Column]:
+    odd: dict[int, str] = {}
+    table = _parse(body or b"\n", separator, width, odd)
+    lines = np.arange(len(table) + len(odd)) + header.body + 1
+    if odd:
+        needed = min(width, filled(header.labels[0])) if header.labels else width
+        rows = [_evened(_split(text, separator), needed, width, lines[n]) for n, text in odd.items()]
+        order = np.argsort(np.concatenate([np.delete(np.arange(len(lines)), list(odd)), list(odd)]))
+        extra = pa.table([pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)], table.schema)
+        table = pa.concat_tables([table, extra]).take(order)
+    columns = [Column(header.of(n), cells.combine_chunks(), lines) for n, cells in enumerate(table.columns)]
+    if len(lines) < body.count(b"\n") + (body[-1:] not in b"\n"):
+        for column in columns:
+            swallowed = matches(column.cells, SWALLOWED_ROW)
+            column.refuse(swallowed, "opens a quote that runs on past its line. Close or remove the quote.")
+    return columns
+
+
+def _parse(body: bytes, separator: str, width: int, odd: dict[int, str]) -> Any:
+    """The rows that have `width` cells. The others go into `odd`, under their row numbers."""
+
+    def set_aside(row: Any) -> str:
+        odd[row.number - 1] = row.text
+        return "skip" if len(odd) <= MAX_ODD_ROWS else "error"
+
+    names = [str(n) for n in range(width)]
+    return arrow_csv.read_csv(
+        pa.BufferReader(body),
+        arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=8 * MAX_LINE),
+        arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, invalid_row_handler=set_aside),
+        arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+
+
+def _evened(row: Row, needed: int, width: int, line: int) -> list[str | None]:
+    """A footer or a bare date, at the table's width. A bar with a cell too few or too many is refused."""
+    numbers = sum(looks_like_number(cell) for cell in row[1:])
+    is_bar = numbers and (date_position(row) is not None or looks_like_number(row[0]))
+    if (is_bar and (len(row) < needed or filled(row) > width)) or re.search(SWALLOWED_ROW, " ".join(row)):
+        raise _uneven(len(row), width, int(line))
+    return [cell or None for cell in row[:width]] + [None] * (width - len(row))

@@ -1,0 +1,1 @@
+"""Where fits run and are kept: processes, Dask, the cache and plug-ins."""

@@ -1,0 +1,188 @@
+"""From what the user wrote to a checked plan for each traded market."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ensemble.core.catalog import Part
+from ensemble.core.config_errors import unknown_key
+from ensemble.core.errors import EnsembleError
+from ensemble.core.spec import plain, stated
+from ensemble.engine.plan import Plan
+from ensemble.engine.walk import META_GOAL
+from ensemble.hierarchy.collaboration import Collaboration
+from ensemble.hierarchy.supervisor import Supervisor, Unsupervised
+from ensemble.learners import Learner
+from ensemble.study.errors import ErrorCollector
+from ensemble.study.loader import PARTS, load_plugins, read_sections
+from ensemble.study.sections import SUPERVISORS
+from ensemble.study.spelling import as_meant, as_text
+from ensemble.study.standard import standard_collaboration, standard_components, standard_knowledge
+from ensemble.study.variants import MOST_ITEMS, Variants
+from ensemble.trading.execution import Execution
+
+MOST_BLOCKS = 200
+MOST_IN_PORTFOLIO = 100_000
+NEIGHBOURS = 3
+RESERVED = ("date", "market", META_GOAL)
+SWITCH = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
+AnyPart = TypeVar("AnyPart", bound=Part)
+
+
+class StudyConfig:
+    """A study, checked. Making one raises all of the study's mistakes together."""
+
+    def __init__(self, given: Mapping[str, Any], folder: Path, form: ErrorCollector) -> None:
+        self.given, self.folder, self._form = dict(given), folder.absolute(), form
+        self.sections = read_sections(given, self.folder, form)
+        self.code = load_plugins(self.sections.plugins, form)
+        self.variants = self._components()
+        taken = {name for v in self.variants.values() for name in (*v.components, *v.families)}
+        standard = standard_knowledge(taken, not self.sections.components)
+        self.blocks = self._parts("knowledge", Learner, standard, taken)  # type: ignore[type-abstract]
+        taken |= set(self.blocks)
+        self.collaborations = self._parts(
+            "collaboration", Collaboration, standard_collaboration(taken), taken
+        )
+        self.supervisors = self._supervisors()
+        self.plans = {trade: self._plan(trade, execution) for trade, execution in self._executions().items()}
+        form.close()
+
+    def settings(self) -> dict[str, Any]:
+        """The study as plain data, with every default written out."""
+        sections, variants = self.sections, next(iter(self.variants.values()))
+        return sections.model_copy(update=dict.fromkeys((*PARTS, "supervisors"))).settings() | {
+            # Unset keys stay unset: stating `delay`, even as 0, switches off a guard.
+            "markets": {name: stated(entry.settings()) for name, entry in sections.markets.items()},
+            "trade": list(sections.trade) if len(sections.trade) > 1 else sections.trade[0],
+            "components": {family: variants.written_out(family) for family in variants.declared},
+            "knowledge": plain(self.blocks),
+            "collaboration": plain(self.collaborations),
+            "supervisors": {
+                k: not isinstance(s, Unsupervised) and s.settings() for k, s in self.supervisors.items()
+            },
+        }
+
+    def related_to(self, trade: str) -> list[str]:
+        """What `market: "*"` stands for. In a portfolio, every pair would make time grow with the square."""
+        markets, traded = self.sections.markets, self.sections.trade
+
+        def is_related(name: str) -> bool:
+            relation = markets[name].relation
+            if isinstance(relation, dict) and len(traded) > 1:
+                return trade in relation
+            return name not in traded or relation != "unknown"
+
+        following = [*traded[traded.index(trade) + 1 :], *traded[: traded.index(trade)]]
+        return [name for name in markets if name != trade and is_related(name)] or following[:NEIGHBOURS]
+
+    def _components(self) -> dict[str, Variants]:
+        declared, variants, tried, items = self.sections.components, {}, 0, 0
+        self._refuse_names("components", set())
+        for trade in self.sections.trade:
+            related = self.related_to(trade)
+            section = declared or standard_components(bool(related))
+            own = variants[trade] = Variants(section, list(self.sections.markets), related, self._form)
+            tried, items = tried + own.tried, items + own.items
+            if tried > MOST_IN_PORTFOLIO or items > MOST_ITEMS:
+                limits = f"{MOST_IN_PORTFOLIO:,} components or {MOST_ITEMS:,} inputs and list items"
+                self._form.past_limit(("trade",), f"together, these markets are past the limit of {limits}.")
+        return variants
+
+    def _parts(
+        self, section: str, kind: type[AnyPart], standard: dict[str, Any], taken: set[str]
+    ) -> dict[str, AnyPart | None]:
+        entries = getattr(self.sections, section) or standard
+        if len(entries) > MOST_BLOCKS:
+            self._form.past_limit((section,), f"there are {len(entries):,}, past the limit of {MOST_BLOCKS}.")
+        self._refuse_names(section, taken)
+        return {name: self._form.part((section, name), kind, entry) for name, entry in entries.items()}
+
+    def _refuse_names(self, section: str, taken: set[str]) -> None:
+        for name in getattr(self.sections, section) or ():
+            if name in taken or name in RESERVED:
+                problem = f"'{name}' already names another part, or a column of the output. Rename it."
+                self._form.wrong((section,), problem, name)
+
+    def _supervisors(self) -> dict[str, Supervisor]:
+        section: Any = self.sections.supervisors
+        if not isinstance(section, Mapping):
+            if as_text(section).lower() not in SWITCH:
+                self._form.wrong(("supervisors",), "write false, or a mapping such as {component: false}.")
+            section = dict.fromkeys(SUPERVISORS, SWITCH.get(as_text(section).lower()))
+        unknown = (str(key) for key in section if key not in SUPERVISORS)
+        self._form.add(unknown_key(("supervisors",), key, list(SUPERVISORS)) for key in unknown)
+        return {level: self._supervisor(level, section.get(level)) for level in SUPERVISORS}
+
+    def _supervisor(self, level: str, entry: Any) -> Supervisor:
+        place, switch = ("supervisors", level), SWITCH.get(as_text(entry).lower())
+        if switch is False:
+            return Unsupervised()
+        if switch or entry is None or isinstance(entry, Mapping):
+            entry = {"type": SUPERVISORS[level], **(entry if isinstance(entry, Mapping) else {})}
+        supervisor = self._form.part(place, Supervisor, entry)  # type: ignore[type-abstract]
+        for other, kind in SUPERVISORS.items():
+            if other != level and isinstance(supervisor, kind):
+                self._form.wrong(place, f"that is a {other} supervisor. Move it under '{other}'.")
+        return supervisor or Unsupervised()
+
+    def _executions(self) -> dict[str, Execution]:
+        execution, markets, unread = self.sections.execution, self.sections.markets, self._form.unread
+        known = [n for n in self.variants if ("trade",) not in unread and ("markets", n) not in unread]
+        executions = dict.fromkeys(self.variants, execution)
+        try:
+            executions |= execution.for_markets(
+                {name: (markets[name], markets[name].prices) for name in known}
+            )
+        except EnsembleError as error:
+            self._form.wrong(("execution",), str(error).removeprefix("execution "))
+        return executions
+
+    def _plan(self, trade: str, execution: Execution) -> Plan:
+        sections, variants = self.sections, self.variants[trade]
+        blocks = {name: [name] for name in self.blocks}
+        collaborations = {name: [name] for name in self.collaborations}
+        return Plan(
+            components=variants.components,
+            blocks={
+                name: self._resolved(
+                    ("knowledge", name, "components"), block, "components", variants.families
+                )
+                for name, block in self.blocks.items()
+            },
+            collaborations={
+                name: self._resolved(("collaboration", name, "blocks"), part, "knowledge", blocks)
+                for name, part in self.collaborations.items()
+            },
+            meta_goal=self._resolved(
+                ("meta_goal", "collaborations"), sections.meta_goal, "collaboration", collaborations
+            ),
+            supervisors=self.supervisors,
+            walk_forward=sections.walk_forward,
+            horizon=sections.target.horizon,
+            execution=execution,
+            seed=sections.seed,
+        )
+
+    def _resolved(self, place: tuple[str, ...], part: Any, below: str, families: Mapping[str, Any]) -> Any:
+        """The part, with exact names from the section below in place of its patterns."""
+        key = place[-1]
+        patterns = getattr(part, key) if part and place[:1] not in self._form.unread else self._typed(place)
+        if (below,) in self._form.unread:
+            return part
+        if part and not getattr(part, key):
+            self._form.wrong(place, 'the list is empty. Name some, or write "*" for all.')
+        names = self._form.select(place, patterns, families, key.removesuffix("s"))
+        return part and part.model_copy(update={key: names})
+
+    def _typed(self, place: tuple[str, ...]) -> list[str]:
+        """The patterns of a part that was refused, since they may hold a mistake of their own."""
+        given: Any = self.given
+        for key in place:
+            given = given.get(key) if isinstance(given, Mapping) else None
+        patterns = as_meant(given, [tuple[str, ...]], self._form.catalog)
+        return (
+            [pattern for pattern in patterns if isinstance(pattern, str)]
+            if isinstance(patterns, list)
+            else []
+        )

@@ -1,0 +1,132 @@
+"""Reading a study piece by piece, so that all its mistakes are reported in one go."""
+
+from collections.abc import Collection, Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from ensemble.core.catalog import Catalog, Part
+from ensemble.core.config_errors import MOST_MISTAKES, ConfigError, InvalidConfig, Place, config_errors_in
+from ensemble.core.errors import EnsembleError, blame, suggest
+from ensemble.core.spec import Spec
+from ensemble.study.source import StudySource
+from ensemble.study.spelling import as_meant
+
+MOST_MATCHES = 5_000_000
+AnySpec = TypeVar("AnySpec", bound=Spec)
+AnyPart = TypeVar("AnyPart", bound=Part)
+
+
+class ErrorCollector:
+    """The mistakes found so far. Whatever cannot be read comes back as None, and the reading goes on."""
+
+    def __init__(self, document: StudySource | None = None) -> None:
+        self.document = document
+        self.catalog = Catalog()
+        self.mistakes: dict[ConfigError, None] = {}
+        self.unread: set[Place] = set()
+        """Sections and markets that could not be read. What refers to them is not a further mistake."""
+        self._matches = 0
+        self.add(document.repeats if document else ())
+
+    def add(self, mistakes: Iterable[ConfigError]) -> None:
+        for mistake in mistakes:
+            self.mistakes[mistake] = None
+            if len(self.mistakes) >= MOST_MISTAKES:
+                self.close("There may be more.")
+
+    def wrong(self, place: Place, problem: str, key: str | int | None = None) -> None:
+        self.add([ConfigError(place, problem, key)])
+
+    def past_limit(self, place: Place, problem: str) -> None:
+        """To read on would take the time that the limit is there to save."""
+        self.wrong(place, problem)
+        self.close()
+
+    def read(self, place: Place, model: type[AnySpec], given: Any) -> AnySpec | None:
+        meant = as_meant(given, [model], self.catalog)
+        try:
+            with blame(model.__name__):
+                try:
+                    return model.model_validate(meant, context=self.catalog)
+                except ValidationError as error:
+                    mistakes = config_errors_in(error, model)
+        except EnsembleError as error:
+            mistakes = [ConfigError((), str(error))]
+        self.add(mistake.under(*place) for mistake in mistakes)
+        return None
+
+    def type_of(self, place: Place, kind: type[AnyPart], entry: Any) -> type[AnyPart] | None:
+        try:
+            chosen = self.catalog.type_in(entry, kind)
+        except InvalidConfig as error:
+            if ("plugins",) not in self.unread or error.found[0].key != "type":
+                self.add(mistake.under(*place) for mistake in error.found)
+            return None
+        with blame(chosen.__name__):
+            chosen.model_rebuild()  # Its annotations may name classes further down its file.
+        return chosen
+
+    def part(self, place: Place, kind: type[AnyPart], entry: Any) -> AnyPart | None:
+        if isinstance(entry, kind):
+            return entry
+        if not (chosen := self.type_of(place, kind, entry)):
+            return None
+        return self.read(place, chosen, {k: v for k, v in entry.items() if k != "type"})
+
+    def select(
+        self, place: Place, patterns: Iterable[str], families: Mapping[str, Collection[str]], what: str
+    ) -> tuple[str, ...]:
+        """The names that match. A family's name stands for all its variants."""
+        chosen: dict[str, None] = {}
+        for number, pattern in enumerate(patterns):
+            found = self._matching(place, pattern, families)
+            chosen |= dict.fromkeys(found)
+            if not found and not any(_may_match(pattern, f) for f, names in families.items() if not names):
+                known = [*families, *(name for names in families.values() for name in names)]
+                self.wrong(place, f"no {what} matches '{pattern}'. {suggest(pattern, known)}", number)
+        return tuple(chosen)
+
+    def _matching(self, place: Place, pattern: str, families: Mapping[str, Collection[str]]) -> list[str]:
+        if pattern in families:
+            self._spend(place, len(families[pattern]))
+            return list(families[pattern])
+        if any(pattern in families.get(family, ()) for family in families_of(pattern)):
+            return [pattern]
+        pairs = [(family, name) for family, names in families.items() for name in names]
+        self._spend(place, len(pairs))
+        return [name for family, name in pairs if fnmatchcase(name, pattern) or fnmatchcase(family, pattern)]
+
+    def _spend(self, place: Place, matches: int) -> None:
+        self._matches += matches
+        if self._matches > MOST_MATCHES:
+            self.past_limit(place, f"patterns times names pass the limit of {MOST_MATCHES:,}. Use fewer.")
+
+    def close(self, *remarks: str) -> None:
+        """Raise all the mistakes, each with its line."""
+        if not self.mistakes:
+            return
+        lines = list(map(str, self.mistakes))
+        if document := self.document:
+            # A mistake in an anchor is met once for each alias, but is mended in one place.
+            unique = {(document.mark_of(m), m.problem): m for m in reversed(self.mistakes)}
+            lines = [f"{document.path}:{line}: {m}" for ((line, _), _), m in sorted(unique.items())]
+        raise EnsembleError("\n".join([*lines, *remarks]))
+
+
+def families_of(name: str) -> list[str]:
+    """The families that could have a variant of this name.
+
+    >>> families_of("long_trend_200")
+    ['long', 'long_trend']
+    """
+    return [name[:end] for end, character in enumerate(name) if character == "_"]
+
+
+def _may_match(pattern: str, family: str) -> bool:
+    """Whether the pattern may mean a variant of a family that was refused, and so has none."""
+    start = pattern.replace("?", "*").replace("[", "*").partition("*")[0]
+    return (
+        start.startswith(f"{family}_") or pattern == family or (start != pattern and family.startswith(start))
+    )

@@ -1,0 +1,215 @@
+"""Study files: YAML in, plain data and line numbers out, and back."""
+
+import io
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.composer import Composer, ComposerError, MaxDepthExceededError
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.representer import RoundTripRepresenter
+
+from ensemble.core.config_errors import ConfigError, Place
+from ensemble.core.errors import EnsembleError
+from ensemble.study.spelling import Spelled
+
+MOST_BYTES = 1_000_000
+MOST_LEVELS = 40
+MOST_VALUES = 100_000
+MOST_CHARACTERS = 2000
+TOO_DEEP = f"it nests deeper than the limit of {MOST_LEVELS} levels."
+TOO_MANY = f"it is past the limit of {MOST_VALUES:,} keys and values, counting each use of an alias."
+BACKSLASH = "In double quotes a backslash starts an escape: write Windows paths in single quotes, or with /."
+HINTS = {
+    "escape": BACKSLASH,
+    "'\\t'": "Indent with spaces, not tabs.",
+    "alias": 'Define it above with &, or put a pattern that starts with * in quotes: "*".',
+    "alphabetic": 'Put a pattern that starts with * in quotes: "*".',
+    "'`'": "Remove the ``` lines around the study.",
+    "cannot start": 'Put the value in quotes, as in "%d/%m/%Y".',
+    "another document": "A file holds one study: remove this ---.",
+}
+USUAL_HINT = "Check the indentation, brackets and quotes on this line and the one before."
+
+
+@dataclass
+class StudySource:
+    """A study file's content, and the line and column of each key and item."""
+
+    path: Path
+    content: Any = None
+    marks: dict[Place, tuple[int, int]] = field(default_factory=dict)
+    repeats: list[ConfigError] = field(default_factory=list)
+    """Keys that are given twice. The rest can be read, so they are reported with its mistakes."""
+    _values: int = 0
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        document, yaml = cls(path), YAML(typ="safe", pure=True)
+        yaml.Composer, yaml.max_depth = _CountingComposer, MOST_LEVELS
+        yaml.composer.warn_double_anchors = False
+        content = _with_literal_paths(_bytes_of(path))
+        try:
+            root = yaml.compose(content)
+        except (YAMLError, AssertionError, ValueError, OverflowError) as error:
+            raise EnsembleError(_syntax_message(path, content, error)) from error
+        if not isinstance(root, MappingNode):
+            raise EnsembleError(f"{path}:1: a study is a YAML mapping with 'markets' and 'trade'.")
+        document.content = document._plain(root, (), yaml)
+        return document
+
+    def mark_of(self, mistake: ConfigError) -> tuple[int, int]:
+        """The line and column of the mistake, or else of the nearest key around it."""
+        place = mistake.place if mistake.key is None else (*mistake.place, mistake.key)
+        around = (place[:n] for n in range(len(place), 0, -1))
+        return next((self.marks[outer] for outer in around if outer in self.marks), (1, 0))
+
+    def _plain(self, node: Node, place: Place, yaml: YAML) -> Any:
+        self._count(node, len(place))
+        if isinstance(node, ScalarNode):
+            return self._scalar(node, yaml)
+        if isinstance(node, SequenceNode):
+            self.marks |= {(*place, number): _mark(item) for number, item in enumerate(node.value)}
+            return [self._plain(item, (*place, number), yaml) for number, item in enumerate(node.value)]
+        entries = self._entries(node, place, len(place))
+        self.marks |= {(*place, name): _mark(key) for name, (key, _) in entries.items()}
+        return {name: self._plain(value, (*place, name), yaml) for name, (_, value) in entries.items()}
+
+    def _entries(self, node: Node, place: Place, depth: int) -> dict[str, tuple[Node, Node]]:
+        """A mapping's own entries and those that `<<` merges in. Keys are always text, as 0700 must be."""
+        if not isinstance(node, MappingNode):
+            raise self._error(node, "'<<' merges only mappings.")
+        own: dict[str, tuple[Node, Node]] = {}
+        merged: dict[str, tuple[Node, Node]] = {}
+        for key, value in node.value:
+            self._count(key, depth)
+            if not isinstance(key, ScalarNode):
+                raise self._error(key, "a key must be a plain name.")
+            if _kind(key) == "merge":
+                for shared in value.value if isinstance(value, SequenceNode) else [value]:
+                    self._count(shared, depth)
+                    inherited = self._entries(shared, place, depth + 1)
+                    merged |= {name: entry for name, entry in inherited.items() if name not in merged}
+                continue
+            if (name := self._text(key)) in own:
+                problem = f"'{name}' is given twice, first on line {_mark(own[name][0])[0]}. Keep one."
+                self.repeats.append(ConfigError(place, problem, name))
+            own[name] = key, value
+        return merged | own
+
+    def _scalar(self, node: ScalarNode, yaml: YAML) -> Any:
+        text, kind = self._text(node), _kind(node)
+        if kind in ("str", "timestamp", "value", "merge"):
+            return text
+        if kind not in ("int", "float", "bool", "null"):
+            raise self._error(node, f"a study has no use for the tag {node.tag}. Remove it, or add quotes.")
+        try:
+            value = yaml.constructor.construct_object(node, deep=True)
+        except (ValueError, LookupError, YAMLError):  # such as 0x_, which only looks like a number
+            return text
+        return value if value is None or str(value).lower() == text else Spelled(text, value)
+
+    def _text(self, node: ScalarNode) -> str:
+        if len(node.value) > MOST_CHARACTERS:
+            raise self._error(node, f"this text is past the limit of {MOST_CHARACTERS:,} characters.")
+        # JSON writes rare characters as pairs of surrogates, which YAML leaves apart.
+        return str(node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+
+    def _count(self, node: Node, depth: int) -> None:
+        self._values += 1
+        if self._values > MOST_VALUES or depth > MOST_LEVELS:
+            raise self._error(node, TOO_DEEP if depth > MOST_LEVELS else TOO_MANY)
+
+    def _error(self, node: Node, problem: str) -> EnsembleError:
+        return EnsembleError(f"{self.path}:{_mark(node)[0]}: {problem}")
+
+
+class _CountingComposer(Composer):
+    """Gives up at the limit, and not only after parsing the rest of the file."""
+
+    nodes = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.nodes += 1
+        if self.nodes > MOST_VALUES:
+            raise ComposerError(problem=TOO_MANY, problem_mark=self.parser.peek_event().start_mark)
+        return super().compose_node(parent, index)
+
+
+def _mark(node: Node) -> tuple[int, int]:
+    return node.start_mark.line + 1, node.start_mark.column
+
+
+def _kind(node: Node) -> str:
+    return str(node.tag).removeprefix("tag:yaml.org,2002:")
+
+
+def _bytes_of(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        remedy = "Name a study file; `ensemble init FOLDER` writes one."
+        raise EnsembleError(f"{path}: cannot be read ({error.strerror}). {remedy}") from error
+    if len(content) > MOST_BYTES:
+        raise EnsembleError(f"{path}: it is past the limit of {MOST_BYTES:,} bytes for a study file.")
+    return content
+
+
+def _with_literal_paths(content: bytes) -> bytes:
+    r"""Windows copies a path in double quotes, where YAML would read the \t of data\tbond.csv as a tab."""
+
+    def escaped(quoted: re.Match[bytes]) -> bytes:
+        unescaped = re.sub(rb"\\(\\|/|u[0-9a-fA-F]{4})", b"", quoted[0])
+        is_path = b"\\" in unescaped and re.search(rb'\.[A-Za-z]\w{0,7}"$', quoted[0])
+        return quoted[0].replace(b"\\", b"\\\\") if is_path else quoted[0]
+
+    return re.sub(rb'"[^"\r\n]*"', escaped, content)
+
+
+def _syntax_message(path: Path, content: bytes, error: Exception) -> str:
+    mark, problem = getattr(error, "problem_mark", None), str(getattr(error, "problem", ""))
+    if mark is None:
+        return f"{path}: it is not text that YAML allows ({str(error).splitlines()[0]}). Save it as UTF-8."
+    if isinstance(error, MaxDepthExceededError) or problem == TOO_MANY:
+        return f"{path}:{mark.line + 1}: {TOO_MANY if problem == TOO_MANY else TOO_DEEP}"
+    hint = next((hint for words, hint in HINTS.items() if words in problem), USUAL_HINT)
+    # An unclosed bracket or quote, or a lost colon, is noticed only further on.
+    start, context = getattr(error, "context_mark", None), str(getattr(error, "context", ""))
+    line = start.line if start and hint == USUAL_HINT and "block" not in context else mark.line
+    if "\N{NO-BREAK SPACE}".encode() in b"".join(content.splitlines()[line : line + 1]):
+        hint = "The line has a no-break space, as pasted text often does. Type its spaces again."
+    return f"{path}:{line + 1}: not valid YAML: {problem}. {hint}"
+
+
+class _Representer(RoundTripRepresenter):
+    def represent_data(self, data: Any) -> Any:
+        if data is None:
+            return self.represent_scalar("tag:yaml.org,2002:null", "null")
+        if isinstance(data, str) and not re.fullmatch(r"[\w /.-]*", data):
+            # Left to itself, ruamel leaves some of these bare between braces, and cannot read them back.
+            return self.represent_scalar("tag:yaml.org,2002:str", data, "'" if data.isprintable() else '"')
+        return super().represent_data(data)
+
+
+def to_yaml(sections: dict[str, Any]) -> str:
+    """One line for each market and part, as people write them."""
+    yaml, text = YAML(), io.StringIO()
+    yaml.width, yaml.Representer = MOST_BYTES, _Representer
+    yaml.dump(_styled(sections, 0), text)
+    return text.getvalue()
+
+
+def _styled(value: Any, depth: int) -> Any:
+    if isinstance(value, dict):
+        styled: Any = CommentedMap({key: _styled(item, depth + 1) for key, item in value.items()})
+    elif isinstance(value, list):
+        styled = CommentedSeq(_styled(item, depth + 1) for item in value)
+    else:
+        return value
+    if depth > 1 or isinstance(value, list):
+        styled.fa.set_flow_style()
+    return styled

@@ -1,0 +1,117 @@
+"""Which side to be on at each close: the calls or a coin, under one trailing stop.
+
+Both loops live here because compiled functions may call only those in their own file.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ensemble.core.arrays import Flags, Floats, Ints
+from ensemble.core.jit import jit
+
+
+class TargetSide(NamedTuple):
+    conviction: Floats
+    """From -1 to 1, before sizing."""
+    stop: Floats
+    """The level that the next close is tested against; NaN when there is none."""
+    stopped: Flags
+    """Where a close reached the stop."""
+
+
+def take_stance(
+    score: Floats,
+    signal: Ints,
+    *,
+    unit: bool,
+    long_only: bool = False,
+    trailing: tuple[Floats, Floats] | None = None,
+    standing: Floats | None = None,
+) -> TargetSide:
+    """Follow the score, or with `unit` the signal. A score of exactly 0, or none, is flat either way.
+
+    `trailing` holds the closes and the stop's distances. Where `standing` is a number, its side is kept.
+    """
+    blank = np.full(len(score), np.nan)
+    close, distance = trailing or (blank, blank)
+    score = np.clip(np.where(np.isnan(score), 0.0, score), -1.0, 1.0).astype(np.float64)
+    sides = np.sign(blank if standing is None else standing)
+    return TargetSide(*_follow(score, np.array(signal, np.int8), unit, long_only, close, distance, sides))
+
+
+@jit(inline="always")
+def _reached(side: float, level: float, close: float) -> bool:
+    return side * close <= side * level
+
+
+@jit(inline="always")
+def _trailed(side: float, level: float, close: float, distance: float) -> float:
+    """The stop after this close. It never retreats; a level of NaN starts it anew."""
+    fresh = close - side * distance
+    return level if side * level >= side * fresh or np.isnan(fresh) else fresh
+
+
+@jit(inline="always")
+def _unit_side(side: float, signal: int) -> float:
+    if abs(signal) == 2:
+        return signal / 2
+    return 0.0 if signal * side < 0 else side
+
+
+@jit()
+def _follow(
+    score: Floats,
+    signal: Ints,
+    unit: bool,
+    long_only: bool,
+    close: Floats,
+    distance: Floats,
+    standing: Floats,
+) -> tuple[Floats, Floats, Flags]:
+    bars = len(score)
+    conviction, stop, stopped = np.zeros(bars), np.full(bars, np.nan), np.zeros(bars, np.bool_)
+    side, barred, level = 0.0, 0.0, np.nan
+    for t in range(bars):
+        wanted = _unit_side(side, signal[t]) if unit and score[t] != 0 else score[t]
+        if long_only and wanted < 0:
+            wanted = 0.0
+        if wanted * barred <= 0:
+            barred = 0.0
+        hit = side != 0 and _reached(side, level, close[t])
+        if not np.isnan(standing[t]) and not np.isnan(level) and wanted * side > 0:
+            # Prices may have been revised since: the published exit says whether the stop was hit.
+            hit = standing[t] == 0
+        if hit and wanted * side > 0:
+            barred, stopped[t] = side, True
+        if barred != 0:
+            wanted = 0.0
+        if not np.isnan(standing[t]) and standing[t] != np.sign(wanted):
+            wanted, barred = standing[t], 0.0
+        if np.sign(wanted) != side:
+            side, level = np.sign(wanted), np.nan
+        if side != 0:
+            level = _trailed(side, level, close[t], distance[t])
+            conviction[t], stop[t] = wanted, level
+    return conviction, stop, stopped
+
+
+@jit()
+def toss_and_trail(close: Floats, distance: Floats, moves: Floats, coins: Ints) -> Floats:
+    """Each run's total of `moves`, tossing for a side at the start and whenever the stop is reached.
+
+    `coins` has a row for each bar and a column for each run, of -1 and 1. `moves[t]` follows bar `t`.
+    """
+    runs = coins.shape[1]
+    sides, levels, totals = coins[0].astype(np.float64), np.full(runs, np.nan), np.zeros(runs)
+    for t in range(len(moves)):
+        price, away, move, tosses = close[t], distance[t], moves[t], coins[t]
+        # Runs are the inner loop, where the processor can take several at once.
+        for run in range(runs):
+            side, level, toss = sides[run], levels[run], float(tosses[run])
+            hit = _reached(side, level, price)
+            side = toss if hit else side
+            levels[run] = _trailed(side, np.nan if hit else level, price, away)
+            sides[run] = side
+            totals[run] += side * move
+    return totals
