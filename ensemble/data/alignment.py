@@ -8,7 +8,7 @@ import pandas as pd
 
 from ensemble.core.arrays import Ints
 from ensemble.core.errors import EnsembleError, suggest
-from ensemble.core.markets import Market, Markets
+from ensemble.core.markets import PRICE_COLUMNS, Market, Markets
 from ensemble.core.window import WalkForward, show_date
 from ensemble.data.bar_size import FIRST_BARS, BarSize, bars_per_year, measure
 from ensemble.data.late_close import refuse_opposite_stamps
@@ -88,7 +88,7 @@ def _refuse_two_a_day(reading: Reading, schedule: Schedule, since: np.datetime64
 
 
 def _refuse_nonpositive(reading: Reading, bars: pd.DataFrame) -> None:
-    lowest = np.fmin.reduce(bars.to_numpy()[:, bars.columns != "volume"], axis=1)
+    lowest = np.fmin.reduce(bars.to_numpy()[:, bars.columns.isin(PRICE_COLUMNS)], axis=1)
     for row in np.flatnonzero(lowest <= 0)[:1]:
         raise EnsembleError(
             f"{reading.source.origin}: '{reading.name}' is at {lowest[row]:g} on "

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Flags
+from ensemble.core.markets import COLUMNS
 from ensemble.core.window import show_date
 from ensemble.data.alignment import Aligned
 from ensemble.data.bar_size import DAY
@@ -91,7 +92,7 @@ def _faults(reading: Reading, schedule: Schedule) -> Iterator[str]:
         yield from _on_bars("The high is below the low", high < low, bars)
         outside = np.maximum(close - high, low - close) > 1e-6 * np.abs(close)
         yield from _on_bars("The close is outside the high and low", outside & (high >= low), bars)
-    for name in bars:
+    for name in bars.columns.intersection(COLUMNS):
         yield from _on_bars(f"The {name} is missing", np.isnan(bars[name].to_numpy()), bars)
 
 

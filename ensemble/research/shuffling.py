@@ -9,7 +9,7 @@ import pandas as pd
 
 from ensemble.core.arrays import Floats, Ints
 from ensemble.core.errors import EnsembleError
-from ensemble.core.markets import Market, Markets
+from ensemble.core.markets import PRICE_COLUMNS, Market, Markets
 from ensemble.trading.fills import column, forward_fill, shift
 
 FEWEST_ALIKE = 10
@@ -59,7 +59,7 @@ def _states(market: Market) -> Ints:
 def _rebuilt(market: Market, order: Ints) -> Market:
     """Each bar keeps its move, its volume, and its open, high and low in relation to its close."""
     bars, close = market.bars.to_numpy(np.float64), column(market, "close")
-    priced = np.asarray(market.bars.columns != "volume")
+    priced = market.bars.columns.isin(PRICE_COLUMNS)
     moved, shapes, own = bars[order], bars[order][:, priced], close[order, None]
     # A related market needs no setting to go below zero, and there only differences mean anything.
     if market.prices == "points" or (bars[:, priced] <= 0).any():

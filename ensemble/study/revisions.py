@@ -7,6 +7,7 @@ import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats
 from ensemble.core.errors import EnsembleError
+from ensemble.core.markets import COLUMNS, PRICE_COLUMNS
 from ensemble.core.window import show_date
 from ensemble.data.readers.reading import Reading
 from ensemble.data.readers.table import counted
@@ -96,7 +97,7 @@ def _revision(reading: Reading, dates: pd.Index, what: str, remedy: str) -> Revi
 def _compare(old: pd.DataFrame, new: pd.DataFrame) -> tuple[Adjustment, pd.Index]:
     """The adjustment that explains the most bars, and the dates that it does not explain."""
     columns = old.columns.union(new.columns)
-    prices = columns.drop("volume", errors="ignore")
+    prices = columns.intersection(PRICE_COLUMNS)
     before, after = (bars.reindex(columns=prices).to_numpy() for bars in (old, new))
     closes = old["close"].to_numpy(), new["close"].to_numpy()
     choices = [Adjustment()]
@@ -111,6 +112,8 @@ def _compare(old: pd.DataFrame, new: pd.DataFrame) -> tuple[Adjustment, pd.Index
     if "volume" in columns:  # A split rescales it too, the other way.
         was, now = (bars.reindex(columns=["volume"]).to_numpy() for bars in (old, new))
         differs |= _unexplained(was, now, Adjustment(_ratio(was, now)), (was, now))
+    fields = old.columns.intersection(new.columns).difference([*COLUMNS, "unadjusted_close"])
+    differs |= ~np.isclose(old[fields], new[fields], rtol=EXACT, atol=0, equal_nan=True).all(axis=1)
     return best, old.index[differs]
 
 
@@ -137,7 +140,8 @@ def _tick(values: Floats) -> float:
 def _adjusted(old: pd.DataFrame, new: pd.DataFrame, shared: pd.Index, adjustment: Adjustment) -> pd.DataFrame:
     """The saved bars, on the level and with the columns of the new ones."""
     old = old.reindex(columns=new.columns)
-    bars = old * adjustment.factor + adjustment.shift
+    bars, prices = old.copy(), old.columns.intersection(PRICE_COLUMNS)
+    bars[prices] = old[prices] * adjustment.factor + adjustment.shift
     if "volume" in new:
         was, now = (frame["volume"].loc[shared].to_numpy() for frame in (old, new))
         bars["volume"] = old["volume"] * _ratio(was, now)

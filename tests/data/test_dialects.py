@@ -59,9 +59,10 @@ DIALECTS = {
 @pytest.mark.parametrize("name", DIALECTS)
 def test_a_dialect_gives_the_same_bars(read, name):
     bars = read(DIALECTS[name])
-    assert list(bars) == ["open", "high", "low", "close"]
+    fields = {"rivals": ["prev_close", "last", "52w_high"], "investing": ["change"]}.get(name, [])
+    assert list(bars) == ["open", "high", "low", "close", *fields]
     assert list(bars.index) == list(pd.to_datetime(["2021-03-15", "2021-03-16"]))
-    assert bars.to_numpy().tolist() == BARS
+    assert bars.iloc[:, :4].to_numpy().tolist() == BARS
 
 
 @pytest.mark.parametrize(
@@ -259,7 +260,8 @@ def test_nothing_is_dropped_or_merged_silently(read):
 
 def test_a_split_adjusts_all_four_prices(read):
     bars = read(f"{OHLC},Adj Close\n2020-01-02,98,104,96,100,50\n2020-01-03,50,52,49,51,51\n")
-    assert bars.to_numpy().tolist() == [[49, 52, 48, 50], [50, 52, 49, 51]]
+    assert bars.to_numpy().tolist() == [[49, 52, 48, 50, 100], [50, 52, 49, 51, 51]]
+    assert bars.columns[-1] == "unadjusted_close"
 
 
 def test_an_open_of_zero_is_missing_unless_prices_reach_zero(read):

@@ -48,7 +48,7 @@ def test_merged_headings_span_their_columns(tmp_path, invent, tickers_on_top):
 )
 def test_an_adjusted_close_is_not_passed_over(read, headings):
     bars = read(f"Date,Open,{headings}\n2021-01-04,98,100,50\n2021-01-05,50,51,51")
-    assert bars.to_numpy().tolist() == [[49, 50], [50, 51]]
+    assert bars.to_numpy().tolist() == [[49, 50, 100], [50, 51, 51]]
 
 
 def test_an_adjusted_close_with_no_header_is_not_taken_for_volume(read, invent):

@@ -15,7 +15,9 @@ Values = dict[str, Floats]
 RANGE = ("open", "high", "low")
 
 
-def clean(stamps: Stamps, values: Values, lines: Ints, zone: str | None, notes: list[str]) -> pd.DataFrame:
+def clean(
+    stamps: Stamps, values: Values, fields: Values, lines: Ints, zone: str | None, notes: list[str]
+) -> pd.DataFrame:
     values = _adjusted(values, notes)
     priced = ~np.isnan(values["close"])
     _note(notes, "Dropped {} with no close", ~priced, stamps.local)
@@ -23,11 +25,12 @@ def clean(stamps: Stamps, values: Values, lines: Ints, zone: str | None, notes: 
     times, utc = _on_one_clock(stamps.local[priced], offset, lines[priced], zone, notes)
     order = _in_order(times, notes)
     times, rows = times[order], np.flatnonzero(priced)[order]
-    block = np.array([values[name][rows] for name in COLUMNS if name in values])
-    if (repeated := _repeats(times, block, lines[rows])).any():
+    standard = {name: values[name] for name in COLUMNS if name in values}
+    block = np.array([column[rows] for column in (standard | fields).values()])
+    if (repeated := _repeats(times, block[: len(standard)], lines[rows])).any():
         _note(notes, "Merged {} that repeated another", repeated, times)
         times, block = times[~repeated], block[:, ~repeated]
-    bars = dict(zip((name for name in COLUMNS if name in values), block, strict=True))
+    bars = dict(zip(standard | fields, block, strict=True))
     _blank_zeros(bars, times, notes)
     index = pd.DatetimeIndex(times, name="date")
     return pd.DataFrame(block.T, index.tz_localize("UTC") if utc else index, list(bars), copy=False)

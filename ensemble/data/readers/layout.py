@@ -11,7 +11,7 @@ from ensemble.core.errors import suggest
 from ensemble.data.readers.contents import is_counted, is_dated, is_numeric, most
 from ensemble.data.readers.headings import PRICES, key, meanings, words
 from ensemble.data.readers.price_columns import Known, Layout, best, price_columns
-from ensemble.data.readers.table import Column, Table, Unreadable
+from ensemble.data.readers.table import Column, Unreadable
 from ensemble.data.source import Role, Source
 
 TIME = re.compile(r"\d\d?:\d\d.*|0\d[0-5]\d([0-5]\d)?|[12]\d[0-5]\d00")
@@ -20,8 +20,7 @@ BY_POSITION: tuple[Role, ...] = ("open", "high", "low", "close", "volume")
 NAME_THEM = "columns (such as {date: 1, close: 2})"
 
 
-def find_layout(table: Table, source: Source) -> Layout:
-    columns = _headings_first(table.columns)
+def find_layout(columns: list[Column], source: Source) -> Layout:
     layout = _roles(columns, source)
     before = columns[: columns.index(layout.get("close") or layout["adj_close"])]
     for role in WHEN:
@@ -63,7 +62,7 @@ def _roles(columns: list[Column], source: Source) -> Layout:
     return price_columns(free, known, None if "symbol" in layout else source.symbol) | layout
 
 
-def _headings_first(columns: list[Column]) -> list[Column]:
+def headings_first(columns: list[Column]) -> list[Column]:
     """Where there are levels of labels, put the one that says Open or Close first."""
     depth = max((len(column.labels) for column in columns), default=0)
     levels = [[c.labels[n] if n < len(c.labels) else "" for c in columns] for n in range(depth)]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Flags, Floats
 from ensemble.data.readers.table import Cells, Column, Unreadable, cast_or_none, flags, matches
 
 MISSING = ["", ".", "..", "...", "-", "--", "---", "\u2013", "\u2014", "?"]
@@ -64,18 +64,35 @@ def _mark_shown(figures: str) -> str | None:
 
 def read_numbers(column: Column, decimal: str, *, volume: bool = False) -> Floats:
     """The column as floats, with NaN for a missing-value mark. Anything else that is no number is refused."""
+    if pa.types.is_temporal(column.cells.type):
+        raise Unreadable(f"the column {column.heading!r} holds times, not prices.", setting="columns")
+    numbers, unread = _numbers(column, decimal, volume)
+    under = f"under {column.heading!r}"
+    remedy = "Correct it or leave it blank."
+    column.refuse(unread, f"{under} is not a number (with '{decimal}' as the decimal mark). {remedy}")
+    column.refuse(np.isinf(numbers), f"{under} is not finite. {remedy}")
+    return numbers
+
+
+def read_field(column: Column, decimal: str) -> tuple[Floats, Flags]:
+    """The column as floats, where 5% is 0.05, and which cells were no finite number and so are NaN."""
+    numbers, unread = _numbers(column, decimal, volume=True)
+    if column.is_text:
+        numbers = np.where(flags(pc.match_substring(column.cells, "%")), numbers / 100, numbers)
+    unread |= np.isinf(numbers)
+    return np.where(unread, np.nan, numbers), unread
+
+
+def _numbers(column: Column, decimal: str, volume: bool) -> tuple[Floats, Flags]:
+    unread = np.zeros(len(column.cells), bool)
     if not column.is_text:
-        if pa.types.is_temporal(column.cells.type):
-            raise Unreadable(f"the column {column.heading!r} holds times, not prices.", setting="columns")
         cells = column.cells.cast(pa.float64(), safe=False)
     elif (cells := _plain(column.cells, decimal)) is None:
         text = pc.ascii_lower(pc.utf8_trim_whitespace(column.cells))
         text = pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
         if (cells := _plain(text, decimal)) is None:
-            cells = _dressed(text, column, decimal, volume)
-    numbers: Floats = cells.to_numpy(zero_copy_only=False)
-    column.refuse(np.isinf(numbers), f"under {column.heading!r} is not finite. Correct it or leave it blank.")
-    return numbers
+            cells, unread = _dressed(text, decimal, volume)
+    return cells.to_numpy(zero_copy_only=False), unread
 
 
 def _plain(text: Cells, decimal: str) -> Cells | None:
@@ -86,7 +103,7 @@ def _plain(text: Cells, decimal: str) -> Cells | None:
     return cast_or_none(text, pa.float64())
 
 
-def _dressed(text: Cells, column: Column, decimal: str, volume: bool) -> Cells:
+def _dressed(text: Cells, decimal: str, volume: bool) -> tuple[Cells, Flags]:
     """Numbers with currency signs, thousands marks, brackets for a minus, or K, M and B."""
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\u2019", "'")
@@ -103,11 +120,7 @@ def _dressed(text: Cells, column: Column, decimal: str, volume: bool) -> Cells:
         for letter, power in MULTIPLES.items() if volume else ():
             text = pc.replace_substring_regex(text, f" ?{letter}$", power)
     wrong = flags(text.is_valid()) & ~(matches(text, number) & matches(text, r"^[^e]*\d"))
-    column.refuse(
-        wrong,
-        f"under {column.heading!r} is not a number (with '{decimal}' as the decimal mark). "
-        "Correct it or leave it blank.",
-    )
+    text = pc.if_else(wrong, None, text)
     for mark in groups:
         text = pc.replace_substring(text, mark, "")
-    return pc.replace_substring(text, decimal, ".").cast(pa.float64())
+    return pc.replace_substring(text, decimal, ".").cast(pa.float64()), wrong

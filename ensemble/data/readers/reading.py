@@ -11,9 +11,10 @@ import pandas as pd
 from ensemble.core.errors import EnsembleError
 from ensemble.data.readers.cleaning import RANGE, Values, clean
 from ensemble.data.readers.dates import read_stamps
+from ensemble.data.readers.fields import find_fields, read_fields
 from ensemble.data.readers.formats import open_table
 from ensemble.data.readers.headings import PRICES
-from ensemble.data.readers.layout import NAME_THEM, find_layout
+from ensemble.data.readers.layout import NAME_THEM, find_layout, headings_first
 from ensemble.data.readers.numbers import decimal_mark, read_numbers
 from ensemble.data.readers.price_columns import Layout
 from ensemble.data.readers.rows import select_rows
@@ -77,7 +78,12 @@ def load(name: str, source: Source) -> Reading:
 
 def _read(name: str, source: Source, table: Table) -> Reading:
     notes = list(table.notes)
-    layout = select_rows(find_layout(table, source), source.symbol, notes)
+    columns = headings_first(table.columns)
+    layout = find_layout(columns, source)
+    fields = find_fields(columns, layout, source, notes)
+    rows = select_rows(layout, source.symbol, notes)
+    layout = {role: column.only(rows) for role, column in layout.items()}
+    fields = {name: column.only(rows) for name, column in fields.items()}
     stamps = read_stamps(layout["date"], layout.get("time"), source.date_format)
     notes += stamps.notes
     values = _values(layout, source.decimal, table)
@@ -87,7 +93,11 @@ def _read(name: str, source: Source, table: Table) -> Reading:
     if not close.labels and not source.columns and "high" in values:
         _check_assumed_order(values)
         notes.append(f"It has no header, so the columns after the date were taken as {', '.join(values)}.")
-    bars = clean(stamps, values, close.lines, source.timezone, notes)
+    prices = [layout[role] for role in PRICES if role in layout]
+    others = read_fields(fields, prices, source.decimal, notes)
+    if "adj_close" in values and "close" in values:
+        others = {"unadjusted_close": values["close"]} | others
+    bars = clean(stamps, values, others, close.lines, source.timezone, notes)
     return Reading(name, source, bars, tuple(notes), close.heading or "the close by position")
 
 

@@ -14,7 +14,7 @@ from ensemble.data.readers.price_columns import Layout
 from ensemble.data.readers.table import SAMPLE, Column, Unreadable, counted, flags, listed, matches
 
 
-def select_rows(layout: Layout, symbol: str | None, notes: list[str]) -> Layout:
+def select_rows(layout: Layout, symbol: str | None, notes: list[str]) -> Flags:
     date, close = layout["date"], layout.get("close") or layout["adj_close"]
     keep = date.has_digit()
     _drop_footer(date, close, keep)
@@ -32,7 +32,7 @@ def select_rows(layout: Layout, symbol: str | None, notes: list[str]) -> Layout:
             )
     if "symbol" in layout:
         keep &= _of_symbol(layout["symbol"], keep, symbol)
-    return {role: column.only(keep) for role, column in layout.items() if role != "symbol"}
+    return keep
 
 
 def _drop_footer(date: Column, close: Column, keep: Flags) -> None:
