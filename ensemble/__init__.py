@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ensemble.core.spec import Count as Count
     from ensemble.core.spec import Spec as Spec
     from ensemble.core.window import Window as Window
-    from ensemble.data.readers.reading import read_prices as read_prices
+    from ensemble.data.readers import read_prices as read_prices
     from ensemble.evidence.random_entries import random_entries as random_entries
     from ensemble.hierarchy import Collaboration as Collaboration
     from ensemble.hierarchy import CollaborationSupervisor as CollaborationSupervisor
@@ -53,7 +53,7 @@ _HOMES = {
     "core.past": ["Past"],
     "core.spec": ["Bars", "Count", "Spec"],
     "core.window": ["Window"],
-    "data.readers.reading": ["read_prices"],
+    "data.readers": ["read_prices"],
     "evidence.random_entries": ["random_entries"],
     "hierarchy": [
         "Collaboration",

@@ -77,8 +77,8 @@ def _plain(done: "Update") -> dict[str, Any]:
 
 def _show(done: "Update") -> None:
     from ensemble.cli.terminal import say
+    from ensemble.core.text import counted
     from ensemble.core.window import show_date
-    from ensemble.data.readers.table import counted
     from ensemble.report.display import show_order
 
     for warning in (*map(str, done.revisions), *done.notes):

@@ -6,14 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Ints
+from ensemble.core.arrays import Ints, Times
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.markets import PRICE_COLUMNS, Market, Markets
 from ensemble.core.window import WalkForward, show_date
 from ensemble.data.bar_size import FIRST_BARS, BarSize, bars_per_year, measure
 from ensemble.data.late_close import refuse_opposite_stamps
-from ensemble.data.readers.days import Times
-from ensemble.data.readers.reading import Reading
+from ensemble.data.readers import Reading
 from ensemble.data.timing import Schedule, closing_times, still_fresh
 
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ensemble.core.arrays import Ints
-from ensemble.data.readers.days import Times
+from ensemble.core.arrays import Ints, Times
 
 FIRST_BARS = 21
 """Enough bars to tell their size, whatever holidays fall among them."""

@@ -11,7 +11,7 @@ import pandas as pd
 from ensemble.core.errors import EnsembleError
 from ensemble.core.files import write_atomically
 from ensemble.core.window import show_date
-from ensemble.data.readers.reading import load, read_prices
+from ensemble.data.readers import load, read_prices
 from ensemble.data.source import Source
 
 SYMBOL = re.compile(r"\^?[A-Za-z0-9][A-Za-z0-9.=&_-]{0,30}")

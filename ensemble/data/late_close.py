@@ -5,12 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Floats, Times
 from ensemble.core.errors import LookAheadError
 from ensemble.core.markets import Markets
 from ensemble.data.bar_size import is_intraday
-from ensemble.data.readers.days import Times
-from ensemble.data.readers.reading import Reading
+from ensemble.data.readers import Reading
 from ensemble.data.timing import Schedule
 
 IMPLAUSIBLE = 0.18

@@ -8,11 +8,11 @@ import pandas as pd
 
 from ensemble.core.arrays import Flags
 from ensemble.core.markets import COLUMNS
+from ensemble.core.text import counted
 from ensemble.core.window import show_date
 from ensemble.data.alignment import Aligned
 from ensemble.data.bar_size import DAY
-from ensemble.data.readers.reading import Reading
-from ensemble.data.readers.table import counted
+from ensemble.data.readers import Reading
 from ensemble.data.timing import Schedule
 
 LONGEST_HOLIDAY = 7 * DAY

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags
+from ensemble.core.arrays import Flags, Times
 from ensemble.data.bar_size import (
     DAY,
     EARLY_IN_MONTH,
@@ -21,7 +21,6 @@ from ensemble.data.bar_size import (
     BarSize,
     weekday,
 )
-from ensemble.data.readers.days import Times
 from ensemble.data.source import Source
 
 STALE_AFTER = 5

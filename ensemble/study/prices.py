@@ -11,7 +11,7 @@ from ensemble.core.window import show_date
 from ensemble.data.alignment import Aligned, align
 from ensemble.data.late_close import refuse_late_close
 from ensemble.data.quality import DataQuality, assess_quality
-from ensemble.data.readers.reading import Reading, load
+from ensemble.data.readers import Reading, load
 from ensemble.study.config import StudyConfig
 
 

@@ -8,9 +8,9 @@ import pandas as pd
 from ensemble.core.arrays import Flags, Floats
 from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import COLUMNS, PRICE_COLUMNS
+from ensemble.core.text import counted
 from ensemble.core.window import show_date
-from ensemble.data.readers.reading import Reading
-from ensemble.data.readers.table import counted
+from ensemble.data.readers import Reading
 
 # Vendors adjust in single precision, and print as few as six digits.
 EXACT, NOISE = 1e-12, 2e-5

@@ -10,7 +10,7 @@ import pandas as pd
 from ensemble.core.errors import EnsembleError
 from ensemble.core.window import show_date
 from ensemble.data.quality import DataQuality
-from ensemble.data.readers.reading import load
+from ensemble.data.readers import load
 from ensemble.engine.walk import Walk
 from ensemble.store.folder import DRAFTS, MANIFEST, locked, read_manifest, writing
 from ensemble.study.config import StudyConfig

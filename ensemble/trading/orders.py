@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from ensemble.core.text import counted
 from ensemble.core.window import show_date
-from ensemble.data.readers.table import counted
 from ensemble.trading.fills import FILL_WORDS, Fill
 from ensemble.trading.ledger import Ledger
 

@@ -5,7 +5,7 @@ import pytest
 from ensemble import read_prices
 from ensemble.core.window import WalkForward
 from ensemble.data.alignment import align
-from ensemble.data.readers.reading import load
+from ensemble.data.readers import load
 from ensemble.data.source import Source
 
 

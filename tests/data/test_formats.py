@@ -10,8 +10,7 @@ import pandas as pd
 import pytest
 
 from ensemble import EnsembleError, read_prices
-from ensemble.data.readers import table, text
-from ensemble.data.readers.reading import load
+from ensemble.data.readers import load, table, text
 from ensemble.data.source import Source
 
 DAYS = pd.bdate_range("2020-01-02", periods=60)
@@ -157,7 +156,7 @@ def test_the_shipped_series_match_arch():
 
 
 def test_reading_a_shipped_series_does_not_import_arch():
-    code = "from ensemble.data.readers.reading import *; load('x', Source(dataset='wti'))"
+    code = "from ensemble.data.readers import *; load('x', Source(dataset='wti'))"
     subprocess.run([sys.executable, "-c", f"{code}; import sys; sys.exit('arch' in sys.modules)"], check=True)
 
 

@@ -3,17 +3,14 @@
 import datetime as dt
 import re
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensemble.core.arrays import Flags, Ints
+from ensemble.core.arrays import Flags, Ints, Times
 from ensemble.data.readers.headings import key
 from ensemble.data.readers.table import Cells, Column, cast_or_none
-
-Times = np.ndarray[Any, np.dtype[Any]]
 
 MONTH_NAMES = (
     "jan january januar janv janvier ene enero gen gennaio sty",

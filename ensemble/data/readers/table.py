@@ -1,7 +1,6 @@
 """A grid of cells under headings: what every kind of file becomes before its meaning is read."""
 
 import reprlib
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ensemble.core.arrays import Flags, Ints
+from ensemble.core.text import counted as counted
+from ensemble.core.text import listed as listed
 
 Cells = Any
 """An Arrow array: text as it was written, or numbers and times where the format has types."""
@@ -104,12 +105,3 @@ def check_size(*, size: int = 0, rows: int = 0, columns: int = 0) -> None:
             raise Unreadable(
                 f"it is past the limit of {limit:,} {unit}. Save only the markets and dates that you need."
             )
-
-
-def listed(names: Iterable[str]) -> str:
-    shown = [repr(name[:40]) for name in names]
-    return ", ".join(shown[:12]) + (", ..." if len(shown) > 12 else "")
-
-
-def counted(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"
