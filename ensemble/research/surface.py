@@ -8,7 +8,7 @@ import pandas as pd
 from ensemble.core.arrays import Floats
 from ensemble.core.jit import jit
 from ensemble.core.markets import Markets
-from ensemble.trading.costs import holding_costs, trading_rate
+from ensemble.trading.bar_profit import holding_costs, trading_rate
 from ensemble.trading.execution import Execution
 from ensemble.trading.fills import Fills, forward_fill, shift
 from ensemble.trading.forecast import Forecast
@@ -29,7 +29,7 @@ class Scorer:
         earned = np.nan_to_num(shift(fills.earned(1))[: self.bars] * calls.worth)
         self._earned, self._detrended = earned, earned - earned.mean()
         rate = np.nan_to_num(shift(trading_rate(calls, fills.price), -fills.wait))
-        long, short = (float(holding_costs(calls, side * ones[:1])[0]) for side in (1, -1))
+        long, short = (float(holding_costs(calls, side * ones)[-1]) for side in (1, -1))
         self._terms = (rate, long, short, 0.0 if execution.long_only else -1.0)
 
     def sharpes(self, outputs: Floats) -> Floats:

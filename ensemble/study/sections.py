@@ -10,7 +10,7 @@ from ensemble.core.window import WalkForward
 from ensemble.data.source import Source
 from ensemble.hierarchy import CollaborationSupervisor, ComponentSupervisor, KnowledgeSupervisor, Supervisor
 from ensemble.hierarchy.meta_goal import MetaGoal
-from ensemble.trading.execution import Costs, Execution
+from ensemble.trading.execution import Execution, Listing
 
 SUPERVISORS: dict[str, type[Supervisor]] = {
     "component": ComponentSupervisor,
@@ -19,7 +19,7 @@ SUPERVISORS: dict[str, type[Supervisor]] = {
 }
 
 
-class MarketEntry(Source, Costs):
+class MarketEntry(Source, Listing):
     """A market's prices, how it relates to the traded market, and any trading costs of its own."""
 
 

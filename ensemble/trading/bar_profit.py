@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ensemble.core.arrays import Floats
-from ensemble.trading.costs import holding_costs, trading_rate
+from ensemble.trading.costs import CostModel
 from ensemble.trading.fills import Fills, change, forward_fill, shift
 from ensemble.trading.forecast import Forecast
 
@@ -60,3 +60,17 @@ def legs_of(calls: Forecast, fills: Fills, position: Floats) -> BarProfit:
     return BarProfit(
         held, price, before, after, np.nan_to_num(trading_rate(calls, price)), holding_costs(calls, old)
     )
+
+
+def trading_rate(calls: Forecast, price: Floats) -> Floats:
+    model = CostModel(calls.market, calls.execution, calls.bars_per_year)
+    prices = model.close.copy()
+    prices[calls.rows] = price
+    return model.trading(prices)[calls.rows] * (calls.worth if calls.in_points else 1 / price)
+
+
+def holding_costs(calls: Forecast, held: Floats) -> Floats:
+    long, short = CostModel(calls.market, calls.execution, calls.bars_per_year).yearly()
+    yearly = np.abs(held) * np.where(held > 0, long[calls.rows], short[calls.rows])
+    worth = calls.worth if calls.in_points else 1 / calls.close
+    return np.nan_to_num(yearly * worth / calls.bars_per_year)

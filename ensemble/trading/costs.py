@@ -1,35 +1,67 @@
-"""What trading and holding a position of 1 cost, as a return."""
+"""The one cost model, for the account, the sweep and the supervisors."""
 
 import numpy as np
 
 from ensemble.core.arrays import Floats
+from ensemble.core.markets import Market
 from ensemble.data.bar_size import TRADING_DAYS
-from ensemble.trading.execution import DEFAULT_COST_BPS, DEFAULT_COST_OF_MOVE
-from ensemble.trading.forecast import Forecast
+from ensemble.trading.execution import Execution
+from ensemble.trading.fills import column, forward_fill
+from ensemble.trading.volatility import close_changes, trailing_volatility
 
 BASIS_POINT = 1e-4
+# Daily bars, from a five-day week with many holidays to a seven-day one.
+DAILY_BARS_PER_YEAR = (200, 370)
 
 
-def trading_rate(calls: Forecast, price: Floats) -> Floats:
-    """The cost of buying or selling one unit at each row's fill price."""
-    costs = calls.execution
-    per_contract = (costs.cost_per_contract or 0.0) / calls.point_value
-    if not calls.in_points:
-        commission = (costs.cost_bps or 0.0) if costs.has_trading_cost else DEFAULT_COST_BPS
-        return (commission + (costs.slippage_bps or 0.0)) * BASIS_POINT + per_contract / price
-    points = np.full(len(price), (costs.cost_points or 0.0) + (costs.slippage_points or 0.0) + per_contract)
-    if not costs.has_trading_cost:
-        daily_move = calls.volatility[calls.rows] * np.sqrt(calls.bars_per_year / TRADING_DAYS)
-        points += DEFAULT_COST_OF_MOVE * np.nan_to_num(daily_move)
-    return np.asarray(points * calls.worth)
+class CostModel:
+    """What one share or contract costs to trade and to hold, in the units of its price.
+
+    Every array covers all the market's bars, and each value is known at its bar's close.
+    """
+
+    def __init__(self, market: Market, execution: Execution, bars_per_year: float) -> None:
+        self._costs = execution.with_default_costs(market.prices)
+        self._bars_per_year = bars_per_year
+        self.close = forward_fill(column(market, "close"))
+        self.usual_move = trailing_volatility(close_changes(market))
+        if market.prices == "percent":
+            self.usual_move *= self.close
+        # Units are counted at adjusted prices, and each stands for this many of the shares really traded.
+        self._real_shares = np.nan_to_num(
+            forward_fill(self.close / column(market, "unadjusted_close")), nan=1.0
+        )
+
+    def trading(self, price: Floats) -> Floats:
+        """The cost of buying or selling one unit at each bar's `price`, slippage included."""
+        costs = self._costs
+        is_daily = DAILY_BARS_PER_YEAR[0] <= self._bars_per_year <= DAILY_BARS_PER_YEAR[1]
+        bars_per_day = 1.0 if is_daily else self._bars_per_year / TRADING_DAYS
+        daily_move = np.nan_to_num(self.usual_move) * np.sqrt(bars_per_day)
+
+        on_value = ((costs.cost_bps or 0.0) + (costs.slippage_bps or 0.0)) * BASIS_POINT * price
+        in_points = (costs.cost_points or 0.0) + (costs.slippage_points or 0.0)
+        fee = (costs.cost_per_contract or 0.0) * self._real_shares / costs.multiplier
+        return np.asarray(on_value + in_points + fee + (costs.cost_volatility or 0.0) * daily_move)
+
+    def yearly(self) -> tuple[Floats, Floats]:
+        """The cost of holding one unit for a year, rolls included: long, and short."""
+        costs = self._costs
+        rolling = 2 * (costs.rolls or 0.0) * self.trading(self.close)
+        long = rolling + (costs.holding_points or 0.0) + (costs.holding_bps or 0.0) * BASIS_POINT * self.close
+        return long, long + (costs.borrow_bps or 0.0) * BASIS_POINT * self.close
+
+    def in_volatility(self) -> tuple[Floats, Floats]:
+        """See `costs_in_volatility`."""
+        long, short = self.yearly()
+        holding = (long + short) / 2 / self._bars_per_year
+        return self.trading(self.close) / self.usual_move, holding / self.usual_move
 
 
-def holding_costs(calls: Forecast, held: Floats) -> Floats:
-    """The cost of carrying each of these positions from one close to the next bar."""
-    costs = calls.execution
-    if calls.in_points:
-        yearly = np.abs(held) * (costs.holding_points or 0.0) * calls.worth
-    else:
-        borrowed = np.maximum(-held, 0.0) * (costs.borrow_bps or 0.0)
-        yearly = (np.abs(held) * (costs.holding_bps or 0.0) + borrowed) * BASIS_POINT
-    return yearly / calls.bars_per_year
+def costs_in_volatility(market: Market, execution: Execution, bars_per_year: float) -> tuple[Floats, Floats]:
+    """The cost of trading one unit, and of holding one for a bar, as shares of one bar's usual move.
+
+    That is the unit of the labels. Both arrays cover all the market's bars, and are NaN until its usual move
+    is known. The holding cost includes rolls, and is the mean of a long's and a short's.
+    """
+    return CostModel(market, execution, bars_per_year).in_volatility()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from ensemble.core.errors import EnsembleError, blame
 from ensemble.core.markets import Market, PriceMode
@@ -13,17 +13,20 @@ from ensemble.trading.fills import FILL_WORDS, Fill
 Sizing = Literal["proportional", "unit", "volatility"]
 BasisPoints = Annotated[float, Field(ge=0, le=10_000)]
 Amount = Annotated[float, Field(ge=0, le=1e12)]
+Currency = Annotated[str, Field(pattern=r"^[A-Za-z]{3,5}$")]
 
 DEFAULT_COST_BPS = 1.0
-# In points, the default is this share of a day's usual move: 1 basis point where that move is 1%.
-DEFAULT_COST_OF_MOVE = 0.01
+# Half a tick and a commission come to about 2% of a day's move in a typical future, which rolls quarterly.
+DEFAULT_COST_VOLATILITY, DEFAULT_ROLLS = 0.02, 4.0
+# Quotes in hundredths of a currency: pence, South African cents, agorot and US cents.
+SUBUNITS = {"GBX": "GBP", "GBp": "GBP", "ZAC": "ZAR", "ZAc": "ZAR", "ILA": "ILS", "USX": "USD"}
 
 REFUSED: dict[PriceMode, tuple[str, ...]] = {
     "percent": ("cost_points", "slippage_points", "holding_points"),
     "points": ("cost_bps", "slippage_bps", "holding_bps", "borrow_bps"),
 }
 # Valid in both modes, but beside futures they would be absurd for a share.
-FOR_CONTRACTS = ("cost_per_contract", "point_value")
+FOR_CONTRACTS = ("cost_per_contract", "point_value", "rolls")
 REMEDIES: dict[PriceMode, str] = {
     "percent": "Give costs in basis points (cost_bps, slippage_bps, holding_bps), or set `prices: points`.",
     "points": "A back-adjusted price has no level to take basis points of. "
@@ -33,11 +36,13 @@ COST_WORDS = {
     "cost_bps": "{:g} bp per unit traded",
     "cost_points": "{:g} points per contract traded",
     "cost_per_contract": "{:g} in money per share or contract traded",
+    "cost_volatility": "{:g} of a day's usual move per unit traded",
     "slippage_bps": "{:g} bp of slippage",
     "slippage_points": "{:g} points of slippage",
     "holding_bps": "{:g} bp a year to hold",
     "holding_points": "{:g} points a year to hold",
     "borrow_bps": "{:g} bp a year to borrow when short",
+    "rolls": "{:g} rolls a year",
 }
 
 
@@ -49,7 +54,10 @@ class Costs(Spec):
     cost_points: Amount | None = None
     """Commission and spread, in points for each contract bought or sold. For points mode."""
     cost_per_contract: Amount | None = None
-    """Commission in money for each contract or share bought or sold."""
+    """Commission for each contract or share bought or sold, in the market's currency (pounds, not pence)."""
+    cost_volatility: Annotated[float, Field(ge=0, le=10)] | None = None
+    """Commission and spread for each unit bought or sold, as a share of a day's usual move. It suits long
+    histories and both price modes."""
     slippage_bps: BasisPoints | None = None
     """How much worse than the quoted price each fill is, in basis points. For percent mode."""
     slippage_points: Amount | None = None
@@ -60,6 +68,11 @@ class Costs(Spec):
     """Yearly cost of rolling one contract, long or short, in points. For points mode."""
     borrow_bps: BasisPoints | None = None
     """Yearly fee for borrowing what is sold short, in basis points. For percent mode."""
+    rolls: Annotated[float, Field(ge=0, le=366)] | None = None
+    """Rolls a year, each paying for two units; 0 for none. Unset, a market in points rolls 4 times, unless
+    `holding_points` is stated."""
+    lot: Annotated[float, Field(ge=1e-9, le=1e9)] | None = None
+    """The smallest amount that can be traded, such as 100 shares or 0.001 of a coin; 1 if unset."""
     point_value: Annotated[float, Field(gt=0, le=1e12)] | None = None
     """Money that one contract gains when the price rises by one point; 1 if unset."""
 
@@ -69,7 +82,17 @@ class Costs(Spec):
     @property
     def has_trading_cost(self) -> bool:
         """Whether a commission is stated, even 0. If not, a modest one applies."""
-        return any(cost is not None for cost in (self.cost_bps, self.cost_points, self.cost_per_contract))
+        commissions = (self.cost_bps, self.cost_points, self.cost_per_contract, self.cost_volatility)
+        return any(cost is not None for cost in commissions)
+
+
+class Listing(Costs):
+    """One market's own costs, and how the broker quotes and names it."""
+
+    currency: Currency | None = None
+    """The currency of its quotes, if not the account's. `GBX` is pence."""
+    ticker: str | None = None
+    """The broker's symbol, for orders. Unset, it is the market's name."""
 
 
 class Stop(Spec):
@@ -103,15 +126,40 @@ class Execution(Costs):
     stop: Stop | None = None
     """A trailing stop, tested at each close. After it is hit, that side waits for a fresh call."""
 
-    def for_market(self, overrides: Costs, prices: PriceMode) -> Self:
+    _quote_currency: str | None = PrivateAttr(None)
+    _ticker: str | None = PrivateAttr(None)
+
+    @property
+    def ticker(self) -> str | None:
+        """The broker's symbol for the market that these settings were made for."""
+        return self._ticker
+
+    @property
+    def multiplier(self) -> float:
+        """What one share or contract gains when the price rises by 1, in whole units of its currency."""
+        return (self.point_value or 1.0) * (0.01 if self._quote_currency in SUBUNITS else 1.0)
+
+    def with_default_costs(self, prices: PriceMode) -> Self:
+        """These settings, with typical costs wherever none are stated."""
+        defaults = {}
+        if not self.has_trading_cost and prices == "percent":
+            defaults["cost_bps"] = DEFAULT_COST_BPS
+        if not self.has_trading_cost and prices == "points":
+            defaults["cost_volatility"] = DEFAULT_COST_VOLATILITY
+        if prices == "points" and self.rolls is None and self.holding_points is None:
+            defaults["rolls"] = DEFAULT_ROLLS
+        return self.model_copy(update=defaults)
+
+    def for_market(self, overrides: Listing, prices: PriceMode) -> Self:
         """These settings, with one market's own costs in place of the study's."""
         merged = self.model_copy(update=overrides.stated())
+        merged._quote_currency, merged._ticker = overrides.currency, overrides.ticker
         for name in REFUSED[prices]:
             if getattr(merged, name):
                 raise EnsembleError(f"{name} does not apply to prices in {prices}. {REMEDIES[prices]}")
         return merged
 
-    def for_markets(self, markets: Mapping[str, tuple[Costs, PriceMode]]) -> dict[str, Self]:
+    def for_markets(self, markets: Mapping[str, tuple[Listing, PriceMode]]) -> dict[str, Self]:
         """The same for all traded markets. Where modes mix, study-wide costs go to the markets they suit."""
         mixed = len({prices for _, prices in markets.values()}) > 1
         executions = {}
@@ -126,13 +174,11 @@ class Execution(Costs):
     def describe(self, market: Market) -> str:
         """The fill, the price mode and the cost, in words."""
         prices = market.prices
-        costs = [COST_WORDS[name].format(cost) for name, cost in self.stated().items() if name in COST_WORDS]
-        if not self.has_trading_cost:
-            default = {
-                "percent": COST_WORDS["cost_bps"].format(DEFAULT_COST_BPS),
-                "points": f"{DEFAULT_COST_OF_MOVE:.0%} of a day's usual move per contract traded",
-            }
-            costs.insert(0, f"{default[prices]} (the default)")
+        costs = [
+            COST_WORDS[name].format(cost) + (" (the default)" if getattr(self, name) is None else "")
+            for name, cost in self.with_default_costs(prices).stated().items()
+            if name in COST_WORDS
+        ]
         mode: str = prices
         if prices == "points":
             mode += f", worth {self.point_value or 1:,g} each on capital of {self.capital:,.0f}"

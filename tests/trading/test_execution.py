@@ -2,11 +2,11 @@ import pandas as pd
 import pytest
 
 from ensemble import EnsembleError, Market
-from ensemble.trading.execution import Costs, Execution
+from ensemble.trading.execution import Execution, Listing
 
 
 def test_a_market_overrides_only_what_it_states():
-    merged = Execution(cost_bps=3, slippage_bps=1, sizing="unit").for_market(Costs(cost_bps=0), "percent")
+    merged = Execution(cost_bps=3, slippage_bps=1, sizing="unit").for_market(Listing(cost_bps=0), "percent")
     assert merged == Execution(cost_bps=0, slippage_bps=1, sizing="unit")
 
 
@@ -16,16 +16,16 @@ def test_a_market_overrides_only_what_it_states():
 )
 def test_a_cost_of_the_wrong_kind_is_refused(cost, prices, remedy):
     with pytest.raises(EnsembleError, match=f"'a'.*{cost}.*{remedy}"):
-        Execution(**{cost: 1}).for_markets({"a": (Costs(), prices)})
+        Execution(**{cost: 1}).for_markets({"a": (Listing(), prices)})
 
 
 def test_mixed_portfolio_gives_each_cost_to_the_markets_it_suits():
     study = Execution(cost_bps=2, cost_per_contract=2.5, point_value=50)
-    merged = study.for_markets({"fund": (Costs(), "percent"), "future": (Costs(), "points")})
+    merged = study.for_markets({"fund": (Listing(), "percent"), "future": (Listing(), "points")})
     assert merged["fund"].stated() == {"cost_bps": 2}
     assert merged["future"].stated() == {"cost_per_contract": 2.5, "point_value": 50}
     with pytest.raises(EnsembleError, match="'future'"):
-        study.for_markets({"fund": (Costs(), "percent"), "future": (Costs(cost_bps=1), "points")})
+        study.for_markets({"fund": (Listing(), "percent"), "future": (Listing(cost_bps=1), "points")})
 
 
 def test_description_names_fill_mode_and_cost():
@@ -38,4 +38,4 @@ def test_description_names_fill_mode_and_cost():
         Market("a", bars, prices="points")
     )
     assert all(part in words for part in ("same close", "points, worth 50", "0.25 points"))
-    assert "default" not in words
+    assert "0.25 points per contract traded, plus 4 rolls a year (the default)" in words

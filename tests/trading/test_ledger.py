@@ -30,7 +30,9 @@ SETTINGS = [
 )
 def test_five_bars_in_points(fill, points, benchmark, traded, prices):
     market = market_of(**FIVE, prices="points")
-    ledger = ledger_of(market, [1, 1, -1, 0, 0], fill=fill, cost_points=0.25, point_value=50, capital=10_000)
+    ledger = ledger_of(
+        market, [1, 1, -1, 0, 0], fill=fill, rolls=0, cost_points=0.25, point_value=50, capital=10_000
+    )
     expected = np.column_stack([np.array(points) - 0.25 * np.array(traded), points, benchmark])
     np.testing.assert_allclose(ledger.returns, expected * 50 / 10_000, atol=1e-15)
     assert ledger.turnover.tolist() == traded

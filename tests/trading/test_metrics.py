@@ -88,9 +88,9 @@ def test_intervals_are_seeded_and_hold_the_estimate():
 def test_the_break_even_cost_leaves_nothing(prices, key, unit):
     market = walk(1, prices=prices, drift=0.002)
     score = np.abs(wandering(1, 500))
-    cost, found = metrics.break_even_cost(book_of(market, score))
+    cost, found = metrics.break_even_cost(book_of(market, score, rolls=0))
     assert found == unit
-    assert book_of(market, score, **{key: cost}).returns["net"].sum() == pytest.approx(0, abs=1e-12)
+    assert book_of(market, score, rolls=0, **{key: cost}).returns["net"].sum() == pytest.approx(0, abs=1e-12)
 
 
 def test_exposure_and_trade_statistics():
