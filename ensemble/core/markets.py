@@ -1,15 +1,15 @@
 """What a component sees: every market's bars, on the traded market's calendar."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats
 from ensemble.core.errors import EnsembleError, suggest
-from ensemble.core.universe import UniverseView
+from ensemble.core.universe import NotSent, UniverseView, WithheldView
 
 if TYPE_CHECKING:
     from ensemble.core.component import Component
@@ -19,6 +19,8 @@ PriceMode = Literal["percent", "points"]
 PRICE_COLUMNS = ("open", "high", "low", "close")
 COLUMNS = (*PRICE_COLUMNS, "volume")
 """Any other column of a market's bars is a field, and is never treated as a price."""
+SAME_PRICE = 1e-6
+"""Prices this close, relative to their size, differ only by a vendor's rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,20 @@ class Market:
         return replace(self, bars=self.bars.iloc[start:stop])
 
     @property
+    def real_opens(self) -> Floats:
+        """The opens that an order can fill at: NaN where there is none, or it repeats the previous close.
+
+        Within a session the next trade is often at the last price, so there a repeat counts as real
+        unless nearly all recent opens were repeats.
+        """
+        if "open" not in self:
+            return np.full(len(self.index), np.nan)
+        repeats = (self.open - self.close.shift()).abs() <= SAME_PRICE * self.open.abs()
+        in_session = self.index.to_series().diff() < pd.Timedelta(hours=12)
+        by_chance = in_session & (repeats.rolling(20, min_periods=5).mean() < 0.9)
+        return self.open.mask(repeats & ~by_chance).to_numpy(float, copy=True)
+
+    @property
     def index(self) -> pd.Index:
         return self.bars.index
 
@@ -72,6 +88,57 @@ class Market:
     @property
     def volume(self) -> pd.Series:
         return self["volume"]
+
+
+class LazyMarkets(Mapping[str, Market]):
+    """Markets by name, each made when it is first asked for."""
+
+    def __init__(self, names: Collection[str], make: Callable[[str], Market]) -> None:
+        self._names, self._make = names, make
+        self.made: dict[str, Market] = {}
+
+    def __getitem__(self, name: str) -> Market:
+        if name not in self.made:
+            self.made[name] = self._make(name)
+        return self.made[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __reduce__(self) -> tuple[type[dict[str, Market]], tuple[object, ...]]:
+        return dict, (dict(self),)
+
+
+@dataclass(frozen=True, eq=False)
+class _SentMarkets:
+    """The markets that a task was sent, and the names of all that it may ask for.
+
+    It reads like a mapping but is not one, since whatever hashes a mapping asks for all its values.
+    """
+
+    names: tuple[str, ...]
+    made: dict[str, Market]
+    keys, values, items, get = Mapping.keys, Mapping.values, Mapping.items, Mapping.get
+
+    def __getitem__(self, name: str) -> Market:
+        if name not in self.made:
+            raise NotSent(name) if name in self.names else KeyError(name)
+        return self.made[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,8 +180,25 @@ class Markets:
 
     def cut(self, start: int, stop: int) -> "Markets":
         """The same markets with only the bars from `start` up to, but not including, `stop`."""
-        cut = {name: market.cut(start, stop) for name, market in self.by_name.items()}
+        cut = LazyMarkets(self.by_name, lambda name: self.by_name[name].cut(start, stop))
         return replace(self, by_name=cut, view=self.view and self.view.cut(start, stop))
+
+    def in_use(self) -> list[str]:
+        """The traded market, and the others that have been asked for so far."""
+        made = getattr(self.by_name, "made", self.by_name)
+        return [name for name in self.by_name if name in made or name == self.trade]
+
+    def only(self, needs: Collection[str | None]) -> "Markets":
+        """A copy that is small to send and to hash, with just the traded market and those named.
+
+        None among the names stands for the view. Asking the copy for anything else raises `NotSent`.
+        """
+        sent = {name: self.by_name[name] for name in self.by_name if name in needs or name == self.trade}
+        withheld = self.view is not None and None not in needs
+        view = cast(UniverseView, WithheldView()) if withheld else self.view
+        return replace(
+            self, by_name=cast(Mapping[str, Market], _SentMarkets(tuple(self.by_name), sent)), view=view
+        )
 
     def lent(self) -> "Markets":
         """The same markets, in frames that the borrower may change without anyone else seeing it."""
@@ -142,3 +226,10 @@ class Markets:
     def __reduce__(self) -> tuple[type["Markets"], tuple[object, ...]]:
         # Remembered outputs are keyed by identity, which means nothing in another process.
         return Markets, (self.by_name, self.trade, self.bars_per_year, self.view)
+
+
+def named_markets(component: "Component") -> set[str]:
+    """The markets that a component and its inputs name in their `market` field."""
+    own = getattr(component, "market", None)
+    names = {own} if isinstance(own, str) else set()
+    return names.union(*map(named_markets, component.sources()))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
@@ -82,4 +83,48 @@ class UniverseView:
             return self
         first = max(int(rows[0]), 0) if start and len(rows) else 0
         last = int(rows.max(initial=-1))
-        return UniverseView(self.universe.cut(first, last + 1), np.where(rows >= 0, rows - first, -1))
+        shifted = np.where(rows >= 0, rows - first, -1)
+        return _LazyView(lambda: self.universe.cut(first, last + 1), shifted)
+
+    def __reduce__(self) -> tuple[type["UniverseView"], tuple[object, ...]]:
+        return UniverseView, (self.universe, self.rows)
+
+
+class _LazyView(UniverseView):
+    """A view whose universe is cut only if somebody looks at it, as most parts never do."""
+
+    _make: Callable[[], Universe]
+
+    def __init__(self, make: Callable[[], Universe], rows: Ints) -> None:
+        vars(self).update(_make=make, rows=rows)
+
+    @cached_property
+    def universe(self) -> Universe:  # type: ignore[override]
+        return self._make()
+
+
+class NotSent(BaseException):
+    """A task asked for a market that it was sent without, or with no name for the universe.
+
+    It is no `Exception`, so that it passes through a component's own error handling.
+    """
+
+    def __init__(self, market: str | None = None) -> None:
+        self.market = market
+
+
+@dataclass(frozen=True, eq=False)
+class WithheldView:
+    """Stands in for the view in a task that has not asked for it."""
+
+    @property
+    def universe(self) -> Universe:
+        raise NotSent
+
+    @property
+    def rows(self) -> Ints:
+        raise NotSent
+
+    def cut(self, start: int, stop: int) -> "WithheldView":
+        """Itself: there is nothing to cut."""
+        return self

@@ -1,53 +1,83 @@
 """Every market on the traded market's calendar, looking backward only."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Ints, Times
 from ensemble.core.errors import EnsembleError, suggest
-from ensemble.core.markets import PRICE_COLUMNS, Market, Markets
+from ensemble.core.markets import PRICE_COLUMNS, LazyMarkets, Market, Markets
 from ensemble.core.window import WalkForward, show_date
 from ensemble.data.bar_size import FIRST_BARS, BarSize, bars_per_year, measure
 from ensemble.data.late_close import refuse_opposite_stamps
 from ensemble.data.readers import Reading
-from ensemble.data.timing import Schedule, closing_times, still_fresh
+from ensemble.data.timing import Schedule, closing_times, fills_at_once, still_fresh
 
 
 @dataclass(frozen=True, eq=False)
 class Aligned:
+    """A traded market with the others on its calendar. The dictionaries cover those that it watches."""
+
     markets: Markets
     stale: dict[str, int]
     """For each related market, the bars on which it had no usable bar."""
     awaited: dict[str, int]
     """For each related market, the last bars that could still change, because its bar has not arrived."""
-    schedules: dict[str, Schedule] = field(default_factory=dict)
+    schedules: dict[str, Schedule]
     """How each market's times were understood, for those with at least two bars."""
 
 
-def align(readings: Mapping[str, Reading], trade: str, walk_forward: WalkForward) -> Aligned:
+class _Related(NamedTuple):
+    market: Market
+    stale: int
+    awaited: int
+    schedule: Schedule | None
+
+
+def align(
+    readings: Mapping[str, Reading],
+    trade: str,
+    walk_forward: WalkForward,
+    fill: str = "auto",
+    watched: Collection[str] | None = None,
+) -> Aligned:
+    """Put markets on the calendar of `trade`: the `watched` ones now, and any other when it is asked for."""
     if trade not in readings:
         raise EnsembleError(f"trade: unknown market '{trade}'. {suggest(trade, readings)}")
     traded, bars = _traded(readings[trade], walk_forward)
     window = traded.times[: max(2, walk_forward.train)]
-    by_name, stale, awaited, schedules = {}, {}, {}, {trade: traded}
-    for name, reading in readings.items():
-        own = bars
-        if name != trade:
-            stages = _stages(reading, window)
-            rows, awaited[name] = _serving_rows(reading, stages, traded)
-            own, stale[name] = _taken(reading.bars, rows, bars.index), int((rows < 0).sum())
-            if stages:
-                schedules[name] = stages[-1][0]
-                _refuse_two_a_day(reading, schedules[name], since=window[0])
-                refuse_opposite_stamps(name, schedules[name], replace(traded, times=window))
-        source = reading.source
-        by_name[name] = Market(
-            name, own, source.relation_to(trade), source.prices, bool(source.delay), source.asset_class
-        )
-    return Aligned(Markets(by_name, trade, bars_per_year(window, traded.size)), stale, awaited, schedules)
+    own = _market(readings[trade], bars, trade)
+    traded = replace(traded, fills_at_once=fills_at_once(own, fill, walk_forward.train))
+
+    def relate(name: str) -> _Related:
+        reading = readings[name]
+        stages = _stages(reading, window)
+        rows, awaited = _serving_rows(reading, stages, traded)
+        schedule = stages[-1][0] if stages else None
+        if schedule:
+            _refuse_two_a_day(reading, schedule, since=window[0])
+            refuse_opposite_stamps(name, schedule, replace(traded, times=window))
+        market = _market(reading, _taken(reading.bars, rows, bars.index), trade)
+        return _Related(market, int((rows < 0).sum()), awaited, schedule)
+
+    related = {n: relate(n) for n in readings if n != trade and (watched is None or n in watched)}
+    by_name = LazyMarkets(readings, lambda name: relate(name).market)
+    by_name.made.update({trade: own} | {name: one.market for name, one in related.items()})
+    return Aligned(
+        Markets(by_name, trade, bars_per_year(window, traded.size)),
+        stale={name: one.stale for name, one in related.items()},
+        awaited={name: one.awaited for name, one in related.items()},
+        schedules={trade: traded} | {name: one.schedule for name, one in related.items() if one.schedule},
+    )
+
+
+def _market(reading: Reading, bars: pd.DataFrame, trade: str) -> Market:
+    source = reading.source
+    relation = source.relation_to(trade)
+    return Market(reading.name, bars, relation, source.prices, bool(source.delay), source.asset_class)
 
 
 def _times(bars: pd.DataFrame) -> tuple[Times, bool]:

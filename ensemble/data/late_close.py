@@ -34,7 +34,8 @@ def refuse_late_close(markets: Markets, readings: Mapping[str, Reading], fill: s
     close = markets.traded.close.to_numpy()[1:]
     entry = close[:-1] if fill == "same_close" else markets.traded.open.to_numpy()[2:]
     earned, repeats = close[1:] - entry, np.abs(entry - close[:-1]) <= SAME_PRICE * np.abs(entry)
-    for name, market in markets.by_name.items():
+    for name in readings:
+        market = markets[name]
         if name == markets.trade or readings[name].source.delay is not None:
             continue
         move = np.diff(market.close.to_numpy())[:-1]

@@ -3,12 +3,15 @@
 Where that stays in doubt, a related bar is taken to close as late as it could, and a traded one as early.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Times
+from ensemble.core.arrays import Flags, Ints, Times
+from ensemble.core.markets import Market
 from ensemble.data.bar_size import (
     DAY,
     EARLY_IN_MONTH,
@@ -23,6 +26,11 @@ from ensemble.data.bar_size import (
 )
 from ensemble.data.source import Source
 
+NO_TIME = np.timedelta64(0, "us")
+OPENS_JUDGED = 60
+"""Bars over which opens are compared with the closes before them."""
+SLIGHT_GAP = 0.15
+"""A gap of this share of the usual move is minutes of trading. A share's night is about half of it."""
 STALE_AFTER = 5
 """Bars of its own that a market may miss before its last one stops standing in."""
 
@@ -35,6 +43,20 @@ class Schedule:
     utc: bool
     size: BarSize
     source: Source
+    fills_at_once: Flags | bool = False
+    """For a traded market, the bars whose order fills as good as at their close."""
+
+    @property
+    def hours(self) -> Hashable:
+        """All that decides when a bar with a given stamp may be used."""
+        source = self.source
+        stated = (source.stamped, source.timezone, source.session_close, source.delay is not None)
+        return self.utc, self.size, stated
+
+    @property
+    def stamps(self) -> Times:
+        """What each bar is indexed by: its time if it is intraday, or else its trading date."""
+        return self.times if self.size.seconds else self.dates.astype("M8[us]")
 
     @property
     def dates(self) -> Times:
@@ -90,13 +112,71 @@ class Schedule:
         return last + (size.days + ((size.anchor - weekday(date) + 3) % 7 - 3 if size.days == 7 else 0)) * DAY
 
 
+def fills_at_once(market: Market, fill: str, train: int) -> Flags | bool:
+    """The bars whose order is to be taken as filling at their own close, judged from the opens so far.
+
+    An open follows the close that closely where most recent gaps between them were a small part of the
+    usual move. By default an open that repeats the close is not filled at, and so does not count.
+    """
+    if fill != "next_open" and fill != "auto":
+        return fill == "same_close"
+    opens = market.real_opens if fill == "auto" or "open" not in market else market.open.to_numpy()
+    if np.isnan(opens).all():
+        return False
+    gaps = (opens - market.close.shift()).abs()
+    usual_move = market.close.diff().abs().rolling(OPENS_JUDGED, min_periods=1).mean()
+    slight = gaps <= SLIGHT_GAP * usual_move
+    slight_count = slight.rolling(OPENS_JUDGED, min_periods=1).sum().to_numpy()
+    open_count = gaps.notna().rolling(OPENS_JUDGED, min_periods=1).sum().to_numpy()
+    at_once = slight_count > open_count / 2
+    # Nothing is decided on the first bars, so they take the verdict of the first full stretch.
+    settled = min(OPENS_JUDGED, train, len(at_once)) - 1
+    at_once[:settled] = at_once[settled]
+    return at_once
+
+
+class Closed(NamedTuple):
+    """For each traded bar: the latest related bar that it may use or -1, and when each of the two closed."""
+
+    bars: Ints
+    known: Times
+    decided: Times
+
+
+def latest_closed(related: Schedule, traded: Schedule) -> Closed:
+    """The waiting rule: a related bar is used once it is known to have closed before the order fills."""
+    known, decided = closing_times(related, traded)
+    deadline = np.where(traded.fills_at_once, decided - _doubt(related, traded), decided)
+    bars = np.searchsorted(known, np.maximum.accumulate(deadline), "right") - 1
+    return Closed(bars, known[bars], decided)
+
+
+def _doubt(related: Schedule, traded: Schedule) -> np.timedelta64:
+    """How much later than `closing_times` says a related bar may close, for all that the study states."""
+    if related.source.delay is not None:
+        return NO_TIME
+    if related.size.seconds and traded.size.seconds:
+        return traded.size.span if _assumes_like_stamps(related, traded) else NO_TIME
+    return NO_TIME if _by_the_clock(related, traded) else DAY
+
+
+def _by_the_clock(related: Schedule, traded: Schedule) -> bool:
+    """Whether the two are matched by the time of day, and not by their dates."""
+    timed = related.source.session_close and traded.source.session_close
+    return bool(related.size.seconds or traded.size.seconds or timed)
+
+
+def _assumes_like_stamps(related: Schedule, traded: Schedule) -> bool:
+    """Whether both are taken to mark the same end of a bar. A shorter bar gets no such benefit."""
+    return related.stamped is None and traded.stamped is None and related.size.span >= traded.size.span
+
+
 def closing_times(related: Schedule, traded: Schedule) -> tuple[Times, Times]:
     """When each related bar is known and when each traded bar is decided, on one scale."""
     if related.size.seconds and traded.size.seconds:
         return related.times + _wait(related, traded), traded.times
     weekends = traded.size.week == 7
-    timed = related.source.session_close and traded.source.session_close
-    if related.size.seconds or traded.size.seconds or timed:
+    if _by_the_clock(related, traded):
         zoned = [market.utc or bool(market.source.timezone) for market in (related, traded)]
         utc = related.utc or traded.utc or all(zoned)
         return _instants(related, True, weekends, utc), _instants(traded, False, weekends, utc)
@@ -111,13 +191,10 @@ def closing_times(related: Schedule, traded: Schedule) -> tuple[Times, Times]:
 
 def _wait(related: Schedule, traded: Schedule) -> np.timedelta64:
     """How far a traded stamp must be past a related one for the related bar to have closed."""
-    none = np.timedelta64(0, "us")
-    if related.stamped is None and traded.stamped is None and related.size.span >= traded.size.span:
-        # Both mark the open, or both the close. Files that differ are caught as a late close; a shorter
-        # bar's overlap would be too slight for that, so it waits.
+    if _assumes_like_stamps(related, traded):
         return related.size.span - traded.size.span
-    own = none if related.stamped == "close" else related.size.span
-    return own - (traded.size.span if traded.stamped == "open" else none)
+    own = NO_TIME if related.stamped == "close" else related.size.span
+    return own - (traded.size.span if traded.stamped == "open" else NO_TIME)
 
 
 def _instants(market: Schedule, latest: bool, weekends: bool, utc: bool) -> Times:

@@ -24,7 +24,7 @@ class Cuts:
         self.first, self.bars = first, len(markets)
         # Seeded by the dates, so that a run repeats and yet each window tries other places.
         self.random = np.random.default_rng([self.bars, abs(markets.index[-1].value)])
-        closes = np.array([market.close.to_numpy(float) for market in markets.by_name.values()])
+        closes = np.array([markets[name].close.to_numpy(float) for name in markets.in_use()])
         traded = markets.traded.close.reset_index(drop=True)
         self.of_markets = [
             self._anywhere(np.add.outer(np.array(edges, dtype=int), [-1, 0]).ravel()),

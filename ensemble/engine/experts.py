@@ -1,15 +1,16 @@
 """The first stage: every component's output, probed for look-ahead."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ensemble.core.arrays import Floats
 from ensemble.core.component import Component
 from ensemble.core.errors import NUMERICAL_FAILURES, EnsembleError, blame
-from ensemble.core.markets import Markets
+from ensemble.core.markets import Markets, named_markets
 from ensemble.core.past import Past
+from ensemble.core.universe import NotSent
 from ensemble.core.window import Window
 from ensemble.engine.history import History
 from ensemble.engine.probe import probe
@@ -18,6 +19,7 @@ from ensemble.runtime.runner import Runner
 from ensemble.runtime.workers import Task
 
 MOST_VALUES = 100_000_000
+MOST_SENT_SINGLY = 4
 FULLY_PROBED_WINDOWS = 2
 LATER_SHARE_OF_CUTS = 0.05
 
@@ -63,24 +65,48 @@ def plain_outputs(history: History, strict: bool = False) -> Floats:
 def consult_experts(history: History, runner: Runner) -> Experts:
     record, rows = plain_outputs(history), {name: row for row, name in enumerate(history.plan.components)}
     fitted = [name for name, component in history.plan.components.items() if component.needs_fitting()]
-    done = runner.run(task for name in fitted for task in fitting_tasks(history, name))
-    fits = {name: [done[name, window.number] for window in history.windows] for name in fitted}
+    fits = {name: _fit_windows(history, name, runner) for name in fitted}
     for name in fitted:
         record[rows[name], history.windows[0].start :] = out_of_sample(fits[name])
     record.flags.writeable = False
     return Experts(record, rows, fits)
 
 
-def fitting_tasks(history: History, name: str, strict: bool = False) -> Iterator[Task]:
+def _fit_windows(history: History, name: str, runner: Runner) -> list[Fit]:
+    """Tasks carry the markets that the component names, and go out again if it asks for more."""
+    needs: set[str | None] = {*named_markets(history.plan.components[name])}
+    while True:
+        done = runner.run(fitting_tasks(history, name, needs=needs))
+        fits = [done[name, window.number] for window in history.windows]
+        asked = {fit.details["needs"] for fit in fits if "needs" in fit.details}
+        if not asked:
+            return fits
+        needs |= asked
+        if len(needs) > MOST_SENT_SINGLY:
+            needs.update(history.markets.by_name)
+
+
+def fitting_tasks(
+    history: History, name: str, strict: bool = False, needs: Collection[str | None] | None = None
+) -> Iterator[Task]:
     component = history.plan.components[name]
     for window in history.windows:
         past = history.training(window, name)
         through = history.markets.cut(window.start - len(past.markets), window.stop)
+        if needs is not None:
+            past, through = replace(past, markets=past.markets.only(needs)), through.only(needs)
         yield Task((name, window.number), fit_component, (name, component, past, through, strict))
 
 
 def fit_component(name: str, component: Component, past: Past, through: Markets, strict: bool) -> Fit:
     """Fit on the past alone, then probe and compute what came back on the bars through the window."""
+    try:
+        return _fit_component(name, component, past, through, strict)
+    except NotSent as missing:
+        return replace(Fit.failed("a market was not sent", 0, 0), details={"needs": missing.market})
+
+
+def _fit_component(name: str, component: Component, past: Past, through: Markets, strict: bool) -> Fit:
     before = len(past.markets)
     with blame(f"component '{name}', window {past.window}"):
         try:

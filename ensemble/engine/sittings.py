@@ -23,7 +23,7 @@ class Sittings:
         first = window.start if window.number else 0
         fitted = [fits[window.number] for fits in self.experts.fits.values()]
         new = (
-            self.history.markets.cut(first, window.stop),
+            self.history.markets.cut(first, window.stop).only(self.history.markets.in_use()),
             self.experts.record[:, first : window.stop],
             [(fit.training, fit.failure) for fit in fitted],
         )

@@ -1,17 +1,19 @@
 """A study's prices: read once, then aligned and checked for each traded market."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from ensemble.core.component import Component
 from ensemble.core.errors import blame
+from ensemble.core.markets import named_markets
+from ensemble.core.universe import UniverseView
 from ensemble.core.window import show_date
 from ensemble.data.alignment import Aligned, align
 from ensemble.data.late_close import refuse_late_close
 from ensemble.data.quality import DataQuality, assess_quality
 from ensemble.data.readers import Reading, load
+from ensemble.data.universe import view_universe
 from ensemble.study.config import StudyConfig
 
 
@@ -27,13 +29,16 @@ class Prices:
 
     @classmethod
     def of(cls, config: StudyConfig, readings: Mapping[str, Reading]) -> "Prices":
-        aligned = {}
+        aligned, watched = {}, _watched(config)
         for trade, plan in config.plans.items():
-            seen = {name: readings[name] for name in _seen_by(config, trade)}
-            aligned[trade] = align(seen, trade, plan.walk_forward)
+            seen = {name: readings[name] for name in readings if name in watched[trade]}
+            aligned[trade] = align(readings, trade, plan.walk_forward, plan.execution.fill, seen)
             with blame(f"'{trade}' ({readings[trade].source.origin})"):
                 plan.walk_forward.windows(len(aligned[trade].markets))
             refuse_late_close(aligned[trade].markets, seen, plan.execution.fill, plan.walk_forward.train)
+        if len(aligned) > 1:
+            traded = {name: (one.markets.traded, one.schedules[name]) for name, one in aligned.items()}
+            aligned = _with_views(aligned, view_universe(traded))
         return cls(readings, aligned)
 
     def awaited(self) -> dict[str, pd.Timestamp]:
@@ -55,15 +60,17 @@ class Prices:
             dropped = len(whole.markets) - bars[trade]
             awaited = {name: max(count - dropped, 0) for name, count in whole.awaited.items()}
             aligned[trade] = replace(whole, markets=whole.markets.cut(0, bars[trade]), awaited=awaited)
+        views = {name: view for name, one in self.aligned.items() if (view := one.markets.view)}
+        if views:  # The universe is cut once, so that the markets go on sharing it.
+            rows = {name: view.rows[: bars[name]] for name, view in views.items()}
+            dates = 1 + max(int(own.max(initial=-1)) for own in rows.values())
+            universe = next(iter(views.values())).universe.cut(0, dates)
+            aligned = _with_views(aligned, {name: UniverseView(universe, rows[name]) for name in views})
         return replace(self, aligned=aligned)
 
     def qualities(self) -> list[DataQuality]:
         """Each market as it trades, or else as the first traded market that watches it sees it."""
-        homes = {
-            name: aligned
-            for aligned in reversed(list(self.aligned.values()))
-            for name in aligned.markets.by_name
-        }
+        homes = {name: aligned for aligned in reversed(list(self.aligned.values())) for name in aligned.stale}
         homes |= self.aligned
         qualities = {
             name: assess_quality(one, homes[name]) for name, one in self.readings.items() if name in homes
@@ -74,19 +81,21 @@ class Prices:
         return list(qualities.values())
 
 
-def _seen_by(config: StudyConfig, trade: str) -> list[str]:
-    """In a portfolio, only the markets that its components can ask for; a user's own may ask for any."""
-    components, markets = config.plans[trade].components.values(), config.sections.markets
-    built_in = all(
-        kind.__module__.startswith(("components.", "ensemble.")) for c in components for kind in c.classes()
-    )
-    if len(config.plans) == 1 or not built_in:
-        return list(markets)
-    named = {trade, *(name for component in components for name in _markets_of(component))}
-    return [name for name in markets if name in named]
+def _with_views(aligned: Mapping[str, Aligned], views: Mapping[str, UniverseView]) -> dict[str, Aligned]:
+    return {
+        name: replace(one, markets=replace(one.markets, view=views[name])) for name, one in aligned.items()
+    }
 
 
-def _markets_of(component: Component) -> Iterator[str | None]:
-    yield getattr(component, "market", None)
-    for source in component.sources():
-        yield from _markets_of(source)
+def _watched(config: StudyConfig) -> dict[str, set[str]]:
+    """For each traded market, itself and the markets that its components name.
+
+    The first also watches those that nothing names, so that every file is checked and waited for.
+    """
+    watched = {
+        trade: {trade}.union(*map(named_markets, plan.components.values()))
+        for trade, plan in config.plans.items()
+    }
+    unnamed = set(config.sections.markets).difference(*watched.values())
+    next(iter(watched.values())).update(unnamed)
+    return watched
