@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -50,6 +51,10 @@ def _options(
 def main() -> None:
     # Set before numpy loads, so that it starts no threads: the cores go to processes.
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
+    for stream in (sys.stdout, sys.stderr):
+        # Windows writes redirected output in the ANSI code page, which lacks most of the world's letters.
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     atexit.register(gc.freeze)  # Or a last search for garbage delays the exit.
     try:
         app(prog_name="ensemble")

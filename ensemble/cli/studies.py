@@ -74,8 +74,9 @@ def run(
     with progress_bar("Walking forward", quiet) as progress:
         if ablate:
             from ensemble.research.ablation import run_ablated
+            from ensemble.runtime.runner import Runtime
 
-            result = run_ablated(loaded, folder, jobs=jobs, cluster=cluster, progress=progress)
+            result = run_ablated(loaded, folder, Runtime(jobs, cluster, progress))
         else:
             result = loaded.run(folder, jobs=jobs, cluster=cluster, progress=progress)
     if not quiet:

@@ -37,7 +37,7 @@ NUMERICAL_FAILURES = (FitFailure, FloatingPointError, np.linalg.LinAlgError)
 
 
 def suggest(name: object, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest valid name, or else lists some.
+    """A sentence that offers the nearest valid name, or else lists them all.
 
     >>> suggest("lenght", ["length", "market"])
     "Did you mean 'length'?"
@@ -48,12 +48,15 @@ def suggest(name: object, known: Iterable[str]) -> str:
     options = list(spellings.values())
     if not options:
         return "There are none to choose from."
-    return f"Choose from: {', '.join(options[:12])}{', ...' if len(options) > 12 else ''}."
+    return f"Choose from: {', '.join(options)}."
 
 
 def is_library(file: str) -> bool:
     """Whether the file is ours, Python's or an installed package's, and so not the user's own."""
-    return file.startswith("<frozen") or any(Path(file).is_relative_to(folder) for folder in LIBRARIES)
+    path = Path(file)
+    # sysconfig lists neither the site of `pip install --user` nor a system's own.
+    installed = "site-packages" in path.parts or "dist-packages" in path.parts
+    return installed or file.startswith("<frozen") or any(map(path.is_relative_to, LIBRARIES))
 
 
 def users_line(error: BaseException) -> str:

@@ -18,12 +18,13 @@ from ensemble.hierarchy.collaboration import Vote
 from ensemble.hierarchy.supervisor import Unsupervised
 from ensemble.learners import Estimator
 from ensemble.research.filing import unsaved_run
+from ensemble.runtime.runner import Progress, Runtime
 from ensemble.store.folder import locked
 from ensemble.study.prices import Prices
 from ensemble.study.records import ABLATION, require_ours, write_record
 from ensemble.study.result import Result
-from ensemble.study.saving import save
-from ensemble.study.study import Progress, Study, open_runner
+from ensemble.study.saving import CACHE, save
+from ensemble.study.study import Study
 from ensemble.trading.book import Book
 from ensemble.trading.metrics import performance, sharpe_ratio
 from ensemble.trading.signals import signal_codes
@@ -38,21 +39,19 @@ def ablate(
     progress: Progress | None = None,
 ) -> Ablation:
     """Run the study, then its rivals on the same dates and costs. With `out`, save it all there."""
-    result = run_ablated(study, out, jobs=jobs, cluster=cluster, progress=progress)
+    result = run_ablated(study, out, Runtime(jobs, cluster, progress))
     assert result.outcome.ablation
     return result.outcome.ablation
 
 
-def run_ablated(
-    study: Study, out: str | Path | None, *, jobs: int | None, cluster: str | None, progress: Progress | None
-) -> Result:
+def run_ablated(study: Study, out: str | Path | None, runtime: Runtime) -> Result:
     """`Study.run`, with an ablation in the outcome."""
     folder = None if out is None else Path(out)
     if folder:
         require_ours(folder / ABLATION)
     with locked(folder) if folder else nullcontext():
-        real = unsaved_run(study, Prices.read(study.config), folder, jobs, cluster, progress)
-        ablation = _ablation(real, dict(_rewalked(real, folder, jobs, cluster, progress)))
+        real = unsaved_run(study, Prices.read(study.config), folder, runtime)
+        ablation = _ablation(real, dict(_rewalked(real, folder, runtime)))
         if not folder:
             return replace(real, outcome=replace(real.outcome, ablation=ablation))
         write_record(folder, ablation, real.config, real.prices)
@@ -71,9 +70,7 @@ def _ablation(real: Result, rewalked: Mapping[str, pd.Series]) -> Ablation:
     return Ablation(rivals, show_date(book.returns.index[0]), show_date(book.returns.index[-1]))
 
 
-def _rewalked(
-    real: Result, folder: Path | None, jobs: int | None, cluster: str | None, progress: Progress | None
-) -> Iterator[tuple[str, pd.Series]]:
+def _rewalked(real: Result, folder: Path | None, runtime: Runtime) -> Iterator[tuple[str, pd.Series]]:
     rivals: dict[str, dict[str, Plan]] = {}
     for trade, plan in real.config.plans.items():
         for name, simpler in _simpler_plans(plan):
@@ -82,7 +79,7 @@ def _rewalked(
     total = sum(
         count_fits(plan, markets[trade]) for plans in rivals.values() for trade, plan in plans.items()
     )
-    with open_runner(code, total, folder, jobs, cluster, progress) as runner:
+    with runtime.open(code, total, folder / CACHE if folder else None) as runner:
         for name, plans in rivals.items():
             yield name, _net({trade: walk(plan, markets[trade], runner) for trade, plan in plans.items()})
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ensemble.core.errors import EnsembleError
 from ensemble.evidence.outcome import Outcome
+from ensemble.runtime.runner import Runtime
 from ensemble.store.folder import Drafts, locked
 from ensemble.study.continued import Continued
 from ensemble.study.identity import fingerprint
@@ -15,23 +16,16 @@ from ensemble.study.records import with_records
 from ensemble.study.result import Result
 from ensemble.study.saved_study import study_texts
 from ensemble.study.saving import draft_verdict, prepare, save
-from ensemble.study.study import Progress, Study
+from ensemble.study.study import Study
 from ensemble.study.tries import Variant
 
 
-def unsaved_run(
-    study: Study,
-    prices: Prices,
-    folder: Path | None,
-    jobs: int | None,
-    cluster: str | None,
-    progress: Progress | None = None,
-) -> Result:
+def unsaved_run(study: Study, prices: Prices, folder: Path | None, runtime: Runtime) -> Result:
     """A run that uses the folder's cache, and publishes nothing."""
     with locked(folder) if folder else nullcontext():
         if folder:
             prepare(study.config, folder)
-        walks = study.walk(prices, folder, jobs, cluster, progress)
+        walks = study.walk(prices, folder, runtime)
     return Result(study.config, prices, Outcome(walks, prices.qualities()))
 
 
@@ -54,7 +48,7 @@ def standing(study: Study, prices: Prices, folder: Path) -> tuple[Published, Pri
     return None
 
 
-def show_records(study: Study, real: Result, folder: Path, jobs: int | None, cluster: str | None) -> None:
+def show_records(study: Study, real: Result, folder: Path, runtime: Runtime) -> None:
     """Bring the summary and the report up to date. A folder that lacks this variant gets the whole run."""
     with locked(folder):
         if not (found := standing(study, real.prices, folder)):
@@ -63,7 +57,7 @@ def show_records(study: Study, real: Result, folder: Path, jobs: int | None, clu
         # New bars are for `update` to publish, so the report stays with the rows that it had.
         published, then = found
         same = all(one.bars.equals(real.prices.readings[name].bars) for name, one in then.readings.items())
-        run = real if same else unsaved_run(study, then, folder, jobs, cluster)
+        run = real if same else unsaved_run(study, then, folder, runtime)
         config = study.config
         outcome = Continued.of(published, run.outcome.walks, run.outcome.qualities, held={})
         recorded = with_records(outcome, config, Variant.of(config, then), then, folder)

@@ -18,16 +18,15 @@ from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import Permutation
 from ensemble.research.filing import show_records, standing, unsaved_run
 from ensemble.research.shuffling import Shuffler
-from ensemble.runtime.cluster import workers_for
-from ensemble.runtime.runner import Runner
+from ensemble.runtime.runner import Progress, Runner, Runtime
+from ensemble.runtime.tasks import Task
 from ensemble.runtime.versions import library_versions, source_digest
-from ensemble.runtime.workers import Task
 from ensemble.store.folder import writing
 from ensemble.study.identity import fingerprint
 from ensemble.study.prices import Prices
 from ensemble.study.records import PERMUTATION, require_ours, write_record
 from ensemble.study.result import Result
-from ensemble.study.study import Progress, Study
+from ensemble.study.study import Study
 from ensemble.trading.metrics import sharpe_ratio
 
 MOST_RUNS = 100_000
@@ -54,22 +53,22 @@ def permute(
     if folder:
         require_ours(folder / PERMUTATION)
         standing(study, prices, folder)
-    real = unsaved_run(study, prices, folder, jobs, cluster)
+    runtime, silent = Runtime(jobs, cluster, progress), Runtime(jobs, cluster)
+    real = unsaved_run(study, prices, folder, silent)
     sharpe = _score(real.outcome.walks)
     journal = _Journal(folder / "cache" / f"permutations-{_key(real, sharpe)}.jsonl" if folder else None)
     missing = [run for run in range(runs) if run not in journal.scores]
     tasks = (Task(run, _permuted_score, (study.config.plans, shuffler, run)) for run in missing)
-    tell = progress or (lambda done, total: None)
-    tell(runs - len(missing), runs)
-    with workers_for(jobs, cluster, study.config.code, len(missing), batch=1) as workers:
-        for done, (_, scored) in enumerate(workers.results(tasks), runs - len(missing) + 1):
+    runtime.tell(runs - len(missing), runs)
+    with runtime.open(study.config.code, len(missing), batch=1) as runner:
+        for done, (_, scored) in enumerate(runner.workers.results(tasks), runs - len(missing) + 1):
             journal.add(*scored)
-            tell(done, runs)
+            runtime.tell(done, runs)
     null = tuple(journal.scores[run] for run in range(runs))
     test = Permutation(sharpe, null, show_date(real.outcome.book.returns.index[-1]))
     if folder:
         write_record(folder, test, real.config, real.prices)
-        show_records(study, real, folder, jobs, cluster)
+        show_records(study, real, folder, silent)
     return test
 
 

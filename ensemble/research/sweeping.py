@@ -19,11 +19,12 @@ from ensemble.evidence.selection import DeflatedSharpe, deflated_sharpe
 from ensemble.evidence.verdict import SIGNIFICANT, show_deflated, show_tries
 from ensemble.research.grid import Cell, Grid, show_parameters
 from ensemble.research.surface import Scorer
+from ensemble.runtime.runner import Progress
 from ensemble.runtime.workers import one_thread
 from ensemble.store.tables import write_table
 from ensemble.study.prices import Prices
 from ensemble.study.records import require_ours
-from ensemble.study.study import Progress, Study
+from ensemble.study.study import Study
 
 MOST_VALUES = 10_000_000_000
 VALUES_AT_ONCE = 1_000_000

@@ -1,33 +1,25 @@
-"""Sending tasks to a Dask scheduler."""
+"""Sending tasks to a Dask scheduler. Workers need this package, but no user's file and no shared disk."""
 
 import asyncio
-import random
+import platform
 import sys
 import time
-from collections.abc import Hashable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import cache
-from importlib.util import find_spec, module_from_spec
-from types import ModuleType
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from io import BytesIO
+from itertools import islice
+from pickle import PicklingError
+from types import FunctionType, ModuleType
 from typing import Any, Self
 
 import cloudpickle
 
-from ensemble.core.errors import EnsembleError, is_library
+from ensemble.core.errors import EnsembleError
 from ensemble.runtime.plugins import Code
-from ensemble.runtime.versions import source_digest
-from ensemble.runtime.workers import (
-    ONE_AT_A_TIME,
-    QUEUED_PER_WORKER,
-    Results,
-    Task,
-    Workers,
-    collect,
-    one_thread,
-    packed,
-    run_parcel,
-)
+from ensemble.runtime.tasks import ONE_AT_A_TIME, Arrays, Results, Task, run_batch, shared_by
+from ensemble.runtime.versions import installed_versions
+from ensemble.runtime.workers import QUEUED_PER_WORKER, one_thread
 
 SECONDS_TO_ANSWER = 5
 SECONDS_WITHOUT_WORKERS = 30
@@ -35,22 +27,59 @@ SECONDS_WITHOUT_WORKERS = 30
 RESUME = "Mend the cluster and run again: finished fits are in the cache."
 
 
-class Cluster(Workers):
-    """Workers need this package, but neither the user's files nor a shared disk."""
+class Cluster:
+    """A connection to a scheduler, which lasts as long as the `with` block."""
 
-    def __init__(self, address: str, code: Code, batch: int = 4) -> None:
-        super().__init__(code=code, batch=batch)
-        self.address = address
+    def __init__(self, address: str, code: Code, batch: int) -> None:
+        self.address, self.code, self.batch = address, code, batch
+        self.cached = 0
+        self._modules: set[str] = set()
+        """Those that the tasks so far have needed."""
+        self._sent: set[str] = set()
+        """The tokens of the shared arrays that the workers hold."""
 
     def __enter__(self) -> Self:
         with ExitStack() as opened:
             self._connect()
             opened.callback(self._client.close)
-            self._check_workers()
-            opened.enter_context(_users_modules_by_value(self.code))
+            self._check_python()
+            self._check_packages(self.code.packages)
+            opened.enter_context(one_thread())
+            self.code.install()
             self._exit = opened.pop_all()
-        self._pool = self._client.get_executor(pure=False)
-        return super().__enter__()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with self._exit, suppress(OSError):
+            for token in self._sent if self._client.status == "running" else ():
+                self._client.unregister_worker_plugin(token)
+
+    def start_early(self) -> None:
+        """Its workers are running already."""
+
+    def results(self, tasks: Iterable[Task]) -> Iterator[tuple[Hashable, Any]]:
+        """Each task's name and result, in the order they finish."""
+        from distributed import KilledWorker
+
+        pending: set[Any] = set()
+        remaining = iter(tasks)
+        try:
+            while batch := list(islice(remaining, self.batch)):
+                pending.add(self._submit(batch))
+                if len(pending) >= self._size * QUEUED_PER_WORKER:
+                    yield from self._next_finished(pending)
+            while pending:
+                yield from self._next_finished(pending)
+        except KilledWorker as error:
+            raise EnsembleError(
+                f"one task killed every worker that tried it, perhaps for lack of memory. {RESUME}"
+            ) from error
+        except Exception as error:
+            # A lost scheduler shows as a cancelled task, a closed socket or a plain Exception.
+            lost = isinstance(error, CancelledError | OSError) or self._client.status != "running"
+            if not lost or isinstance(error, EnsembleError):
+                raise
+            raise EnsembleError(f"the scheduler at {self.address} stopped answering. {RESUME}") from error
 
     def _connect(self) -> None:
         try:
@@ -70,94 +99,117 @@ class Cluster(Workers):
                 "tcp://127.0.0.1:8786, or start one with `dask scheduler`."
             ) from error
 
-    def _check_workers(self) -> None:
-        def installed() -> str | None:  # Nested, so that it travels whole to a worker that lacks the package.
-            try:
-                from ensemble.runtime import versions
-            except ImportError:
-                return None
-            return versions.source_digest()
-
-        digests = self._client.run(installed)
-        if not digests:
+    def _check_python(self) -> None:
+        """Asked without sending code, because code pickled by another Python crashes a worker."""
+        reported = self._client.get_versions()
+        self._size = len(reported["workers"])
+        if not self._size:
             raise EnsembleError(
                 f"the scheduler has no workers. Start some with `dask worker {self.address}`."
             )
-        for worker, digest in digests.items():
-            if digest != source_digest():
-                raise EnsembleError(
-                    f"the worker at {worker} has {'another version of' if digest else 'no'} expert-ensemble. "
-                    "Install the same version as here, and restart the worker."
-                )
-        self._size = len(digests)
+        for address, versions in {self.address: reported["scheduler"], **reported["workers"]}.items():
+            python = ".".join(versions["host"]["python"].split(".")[:3])
+            _require_same(address, {"Python": python}, {"Python": platform.python_version()})
 
-    def _hand_out(self, batch: list[Task], pending: set[Future[Results]]) -> Results:
-        if not (parcel := packed(batch)):
+    def _check_packages(self, packages: list[str]) -> None:
+        def ask() -> dict[str, str]:  # Nested, so that it travels whole to a worker that lacks the package.
+            try:
+                from ensemble.runtime import versions
+
+                return versions.installed_versions(packages)
+            except ImportError:
+                return {}
+
+        for address, versions in self._client.run(ask).items():
+            _require_same(address, versions, installed_versions(packages))
+
+    def _submit(self, batch: list[Task]) -> Any:
+        pickler = _Pickler(stream := BytesIO())
+        try:
+            pickler.dump(batch)
+        except (TypeError, PicklingError) as error:
             raise EnsembleError(
                 "a class from your script uses something that cannot be sent to a cluster, such as an open "
                 "file or connection. Open it inside the method, or move the class to a plug-in."
-            )
-        finished = self._next_finished(pending) if len(pending) >= self._size * QUEUED_PER_WORKER else []
-        pending.add(self._submit(parcel))
-        return finished
-
-    def _submit(self, parcel: bytes) -> Future[Results]:
-        assert self._pool
-        return self._pool.submit(_run_undisturbed, self.code, parcel)
-
-    def _next_finished(self, pending: set[Future[Results]]) -> Results:
-        """Dask would wait for ever for workers to come back."""
-        staffed = time.monotonic()
-        while not (finished := collect(pending, timeout=1)):
-            if self._client.nthreads():
-                staffed = time.monotonic()
-            elif time.monotonic() - staffed > SECONDS_WITHOUT_WORKERS:
-                raise EnsembleError(f"the cluster at {self.address} has lost all its workers. {RESUME}")
-        return finished
-
-    def results(self, tasks: Iterable[Task]) -> Iterator[tuple[Hashable, Any]]:
-        from distributed import KilledWorker
-
-        try:
-            yield from super().results(tasks)
-        except KilledWorker as error:
-            raise EnsembleError(
-                f"one task killed every worker that tried it, perhaps for lack of memory. {RESUME}"
             ) from error
-        except Exception as error:
-            # A lost scheduler shows as a cancelled task, a closed socket or a plain Exception.
-            lost = isinstance(error, CancelledError | OSError) or self._client.status != "running"
-            if not lost or isinstance(error, EnsembleError):
-                raise
-            raise EnsembleError(f"the scheduler at {self.address} stopped answering. {RESUME}") from error
+        if new := pickler.modules - self._modules:
+            self._modules |= new
+            self.code = self.code.with_modules(new)
+            packages = {*self.code.packages, *(name.partition(".")[0] for name in new)}
+            self._check_packages(sorted(packages - self.code.files.keys()))
+        shared = shared_by(batch)
+        for token in shared.keys() - self._sent:
+            self._client.register_plugin(_holder(shared[token].arrays), name=token)
+            self._sent.add(token)
+        return self._client.submit(_run_in_worker, self.code, stream.getvalue(), list(shared), pure=False)
+
+    def _next_finished(self, pending: set[Any]) -> Results:
+        """Dask would wait for ever for workers to come back."""
+        from distributed import as_completed
+
+        last_staffed = time.monotonic()
+        while time.monotonic() - last_staffed < SECONDS_WITHOUT_WORKERS:
+            with suppress(TimeoutError):
+                future = next(as_completed(pending, loop=self._client.loop, timeout=1))
+                pending.remove(future)
+                return list(future.result())
+            if self._client.nthreads():
+                last_staffed = time.monotonic()
+        raise EnsembleError(f"the cluster at {self.address} has lost all its workers. {RESUME}")
 
 
-def _run_undisturbed(code: Code, parcel: bytes) -> Results:
-    """Dask draws on the global `random` from other threads, which would derail a plug-in that seeds it."""
-    for name in list(sys.modules):
-        if name.startswith(("dask.", "distributed.", "tornado.")):
-            _give_own_random(name)
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Notes which modules a worker must import to unpickle."""
+
+    def __init__(self, stream: BytesIO) -> None:
+        super().__init__(stream)
+        self.modules: set[str] = set()
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type | FunctionType | ModuleType):
+            name = value.__name__ if isinstance(value, ModuleType) else value.__module__
+            self.modules |= {name} & sys.modules.keys()
+        return super().reducer_override(value)
+
+
+def _require_same(address: str, theirs: Mapping[str, str], ours: Mapping[str, str]) -> None:
+    for name, version in ours.items():
+        if theirs.get(name) != version:
+            found = f"another version of {name}, {theirs[name]}" if name in theirs else f"no {name}"
+            raise EnsembleError(
+                f"Dask at {address} has {found}. Install {version} there, as here, and restart it."
+            )
+
+
+def _holder(arrays: Arrays) -> Any:
+    """A Dask plug-in, which the scheduler hands once to every worker, even to one that joins later."""
+    from distributed import WorkerPlugin
+
+    class Holder(WorkerPlugin):  # type: ignore[misc]
+        arrays: Arrays
+
+    holder = Holder()
+    holder.arrays = arrays
+    return holder
+
+
+def _run_in_worker(code: Code, pickled_batch: bytes, tokens: list[str]) -> Results:
+    from dask.sizeof import sizeof
+    from distributed import get_worker
+
+    # Dask sizes each message by sampling its lists with the global `random`, which a fit may have seeded.
+    sizeof.register((list, tuple, set, frozenset), _size_without_sampling)
+    shared = {token: get_worker().plugins[token].arrays for token in tokens}
     with ONE_AT_A_TIME, one_thread():
-        return run_parcel(code, parcel)
+        code.install()
+        return run_batch(cloudpickle.loads(pickled_batch), shared)
 
 
-@cache
-def _give_own_random(module: str) -> None:
-    names = vars(sys.modules[module])
-    for name, value in list(names.items()):
-        if value is random:
-            names[name] = _second_random()
-        elif name in random.__all__ and value is getattr(random, name):
-            names[name] = getattr(_second_random(), name)
+def _size_without_sampling(items: Collection[Any]) -> int:
+    from dask.sizeof import sizeof
 
-
-@cache
-def _second_random() -> ModuleType:
-    spec = find_spec("random")
-    assert spec and spec.loader
-    module = module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    sizes = [sizeof(item) for item in islice(items, 10)]
+    return sys.getsizeof(items) + int(sum(sizes) * len(items) / max(len(sizes), 1))
 
 
 async def _knock(address: str) -> None:
@@ -166,28 +218,3 @@ async def _knock(address: str) -> None:
 
     credentials = Security().get_connection_args("client")
     (await asyncio.wait_for(connect(address, **credentials), SECONDS_TO_ANSWER)).abort()
-
-
-@contextmanager
-def _users_modules_by_value(code: Code) -> Iterator[None]:
-    """A class that a script imported from a file of the user's travels whole, since workers lack the file."""
-    files = {name: getattr(module, "__file__", None) for name, module in list(sys.modules.items())}
-    own = [
-        sys.modules[name]
-        for name, file in files.items()
-        if isinstance(file, str)
-        and not is_library(file)
-        and name not in code.files
-        and sys.modules[name].__name__ == name
-    ]
-    for module in own:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        yield
-    finally:
-        for module in own:
-            cloudpickle.unregister_pickle_by_value(module)
-
-
-def workers_for(jobs: int | None, cluster: str | None, code: Code, expected: int, batch: int = 4) -> Workers:
-    return Cluster(cluster, code, batch) if cluster else Workers(jobs, code, expected, batch)

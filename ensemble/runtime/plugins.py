@@ -2,7 +2,7 @@
 
 import ast
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
@@ -11,16 +11,19 @@ from importlib.abc import MetaPathFinder, SourceLoader
 from importlib.machinery import ModuleSpec
 from importlib.util import resolve_name, spec_from_loader
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import NamedTuple
 
 from ensemble.core.catalog import PLUGIN_PREFIX
 from ensemble.core.errors import EnsembleError, blame, is_library
+from ensemble.runtime.versions import code_digest, is_users
 
 OURS = ("ensemble", "components")
 
 
 class File(NamedTuple):
+    """One module's source, and where it was read."""
+
     path: str
     source: bytes
 
@@ -33,6 +36,7 @@ class Code:
 
     @classmethod
     def read(cls, paths: Sequence[Path]) -> "Code":
+        """Read these plug-ins and what they import, and run them."""
         code, searched = cls._gather(paths), list(sys.path)
         list(code.plugins())
         # A plug-in may extend sys.path to reach a folder of shared code.
@@ -44,7 +48,7 @@ class Code:
         for path in paths:
             with blame(f"plug-in {path.name}"):
                 plugin = File(str(path), path.read_bytes())
-                imported = _imported_by(plugin, [path.parent, *_users_folders()])
+                imported = _users_files(_imports(plugin, ""), [path.parent, *_users_folders()])
             for name, file in imported.items():
                 if files.setdefault(name, file).source != file.source:
                     raise EnsembleError(
@@ -56,8 +60,34 @@ class Code:
 
     @cached_property
     def digest(self) -> str:
-        """Of the source alone, wherever it is kept and whichever system's line ends it has."""
-        return sha256(repr([file.source.splitlines() for file in self.files.values()]).encode()).hexdigest()
+        """Changes when what the files do changes, wherever they are kept."""
+        return code_digest(*(file.source for file in self.files.values()))
+
+    def digests(self, used: Iterable[type | FunctionType] = ()) -> dict[str, str]:
+        """A digest for each file, by its name, and for each of `used` that a script or a notebook defined."""
+        pieces: dict[str, list[bytes | type | FunctionType]] = {}
+        for file in self.files.values():
+            pieces.setdefault(Path(file.path).name, []).append(file.source)
+        for thing in self.unsaved(used):
+            pieces.setdefault(thing.__name__, []).append(thing)
+        # Sorted, so that the order of namesakes is no change.
+        return {name: "".join(sorted(map(code_digest, own))) for name, own in pieces.items()}
+
+    def unsaved(self, used: Iterable[type | FunctionType]) -> list[type | FunctionType]:
+        """Those of these classes and functions that come from no plug-in and no installed package."""
+        return [
+            thing for thing in dict.fromkeys(used) if thing.__module__ not in self.files and is_users(thing)
+        ]
+
+    def with_modules(self, names: Iterable[str]) -> "Code":
+        """With those of these imported modules that are the user's files, for a machine that lacks them."""
+        own = [sys.modules[name] for name in sorted(names) if name != "__main__" and name not in self.files]
+        files = dict(self.files)
+        for module in own:
+            if is_users(module) and (file := getattr(module, "__file__", None)):
+                depth = module.__name__.count(".") + file.endswith("__init__.py")
+                files |= _users_files([module.__name__], [Path(file).parents[depth], *_users_folders()])
+        return Code(files | dict(self.files))
 
     @cached_property
     def packages(self) -> list[str]:
@@ -77,6 +107,7 @@ class Code:
             sys.meta_path.insert(0, _FINDER)
 
     def plugins(self) -> Iterator[ModuleType]:
+        """Import each plug-in, which runs it once."""
         self.install()
         for name, file in self.files.items():
             if name.startswith(PLUGIN_PREFIX):
@@ -110,12 +141,13 @@ _FINDER = _Finder()
 
 def _users_folders() -> list[Path]:
     folders = [Path(entry).absolute() for entry in sys.path]
-    return [f for f in folders if not is_library(str(f)) and not f.name.endswith("-packages")]
+    return [f for f in folders if not is_library(str(f))]
 
 
-def _imported_by(plugin: File, folders: list[Path]) -> dict[str, File]:
+def _users_files(modules: Iterable[str], folders: list[Path]) -> dict[str, File]:
+    """Those of the modules that are files in these folders, and all that they import from there in turn."""
     found: dict[str, File] = {}
-    queue = list(_imports(plugin, ""))
+    queue = list(modules)
     while queue:
         parts = queue.pop().split(".")
         folder = next((folder for folder in folders if _file_of(folder, parts)), None)

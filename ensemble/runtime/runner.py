@@ -1,18 +1,29 @@
-"""Independent fits, and the runner that takes each from the cache or has it done."""
+"""Where a study's work is done, and the runner that takes each task from the cache or has it done."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
-from ensemble.hierarchy.block import Fit
+from ensemble.core.errors import EnsembleError
 from ensemble.runtime.cache import Cache
-from ensemble.runtime.workers import Task, Workers
+from ensemble.runtime.cluster import Cluster
+from ensemble.runtime.plugins import Code
+from ensemble.runtime.tasks import Task
+from ensemble.runtime.workers import Workers
 
-Fits = dict[Hashable, Fit]
+Fits = dict[Hashable, Any]
+"""Each finished task's result, by the task's name."""
+Progress = Callable[[int, int], None]
+"""Is told how many steps are done, and about how many there are."""
 
 
 @dataclass
 class Runner:
-    workers: Workers = field(default_factory=Workers)
+    """Runs tasks, and counts them. `Runner()` works in this process, with no cache."""
+
+    workers: Workers | Cluster = field(default_factory=Workers)
     cache: Cache | None = None
     progress: Callable[[int], None] = lambda finished: None
     finished: int = 0
@@ -20,28 +31,29 @@ class Runner:
     """The key in the cache of the latest task of each name."""
 
     def run(self, tasks: Iterable[Task]) -> Fits:
+        """The results of all these tasks."""
         done: Fits = {}
         for _ in self.fill(done, tasks):
             pass
         return done
 
     def fill(self, done: Fits, tasks: Iterable[Task]) -> Iterator[None]:
-        """Put each task's fit in `done`, pausing whenever there are more for the caller to use."""
-        for name, fit in self.workers.results(task for task in tasks if not self._is_cached(done, task)):
-            done[name] = fit
+        """Put each task's result in `done`, pausing whenever there are more for the caller to use."""
+        for name, result in self.workers.results(task for task in tasks if not self._is_cached(done, task)):
+            done[name] = result
             if self.cache and (key := self.keys[name]):
-                self.cache.put(key, vars(fit))
+                self.cache.put(key, result)
             self._advance(1)
             yield
         yield
 
     def recall(self, done: Fits, keys: Mapping[Hashable, bytes]) -> bool:
-        """Put all these fits in `done`, or none if the cache lacks one."""
-        found = {name: fit for name, key in keys.items() if self.cache and (fit := self.cache.get(key))}
-        if len(found) < len(keys):
+        """Put all these results in `done`, or none if the cache lacks one."""
+        found = {name: self.cache.get(key) if self.cache else None for name, key in keys.items()}
+        if any(result is None for result in found.values()):
             return False
-        done |= {name: Fit(**fit) for name, fit in found.items()}
-        self.workers.spared += len(found)
+        done |= found
+        self.workers.cached += len(found)
         self._advance(len(found))
         return True
 
@@ -52,3 +64,38 @@ class Runner:
     def _advance(self, steps: int) -> None:
         self.finished += steps
         self.progress(self.finished)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where work is done and who is told of it. None of this changes a result."""
+
+    jobs: int | None = None
+    """How many processes may work; by default one for each core."""
+    cluster: str | None = None
+    """The address of a Dask scheduler, to use in place of this machine's cores."""
+    progress: Progress | None = None
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and self.jobs < 1:
+            raise EnsembleError(f"jobs is {self.jobs}, but must be 1 or more. Leave it out to use all cores.")
+
+    @contextmanager
+    def open(self, code: Code, total: int, cache: Path | None = None, batch: int = 4) -> Iterator[Runner]:
+        """A runner for about `total` tasks that may need the user's `code`.
+
+        Results are kept in the file `cache`, whose folder the caller has locked. Tasks travel `batch` at a
+        time: 1 suits those that take a second or more.
+        """
+        workers = (
+            Cluster(self.cluster, code, batch) if self.cluster else Workers(self.jobs, code, total, batch)
+        )
+        with workers, Cache(cache, code) if cache else nullcontext() as opened:
+            if not opened or opened.is_empty:
+                workers.start_early()
+            yield Runner(workers, opened, lambda finished: self.tell(finished, total))
+
+    def tell(self, done: int, total: int) -> None:
+        """Report progress, if anybody listens."""
+        if self.progress:
+            self.progress(done, total)

@@ -1,23 +1,32 @@
-"""Where tasks run: in this process, helped by others once the work is worth starting them."""
+"""Where tasks run: in this process, joined by others once the work is worth starting them.
+
+A plain pool makes a short study wait for processes to load, and leaves this one idle. The gain over
+`joblib.Parallel` is measured by benchmarks/pool.py.
+"""
 
 import os
+import shutil
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from multiprocessing import Pipe
+from pathlib import Path
 from pickle import PicklingError
-from typing import Any, NamedTuple, Self
+from tempfile import TemporaryDirectory
+from typing import Any, Self
 
 import cloudpickle
 from threadpoolctl import threadpool_limits
 
 from ensemble.core.errors import EnsembleError
 from ensemble.runtime.plugins import Code
+from ensemble.runtime.tasks import Results, SharedArrays, run_batch, shared_by
+from ensemble.runtime.tasks import Task as Task
 
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
@@ -28,30 +37,19 @@ SURELY_LONG = 800
 """Tasks that repay it even if each takes a few milliseconds."""
 QUEUED_PER_WORKER = 3
 
-# A plug-in may seed the global `random`, and Dask's workers have threads.
-ONE_AT_A_TIME = threading.RLock()
-
-
-class Task(NamedTuple):
-    name: Hashable
-    function: Callable[..., Any]
-    arguments: tuple[Any, ...]
-
-
-Results = list[tuple[Hashable, Any]]
-
 
 class Workers:
-    """A context manager. `expected` is about how many tasks will come, `batch` how many travel together."""
+    """This process and up to `jobs - 1` helpers, which last as long as the `with` block.
+
+    `expected` is about how many tasks will come, and `batch` how many travel together.
+    """
 
     def __init__(
         self, jobs: int | None = 1, code: Code | None = None, expected: int = 0, batch: int = 4
     ) -> None:
-        if jobs is not None and jobs < 1:
-            raise EnsembleError(f"jobs is {jobs}, but must be 1 or more. Leave it out to use all cores.")
         self.jobs, self.code, self.expected, self.batch = jobs, code or Code(), expected, batch
-        self.spared = 0
-        """How many of the expected tasks turned out not to be needed."""
+        self.cached = 0
+        """How many of the expected tasks turned out to be in the cache."""
         self._exit = ExitStack()
         self._pool: Executor | None = None
         self._warm_ups: list[Future[Results]] = []
@@ -67,7 +65,7 @@ class Workers:
 
     def start_early(self) -> None:
         """For work of which none is cached: if there is plenty, let helpers load while it is prepared."""
-        if self.jobs != 1 and not self._pool and self.expected >= SURELY_LONG:
+        if self.jobs != 1 and self.expected >= SURELY_LONG:
             self._start_helpers([])
 
     def results(self, tasks: Iterable[Task]) -> Iterator[tuple[Hashable, Any]]:
@@ -77,9 +75,9 @@ class Workers:
         try:
             while batch := list(islice(remaining, self.batch)):
                 yield from self._hand_out(batch, pending)
-                yield from collect(pending, timeout=0)
+                yield from _collect(pending, timeout=0)
             while pending:
-                yield from self._next_finished(pending)
+                yield from _collect(pending, timeout=None)
         except BrokenExecutor as error:
             raise EnsembleError(
                 "a worker process died, perhaps for lack of memory. Try again with fewer --jobs."
@@ -89,66 +87,79 @@ class Workers:
         """Processes that are still starting get nothing, so a short study never waits for them."""
         ready = sum(future.done() and not future.exception() for future in self._warm_ups)
         room = ready * (QUEUED_PER_WORKER if self.batch > 1 else 2)
-        if len(pending) < room and (parcel := packed(batch)):
-            pending.add(self._submit(parcel))
-            return []
+        if len(pending) < room:
+            # A script's class may hold what cannot travel, such as an open connection. It then runs here.
+            with suppress(TypeError, PicklingError):
+                pending.add(self._submit(batch))
+                return []
         began = time.perf_counter()
-        results = _run(batch)
+        results = run_batch(batch, {token: shared.arrays for token, shared in shared_by(batch).items()})
         self._seconds.append(time.perf_counter() - began)
         if self.jobs != 1 and not self._pool and self._seconds_left() > WORTH_HELP:
             self._start_helpers(batch)
         return results
 
-    def _next_finished(self, pending: set[Future[Results]]) -> Results:
-        return collect(pending, timeout=None)
-
-    def _submit(self, parcel: bytes) -> Future[Results]:
+    def _submit(self, batch: list[Task]) -> Future[Results]:
         assert self._pool
-        return self._pool.submit(run_parcel, self.code, parcel)
+        files = {token: self._file_of(shared) for token, shared in shared_by(batch).items()}
+        return self._pool.submit(_run_in_helper, self.code, cloudpickle.dumps(batch), files)
+
+    def _file_of(self, shared: SharedArrays) -> Path:
+        """Helpers map one file into memory, so that no number of them holds a second copy."""
+        import joblib
+
+        path = self._folder / shared.token
+        try:
+            if not path.exists():
+                joblib.dump(shared.arrays, path)
+        except OSError as error:
+            raise EnsembleError(
+                f"{self._folder}: cannot be written ({error.strerror}). Make room there, or use --jobs 1."
+            ) from error
+        return path
 
     def _seconds_left(self) -> float:
         # The slowest batch is the one that loaded compiled code, unless a single task is long in itself.
         spent = sum(self._seconds) - (max(self._seconds) if self.batch > 1 else 0)
-        seen = len(self._seconds) * self.batch + self.spared
+        seen = len(self._seconds) * self.batch + self.cached
         return spent / seen * (self.expected - seen)
 
     def _start_helpers(self, sample: list[Task]) -> None:
         from joblib.externals import loky
 
-        helpers = min((self.jobs or loky.cpu_count()) - 1, self.expected // self.batch - len(self._seconds))
+        batches_left = self.expected // self.batch - len(self._seconds)
+        helpers = min((self.jobs or loky.cpu_count()) - 1, batches_left)
         if helpers < 1:
             self.jobs = 1
             return
+        folder = TemporaryDirectory(prefix="ensemble-", ignore_cleanup_errors=True)
+        self._folder = Path(self._exit.enter_context(folder))
         lifeline, _ = map(self._exit.enter_context, Pipe(duplex=False))
-        pool = loky.ProcessPoolExecutor(helpers, initializer=_serve, initargs=(lifeline,), env=ONE_THREAD)
+        self._pool = pool = loky.ProcessPoolExecutor(
+            helpers, initializer=_follow_parent, initargs=(lifeline, self._folder), env=ONE_THREAD
+        )
         self._exit.callback(pool.shutdown, kill_workers=True)
-        self._pool = pool
         # Repeating finished work loads what the real work will need, unless it is too long to repeat.
         worth_repeating = sample and self.batch > 1 and self._seconds[-1] < 1
-        warm_up = (worth_repeating and packed(sample)) or cloudpickle.dumps([])
-        self._warm_ups = [self._submit(warm_up) for _ in range(helpers)]
+        try:
+            self._warm_ups = [self._submit(sample if worth_repeating else []) for _ in range(helpers)]
+        except (TypeError, PicklingError):
+            self._warm_ups = [self._submit([]) for _ in range(helpers)]
 
 
-def packed(batch: list[Task]) -> bytes | None:
-    """None where a script's class leans on something that cannot travel, such as an open connection."""
-    try:
-        return bytes(cloudpickle.dumps(batch))
-    except (TypeError, PicklingError):
-        return None
-
-
-def collect(pending: set[Future[Results]], timeout: float | None) -> Results:
+def _collect(pending: set[Future[Results]], timeout: float | None) -> Results:
     done = wait(pending, timeout, FIRST_COMPLETED).done
     pending -= done
     return [result for future in done for result in future.result()]
 
 
-def _serve(lifeline: Any) -> None:
+def _follow_parent(lifeline: Any, folder: Path) -> None:
     """A helper leaves Ctrl-C to its parent, and ends when the parent does, even if that was killed."""
 
     def watch() -> None:
         with suppress(EOFError, OSError):
             lifeline.recv_bytes()
+        shutil.rmtree(folder, ignore_errors=True)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -156,20 +167,17 @@ def _serve(lifeline: Any) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def run_parcel(code: Code, parcel: bytes) -> Results:
-    """In a worker: the users' files must be importable before their classes can be unpacked."""
-    code.install()
-    return _run(cloudpickle.loads(parcel))
+def _run_in_helper(code: Code, pickled_batch: bytes, files: Mapping[str, Path]) -> Results:
+    import joblib
 
-
-def _run(batch: list[Task]) -> Results:
-    with ONE_AT_A_TIME:
-        return [(task.name, task.function(*task.arguments)) for task in batch]
+    code.install()  # The users' files must be importable before their classes can be unpickled.
+    shared = {token: joblib.load(path, mmap_mode="r") for token, path in files.items()}
+    return run_batch(cloudpickle.loads(pickled_batch), shared)
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Sums depend on the number of BLAS threads. The variables cover libraries that load later."""
+    """Limit BLAS to one thread, since sums depend on the count. Variables cover libraries that load later."""
     before = {name: os.environ[name] for name in ONE_THREAD if name in os.environ}
     os.environ.update(ONE_THREAD)
     try:

@@ -1,7 +1,7 @@
 """The study: described in YAML or in Python, checked at once, and run on request."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,10 +9,7 @@ from ensemble.core.errors import EnsembleError
 from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk, check_causality, count_fits, walk
 from ensemble.evidence.outcome import Outcome
-from ensemble.runtime.cache import Cache
-from ensemble.runtime.cluster import workers_for
-from ensemble.runtime.plugins import Code
-from ensemble.runtime.runner import Runner
+from ensemble.runtime.runner import Progress, Runtime
 from ensemble.runtime.workers import one_thread
 from ensemble.store.folder import locked
 from ensemble.study.config import StudyConfig
@@ -22,9 +19,6 @@ from ensemble.study.result import Result
 from ensemble.study.saving import CACHE, prepare, save
 from ensemble.study.source import StudySource
 from ensemble.study.update import Update, update
-
-Progress = Callable[[int, int], None]
-"""Is told how many steps are done, and about how many there are."""
 
 
 class Study:
@@ -53,8 +47,8 @@ class Study:
     @classmethod
     def from_yaml(cls, path: str | Path) -> Self:
         """Read a study file. Its `plugins` are Python, and are run."""
-        document, study = StudySource.read(Path(path)), cls.__new__(cls)
-        study.config = StudyConfig(document.content, document.path.parent, ErrorCollector(document))
+        source, study = StudySource.read(Path(path)), cls.__new__(cls)
+        study.config = StudyConfig(source.content, source.path.parent, ErrorCollector(source))
         return study
 
     def replace(self, **sections: Any) -> Self:
@@ -85,7 +79,7 @@ class Study:
         with locked(folder) if folder else nullcontext():
             if folder:
                 prepare(self.config, folder)
-            walks = self.walk(prices, folder, jobs, cluster, progress)
+            walks = self.walk(prices, folder, Runtime(jobs, cluster, progress))
             result = Result(self.config, prices, Outcome(walks, prices.qualities()))
             return save(result, folder) if folder else result
 
@@ -105,37 +99,13 @@ class Study:
         folder = Path(out)
 
         def walk_on(prices: Prices) -> dict[str, Walk]:
-            return self.walk(prices, folder, jobs, cluster, progress)
+            return self.walk(prices, folder, Runtime(jobs, cluster, progress))
 
         return update(self.config, folder, accept_stale, walk_on)
 
-    def walk(
-        self,
-        prices: Prices,
-        folder: Path | None,
-        jobs: int | None,
-        cluster: str | None,
-        progress: Progress | None,
-    ) -> dict[str, Walk]:
+    def walk(self, prices: Prices, folder: Path | None, runtime: Runtime) -> dict[str, Walk]:
         """Each traded market's walk forward over these prices, with the folder's cache. Hold its lock."""
         plans = self.config.plans
         total = sum(count_fits(plan, prices.aligned[trade].markets) for trade, plan in plans.items())
-        with open_runner(self.config.code, total, folder, jobs, cluster, progress) as runner:
+        with runtime.open(self.config.code, total, folder / CACHE if folder else None) as runner:
             return {trade: walk(plan, prices.aligned[trade].markets, runner) for trade, plan in plans.items()}
-
-
-@contextmanager
-def open_runner(
-    code: Code,
-    total: int,
-    folder: Path | None,
-    jobs: int | None,
-    cluster: str | None,
-    progress: Progress | None,
-) -> Iterator[Runner]:
-    """A runner for about `total` fits, with its workers and the folder's cache."""
-    cache = Cache(folder / CACHE, code) if folder else nullcontext()
-    with workers_for(jobs, cluster, code, total) as workers, cache as opened:
-        if not opened or opened.is_empty:
-            workers.start_early()
-        yield Runner(workers, opened, lambda done: progress(done, total) if progress else None)

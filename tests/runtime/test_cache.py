@@ -3,12 +3,16 @@ import sys
 from contextlib import closing
 from types import SimpleNamespace
 
+import msgpack
 import numpy as np
 import pytest
 from live_desk import HELPER, PLUGIN, same
 from live_desk import desk as desk
 
 from ensemble import Learner
+from ensemble.runtime.cache import Cache
+from ensemble.runtime.plugins import Code
+from ensemble.runtime.tasks import Excerpt, SharedArrays, Task
 
 TWO_BLOCKS = {"one": {"type": "Ridge", "label": "one"}, "two": {"type": "Ridge", "label": "two"}}
 FITTED = """
@@ -23,6 +27,7 @@ class Centred(Component):
         return Scaled(centre=float(past.markets.traded.close.diff().mean()) * desk_helper.SHRINK)
 """
 MODEL = """
+import msgpack
 import numpy as np
 class Model:
     def fit(self, x, y):
@@ -50,6 +55,31 @@ def test_a_second_run_fits_nothing_and_gives_the_same(desk):
     same(second.outputs, first.outputs)
     weights = [result.outcome.first_walk.fits["ridge"][0].details["weights"] for result in (first, second)]
     np.testing.assert_array_equal(*weights, strict=True)
+
+
+def test_plain_data_comes_back_as_it_went_in(tmp_path):
+    arrays = [np.eye(2, dtype=np.float32).T, np.empty((0, 3)), np.array([True]), np.array(["é"]), np.array(1)]
+    value = {1: (None, b"\0", [2**70, float("inf")]), ("a", 2): np.float32(0.1), "arrays": arrays}
+    with Cache(tmp_path / "cache", Code()) as cache:
+        cache.put(b"key", value)
+        assert repr(cache.get(b"key")) == repr(value)
+
+
+def test_an_excerpts_key_is_its_digest_so_new_rows_leave_it_alone(tmp_path):
+    with Cache(tmp_path / "cache", Code()) as cache:
+
+        def key(rows, digest):
+            return cache.key(Task("", len, (Excerpt(SharedArrays({"x": np.ones(rows)}), np.s_[:3], digest),)))
+
+        assert key(5, b"a") == key(6, b"a") != key(5, b"b")
+
+
+def test_comments_and_formatting_in_a_plugin_refit_nothing(desk):
+    desk.run()
+    desk.fits()
+    desk.write("desk_plugin.py", '"""Now explained."""\n# A comment.\n' + PLUGIN.replace(" = ", "  =  "))
+    desk.run()
+    assert not desk.fits()
 
 
 def test_only_an_edited_block_is_refitted(desk):
@@ -121,7 +151,7 @@ def test_a_notebooks_learner_is_never_served_stale(desk):
         lambda old: b"rubbish" * 1000,
         lambda old: old[: len(old) // 2],
         lambda old: old[:5000] + bytes(len(old) - 5000),
-        lambda old: old.replace(b"AAA", b"AAB"),
+        lambda old: old.replace(b"<f8", b"<i8"),
     ],
 )
 def test_a_damaged_cache_is_rebuilt(desk, damage):
@@ -141,7 +171,7 @@ def test_it_holds_only_the_last_few_runs_and_no_pickles(desk):
     with closing(sqlite3.connect(desk.out / "cache" / "fits.sqlite")) as db:
         stored = db.execute("SELECT fit FROM fits").fetchall()
     assert len(stored) == 3 * 3 * 2  # runs, windows, and a fit and a sitting for each
-    assert all(fit.startswith(b'{"') for (fit,) in stored)
+    assert all(msgpack.unpackb(fit) for (fit,) in stored)
 
 
 def test_an_interrupted_run_resumes(desk):

@@ -7,12 +7,16 @@ import sys
 from contextlib import contextmanager
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from live_desk import PLUGIN, same, wait_until
 from live_desk import desk as desk
 
 from ensemble import EnsembleError
 from ensemble.research.permutation import permute
+from ensemble.runtime.plugins import Code
+from ensemble.runtime.runner import Runtime
+from ensemble.runtime.tasks import Excerpt, SharedArrays, Task
 
 distributed = pytest.importorskip("distributed")
 
@@ -102,15 +106,40 @@ def test_classes_of_a_script_and_of_a_file_that_it_imports(desk, cluster, monkey
     same(study.run(cluster=cluster.address).outputs, study.run(jobs=1).outputs)
 
 
+def test_shared_arrays_are_sent_once_and_then_released(cluster, monkeypatch):
+    send, sent = distributed.Client.register_plugin, []
+    monkeypatch.setattr(
+        distributed.Client, "register_plugin", lambda *a, **k: sent.append(1) or send(*a, **k)
+    )
+    values = np.random.default_rng(0).normal(size=(400, 3))
+    panel = SharedArrays({"x": values})
+    tasks = [Task(n, lambda rows: rows["x"].sum(axis=0), (Excerpt(panel, np.s_[:n], ""),)) for n in range(40)]
+    with Runtime(cluster=cluster.address).open(Code(), len(tasks)) as runner:
+        sums = runner.run(tasks)
+    assert len(sent) == 1
+    with distributed.Client(cluster.address, set_as_default=False) as client:
+        held = client.run(lambda dask_worker: list(dask_worker.plugins))
+    assert not any(panel.token in names for names in held.values())
+    assert all(np.array_equal(sums[n], values[:n].sum(axis=0)) for n in range(40))
+
+
 def test_a_fault_names_the_users_line(desk, cluster):
     desk.write("desk_plugin.py", PLUGIN.replace("note(self.label)", "1 / 0"))
     with pytest.raises(EnsembleError, match=r"desk_plugin\.py:\d+: 1 / 0"):
         without_its_files(desk).run(cluster=cluster.address)
 
 
-def test_another_version_on_the_workers_is_refused(desk, cluster, monkeypatch):
-    monkeypatch.setattr("ensemble.runtime.cluster.source_digest", lambda: "another")
-    with pytest.raises(EnsembleError, match="another version"):
+@pytest.mark.parametrize(
+    ("name", "target", "here"),
+    [
+        ("expert-ensemble", "ensemble.runtime.versions.source_digest", lambda: "another"),
+        ("scipy", "ensemble.runtime.versions.library_versions", lambda: {"scipy": "1.0"}),
+        ("Python", "platform.python_version", lambda: "3.99.0"),
+    ],
+)
+def test_another_version_on_the_workers_is_refused(desk, cluster, monkeypatch, name, target, here):
+    monkeypatch.setattr(target, here)
+    with pytest.raises(EnsembleError, match=f"another version of {name}"):
         desk.study().run(cluster=cluster.address)
 
 

@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import wait
 from types import SimpleNamespace
 
+import numpy as np
 import psutil
 import pytest
 from live_desk import HELPER, PLUGIN, finished, python, same, wait_until
@@ -11,6 +12,9 @@ from live_desk import desk as desk
 
 from ensemble import EnsembleError, Learner
 from ensemble.runtime import workers
+from ensemble.runtime.plugins import Code
+from ensemble.runtime.runner import Runtime
+from ensemble.runtime.tasks import Excerpt, SharedArrays, Task
 
 SHORT_WINDOWS = {"train": 200, "test": 5}
 posix_only = pytest.mark.skipif(os.name != "posix", reason="it signals a process group")
@@ -69,6 +73,25 @@ def test_two_jobs_equal_one_with_a_plugin_named_components(desk, forced):
     one = desk.backtest()
     same(two.outputs, one.outputs)
     same(two.signals, one.signals)
+
+
+def test_helpers_read_shared_arrays_from_one_file_that_is_then_removed(forced, tmp_path, monkeypatch):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(temporary))
+    values = np.random.default_rng(0).normal(size=(400, 3))
+    panel = SharedArrays({"x": values})
+
+    def total(rows):
+        return os.getpid(), rows["x"].flags.writeable, rows["x"].sum(axis=0)
+
+    with Runtime(jobs=2).open(Code(), 40) as runner:
+        results = runner.run(Task(n, total, (Excerpt(panel, np.s_[:n], ""),)) for n in range(40))
+        assert len(list(temporary.glob("*/*"))) == 1
+    assert not list(temporary.iterdir())
+    assert len({pid for pid, _, _ in results.values()}) == 2
+    for n, (_, writeable, sums) in results.items():
+        assert not writeable
+        assert np.array_equal(sums, values[:n].sum(axis=0))
 
 
 def test_a_short_study_starts_no_process(desk, monkeypatch):
