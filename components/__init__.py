@@ -5,13 +5,14 @@ from components.correlation import CorrelatedLead, Correlation, PredictiveCorrel
 from components.divergence import IntermarketDivergence
 from components.divergence_state import DivergenceAge, DivergenceMode
 from components.divergence_sum import DivergenceSum, EvolvedDivergenceSum
-from components.evolved import EvolvedComponent
-from components.forecast import CorrectedForecast, RegressionForecast
+from components.evolved import EvolvedComponent, EvolvedRule
+from components.forecast import CorrectedForecast, Correction, LastError, RegressionForecast
 from components.fuzzy import FuzzyDivergence, FuzzyRule
 from components.indicators import Indicator, Price
-from components.lags import Lagged, LaggedReturns, LagSampler
-from components.outside import OutsideSeries
+from components.lags import Lagged, LaggedReturns, LagSampler, WeightedSum
+from components.outside import OutsideSeries, Verdict
 from components.regimes import MarketMode, PretrainedMarketMode, classify_regime
+from components.regimes.market_mode import _NetworkMode
 from components.series import (
     conviction,
     distance_from_average,
@@ -26,6 +27,7 @@ from components.series import (
 from components.trend import Lead, Trend
 from components.trend_strength import TrendStrength
 from components.volume import RelativeVolume
+from ensemble import certify
 
 __all__ = [
     "Consensus",
@@ -66,3 +68,7 @@ __all__ = [
     "skipping_gaps",
     "volatility",
 ]
+
+# The tests probe all of these in full, and with them the plain components that their fits return.
+certify(*(globals()[name] for name in __all__))
+certify(Correction, EvolvedRule, LastError, Verdict, WeightedSum, _NetworkMode)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ensemble.core.arrays import Floats as Floats
+    from ensemble.core.catalog import certify as certify
     from ensemble.core.component import Component as Component
     from ensemble.core.errors import EnsembleError as EnsembleError
     from ensemble.core.errors import FitFailure as FitFailure
@@ -46,6 +47,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "core.arrays": ["Floats"],
+    "core.catalog": ["certify"],
     "core.component": ["Component"],
     "core.errors": ["LookAheadError", "EnsembleError", "FitFailure", "suggest"],
     "core.jit": ["jit"],

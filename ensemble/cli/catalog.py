@@ -95,10 +95,10 @@ def _catalog(study: Path | None, plugins: list[Path] | None) -> "Catalog":
     from ensemble.study.errors import ErrorCollector
     from ensemble.study.loader import load_plugins, plugin_files
 
-    form, files = _plugins_of(study) if study else (ErrorCollector(), ())
-    load_plugins([*files, *plugin_files(plugins, Path.cwd(), form)], form)
-    form.close()
-    return form.catalog
+    errors, files = _plugins_of(study) if study else (ErrorCollector(), ())
+    load_plugins([*files, *plugin_files(plugins, Path.cwd(), errors)], errors)
+    errors.raise_all()
+    return errors.catalog
 
 
 def _plugins_of(study: Path) -> tuple["ErrorCollector", tuple[Path, ...]]:
@@ -106,9 +106,9 @@ def _plugins_of(study: Path) -> tuple["ErrorCollector", tuple[Path, ...]]:
     from ensemble.study.loader import plugin_files
     from ensemble.study.source import StudySource
 
-    document = StudySource.read(study)
-    form = ErrorCollector(document)
-    return form, plugin_files(document.content.get("plugins"), study.absolute().parent, form)
+    source = StudySource.read(study)
+    errors = ErrorCollector(source)
+    return errors, plugin_files(source.content.get("plugins"), study.absolute().parent, errors)
 
 
 def _nearby_classes() -> dict[str, str]:

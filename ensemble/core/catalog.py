@@ -9,6 +9,7 @@ from inspect import isabstract
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self, TypeVar
+from weakref import WeakSet
 
 from pydantic import ModelWrapValidatorHandler, ValidationError, ValidationInfo, model_validator
 
@@ -16,7 +17,9 @@ from ensemble.core.config_errors import ConfigError, InvalidConfig, config_error
 from ensemble.core.errors import PACKAGE, EnsembleError, suggest
 from ensemble.core.spec import Spec
 
-PLUGIN_PREFIX = "_ensemble_plugin_"
+_CERTIFIED: set[type] = set()
+_PLUGGED: WeakSet[type] = WeakSet()
+"""The parts of every plug-in that has been loaded. Each can be named only by the study that lists it."""
 
 
 class Part(Spec):
@@ -41,12 +44,32 @@ class Part(Spec):
             raise InvalidConfig(*config_errors_in(error, chosen)) from None
 
     def settings(self) -> dict[str, Any]:
+        """Its `type` and every field, the way a study file would write them."""
         return {"type": _type_name(type(self)), **super().settings()}
 
     def classes(self) -> list[type]:
         """The classes whose code decides what this part does."""
         inner = [item for v in vars(self).values() for item in (v if isinstance(v, tuple | list) else [v])]
         return [type(self), *(kind for item in inner if isinstance(item, Part) for kind in item.classes())]
+
+    def is_certified(self) -> bool:
+        """Whether `certify` covers all of its code, so that a run may skip most checks for look-ahead."""
+        return all(map(is_certified, self.classes()))
+
+
+def certify(*exports: object) -> None:
+    """Declare that a package's own tests show these parts to be causal, and to keep no state between calls.
+
+    It covers their bases but never their subclasses, which are probed in full. What is no part is ignored.
+    """
+    for part in exports:
+        if isinstance(part, type) and issubclass(part, Part):
+            _CERTIFIED.update(part.__mro__)
+
+
+def is_certified(part: type) -> bool:
+    """Whether `certify` covers this very class."""
+    return part in _CERTIFIED
 
 
 Kind = TypeVar("Kind", bound=Part)
@@ -59,14 +82,14 @@ class Catalog:
         self.plugged: dict[str, type[Part]] = {}
         for plugin in plugins:
             for name, part in _parts_among(vars(plugin).values()).items():
-                if (
-                    part is not installed_parts().get(name)
-                    and self.plugged.setdefault(name, part) is not part
-                ):
+                is_installed = part is installed_parts().get(name)
+                if not is_installed and self.plugged.setdefault(name, part) is not part:
                     raise EnsembleError(f"two plug-ins have a class named {name}. Rename one.")
+        _PLUGGED.update(self.plugged.values())
         self.parts = installed_parts() | self.plugged
 
     def of_kind(self, kind: type[Kind]) -> dict[str, type[Kind]]:
+        """The components, say, by name."""
         return {name: p for name, p in self.parts.items() if issubclass(p, kind) and not isabstract(p)}
 
     def type_in(self, entry: object, kind: type[Kind]) -> type[Kind]:
@@ -113,18 +136,18 @@ def _parts_among(things: Iterable[object]) -> dict[str, type[Part]]:
 
 def _is_base(part: type[Part]) -> bool:
     """Component, Learner and the like are there to be subclassed, and are no types to choose."""
-    return part.__module__.startswith("ensemble.") and (part is Part or Part in part.__bases__)
+    return part is Part or Part in part.__bases__
 
 
 def _type_name(part: type[Part]) -> str:
     """A script's own Trend is saved under its full name, so that it is never read back as the built-in."""
-    is_clear = part.__module__.startswith(PLUGIN_PREFIX) or installed_parts().get(part.__name__, part) is part
+    is_clear = part in _PLUGGED or installed_parts().get(part.__name__, part) is part
     return part.__name__ if is_clear else f"{part.__module__}.{part.__name__}"
 
 
 def _defined_by_caller(kind: type[Kind]) -> Iterator[type[Kind]]:
     for part in kind.__subclasses__():
-        if not part.__module__.startswith((PLUGIN_PREFIX, "components.", "ensemble.")):
+        if part not in _PLUGGED and not is_certified(part):
             yield part
         yield from _defined_by_caller(part)
 

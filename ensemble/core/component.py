@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats
-from ensemble.core.catalog import Part
+from ensemble.core.catalog import Part, is_certified
 from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import Markets
 from ensemble.core.past import Past
@@ -52,6 +52,7 @@ class Component(Part):
         return repr(self)
 
     def needs_fitting(self) -> bool:
+        """Whether it, or any of its inputs, has a `fit` of its own."""
         return type(self).fit is not Component.fit or any(c.needs_fitting() for c in self.sources())
 
     def sources(self) -> list["Component"]:
@@ -62,7 +63,7 @@ class Component(Part):
         """The plain component for one window: its inputs are fitted first, and then it is."""
         if not self.needs_fitting():
             return self
-        own = self._with_sources(lambda source: source.fitted(past))._forgetful()
+        own = self._with_sources(lambda source: source.fitted(past))._scratch_copy()
         with seeded(past.seed):
             plain = own.fit(past)
         if not isinstance(plain, Component):
@@ -71,8 +72,10 @@ class Component(Part):
 
     def evaluate(self, markets: Markets) -> pd.Series:
         """`compute`, checked: floats on the markets' index, with no infinities."""
-        built_in = type(self).__module__.startswith("components.")
-        output: Any = self.compute(markets) if built_in else self._forgetful().compute(markets.lent())
+        if is_certified(type(self)):
+            output: Any = self.compute(markets)
+        else:
+            output = self._scratch_copy().compute(markets.lent())
         if not isinstance(output, pd.Series | np.ndarray) or output.ndim != 1:
             raise EnsembleError(f"compute must return a pandas Series, not {type(output).__name__}.")
         if isinstance(output, pd.Series) and not output.index.equals(markets.index):
@@ -87,11 +90,12 @@ class Component(Part):
 
     @classmethod
     def evaluate_many(cls, variants: Sequence[Self], markets: Markets) -> Floats:
+        """`compute_many` where this very class has one, and otherwise each variant's `evaluate`."""
         # A subclass may have changed `compute`, so an inherited shortcut does not speak for it.
         owner = cls if "compute_many" in vars(cls) else Component
         return np.asarray(owner.compute_many(variants, markets), dtype=float)
 
-    def _forgetful(self) -> Self:
+    def _scratch_copy(self) -> Self:
         """A copy for one call. What that notes down in it must not reach a call on earlier bars."""
         own = self.model_copy()
         for state in (vars(own), own.__pydantic_private__ or {}):

@@ -13,7 +13,7 @@ from ensemble.core.errors import suggest
 
 Place = tuple[str | int, ...]
 
-MOST_MISTAKES = 100
+MOST_ERRORS = 100
 UNION_MEMBER = re.compile(r"(constrained-)?(int|float|str|bool)|.*\]")
 WANTED = {
     r"(tuple|list|set|frozen_set)_type": "should be a list, such as [a, b]",
@@ -57,13 +57,13 @@ def unknown_key(place: Place, key: str, known: list[str]) -> ConfigError:
     return ConfigError(place, f"unknown key '{key}'. {remedy}", key)
 
 
-def config_errors_in(error: ValidationError, model: type[BaseModel]) -> list[ConfigError]:
-    """Each mistake once, although pydantic reports one for each member of a union."""
+def config_errors_in(invalid: ValidationError, model: type[BaseModel]) -> list[ConfigError]:
+    """Each error once, although pydantic reports one for each member of a union."""
     found: dict[tuple[Place, str | int | None], ConfigError] = {}
-    for detail in error.errors(include_url=False)[:MOST_MISTAKES]:
-        for mistake in _reworded(detail, model):
-            found.setdefault((mistake.place, mistake.key), mistake)
-    return [mistake for mistake in found.values() if not any(_explains(m, mistake) for m in found.values())]
+    for detail in invalid.errors(include_url=False)[:MOST_ERRORS]:
+        for error in _reworded(detail, model):
+            found.setdefault((error.place, error.key), error)
+    return [error for error in found.values() if not any(_explains(m, error) for m in found.values())]
 
 
 def _explains(cause: ConfigError, effect: ConfigError) -> bool:
@@ -81,7 +81,7 @@ def _reworded(detail: ErrorDetails, model: type[BaseModel]) -> Iterator[ConfigEr
     place = tuple(step for step in detail["loc"] if not UNION_MEMBER.fullmatch(str(step)))
     kind, cause = detail["type"], detail.get("ctx", {}).get("error")
     if isinstance(cause, InvalidConfig):
-        yield from (mistake.under(*place) for mistake in cause.found)
+        yield from (error.under(*place) for error in cause.found)
     elif kind in ("extra_forbidden", "invalid_key"):
         outer = tuple(step for step in detail["loc"][:-1] if step in place)
         yield unknown_key(outer, str(detail["loc"][-1]), _keys(model, outer))

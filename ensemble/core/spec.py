@@ -45,7 +45,7 @@ class Spec(BaseModel):
                 "\n".join(f"{name}: {m}" for m in config_errors_in(error, type(self)))
             ) from None
 
-    # Tells pydantic to validate nested models itself, so that their mistakes are gathered, not raised.
+    # Tells pydantic to validate nested models itself, so that their errors are gathered, not raised.
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
 
     @field_validator("*", mode="wrap")

@@ -18,8 +18,8 @@ from ensemble.engine.cuts import Cuts, changed, same
 CUTS_PER_COMPONENT = 160
 CUTS_PER_CLASS = 480
 FEWEST_CUTS = 6
-# Our own suite probes the built-ins in full, so a run only takes a few samples of them.
-BUILT_IN_CUTS = 2
+# Their own package's tests probe certified parts in full, so a run only takes a few samples of them.
+CERTIFIED_CUTS = 2
 SHORT_DATA = 500
 ROUNDING, SINGLE_ROUNDING = 1e-9, 1e-5
 
@@ -48,19 +48,19 @@ def probe(
         return
     short = min(edges, default=min(SHORT_DATA, len(markets) // 2))
     unseen = {} if first else _before_seeing_all(components, markets.cut(0, short))
-    trial = _Trial(components, markets, _outputs(components, markets), first, short)
-    trial.repeat([name for name, c in components.items() if strict or not _is_built_in(c)])
-    trial.compare(unseen, short)
+    probed = _Probe(components, markets, _outputs(components, markets), first, short)
+    probed.repeat([name for name, c in components.items() if strict or not c.is_certified()])
+    probed.compare(unseen, short)
     if strict:
         plan = dict.fromkeys(range(first + 1, len(markets)), list(components))  # noqa: RUF024
     else:
-        plan = _plan(trial, edges, share)
+        plan = _plan(probed, edges, share)
     for cut in sorted(plan):
-        trial.replay(plan[cut], cut)
+        probed.replay(plan[cut], cut)
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Probe:
     """Components, and what they gave on all the bars."""
 
     components: Mapping[str, Component]
@@ -127,33 +127,28 @@ def _before_seeing_all(components: Mapping[str, Component], early: Markets) -> d
     """Users' outputs on the first bars. One that remembers the whole file would pass every later cut."""
     outputs: dict[str, Floats] = {}
     for name, component in components.items():
-        if len(early) and not _is_built_in(component):
+        if len(early) and not component.is_certified():
             with suppress(EnsembleError):  # It may need more bars. A real bug shows on the whole file.
                 outputs |= _outputs({name: component}, early)
     return outputs
 
 
-def _plan(trial: _Trial, edges: Sequence[int], share: float) -> dict[int, list[str]]:
+def _plan(probed: _Probe, edges: Sequence[int], share: float) -> dict[int, list[str]]:
     """For each cut, the components to recompute on it."""
     plan: dict[int, list[str]] = defaultdict(list)
-    users = {name: type(c) for name, c in trial.components.items() if not _is_built_in(c)}
-    if built_in := [name for name in trial.components if name not in users]:
-        span = len(trial.markets) - trial.first
+    users = {name: type(c) for name, c in probed.components.items() if not c.is_certified()}
+    if certified := [name for name in probed.components if name not in users]:
+        span = len(probed.markets) - probed.first
         # Early cuts cost little, and are the ones that move a whole-sample statistic most.
-        for step in range(1, ceil(BUILT_IN_CUTS * share) + 1):
-            plan[trial.first + ceil(span / 4**step)] = list(built_in)
+        for step in range(1, ceil(CERTIFIED_CUTS * share) + 1):
+            plan[probed.first + ceil(span / 4**step)] = list(certified)
     if users:
-        cuts, variants = Cuts(trial.markets, edges, trial.first), Counter(users.values())
+        cuts, variants = Cuts(probed.markets, edges, probed.first), Counter(users.values())
         for name, kind in users.items():
             budget = min(CUTS_PER_COMPONENT, CUTS_PER_CLASS / variants[kind]) * share
-            for cut in cuts.choose(trial.outputs[name], max(FEWEST_CUTS, ceil(budget))):
+            for cut in cuts.choose(probed.outputs[name], max(FEWEST_CUTS, ceil(budget))):
                 plan[cut].append(name)
     return plan
-
-
-def _is_built_in(component: Component) -> bool:
-    package = type(component).__module__.partition(".")[0]
-    return package == "components" and all(map(_is_built_in, component.sources()))
 
 
 def _outputs(components: Mapping[str, Component], markets: Markets) -> dict[str, Floats]:

@@ -11,7 +11,7 @@ from ensemble.core.errors import LookAheadError
 
 def refuse_peeking(part: Part, predict: Callable[[Floats], Floats], rows: Floats) -> None:
     """Raise if replacing the later rows changes the answer for an earlier one."""
-    if all(kind.__module__.startswith("ensemble.") for kind in part.classes()) or len(rows) < 2:
+    if part.is_certified() or len(rows) < 2:
         return
     whole = predict(rows)
     tolerance = 1e-6 * np.abs(np.nan_to_num(whole)).max()

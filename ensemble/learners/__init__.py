@@ -1,5 +1,6 @@
 """Kernel regression, networks, evolution and classifiers: arrays in, arrays out."""
 
+from ensemble.core.catalog import certify
 from ensemble.learners.base import Context, Learner, Model
 from ensemble.learners.classifiers import (
     LDA,
@@ -48,3 +49,5 @@ __all__ = [
     "pretrain",
     "search_integers",
 ]
+
+certify(*(globals()[name] for name in __all__))

@@ -55,10 +55,8 @@ def _typed_array(values: np.ndarray) -> dict[str, str]:
 def _environment() -> Any:
     import jinja2
 
-    from ensemble.report.compiling import CompiledTemplates
-
     environment = jinja2.Environment(
-        loader=CompiledTemplates(TEMPLATES, Path(__file__)),
+        loader=jinja2.FileSystemLoader(TEMPLATES),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -153,7 +153,7 @@ class Cache:
         package = module.partition(".")[0]
         if package in OURS:
             return module
-        if module in ("__main__", "builtins") or module not in sys.modules or is_users(sys.modules[module]):
+        if module == "builtins" or module not in sys.modules or is_users(sys.modules[module]):
             raise Unwatchable
         return f"{module} {_installed_at(package)}"
 

@@ -14,10 +14,10 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import NamedTuple
 
-from ensemble.core.catalog import PLUGIN_PREFIX
 from ensemble.core.errors import EnsembleError, blame, is_library
 from ensemble.runtime.versions import code_digest, is_users
 
+PLUGIN_PREFIX = "_ensemble_plugin_"
 OURS = ("ensemble", "components")
 
 

@@ -65,6 +65,8 @@ def is_users(thing: type | FunctionType | ModuleType) -> bool:
     if isinstance(thing, FunctionType):
         return not is_library(thing.__code__.co_filename)
     name = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__
+    if name == "__main__":
+        return True
     if name == "builtins":  # Also the module of a class that exec() made.
         return isinstance(thing, type) and not hasattr(sys.modules[name], thing.__name__)
     file = getattr(sys.modules.get(name), "__file__", None)

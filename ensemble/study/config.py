@@ -30,12 +30,12 @@ AnyPart = TypeVar("AnyPart", bound=Part)
 
 
 class StudyConfig:
-    """A study, checked. Making one raises all of the study's mistakes together."""
+    """A study, checked. Making one raises all of the study's errors together."""
 
-    def __init__(self, given: Mapping[str, Any], folder: Path, form: ErrorCollector) -> None:
-        self.given, self.folder, self._form = dict(given), folder.absolute(), form
-        self.sections = read_sections(given, self.folder, form)
-        self.code = load_plugins(self.sections.plugins, form)
+    def __init__(self, given: Mapping[str, Any], folder: Path, errors: ErrorCollector) -> None:
+        self.given, self.folder, self._errors = dict(given), folder.absolute(), errors
+        self.sections = read_sections(given, self.folder, errors)
+        self.code = load_plugins(self.sections.plugins, errors)
         self.variants = self._components()
         taken = {name for v in self.variants.values() for name in (*v.components, *v.families)}
         standard = standard_knowledge(taken, not self.sections.components)
@@ -46,7 +46,7 @@ class StudyConfig:
         )
         self.supervisors = self._supervisors()
         self.plans = {trade: self._plan(trade, execution) for trade, execution in self._executions().items()}
-        form.close()
+        errors.raise_all()
 
     def settings(self) -> dict[str, Any]:
         """The study as plain data, with every default written out."""
@@ -82,11 +82,13 @@ class StudyConfig:
         for trade in self.sections.trade:
             related = self.related_to(trade)
             section = declared or standard_components(bool(related))
-            own = variants[trade] = Variants(section, list(self.sections.markets), related, self._form)
+            own = variants[trade] = Variants(section, list(self.sections.markets), related, self._errors)
             tried, items = tried + own.tried, items + own.items
             if tried > MOST_IN_PORTFOLIO or items > MOST_ITEMS:
                 limits = f"{MOST_IN_PORTFOLIO:,} components or {MOST_ITEMS:,} inputs and list items"
-                self._form.past_limit(("trade",), f"together, these markets are past the limit of {limits}.")
+                self._errors.past_limit(
+                    ("trade",), f"together, these markets are past the limit of {limits}."
+                )
         return variants
 
     def _parts(
@@ -94,24 +96,26 @@ class StudyConfig:
     ) -> dict[str, AnyPart | None]:
         entries = getattr(self.sections, section) or standard
         if len(entries) > MOST_BLOCKS:
-            self._form.past_limit((section,), f"there are {len(entries):,}, past the limit of {MOST_BLOCKS}.")
+            self._errors.past_limit(
+                (section,), f"there are {len(entries):,}, past the limit of {MOST_BLOCKS}."
+            )
         self._refuse_names(section, taken)
-        return {name: self._form.part((section, name), kind, entry) for name, entry in entries.items()}
+        return {name: self._errors.part((section, name), kind, entry) for name, entry in entries.items()}
 
     def _refuse_names(self, section: str, taken: set[str]) -> None:
         for name in getattr(self.sections, section) or ():
             if name in taken or name in RESERVED:
                 problem = f"'{name}' already names another part, or a column of the output. Rename it."
-                self._form.wrong((section,), problem, name)
+                self._errors.refuse((section,), problem, name)
 
     def _supervisors(self) -> dict[str, Supervisor]:
         section: Any = self.sections.supervisors
         if not isinstance(section, Mapping):
             if as_text(section).lower() not in SWITCH:
-                self._form.wrong(("supervisors",), "write false, or a mapping such as {component: false}.")
+                self._errors.refuse(("supervisors",), "write false, or a mapping such as {component: false}.")
             section = dict.fromkeys(SUPERVISORS, SWITCH.get(as_text(section).lower()))
         unknown = (str(key) for key in section if key not in SUPERVISORS)
-        self._form.add(unknown_key(("supervisors",), key, list(SUPERVISORS)) for key in unknown)
+        self._errors.add(unknown_key(("supervisors",), key, list(SUPERVISORS)) for key in unknown)
         return {level: self._supervisor(level, section.get(level)) for level in SUPERVISORS}
 
     def _supervisor(self, level: str, entry: Any) -> Supervisor:
@@ -120,14 +124,14 @@ class StudyConfig:
             return Unsupervised()
         if switch or entry is None or isinstance(entry, Mapping):
             entry = {"type": SUPERVISORS[level], **(entry if isinstance(entry, Mapping) else {})}
-        supervisor = self._form.part(place, Supervisor, entry)  # type: ignore[type-abstract]
+        supervisor = self._errors.part(place, Supervisor, entry)  # type: ignore[type-abstract]
         for other, kind in SUPERVISORS.items():
             if other != level and isinstance(supervisor, kind):
-                self._form.wrong(place, f"that is a {other} supervisor. Move it under '{other}'.")
+                self._errors.refuse(place, f"that is a {other} supervisor. Move it under '{other}'.")
         return supervisor or Unsupervised()
 
     def _executions(self) -> dict[str, Execution]:
-        execution, markets, unread = self.sections.execution, self.sections.markets, self._form.unread
+        execution, markets, unread = self.sections.execution, self.sections.markets, self._errors.unread
         known = [n for n in self.variants if ("trade",) not in unread and ("markets", n) not in unread]
         executions = dict.fromkeys(self.variants, execution)
         try:
@@ -135,7 +139,7 @@ class StudyConfig:
                 {name: (markets[name], markets[name].prices) for name in known}
             )
         except EnsembleError as error:
-            self._form.wrong(("execution",), str(error).removeprefix("execution "))
+            self._errors.refuse(("execution",), str(error).removeprefix("execution "))
         return executions
 
     def _plan(self, trade: str, execution: Execution) -> Plan:
@@ -167,20 +171,20 @@ class StudyConfig:
     def _resolved(self, place: tuple[str, ...], part: Any, below: str, families: Mapping[str, Any]) -> Any:
         """The part, with exact names from the section below in place of its patterns."""
         key = place[-1]
-        patterns = getattr(part, key) if part and place[:1] not in self._form.unread else self._typed(place)
-        if (below,) in self._form.unread:
+        patterns = getattr(part, key) if part and place[:1] not in self._errors.unread else self._typed(place)
+        if (below,) in self._errors.unread:
             return part
         if part and not getattr(part, key):
-            self._form.wrong(place, 'the list is empty. Name some, or write "*" for all.')
-        names = self._form.select(place, patterns, families, key.removesuffix("s"))
+            self._errors.refuse(place, 'the list is empty. Name some, or write "*" for all.')
+        names = self._errors.select(place, patterns, families, key.removesuffix("s"))
         return part and part.model_copy(update={key: names})
 
     def _typed(self, place: tuple[str, ...]) -> list[str]:
-        """The patterns of a part that was refused, since they may hold a mistake of their own."""
+        """The patterns of a part that was refused, since they may hold an error of their own."""
         given: Any = self.given
         for key in place:
             given = given.get(key) if isinstance(given, Mapping) else None
-        patterns = as_meant(given, [tuple[str, ...]], self._form.catalog)
+        patterns = as_meant(given, [tuple[str, ...]], self._errors.catalog)
         return (
             [pattern for pattern in patterns if isinstance(pattern, str)]
             if isinstance(patterns, list)

@@ -1,4 +1,4 @@
-"""Reading a study piece by piece, so that all its mistakes are reported in one go."""
+"""Reading a study piece by piece, so that all its errors are reported in one go."""
 
 from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from ensemble.core.catalog import Catalog, Part
-from ensemble.core.config_errors import MOST_MISTAKES, ConfigError, InvalidConfig, Place, config_errors_in
+from ensemble.core.config_errors import MOST_ERRORS, ConfigError, InvalidConfig, Place, config_errors_in
 from ensemble.core.errors import EnsembleError, blame, suggest
 from ensemble.core.spec import Spec
 from ensemble.study.source import StudySource
@@ -19,56 +19,61 @@ AnyPart = TypeVar("AnyPart", bound=Part)
 
 
 class ErrorCollector:
-    """The mistakes found so far. Whatever cannot be read comes back as None, and the reading goes on."""
+    """The errors found so far. Whatever cannot be read comes back as None, and the reading goes on."""
 
-    def __init__(self, document: StudySource | None = None) -> None:
-        self.document = document
+    def __init__(self, source: StudySource | None = None) -> None:
+        self.source = source
         self.catalog = Catalog()
-        self.mistakes: dict[ConfigError, None] = {}
+        self.found: dict[ConfigError, None] = {}
         self.unread: set[Place] = set()
-        """Sections and markets that could not be read. What refers to them is not a further mistake."""
+        """Sections and markets that could not be read. What refers to them is not a further error."""
         self._matches = 0
-        self.add(document.repeats if document else ())
+        self.add(source.repeats if source else ())
 
-    def add(self, mistakes: Iterable[ConfigError]) -> None:
-        for mistake in mistakes:
-            self.mistakes[mistake] = None
-            if len(self.mistakes) >= MOST_MISTAKES:
-                self.close("There may be more.")
+    def add(self, errors: Iterable[ConfigError]) -> None:
+        """Note these errors, and give up once there are too many to read."""
+        for error in errors:
+            self.found[error] = None
+            if len(self.found) >= MOST_ERRORS:
+                self.raise_all("There may be more.")
 
-    def wrong(self, place: Place, problem: str, key: str | int | None = None) -> None:
+    def refuse(self, place: Place, problem: str, key: str | int | None = None) -> None:
+        """Note one error, and go on."""
         self.add([ConfigError(place, problem, key)])
 
     def past_limit(self, place: Place, problem: str) -> None:
-        """To read on would take the time that the limit is there to save."""
-        self.wrong(place, problem)
-        self.close()
+        """Note an error and raise at once: reading on would take the time that the limit saves."""
+        self.refuse(place, problem)
+        self.raise_all()
 
     def read(self, place: Place, model: type[AnySpec], given: Any) -> AnySpec | None:
+        """The settings at `place`, checked against a model."""
         meant = as_meant(given, [model], self.catalog)
         try:
             with blame(model.__name__):
                 try:
                     return model.model_validate(meant, context=self.catalog)
-                except ValidationError as error:
-                    mistakes = config_errors_in(error, model)
-        except EnsembleError as error:
-            mistakes = [ConfigError((), str(error))]
-        self.add(mistake.under(*place) for mistake in mistakes)
+                except ValidationError as invalid:
+                    errors = config_errors_in(invalid, model)
+        except EnsembleError as fault:
+            errors = [ConfigError((), str(fault))]
+        self.add(error.under(*place) for error in errors)
         return None
 
     def type_of(self, place: Place, kind: type[AnyPart], entry: Any) -> type[AnyPart] | None:
+        """The class that an entry names."""
         try:
             chosen = self.catalog.type_in(entry, kind)
-        except InvalidConfig as error:
-            if ("plugins",) not in self.unread or error.found[0].key != "type":
-                self.add(mistake.under(*place) for mistake in error.found)
+        except InvalidConfig as invalid:
+            if ("plugins",) not in self.unread or invalid.found[0].key != "type":
+                self.add(error.under(*place) for error in invalid.found)
             return None
         with blame(chosen.__name__):
             chosen.model_rebuild()  # Its annotations may name classes further down its file.
         return chosen
 
     def part(self, place: Place, kind: type[AnyPart], entry: Any) -> AnyPart | None:
+        """The part that an entry describes, or is."""
         if isinstance(entry, kind):
             return entry
         if not (chosen := self.type_of(place, kind, entry)):
@@ -85,7 +90,7 @@ class ErrorCollector:
             chosen |= dict.fromkeys(found)
             if not found and not any(_may_match(pattern, f) for f, names in families.items() if not names):
                 known = [*families, *(name for names in families.values() for name in names)]
-                self.wrong(place, f"no {what} matches '{pattern}'. {suggest(pattern, known)}", number)
+                self.refuse(place, f"no {what} matches '{pattern}'. {suggest(pattern, known)}", number)
         return tuple(chosen)
 
     def _matching(self, place: Place, pattern: str, families: Mapping[str, Collection[str]]) -> list[str]:
@@ -103,15 +108,15 @@ class ErrorCollector:
         if self._matches > MOST_MATCHES:
             self.past_limit(place, f"patterns times names pass the limit of {MOST_MATCHES:,}. Use fewer.")
 
-    def close(self, *remarks: str) -> None:
-        """Raise all the mistakes, each with its line."""
-        if not self.mistakes:
+    def raise_all(self, *remarks: str) -> None:
+        """Raise all the errors, each with its line."""
+        if not self.found:
             return
-        lines = list(map(str, self.mistakes))
-        if document := self.document:
-            # A mistake in an anchor is met once for each alias, but is mended in one place.
-            unique = {(document.mark_of(m), m.problem): m for m in reversed(self.mistakes)}
-            lines = [f"{document.path}:{line}: {m}" for ((line, _), _), m in sorted(unique.items())]
+        lines = list(map(str, self.found))
+        if source := self.source:
+            # An error in an anchor is met once for each alias, but is mended in one place.
+            unique = {(source.mark_of(error), error.problem): error for error in reversed(self.found)}
+            lines = [f"{source.path}:{line}: {error}" for ((line, _), _), error in sorted(unique.items())]
         raise EnsembleError("\n".join([*lines, *remarks]))
 
 
@@ -127,6 +132,5 @@ def families_of(name: str) -> list[str]:
 def _may_match(pattern: str, family: str) -> bool:
     """Whether the pattern may mean a variant of a family that was refused, and so has none."""
     start = pattern.replace("?", "*").replace("[", "*").partition("*")[0]
-    return (
-        start.startswith(f"{family}_") or pattern == family or (start != pattern and family.startswith(start))
-    )
+    has_wildcard = start != pattern
+    return pattern == family or start.startswith(f"{family}_") or (has_wildcard and family.startswith(start))

@@ -22,95 +22,96 @@ IGNORED = ("x-", "$schema")
 """The starts of keys that only hold anchors, or are meant for an editor."""
 
 
-def read_sections(given: Mapping[str, Any], folder: Path, form: ErrorCollector) -> Sections:
-    """Each section is read alone, so that a mistake in one hides none in the others. Parts stay as given."""
-    stated = _known_sections(given, form)
+def read_sections(given: Mapping[str, Any], folder: Path, errors: ErrorCollector) -> Sections:
+    """Each section is read alone, so that an error in one hides none in the others. Parts stay as given."""
+    stated = _known_sections(given, errors)
     values: dict[str, Any] = {
-        "plugins": plugin_files(stated.pop("plugins", ()), folder, form),
-        "markets": _markets(stated.pop("markets", None), folder, form),
+        "plugins": plugin_files(stated.pop("plugins", ()), folder, errors),
+        "markets": _markets(stated.pop("markets", None), folder, errors),
         "supervisors": stated.pop("supervisors", True),
     }
     for key, value in stated.items():
         if key in PARTS and isinstance(value, Mapping) and value:
             values[key] = {str(name): entry for name, entry in value.items()}
         elif key in PARTS:
-            form.wrong((key,), "give each a line like `name: {type: ...}`, or leave the section out.")
-        elif section := form.read((), Sections, {key: value}):
+            errors.refuse((key,), "give each a line like `name: {type: ...}`, or leave the section out.")
+        elif section := errors.read((), Sections, {key: value}):
             values[key] = getattr(section, key)
-    form.unread |= {(key,) for key in stated if key not in values}
-    values["trade"] = _trade(values.get("trade", ()), values["markets"], form)
+    errors.unread |= {(key,) for key in stated if key not in values}
+    values["trade"] = _trade(values.get("trade", ()), values["markets"], errors)
     return Sections.model_construct(**values)
 
 
-def plugin_files(given: Any, folder: Path, form: ErrorCollector) -> tuple[Path, ...]:
+def plugin_files(given: Any, folder: Path, errors: ErrorCollector) -> tuple[Path, ...]:
     """Those of the `plugins` section that are there."""
-    section = form.read((), Sections, {"plugins": given or ()})
+    section = errors.read((), Sections, {"plugins": given or ()})
     typed = section.plugins if section else ()
-    found = [path for n, name in enumerate(typed) if (path := _file(("plugins", n), name, folder, form))]
+    found = [path for n, name in enumerate(typed) if (path := _file(("plugins", n), name, folder, errors))]
     if not section or len(found) < len(typed):
-        form.unread.add(("plugins",))
+        errors.unread.add(("plugins",))
     return tuple(found)
 
 
-def load_plugins(paths: Sequence[Path], form: ErrorCollector) -> Code:
-    """Run them, and add their classes to the form's catalog."""
+def load_plugins(paths: Sequence[Path], errors: ErrorCollector) -> Code:
+    """Run them, and add their classes to the catalog."""
     try:
         code = Code.read(paths)
-        form.catalog = Catalog(code.plugins())
+        errors.catalog = Catalog(code.plugins())
     except EnsembleError as error:
-        form.wrong(("plugins",), str(error))
-        form.unread.add(("plugins",))
+        errors.refuse(("plugins",), str(error))
+        errors.unread.add(("plugins",))
         return Code()
     return code
 
 
-def _known_sections(given: Mapping[str, Any], form: ErrorCollector) -> dict[str, Any]:
+def _known_sections(given: Mapping[str, Any], errors: ErrorCollector) -> dict[str, Any]:
     """An empty section counts as left out."""
     known = list(Sections.model_fields)
     for key in given:
         if key not in known and not key.startswith(IGNORED):
-            form.add([unknown_key((), key, known)])
-            form.unread |= {
+            errors.add([unknown_key((), key, known)])
+            errors.unread |= {
                 (meant,) for meant in get_close_matches(key.lower(), known, 1) if meant not in given
             }
     return {key: value for key, value in given.items() if key in known and value is not None}
 
 
-def _markets(given: Any, folder: Path, form: ErrorCollector) -> dict[str, MarketEntry]:
+def _markets(given: Any, folder: Path, errors: ErrorCollector) -> dict[str, MarketEntry]:
     if not isinstance(given, Mapping) or not given:
-        if ("markets",) not in form.unread:
-            form.wrong(("markets",), "give each market a line like `sp500: sp500.csv`.")
+        if ("markets",) not in errors.unread:
+            errors.refuse(("markets",), "give each market a line like `sp500: sp500.csv`.")
         return {}
     if len(given) > MOST_MARKETS:
-        form.past_limit(("markets",), f"there are {len(given):,}, past the limit of {MOST_MARKETS}.")
+        errors.past_limit(("markets",), f"there are {len(given):,}, past the limit of {MOST_MARKETS}.")
     names = list(map(str, given))
     return {
-        n: _market(("markets", n), e, names, folder, form) for n, e in zip(names, given.values(), strict=True)
+        n: _market(("markets", n), e, names, folder, errors)
+        for n, e in zip(names, given.values(), strict=True)
     }
 
 
-def _market(place: Place, given: Any, names: list[str], folder: Path, form: ErrorCollector) -> MarketEntry:
+def _market(place: Place, given: Any, names: list[str], folder: Path, errors: ErrorCollector) -> MarketEntry:
     settings = as_text(given) if isinstance(given, Spelled | int | float) else given
-    entry = form.read(place, MarketEntry, settings)
-    # Looked at apart from the entry, so that its other mistakes do not hide these.
-    stated = vars(entry) if entry else as_meant(settings, [MarketEntry], form.catalog)
+    entry = errors.read(place, MarketEntry, settings)
+    # Looked at apart from the entry, so that its other errors do not hide these.
+    stated = vars(entry) if entry else as_meant(settings, [MarketEntry], errors.catalog)
     typed, relation = (
         stated.get(key) if isinstance(stated, Mapping) else None for key in ("path", "relation")
     )
-    path = _file((*place, "path"), Path(typed), folder, form) if isinstance(typed, str | Path) else None
+    path = _file((*place, "path"), Path(typed), folder, errors) if isinstance(typed, str | Path) else None
     for other in relation if isinstance(relation, Mapping) else ():
         if str(other) not in names:
-            form.wrong((*place, "relation"), f"unknown market '{other}'. {suggest(other, names)}", other)
+            errors.refuse((*place, "relation"), f"unknown market '{other}'. {suggest(other, names)}", other)
     if not entry:
-        form.unread.add(place)
+        errors.unread.add(place)
         return MarketEntry.model_construct()
     return entry.model_copy(update={"path": path})
 
 
-def _file(place: Place, typed: Path, folder: Path, form: ErrorCollector) -> Path | None:
+def _file(place: Place, typed: Path, folder: Path, errors: ErrorCollector) -> Path | None:
     """Where a path leads, whichever system it was typed on. Unlike pathlib, os.path raises on no name."""
     if printable(str(typed)) != str(typed):
-        form.wrong(place, f"{str(typed)!r} is no file name. {BACKSLASH}")
+        errors.refuse(place, f"{str(typed)!r} is no file name. {BACKSLASH}")
         return None
     path = Path(os.path.abspath(folder / os.path.expanduser(str(typed).replace("\\", "/"))))  # noqa: PTH100, PTH111
     if os.path.isfile(path):  # noqa: PTH113
@@ -118,18 +119,18 @@ def _file(place: Place, typed: Path, folder: Path, form: ErrorCollector) -> Path
     beside = [f.name for f in path.parent.glob("*.*")] if os.path.isdir(path.parent) else []  # noqa: PTH112
     near = get_close_matches(path.name, beside, 1, 0.7)
     remedy = f"Did you mean '{near[0]}'?" if near else f"Relative paths start at {folder}."
-    form.wrong(place, f"there is no file {path}. {remedy}")
+    errors.refuse(place, f"there is no file {path}. {remedy}")
     return None
 
 
-def _trade(trade: tuple[str, ...], markets: Collection[str], form: ErrorCollector) -> tuple[str, ...]:
+def _trade(trade: tuple[str, ...], markets: Collection[str], errors: ErrorCollector) -> tuple[str, ...]:
     """The traded markets. Where they are unclear, the first stands in, so that the rest can be checked."""
-    if not trade and len(markets) > 1 and ("trade",) not in form.unread:
-        form.wrong(("trade",), f"say which market to trade, such as `trade: {next(iter(markets))}`.")
+    if not trade and len(markets) > 1 and ("trade",) not in errors.unread:
+        errors.refuse(("trade",), f"say which market to trade, such as `trade: {next(iter(markets))}`.")
     for number, name in enumerate(trade):
         if markets and name not in markets:
-            form.wrong(("trade",), f"unknown market '{name}'. {suggest(name, markets)}", number)
+            errors.refuse(("trade",), f"unknown market '{name}'. {suggest(name, markets)}", number)
     known = tuple(dict.fromkeys(name for name in trade if name in markets))
     if not known and len(markets) != 1:
-        form.unread.add(("trade",))
+        errors.unread.add(("trade",))
     return known or (next(iter(markets), ""),)

@@ -11,6 +11,8 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.composer import Composer, ComposerError, MaxDepthExceededError
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.representer import RoundTripRepresenter
+from ruamel.yaml.scanner import Scanner
+from ruamel.yaml.tokens import ScalarToken
 
 from ensemble.core.config_errors import ConfigError, Place
 from ensemble.core.errors import EnsembleError
@@ -32,6 +34,9 @@ HINTS = {
     "cannot start": 'Put the value in quotes, as in "%d/%m/%Y".',
     "another document": "A file holds one study: remove this ---.",
 }
+SEPARATOR = re.compile(r"(?<!\\)\\(?![\\/]|u[0-9a-fA-F]{4})")
+"""A lone backslash that starts none of the escapes with which JSON writes a path."""
+EXTENSION = re.compile(r"\.[A-Za-z]\w{0,7}$")
 USUAL_HINT = "Check the indentation, brackets and quotes on this line and the one before."
 
 
@@ -43,27 +48,28 @@ class StudySource:
     content: Any = None
     marks: dict[Place, tuple[int, int]] = field(default_factory=dict)
     repeats: list[ConfigError] = field(default_factory=list)
-    """Keys that are given twice. The rest can be read, so they are reported with its mistakes."""
+    """Keys that are given twice. The rest can be read, so they are reported with its errors."""
     _values: int = 0
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        document, yaml = cls(path), YAML(typ="safe", pure=True)
-        yaml.Composer, yaml.max_depth = _CountingComposer, MOST_LEVELS
+        """Parse the file. A syntax error or a limit is raised at once, with its line."""
+        source, yaml = cls(path), YAML(typ="safe", pure=True)
+        yaml.Scanner, yaml.Composer, yaml.max_depth = _PathScanner, _CountingComposer, MOST_LEVELS
         yaml.composer.warn_double_anchors = False
-        content = _with_literal_paths(_bytes_of(path))
+        content = _bytes_of(path)
         try:
             root = yaml.compose(content)
         except (YAMLError, AssertionError, ValueError, OverflowError) as error:
             raise EnsembleError(_syntax_message(path, content, error)) from error
         if not isinstance(root, MappingNode):
             raise EnsembleError(f"{path}:1: a study is a YAML mapping with 'markets' and 'trade'.")
-        document.content = document._plain(root, (), yaml)
-        return document
+        source.content = source._plain(root, (), yaml)
+        return source
 
-    def mark_of(self, mistake: ConfigError) -> tuple[int, int]:
-        """The line and column of the mistake, or else of the nearest key around it."""
-        place = mistake.place if mistake.key is None else (*mistake.place, mistake.key)
+    def mark_of(self, error: ConfigError) -> tuple[int, int]:
+        """The line and column of the error, or else of the nearest key around it."""
+        place = error.place if error.key is None else (*error.place, error.key)
         around = (place[:n] for n in range(len(place), 0, -1))
         return next((self.marks[outer] for outer in around if outer in self.marks), (1, 0))
 
@@ -127,6 +133,22 @@ class StudySource:
         return EnsembleError(f"{self.path}:{_mark(node)[0]}: {problem}")
 
 
+class _PathScanner(Scanner):
+    r"""Windows copies a path in double quotes, where YAML would read the \t of data\tbond.csv as a tab."""
+
+    def scan_flow_scalar(self, style: Any) -> Any:
+        text = ""
+        while style == '"' and len(text) < MOST_CHARACTERS:
+            if (character := self.reader.peek(1 + len(text))) in '"\r\n\0':
+                break
+            text += character
+        if not (SEPARATOR.search(text) and EXTENSION.search(text) and character == '"'):
+            return super().scan_flow_scalar(style)
+        start = self.reader.get_mark()
+        self.reader.forward(len(text) + 2)
+        return ScalarToken(text, False, start, self.reader.get_mark(), style)
+
+
 class _CountingComposer(Composer):
     """Gives up at the limit, and not only after parsing the rest of the file."""
 
@@ -157,17 +179,6 @@ def _bytes_of(path: Path) -> bytes:
     if len(content) > MOST_BYTES:
         raise EnsembleError(f"{path}: it is past the limit of {MOST_BYTES:,} bytes for a study file.")
     return content
-
-
-def _with_literal_paths(content: bytes) -> bytes:
-    r"""Windows copies a path in double quotes, where YAML would read the \t of data\tbond.csv as a tab."""
-
-    def escaped(quoted: re.Match[bytes]) -> bytes:
-        unescaped = re.sub(rb"\\(\\|/|u[0-9a-fA-F]{4})", b"", quoted[0])
-        is_path = b"\\" in unescaped and re.search(rb'\.[A-Za-z]\w{0,7}"$', quoted[0])
-        return quoted[0].replace(b"\\", b"\\\\") if is_path else quoted[0]
-
-    return re.sub(rb'"[^"\r\n]*"', escaped, content)
 
 
 def _syntax_message(path: Path, content: bytes, error: Exception) -> str:

@@ -36,9 +36,9 @@ class Variants:
         declared: Mapping[str, Any],
         markets: Sequence[str],
         related: Sequence[str],
-        form: ErrorCollector,
+        errors: ErrorCollector,
     ):
-        self.declared, self.markets, self.related, self.form = declared, markets, related, form
+        self.declared, self.markets, self.related, self.errors = declared, markets, related, errors
         self.families: dict[str, dict[str, Component]] = {}
         self.components: dict[str, Component] = {}
         self.tried = self.items = 0
@@ -68,7 +68,7 @@ class Variants:
         return (
             as_text(given)
             if _is_name(given)
-            else plain(as_meant(given, [Component, NoneType], self.form.catalog))
+            else plain(as_meant(given, [Component, NoneType], self.errors.catalog))
         )
 
     def _expand(self, family: str) -> None:
@@ -88,7 +88,7 @@ class Variants:
         if isinstance(entry, Component):
             self._count(place, 1, 0)
             return {family: entry}
-        if not (kind := self.form.type_of(place, Component, entry)):
+        if not (kind := self.errors.type_of(place, Component, entry)):
             return {}
         axes = {k: self._axis((*place, k), kind, k, value) for k, value in entry.items() if k != "type"}
         count = prod(map(len, axes.values()))
@@ -98,11 +98,11 @@ class Variants:
         is_whole = True
         for choice in product(*axes.values()):
             name = "_".join([family, *(label for label, _ in choice if label)])
-            variant = self.form.read(place, kind, {k: v for k, (_, v) in zip(axes, choice, strict=True)})
+            variant = self.errors.read(place, kind, {k: v for k, (_, v) in zip(axes, choice, strict=True)})
             if variant is None or any(source is STAND_IN for source in variant.sources()):
                 is_whole = False
             elif variants.setdefault(name, variant) is not variant:
-                self.form.wrong(place, f"two of its variants are named '{name}'. Remove a repeated value.")
+                self.errors.refuse(place, f"two of its variants are named '{name}'. Remove a repeated value.")
                 break
         return variants if is_whole else {}
 
@@ -111,8 +111,8 @@ class Variants:
             return self._inputs(place, given, together=list_depth(kind, key) > 0)
         varies = _varies(kind, key, given)
         values = self._values(kind, key, given if varies else [given])
-        if not values and ("trade",) not in self.form.unread:
-            self.form.wrong(
+        if not values and ("trade",) not in self.errors.unread:
+            self.errors.refuse(
                 place, "there is no related market." if isinstance(given, str) else "the list is empty."
             )
         for number, value in enumerate(values if key == "market" and key in kind.model_fields else ()):
@@ -123,7 +123,7 @@ class Variants:
         if isinstance(given, str):
             return list(self.related)
         options = _options(kind, key)
-        return [as_meant(value, options, self.form.catalog) for value in given[: MOST_COMPONENTS + 1]]
+        return [as_meant(value, options, self.errors.catalog) for value in given[: MOST_COMPONENTS + 1]]
 
     def _inputs(self, place: Place, given: Any, together: bool) -> Axis:
         is_list = isinstance(given, list | tuple)
@@ -134,47 +134,47 @@ class Variants:
         if together:
             return [("", None if given is None else tuple(inputs.values()))]
         if not inputs:
-            self.form.wrong(place, "the list is empty.")
+            self.errors.refuse(place, "the list is empty.")
         alone = not is_list and (not _is_name(given) or list(inputs) == [as_text(given)])
         return [("" if alone else name, item) for name, item in inputs.items()]
 
     def _named(self, place: Place, pattern: str) -> dict[str, Component]:
         """A family or variant may be declared anywhere. A pattern sees only those declared above."""
         if pattern in self._waiting:
-            self.form.wrong(place, f"'{pattern}' is an input to itself. Break the circle.")
+            self.errors.refuse(place, f"'{pattern}' is an input to itself. Break the circle.")
             return {}
         self._check_levels(place, len(self._waiting) + 1)
         for family in [pattern] if pattern in self.declared else families_of(pattern):
             if family in self.declared and family not in self._waiting and pattern not in self.components:
                 self._expand(family)
-        names = self.form.select(place, [pattern], self.families, "component declared above")
+        names = self.errors.select(place, [pattern], self.families, "component declared above")
         return {name: self.components[name] for name in names}
 
     def _count(self, place: Place, components: int, items: int) -> None:
         self.tried, self.items = self.tried + components, self.items + items
         if self.items > MOST_ITEMS and self.tried <= MOST_COMPONENTS:
-            self.form.past_limit(
+            self.errors.past_limit(
                 place, f"the variants are past the limit of {MOST_ITEMS:,} inputs and list items."
             )
         if self.tried > MOST_COMPONENTS:
             problem = f"with its variants, the study is past the limit of {MOST_COMPONENTS:,} components."
-            self.form.past_limit(place, f"{problem} List fewer values or markets.")
+            self.errors.past_limit(place, f"{problem} List fewer values or markets.")
 
     def _check(self, place: Place, name: str, component: Component) -> None:
         if name in self.components:
-            self.form.wrong(place, f"two components are named '{name}'. Rename one.")
+            self.errors.refuse(place, f"two components are named '{name}'. Rename one.")
         tree = self._tree(place, component)
         self._check_levels(place, tree.levels)
         self._count(place, 0, tree.size)
 
     def _check_levels(self, place: Place, levels: int) -> None:
         if levels > MOST_LEVELS:
-            self.form.past_limit(place, f"its inputs are stacked past the limit of {MOST_LEVELS} levels.")
+            self.errors.past_limit(place, f"its inputs are stacked past the limit of {MOST_LEVELS} levels.")
 
     def _check_market(self, place: Place, market: Any, number: int = 0) -> None:
         if isinstance(market, str) and self.markets and market not in self.markets:
             problem = f"unknown market '{market}'. {suggest(market, self.markets)}"
-            self.form.wrong((*place, "market"), problem, number)
+            self.errors.refuse((*place, "market"), problem, number)
 
     def _tree(self, place: Place, component: Component) -> "_Tree":
         if id(component) not in self._trees:

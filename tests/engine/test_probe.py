@@ -6,6 +6,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ensemble import Component, EnsembleError, Market, Markets
+from ensemble.core.catalog import certify
 from ensemble.core.errors import LookAheadError
 from ensemble.engine.probe import CUTS_PER_CLASS, probe
 
@@ -162,16 +163,17 @@ def test_variants_share_their_class_budget_and_still_cover_the_weekdays():
         probe({f"v{k}": Formula(rule=LEAKS["month end"]) for k in range(40)}, random_markets())
 
 
-def test_only_built_ins_on_built_ins_get_the_small_budget():
+def test_only_certified_parts_on_certified_inputs_get_the_small_budget():
     calls = []
 
     class Ours(Component):
-        __module__ = "components.example"
         source: Component | None = None
 
         def compute(self, markets):
             calls.append(len(markets))
             return markets.traded.close
+
+    certify(Ours)
 
     class Theirs(Ours):
         pass
@@ -191,8 +193,10 @@ def test_only_built_ins_on_built_ins_get_the_small_budget():
     [(LEAKS["tomorrow"], "future"), (lambda c: c * np.random.default_rng().random(), "random")],
 )
 def test_the_small_budget_still_tells_leaks_from_randomness(rule, message):
-    class Ours(Formula):
-        __module__ = "components.example"
+    class Ours(Component):
+        def compute(self, markets):
+            return rule(markets.traded.close)
 
+    certify(Ours)
     with pytest.raises(EnsembleError, match=message):
-        probe({"it": Ours(rule=rule)}, random_markets())
+        probe({"it": Ours()}, random_markets())

@@ -123,6 +123,12 @@ def test_windows_paths(tmp_path, typed):
     assert read(tmp_path, f"markets:\n  bonds: {typed}\n").sections.markets["bonds"].path == file
 
 
+def test_a_windows_path_in_a_file_saved_as_utf_16(tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "tbond.csv").touch()
+    assert read(tmp_path, 'markets: {bonds: "data\\tbond.csv"}'.encode("utf-16")).plans
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_windows_line_ends_and_byte_order_marks(tmp_path, encoding):
     saved = (FULL + "# für Zürich\n").replace("\n", "\r\n")
