@@ -87,7 +87,8 @@ def _first_unfinished(ticker: Any, stamps: pd.DatetimeIndex) -> pd.Timestamp:
     now = _now().tz_convert(stamps.tz or "UTC")
     today = now.tz_localize(None).normalize()
     try:
-        end = ticker.get_history_metadata()["currentTradingPeriod"]["regular"]["end"].tz_convert(now.tz)
+        end = ticker.get_history_metadata()["currentTradingPeriod"]["regular"]["end"]
+        end = pd.to_datetime(end, unit="s", utc=True).tz_convert(now.tz)  # seconds before yfinance 1.6
     except Exception:  # with no word on the session, today's bar waits for tomorrow
         return today
     return today + pd.Timedelta(days=int(end.date() == now.date() and now >= end + SETTLING))

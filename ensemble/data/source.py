@@ -42,6 +42,8 @@ class Source(Spec):
     """The decimal mark, where the file leaves it open."""
     encoding: str | None = None
     """The text encoding, where the file leaves it open: `gbk`, `cp1252`."""
+    sort: bool = False
+    """Sort rows that are in no order. Otherwise they are refused, as a sign of wrong dates."""
     symbol: str | None = None
     """Which market to take from a file that holds many."""
     sheet: str | None = None
@@ -75,6 +77,17 @@ class Source(Spec):
         except (KeyError, ValueError, OSError):
             raise ValueError(f"unknown time zone {zone!r}. Use a name like America/New_York or UTC") from None
 
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "".encode(encoding or "utf-8")
+        except LookupError:
+            raise ValueError(
+                f"unknown encoding {encoding!r}. Use a name like utf-16, gbk or cp1252"
+            ) from None
+        return encoding
+
     @field_validator("date_format")
     @classmethod
     def _has_codes(cls, date_format: str | None) -> str | None:
@@ -107,5 +120,5 @@ class Source(Spec):
 
     def saved_as(self, path: Path) -> Self:
         """The same market once its clean bars are in a file, where the settings for reading are spent."""
-        spent = ("dataset", "frame", "columns", "date_format", "decimal", "symbol", "sheet")
+        spent = ("dataset", "frame", "columns", "date_format", "decimal", "encoding", "symbol", "sheet")
         return self.model_copy(update={**dict.fromkeys(spent), "path": path})

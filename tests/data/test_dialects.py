@@ -149,13 +149,13 @@ def test_volumes_in_thousands_and_millions(read):
         ),
         ("date;close\n2020-01-02;1.234\n", "Set decimal", {"decimal": ","}, ("2020-01-02", 1234)),
         (
-            "date,bid,ask\n2020-01-02,5,6\n",
-            "'bid', 'ask'.*columns",
-            {"columns": {"close": "ASK"}},
+            "date,buy,sell\n2020-01-02,5,6\n",
+            r"'buy' \(2\), 'sell' \(3\).*columns",
+            {"columns": {"close": "SELL"}},
             ("2020-01-02", 6),
         ),
         (
-            "date,last,settle\n2020-01-02,5,6\n",
+            "date,last,latest\n2020-01-02,5,6\n",
             "could be the close",
             {"columns": {"close": 3}},
             ("2020-01-02", 6),
@@ -169,7 +169,7 @@ def test_volumes_in_thousands_and_millions(read):
             {"symbol": "0700"},
             ("2020-01-02", 6),
         ),
-        ("date,SPY,TLT\n2020-01-02,5,6\n", "'SPY', 'TLT'.*symbol", {"symbol": "tlt"}, ("2020-01-02", 6)),
+        ("date,SPY,TLT\n2020-01-02,5,6\n", "'SPY'.*'TLT'.*symbol", {"symbol": "tlt"}, ("2020-01-02", 6)),
         ("date,HD,LOW\n2020-01-02,5,6\n", "symbol", {"symbol": "LOW"}, ("2020-01-02", 6)),
         ("date,7203,6758\n2020-01-02,5,6\n", "symbol", {"symbol": "6758"}, ("2020-01-02", 6)),
         ("date,A_close,B_close\n2020-01-02,5,6\n", "'A', 'B'.*symbol", {"symbol": "B"}, ("2020-01-02", 6)),
@@ -231,7 +231,7 @@ def test_a_file_with_no_prices_is_refused(read, text):
         ("2020-01-02,118'165,", "not a number"),
         ("201001,5,\n201002,6,", "could be"),
         ("1200102,5,\n1200103,6,", "not a date"),
-        ("1735689540000,5,\n1735689600000000,6,", "one unit"),
+        ("1735689540000,5,\n173568,6,", "not a time in"),
         ("9999-12-31,5,", "no date for a price"),
         ('2020-01-02,5,"said\n2020-01-03,6,', "opens a quote"),
     ],
@@ -253,7 +253,6 @@ def test_nothing_is_dropped_or_merged_silently(read):
         "line 7, 'The end'",
         "no close, the first on 2021-03-17",
         "Merged 1 row",
-        "Sorted",
     ):
         assert words in notes
 

@@ -64,6 +64,13 @@ def test_an_unfinished_bar_is_left_out(yahoo, tmp_path, now, metadata, last):
     assert read_prices(*fetch(["SPY"], tmp_path)).index[-1].day == last
 
 
+@pytest.mark.parametrize(("now", "last"), [("2024-05-15 16:05", 14), ("2024-05-15 16:35", 15)])
+def test_a_sessions_end_may_come_as_seconds(yahoo, tmp_path, now, last):
+    session = yahoo.metadata["currentTradingPeriod"]["regular"]
+    yahoo.now, session["end"] = now, int(session["end"].timestamp())
+    assert read_prices(*fetch(["SPY"], tmp_path)).index[-1].day == last
+
+
 @pytest.mark.parametrize(
     "spoil",
     [

@@ -33,7 +33,7 @@ SHAPES = {
     "whole-number dates": lambda bars: bars.set_axis(bars.index.strftime("%Y%m%d").astype(int).rename(None)),
     "periods": lambda bars: bars.to_period("D"),
     "zoned": lambda bars: bars.tz_localize("Asia/Tokyo"),
-    "shuffled twice over": lambda bars: pd.concat([bars, bars]).sample(frac=1, random_state=0),
+    "twice over, newest first": lambda bars: pd.concat([bars, bars])[::-1],
     "blank weekends": lambda bars: bars.asfreq("D"),
     "text": lambda bars: bars.astype(str),
     "decimals": lambda bars: bars.map(lambda x: Decimal(str(x))),

@@ -1,7 +1,9 @@
 """A column of dates, and perhaps one of times, as the local time and UTC offset of every row."""
 
+import datetime as dt
 import re
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +11,60 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensemble.core.arrays import Ints
-from ensemble.data.readers.contents import looks_like_date
-from ensemble.data.readers.days import YEARS, Times, distinct, read_days
-from ensemble.data.readers.table import SAMPLE, Cells, Column, Unreadable, cast_or_none, flags, matches
+from ensemble.core.arrays import Flags, Floats, Ints, Times
+from ensemble.data.readers.headings import key
+from ensemble.data.readers.table import (
+    GAP,
+    ORDINAL,
+    SAMPLE,
+    WEEKDAY,
+    Cells,
+    Column,
+    Unreadable,
+    cast_or_none,
+    flags,
+    looks_like_date,
+    matches,
+)
 
+YEARS = (1700, 2200)
+LANGUAGES = (
+    "en",
+    "de",
+    "fr",
+    "es",
+    "pt",
+    "it",
+    "nl",
+    "pl",
+    "sv",
+    "da",
+    "nb",
+    "fi",
+    "cs",
+    "hu",
+    "ro",
+    "tr",
+    "ru",
+    "id",
+)
+"""Whose month names are read, in the order in which they are asked."""
+OTHER_MONTHS = {"mrz": 3, "maerz": 3}
+"""Spellings of Excel's that the Unicode tables lack."""
+DAY_MONTH_YEAR = (
+    rf"^{WEEKDAY}(?P<a>\d{{1,4}}|\pL+){ORDINAL}{GAP}*(?P<b>\d{{1,2}}|\pL+){ORDINAL}"
+    rf"{GAP}*(?P<c>\d{{1,4}})[.日일]?$"
+)
+"""The three parts of a date, in any order."""
+SPELLINGS = (
+    (r"^(\d{4})(?:[-/.m]?(\d\d)|[年년] ?(\d\d?)[月월])$", r"\1-\2\3-01"),
+    (rf"^(\d\d?|[^\d ./-]+){GAP}+(\d{{4}})$", r"\2-\1-01"),
+    (r"^([^\d ./-]+)\.?[-/](\d\d)$", r"\2-\1-01"),
+    (r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3"),
+    (r"^(\d\d)(\d\d)(\d{4})$", r"\1-\2-\3"),
+    (r"^(\d\d)(\d\d)(\d\d)$", r"\1-\2-\3"),
+)
+"""Shapes with no separator or no day, and how each is spelt out."""
 COMPACT = re.compile(r"(18|19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([0-2]\d[0-5]\d(\d\d)?)?")
 CLOCK = (
     r"^(?:(?P<h>\d\d?):?(?P<m>\d\d)(?::?(?P<s>\d\d)(?:[.,](?P<f>\d{1,6})\d*)?)?)?\pZ?(?P<half>[ap]m)? ?"
@@ -21,7 +72,8 @@ CLOCK = (
 )
 DAY_AND_CLOCK = r"^(?P<day>.*?)(?:(?:,? +|T)(?P<clock>\d\d?:\d\d.*))?$"
 COMPACT_DAY_AND_CLOCK = r"^(?P<day>\d{8})[ T]*(?P<clock>.*)$"
-MICROSECONDS_IN = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3}
+UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
+MICROSECONDS = np.array([1e6, 1e3, 1, 1e-3])
 EPOCH_REACH = 4_200_000_000
 """Seconds either side of 1970 that a bar can lie: 1837 to 2103."""
 SERIAL_DAYS = (3_000, 75_000)
@@ -29,6 +81,8 @@ SERIAL_DAYS = (3_000, 75_000)
 
 
 class Stamps(NamedTuple):
+    """When each row is, by the clock in which the file is written."""
+
     local: Times
     offset: Times | None = None
     """How far ahead of UTC each is, where the file says."""
@@ -36,6 +90,7 @@ class Stamps(NamedTuple):
 
 
 def read_stamps(date: Column, time: Column | None, date_format: str | None) -> Stamps:
+    """The rows' times. Dates that could be read in two ways are refused, unless `date_format` settles it."""
     if not len(date.cells):
         return Stamps(np.array([], "M8[us]"))
     stamps = _read_dates(date, date_format)
@@ -44,7 +99,9 @@ def read_stamps(date: Column, time: Column | None, date_format: str | None) -> S
     if time is None:
         return stamps
     clock, offset = _read_clock(replace(time, cells=_padded(time.cells.cast(pa.string()), (4, 6))))
-    return Stamps(stamps.local.astype("M8[D]") + clock, stamps.offset if offset is None else offset)
+    return Stamps(
+        stamps.local.astype("M8[D]") + clock, stamps.offset if offset is None else offset, stamps.notes
+    )
 
 
 def _read_dates(column: Column, date_format: str | None) -> Stamps:
@@ -65,8 +122,8 @@ def _read_dates(column: Column, date_format: str | None) -> Stamps:
     if date_format and not (looks_like_date(first) or re.fullmatch(r"\d{6}|\d{8}", first)):
         return _by_format(column, date_format)
     day, clock = _split(column)
-    days, places = distinct(day)
-    local = read_days(days, date_format and re.split("%[HI]", date_format)[0])[places].astype("M8[us]")
+    days, places = _distinct(day)
+    local = _read_days(days, date_format and re.split("%[HI]", date_format)[0])[places].astype("M8[us]")
     if clock is None:
         return Stamps(local)
     since_midnight, offset = _read_clock(clock)
@@ -98,21 +155,27 @@ def _spells_dates(counts: Times, text: Cells) -> bool:
 
 
 def _from_counts(column: Column, counts: Times, epoch: bool) -> Stamps:
-    reach = np.abs(counts).max()
-    if not epoch and reach < SERIAL_DAYS[1]:
+    """Spreadsheet day numbers, or seconds or their fractions since 1970."""
+    if not epoch and np.abs(counts).max() < SERIAL_DAYS[1]:
         column.refuse(counts < SERIAL_DAYS[0], "is not a date.", "columns or date_format")
         local = np.datetime64("1899-12-30", "us") + np.round(counts * 86_400).astype("m8[s]")
         return Stamps(local, notes=("Dates were read as spreadsheet day numbers, from 30 December 1899.",))
-    fitting = (name for name, micros in MICROSECONDS_IN.items() if reach * micros < EPOCH_REACH * 1e6)
-    unit = next(fitting, "nanoseconds")
-    micros = np.round(counts * MICROSECONDS_IN[unit])
-    # A file that changes unit midway leaps by decades.
-    leaps = np.abs(np.diff(micros, prepend=micros[0])) > 30 * 365 * 86_400e6
-    in_order = len(set(np.sign(np.diff(micros))) - {0}) < 2 if leaps.any() else False
-    wrong = ~(np.abs(micros) < EPOCH_REACH * 1e6) | (leaps & in_order)
-    column.refuse(wrong, f"is not a time in {unit} since 1970 like the others. Use one unit throughout.")
-    note = f"Times were read as {unit} since 1970, in UTC."
+    # The coarsest unit that keeps a count within reach. Near 1970 any does, so the finest serves for all.
+    reaches = EPOCH_REACH * 1e6 / MICROSECONDS[:-1]
+    units = np.searchsorted(reaches, np.abs(counts), "right")
+    if not _leaps(counts * MICROSECONDS[units.max()]).any():
+        units[:] = units.max()
+    micros = np.round(counts * MICROSECONDS[units])
+    named = " and ".join(UNITS[unit] for unit in np.flatnonzero(np.bincount(units)))
+    wrong = ~(np.abs(micros) < EPOCH_REACH * 1e6) | _leaps(micros)
+    column.refuse(wrong, f"is not a time in {named} since 1970 like the others. Correct or remove the row.")
+    note = f"Times were read as {named} since 1970, in UTC."
     return Stamps(micros.astype("M8[us]"), np.zeros(len(counts), "m8[us]"), (note,))
+
+
+def _leaps(micros: Floats) -> Flags:
+    """The rows that lie decades from the one before, as where a file changes its unit."""
+    return np.asarray(np.abs(np.diff(micros, prepend=micros[0])) > 30 * 365 * 86_400e6)
 
 
 def _split(column: Column) -> tuple[Column, Column | None]:
@@ -142,7 +205,7 @@ def _padded(text: Cells, widths: tuple[int, int]) -> Cells:
 
 def _read_clock(column: Column) -> tuple[Times, Times | None]:
     """The time since midnight, and the UTC offset if there is one."""
-    clocks, places = distinct(column)
+    clocks, places = _distinct(column)
     found = pc.extract_regex(pc.ascii_lower(clocks.cells), CLOCK)
     part = dict(zip((field.name for field in found.type), found.flatten(), strict=True))
     hour, minute, second, zone_hour, zone_minute = (
@@ -166,3 +229,142 @@ def _read_clock(column: Column) -> tuple[Times, Times | None]:
 
 def _whole(digits: Cells) -> Ints:
     return np.asarray(pc.ascii_lpad(digits.fill_null(""), 1, "0").cast(pa.int64()))
+
+
+def _read_days(column: Column, date_format: str | None) -> Times:
+    """Dates with no time of day. Every row must fit one reading, and only one."""
+    if not date_format and (days := cast_or_none(column.cells, pa.date32())) is not None:
+        return np.asarray(days.to_numpy(zero_copy_only=False), "M8[D]")
+    readings = _readings(pc.utf8_lower(column.cells), _order_in(date_format))
+    best = min(readings.values(), key=lambda days: int(np.isnat(days).sum()))
+    wanted = f"does not fit date_format {date_format!r}." if date_format else "is not a date like the others."
+    if np.isnat(best).mean() > 0.5 and not date_format:
+        column.refuse(np.isnat(best), "is not a date in a known form.", "date_format")
+    column.refuse(np.isnat(best), f"{wanted} Correct it, or remove the row.")
+    fitting = _likely({how: days for how, days in readings.items() if not np.isnat(days).any()})
+    (order, days), *rivals = fitting
+    for other_order, other in rivals:
+        if (differ := other != days).any():
+            row = int(differ.argmax())
+            one, two, cell = days[row].item(), other[row].item(), column.cells[row].as_py()
+            problem = f"could be {one.day} {one:%B %Y} or {two.day} {two:%B %Y}, and no row settles it."
+            formats = f"{_format_of(cell, order)!r} or {_format_of(cell, other_order)!r}"
+            column.refuse(differ, problem, f"date_format to {formats}")
+    return days
+
+
+def _format_of(cell: str, order: str) -> str:
+    """The strftime codes for a date whose parts stand in this order.
+
+    >>> _format_of("01/02/2020", "mdy"), _format_of("200102", "ymd")
+    ('%m/%d/%Y', '%y%m%d')
+    """
+    codes = [f"%{part}" for part in order]
+    if re.search(r"[^\W\d]{3}", cell):
+        codes[order.index("m")] = "%b"
+    if len(cell) > 2 * len(order) if cell.isdecimal() else re.search(r"\d{4}", cell):
+        codes[order.index("y")] = "%Y"
+    return "".join(re.findall(r"\W+", cell)[-1:]).join(codes)
+
+
+def _order_in(date_format: str | None) -> str | None:
+    if not date_format:
+        return None
+    return "".join(re.findall("%-?([dmbBYy])", date_format)).lower().replace("b", "m")
+
+
+def _readings(text: Cells, stated: str | None) -> dict[tuple[str, str], Times]:
+    """The dates under each spelling and each order of parts that the first cell allows."""
+    first = text[0].as_py()
+    spellings = {shape: spelt for shape, spelt in SPELLINGS if re.match(shape, first)} or {"": ""}
+    readings: dict[tuple[str, str], Times] = {}
+    for shape, spelt in spellings.items():
+        spelt_out = pc.replace_substring_regex(text, shape, spelt) if shape else text
+        parts = [_Part(cells) for cells in pc.extract_regex(spelt_out, DAY_MONTH_YEAR).flatten()]
+        if spelt.endswith("01") and len(stated or "") < 3:
+            orders = ["ymd"]
+        elif stated:
+            orders = [stated] if len(stated) == 3 and not spelt.endswith("01") else []
+        else:  # nobody puts the month first between points
+            orders = ["dmy", "ymd"] if re.fullmatch(r"\d+\.\d+\.\d+", first) else ["dmy", "mdy", "ymd"]
+        for order in orders:
+            days = _dates(*(parts[order.index(part)] for part in "ymd"))
+            readings["ym" if spelt.endswith("01") else order, shape] = days
+    return readings or {("", ""): np.full(len(text), "NaT", "M8[D]")}
+
+
+class _Part:
+    """One of a date's three parts, in every row. A month's name has no digits."""
+
+    def __init__(self, cells: Cells) -> None:
+        coded = cells.fill_null("").dictionary_encode()
+        spellings, rows = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+        values = [int(text) if text.isdecimal() else _month(key(text)) for text in spellings]
+        self.value: Ints = np.array(values)[rows]
+        self.digits: Ints = np.array([len(text) * text.isdecimal() for text in spellings])[rows]
+
+
+@lru_cache(maxsize=1024)
+def _month(name: str) -> int:
+    """The number of the month that has this name, or alone begins with it; -1 if there is none.
+
+    >>> [_month(name) for name in ("sept", "juill", "out", "jui")]
+    [9, 7, 10, -1]
+    """
+    for language in LANGUAGES if len(name) >= 3 else ():
+        months = {month for spelt, month in _month_names(language).items() if spelt.startswith(name)}
+        if len(months) == 1 or name in _month_names(language):
+            return _month_names(language).get(name) or months.pop()
+    return OTHER_MONTHS.get(name, -1)
+
+
+@lru_cache
+def _month_names(language: str) -> dict[str, int]:
+    from babel.dates import get_month_names
+
+    return {
+        key(name): month
+        for context in ("format", "stand-alone")
+        for width in ("wide", "abbreviated")
+        for month, name in get_month_names(width, context, language).items()
+    }
+
+
+def _dates(year: _Part, month: _Part, day: _Part) -> Times:
+    short = year.digits == 2
+    years = year.value.copy()
+    if short.any():
+        years[short] = _with_century(years[short])
+    months = ((years - 1970) * 12 + month.value - 1).astype("M8[M]")
+    days = months.astype("M8[D]") + (day.value - 1)
+    valid: Flags = (short | (year.digits == 4)) & (years >= YEARS[0]) & (years < YEARS[1])
+    valid &= (month.value >= 1) & (month.value <= 12) & (day.digits >= 1) & (day.digits <= 2)
+    return np.where(valid & (days.astype("M8[M]") == months), days, np.datetime64("NaT", "D"))
+
+
+def _with_century(years: Ints) -> Ints:
+    """Two-digit years, running on from row to row, in the latest century that is not the future."""
+    now = dt.date.today().year
+    running = np.unwrap(years, period=100).astype(int)
+    if np.abs(np.diff(running)).max(initial=0) > 10:  # rows in no order
+        return now - (now - years) % 100
+    centuries = min(now - running.min(), now + 10 - running.max()) // 100
+    return np.asarray(running + 100 * centuries)
+
+
+def _likely(readings: dict[tuple[str, str], Times]) -> list[tuple[str, Times]]:
+    """Drop readings that take the day for a two-digit year, and so leap by years from row to row."""
+    travel = {how: np.abs(np.diff(days)).sum() for how, days in readings.items()}
+    least = min(travel.values())
+    places = {order.index("y") for (order, _), days in travel.items() if days == least}
+    return [(order, days) for (order, _), days in readings.items() if order.index("y") in places]
+
+
+def _distinct(column: Column) -> tuple[Column, Ints]:
+    """Each different cell once, with the line where it first stands, and every row's place among them."""
+    coded = column.cells.fill_null("").dictionary_encode()
+    places = coded.indices.to_numpy()
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(places), prepend=-1))
+    return replace(
+        column, cells=pc.utf8_trim_whitespace(coded.dictionary), lines=column.lines[firsts]
+    ), places

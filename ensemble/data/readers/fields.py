@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from ensemble.core.arrays import Floats
 from ensemble.core.markets import COLUMNS
-from ensemble.data.readers.contents import is_numeric
+from ensemble.core.text import counted, listed
 from ensemble.data.readers.headings import key, meaning, words
+from ensemble.data.readers.layout import ROW_NUMBERS, Layout, close_of
 from ensemble.data.readers.numbers import decimal_mark, read_field
-from ensemble.data.readers.price_columns import ROW_NUMBERS, Layout
-from ensemble.data.readers.table import Column, Unreadable, counted, listed
+from ensemble.data.readers.table import Column, Unreadable
 from ensemble.data.source import Source
 
 MAX_FIELDS = 64
@@ -18,7 +18,7 @@ MAX_FIELDS = 64
 
 def find_fields(columns: list[Column], layout: Layout, source: Source, notes: list[str]) -> dict[str, Column]:
     """The columns of numbers that have no role, each under its heading in lower case, as `net_long`."""
-    close = layout.get("close") or layout["adj_close"]
+    close = close_of(layout)
     spare = [column for column in columns if column not in layout.values()]
     own_names = (key(source.symbol or ""), key(source.path.stem if source.path else source.dataset or ""))
     if meaning(close.heading) is None and key(close.heading) not in (*own_names, "c"):
@@ -57,7 +57,7 @@ def _may_be_field(parts: list[str]) -> bool:
 
 def _holds_numbers(column: Column) -> bool:
     """A blank column counts, since its numbers may begin in rows that are yet to come."""
-    return is_numeric(column) or not column.sample()
+    return column.is_numeric() or not column.sample()
 
 
 def read_fields(

@@ -6,15 +6,17 @@ from collections import Counter
 from itertools import zip_longest
 from typing import NamedTuple
 
-from ensemble.data.readers.contents import looks_like_date, looks_like_number
+from ensemble.core.text import counted
 from ensemble.data.readers.headings import meaning, meanings
-from ensemble.data.readers.table import Unreadable, counted
+from ensemble.data.readers.table import Unreadable, looks_like_date, looks_like_number
 
 Row = list[str]
 DIGIT = re.compile(r"\d")
 
 
 class Header(NamedTuple):
+    """What stands above the bars."""
+
     labels: list[Row]
     """The row of headings, then any rows of tickers or units beside it. Empty with no header."""
     body: int
@@ -22,10 +24,12 @@ class Header(NamedTuple):
     notes: tuple[str, ...]
 
     def of(self, column: int) -> tuple[str, ...]:
+        """The labels of the column with this number, from 0."""
         return tuple(row[column].strip() if column < len(row) else "" for row in self.labels)
 
 
 def date_position(row: Row) -> int | None:
+    """The number of the row's first cell that looks like a date."""
     return next((n for n, cell in enumerate(row) if looks_like_date(cell)), None)
 
 
@@ -35,13 +39,14 @@ def filled(row: Row) -> int:
 
 
 def find_header(rows: list[Row]) -> Header:
+    """The header among a file's first rows."""
     first = first_bar(rows)
     above = [n for n in range(len(rows) if first is None else first) if filled(rows[n])]
     at = _row_of_headings(rows, above, None if first is None else rows[first])
     if first is None and (at is None or not all(_is_bare(rows[n]) for n in above if n > at)):
         raise Unreadable(
             "no rows with a date and a price were found. Check that it is a price file, "
-            "saved as UTF-8 text (CSV), .xlsx or Parquet."
+            "saved as text (CSV), .xlsx or Parquet."
         )
     first = len(rows) if first is None else first
     if at is None:

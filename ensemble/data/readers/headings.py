@@ -10,54 +10,67 @@ from ensemble.data.source import Role
 # Spaces part the names. A bar parts ranks: with both Close and Last in a file, Close is the close.
 NAMES: dict[Role, str] = {
     "date": "date datetime dtyyyymmdd yyyymmdd tradedate tradingdate tradingday observationdate pricedate "
-    "datum data fecha dato datetimeutc dateutc exchangedate | timestamp gmttime localtime opentime timeutc "
-    "timeopen tsevent zeitstempel | unix epoch unixtime unixtimestamp ts dt asofdate timeperiod "
-    "| day month week period",
-    "time": "time hhmmss zeit uhrzeit heure hora ora czas tijd",
-    "symbol": "symbol ticker tickersymbol tic | instrument code ric isin security asset pair stock | name",
+    "datum data fecha dato datetimeutc dateutc exchangedate tarih дата 日期 交易日期 交易日 日付 日付け "
+    "年月日 日時 날짜 일자 | timestamp gmttime localtime opentime timeutc timeopen tsevent zeitstempel | "
+    "unix epoch unixtime unixtimestamp ts dt asofdate timeperiod | day month week period",
+    "time": "time hhmmss zeit uhrzeit heure hora ora czas tijd время 时间 時間 時刻 시간 시각",
+    "symbol": "symbol ticker tickersymbol tic 代码 股票代码 证券代码 代碼 證券代號 銘柄コード コード "
+    "종목코드 | instrument code tscode ric isin security asset pair stock | name 名称 名稱 銘柄名 종목명",
     "open": "open opening first erster eroffnung eroeffnung eroffnungskurs erffnung eroffn otwarcie "
-    "ouverture ouv apertura abertura",
-    "high": "high highest max hi hoch hochst hochstkurs tageshoch najwyzszy haut plushaut maximo maxima "
-    "massimo hoog",
-    "low": "low lowest min lo tief tiefst tiefstkurs tagestief najnizszy bas plusbas minimo minima laag",
+    "ouverture ouv apertura abertura ac\u0131l\u0131s откр открытие 开盘 开盘价 開盤 開盤價 開市 今开 始値 "
+    "시가 오픈",
+    "high": "high highest max hi hoch hochst hoechst hochstkurs tageshoch najwyzszy haut plushaut maximo "
+    "maxima massimo hoog hoogste yuksek макс максимум 最高 最高价 最高價 高 高値 고가",
+    "low": "low lowest min lo tief tiefst tiefstkurs tagestief najnizszy bas plusbas minimo minima laag "
+    "laagste dusuk мин минимум 最低 最低价 最低價 低 安値 저가",
     "close": "close closing closelast schluss schlusskurs zamkniecie cloture fermeture cierre chiusura "
-    "fechamento slot slotkoers | settle settlement last latest lasttrade zuletzt letzter dernier ultimo "
-    "| price value nav kurs cours precio prezzo preco koers obsvalue indexvalue",
-    "adj_close": "adjclose adjustedclose closeadj closeadjusted adjclosing adjustedclosing "
-    "| adjusted adjprice adjlast adjustedlast",
-    "volume": "volume stuecke stucke stuck | totalvolume tickvol tickvolume sharestraded "
-    "| vol volumen wolumen volumi",
+    "fechamento slot slotkoers kapan\u0131s закрытие 收盘 收盘价 收盤 收盤價 收市 收市價 終値 종가 | "
+    "settle settlement 结算价 結算價 清算値 정산가 | last latest lasttrade zuletzt letzter dernier ultimo "
+    "ostatnio laatste simdi 最新价 현재가 | price value nav kurs cours precio prezzo preco koers obsvalue "
+    "indexvalue цена 单位净值 基準価額 기준가",
+    "adj_close": "adjclose adjustedclose closeadj closeadjusted adjclosing adjustedclosing 复权收盘价 "
+    "复权价 調整後終値 調整済み終値 修正後終値 終値調整値 還原收盤價 수정종가 수정주가 | adjusted adjprice "
+    "adjlast adjustedlast",
+    "volume": "volume stuecke stucke stuck 成交量 交易量 成交股數 出来高 売買高 거래량 объем | totalvolume "
+    "tickvol tickvolume tickqty sharestraded | vol volumen wolumen volumi hac",
 }
 LETTERS: dict[str, Role] = {"t": "date", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
 PRICES: tuple[Role, ...] = ("adj_close", "open", "high", "low", "close", "volume")
+SIDES = ("mid", "bid", "ask")
+"""Sides of a quote, which are told apart as markets are, the most wanted first."""
+SIDE = re.compile(rf"({'|'.join(SIDES)})?(.*?)({'|'.join(SIDES)})?$")
 NO_MARKET = {"prev", "previous", "prior", "next", "change", "chg", "pct", "time", "date", "interest", "adj"}
+NO_MARKET |= {"pre", "前日", "전일", "前", "昨"}
 TOOLTIP = re.compile(r"\s*(Adjusted c|C)lose price adjusted for .*", re.DOTALL)
 """Yahoo's page puts one in the heading itself."""
 
 
 class Meaning(NamedTuple):
+    """The role that a heading claims. A lower rank is a better claim."""
+
     role: Role
     rank: int
     market: str = ""
     """What else the heading says, as SPY in `SPY.Close`."""
 
 
+def words(text: str) -> list[str]:
+    """The text's words, with no case, accents or punctuation."""
+    letters = unicodedata.normalize("NFKD", text.casefold())
+    return re.findall(r"[^\W_]+", unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", letters)))
+
+
+def key(text: str) -> str:
+    """The same words, run together."""
+    return "".join(words(text))
+
+
 MEANINGS = {
-    name: Meaning(role, rank)
+    key(name): Meaning(role, rank)
     for role, ranks in NAMES.items()
     for rank, names in enumerate(ranks.split("|"))
     for name in names.split()
 }
-
-
-def words(text: str) -> list[str]:
-    """The text's words, with no case, accents or punctuation."""
-    letters = unicodedata.normalize("NFKD", text.casefold())
-    return re.findall(r"[^\W_]+", re.sub("[\u0300-\u036f]", "", letters))
-
-
-def key(text: str) -> str:
-    return "".join(words(text))
 
 
 @lru_cache(maxsize=65_536)
@@ -77,7 +90,16 @@ def meaning(heading: str) -> Meaning | None:
         return found
     if NO_MARKET & set(parts) and "adjclose" not in joined:
         return None
-    return _with_market(parts) or _with_unit(heading)
+    return _with_side(joined) or _with_market(parts) or _with_unit(heading)
+
+
+def _with_side(joined: str) -> Meaning | None:
+    """As in BidOpen, closeAsk, mid.c or a bare Bid."""
+    before, name, after = SIDE.findall(joined)[0]
+    found = Meaning(LETTERS[name], 0) if name in LETTERS else MEANINGS.get(name or "close")
+    if found and found.role in PRICES and bool(before) != bool(after):
+        return found._replace(market=before or after)
+    return None
 
 
 def _with_market(parts: list[str]) -> Meaning | None:
@@ -90,7 +112,7 @@ def _with_market(parts: list[str]) -> Meaning | None:
 
 
 def _with_unit(heading: str) -> Meaning | None:
-    return MEANINGS.get(key(re.split(r"[(\[]", heading)[0]))
+    return MEANINGS.get(key(re.split(r"[(\[\uff08]", heading)[0]))
 
 
 def meanings(headings: list[str]) -> list[Meaning | None]:

@@ -1,32 +1,42 @@
-"""Which column is which."""
+"""Which column is which, in a file that may hold many markets side by side."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ensemble.core.errors import suggest
-from ensemble.data.readers.contents import is_counted, is_dated, is_numeric, most
-from ensemble.data.readers.headings import PRICES, key, meanings, words
-from ensemble.data.readers.price_columns import Known, Layout, best, price_columns
-from ensemble.data.readers.table import Column, Unreadable
+from ensemble.core.text import listed
+from ensemble.data.readers.headings import MEANINGS, PRICES, SIDES, Meaning, key, meanings, words
+from ensemble.data.readers.table import Column, Unreadable, most
 from ensemble.data.source import Role, Source
 
+Layout = dict[Role, Column]
+Known = dict[Column, Meaning]
+
+NOT = ("not", "non", "un")
+ROW_NUMBERS = re.compile(r"|unnamed\d+|index|id|no|row|x")
 TIME = re.compile(r"\d\d?:\d\d.*|0\d[0-5]\d([0-5]\d)?|[12]\d[0-5]\d00")
 WHEN: tuple[Role, ...] = ("date", "time")
 BY_POSITION: tuple[Role, ...] = ("open", "high", "low", "close", "volume")
-NAME_THEM = "columns (such as {date: 1, close: 2})"
+NAME_CLOSE = "columns: {close: N}, where N is the close's position counted from 1,"
 
 
 def find_layout(columns: list[Column], source: Source) -> Layout:
+    """The column for each role that the file has: as the source states, or by heading, or by position."""
     layout = _roles(columns, source)
-    before = columns[: columns.index(layout.get("close") or layout["adj_close"])]
+    before = columns[: close_of(layout).position - 1]
     for role in WHEN:
         if role in layout and role not in (source.columns or {}):
             layout[role] = _nearest_like(layout[role], before, source.symbol)
     return layout
+
+
+def close_of(layout: Layout) -> Column:
+    """The column that every layout has: the close, or else the adjusted close."""
+    return layout.get("close") or layout["adj_close"]
 
 
 def _nearest_like(first: Column, before: list[Column], symbol: str | None) -> Column:
@@ -39,7 +49,9 @@ def _nearest_like(first: Column, before: list[Column], symbol: str | None) -> Co
         own = heading(column)
         if own and own == heading(first):
             return column
-        if (own & set(WHEN) and own <= heading(first)) or (not own and is_dated(first) and is_dated(column)):
+        if (own & set(WHEN) and own <= heading(first)) or (
+            not own and first.is_dated() and column.is_dated()
+        ):
             return column
     return first
 
@@ -53,13 +65,13 @@ def _roles(columns: list[Column], source: Source) -> Layout:
     free = [column for column in free if column not in layout.values()]
     known = {column: known[column] for column in free if column in known}
     if not any(column.labels for column in free):
-        return _by_position(columns, free, layout) | layout
-    for column in best(known, "symbol")[:1]:
-        if not known[column].rank or not is_numeric(column):  # a column headed Stock may hold its prices
+        return _by_position(free, layout) | layout
+    for column in _best(known, "symbol")[:1]:
+        if not known[column].rank or not column.is_numeric():  # a column headed Stock may hold its prices
             layout.setdefault("symbol", column)
     if "close" in stated or "adj_close" in stated:
         return _beside_stated(known) | layout
-    return price_columns(free, known, None if "symbol" in layout else source.symbol) | layout
+    return _price_columns(free, known, None if "symbol" in layout else source.symbol) | layout
 
 
 def headings_first(columns: list[Column]) -> list[Column]:
@@ -91,31 +103,32 @@ def _stated(columns: list[Column], which: int | str) -> Column:
 
 def _when(free: list[Column], known: Known, stated: Layout) -> Layout:
     """The column of dates, and of times where they stand apart."""
-    date, times = stated.get("date") or _date_column(free, known), best(known, "time")
+    date, times = stated.get("date") or _date_column(free, known), _best(known, "time")
     if not times or times[0] is date or not times[0].sample():
         return {"date": date}
-    if not is_dated(times[0]) and not is_counted(times[0], digits=9):
+    if not times[0].is_dated() and not times[0].is_counted(digits=9):
         return {"date": date, "time": times[0]}
     return {"date": date if ":" in "".join(date.sample()[:1]) else times[0]}
 
 
 def _date_column(free: list[Column], known: Known) -> Column:
     """By its heading if the cells agree, else by its cells, else by its heading alone."""
-    headed = best(known, "date") + best(known, "time")
+    headed = _best(known, "date") + _best(known, "time")
     headed += [column for column in free[:1] if "date" in map(key, column.labels)]  # as yfinance puts it
     unknown = [column for column in free if column not in known]
     choices = (
-        (column for column in headed if is_dated(column) or is_counted(column, digits=8)),
-        (column for column in free if is_dated(column)),
+        (column for column in headed if column.is_dated() or column.is_counted(digits=8)),
+        (column for column in free if column.is_dated()),
         _joined_date(free),
         iter(headed),
-        (column for column in unknown if is_counted(column, digits=6)),
+        (column for column in unknown if column.is_counted(digits=6)),
         (column for column in free[:1] if not any(other.sample() for other in free)),
     )
     for choice in choices:
         if column := next(choice, None):
             return column
-    raise Unreadable("no column of dates was found.", setting=f"{NAME_THEM} and, if need be, date_format")
+    setting = "columns: {date: N}, where N is the dates' position counted from 1, and if need be date_format"
+    raise Unreadable("no column of dates was found.", setting=setting)
 
 
 def _joined_date(free: list[Column]) -> Iterator[Column]:
@@ -126,15 +139,14 @@ def _joined_date(free: list[Column]) -> Iterator[Column]:
         yield replace(parts["year"], cells=pc.binary_join_element_wise(*fields, "-"))
 
 
-def _by_position(columns: list[Column], free: list[Column], layout: Layout) -> Layout:
+def _by_position(free: list[Column], layout: Layout) -> Layout:
     """With no header: a symbol, the date, a time, then a close alone or open, high, low, close, volume."""
     found: Layout = {}
-    later = set(columns[columns.index(layout["date"]) + 1 :])
-    after = [column for column in free if column in later and column.sample()]
+    after = [column for column in free if column.position > layout["date"].position and column.sample()]
     if len(after) > 1 and most(map(TIME.fullmatch, after[0].sample())) and _may_be_times(after):
         found["time"] = after.pop(0)
     names = [c for c in free if most(re.match(r"\W?[A-Za-z]", cell) for cell in c.sample())]
-    names = [c for c in names if not is_dated(c) and not is_numeric(c)]
+    names = [c for c in names if not c.is_dated() and not c.is_numeric()]
     if names:
         found["symbol"] = names[0]
     if "close" in layout or "adj_close" in layout:
@@ -142,7 +154,7 @@ def _by_position(columns: list[Column], free: list[Column], layout: Layout) -> L
     after = [column for column in after if column not in names]
     if len(after) in (0, 2, 3):
         problem = f"it has no header, and {len(after)} columns after the date do not say which is the close."
-        raise Unreadable(problem, setting=NAME_THEM)
+        raise Unreadable(problem, setting=NAME_CLOSE)
     roles: tuple[Role, ...] = ("close",) if len(after) == 1 else BY_POSITION
     return found | dict(zip(roles, after, strict=False))
 
@@ -155,4 +167,124 @@ def _may_be_times(after: list[Column]) -> bool:
 def _beside_stated(known: Known) -> Layout:
     """The unstated prices, where each has one column. A stated close is taken as it is, unadjusted."""
     plain = {column: meaning for column, meaning in known.items() if not meaning.market}
-    return {role: found[0] for role in BY_POSITION if len(found := best(plain, role)) == 1}
+    return {role: found[0] for role in BY_POSITION if len(found := _best(plain, role)) == 1}
+
+
+def _best(known: Known, role: Role) -> list[Column]:
+    """The columns with the best claim to a role."""
+    ranks = {column: meaning.rank for column, meaning in known.items() if meaning.role == role}
+    first = min(ranks.values(), default=0)
+    return [column for column, rank in ranks.items() if rank == first]
+
+
+def _price_columns(free: list[Column], known: Known, symbol: str | None) -> Layout:
+    """One market's prices among the columns: the symbol's if there is one, or else the only market's."""
+    known = _without_overlay({column: meaning for column, meaning in known.items() if meaning.role in PRICES})
+    if side := _side(known, symbol):
+        known = {
+            c: meaning._replace(market="") for c, meaning in known.items() if meaning.market in ("", side)
+        }
+        symbol = None if key(symbol or "") == side else symbol
+    if symbol is not None and (own := [c for c in free if _is_of(c, known.get(c), symbol)]):
+        if len(own) == 1 and (own[0] not in known or key(own[0].heading) == key(symbol)):
+            return {"close": own[0]}
+        free, known = own, {column: known[column] for column in own if column in known}
+    elif any(meaning.role in ("close", "adj_close") and not meaning.market for meaning in known.values()):
+        known = _plain(known)
+        _refuse_symbol(symbol, (_market(column, known[column]) for column in _best(known, "close")))
+    else:
+        _refuse_symbol(symbol, (_market(column, known.get(column)) for column in free))
+    closes = _best(known, "close") or _best(known, "adj_close")
+    if not closes or (known[closes[0]].market and len(known) == 1):
+        return {"close": _only_values(free, known)}
+    _refuse_many(closes, known)
+    market = _market(closes[0], known[closes[0]])
+    if known[closes[0]].market:
+        own = [column for column, meaning in known.items() if meaning.market in ("", key(market))]
+        volumes = _best(known, "volume")  # a lone one has a unit of its own, as in Volume (BTC)
+        known = {column: known[column] for column in (own + volumes if len(volumes) == 1 else own)}
+    return {role: found[0] for role in PRICES if (found := _best(known, role))}
+
+
+def _without_overlay(known: Known) -> Known:
+    """A chart's own bar may end at Last, with a study that has its own Close further to the right."""
+    seen: dict[Role, Meaning] = {}
+    for count, meaning in enumerate(known.values()):
+        bar_is_over = meaning.role == "volume" or (meaning.role in seen and meaning.role != "close")
+        if bar_is_over and "low" in seen and seen.get("close") == MEANINGS["last"]:
+            overlay = [column for column in list(known)[count:] if known[column] == MEANINGS["close"]]
+            return {column: known[column] for column in known if column not in overlay}
+        seen.setdefault(meaning.role, meaning)
+    return known
+
+
+def _side(known: Known, symbol: str | None) -> str | None:
+    """The side to take, in a file whose only closes are of bid, ask or middle quotes."""
+    quoted = {meaning.market for meaning in known.values() if meaning.role in ("close", "adj_close")}
+    if symbol is not None and key(symbol) in SIDES and key(symbol) in quoted and len(quoted) > 1:
+        return key(symbol)
+    is_quote = quoted <= set(SIDES) and len(known) > 1  # alone among other columns, BID is a ticker
+    return next((side for side in SIDES if is_quote and side in quoted), None)
+
+
+def _plain(known: Known) -> Known:
+    """Beside a plain Close, `52 Week High` is no high, but `Volume BTC` or `Adj Close (USD)` will do."""
+    plain = {column: meaning for column, meaning in known.items() if not meaning.market}
+    spare = {
+        "volume": _best(known, "volume"),
+        "adj_close": [
+            c for c in _best(known, "adj_close") if not known[c].rank and known[c].market not in NOT
+        ],
+    }
+    for role, columns in spare.items():
+        if not any(meaning.role == role for meaning in plain.values()):
+            plain |= {column: known[column] for column in columns}
+    return plain
+
+
+def _market(column: Column, meaning: Meaning | None) -> str:
+    """The market that a column's labels name, if they name one."""
+    if meaning is None:
+        return column.heading
+    return meaning.market.upper() or next(filter(None, column.labels[1:]), "")
+
+
+def _is_of(column: Column, meaning: Meaning | None, symbol: str) -> bool:
+    if meaning and meaning.market == key(symbol):
+        return True
+    return any(words(label) == words(symbol) for label in column.labels if label)
+
+
+def _refuse_symbol(symbol: str | None, markets: Iterable[str]) -> None:
+    if symbol is not None and (named := list(filter(None, markets))):
+        raise Unreadable(f"it has no symbol {symbol!r}. {suggest(symbol, named)}")
+
+
+def _refuse_many(closes: list[Column], known: Known) -> None:
+    markets = dict.fromkeys(_market(column, known[column]) for column in closes)
+    if len(markets) > 1:
+        raise Unreadable(f"it holds several markets: {listed(markets)}.", setting="symbol")
+    if len(closes) > 1:
+        raise Unreadable(f"any of {_placed(closes)} could be the close.", setting=NAME_CLOSE)
+
+
+def _only_values(free: list[Column], known: Known) -> Column:
+    """The one column of numbers, as in a FRED series."""
+    named = [column for column in free if not _numbers_rows(column)] or free
+    values = named if len(named) == 1 else [column for column in named if column.is_numeric()]
+    if len(values) == 1 and (values[0] not in known or known[values[0]].market):
+        return values[0]
+    problem = f"no close was found among {_placed(named) or 'its columns'}."
+    raise Unreadable(problem, setting=f"symbol if each is a market, or else {NAME_CLOSE}")
+
+
+def _numbers_rows(column: Column) -> bool:
+    """A heading that is lost to a wrong encoding is not a blank one."""
+    return ROW_NUMBERS.fullmatch(key(column.heading)) is not None and not re.search(
+        "[?\ufffd]", column.heading
+    )
+
+
+def _placed(columns: list[Column]) -> str:
+    shown = [f"{column.heading[:40]!r} ({column.position})" for column in columns]
+    return ", ".join(shown[:12]) + (", ..." if len(shown) > 12 else "")

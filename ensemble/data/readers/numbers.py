@@ -62,7 +62,7 @@ def _mark_shown(figures: str) -> str | None:
     return OTHER[marks[-1]] if marks.count(marks[-1]) > 1 else str(marks[-1])
 
 
-def read_numbers(column: Column, decimal: str, *, volume: bool = False) -> Floats:
+def read_numbers(column: Column, decimal: str, volume: bool) -> Floats:
     """The column as floats, with NaN for a missing-value mark. Anything else that is no number is refused."""
     if pa.types.is_temporal(column.cells.type):
         raise Unreadable(f"the column {column.heading!r} holds times, not prices.", setting="columns")

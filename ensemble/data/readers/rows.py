@@ -1,21 +1,33 @@
-"""Which rows are one market's bars, and which are blanks, footers or other markets."""
+"""From a file's rows to one market's bars: one for each time, in order. Every change goes into the notes."""
 
 import re
 import reprlib
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensemble.core.arrays import Flags
+from ensemble.core.arrays import Flags, Floats, Ints, Times
 from ensemble.core.errors import suggest
-from ensemble.data.readers.contents import looks_like_date
-from ensemble.data.readers.price_columns import Layout
-from ensemble.data.readers.table import SAMPLE, Column, Unreadable, counted, flags, listed, matches
+from ensemble.core.markets import COLUMNS
+from ensemble.core.text import counted, listed
+from ensemble.core.window import show_date
+from ensemble.data.bar_size import FIRST_BARS, is_intraday, weekday
+from ensemble.data.readers.dates import Stamps
+from ensemble.data.readers.layout import Layout, close_of
+from ensemble.data.readers.table import SAMPLE, Column, Unreadable, flags, looks_like_date, matches
+from ensemble.data.source import Source
+
+Values = dict[str, Floats]
+RANGE = ("open", "high", "low")
+SHORTEST_PAGE = 5
+"""Days in the shortest stretch that is taken for a download of its own, joined to others out of turn."""
 
 
 def select_rows(layout: Layout, symbol: str | None, notes: list[str]) -> Flags:
-    date, close = layout["date"], layout.get("close") or layout["adj_close"]
+    """Which rows are this market's bars, and not blanks, footers or other markets."""
+    date, close = layout["date"], close_of(layout)
     keep = date.has_digit()
     _drop_footer(date, close, keep)
     if not keep.all():
@@ -60,3 +72,182 @@ def _of_symbol(column: Column, dated: Flags, symbol: str | None) -> Flags:
         return dated
     column.refuse(dated & flags(pc.equal(names, "")), "names no market. Fill in the row's symbol.")
     return flags(pc.equal(names, same[0]))
+
+
+def clean(
+    stamps: Stamps, values: Values, fields: Values, lines: Ints, source: Source, notes: list[str]
+) -> pd.DataFrame:
+    """The bars, adjusted and oldest first, with the fields after the standard columns."""
+    if "adj_close" in values and "close" in values:
+        fields = {"unadjusted_close": values["close"]} | fields
+    values = _adjusted(values, notes)
+    standard = {name: values[name] for name in COLUMNS if name in values}
+    priced = ~np.isnan(values["close"])
+    _note(notes, "Dropped {} with no close", ~priced, stamps.local)
+    offset = None if stamps.offset is None else stamps.offset[priced]
+    times, utc = _on_one_clock(stamps.local[priced], offset, lines[priced], source.timezone, notes)
+
+    order = np.argsort(times, kind="stable")
+    times, rows = times[order], np.flatnonzero(priced)[order]
+    block = np.array([column[rows] for column in (standard | fields).values()])
+    if (repeated := _repeats(times, block[: len(standard)], lines[rows])).any():
+        _note(notes, "Merged {} that repeated another", repeated, times)
+        times, rows, block = times[~repeated], rows[~repeated], block[:, ~repeated]
+    _refuse_swapped_dates(stamps.local[rows], values["close"][rows])
+    _check_order(times, lines[rows], source.sort, notes)
+
+    bars = dict(zip(standard | fields, block, strict=True))
+    _blank_zeros(bars, times, notes)
+    index = pd.DatetimeIndex(times, name="date")
+    return pd.DataFrame(block.T, index.tz_localize("UTC") if utc else index, list(bars), copy=False)
+
+
+def _note(notes: list[str], what: str, rows: Flags, times: Times) -> None:
+    if rows.any():
+        first = show_date(pd.Timestamp(times[rows].min()))
+        notes.append(f"{what.format(counted(int(rows.sum()), 'row'))}, the first on {first}.")
+
+
+def _adjusted(values: Values, notes: list[str]) -> Values:
+    if "adj_close" not in values:
+        return values
+    adjusted = values["adj_close"]
+    if "close" not in values:
+        if any(name in values for name in RANGE):
+            notes.append("Left out the open, high and low, which cannot be adjusted without the raw close.")
+        return {name: values[name] for name in values if name not in RANGE} | {"close": adjusted}
+    close = values["close"]
+    if np.array_equal(close, adjusted, equal_nan=True):
+        return values
+    notes.append("Adjusted the prices for dividends and splits, by the adjusted close.")
+    base = np.where(close == 0, np.nan, close)
+    scaled = {
+        name: np.where(adjusted == close, values[name], values[name] / base * adjusted)
+        for name in RANGE
+        if name in values
+    }
+    return values | scaled | {"close": adjusted}
+
+
+def _on_one_clock(
+    local: Times, offset: Times | None, lines: Ints, zone: str | None, notes: list[str]
+) -> tuple[Times, bool]:
+    """Intraday times in UTC where the zone is known, and whether it is. Longer bars keep local dates."""
+    if offset is None and zone is None:
+        return local, False
+    times = local if offset is None else local - offset
+    if is_intraday(np.unique(np.sort(times, kind="stable")[: 50 * FIRST_BARS])[:FIRST_BARS]):
+        return (_to_utc(local, lines, str(zone)) if offset is None else times), True
+    if offset is None or zone is None:
+        return local, False
+    notes.append(f"Dates are those in {zone}.")
+    there = pd.DatetimeIndex(times, tz="UTC").tz_convert(zone).tz_localize(None).to_numpy()
+    return np.where(local == local.astype("M8[D]"), local, there), False  # midnight only labels a date
+
+
+def _to_utc(local: Times, lines: Ints, zone: str) -> Times:
+    step = -1 if local[0] > local[-1] else 1
+    index = pd.DatetimeIndex(local[::step])
+    try:
+        return index.tz_localize(zone, ambiguous="infer").tz_convert(None).to_numpy()[::step]
+    except ValueError:
+        row = int(index.tz_localize(zone, ambiguous="NaT", nonexistent="NaT").isna().argmax())
+        problem = f"the clocks change in {zone} at {index[row]}, so that time came twice or not at all."
+        remedy = "Check the timezone, or export the times in UTC."
+        raise Unreadable(f"{problem} {remedy}", int(lines[::step][row])) from None
+
+
+def _check_order(times: Times, lines: Ints, sort: bool, notes: list[str]) -> None:
+    """Given the lines of the sorted bars, refuse any order but forward or backward, whole or in pages.
+
+    A row out of place usually has a wrong date, and sorting would move its price into the past or future.
+    """
+    forward = np.diff(lines) > 0
+    if forward.all():
+        return
+    written = np.argsort(lines)
+    pages = np.split(times[written], np.flatnonzero(np.abs(np.diff(written)) > 1) + 1)
+    if not forward.any():
+        notes.append("Turned round: the newest bar came first.")
+    elif sort or all(len(np.unique(page.astype("M8[D]"))) >= SHORTEST_PAGE for page in pages):
+        notes.append("Sorted the rows by time.")
+    else:
+        rising = np.diff(written) > 0
+        at = int(np.argmax(rising != (rising.mean() >= 0.5)))
+        before, this = (show_date(pd.Timestamp(time)) for time in times[written[at : at + 2]])
+        raise Unreadable(
+            f"{this} follows {before}, so the rows are out of order. Look for a mistyped date, or for days "
+            "and months that a spreadsheet has swapped, which no date_format can undo. If every date is "
+            "right, sort the rows or let them be sorted.",
+            int(lines[written[at + 1]]),
+            "sort: true",
+        )
+
+
+def _refuse_swapped_dates(times: Times, closes: Floats) -> None:
+    """Refuse a year whose dates make more sense with day and month exchanged wherever the day is up to 12.
+
+    A spreadsheet set to another country leaves dates so. Once sorted, such a file holds prices from
+    months ahead, which any rule that fades a jump can trade.
+    """
+    dates = times.astype("M8[D]")
+    last_of_day = np.diff(dates, append=np.datetime64("NaT", "D")) != np.timedelta64(0, "D")
+    dates, closes = dates[last_of_day], closes[last_of_day]
+    years, months = dates.astype("M8[Y]"), dates.astype("M8[M]")
+    day, month = (dates - months).astype(int), (months - years).astype(int)  # both from 0
+    swappable = day < 12
+    swapped = np.where(swappable, (years.astype("M8[M]") + day).astype("M8[D]") + month, dates)
+    sign = None
+    if len(dates) > 12 and swappable.all() and not month.any() and day.any() and years[0] != years[-1]:
+        sign = "all its bars fall in the first 12 days of January"
+    for rows in np.split(np.arange(len(dates)), np.flatnonzero(years[1:] != years[:-1]) + 1):
+        if sign := sign or _sign_of_swapping(dates[rows], swapped[rows], swappable[rows], closes[rows]):
+            row = rows[np.argmax(dates[rows] != swapped[rows])]
+            raise Unreadable(
+                f"days and months seem to be swapped wherever the day is 12 or less, as a spreadsheet set to "
+                f"another country leaves them: {sign}, and {dates[row]} would be {swapped[row]}. Neither "
+                "date_format nor sorting can undo that. Download the file again, and use it as it comes."
+            )
+
+
+def _sign_of_swapping(dates: Times, swapped: Times, swappable: Flags, closes: Floats) -> str | None:
+    """What shows, in one year's dates, that the swapped ones are the true ones."""
+    doubtful = int(swappable.sum())
+    if doubtful < 6 or len(dates) - doubtful < 10:
+        return None
+    shut = np.bincount(weekday(dates[~swappable]), minlength=7) == 0
+    strays, strays_if_swapped = shut[weekday(dates)].sum(), shut[weekday(swapped)].sum()
+    if strays >= 3 and strays > 4 * strays_if_swapped:
+        return f"{strays} bars fall on weekends or other days on which it is otherwise shut"
+    # A market that never shuts shows it by its prices. Ranks keep one wild bar from deciding.
+    levels, ranks = np.unique(closes, return_inverse=True)
+    path, path_if_swapped = np.abs(np.diff(ranks)).sum(), np.abs(np.diff(ranks[np.argsort(swapped)])).sum()
+    chance = 4 / np.sqrt(doubtful)  # well beyond what reordering takes off the path of pure noise
+    if len(levels) > len(dates) / 4 and path_if_swapped < (1 - chance) * path:
+        return "its prices jump back and forth on those days only"
+    return None
+
+
+def _repeats(times: Times, block: Floats, lines: Ints) -> Flags:
+    repeated = np.zeros(len(times), bool)
+    repeated[1:] = times[1:] == times[:-1]
+    rows = np.flatnonzero(repeated)
+    this, last = block[:, rows], block[:, rows - 1]
+    for row in rows[((this != last) & ~(np.isnan(this) & np.isnan(last))).any(axis=0)][:1]:
+        raise Unreadable(
+            f"{show_date(pd.Timestamp(times[row]))} is a duplicate of line {lines[row - 1]}, with other "
+            "values. Remove the wrong row. If the rows are different markets or times of day, name the "
+            "symbol or time column in 'columns'; if the clocks went back, set 'timezone'.",
+            int(lines[row]),
+        )
+    return repeated
+
+
+def _blank_zeros(bars: Values, times: Times, notes: list[str]) -> None:
+    """Vendors write 0 for a price they lack. It is real only once the market has been down to zero."""
+    positive = np.logical_and.accumulate((bars["close"] > 0) & ~(bars.get("low", bars["close"]) < 0))
+    for name in RANGE:
+        if name in bars:
+            zero = positive & (bars[name] == 0)
+            bars[name][zero] = np.nan
+            _note(notes, f"Took the {name} of 0 as missing in {{}}", zero, times)

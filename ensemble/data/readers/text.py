@@ -9,24 +9,51 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from charset_normalizer import CharsetMatch, from_bytes
 from pyarrow import csv as arrow_csv
 
-from ensemble.data.readers.contents import looks_like_number
 from ensemble.data.readers.header import Header, Row, date_position, filled, find_header, first_bar
-from ensemble.data.readers.headings import meanings
-from ensemble.data.readers.table import SAMPLE, Column, Table, Unreadable, check_size, matches
+from ensemble.data.readers.headings import meaning, meanings
+from ensemble.data.readers.table import (
+    SAMPLE,
+    Column,
+    Table,
+    Unreadable,
+    check_size,
+    looks_like_number,
+    matches,
+)
 
 SEPARATORS = ("\t", ";", "|", ",", " ")
 """Commas and spaces come last, because they also stand inside numbers and dates."""
 UNSPLIT = re.compile(r"[\t;|]|,\D|,.*,.*\.")
 """A piece that still holds several cells, so the spaces were not what parts them."""
+UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+ENCODINGS = [
+    *UNICODE,
+    "cp1252",
+    "gb18030",
+    "cp932",
+    "cp949",
+    "cp950",
+    "cp1250",
+    "cp1251",
+    "cp1254",
+    "mac_roman",
+]
+"""What terminals and spreadsheets save, the likeliest first."""
 MAX_LINE = 1_000_000
 MAX_ODD_ROWS = 100_000
 SWALLOWED_ROW = r"\n.*\d\W{1,3}\d+\W{1,3}\d"
 
 
-def text_table(data: bytes) -> Table:
-    text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="replace").read()
+def text_table(data: bytes, encoding: str | None) -> Table:
+    """The cells of delimited text, under whichever separator parts it best."""
+    guessed = None if encoding else _likeliest_encoding(data)
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), encoding or guessed).read().removeprefix("\ufeff")
+    except UnicodeError:
+        raise Unreadable(f"it is not text in {encoding or guessed}.", setting="encoding") from None
     lines = _first_lines(text)
     separator = max(SEPARATORS, key=lambda mark: _fit(lines, mark))
     if separator == " ":
@@ -42,7 +69,26 @@ def text_table(data: bytes) -> Table:
     header = _fitted(header, bars[0])
     body = text[sum(len(line) + 1 for line in lines[: header.body]) :].encode()
     del text
-    return Table(_columns(body, separator, header, width), header.notes, points_may_group=separator == ";")
+    columns = _columns(body, separator, header, width)
+    return Table(columns, header.notes, separator == ";", None if guessed in UNICODE else guessed)
+
+
+def _likeliest_encoding(data: bytes) -> str:
+    """Of the encodings that fit the bytes, the one that spells the most known headings.
+
+    A price file has too few words for the library's own ranking, which goes by letter frequencies.
+    """
+
+    def rank(match: CharsetMatch) -> tuple[bool, int, int]:
+        cells = re.split(r"[\t;|,\r\n]+", str(match)[:20_000])[:SAMPLE]
+        has_numbers = any(re.search("[0-9]{2}", cell) for cell in cells)
+        headings = sum(meaning(cell) is not None for cell in cells if not cell.isascii())
+        return has_numbers, headings, -min(map(ENCODINGS.index, match.could_be_from_charset))
+
+    fitting = list(from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf, preemptive_behaviour=False))
+    if len(fitting) > 1:
+        return ENCODINGS[-max(map(rank, fitting))[-1]]
+    return fitting[0].encoding if fitting else "utf_8"
 
 
 def _first_lines(text: str) -> list[str]:
@@ -96,7 +142,9 @@ def _columns(body: bytes, separator: str, header: Header, width: int) -> list[Co
         order = np.argsort(np.concatenate([np.delete(np.arange(len(lines)), list(odd)), list(odd)]))
         extra = pa.table([pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)], table.schema)
         table = pa.concat_tables([table, extra]).take(order)
-    columns = [Column(header.of(n), cells.combine_chunks(), lines) for n, cells in enumerate(table.columns)]
+    columns = [
+        Column(header.of(n), cells.combine_chunks(), lines, n + 1) for n, cells in enumerate(table.columns)
+    ]
     if len(lines) < body.count(b"\n") + (body[-1:] not in b"\n"):
         for column in columns:
             swallowed = matches(column.cells, SWALLOWED_ROW)
