@@ -34,7 +34,7 @@ def check(
 ) -> None:
     """Check a study, its data and its causality, without training."""
     from ensemble.cli.terminal import say
-    from ensemble.data.readers.table import counted
+    from ensemble.core.text import counted
     from ensemble.study.study import Study
 
     checked = Study.from_yaml(study)
