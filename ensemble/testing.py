@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from types import FunctionType
 
 import numpy as np
 import pandas as pd
@@ -33,19 +34,21 @@ class ConformanceError(EnsembleError, AssertionError):
 
 
 def check_component(
-    component: Component | type[Component],
+    component: Component | type[Component] | Callable[..., object],
     *,
     bars: int = 1500,
     seed: int = 0,
     strict: bool = False,
     skip: tuple[str, ...] = (),
 ) -> None:
-    """Check a component on generated markets, and raise a `ConformanceError` that lists what failed.
+    """Check a component, or a function that serves as one, on generated markets.
 
     Whichever markets it names are generated for it. One that has `fit` learns on the first two thirds of
     the `bars`, and what it returns is checked on them all. `strict` replays every bar for causality, and
-    `skip` names any of the `CHECKS` that do not apply.
+    `skip` names any of the `CHECKS` that do not apply. A `ConformanceError` lists what failed.
     """
+    if isinstance(component, FunctionType):
+        component = Component.from_function(component, component.__name__)
     component = component() if isinstance(component, type) else component
     if not isinstance(component, Component):
         raise EnsembleError(f"check_component needs a Component, not {type(component).__name__}.")

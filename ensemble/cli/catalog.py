@@ -92,12 +92,16 @@ def _show_one(catalog: "Catalog", name: str) -> None:
 
 def _catalog(study: Path | None, plugins: list[Path] | None) -> "Catalog":
     """Of the study, only `plugins` is read: the catalog is most wanted while the rest is still wrong."""
+    from ensemble.core.component import Component
     from ensemble.study.errors import ErrorCollector
     from ensemble.study.loader import load_plugins, plugin_files
 
     errors, files = _plugins_of(study) if study else (ErrorCollector(), ())
     load_plugins([*files, *plugin_files(plugins, Path.cwd(), errors)], errors)
     errors.raise_all()
+    for name in errors.catalog.rules():
+        with suppress(ValueError):
+            errors.catalog.find(name, Component)
     return errors.catalog
 
 

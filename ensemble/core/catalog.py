@@ -1,13 +1,13 @@
 """Parts: the specs that a study names by `type`, and the catalog that finds them."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, partial
 from importlib.metadata import entry_points
 from importlib.util import find_spec
-from inspect import isabstract
+from inspect import isabstract, signature
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, Self, TypeVar
 from weakref import WeakSet
 
@@ -33,7 +33,8 @@ class Part(Spec):
     @model_validator(mode="wrap")
     @classmethod
     def _by_type(cls, given: Any, validate: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
-        """Let a field that holds a part be written as `{type: ..., ...}`."""
+        """Let a field that holds a part be written as `{type: ..., ...}`, or given a function."""
+        given = as_entry(given)
         if not isinstance(given, Mapping) or not ("type" in given or isabstract(cls)):
             return validate(given)
         catalog = info.context if isinstance(info.context, Catalog) else Catalog()
@@ -42,6 +43,11 @@ class Part(Spec):
             return chosen.model_validate({k: v for k, v in given.items() if k != "type"}, context=catalog)
         except ValidationError as error:
             raise InvalidConfig(*config_errors_in(error, chosen)) from None
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], name: str) -> type[Self]:
+        """The class that a plain function stands for, where this kind of part can be one."""
+        raise ValueError(f"{name} is a function, and only a component can be one. Subclass {cls.__name__}.")
 
     def settings(self) -> dict[str, Any]:
         """Its `type` and every field, the way a study file would write them."""
@@ -55,6 +61,13 @@ class Part(Spec):
     def is_certified(self) -> bool:
         """Whether `certify` covers all of its code, so that a run may skip most checks for look-ahead."""
         return all(map(is_certified, self.classes()))
+
+
+def as_entry(given: Any) -> Any:
+    """A function, or a `functools.partial` of one, as `{type: ..., ...}`. Anything else stays as it is."""
+    if isinstance(given, partial) and not given.args:
+        return {"type": given.func, **given.keywords}
+    return {"type": given} if isinstance(given, FunctionType) else given
 
 
 def certify(*exports: object) -> None:
@@ -80,7 +93,12 @@ class Catalog:
 
     def __init__(self, plugins: Iterable[ModuleType] = ()) -> None:
         self.plugged: dict[str, type[Part]] = {}
+        self.functions: dict[str, list[FunctionType]] = {}
+        """The plug-ins' functions. One becomes a part only when it is named, since most are helpers."""
         for plugin in plugins:
+            for name, thing in vars(plugin).items():
+                if isinstance(thing, FunctionType):
+                    self.functions[name] = list({thing, *self.functions.get(name, ())})
             for name, part in _parts_among(vars(plugin).values()).items():
                 is_installed = part is installed_parts().get(name)
                 if not is_installed and self.plugged.setdefault(name, part) is not part:
@@ -94,6 +112,7 @@ class Catalog:
 
     def type_in(self, entry: object, kind: type[Kind]) -> type[Kind]:
         """The class that an entry such as `{type: Trend, length: 50}` names."""
+        entry = as_entry(entry)
         if isinstance(entry, type):
             raise InvalidConfig(ConfigError((), f"that is the class itself. Call it: {entry.__name__}()."))
         if not isinstance(entry, Mapping) or "type" not in entry:
@@ -107,17 +126,33 @@ class Catalog:
 
     def find(self, name: object, kind: type[Kind]) -> type[Kind]:
         """The named class, which may also be one that the calling script or notebook defined."""
+        if isinstance(name, FunctionType):
+            return kind.from_function(name, name.__name__)
         found = name if isinstance(name, type) else self.parts.get(str(name))
+        if not found and str(name) in self.functions:
+            found = self._plug_in(str(name), kind)
         if not (found and issubclass(found, kind)):
             found = {_type_name(part): part for part in _defined_by_caller(kind)}.get(str(name), found)
         if found is None:
-            raise ValueError(f"unknown type '{name}'. {suggest(name, self.of_kind(kind))}")
+            raise ValueError(f"unknown type '{name}'. {suggest(name, [*self.of_kind(kind), *self.rules()])}")
         if not issubclass(found, kind):
             remedy = f"`ensemble list` shows the {kind.__name__.lower()}s"
             raise ValueError(f"{found.__name__} is no {kind.__name__.lower()}; {remedy}.")
         if isabstract(found):
             raise ValueError(f"{found.__name__} lacks the method {min(found.__abstractmethods__)}. Write it.")
         return found
+
+    def rules(self) -> list[str]:
+        """The plug-ins' functions that look like components: public, and with `markets` first."""
+        first = {name: list(signature(found[0]).parameters)[:1] for name, found in self.functions.items()}
+        return [name for name in self.functions if first[name] == ["markets"] and not name.startswith("_")]
+
+    def _plug_in(self, name: str, kind: type[Kind]) -> type[Kind]:
+        if len(self.functions[name]) > 1:
+            raise ValueError(f"two plug-ins have a function named {name}. Rename one.")
+        part = self.parts[name] = self.plugged[name] = kind.from_function(self.functions[name][0], name)
+        _PLUGGED.add(part)
+        return part
 
 
 @cache

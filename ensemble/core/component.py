@@ -1,12 +1,16 @@
 """The expert: several series in, one informative number per bar out."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from typing import Any, ClassVar, Self
+from functools import cache
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
+from pydantic import ValidationError, create_model
 
+from ensemble.core.annotations import items_of, options_of
 from ensemble.core.arrays import Floats
 from ensemble.core.catalog import Part, is_certified
 from ensemble.core.errors import EnsembleError
@@ -14,12 +18,28 @@ from ensemble.core.markets import Markets
 from ensemble.core.past import Past
 from ensemble.core.seeds import seeded
 
+EVERY_RELATED = "*"
+
+
+class Family(dict[str, Any]):
+    """What `Trend(length=[50, 200])` gives: `{type: Trend, length: [50, 200]}`, for a study to expand."""
+
 
 class Component(Part):
     """An expert. Write `compute`, or write `fit` and return a component that has one.
 
     A field typed `Component`, or `tuple[Component, ...]`, takes other components as inputs; read them with
-    `markets.output(...)`.
+    `markets.output(...)`. A list in place of a setting gives a `Family`, with a variant for each value.
+
+    >>> class Change(Component):
+    ...     length: int = 1
+    ...
+    ...     def compute(self, markets):
+    ...         return markets.traded.close.diff(self.length)
+    >>> Change(length=5)
+    Change(pinned=False, length=5)
+    >>> Change(length=[5, 20])["length"]
+    [5, 20]
     """
 
     directional: ClassVar[bool] = True
@@ -29,6 +49,17 @@ class Component(Part):
 
     pinned: bool = False
     """Exempt from the component supervisor, for a relationship that you trust over the long term."""
+
+    def __new__(cls, /, *_: Any, **settings: Any) -> Any:
+        varied = {key: value for key, value in settings.items() if varies(cls, key, value)}
+        if varied and ("market" in varied or not _accepts(cls, settings)):
+            return Family({"type": cls, **settings})
+        return super().__new__(cls)
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], name: str) -> type[Self]:
+        """The class that computes `function(markets, ...)`, with its other parameters as fields."""
+        return cast(type[Self], _function_class(function, name))
 
     def compute(self, markets: Markets) -> pd.Series:
         """One value per bar, from that bar and earlier ones. NaN is no opinion; 0 is flat."""
@@ -110,6 +141,77 @@ class Component(Part):
 
         changed = {name: within(value) for name, value in vars(self).items() if _components_in(value)}
         return self.model_copy(update=changed)
+
+
+class _Function(Component):
+    function: ClassVar[Callable[..., Any]]
+    keywords: ClassVar[tuple[str, ...]]
+
+    def compute(self, markets: Markets) -> Any:
+        return type(self).function(markets, **{key: getattr(self, key) for key in self.keywords})
+
+
+@cache
+def _function_class(function: Callable[..., Any], name: str) -> type[Component]:
+    parameters = inspect.signature(function).parameters.values()
+    named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    if not named:
+        raise ValueError(f"{name} must take the markets, as in `def {name}(markets):`.")
+    fields: dict[str, Any] = {each.name: _field_for(each) for each in named[1:]}
+    reserved = {"type", "function", "keywords", *vars(Component), *vars(Part), "settings"}
+    if taken := [key for key in fields if key in reserved or key.startswith("_")]:
+        raise ValueError(f"a component cannot have a setting named '{taken[0]}'. Rename it in {name}.")
+    kind: type[_Function] = create_model(
+        name, __base__=_Function, __module__=function.__module__, __doc__=function.__doc__, **fields
+    )
+    kind.__qualname__ = function.__qualname__
+    kind.function, kind.keywords = staticmethod(function), tuple(fields)
+    return kind
+
+
+def _field_for(parameter: inspect.Parameter) -> tuple[Any, Any]:
+    """Its type and default. One with no annotation takes a single value, so that a list makes variants."""
+    default = ... if parameter.default is parameter.empty else parameter.default
+    if parameter.annotation is not parameter.empty:
+        return parameter.annotation, default
+    if parameter.name == "market" or isinstance(default, str):
+        return str | None, default
+    if isinstance(default, bool):
+        return bool, default
+    if isinstance(default, int | float):
+        return int | float | None, default
+    return (bool | int | float | str | None if default is None or default is ... else Any), default
+
+
+def varies(kind: type[Component], key: str, given: Any) -> bool:
+    """Whether a setting asks for variants: it is `market: "*"`, or one list deeper than its field takes."""
+    if isinstance(given, str):
+        return key == "market" and given == EVERY_RELATED and key in kind.model_fields
+    depth = 0
+    while isinstance(given, list | tuple | range) or (isinstance(given, np.ndarray) and given.ndim):
+        depth, given = depth + 1, next(iter(given), None)
+    return depth > 0 and key in kind.model_fields and depth > list_depth(kind, key)
+
+
+@cache
+def list_depth(kind: type[Component], key: str) -> float:
+    """How many lists deep a field's own value may be."""
+    kind.model_rebuild()  # Its annotations may name classes further down its file.
+    options, depth = options_of(kind.model_fields[key].annotation), 0
+    while not any(option in (Any, np.ndarray) for option in options):
+        if not (options := items_of(options)):
+            return depth
+        depth += 1
+    return np.inf
+
+
+def _accepts(kind: type[Component], settings: Mapping[str, Any]) -> bool:
+    """A named tuple or an array may be one value, whatever it looks like."""
+    try:
+        kind.model_validate(settings)
+    except ValidationError:
+        return False
+    return True
 
 
 def _components_in(value: object) -> list[Component]:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from ensemble.core.catalog import Catalog, Part
+from ensemble.core.catalog import Catalog, Part, as_entry
 from ensemble.core.config_errors import MOST_ERRORS, ConfigError, InvalidConfig, Place, config_errors_in
 from ensemble.core.errors import EnsembleError, blame, suggest
 from ensemble.core.spec import Spec
@@ -78,7 +78,7 @@ class ErrorCollector:
             return entry
         if not (chosen := self.type_of(place, kind, entry)):
             return None
-        return self.read(place, chosen, {k: v for k, v in entry.items() if k != "type"})
+        return self.read(place, chosen, {k: v for k, v in as_entry(entry).items() if k != "type"})
 
     def select(
         self, place: Place, patterns: Iterable[str], families: Mapping[str, Collection[str]], what: str

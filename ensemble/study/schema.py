@@ -77,6 +77,7 @@ def _study(declared: Schema, link: dict[Any, Schema], catalog: Catalog) -> Schem
     shapes = {section: _named(link[kind]) for section, kind in KINDS.items()} | {
         "supervisors": _supervisors(link)
     }
+    shapes["components"] = _named(_either(link[Component], _list_of(link[Component])))
     sections = {
         section: _described(_either(shapes.get(section, own), EMPTY), own)
         for section, own in declared["properties"].items()

@@ -5,7 +5,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Self
 
-from ensemble.core.errors import EnsembleError
+from ensemble.core.errors import EnsembleError, suggest
+from ensemble.core.markets import Markets
 from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk, check_causality, count_fits, walk
 from ensemble.evidence.outcome import Outcome
@@ -56,6 +57,17 @@ class Study:
         study = type(self).__new__(type(self))
         study.config = StudyConfig(self.config.given | sections, self.config.folder, ErrorCollector())
         return study
+
+    def markets(self, trade: str | None = None) -> Markets:
+        """What a component is given: all the markets, on the calendar of the traded one.
+
+        In a portfolio `trade` says which one, by default the first. Try a component on it with
+        `component.compute(study.markets())`.
+        """
+        traded = self.config.sections.trade
+        if trade is not None and trade not in traded:
+            raise EnsembleError(f"the study does not trade '{trade}'. {suggest(trade, traded)}")
+        return Prices.read(self.config).aligned[trade or traded[0]].markets
 
     def check(self, strict: bool = False) -> list[DataQuality]:
         """Check the data and the components' causality without training, and say what was read."""

@@ -7,10 +7,9 @@ from math import prod
 from types import NoneType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ensemble.core.annotations import items_of, options_of, subclass_among
-from ensemble.core.component import Component
+from ensemble.core.catalog import as_entry
+from ensemble.core.component import Component, list_depth, varies
 from ensemble.core.config_errors import Place
 from ensemble.core.errors import suggest
 from ensemble.core.spec import plain
@@ -20,7 +19,6 @@ from ensemble.study.spelling import Spelled, as_meant, as_text
 MOST_COMPONENTS = 20_000
 MOST_LEVELS = 12
 MOST_ITEMS = 500_000
-EVERY_RELATED = "*"
 
 Axis = list[tuple[str, Any]]
 """The values that one field takes, each with its share of the variant's name."""
@@ -42,21 +40,29 @@ class Variants:
         self.families: dict[str, dict[str, Component]] = {}
         self.components: dict[str, Component] = {}
         self.tried = self.items = 0
+        self._first_variants: dict[str, Component] = {}
         self._waiting: list[str] = []
         self._trees: dict[int, _Tree] = {}
         for family in declared:
             self._expand(family)
 
-    def written_out(self, family: str) -> dict[str, Any]:
-        """The entry with every default added. Its keys keep their order, which variants are named by."""
-        entry, first = self.declared[family], next(iter(self.families[family].values()))
+    def written_out(self, family: str) -> Any:
+        """The family's entry as a study file would write it, with every default added."""
+        entry = self.declared[family]
+        if isinstance(entry, list | tuple):
+            return [self._written(f"{family}_{number}", item) for number, item in enumerate(entry, 1)]
+        return self._written(family, entry)
+
+    def _written(self, name: str, entry: Any) -> dict[str, Any]:
+        """Its keys keep their order, which variants are named by."""
         if isinstance(entry, Component):
             return entry.settings()
+        entry, first = as_entry(entry), self._first_variants[name]
         kind, defaults, written = type(first), first.settings(), {}
         for key, value in entry.items():
             if takes_inputs(kind, key):
                 written[key] = self._written_inputs(value)
-            elif _varies(kind, key, value):
+            elif varies(kind, key, value):
                 written[key] = value if isinstance(value, str) else plain(self._values(kind, key, value))
             else:
                 written[key] = defaults.get(key)
@@ -65,18 +71,23 @@ class Variants:
     def _written_inputs(self, given: Any) -> Any:
         if isinstance(given, list | tuple):
             return [self._written_inputs(item) for item in given]
-        return (
-            as_text(given)
-            if _is_name(given)
-            else plain(as_meant(given, [Component, NoneType], self.errors.catalog))
-        )
+        if _is_name(given):
+            return as_text(given)
+        meant = as_meant(as_entry(given), [Component, NoneType], self.errors.catalog)
+        if isinstance(meant, Mapping) and not isinstance(meant.get("type"), str):
+            meant = Component.model_validate(meant, context=self.errors.catalog)
+        return plain(meant)
 
     def _expand(self, family: str) -> None:
         if family in self.families:
             return
         place, entry = ("components", family), self.declared[family]
         self._waiting.append(family)
-        variants = self._variants(place, family, entry)
+        if isinstance(entry, list | tuple) and entry:
+            members = [self._variants((*place, n), f"{family}_{n + 1}", item) for n, item in enumerate(entry)]
+            variants = {name: variant for member in members for name, variant in member.items()}
+        else:
+            variants = self._variants(place, family, entry)
         self._waiting.pop()
         for name, component in variants.items():
             self._check(place, name, component)
@@ -88,6 +99,9 @@ class Variants:
         if isinstance(entry, Component):
             self._count(place, 1, 0)
             return {family: entry}
+        entry = as_entry(entry)
+        if isinstance(entry, Mapping) and getattr(entry.get("type"), "__name__", "") == "<lambda>":
+            entry = {**entry, "type": Component.from_function(entry["type"], family)}
         if not (kind := self.errors.type_of(place, Component, entry)):
             return {}
         axes = {k: self._axis((*place, k), kind, k, value) for k, value in entry.items() if k != "type"}
@@ -104,20 +118,23 @@ class Variants:
             elif variants.setdefault(name, variant) is not variant:
                 self.errors.refuse(place, f"two of its variants are named '{name}'. Remove a repeated value.")
                 break
-        return variants if is_whole else {}
+        if not is_whole or not variants:
+            return {}
+        self._first_variants[family] = next(iter(variants.values()))
+        return variants
 
     def _axis(self, place: Place, kind: type[Component], key: str, given: Any) -> Axis:
         if takes_inputs(kind, key):
             return self._inputs(place, given, together=list_depth(kind, key) > 0)
-        varies = _varies(kind, key, given)
-        values = self._values(kind, key, given if varies else [given])
+        is_varied = varies(kind, key, given)
+        values = self._values(kind, key, given if is_varied else [given])
         if not values and ("trade",) not in self.errors.unread:
             self.errors.refuse(
                 place, "there is no related market." if isinstance(given, str) else "the list is empty."
             )
         for number, value in enumerate(values if key == "market" and key in kind.model_fields else ()):
             self._check_market(place[:-1], value, number)
-        return [(_label(number, value) if varies else "", value) for number, value in enumerate(values, 1)]
+        return [(_label(number, value) if is_varied else "", value) for number, value in enumerate(values, 1)]
 
     def _values(self, kind: type[Component], key: str, given: Any) -> list[Any]:
         if isinstance(given, str):
@@ -209,32 +226,12 @@ def _items_in(value: Any) -> int:
     return sum(1 + _items_in(item) for item in items)
 
 
-def _varies(kind: type[Component], key: str, given: Any) -> bool:
-    """Whether it is one list deeper than the field takes."""
-    if isinstance(given, str):
-        return key == "market" and given == EVERY_RELATED and key in kind.model_fields
-    depth = 0
-    while isinstance(given, list | tuple | range | np.ndarray):
-        depth, given = depth + 1, next(iter(given), None)
-    return key in kind.model_fields and depth > list_depth(kind, key)
-
-
 def _options(kind: type[Component], key: str) -> list[Any]:
     return options_of(kind.model_fields[key].annotation) if key in kind.model_fields else []
 
 
 @cache
-def list_depth(kind: type[Component], key: str) -> float:
-    """How many lists deep the field's own value may be."""
-    options, depth = _options(kind, key), 0
-    while not any(option in (Any, np.ndarray) for option in options):
-        if not (options := items_of(options)):
-            return depth
-        depth += 1
-    return np.inf
-
-
-@cache
 def takes_inputs(kind: type[Component], key: str) -> bool:
+    """Whether a field holds other components."""
     options = _options(kind, key)
     return subclass_among([*options, *items_of(options)], Component) is not None

@@ -123,6 +123,15 @@ def test_shared_arrays_are_sent_once_and_then_released(cluster, monkeypatch):
     assert all(np.array_equal(sums[n], values[:n].sum(axis=0)) for n in range(40))
 
 
+def test_a_plugins_function_as_the_input_of_a_fitted_component(desk, cluster):
+    desk.write(
+        "desk_plugin.py", PLUGIN + "\ndef change(markets, n=2):\n    return markets.traded.close.diff(n)"
+    )
+    evolved = {"type": "EvolvedComponent", "components": "change", "population": 10, "generations": 1}
+    desk.describe(components={"change": {"type": "change", "n": [2, 5]}, "evolved": evolved})
+    same(desk.study().run(cluster=cluster.address).outputs, desk.backtest().outputs)
+
+
 def test_a_fault_names_the_users_line(desk, cluster):
     desk.write("desk_plugin.py", PLUGIN.replace("note(self.label)", "1 / 0"))
     with pytest.raises(EnsembleError, match=r"desk_plugin\.py:\d+: 1 / 0"):

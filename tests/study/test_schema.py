@@ -141,5 +141,5 @@ def test_the_manual_states_every_limit():
     limits = (ROOT / "docs" / "study-file.md").read_text(encoding="utf-8").partition("## Limits")[2]
     for module in (config, source, errors, loader, variants):
         for name, limit in vars(module).items():
-            if name.startswith("MOST_") and name != "MOST_MISTAKES":
+            if name.startswith("MOST_") and name != "MOST_ERRORS":
                 assert f" {limit:,} " in limits, name
