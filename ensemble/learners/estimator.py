@@ -36,16 +36,24 @@ class Estimator(Learner):
     @model_validator(mode="after")
     def _can_be_built(self) -> Self:
         estimator, name = self._build(), self.estimator.__name__
-        if not hasattr(estimator, "predict"):
+        kind = _kind_of(estimator)
+        if kind is None and not hasattr(estimator, "predict"):
             raise ValueError(f"{name} cannot predict. Name a regressor or a classifier")
-        if self.threshold > 0.5 and not hasattr(estimator, "predict_proba"):
+        if kind not in (None, "regressor", "classifier"):
+            raise ValueError(
+                f"{name} is of the kind '{kind}', so it cannot predict a return or its direction. "
+                "Name a regressor or a classifier"
+            )
+        # A stack shows what it can do only once its default last step, a logistic one, is fitted.
+        is_default_stack = kind == "classifier" and getattr(estimator, "final_estimator", ...) is None
+        if self.threshold > 0.5 and not (is_default_stack or hasattr(estimator, "predict_proba")):
             raise ValueError(f"{name} gives no probabilities to hold to a threshold. Remove 'threshold'")
         return self
 
     def fit(self, x: Floats, y: Floats) -> Fitted:
         estimator = self._build()
         with fitting() as notes:
-            if _classifies(estimator):
+            if _kind_of(estimator) == "classifier":
                 answer = Calls(fit_directions(estimator, x, y), self.threshold)
             else:
                 estimator.fit(x, y)
@@ -70,9 +78,15 @@ def _classes_in(value: Any) -> list[type]:
     return [value] if isinstance(value, type) else []
 
 
-def _classifies(estimator: Any) -> bool:
-    from sklearn.base import BaseEstimator, is_classifier
+def _kind_of(estimator: Any) -> str | None:
+    """Regressor, classifier, clusterer and so on, in scikit-learn's words. None if it does not say."""
+    from sklearn.base import BaseEstimator
+    from sklearn.utils import get_tags
 
-    if isinstance(estimator, BaseEstimator) and is_classifier(estimator):
-        return True
-    return hasattr(estimator, "predict_proba")
+    kind = getattr(estimator, "_estimator_type", None)
+    if isinstance(estimator, BaseEstimator):
+        tags = get_tags(estimator)
+        kind = tags.estimator_type or kind
+        if kind == "regressor" and tags.target_tags.positive_only:
+            return "regressor of positive amounts"
+    return kind or ("classifier" if hasattr(estimator, "predict_proba") else None)

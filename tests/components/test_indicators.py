@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import talib
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,7 +8,8 @@ from talib import abstract
 from components import Indicator, volatility
 from ensemble import EnsembleError
 
-REFUSED = {"MAVP", "MAXINDEX", "MININDEX", "MINMAXINDEX"}
+TOTALS = {"AD", "ASI", "CUMSUM", "OBV", "PVT", "WAD"}
+REFUSED = TOTALS | {"MAVP", "MAXINDEX", "MININDEX", "MINMAXINDEX", "NVI", "PVI", "VWAP"}
 
 
 def test_every_function_and_output_is_causal(markets_of, walk, with_ranges):
@@ -22,6 +24,14 @@ def test_every_function_and_output_is_causal(markets_of, walk, with_ranges):
     assert len(indicators) > 200
     for cut in (1, 2, 15, 34, 64, 101, 233, 399):
         assert_array_equal(markets.cut(0, cut).outputs(indicators), whole[:, :cut])
+
+
+@pytest.mark.parametrize("name", sorted(TOTALS))
+def test_the_change_in_a_running_total_forgets_its_start(markets_of, walk, with_ranges, name):
+    markets, indicator = markets_of(with_ranges(walk())), Indicator(name=name, change=20)
+    whole = markets.output(indicator)
+    assert_allclose(markets.cut(300, 600).output(indicator)[-200:], whole[-200:], atol=1e-6)
+    assert_allclose(whole, pd.Series(abstract.Function(name)(markets.traded.bars)).diff(20))
 
 
 def test_a_function_that_repaints_is_refused(monkeypatch):
@@ -82,6 +92,9 @@ def test_ratios_of_negative_prices_are_refused(markets_of, walk):
         ({"name": "BBANDS", "parameters": {"nbdevup": 1e300}}, "does not accept"),
         ({"name": "SAR", "parameters": {"acceleration": -1}}, "does not accept"),
         ({"name": "MACD", "output": "hist"}, "macdhist"),
+        ({"name": "VWAP", "change": 5}, "VWMA"),
+        ({"name": "NVI", "change": 5}, "never forgets"),
+        ({"name": "ZIGZAG", "output": "pivotidx"}, "never forgets"),
         ({"name": "CORREL"}, "Set market"),
         *(({"name": name}, name) for name in sorted(REFUSED)),
     ],

@@ -2,7 +2,8 @@ import json
 
 import numpy as np
 import pytest
-from sklearn.ensemble import RandomForestRegressor, VotingRegressor
+from sklearn.cluster import KMeans
+from sklearn.ensemble import RandomForestRegressor, StackingClassifier, StackingRegressor, VotingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
@@ -31,6 +32,8 @@ def test_a_path_a_class_and_an_instance_are_one_learner():
     [
         make_pipeline(MinMaxScaler((-1, 1)), Ridge(alpha=np.float64(3))),
         VotingRegressor([("a", Ridge()), ("b", make_pipeline(MinMaxScaler(), Ridge()))], weights=[1, 2]),
+        StackingRegressor([("a", Ridge()), ("b", Ridge(alpha=99))]),
+        make_pipeline(KMeans(3, random_state=0), StackingRegressor([("a", Ridge())])),
     ],
 )
 def test_nested_estimators_survive_a_study_file(nested):
@@ -45,6 +48,13 @@ def test_classifiers_call_the_direction():
     assert model.details == {"notes": []}
     sides = RidgeClassifier().fit(X, np.sign(Y)).predict(X)
     np.testing.assert_array_equal(Estimator(estimator=RidgeClassifier).fit(X, Y).predict(X), sides)
+
+
+def test_a_stack_of_classifiers_has_probabilities():
+    stack = StackingClassifier([("a", RidgeClassifier())])
+    lean = stack.fit(X, Y > 0).predict_proba(X) @ [-1, 1]
+    found = Estimator(estimator=stack, threshold=0.75).fit(X, Y).predict(X)
+    np.testing.assert_allclose(found, np.where(np.abs(lean) >= 0.5, lean, 0))
 
 
 def test_it_is_seeded_and_single_threaded_unless_given_a_seed():
@@ -94,6 +104,11 @@ def test_lightgbm(name, capfd):
         ({"estimator": "math.sqrt"}, "is no estimator"),
         ({"estimator": 3}, "is no estimator"),
         ({"estimator": MinMaxScaler}, "cannot predict"),
+        ({"estimator": KMeans}, "'clusterer', so it cannot predict a return"),
+        ({"estimator": make_pipeline(MinMaxScaler(), KMeans())}, "cannot predict a return"),
+        ({"estimator": "sklearn.ensemble.IsolationForest"}, "cannot predict a return"),
+        ({"estimator": "sklearn.mixture.GaussianMixture"}, "cannot predict a return"),
+        ({"estimator": "sklearn.linear_model.PoissonRegressor"}, "cannot predict a return"),
         ({"estimator": VotingRegressor}, "missing 1 required"),
         ({"estimator": Ridge, "parameters": {"alpah": 1}}, "Did you mean 'alpha'"),
         ({"estimator": Ridge, "parameters": {"alpha": -1}}, "'alpha' parameter of Ridge"),
