@@ -160,7 +160,18 @@ def swapped(dates):
 
 @pytest.mark.parametrize("since_sorted", [False, True])
 @pytest.mark.parametrize(
-    ("step", "count"), [("B", 60), ("B", 900), ("D", 731), ("W-FRI", 150), ("MS", 60), ("6h", 1464)]
+    ("step", "count"),
+    [
+        ("B", 60),
+        ("B", 900),
+        ("D", 731),
+        ("W-FRI", 150),
+        ("MS", 60),
+        ("BMS", 60),
+        ("QS", 30),
+        ("D", 50),
+        ("6h", 1464),
+    ],
 )
 def test_swapped_days_and_months_are_refused_whatever_is_set(read, invent, step, count, since_sorted):
     for seed in range(3):
@@ -181,6 +192,10 @@ def test_one_swapped_year_among_good_ones_is_found(read, invent):
 
 def test_noise_and_odd_sessions_are_not_taken_for_swapped_dates(read):
     saturdays = pd.to_datetime(["2020-02-01", "2020-03-07", "2020-10-10"])
-    for dates in (pd.bdate_range("1990", "2021").union(saturdays), pd.date_range("1990", "2021")):
+    for dates in (
+        pd.bdate_range("1990", "2021").union(saturdays),
+        pd.date_range("1990", "2021"),
+        pd.date_range("1990", "2021", freq="BYS"),
+    ):
         noise = np.random.default_rng(0).standard_t(2, len(dates))
         assert len(read(pd.Series(noise, dates, name="close").to_csv())) == len(dates)

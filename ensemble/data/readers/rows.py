@@ -21,6 +21,7 @@ from ensemble.data.source import Source
 
 Values = dict[str, Floats]
 RANGE = ("open", "high", "low")
+WEEK = np.timedelta64(7, "D")
 SHORTEST_PAGE = 5
 """Days in the shortest stretch that is taken for a download of its own, joined to others out of turn."""
 
@@ -198,8 +199,9 @@ def _refuse_swapped_dates(times: Times, closes: Floats) -> None:
     swappable = day < 12
     swapped = np.where(swappable, (years.astype("M8[M]") + day).astype("M8[D]") + month, dates)
     sign = None
-    if len(dates) > 12 and swappable.all() and not month.any() and day.any() and years[0] != years[-1]:
-        sign = "all its bars fall in the first 12 days of January"
+    if len(dates) > 12 and swappable.all() and years[0] != years[-1]:  # monthly or quarterly, if swapped
+        bunched = len(np.unique(month)) <= 4 and np.median(np.diff(dates)) < WEEK
+        sign = "each year's bars are bunched in the first 12 days of a few months" if bunched else None
     for rows in np.split(np.arange(len(dates)), np.flatnonzero(years[1:] != years[:-1]) + 1):
         if sign := sign or _sign_of_swapping(dates[rows], swapped[rows], swappable[rows], closes[rows]):
             row = rows[np.argmax(dates[rows] != swapped[rows])]
@@ -219,6 +221,9 @@ def _sign_of_swapping(dates: Times, swapped: Times, swappable: Flags, closes: Fl
     strays, strays_if_swapped = shut[weekday(dates)].sum(), shut[weekday(swapped)].sum()
     if strays >= 3 and strays > 4 * strays_if_swapped:
         return f"{strays} bars fall on weekends or other days on which it is otherwise shut"
+    gaps, gaps_if_swapped = np.diff(dates), np.diff(np.sort(swapped))
+    if (gaps > 2 * WEEK).sum() >= 2 and (gaps_if_swapped < WEEK).all():
+        return "it has gaps of weeks that would close"
     # A market that never shuts shows it by its prices. Ranks keep one wild bar from deciding.
     levels, ranks = np.unique(closes, return_inverse=True)
     path, path_if_swapped = np.abs(np.diff(ranks)).sum(), np.abs(np.diff(ranks[np.argsort(swapped)])).sum()
