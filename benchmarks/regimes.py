@@ -9,9 +9,8 @@ from arch.data import sp500
 from sklearn.neural_network import MLPClassifier
 
 from components import regimes
-from components.regimes.classifiers import HIDDEN
+from components.regimes.classifiers import HIDDEN, features, training_set
 from components.regimes.cycle import SPANS, cycle_at_last_bar
-from components.regimes.features import features, lessons
 
 MARKETS = 50_000
 
@@ -26,7 +25,7 @@ def speed(close):
     first_use = seconds(lambda: regimes.trained("softmax"))
     ours = seconds(lambda: regimes.trained.__wrapped__("softmax"))
     peer = MLPClassifier(HIDDEN, "tanh", solver="sgd", learning_rate_init=0.1, early_stopping=True)
-    theirs = seconds(lambda: peer.set_params(random_state=0).fit(*lessons()))
+    theirs = seconds(lambda: peer.set_params(random_state=0).fit(*training_set()))
     print(f"first use: {first_use:.2f} s; training takes {ours / theirs:.2f} of scikit-learn's time")
     print(f"pre-training and training: {seconds(lambda: regimes.pretrained(close[:1000], (12,), 0)):.2f} s")
     for bars in (5000, 50_000):

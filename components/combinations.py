@@ -12,12 +12,12 @@ from ensemble import Component, Floats, Markets
 
 
 class Gated(Component):
-    """A component times the sign of a gate: an expert whose call depends on the market's state."""
+    """A component times the sign of a gate: an expert whose signal depends on the market's state."""
 
     component: Component
     """The expert."""
     gate: Component
-    """The state, such as a trend or a correlation. Above the threshold the call stands; below, it flips."""
+    """The state, such as a trend or a correlation. Above the threshold the signal stands; below, it flips."""
     threshold: float = 0.0
     """The level that parts the two states, for a gate such as trend strength that is never negative."""
 
@@ -27,12 +27,14 @@ class Gated(Component):
     @classmethod
     def compute_many(cls, variants: Sequence[Self], markets: Markets) -> Floats:
         gates = {(id(variant.gate), variant.threshold): variant.gate for variant in variants}
-        states = zip(gates, markets.outputs(list(gates.values())), strict=True)
-        sides = {(gate, threshold): np.sign(state - threshold) for (gate, threshold), state in states}
-        calls = markets.outputs([variant.component for variant in variants])
-        for row, variant in zip(calls, variants, strict=True):
+        states = markets.outputs(list(gates.values()))
+        sides = {}
+        for (gate, threshold), state in zip(gates, states, strict=True):
+            sides[gate, threshold] = np.sign(state - threshold)
+        signals = markets.outputs([variant.component for variant in variants])
+        for row, variant in zip(signals, variants, strict=True):
             row *= sides[id(variant.gate), variant.threshold]
-        return calls
+        return signals
 
     def describe(self) -> str:
         gate = short_name(self.gate)
@@ -46,13 +48,13 @@ class Consensus(Component):
     """The experts to average."""
 
     def compute(self, markets: Markets) -> pd.Series:
-        total, voices = np.zeros(len(markets)), np.zeros(len(markets))
+        total, count = np.zeros(len(markets)), np.zeros(len(markets))
         # Row by row: numpy would add in another order on a single bar, and differ in the last bit.
-        for opinion in markets.outputs(self.components):
-            speaks = ~np.isnan(opinion)
-            np.add(total, opinion, out=total, where=speaks)
-            voices += speaks
-        return pd.Series(total / np.where(voices > 0, voices, np.nan), markets.index, copy=False)
+        for output in markets.outputs(self.components):
+            known = ~np.isnan(output)
+            np.add(total, output, out=total, where=known)
+            count += known
+        return pd.Series(total / np.where(count > 0, count, np.nan), markets.index, copy=False)
 
     def believed(self, markets: Markets) -> bool:
         return all(component.believed(markets) for component in self.components)

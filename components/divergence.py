@@ -26,11 +26,16 @@ class Divergence(Component):
     market_length: Bars = 26
     """Bars in the related market's average."""
 
+    @property
+    def pair(self) -> tuple[str, int, int]:
+        """The related market and the two lengths, as `Divergences.signals` takes them."""
+        return self.market, self.length, self.market_length
+
 
 class IntermarketDivergence(Divergence):
     """Follow the related market whenever the two sit on opposite sides of their averages.
 
-    Otherwise the last call stands. A negative relation mirrors the related market.
+    Otherwise the last signal stands. A negative relation mirrors the related market.
     """
 
     def compute(self, markets: Markets) -> pd.Series:
@@ -38,7 +43,7 @@ class IntermarketDivergence(Divergence):
 
     @classmethod
     def compute_many(cls, variants: Sequence[Self], markets: Markets) -> Floats:
-        return Divergences(markets).calls([(v.market, v.length, v.market_length) for v in variants])
+        return Divergences(markets).signals([variant.pair for variant in variants])
 
     def believed(self, markets: Markets) -> bool:
         return markets[self.market].relation != "unknown"
@@ -59,16 +64,17 @@ class Divergences:
 
         self._sides, self._bars = sides, len(markets)
 
-    def calls(self, pairs: Sequence[tuple[str, int, int]]) -> Floats:
-        """A row for each related market, length and related market's length."""
-        calls = np.empty((len(pairs), self._bars))
-        for row, (market, length, market_length) in zip(calls, pairs, strict=True):
+    def signals(self, pairs: Sequence[tuple[str, int, int]]) -> Floats:
+        """(pairs, bars): 1 or -1 for each related market and pair of lengths; NaN at first."""
+        signals = np.empty((len(pairs), self._bars))
+        for row, (market, length, market_length) in zip(signals, pairs, strict=True):
             _follow(self._sides(None, length), self._sides(market, market_length), row)
-        return calls
+        return signals
 
 
 @jit()
 def _sides(distances: Floats) -> Sides:
+    """1 above the average, -1 below it, 0 on it, or MISSING."""
     sides = np.empty(len(distances), np.int8)
     for bar in range(len(distances)):
         distance = distances[bar]
@@ -77,13 +83,14 @@ def _sides(distances: Floats) -> Sides:
 
 
 @jit()
-def _follow(own: Sides, related: Sides, calls: Floats) -> None:
-    held, call = np.empty(len(calls), np.int8), 0
-    for bar in range(len(calls)):
+def _follow(own: Sides, related: Sides, signals: Floats) -> None:
+    """Write into `signals` the related market's side when the two last sat on opposite sides."""
+    held, signal = np.empty(len(signals), np.int8), 0
+    for bar in range(len(signals)):
         # Arithmetic in place of a branch, which the processor would often guess wrong.
         diverges = -int(own[bar] * related[bar] == -1)
-        call = (related[bar] & diverges) | (call & ~diverges)
-        held[bar] = call
-    for bar in range(len(calls)):
-        silent = (held[bar] == 0) | (own[bar] == MISSING) | (related[bar] == MISSING)
-        calls[bar] = np.nan if silent else held[bar]
+        signal = (related[bar] & diverges) | (signal & ~diverges)
+        held[bar] = signal
+    for bar in range(len(signals)):
+        unknown = (held[bar] == 0) | (own[bar] == MISSING) | (related[bar] == MISSING)
+        signals[bar] = np.nan if unknown else held[bar]

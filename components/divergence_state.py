@@ -1,4 +1,4 @@
-"""Where a divergence stands in its life: how old its call is, and whether a faster one has turned."""
+"""Where a divergence stands in its life: how old its signal is, and whether a faster one has turned."""
 
 from typing import ClassVar, Self
 
@@ -11,13 +11,13 @@ from ensemble import Bars, Floats, Markets
 
 
 class DivergenceAge(Divergence):
-    """Bars since the divergence last reversed: 0 on the bar of a new call."""
+    """Bars since the divergence last reversed: 0 on the bar of a new signal."""
 
     directional: ClassVar[bool] = False
 
     def compute(self, markets: Markets) -> pd.Series:
-        [calls] = Divergences(markets).calls([(self.market, self.length, self.market_length)])
-        return pd.Series(age_of(calls), markets.index, copy=False)
+        [signals] = Divergences(markets).signals([self.pair])
+        return pd.Series(age_of(signals), markets.index, copy=False)
 
 
 class TwoSpeedDivergence(Divergence):
@@ -39,9 +39,8 @@ class TwoSpeedDivergence(Divergence):
         return self
 
     def slow_and_fast(self, markets: Markets) -> Floats:
-        """The two divergences' calls, as a row each."""
-        slow, fast = (self.market, self.length, self.market_length), (self.market, *self._fast_lengths())
-        return Divergences(markets).calls([slow, fast])
+        """The two divergences' signals, as a row each."""
+        return Divergences(markets).signals([self.pair, (self.market, *self._fast_lengths())])
 
     def _fast_lengths(self) -> tuple[int, int]:
         own, related = (max(round(slow / 3), 2) for slow in (self.length, self.market_length))
@@ -57,15 +56,16 @@ class DivergenceMode(TwoSpeedDivergence):
         return pd.Series(mode_of(*self.slow_and_fast(markets)), markets.index, copy=False)
 
 
-def age_of(calls: Floats) -> Floats:
-    """Bars since the call changed. A blank in between is no change."""
-    bars = np.flatnonzero(~np.isnan(calls))
-    reverses = np.diff(calls[bars], prepend=0) != 0
-    age = np.full(len(calls), np.nan)
+def age_of(signals: Floats) -> Floats:
+    """Bars since the signal changed. A blank in between is no change."""
+    bars = np.flatnonzero(~np.isnan(signals))
+    reverses = np.diff(signals[bars], prepend=0) != 0
+    age = np.full(len(signals), np.nan)
     age[bars] = bars - np.maximum.accumulate(bars * reverses)
     return age
 
 
 def mode_of(slow: Floats, fast: Floats) -> Floats:
+    """1 where the fast signal has reversed since the slow one and now opposes it, otherwise 0."""
     turning = (fast != slow) & (age_of(fast) < age_of(slow))
     return np.where(np.isnan(slow + fast), np.nan, turning)

@@ -36,9 +36,9 @@ class DivergenceSum(Component):
 
     def compute(self, markets: Markets) -> pd.Series:
         pairs = zip(self.lengths, self.market_lengths, strict=True)
-        calls = Divergences(markets).calls([(self.market, *pair) for pair in pairs])
-        total = np.where(np.isnan(calls).all(axis=0), np.nan, np.nansum(calls, axis=0))
-        return pd.Series(total / len(calls), markets.index, copy=False)
+        signals = Divergences(markets).signals([(self.market, *pair) for pair in pairs])
+        total = np.where(np.isnan(signals).all(axis=0), np.nan, np.nansum(signals, axis=0))
+        return pd.Series(total / len(signals), markets.index, copy=False)
 
     def believed(self, markets: Markets) -> bool:
         return markets[self.market].relation != "unknown"
@@ -71,13 +71,14 @@ class EvolvedDivergenceSum(Component):
         divergences = Divergences(past.markets)
         closes = past.markets.traded.close + past.markets[self.market].close
         # Every candidate is judged on the same bars: those on which the longest average is known.
-        rows = labelled_rows(past, closes.where(closes.notna().cumsum() >= self.ranges[-1][1]).to_numpy())
+        warm = closes.notna().cumsum() >= self.ranges[-1][1]
+        rows = labelled_rows(past, closes.where(warm).to_numpy())
         labels = past.labels.to_numpy()[rows]
 
         @cache
         def earned(length: int, market_length: int) -> float:
-            calls = divergences.calls([(self.market, length, market_length)])[0][rows]
-            return np.nan if np.isnan(calls).all() else float(np.nansum(calls * labels))
+            signals = divergences.signals([(self.market, length, market_length)])[0][rows]
+            return np.nan if np.isnan(signals).all() else float(np.nansum(signals * labels))
 
         def score(genes: tuple[int, ...]) -> float:
             return sum(map(earned, genes[::2], genes[1::2]))

@@ -1,6 +1,7 @@
 """What the fitted experts share: the rows to learn from, and the words for their inputs."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Annotated
 
 import numpy as np
@@ -24,16 +25,18 @@ def labelled_rows(past: Past, inputs: Floats) -> NDArray[np.intp]:
 
 
 def with_opinions(past: Past, components: Sequence[Component]) -> tuple[Component, ...]:
-    """Those that speak on most labelled bars. One that is silent, or starts late, would silence the rest."""
+    """Those that are known on most labelled bars. One that starts late would blank the rows of the rest."""
     labelled = past.labels.notna().to_numpy()
-    spoken = np.isfinite(past.markets.outputs(components)[:, labelled]).sum(axis=1)
-    return tuple(c for c, bars in zip(components, spoken, strict=True) if 2 * bars >= spoken.max())
+    known_bars = np.isfinite(past.markets.outputs(components)[:, labelled]).sum(axis=1)
+    return tuple(compress(components, 2 * known_bars >= known_bars.max()))
 
 
 def short_name(component: Component) -> str:
     """A component in few words: its own description, or else its settings."""
     if type(component).describe is not Component.describe:
         return f"[{component.describe().rstrip('.')}]"
-    given = [(name, value) for name, value in component if value is not False and value not in (None, {})]
-    settings = (f"{name}={short_name(v) if isinstance(v, Component) else v}" for name, v in given)
+    settings = []
+    for name, value in component:
+        if value is not False and value not in (None, {}):
+            settings.append(f"{name}={short_name(value) if isinstance(value, Component) else value}")
     return f"{type(component).__name__}({', '.join(settings)})"

@@ -20,7 +20,7 @@ from components.trend_strength import TrendStrength
 from ensemble import Bars, Component, Markets, Past
 
 LARGEST_ERROR = 4.0
-"""In standard deviations: one crash should not outweigh a year of ordinary bars."""
+"""Errors are clipped at this many standard deviations: one crash must not outweigh a year."""
 
 
 class RegressionForecast(Component):
@@ -74,9 +74,11 @@ class CorrectedForecast(Evolving):
         ]
         finished = forecast.error(past.markets.traded.close)
         # Each error goes back to the bar of its forecast. Those still open at the end of the past stay NaN.
-        errors = skipping_gaps(lambda e: e.shift(-self.horizon), finished).clip(-LARGEST_ERROR, LARGEST_ERROR)
+        errors = skipping_gaps(lambda error: error.shift(-self.horizon), finished)
+        errors = errors.clip(-LARGEST_ERROR, LARGEST_ERROR)
         rule = self.evolve(past, inputs, errors.to_numpy(), self.horizon)
-        expected = errors.where(past.labels.notna()).groupby(past.markets.output(rule)).mean().dropna()
+        labelled = errors.where(past.labels.notna())
+        expected = labelled.groupby(past.markets.output(rule)).mean().dropna()
         return Correction(
             forecast=forecast, rule=rule, if_true=expected.get(1.0, 0.0), if_false=expected.get(-1.0, 0.0)
         )

@@ -23,7 +23,7 @@ Sets = Annotated[dict[str, Annotated[tuple[float, ...], AfterValidator(_is_a_sha
 
 
 class FuzzyRule(Spec):
-    """If every named set holds, the call has this strength. A variable that is left out does not matter."""
+    """If every named set holds, the signal has this strength. A variable that is left out does not matter."""
 
     size: str | None = None
     """The name of a set of sizes."""
@@ -35,11 +35,12 @@ class FuzzyRule(Spec):
     """1 follows the divergence in full, 0 stands aside, and -1 fades it."""
 
     def conditions(self) -> list[tuple[str, str]]:
+        """Each variable that the rule names, with the name of its set."""
         return [(variable, name) for variable in VARIABLES if (name := getattr(self, variable)) is not None]
 
 
 class FuzzyDivergence(TwoSpeedDivergence):
-    """The divergence's call, at a strength that fuzzy rules draw from its size, age and mode.
+    """The divergence's signal, at a strength that fuzzy rules draw from its size, age and mode.
 
     A rule fires as far as its weakest condition holds, and the strength is the rules' mean, weighted by how
     far each fires (Sugeno inference). Where none fires there is no opinion. A value beyond all of a
@@ -47,10 +48,10 @@ class FuzzyDivergence(TwoSpeedDivergence):
     """
 
     size: Sets = Field(default={"closed": (-1, -1, 0), "small": (-1, 0, 1), "large": (0, 1, 1)})
-    """Sets, by their corners, over how far the related market is ahead of the traded one in the call's
+    """Sets, by their corners, over how far the related market is ahead of the traded one in the signal's
     direction. Each is measured from its average, in standard deviations."""
     age: Sets = Field(default={"young": (0, 0, 5, 20), "old": (5, 20, 20)})
-    """Sets over the bars since the call reversed."""
+    """Sets over the bars since the signal reversed."""
     mode: Sets = Field(default={"steady": (0, 0, 1), "turning": (0, 1, 1)})
     """Sets over the mode: 1 while the faster divergence has already reversed, otherwise 0."""
     rules: Annotated[tuple[FuzzyRule, ...], Field(min_length=1)] = (
@@ -74,12 +75,12 @@ class FuzzyDivergence(TwoSpeedDivergence):
         return self
 
     def compute(self, markets: Markets) -> pd.Series:
-        call, fast = self.slow_and_fast(markets)
+        signal, fast = self.slow_and_fast(markets)
         own = scaled_distance(markets.traded.close, self.length)
         related = scaled_distance(markets[self.market].close, self.market_length) * markets.sign(self.market)
-        size = call * (related - own).to_numpy()
-        strength = self.strength(size=size, age=age_of(call), mode=mode_of(call, fast))
-        return pd.Series(call * strength, markets.index, copy=False)
+        size = signal * (related - own).to_numpy()
+        strength = self.strength(size=size, age=age_of(signal), mode=mode_of(signal, fast))
+        return pd.Series(signal * strength, markets.index, copy=False)
 
     def strength(self, size: Floats, age: Floats, mode: Floats) -> Floats:
         """What the rules make of these values."""
@@ -101,9 +102,11 @@ class FuzzyDivergence(TwoSpeedDivergence):
 
 
 def _memberships(values: Floats, sets: Sets) -> dict[str, Floats]:
+    """How far each value belongs to each set, from 0 to 1."""
     from skfuzzy import trapmf, trimf
 
-    inside = np.clip(values, min(map(min, sets.values())), max(map(max, sets.values())))
+    all_corners = np.concatenate(list(sets.values()))
+    inside = np.clip(values, all_corners.min(), all_corners.max())
     # scikit-fuzzy would count NaN as a full member of a trapezoid.
     return {
         name: np.where(np.isnan(values), np.nan, (trimf if len(corners) == 3 else trapmf)(inside, corners))

@@ -92,9 +92,11 @@ def regress(past: Past, inputs: Mapping[str, Component], subject: str) -> Weight
     outputs = past.markets.outputs(list(inputs.values()))
     rows = labelled_rows(past, outputs)
     x, y = outputs.T[rows], past.labels.to_numpy()[rows]
-    centres, scales = x.mean(axis=0), np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
+    centres = x.mean(axis=0)
+    scales = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)  # a constant input gets no weight
     x = (x - centres) / scales
-    weights = np.linalg.solve(x.T @ x + RIDGE * len(y) * np.eye(len(inputs)), x.T @ (y - y.mean()))
+    penalty = RIDGE * len(y) * np.eye(len(inputs))
+    weights = np.linalg.solve(x.T @ x + penalty, x.T @ (y - y.mean()))
     if (spread := (x @ weights).std()) == 0:
         raise FitFailure(f"either {subject} or the labels never vary")
     terms = ", ".join(

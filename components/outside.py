@@ -1,4 +1,4 @@
-"""Rates, exchange rates and macro data, which must pass a test of significance to be heard."""
+"""Rates, exchange rates and macro data, which must pass a test of significance to be used."""
 
 from math import erfc, sqrt
 from typing import Annotated, NamedTuple
@@ -41,11 +41,12 @@ class OutsideSeries(Component):
         tests = len(set(self.lengths)) * (self.tried or max(len(past.markets.by_name) - 1, 1))
         p_value = min(erfc(abs(best.t) / sqrt(2)) * tests, 1.0)
         sign = int(np.sign(best.t)) if p_value <= self.significance else 0
+        decision = {-1: "Faded", 0: "Not admitted", 1: "Followed"}[sign]
         return Verdict(
             change=self._change(best.length),
             sign=sign,
             description=(
-                f"{('Faded', 'Not admitted', 'Followed')[sign + 1]}: the {best.length}-bar change of "
+                f"{decision}: the {best.length}-bar change of "
                 f"{self.market} has a correlation of {best.correlation:+.2f} with the later return "
                 f"(p = {p_value:.2g}, allowing for overlap and {tests} tried)."
             ),
@@ -58,7 +59,9 @@ class OutsideSeries(Component):
         found, failure = [], FitFailure()
         for length in self.lengths:
             try:
-                found.append(_test(past, length, past.markets.output(self._change(length)).to_numpy()))
+                found.append(
+                    _hodrick_test(past, length, past.markets.output(self._change(length)).to_numpy())
+                )
             except FitFailure as too_little:
                 failure = too_little
         if not found:
@@ -66,7 +69,8 @@ class OutsideSeries(Component):
         return found
 
 
-def _test(past: Past, length: int, change: Floats) -> Evidence:
+def _hodrick_test(past: Past, length: int, change: Floats) -> Evidence:
+    """The t statistic of the change as a predictor of the labels, allowing for their overlap."""
     rows = labelled_rows(past, change)
     labels = past.labels.to_numpy()[rows]
     if np.ptp(change[rows]) == 0 or np.ptp(labels) == 0:

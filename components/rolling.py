@@ -1,6 +1,7 @@
 """Rolling statistics that take one pass, and that rounding cannot fool at ties or on flat windows.
 
 Running sums are rebuilt once in every `length` bars, so that their error never outlives a window.
+They are taken about a recent value, the origin, which keeps them small beside the prices.
 """
 
 import numpy as np
@@ -22,7 +23,7 @@ def fit_line(prices: Floats, length: int) -> Floats:
     middle = (length - 1) / 2
     spread = length * (length**2 - 1.0) / 12
     count, rebuild_at = 0, length
-    anchor = size = total = moment = 0.0
+    origin = size = total = moment = 0.0
     for bar in range(len(prices)):
         price = prices[bar]
         if np.isnan(price):
@@ -32,18 +33,18 @@ def fit_line(prices: Floats, length: int) -> Floats:
         if count < length:
             continue
         if count == rebuild_at:
-            anchor, size, total, moment, rebuild_at = price, 0.0, 0.0, 0.0, count + length
+            origin, size, total, moment, rebuild_at = price, 0.0, 0.0, 0.0, count + length
             for place in range(length):
                 earlier = known[count - length + place]
                 size = max(size, abs(earlier))
-                total += earlier - anchor
-                moment += place * (earlier - anchor)
+                total += earlier - origin
+                moment += place * (earlier - origin)
         else:
             size = max(size, abs(price))
-            total -= known[count - length - 1] - anchor
-            moment += (length - 1) * (price - anchor) - total
-            total += price - anchor
-        distance, slope = price - anchor - total / length, (moment - middle * total) / spread
+            total -= known[count - length - 1] - origin
+            moment += (length - 1) * (price - origin) - total
+            total += price - origin
+        distance, slope = price - origin - total / length, (moment - middle * total) / spread
         line[0, bar] = 0.0 if abs(distance) <= ROUNDING * size else distance
         line[1, bar] = 0.0 if abs(slope) * length <= ROUNDING * size else slope
     return line
@@ -54,25 +55,26 @@ def pearson(x: Floats, y: Floats, length: int) -> Floats:
     """Linear correlation; NaN where either side is flat."""
     correlation = np.full(len(x), np.nan)
     for first in range(0, len(x) - length + 1, length):
-        anchor_x, anchor_y = x[first + length - 1], y[first + length - 1]
+        origin_x, origin_y = x[first + length - 1], y[first + length - 1]
         sum_x = sum_y = xx = yy = xy = peak_x = peak_y = 0.0
         for bar in range(first, min(first + 2 * length - 1, len(x))):
-            a, b = x[bar] - anchor_x, y[bar] - anchor_y
+            a, b = x[bar] - origin_x, y[bar] - origin_y
             sum_x, sum_y, xx, yy, xy = sum_x + a, sum_y + b, xx + a * a, yy + b * b, xy + a * b
             peak_x, peak_y = max(peak_x, xx), max(peak_y, yy)
             if bar < first + length - 1:
                 continue
             spread_x, spread_y = xx - sum_x**2 / length, yy - sum_y**2 / length
-            if _varies(spread_x, peak_x, anchor_x, length) and _varies(spread_y, peak_y, anchor_y, length):
+            if _varies(spread_x, peak_x, origin_x, length) and _varies(spread_y, peak_y, origin_y, length):
                 ratio = (xy - sum_x * sum_y / length) / np.sqrt(spread_x * spread_y)
                 correlation[bar] = min(max(ratio, -1.0), 1.0)
-            a, b = x[bar - length + 1] - anchor_x, y[bar - length + 1] - anchor_y
+            a, b = x[bar - length + 1] - origin_x, y[bar - length + 1] - origin_y
             sum_x, sum_y, xx, yy, xy = sum_x - a, sum_y - b, xx - a * a, yy - b * b, xy - a * b
     return correlation
 
 
 @jit()
 def _varies(spread: float, peak: float, level: float, length: int) -> bool:
+    """Whether a sum of squared deviations is more than the rounding in its running sums."""
     return spread > length * (ROUNDING * peak + (1e-10 * level) ** 2)
 
 

@@ -27,14 +27,16 @@ def skipping_gaps(measure: Callable[..., Floats | pd.Series], *inputs: pd.Series
     known = np.logical_and.reduce([~np.isnan(series.to_numpy(float)) for series in inputs])
     output = np.full(len(known), np.nan)
     if known.any():
-        output[known] = measure(*(pd.Series(s.to_numpy(float)[known], copy=False) for s in inputs))
+        without_gaps = [pd.Series(series.to_numpy(float)[known], copy=False) for series in inputs]
+        output[known] = measure(*without_gaps)
     return pd.Series(output, inputs[0].index, copy=False)
 
 
 def volatility(close: pd.Series) -> pd.Series:
-    """The usual size of one bar's change, in points. NaN until the price has moved.
+    """The standard deviation of one bar's change, in points. NaN until the price has moved.
 
-    It remembers about two months of daily bars, so that it keeps up with the price level.
+    It is the root of an exponential average of squared changes with a span of 40 bars: about two months of
+    daily bars, so that it keeps up with the price level.
     """
     return pd.Series(_usual_change(close.to_numpy(float).tobytes()), close.index, copy=True)
 
@@ -79,7 +81,7 @@ def regression_slope(close: pd.Series, length: int) -> pd.Series:
 
 
 def hold_until_reversed(calls: pd.Series) -> pd.Series:
-    """The last call, kept through bars of 0 or NaN. Mask the result where its inputs are missing.
+    """The last signal, kept through bars of 0 or NaN. Mask the result where its inputs are missing.
 
     >>> hold_until_reversed(pd.Series([0, 1, None, 0, -1])).tolist()
     [nan, 1.0, 1.0, 1.0, -1.0]
@@ -88,5 +90,5 @@ def hold_until_reversed(calls: pd.Series) -> pd.Series:
 
 
 def conviction(deviations: pd.Series) -> pd.Series:
-    """Standard deviations on the scale of every directional output: two of them are a full call."""
+    """Standard deviations on the scale of every directional output, where two or more of them are 1."""
     return pd.Series(np.clip(deviations.to_numpy() / 2, -1, 1), deviations.index, copy=False)

@@ -61,10 +61,12 @@ class Lead(Trend):
 
 
 def _scaled_slope(close: pd.Series, length: int) -> pd.Series:
-    spread = sqrt(1.2 * (length**2 + 1) / (length * (length**2 - 1)))  # of a random walk's slope
+    """The regression slope, in standard deviations of a random walk's."""
+    spread = sqrt(1.2 * (length**2 + 1) / (length * (length**2 - 1)))
     return regression_slope(close, length) / (volatility(close) * spread)
 
 
 def _channel_position(close: pd.Series, length: int) -> pd.Series:
+    """-1 at the lowest of the last closes, and 1 at the highest."""
     top, bottom = close.rolling(length).max(), close.rolling(length).min()
     return (((close - bottom) - (top - close)) / (top - bottom)).mask(top == bottom, 0.0)

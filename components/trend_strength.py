@@ -33,10 +33,12 @@ class TrendStrength(Component):
 
 
 def _efficiency(close: pd.Series, length: int) -> pd.Series:
+    """Kaufman's efficiency ratio."""
     return _share_of_path(close.diff(length).abs(), close, length)
 
 
 def _vertical_horizontal(close: pd.Series, length: int) -> pd.Series:
+    """White's vertical horizontal filter."""
     closes = close.rolling(length + 1)
     return _share_of_path(closes.max() - closes.min(), close, length)
 

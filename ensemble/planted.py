@@ -34,7 +34,9 @@ SCENARIOS = {
 NAMES = ("target", *(f"m{k}" for k in range(1, 9)))
 DAILY_VOLATILITY = 0.01
 EDGE = 2.0 / np.sqrt(252)
+"""The perfect trader's Sharpe ratio for one bar."""
 WARM_UP = 200
+"""Bars with no edge at the start, which fill the longest average."""
 MOST_BARS = 100_000
 
 Rule = Callable[[Floats], float]
@@ -60,30 +62,26 @@ class Planted:
 
 def simulate(scenario: str, seed: int = 0, bars: int = 6000) -> Planted:
     """Generate one of the `SCENARIOS`. The same arguments always give the same markets."""
-    _check(scenario, seed, bars)
-    random = np.random.default_rng([seed, list(SCENARIOS).index(scenario)])
-    shocks = _shocks(random, bars)
-    drivers, signs = _spells(random, scenario, bars)
-    if scenario == "correlated":
-        shocks[:, drivers[0]] = _drifting_companion(random, shocks[:, 0])
-    rule = _rule(random, scenario, drivers, signs)
-    closes, positions = _prices(shocks, rule, drift=0.03 if scenario == "null" else 0.0)
-    if scenario in ("trend", "reversal"):
-        carriers = ["target"] * bars
-    else:
-        carriers = [NAMES[driver] if driver else "none" for driver in drivers]
-    dates = pd.bdate_range("2000-01-03", periods=bars, name="date")
-    truth = pd.DataFrame({"position": positions, "driver": carriers}, dates)
-    return Planted(_with_ranges(pd.DataFrame(closes, dates, NAMES)), truth)
-
-
-def _check(scenario: str, seed: int, bars: int) -> None:
     if scenario not in SCENARIOS:
         raise EnsembleError(f"unknown scenario '{scenario}'. {suggest(scenario, SCENARIOS)}")
     if seed < 0:
         raise EnsembleError(f"the seed is {seed}. Use 0 or more.")
     if not WARM_UP < bars <= MOST_BARS:
         raise EnsembleError(f"cannot plant an edge in {bars} bars. Ask for {WARM_UP + 1} to {MOST_BARS:,}.")
+    random = np.random.default_rng([seed, list(SCENARIOS).index(scenario)])
+    shocks = _shocks(random, bars)
+    drivers, signs = _drivers(random, scenario, bars)
+    if scenario == "correlated":
+        shocks[:, drivers[0]] = _drifting_companion(random, shocks[:, 0])
+    rule = _rule(random, scenario, drivers, signs)
+    closes, positions = _prices(shocks, rule, drift=0.03 if scenario == "null" else 0.0)
+    if scenario in ("trend", "reversal"):
+        driver_names = ["target"] * bars
+    else:
+        driver_names = [NAMES[driver] if driver else "none" for driver in drivers]
+    dates = pd.bdate_range("2000-01-03", periods=bars, name="date")
+    truth = pd.DataFrame({"position": positions, "driver": driver_names}, dates)
+    return Planted(_with_ranges(pd.DataFrame(closes, dates, NAMES)), truth)
 
 
 def _shocks(random: np.random.Generator, bars: int) -> Floats:
@@ -102,14 +100,14 @@ def _drifting_companion(random: np.random.Generator, shocks: Floats) -> Floats:
 
 
 def _volatility(shocks: Floats) -> Floats:
-    """GARCH(1, 1)."""
+    """Each bar's volatility, by GARCH(1, 1)."""
     variance = np.ones_like(shocks)
     for bar in range(1, len(shocks)):
         variance[bar] = 0.02 + (0.06 * shocks[bar - 1] ** 2 + 0.92) * variance[bar - 1]
     return np.asarray(DAILY_VOLATILITY * np.sqrt(variance))
 
 
-def _spells(random: np.random.Generator, scenario: str, bars: int) -> tuple[Ints, Floats]:
+def _drivers(random: np.random.Generator, scenario: str, bars: int) -> tuple[Ints, Floats]:
     """For each bar, the related market that leads (0 for none) and the sign of the relationship."""
     drivers, signs = np.zeros(bars, int), np.ones(bars)
     market, sign, start = int(random.integers(1, len(NAMES))), random.choice([-1.0, 1.0]), 0
@@ -125,15 +123,20 @@ def _spells(random: np.random.Generator, scenario: str, bars: int) -> tuple[Ints
 
 
 def _rule(random: np.random.Generator, scenario: str, drivers: Ints, signs: Floats) -> Rule:
+    """The scenario's best position, with lengths drawn at random."""
     driver = drivers[0]
     if scenario == "lead":
         length = random.integers(8, 80)
         return lambda closes: float(signs[0] * _side(closes[:, driver], length))
     if scenario == "correlated":
         length, window = random.integers(8, 45), random.integers(40, 120)
-        return lambda closes: float(
-            _side(closes[:, driver], length) * np.sign(_correlation(closes[-window - 1 :, [0, driver]]))
-        )
+
+        def correlated_lead(closes: Floats) -> float:
+            changes = np.diff(np.log(closes[-window - 1 :, [0, driver]]), axis=0)
+            correlation = np.corrcoef(changes.T)[0, 1]
+            return float(_side(closes[:, driver], length) * np.sign(correlation))
+
+        return correlated_lead
     if scenario == "trend":
         length = random.integers(20, 150)
         return lambda closes: float(_side(closes[:, 0], length))
@@ -149,12 +152,12 @@ def _rule(random: np.random.Generator, scenario: str, drivers: Ints, signs: Floa
 def _divergence(random: np.random.Generator, drivers: Ints, signs: Floats) -> Rule:
     """Side with the driver from the last time that it and the target sat either side of their averages."""
     length, market_length = random.integers(8, 45, 2)
-    calls = np.zeros(len(NAMES))
+    last_signals = np.zeros(len(NAMES))
 
     def position(closes: Floats) -> float:
         bar, sides = len(closes) - 1, _side(closes, market_length)
-        np.copyto(calls, sides, where=sides == -_side(closes[:, 0], length))
-        return float(signs[bar] * calls[drivers[bar]]) if drivers[bar] else 0.0
+        np.copyto(last_signals, sides, where=sides == -_side(closes[:, 0], length))
+        return float(signs[bar] * last_signals[drivers[bar]]) if drivers[bar] else 0.0
 
     return position
 
@@ -162,10 +165,6 @@ def _divergence(random: np.random.Generator, drivers: Ints, signs: Floats) -> Ru
 def _side(closes: Floats, length: int | np.integer) -> Floats:
     """1 where the last close is above its average, and -1 below."""
     return np.asarray(np.sign(closes[-1] - closes[-length:].mean(axis=0)))
-
-
-def _correlation(pair: Floats) -> float:
-    return float(np.corrcoef(np.diff(np.log(pair), axis=0).T)[0, 1])
 
 
 def _prices(shocks: Floats, rule: Rule, drift: float) -> tuple[Floats, Floats]:

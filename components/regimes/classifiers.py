@@ -1,14 +1,20 @@
-"""The softmax network, and the naive Bayes classifier that it is compared with."""
+"""What the classifiers see of a bar, the examples that they learn from, and the classifiers themselves."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
 
-from components.regimes.cycle import BATCH
-from components.regimes.ideal import REGIMES, Labels
+from components.regimes.cycle import BATCH, SPANS, Cycle, cycle_at_last_bar
+from components.regimes.ideal import LONGEST_PERIOD, REGIMES, Labels, ideal_markets
 from ensemble import Floats
+
+EXAMPLES_PER_SPAN = (3000, 3000, 3000, 3000, 12_000)
+MOST_NOISE = 0.7
+# Far from the small numbers that people choose, so that their test markets are never the training ones.
+TRAINING_SEED = 1 << 40
 
 Layer = tuple[Floats, Floats]
 """Weights, with a row for each input, and biases."""
@@ -16,6 +22,33 @@ Layer = tuple[Floats, Floats]
 HIDDEN = 12
 RATE, MOMENTUM, MINIBATCH = 0.1, 0.9, 200
 MOST_EPOCHS, PATIENCE, HELD_OUT = 60, 6, 0.2
+
+
+def features(cycle: Cycle) -> Floats:
+    """A row for each bar. Inputs are bounded, because real markets stray far from the ideal ones."""
+    return np.column_stack(
+        [
+            4 * np.tanh(cycle.rise / 4),
+            np.log(np.clip(cycle.noise, 0.002, MOST_NOISE)) / 1.5 + 1.7,
+            4 * cycle.period / LONGEST_PERIOD - 2.4,
+            np.minimum(2 * cycle.period / cycle.span, 4) - 1.5,
+            np.sin(cycle.phase),
+            np.cos(cycle.phase),
+        ]
+    )
+
+
+@cache
+def training_set() -> tuple[Floats, Labels]:
+    """Features and regimes of ideal markets, from clean to very noisy, in random order."""
+    random = np.random.default_rng(TRAINING_SEED)
+    rows, regimes = [], []
+    for span, count in zip(SPANS, EXAMPLES_PER_SPAN, strict=True):
+        markets = ideal_markets(count, span, MOST_NOISE * random.random(count) ** 2, TRAINING_SEED + span)
+        rows.append(features(cycle_at_last_bar(markets.closes)))
+        regimes.append(markets.regimes)
+    order = random.permutation(sum(EXAMPLES_PER_SPAN))
+    return np.vstack(rows)[order], np.concatenate(regimes)[order]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +68,11 @@ class SoftmaxNetwork:
         `start` gives pre-trained hidden layers. Without it there is one, of random weights.
         """
         random = np.random.default_rng(seed)
-        sizes = (len(start[-1][1]), len(REGIMES)) if start else (x.shape[1], HIDDEN, len(REGIMES))
-        fresh = [(random.normal(0, m**-0.5, (m, n)), np.zeros(n)) for m, n in pairwise(sizes)]
+        sizes = [len(start[-1][1])] if start else [x.shape[1], HIDDEN]
+        shapes = pairwise([*sizes, len(REGIMES)])
+        fresh = [
+            (random.normal(0, inputs**-0.5, (inputs, units)), np.zeros(units)) for inputs, units in shapes
+        ]
         layers = _copy([*start, *fresh])
         velocity = [np.zeros_like(part) for layer in layers for part in layer]
         held, targets = int(HELD_OUT * len(x)), np.eye(len(REGIMES))[regimes]
@@ -44,7 +80,8 @@ class SoftmaxNetwork:
         for epoch in range(1, MOST_EPOCHS + 1):
             order = held + random.permutation(len(x) - held)
             _descend(layers, velocity, x[order], targets[order])
-            loss = -np.log(_activations(layers, x[:held])[-1][targets[:held] > 0] + 1e-12).mean()
+            probabilities = _activations(layers, x[:held])[-1]
+            loss = -np.log(probabilities[targets[:held] > 0] + 1e-12).mean()
             if loss < least:
                 best, least = cls(_copy(layers), epoch), loss
             elif epoch - best.epochs >= PATIENCE:
@@ -66,8 +103,11 @@ class NaiveBayes:
 
     @classmethod
     def train(cls, x: Floats, regimes: Labels) -> "NaiveBayes":
+        """Fit the mean and the deviation of each feature in each regime."""
         groups = [x[regimes == regime] for regime in range(len(REGIMES))]
-        return cls(np.array([g.mean(axis=0) for g in groups]), np.array([g.std(axis=0) for g in groups]))
+        means = np.array([group.mean(axis=0) for group in groups])
+        deviations = np.array([group.std(axis=0) for group in groups])
+        return cls(means, deviations)
 
     def probabilities(self, x: Floats) -> Floats:
         """A column for each regime."""

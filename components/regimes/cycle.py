@@ -34,7 +34,8 @@ def cycle_at_each_bar(close: Floats) -> Cycle:
     """Measure a series. Blank closes are skipped, and bars that cannot be measured are NaN."""
     bars = np.flatnonzero(np.isfinite(close))
     measured = np.full((len(Cycle._fields), len(close)), np.nan)
-    for span, stop in zip(SPANS, (*(longer - 1 for longer in SPANS[1:]), None), strict=True):
+    stops = [longer - 1 for longer in SPANS[1:]]  # where the next span has enough history to take over
+    for span, stop in zip(SPANS, [*stops, None], strict=True):
         if len(bars) >= span:
             measured[:, bars[span - 1 : stop]] = _measure(sliding_window_view(close[bars[:stop]], span))
     return Cycle(*measured)
@@ -50,18 +51,17 @@ def _measure(windows: Floats) -> Floats:
     """Least squares at every period at once; the best one wins."""
     count, span = windows.shape
     waves = _waves(span)
-    best, sine, cosine, slope, energy = np.hstack(
-        [_project(windows[start : start + BATCH], waves) for start in range(0, count, BATCH)]
-    )
+    batches = [_project(windows[start : start + BATCH], waves) for start in range(0, count, BATCH)]
+    best, sine, cosine, slope, energy = np.hstack(batches)
     best = best.astype(int)
-    period, left_over = PERIODS[best], np.maximum(energy - sine**2 - cosine**2, 0)
+    period, residual = PERIODS[best], np.maximum(energy - sine**2 - cosine**2, 0)
     sine, cosine = sine / waves.sine_norm[best], cosine / waves.cosine_norm[best]
     slope = slope - sine * waves.sine_slope[best]
     # A straight line has no cycle, and rounding errors must not be taken for one.
     amplitude = np.maximum(np.hypot(sine, cosine), 1e-6 * np.abs(slope))
     phase = np.pi * (span - 1) / period - np.arctan2(sine, cosine)
     with np.errstate(invalid="ignore"):
-        rise, noise = slope * period / amplitude, np.sqrt(left_over / (span - 5)) / amplitude
+        rise, noise = slope * period / amplitude, np.sqrt(residual / (span - 5)) / amplitude
     return np.where(amplitude > 0, [period, rise, noise, phase, np.full(count, span)], np.nan)
 
 
@@ -83,7 +83,9 @@ def _waves(span: int) -> _Waves:
     time = np.arange(span) - (span - 1) / 2
     angles = 2 * np.pi * time[:, None] / PERIODS
     sine_slope = time @ np.sin(angles) / (time @ time)
-    basis = np.hstack([np.sin(angles) - np.outer(time, sine_slope), np.cos(angles) - np.cos(angles).mean(0)])
+    sines = np.sin(angles) - np.outer(time, sine_slope)
+    cosines = np.cos(angles) - np.cos(angles).mean(axis=0)
+    basis = np.hstack([sines, cosines])
     norms = np.linalg.norm(basis, axis=0)
     return _Waves(time, basis / norms, norms[: len(PERIODS)], norms[len(PERIODS) :], sine_slope)
 

@@ -3,23 +3,23 @@
 import numpy as np
 import pandas as pd
 
-from components.regimes.classify import Classifier
+from components.regimes.classifiers import features
 from components.regimes.cycle import SPANS, cycle_at_last_bar
-from components.regimes.features import features
 from components.regimes.ideal import REGIMES, RISE_PER_CYCLE, Labels, ideal_markets
+from components.regimes.market_mode import Classifier
 
 GRADES = ("correct", "acceptable", "dubious", "completely wrong", "other")
 LADDER = sorted(REGIMES, key=RISE_PER_CYCLE.__getitem__)
 EARLIER_BARS = 4
 
 
-def grade(true: str, called: str) -> str:
-    """How bad it is to call one regime another.
+def grade(true: str, predicted: str) -> str:
+    """How bad it is to take one regime for another.
 
     >>> grade("up_strong", "up_retracing"), grade("up_retracing", "down_strong")
     ('acceptable', 'dubious')
     """
-    steps = abs(LADDER.index(true) - LADDER.index(called))
+    steps = abs(LADDER.index(true) - LADDER.index(predicted))
     if steps <= 1:
         return "acceptable" if steps else "correct"
     if steps == len(LADDER) - 1:
@@ -27,10 +27,10 @@ def grade(true: str, called: str) -> str:
     return "dubious" if true.endswith("retracing") else "other"
 
 
-def graded_errors(true: Labels, called: Labels) -> pd.Series:
-    """The percentage of calls that earn each grade."""
+def graded_errors(true: Labels, predicted: Labels) -> pd.Series:
+    """The percentage of predictions that earn each grade."""
     grades = np.array([[GRADES.index(grade(one, other)) for other in REGIMES] for one in REGIMES])
-    return pd.Series(100 * np.bincount(grades[true, called], minlength=len(GRADES)) / len(true), GRADES)
+    return pd.Series(100 * np.bincount(grades[true, predicted], minlength=len(GRADES)) / len(true), GRADES)
 
 
 def error_table(
@@ -42,6 +42,6 @@ def error_table(
     earlier = np.take_along_axis(markets.closes, EARLIER_BARS - back + np.arange(SPANS[-1]), axis=1)
     rows = {}
     for bar, closes in {"last bar": markets.closes, "earlier bar": earlier}.items():
-        called = classifier.probabilities(features(cycle_at_last_bar(closes))).argmax(axis=1)
-        rows[bar] = graded_errors(markets.regimes, called)
+        predicted = classifier.probabilities(features(cycle_at_last_bar(closes))).argmax(axis=1)
+        rows[bar] = graded_errors(markets.regimes, predicted)
     return pd.DataFrame(rows).T

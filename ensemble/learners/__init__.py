@@ -8,6 +8,8 @@ from ensemble.learners.classifiers import (
     Classifier,
     DecisionTree,
     GaussianNaiveBayes,
+    KernelSVC,
+    LinearSVC,
     LogisticRegression,
     MultinomialNaiveBayes,
     RandomForest,
@@ -20,7 +22,6 @@ from ensemble.learners.kernel_regression import KernelRegression
 from ensemble.learners.neural_network import NeuralNetwork
 from ensemble.learners.pca import fit_learner
 from ensemble.learners.rbm import pretrain
-from ensemble.learners.support_vector_classifiers import KernelSVC, LinearSVC
 
 __all__ = [
     "LDA",

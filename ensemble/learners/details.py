@@ -14,12 +14,19 @@ class Details(Spec):
     model_config = ConfigDict(extra="ignore", allow_inf_nan=True)
 
     chosen: dict[str, bool | int | float | str | None] = Field(default_factory=dict)
+    """The settings that the fit chose, such as C and gamma."""
     rules: list[str] = Field(default_factory=list)
+    """Its trading rules, as sentences."""
     weights: list[list[float]] = Field(default_factory=list)
+    """(inputs, units): the weights of its first layer."""
     rbm_weights: list[list[float]] = Field(default_factory=list)
+    """The same after pre-training, before any label was seen."""
     parameters: int = 0
+    """How many numbers were fitted."""
     losses: list[float] = Field(default_factory=list)
+    """The training error, epoch by epoch."""
     notes: list[str] = Field(default_factory=list)
+    """Warnings, and anything else that a reader of the report should know."""
 
     @field_validator("weights", "rbm_weights")
     @classmethod

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, PlainValidator, model_validator
 from ensemble.core.arrays import Floats
 from ensemble.learners import recipes
 from ensemble.learners.base import Learner
-from ensemble.learners.scikit import Calls, Fitted, Threshold, fit_directions, fitting
+from ensemble.learners.scikit import DirectionForecast, Fitted, Threshold, fit_directions, fitting
 
 
 def _read_each(parameters: dict[str, Any]) -> dict[str, Any]:
@@ -54,7 +54,7 @@ class Estimator(Learner):
         estimator = self._build()
         with fitting() as notes:
             if _kind_of(estimator) == "classifier":
-                answer = Calls(fit_directions(estimator, x, y), self.threshold)
+                answer = DirectionForecast(fit_directions(estimator, x, y), self.threshold)
             else:
                 estimator.fit(x, y)
                 answer = estimator.predict

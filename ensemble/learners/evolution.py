@@ -14,6 +14,7 @@ from ensemble.core.errors import FitFailure
 Genome = TypeVar("Genome", bound=list[Any])
 
 CROSSOVER, MUTATION, TOURNAMENT = 0.5, 0.2, 3
+"""The chance that a couple mates, the chance that a genome mutates, and the entrants for each place."""
 
 
 def drawing_on(random: Random, operators: ModuleType) -> SimpleNamespace:
@@ -43,11 +44,11 @@ def evolve(
     A score of NaN never wins: if there is no other, this raises `FitFailure`.
     """
     size, clone = len(population), type(population[0])
-    scores, places = _ranked(score(population)), np.arange(size)
+    scores, places = _nan_last(score(population)), np.arange(size)
     for _ in range(generations):
         entrants = rng.integers(size, size=(size, TOURNAMENT))
         winners = entrants[places, scores[entrants].argmax(axis=1)]
-        winners[0] = scores.argmax()
+        winners[0] = scores.argmax()  # the elite, which is never changed
         population, scores = [population[i] for i in winners.tolist()], scores[winners]
 
         couples = 1 + 2 * (rng.random((size - 1) // 2) < CROSSOVER).nonzero()[0]
@@ -64,13 +65,13 @@ def evolve(
         for i in mutants.tolist():
             mutate(population[i])
         if children:
-            scores[changing] = _ranked(score(children))
+            scores[changing] = _nan_last(score(children))
     if scores.max() == -np.inf:
         raise FitFailure("no candidate in the search had a score")
     return [population[i] for i in np.argsort(-scores, kind="stable")]
 
 
-def _ranked(scores: Floats) -> Floats:
+def _nan_last(scores: Floats) -> Floats:
     return np.fmax(scores, -np.inf)
 
 
@@ -93,11 +94,11 @@ def search_integers(
     random = Random(int(seed))
     mate = partial(drawing_on(random, crossover).cxUniform, indpb=0.5)
     step = drawing_on(random, mutation).mutGaussian
-    remembered = cache(score)
+    cached_score = cache(score)
     lows, highs = zip(*bounds, strict=True)
 
     def score_all(genomes: list[list[int]]) -> Floats:
-        return np.array([remembered(tuple(genome)) for genome in genomes], float)
+        return np.array([cached_score(tuple(genome)) for genome in genomes], float)
 
     def mutate(genome: list[int]) -> None:
         # Mostly short steps, which climb a smooth surface, and sometimes a leap across it.

@@ -13,7 +13,11 @@ f32 = np.float32
 
 
 class Kernel(NamedTuple):
-    """One kernel, with its parameters as scikit-learn defines them."""
+    """One kernel, with its parameters as scikit-learn defines them.
+
+    rbf is exp(-gamma |a - b|^2), linear is a.b, polynomial is (gamma a.b + coef0)^degree, and sigmoid is
+    tanh(gamma a.b + coef0).
+    """
 
     name: KernelName
     gamma: float
@@ -43,6 +47,7 @@ def _exp(power: Any) -> Any:
 
 @jit(fastmath={"contract"})
 def _fill(out: Floats, rows: Floats, columns: Floats, kind: int, gamma: Any, degree: int, coef0: Any) -> None:
+    """Write the kernel of each row with each column into `out`, in loops that vectorise."""
     width = out.shape[1]
     for i in range(len(rows)):
         line = out[i]

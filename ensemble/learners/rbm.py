@@ -1,6 +1,7 @@
 """Restricted Boltzmann machines, which learn a network's first layers without labels."""
 
 from collections.abc import Sequence
+from math import ceil
 
 import numpy as np
 
@@ -29,22 +30,24 @@ def _contrastive_divergence(
     x: Floats, size: int, epochs: int, rng: np.random.Generator, gaussian: bool
 ) -> tuple[Floats, Floats]:
     """Train one machine, with one Gibbs step for each batch."""
-    weights, biases, visible_biases = rng.normal(0, 0.05, (x.shape[1], size)), np.zeros(size), x.mean(axis=0)
+    weights = rng.normal(0, 0.05, (x.shape[1], size))
+    biases, visible_biases = np.zeros(size), x.mean(axis=0)
     velocity = np.zeros_like(weights)
     # Units that learn the same feature all correct the same error, so wide layers need shorter steps.
     rate = RATE * min(1.0, 32 / size)
     for _ in range(epochs):
         shuffled = x[rng.permutation(len(x))]
-        for seen in np.array_split(shuffled, -(-len(x) // BATCH)):
-            hidden = np.tanh(seen @ weights + biases)
+        for visible in np.array_split(shuffled, ceil(len(x) / BATCH)):
+            hidden = np.tanh(visible @ weights + biases)
             states = np.sign(hidden - rng.uniform(-1, 1, hidden.shape))
-            drive = states @ weights.T + visible_biases
-            dreamt = drive if gaussian else np.tanh(drive)
-            echo = np.tanh(dreamt @ weights + biases)
-            velocity = MOMENTUM * velocity + (seen.T @ hidden - dreamt.T @ echo) / len(seen) - DECAY * weights
+            activation = states @ weights.T + visible_biases
+            reconstruction = activation if gaussian else np.tanh(activation)
+            hidden_again = np.tanh(reconstruction @ weights + biases)
+            gradient = (visible.T @ hidden - reconstruction.T @ hidden_again) / len(visible)
+            velocity = MOMENTUM * velocity + gradient - DECAY * weights
             weights += rate * velocity
-            biases += rate * (hidden - echo).mean(axis=0)
-            visible_biases += rate * (seen - dreamt).mean(axis=0)
+            biases += rate * (hidden - hidden_again).mean(axis=0)
+            visible_biases += rate * (visible - reconstruction).mean(axis=0)
     if not np.isfinite(weights).all():
         raise FitFailure("RBM pre-training diverged")
     return weights, biases

@@ -42,6 +42,7 @@ def path_of(kind: type) -> str:
 
 
 def is_instance(value: Any) -> bool:
+    """Whether it is an estimator object, rather than its class or plain data."""
     return hasattr(value, "fit") and hasattr(value, "get_params") and not isinstance(value, type)
 
 
@@ -97,7 +98,8 @@ def build(kind: type, parameters: dict[str, Any], seed: int) -> Any:
         settings["random_state"] = seed
     # In scikit-learn None already means one thread, and some classes warn at any other value.
     single = (None, 1) if kind.__module__.startswith("sklearn.") else (1,)
-    return kind(**settings | {name: 1 for name in THREAD_COUNTS if current.get(name, 1) not in single})
+    threaded = [name for name in THREAD_COUNTS if current.get(name, 1) not in single]
+    return kind(**settings | dict.fromkeys(threaded, 1))
 
 
 def _built(value: Any, seed: int) -> Any:
@@ -119,7 +121,8 @@ def _is_recipe(value: Any) -> bool:
 def _check_names(kind: type, parameters: dict[str, Any]) -> None:
     declared = signature(kind).parameters
     known = [name for name, p in declared.items() if p.kind is not Parameter.VAR_KEYWORD]
+    takes_any = len(known) < len(declared)
     for name in parameters:
         # A class that takes any keyword would swallow a slip, so refuse what is nearly one of its own.
-        if name not in known and (len(known) == len(declared) or get_close_matches(name, known, cutoff=0.9)):
+        if name not in known and (not takes_any or get_close_matches(name, known, cutoff=0.9)):
             raise ValueError(f"{kind.__name__} has no parameter '{name}'. {suggest(name, known)}")

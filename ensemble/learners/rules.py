@@ -10,6 +10,7 @@ from ensemble.core.arrays import Flags, Floats
 from ensemble.learners.base import Context
 
 LEVELS = 6
+"""The most levels that a rule may compare one component with."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Condition:
     text: str
 
     def holds(self, x: Floats) -> Flags:
+        """Whether it is true of each row."""
         return np.equal(x[:, self.column] > self.level, self.above)
 
     def __str__(self) -> str:
@@ -36,6 +38,7 @@ class Junction:
     parts: tuple["Rule", ...]
 
     def holds(self, x: Floats) -> Flags:
+        """Whether it is true of each row."""
         combine = np.logical_and if self.word == "and" else np.logical_or
         return np.asarray(combine.reduce([part.holds(x) for part in self.parts]))
 
@@ -48,8 +51,10 @@ Rule = Condition | Junction
 
 def join(word: Literal["and", "or"], *rules: Rule) -> Rule:
     """The rules joined, without needless brackets or repeats."""
-    groups = (rule.parts if isinstance(rule, Junction) and rule.word == word else [rule] for rule in rules)
-    parts = tuple(dict.fromkeys(part for group in groups for part in group))
+    flat: list[Rule] = []
+    for rule in rules:
+        flat += rule.parts if isinstance(rule, Junction) and rule.word == word else [rule]
+    parts = tuple(dict.fromkeys(flat))
     return Junction(word, parts) if len(parts) > 1 else parts[0]
 
 
@@ -65,14 +70,17 @@ class Cut(NamedTuple):
         name = context.names[self.column] if context.names else f"x{self.column + 1}"
         centre = context.centres[self.column] if context.centres else 0.0
         scale = context.scales[self.column] if context.scales else 1.0
-        middle, leeway = centre + scale * (self.low + self.high) / 2, abs(scale) * (self.high - self.low) / 4
-        level = next(n for digits in count() if abs((n := round(middle, digits)) - middle) <= leeway) + 0.0
-        text = f"{name} {'>' if above == (scale > 0) else '<='} {level:.15g}"
+        middle = centre + scale * (self.low + self.high) / 2
+        leeway = abs(scale) * (self.high - self.low) / 4
+        roundings = (round(middle, digits) for digits in count())
+        level = next(rounded for rounded in roundings if abs(rounded - middle) <= leeway) + 0.0  # never -0
+        comparison = ">" if above == (scale > 0) else "<="
+        text = f"{name} {comparison} {level:.15g}"
         return Condition(self.column, above, (level - centre) / scale, text)
 
 
 def cuts_of(x: Floats, column: int) -> list[Cut]:
-    """Every gap of a column with few values, such as a -1/0/1 call, or else gaps at even quantiles."""
+    """Every gap of a column with few values, such as a -1/0/1 signal, or else gaps at even quantiles."""
     values = np.sort(x[:, column])
     gaps = (np.diff(values) > 1e-9).nonzero()[0]
     if len(gaps) > LEVELS:

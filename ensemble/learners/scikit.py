@@ -13,6 +13,7 @@ from ensemble.core.arrays import Floats
 from ensemble.core.errors import FitFailure
 
 Threshold = Annotated[float, Field(ge=0.5, lt=1)]
+"""The probability that one direction must reach for a classifier to take a side."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class Fitted:
     validation: Floats | None = None
 
     def predict(self, x: Floats) -> Floats:
+        """A forecast for each row of (rows, components), and NaN where any component is."""
         known = np.isfinite(x).all(axis=1, keepdims=True)
         # Gaps are filled rather than dropped, because the shape of a batch moves the last bits.
         answers = self.answer(np.where(known, x, 0.0)) if len(x) else []
@@ -31,22 +33,22 @@ class Fitted:
 
 
 @dataclass(frozen=True, eq=False)
-class Calls:
-    """A classifier's answers, as a signal."""
+class DirectionForecast:
+    """A classifier's probabilities, or else its classes, as a forecast from -1 to 1."""
 
     classifier: Any
     threshold: float
 
     def __call__(self, x: Floats) -> Floats:
         if hasattr(self.classifier, "predict_proba"):
-            return lean(self.classifier.predict_proba(x)[:, 1], self.threshold)
-        return lean(self.classifier.predict(x), self.threshold)
+            return net_probability(self.classifier.predict_proba(x)[:, 1], self.threshold)
+        return net_probability(self.classifier.predict(x), self.threshold)
 
 
-def lean(rise: Floats, threshold: float) -> Floats:
+def net_probability(rise: Floats, threshold: float) -> Floats:
     """The chance of a rise less that of a fall, or 0 if neither reaches the threshold.
 
-    >>> lean(np.array([0.125, 0.5, 0.625, 0.75]), threshold=0.75).tolist()
+    >>> net_probability(np.array([0.125, 0.5, 0.625, 0.75]), threshold=0.75).tolist()
     [-0.75, 0.0, 0.0, 0.5]
     """
     return np.where(np.maximum(rise, 1 - rise) < threshold, 0.0, 2.0 * rise - 1)
@@ -74,4 +76,5 @@ def fitting() -> Iterator[list[str]]:
             yield notes
         except np.linalg.LinAlgError as error:
             raise FitFailure(f"the inputs are singular: {error}") from error
-    notes.extend(dict.fromkeys(str(warning.message).strip().partition("\n")[0] for warning in caught))
+    first_lines = [str(warning.message).strip().partition("\n")[0] for warning in caught]
+    notes.extend(dict.fromkeys(first_lines))

@@ -17,8 +17,8 @@ f32, i32 = np.float32, np.int32
 TOLERANCE = 3e-4  # libsvm's 1e-3 leaves outliers' predictions loose under a polynomial kernel
 MOST_ROWS = 1 << 13  # a row's number must fit in the low bits of a ranking key
 ROW_BITS = MOST_ROWS - 1
-NEVER = f32(1e18)
-FLATTEST = f32(1e-6)  # curvature assumed between duplicate rows, and where a sigmoid kernel has none
+UNREACHABLE = f32(1e18)
+LEAST_CURVATURE = f32(1e-6)  # curvature assumed between duplicate rows, and where a sigmoid kernel has none
 
 
 @jit(inline="always")
@@ -29,10 +29,10 @@ def _key(value: Any, row: int) -> Any:
 
 
 @jit(inline="always")
-def _margins(weight: float, cost: float, epsilon: Any) -> tuple[Any, Any]:
+def _penalty_slopes(weight: float, cost: float, epsilon: Any) -> tuple[Any, Any]:
     """Added to a residual, these give the gain from raising its weight and the loss from lowering it."""
-    rise = -NEVER if weight >= cost else -epsilon if weight >= 0 else epsilon
-    fall = NEVER if weight <= -cost else epsilon if weight <= 0 else -epsilon
+    rise = -UNREACHABLE if weight >= cost else -epsilon if weight >= 0 else epsilon
+    fall = UNREACHABLE if weight <= -cost else epsilon if weight <= 0 else -epsilon
     return rise, fall
 
 
@@ -52,6 +52,7 @@ def _solve(
     rows = len(weights)
     i, j, step, top, violation = 0, 0, f32(0), f32(0), f32(0)
     for steps in range(most_steps + 1):
+        # Apply the last step, and find the row i that gains most from a higher weight.
         best = i32(-(2**31))
         for k in range(rows):
             residual = residuals[k] - step * (gram[i, k] - gram[j, k])
@@ -61,11 +62,12 @@ def _solve(
         i = int(best & ROW_BITS)
         top, own = residuals[i] + rise[i], diagonal[i]
 
+        # Find its partner j, and the largest violation of the optimality conditions.
         best, widest = i32(0), i32(0)
         for k in range(rows):
             gap = top - (residuals[k] + fall[k])
             gap = gap if gap > 0 else f32(0)
-            curvature = max(own + diagonal[k] - f32(2) * gram[i, k], FLATTEST)
+            curvature = max(own + diagonal[k] - f32(2) * gram[i, k], LEAST_CURVATURE)
             best = max(best, i32((f32(gap * gap / curvature).view(i32) & ~ROW_BITS) | k))
             widest = max(widest, f32(gap).view(i32))
         violation = i32(widest).view(f32)
@@ -74,17 +76,18 @@ def _solve(
         j = int(best & ROW_BITS)
 
         # A weight stops at zero, where the penalty has its kink, and at its bound.
-        ceiling, floor = 0.0 if weights[i] < 0 else cost, 0.0 if weights[j] > 0 else -cost
+        ceiling = 0.0 if weights[i] < 0 else cost
+        floor = 0.0 if weights[j] > 0 else -cost
         room_i, room_j = ceiling - weights[i], weights[j] - floor
-        curvature = max(own + diagonal[j] - f32(2) * gram[i, j], FLATTEST)
+        curvature = max(own + diagonal[j] - f32(2) * gram[i, j], LEAST_CURVATURE)
         move = min((top - (residuals[j] + fall[j])) / curvature, room_i, room_j)
         weights[i] = ceiling if room_i - move < 1e-12 * cost else weights[i] + move
         weights[j] = floor if room_j - move < 1e-12 * cost else weights[j] - move
-        rise[i], fall[i] = _margins(weights[i], cost, epsilon)
-        rise[j], fall[j] = _margins(weights[j], cost, epsilon)
+        rise[i], fall[i] = _penalty_slopes(weights[i], cost, epsilon)
+        rise[j], fall[j] = _penalty_slopes(weights[j], cost, epsilon)
         step = f32(move)
 
-    lowest = NEVER
+    lowest = UNREACHABLE
     for k in range(rows):
         lowest = min(lowest, residuals[k] + fall[k])
     return float(top + lowest) / 2, bool(violation < TOLERANCE)
@@ -111,9 +114,10 @@ def solve_path(
         for k in range(rows):
             weights[k] = weights[k] / last * cost
             residuals[k] = y[k] - (y[k] - residuals[k]) * (cost / last)
-            rise[k], fall[k] = _margins(weights[k], cost if trained[k] else 0.0, tube)
+            rise[k], fall[k] = _penalty_slopes(weights[k], cost if trained[k] else 0.0, tube)
         intercept, converged = _solve(gram, diagonal, weights, residuals, rise, fall, cost, tube, most_steps)
         for k in range(rows):
             predictions[c, k] = y[k] - residuals[k] + intercept
-        intercepts[c], capped, last = intercept, capped + (not converged), cost
+        intercepts[c], last = intercept, cost
+        capped += not converged
     return weights, intercepts, predictions, capped

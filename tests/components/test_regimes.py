@@ -17,9 +17,8 @@ from components.regimes import (
     pretrained,
     trained,
 )
-from components.regimes.classifiers import MOST_EPOCHS, _activations, _gradients
+from components.regimes.classifiers import MOST_EPOCHS, _activations, _gradients, training_set
 from components.regimes.cycle import cycle_at_each_bar
-from components.regimes.features import lessons
 from ensemble import EnsembleError, FitFailure, Market, Markets, Past
 
 RISES = {"cyclic": 0, "up_retracing": 1.333, "up_strong": 4, "down_retracing": -1.333, "down_strong": -4}
@@ -109,7 +108,7 @@ def test_another_process_trains_the_same_network():
 
 
 def test_gradients_agree_with_finite_differences():
-    x, regimes = (part[:50] for part in lessons())
+    x, regimes = (part[:50] for part in training_set())
     (weights, biases), top = trained("softmax").layers
 
     def loss(flat):
@@ -121,7 +120,7 @@ def test_gradients_agree_with_finite_differences():
 
 
 def test_naive_bayes_agrees_with_scikit_learn():
-    x, regimes = lessons()
+    x, regimes = training_set()
     expected = GaussianNB(priors=[0.2] * 5, var_smoothing=0).fit(x, regimes).predict_proba(x[:500])
     np.testing.assert_allclose(trained("bayes").probabilities(x[:500]), expected, atol=1e-9)
 
