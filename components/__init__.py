@@ -24,16 +24,30 @@ from components.series import (
     skipping_gaps,
     volatility,
 )
+from components.styles import (
+    Breakout,
+    Carry,
+    Crossover,
+    PeerTrend,
+    RelativeCarry,
+    RelativeTrend,
+    RiskPremium,
+    ScaledPrice,
+    Skew,
+)
 from components.trend import Lead, Trend
 from components.trend_strength import TrendStrength
 from components.volume import RelativeVolume
 from ensemble import certify
 
 __all__ = [
+    "Breakout",
+    "Carry",
     "Consensus",
     "CorrectedForecast",
     "CorrelatedLead",
     "Correlation",
+    "Crossover",
     "DivergenceAge",
     "DivergenceMode",
     "DivergenceSum",
@@ -50,11 +64,16 @@ __all__ = [
     "Lead",
     "MarketMode",
     "OutsideSeries",
+    "PeerTrend",
     "PredictiveCorrelation",
     "PretrainedMarketMode",
     "Price",
     "RegressionForecast",
+    "RelativeCarry",
+    "RelativeTrend",
     "RelativeVolume",
+    "RiskPremium",
+    "Skew",
     "Trend",
     "TrendStrength",
     "classify_regime",
@@ -71,4 +90,4 @@ __all__ = [
 
 # The tests probe all of these in full, and with them the plain components that their fits return.
 certify(*(globals()[name] for name in __all__))
-certify(Correction, EvolvedRule, LastError, Verdict, WeightedSum, _NetworkMode)
+certify(Correction, EvolvedRule, LastError, ScaledPrice, Verdict, WeightedSum, _NetworkMode)

@@ -11,7 +11,7 @@ import pandas as pd
 from ensemble.core.arrays import Floats
 from ensemble.core.component import Component
 from ensemble.core.errors import NUMERICAL_FAILURES, EnsembleError, blame, suggest
-from ensemble.core.markets import Market, Markets
+from ensemble.core.markets import PRICE_COLUMNS, Market, Markets
 from ensemble.core.past import Past
 from ensemble.core.seeds import derive_seed
 from ensemble.core.window import show_date
@@ -208,7 +208,8 @@ def _altered(markets: Markets, change: Callable[[Market], Market]) -> Markets:
 def _lowered(market: Market, share: float) -> Market:
     """The market in points, with this share of its closes at or below zero."""
     drop = float(market.close.quantile(share))
-    prices = {column: market[column] - drop for column in market.bars.columns if column != "volume"}
+    prices = {column: market[column] - drop for column in PRICE_COLUMNS}
+    prices["carry"] = market["carry"] * market.close if market.name == TRADED else market["carry"]
     return replace(market, bars=market.bars.assign(**prices), prices="points")
 
 
@@ -260,5 +261,7 @@ def _generated(name: str, bars: int, seed: int) -> Market:
         "low": np.minimum(opening, close) / below,
         "close": close,
         "volume": random.lognormal(13, 0.4, bars).round(),
+        "carry": 0.05 * np.sin(np.arange(bars) / 90 + random.uniform(0, 6)),
     }
-    return Market(name, pd.DataFrame(columns, pd.bdate_range("2000-01-03", periods=bars, name="date")))
+    dates = pd.bdate_range("2000-01-03", periods=bars, name="date")
+    return Market(name, pd.DataFrame(columns, dates), asset_class="equity")

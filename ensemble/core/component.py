@@ -44,6 +44,9 @@ class Component(Part):
 
     directional: ClassVar[bool] = True
     """Whether the output's sign is a call on the market, or only context such as a trend's strength."""
+    is_forecast: ClassVar[bool] = False
+    """Whether the output is already a forecast from -1 to 1 that means the same in every market. If so, it
+    is never centred on its own mean, nor rescaled for a pool."""
     regime_outputs: ClassVar[Mapping[str, float]] = {}
     """The output that stands for each regime, if it names any. The report draws them as bands."""
 

@@ -1,15 +1,31 @@
 """All that a fit or a supervisor may know. The future is absent, not forbidden."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pandas as pd
 
+from ensemble.core.arrays import Floats
 from ensemble.core.markets import Markets
+from ensemble.core.window import DAILY_YEAR
+
+
+class BarCosts(NamedTuple):
+    """What a position of 1 costs on each bar, as a share of that bar's usual move: the unit of the labels."""
+
+    trading: Floats
+    """To buy or sell it."""
+    holding: Floats
+    """To keep it until the next bar: rolls and financing."""
+
+    def at(self, bars: object) -> "BarCosts":
+        """On these bars only: a slice, a mask or a list of their numbers."""
+        return BarCosts(self.trading[bars], self.holding[bars])  # type: ignore[call-overload]
 
 
 @dataclass(frozen=True, eq=False)
 class Past:
-    """The bars before a window's first decision, and what trading them earned."""
+    """The bars before a window's first decision, and what trading them earned and cost."""
 
     markets: Markets
     labels: pd.Series
@@ -22,3 +38,7 @@ class Past:
     """The window's number, from 0."""
     seed: int
     """For any randomness: it depends only on the study's seed, the part's name and the window."""
+    costs: BarCosts | None = None
+    """The account's costs on the same bars. None means that trading is free."""
+    year: float = DAILY_YEAR
+    """The number of bars over which supervisors state a Sharpe ratio: 252 daily bars, 52 weekly ones."""

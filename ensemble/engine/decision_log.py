@@ -1,5 +1,6 @@
-"""Asking a supervisor, and keeping the minutes of what was decided."""
+"""Asking a supervisor, and keeping the log of what was decided."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -10,16 +11,18 @@ import pandas as pd
 
 from ensemble.core.errors import EnsembleError, blame, suggest
 from ensemble.core.past import Past
-from ensemble.core.seeds import seeded
-from ensemble.core.window import Window
+from ensemble.core.seeds import derive_seed, seeded
 from ensemble.engine.history import History
+from ensemble.engine.plan import Plan
+from ensemble.hierarchy.reasons import Reason
 from ensemble.hierarchy.supervisor import SIGNS, Decision, Panel
 
 NUMBERS = (float, int, np.number)
+COLUMNS = (*Decision._fields, "code")
 
 
 class Decisions(NamedTuple):
-    """One supervisor's decisions in one window, as a column for each field."""
+    """One supervisor's decisions in one window, as plain data with a column for each of `COLUMNS`."""
 
     level: str
     owner: str
@@ -29,66 +32,103 @@ class Decisions(NamedTuple):
 
     @classmethod
     def of(cls, level: str, owner: str, decisions: Iterable[Decision], is_note: bool = False) -> "Decisions":
-        return cls(level, owner, list(zip(*decisions, strict=True)) or [()] * len(Decision._fields), is_note)
+        names, statuses, reasons, scores, weights = list(zip(*decisions, strict=True)) or [()] * 5
+        codes = [getattr(reason, "code", "") for reason in reasons]
+        columns: list[Any] = [
+            names,
+            statuses,
+            [*map(str.__str__, reasons)],
+            np.array(scores, float),
+            np.array(weights, float),
+            codes,
+        ]
+        return cls(level, owner, columns, is_note)
 
-    def decisions(self) -> dict[str, Decision]:
-        return dict(zip(self.columns[0], map(Decision, *self.columns), strict=True))
+    def by_name(self) -> dict[str, Decision]:
+        names, statuses, reasons, scores, weights, _ = self.columns
+        decisions = map(
+            Decision, names, statuses, reasons, np.asarray(scores).tolist(), np.asarray(weights).tolist()
+        )
+        return dict(zip(names, decisions, strict=True))
 
 
 class DecisionLog:
-    def __init__(self, history: History) -> None:
-        self.history = history
-        self.sittings: list[list[Decisions]] = [[] for _ in history.windows]
+    """Every decision for one market, or for the pool, by window."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.windows: dict[int, list[Decisions]] = defaultdict(list)
         self._latest: dict[tuple[str, str], Decisions] = {}
 
     def consult(
-        self, level: str, window: Window, past: Past, panel: Panel, failures: Mapping[str, str]
+        self, level: str, past: Past, panel: Panel, failures: Mapping[str, str]
     ) -> dict[str, Decision]:
         """The supervisor's decisions on those that did not fail. Each of them is recorded."""
-        latest = self._latest.get((level, panel.owner))
-        panel = replace(
-            panel,
-            names=[name for name in panel.names if name not in failures] if failures else panel.names,
-            previous=latest.decisions() if latest else {},
-        )
-        past = replace(past, seed=self.history.seed(f"{level} supervisor {panel.owner}", window))
-        with blame(f"the {level} supervisor, window {window.number}"), seeded(past.seed):
-            supervisor = self.history.plan.supervisors[level]
-            decisions = _checked(supervisor.judge(past, panel) if panel.names else [], panel)
-        decisions |= {name: Decision(name, "failed", why, weight=0.0) for name, why in failures.items()}
-        self.enter(window, Decisions.of(level, panel.owner, decisions.values()))
+        latest, number = self._latest.get((level, panel.owner)), past.window
+        names = [name for name in panel.names if name not in failures] if failures else panel.names
+        panel = replace(panel, names=names, previous=latest.by_name() if latest else {})
+        past = replace(past, seed=derive_seed(self.plan.seed, f"{level} supervisor {panel.owner}", number))
+        supervisor = self.plan.supervisors[level]
+        with blame(f"the {level} supervisor, window {number}"), seeded(past.seed):
+            decisions = _checked(supervisor.judge(past, panel) if names else [], panel)
+        decisions |= {name: failed(name, failure) for name, failure in failures.items()}
+        self.enter(number, Decisions.of(level, panel.owner, decisions.values()))
         return decisions
 
-    def note(self, window: Window, decision: Decision) -> None:
-        """A remark on a collaboration."""
-        self.enter(window, Decisions.of("collaboration", "", [decision], is_note=True))
+    def note(self, number: int, decision: Decision, level: str = "collaboration") -> None:
+        """Record a remark of the engine's."""
+        self.enter(number, Decisions.of(level, "", [decision], is_note=True))
 
-    def enter(self, window: Window, sitting: Decisions) -> None:
-        self.sittings[window.number].append(sitting)
-        if not sitting.is_note:
-            self._latest[sitting.level, sitting.owner] = sitting
+    def enter(self, number: int, decisions: Decisions) -> None:
+        """Record decisions that were already made."""
+        self.windows[number].append(decisions)
+        if not decisions.is_note:
+            self._latest[decisions.level, decisions.owner] = decisions
 
-    def table(self) -> pd.DataFrame:
-        sittings = list(chain.from_iterable(self.sittings))
-        sizes = [len(sitting.columns[0]) for sitting in sittings]
-        windows = np.repeat([number for number, held in enumerate(self.sittings) for _ in held], sizes)
-        status, reason, score, weight = (
-            list(chain.from_iterable(sitting.columns[field] for sitting in sittings)) for field in range(1, 5)
-        )
+    def find(self, number: int, level: str, owner: str = "") -> Decisions | None:
+        """What a supervisor decided in a window."""
+        entries = (entry for entry in self.windows.get(number, ()) if not entry.is_note)
+        return next((entry for entry in entries if (entry.level, entry.owner) == (level, owner)), None)
+
+    def table(self, history: History) -> pd.DataFrame:
+        """A row for each decision in the windows in which the market has bars."""
+        entries = [
+            (window, entry) for number, window in history.windows.items() for entry in self.windows[number]
+        ]
+        sizes = [len(entry.columns[0]) for _, entry in entries]
+
+        def each(values: list[Any], kind: type) -> Any:
+            return np.repeat(np.array(values, dtype=kind), sizes)
+
+        def joined(column: str) -> list[Any]:
+            return list(chain.from_iterable(entry.columns[COLUMNS.index(column)] for _, entry in entries))
+
         table = pd.DataFrame(
             {
-                "window": windows,
-                "start": self.history.markets.index[[w.start for w in self.history.windows]][windows],
-                "supervisor": pd.Index([sitting.level for sitting in sittings]).repeat(sizes),
-                "name": [f"{s.owner}/{name}" if s.owner else name for s in sittings for name in s.columns[0]],
-                "status": status,
-                "score": np.array(score, dtype=float),
-                "weight": np.array(weight, dtype=float),
-                "reason": reason,
+                "window": each([window.number for window, _ in entries], int),
+                "start": history.markets.index[each([window.start for window, _ in entries], int)],
+                "supervisor": pd.Index([entry.level for _, entry in entries], dtype=str).repeat(sizes),
+                "owner": pd.Index([entry.owner for _, entry in entries], dtype=str).repeat(sizes),
+                **{
+                    column: pd.Index(joined(column), dtype=str)
+                    for column in ("name", "status", "reason", "code")
+                },
+                **{column: np.array(joined(column), dtype=float) for column in ("score", "weight")},
             }
         )
+        table["part"] = table["name"]
+        table["name"] = table["name"].mask(table["owner"] != "", table["owner"] + "/" + table["name"])
         table.loc[table["status"].isin(["benched", "failed"]), "weight"] = 0.0
-        return table
+        return table[[*EXPORTED, "owner", "part", "code"]]
+
+
+EXPORTED = ("window", "start", "supervisor", "name", "status", "score", "weight", "reason")
+"""The columns of decisions.csv, after the market."""
+
+
+def failed(name: str, failure: str) -> Decision:
+    """The record of a fit that failed."""
+    return Decision(name, "failed", Reason.of("failed", failure=failure), weight=0.0)
 
 
 def _checked(decisions: Iterable[Decision], panel: Panel) -> dict[str, Decision]:

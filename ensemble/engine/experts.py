@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from ensemble.core.past import Past
 from ensemble.core.universe import NotSent
 from ensemble.core.window import Window
 from ensemble.engine.history import History
+from ensemble.engine.plan import Plan
 from ensemble.engine.probe import probe
-from ensemble.hierarchy.block import Fit, out_of_sample
+from ensemble.hierarchy.block import USUAL_SIZE, Fit, out_of_sample
 from ensemble.runtime.runner import Runner
 from ensemble.runtime.workers import Task
 
@@ -26,11 +28,31 @@ LATER_SHARE_OF_CUTS = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Experts:
-    """A row for each component. A fitted one's row holds only its out-of-sample outputs."""
+    """One market's components, a row each. A fitted one's row holds only its out-of-sample outputs."""
 
+    components: Mapping[str, Component]
     record: Floats
-    rows: Mapping[str, int]
-    fits: Mapping[str, list[Fit]]
+    fits: Mapping[str, Mapping[int, Fit]]
+    """For each fitted component, by the window's number."""
+
+    @cached_property
+    def rows(self) -> dict[str, int]:
+        """Each component's row."""
+        return {name: row for row, name in enumerate(self.components)}
+
+    @cached_property
+    def comparable(self) -> Floats:
+        """The record on a scale that all markets share, since a component's unit is free.
+
+        Unless it is a forecast already, each is divided by its root mean square so far.
+        """
+        record = self.record.astype(np.float32)
+        for row, own, component in zip(record, self.record, self.components.values(), strict=True):
+            if not component.is_forecast:
+                heard = np.cumsum(~np.isnan(own))
+                size = np.sqrt(np.nancumsum(own**2) / np.maximum(heard, 1))
+                row[:] = own * USUAL_SIZE / np.where(size > 0, size, np.inf)
+        return record
 
     def seen_in(self, window: Window, names: list[str], first: int) -> Floats:
         """A column each, from bar `first` to the window's end, with this window's fit of a fitted one."""
@@ -41,44 +63,52 @@ class Experts:
                 row[window.start - first - len(training) : window.start - first] = training
         return values.T
 
-    def failures(self, window: Window) -> dict[str, str]:
-        return {name: why for name, fits in self.fits.items() if (why := fits[window.number].failure)}
+    def failures(self, number: int) -> dict[str, str]:
+        """Why each component that could not be fitted for this window could not."""
+        fits = {name: by_window[number] for name, by_window in self.fits.items() if number in by_window}
+        return {name: fit.failure for name, fit in fits.items() if fit.failure}
 
 
-def plain_outputs(history: History, strict: bool = False) -> Floats:
+def plain_outputs(plan: Plan, markets: Markets, strict: bool, probe_certified: bool) -> Floats:
     """The record, with the rows of fitted components still empty."""
-    components, markets = history.plan.components, history.markets.cut(0, len(history.markets))
+    components, markets = plan.components, markets.cut(0, len(markets))
     if len(components) * len(markets) > MOST_VALUES:
         raise EnsembleError(
             f"{len(components):,} components on {len(markets):,} bars are past the limit of "
             f"{MOST_VALUES:,} values. Use fewer of them, or set walk_forward.start."
         )
     plain = {name: component for name, component in components.items() if not component.needs_fitting()}
-    probe(plain, markets, [window.start for window in history.windows], strict=strict)
+    probed = {name: one for name, one in plain.items() if probe_certified or not one.is_certified()}
+    sizes = plan.sized(markets.bars_per_year).walk_forward
+    probe(probed, markets, range(sizes.train, len(markets), sizes.test), strict=strict)
     record = np.full((len(components), len(markets)), np.nan)
     for row, (name, component) in zip(record, components.items(), strict=True):
         if name in plain:
-            row[:] = markets.outputs([component])[0]
+            with blame(name):
+                row[:] = markets.outputs([component])[0]
     return record
 
 
-def consult_experts(history: History, runner: Runner) -> Experts:
-    record, rows = plain_outputs(history), {name: row for row, name in enumerate(history.plan.components)}
-    fitted = [name for name, component in history.plan.components.items() if component.needs_fitting()]
-    fits = {name: _fit_windows(history, name, runner) for name in fitted}
-    for name in fitted:
-        record[rows[name], history.windows[0].start :] = out_of_sample(fits[name])
+def consult_experts(history: History, record: Floats, runner: Runner) -> Experts:
+    """Fit the components that learn, in every window, and fill in their rows of the record."""
+    components = history.plan.components
+    fits = {
+        name: _fit_windows(history, name, runner) for name, one in components.items() if one.needs_fitting()
+    }
+    experts = Experts(components, record, fits)
+    for name, by_window in fits.items():
+        record[experts.rows[name], history.first :] = out_of_sample(list(by_window.values()))
     record.flags.writeable = False
-    return Experts(record, rows, fits)
+    return experts
 
 
-def _fit_windows(history: History, name: str, runner: Runner) -> list[Fit]:
+def _fit_windows(history: History, name: str, runner: Runner) -> dict[int, Fit]:
     """Tasks carry the markets that the component names, and go out again if it asks for more."""
     needs: set[str | None] = {*named_markets(history.plan.components[name])}
     while True:
         done = runner.run(fitting_tasks(history, name, needs=needs))
-        fits = [done[name, window.number] for window in history.windows]
-        asked = {fit.details["needs"] for fit in fits if "needs" in fit.details}
+        fits = {number: done[name, number] for number in history.windows}
+        asked = {fit.details["needs"] for fit in fits.values() if "needs" in fit.details}
         if not asked:
             return fits
         needs |= asked
@@ -90,7 +120,7 @@ def fitting_tasks(
     history: History, name: str, strict: bool = False, needs: Collection[str | None] | None = None
 ) -> Iterator[Task]:
     component = history.plan.components[name]
-    for window in history.windows:
+    for window in history.windows.values():
         past = history.training(window, name)
         through = history.markets.cut(window.start - len(past.markets), window.stop)
         if needs is not None:

@@ -1,51 +1,176 @@
-"""The one place that holds all the bars, and cuts each window's past from them."""
+"""The one place that holds all the bars: the schedule of refits, and each market's past at each of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Floats, Ints
+from ensemble.core.errors import EnsembleError, blame
 from ensemble.core.markets import Markets
-from ensemble.core.past import Past
+from ensemble.core.past import BarCosts, Past
 from ensemble.core.seeds import derive_seed
-from ensemble.core.window import Window
-from ensemble.engine.plan import Plan
+from ensemble.core.window import DAILY_YEAR, Window, pace, show_date
+from ensemble.engine.plan import Plan, too_few_bars
+from ensemble.learners import Learner
+from ensemble.trading.costs import costs_in_volatility
 from ensemble.trading.labels import Labeller
 
 MEMORY = 3528
-"""Bars that supervisors and votes look back on: fourteen years of daily bars."""
+"""Daily bars that supervisors and votes look back on: fourteen years."""
 WARM_UP = 500
 """Bars before the training window that a fitted component may use to start its indicators."""
+LONGEST_WAIT = 1
+"""The most bars between a decision and its fill."""
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """The dates on which everything is refitted. One schedule serves all markets.
+
+    It counts forward along the union of the traded markets' dates, so new bars never move an old refit.
+    """
+
+    dates: pd.Index
+    starts: Ints
+    """For each refit, the row of its first date."""
+    test: int
+    rows: Mapping[str, Ints]
+    """For each market, the row of each of its bars."""
+    shared: Mapping[str, Ints]
+    """For each market and refit, how many of its bars every market may learn from by then."""
+
+    @classmethod
+    def of(
+        cls, plans: Mapping[str, Plan], markets: Mapping[str, Markets], first: Mapping[str, int]
+    ) -> "Schedule":
+        """`first` is the first bar on which each market could decide."""
+        densest = max(sorted(markets), key=lambda name: markets[name].bars_per_year)
+        plan, view = plans[densest].sized(markets[densest].bars_per_year), markets[densest].view
+        dates = view.universe.dates if view else markets[densest].index
+        stamps = _stamps(dates)
+        rows = {name: stamps.searchsorted(_stamps(own.index)) for name, own in markets.items()}
+        opening = min(rows[name][bar] for name, bar in first.items())
+        if plan.is_pooled:
+            opening = max(opening, plan.walk_forward.train)
+        length = 1 + max(own[-1] for own in rows.values())
+        if length <= opening:
+            raise too_few_bars(opening, length)
+        starts = np.arange(opening, length, plan.walk_forward.test)
+        return cls(dates, starts, plan.walk_forward.test, rows, _shared_bars(markets, rows, starts))
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+
+def _stamps(dates: pd.Index) -> Ints:
+    return pd.DatetimeIndex(dates).tz_localize(None).to_numpy("M8[us]").view(np.int64)
+
+
+def _shared_bars(markets: Mapping[str, Markets], rows: Mapping[str, Ints], starts: Ints) -> dict[str, Ints]:
+    """A pooled model serves every market, so it learns only from dates that all of them may see."""
+    views = {name: own.view for name, own in markets.items() if own.view}
+    if not views:
+        return dict.fromkeys(markets, starts)
+    last_seen = starts - 1
+    for name, view in views.items():
+        latest = rows[name].searchsorted(starts) - 1
+        lag = np.where((latest >= 0) & (view.rows[latest] >= 0), rows[name][latest] - view.rows[latest], 0)
+        last_seen = np.minimum(last_seen, starts - lag)
+    universe = next(iter(views.values())).universe
+    known = np.pad(np.maximum.accumulate(universe.known) + 1, ((1, 0), (0, 0)))
+    counts = known[np.clip(last_seen + 1, 0, len(known) - 1)]
+    return {
+        name: np.minimum(counts[:, column], len(markets[name])) for column, name in enumerate(universe.names)
+    }
 
 
 class History:
-    def __init__(self, plan: Plan, markets: Markets) -> None:
-        self.plan, self.markets = plan, markets
-        self.windows = plan.walk_forward.windows(len(markets))
+    """One market's bars, labels and costs, and its windows in the schedule."""
+
+    def __init__(self, plan: Plan, markets: Markets, schedule: Schedule, first: int) -> None:
+        sized = plan.walk_forward.sized(markets.bars_per_year).model_copy(update={"test": schedule.test})
+        self.plan, self.markets, self.name = replace(plan, walk_forward=sized), markets, markets.trade
+        self.rows, self.shared = schedule.rows[self.name], schedule.shared[self.name].tolist()
         self.labeller = Labeller(markets.traded, plan.execution.fill)
+        self.year = DAILY_YEAR * pace(markets.bars_per_year)
+        self.memory = max(round(MEMORY * pace(markets.bars_per_year)), sized.train)
+        self.edges = [*self.rows.searchsorted(schedule.starts).tolist(), len(markets)]
+        """The market's first bar at or after each refit, and then its end."""
+        spans = {n: (max(self.edges[n], first), self.edges[n + 1]) for n in range(len(schedule))}
+        self.windows = {
+            number: self._window(number, start, stop)
+            for number, (start, stop) in spans.items()
+            if start < stop and (self.shared[number] or not plan.is_pooled)
+        }
+        """By number, those in which it has bars to decide on."""
+        if not self.windows:
+            opening = show_date(schedule.dates[schedule.starts[0]])
+            with blame(f"'{self.name}'"):
+                raise EnsembleError(
+                    f"it has no bar to decide on: the study starts trading on {opening}, and a market "
+                    "joins at the first refit after its own first bar. Use a longer file, or lower "
+                    "walk_forward.train or test."
+                )
+        self.first = next(iter(self.windows.values())).start
 
-    def seed(self, name: str, window: Window) -> int:
-        return derive_seed(self.plan.seed, name, window.number)
+    @cached_property
+    def costs(self) -> BarCosts:
+        """The account's own costs on every bar, in the unit of the labels."""
+        costs = costs_in_volatility(self.markets.traded, self.plan.execution, self.markets.bars_per_year)
+        return BarCosts(*costs)
 
-    def labels(self, first: int, window: Window) -> Floats:
-        """The labels from bar `first` on, made only from the bars before the window."""
-        return self.labeller.labels(first, window.start, self.plan.horizon)
+    def judged(self, number: int) -> Window | None:
+        """The window for which the component supervisor sits at this refit, if it does.
 
-    def remembered(self, window: Window, name: str) -> Past:
+        Pooled blocks hear every market's verdicts, so those may rest only on what all markets know, and may
+        not depend on whether this one goes on to have a bar in the window.
+        """
+        if not self.plan.is_pooled:
+            return self.windows.get(number)
+        known = self.shared[number]
+        return self._window(number, known, known) if known else None
+
+    def kept(self, window: Window) -> int:
+        """How many bars before the window a fit keeps its in-sample outputs for, to be judged by later."""
+        sizes = self.plan.walk_forward
+        return min(sizes.test if self.markets.view else sizes.train, sizes.train, window.start)
+
+    def seed(self, name: str, number: int) -> int:
+        """The seed of one part in one window."""
+        return derive_seed(self.plan.seed, name, number)
+
+    def first_training_bar(self, learner: Learner, window: Window) -> int:
+        """Where a block that learns from this market alone starts."""
+        bars = learner.train or (
+            round(MEMORY * pace(self.markets.bars_per_year)) if learner.long_memory else 0
+        )
+        return max(window.start - bars, 0) if bars else window.train_start
+
+    def remembered(self, window: Window) -> Past:
         """The long past that a supervisor judges by."""
-        first = max(window.start - max(MEMORY, self.plan.walk_forward.train), 0)
-        return self._past(window, name, first, first)
+        first = max(window.start - self.memory, 0)
+        return self._past(window, "", first, first)
 
     def training(self, window: Window, name: str) -> Past:
         """A fitted component's past. It is bounded even in an expanding study, to keep time linear."""
-        labelled = window.start - self.plan.walk_forward.train
+        labelled = max(window.start - self.plan.walk_forward.train, 0)
         return self._past(window, name, max(labelled - WARM_UP, 0), labelled)
 
+    def _window(self, number: int, start: int, stop: int) -> Window:
+        sizes = self.plan.walk_forward
+        return Window(number, 0 if sizes.expanding else max(start - sizes.train, 0), start, stop)
+
     def _past(self, window: Window, name: str, first: int, labelled: int) -> Past:
-        markets = self.markets.cut(first, window.start)
+        markets, horizon = self.markets.cut(first, window.start), self.plan.horizon
 
-        def earned(horizon: int) -> pd.Series:
-            labels = self.labeller.labels(labelled, window.start, horizon)
-            return pd.Series(np.concatenate([np.full(labelled - first, np.nan), labels]), markets.index)
+        def earned(bars: int) -> pd.Series:
+            labels: Floats = self.labeller.labels(labelled, window.start, bars)
+            padded = np.concatenate([np.full(labelled - first, np.nan), labels])
+            return pd.Series(padded, markets.index, copy=False)
 
-        horizon = self.plan.horizon
-        return Past(markets, earned(horizon), earned(1), horizon, window.number, self.seed(name, window))
+        costs = BarCosts(*(values[first : window.start].copy() for values in self.costs))
+        seed = self.seed(name, window.number)
+        return Past(markets, earned(horizon), earned(1), horizon, window.number, seed, costs, self.year)

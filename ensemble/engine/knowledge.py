@@ -1,104 +1,158 @@
 """The second stage: two supervisors pick each block's inputs, and every block is trained."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ensemble.core.arrays import Floats
 from ensemble.core.errors import blame
+from ensemble.core.past import Past
 from ensemble.core.seeds import seeded
 from ensemble.core.window import Window
-from ensemble.engine.decision_log import DecisionLog
-from ensemble.engine.experts import Experts
+from ensemble.engine.decision_log import failed
 from ensemble.engine.history import History
-from ensemble.engine.sittings import Sittings
+from ensemble.engine.pooling import PooledBlocks
+from ensemble.engine.track import PooledEvidence, Track
 from ensemble.hierarchy.block import Fit, TrainingSet, train_block
+from ensemble.hierarchy.pool import Pool
 from ensemble.hierarchy.supervisor import Decision, Panel
 from ensemble.learners import Context, Learner
 from ensemble.runtime.runner import Fits, Runner
-from ensemble.runtime.workers import Task
+from ensemble.runtime.tasks import Task
+
+BlockFits = dict[str, dict[str, Fit]]
+"""One refit's fits, by market and block."""
 
 
 def train_blocks(
-    history: History, experts: Experts, log: DecisionLog, runner: Runner
-) -> Iterator[tuple[Window, dict[str, Fit]]]:
-    """Each window's fits, in order and as soon as they are all in.
+    tracks: Sequence[Track], pooled: PooledBlocks, numbers: range, runner: Runner
+) -> Iterator[tuple[int, BlockFits]]:
+    """The fits of each of these refits, in order and as soon as they are all in.
 
-    Tasks are drawn lazily, so workers go on fitting while the supervisors sit, before and after.
+    Tasks are drawn lazily, so workers go on fitting while the supervisors judge, before and after.
     """
     done: Fits = {}
-    sittings, waiting = Sittings(history, experts, log, runner), deque(history.windows)
+    waiting = deque(numbers)
+    evidence = PooledEvidence(tracks, lambda track: (track.experts.rows, track.experts.comparable))
 
     def tasks() -> Iterator[Task]:
-        for window in history.windows:
-            if not sittings.recall(window, done):
-                yield from _tasks(history, experts, log, window)
-                sittings.keep(window)
+        for number in numbers:
+            for track, pool in zip(tracks, evidence.at(number), strict=True):
+                yield from _market_tasks(track, number, pool)
+            yield from pooled.tasks(number)
+
+    def fits_of(number: int) -> BlockFits:
+        fits: BlockFits = {}
+        for track in tracks:
+            if window := track.history.windows.get(number):
+                fits[track.history.name] = {
+                    name: pooled.fit(done, track, name, window)
+                    if block.pooled
+                    else done[track.history.name, name, number]
+                    for name, block in track.plan.blocks.items()
+                }
+        return fits
+
+    def is_ready(number: int) -> bool:
+        own = (
+            (track.history.name, name, number)
+            for track in tracks
+            for name, block in track.plan.blocks.items()
+            if number in track.history.windows and not block.pooled
+        )
+        return all(name in done for name in (*pooled.task_names(number), *own))
 
     for _ in runner.fill(done, tasks()):
-        while waiting and all((name, waiting[0].number) in done for name in history.plan.blocks):
-            window = waiting.popleft()
-            yield window, {name: trimmed(done[name, window.number], window) for name in history.plan.blocks}
+        while waiting and is_ready(waiting[0]):
+            number = waiting.popleft()
+            yield number, fits_of(number)
 
 
-def _tasks(history: History, experts: Experts, log: DecisionLog, window: Window) -> Iterator[Task]:
-    plan, past = history.plan, history.remembered(window, "")
-    record = experts.record[:, window.start - len(past.markets) : window.start]
-    panel = Panel(list(plan.components), past.markets.index, record, experts.rows, plan.components)
-    verdicts = log.consult("component", window, past, panel, experts.failures(window))
-    valid = {name for name, verdict in verdicts.items() if verdict.sign}
+def _market_tasks(track: Track, number: int, pool: Pool | None) -> Iterator[Task]:
+    """Judge one market's components, and hand out the fits of the blocks that learn from it alone."""
+    history, plan, experts = track.history, track.plan, track.experts
+    judged, window = history.judged(number), history.windows.get(number)
+    if not judged:
+        return
+    past = history.remembered(judged)
+    record = experts.record[:, judged.start - len(past.markets) : judged.start]
+    panel = Panel(list(plan.components), past.markets.index, record, experts.rows, plan.components, pool=pool)
+    # Whether a fit fails in this market's window is not yet known to the others, who hear these verdicts.
+    failures = experts.failures(number)
+    verdicts = track.log.consult("component", past, panel, {} if plan.is_pooled else failures)
+    for name, failure in failures.items() if plan.is_pooled else ():
+        track.log.note(number, failed(name, failure), "component")
     for name, learner in plan.blocks.items():
-        candidates = [candidate for candidate in learner.components if candidate in valid]
-        offered = replace(panel, names=candidates, verdicts=verdicts, owner=name, learner=learner)
-        signs = _signs(log.consult("knowledge", window, past, offered, {}), verdicts, candidates)
-        first = first_training_bar(learner, window)
-        believed = tuple(signs[c] > 0 and plan.components[c].believed(past.markets) for c in signs)
-        context = Context(believed=believed, candidates=len(learner.components))
-        inputs = experts.seen_in(window, list(signs), first)
-        yield training_task(history, window, name, learner.within(context), inputs, signs)
+        if window and not learner.pooled:
+            candidates = [one for one in learner.components if one in verdicts and verdicts[one].sign]
+            offered = replace(panel, names=candidates, verdicts=verdicts, owner=name, learner=learner)
+            yield _block_task(track, window, past, offered)
+
+
+def _block_task(track: Track, window: Window, past: Past, panel: Panel) -> Task:
+    history, learner = track.history, track.plan.blocks[panel.owner]
+    signs = _signs(track.log.consult("knowledge", past, panel, {}), panel.verdicts, panel.names)
+    components = [panel.component(name) for name in signs]
+    context = Context(
+        believed=tuple(name in track.believed and sign > 0 for name, sign in signs.items()),
+        pinned=tuple(component.pinned for component in components),
+        # A portfolio searches every market, and so has that many more chances to be fooled.
+        candidates=len(learner.components) * (max(panel.pool.markets, 1) if panel.pool else 1),
+    )
+    uncentred = tuple(component.pinned or component.is_forecast for component in components)
+    inputs = track.experts.seen_in(window, list(signs), history.first_training_bar(learner, window))
+    return training_task(history, window, panel.owner, learner.within(context), inputs, signs, uncentred)
 
 
 def _signs(
-    chosen: Mapping[str, Decision], verdicts: Mapping[str, Decision], order: list[str]
+    chosen: Mapping[str, Decision], verdicts: Mapping[str, Decision], order: Sequence[str]
 ) -> dict[str, float]:
     """A component is inverted if either supervisor says so."""
     picked = [name for name in order if name in chosen and chosen[name].sign]
     return {name: float(min(chosen[name].sign, verdicts[name].sign)) for name in picked}
 
 
-def first_training_bar(learner: Learner, window: Window) -> int:
-    return max(window.start - learner.train, 0) if learner.train else window.train_start
-
-
 def training_task(
-    history: History, window: Window, name: str, learner: Learner, inputs: Floats, signs: dict[str, float]
+    history: History,
+    window: Window,
+    name: str,
+    learner: Learner,
+    inputs: Floats,
+    signs: dict[str, float],
+    uncentred: tuple[bool, ...] = (),
 ) -> Task:
     """`inputs` has a column for each of `signs`, from the first training bar to the window's end."""
-    walk_forward, first = history.plan.walk_forward, window.stop - len(inputs)
+    first, horizon = window.stop - len(inputs), history.plan.horizon_of(learner)
     inputs = inputs * np.array(list(signs.values()))
-    upcoming = np.full((walk_forward.test, len(signs)), np.nan)
+    upcoming = np.full((history.plan.walk_forward.test, len(signs)), np.nan)
     upcoming[: window.stop - window.start] = inputs[window.start - first :]
-    training = np.ascontiguousarray(inputs[: window.start - first])
-    training_set = TrainingSet(training, history.labels(first, window), upcoming, signs, walk_forward.train)
+    labels = history.labeller.labels(first, window.start, horizon)
+    training_set = TrainingSet(np.ascontiguousarray(inputs[: window.start - first]), labels, signs, uncentred)
     context = replace(
-        learner.context, seed=history.seed(name, window), horizon=history.plan.horizon, names=tuple(signs)
+        learner.context,
+        seed=history.seed(name, window.number),
+        horizon=horizon,
+        names=tuple(signs),
+        year=history.year,
+        costs=history.costs.at(slice(first, window.start)),
     )
     # The list of candidates has done its work, and would only weigh down the task.
     learner = learner.model_copy(update={"components": ()})
-    return Task(
-        (name, window.number),
-        _train,
-        (f"block '{name}', window {window.number}", learner, context, training_set),
+    arguments = (
+        f"block '{name}', window {window.number}",
+        learner,
+        context,
+        training_set,
+        upcoming,
+        history.kept(window),
     )
+    return Task((history.name, name, window.number), _train, arguments)
 
 
-def _train(part: str, learner: Learner, context: Context, training_set: TrainingSet) -> Fit:
+def _train(
+    part: str, learner: Learner, context: Context, training_set: TrainingSet, upcoming: Floats, kept: int
+) -> Fit:
     with blame(part), seeded(context.seed):
-        return train_block(learner.within(context), training_set)
-
-
-def trimmed(fit: Fit, window: Window) -> Fit:
-    """Without the padding of a last, partial window."""
-    return replace(fit, test=fit.test[: window.stop - window.start])
+        return train_block(learner.within(context), training_set, upcoming, kept)

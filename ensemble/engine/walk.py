@@ -1,102 +1,172 @@
-"""The walk forward for one traded market, level by level."""
+"""The walk forward: a universe of markets, level by level, on one schedule of refits."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats, Ints
+from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import Markets
 from ensemble.core.window import Window
+from ensemble.engine.checkpoints import Checkpoints
 from ensemble.engine.collaborating import Collaborating, combined
-from ensemble.engine.decision_log import DecisionLog
 from ensemble.engine.experts import consult_experts, fit_component, fitting_tasks, plain_outputs
-from ensemble.engine.history import History
+from ensemble.engine.history import History, Schedule
 from ensemble.engine.knowledge import train_blocks
+from ensemble.engine.plan import META_GOAL as META_GOAL
 from ensemble.engine.plan import Plan
+from ensemble.engine.pooling import PooledBlocks
+from ensemble.engine.track import Track
 from ensemble.hierarchy.block import Fit, out_of_sample
 from ensemble.hierarchy.collaboration import TrainedVote, weighted_vote
 from ensemble.runtime.runner import Runner
 from ensemble.trading.signals import Levels, signal_codes
 
-META_GOAL = "meta_goal"
-
 
 @dataclass(frozen=True, eq=False)
 class Walk:
-    """Everything that the hierarchy gave. Series and frames cover the out-of-sample bars."""
+    """Everything that the hierarchy gave for one market. Series and frames cover its out-of-sample bars."""
 
     plan: Plan
     markets: Markets
     windows: list[Window]
+    """Those in which it has bars. In a portfolio their numbers may start late, and have gaps."""
     outputs: pd.DataFrame
     """A column for each component, block and collaboration."""
     fits: Mapping[str, list[Fit]]
-    """By window, for each fitted component, block and collaboration, and for `META_GOAL`."""
+    """One for each of `windows`: of each fitted component, block and collaboration, and of `META_GOAL`."""
     levels: list[Levels]
     score: pd.Series
     signal: Ints
-    decisions: pd.DataFrame
+    log: pd.DataFrame
+    """The decisions, and for each its `owner` block, the `part` decided on and the `code` of its reason."""
+
+    @property
+    def decisions(self) -> pd.DataFrame:
+        """The supervisors' decisions, as in decisions.csv."""
+        return self.log.drop(columns=["owner", "part", "code"])
+
+    @property
+    def window_numbers(self) -> Ints:
+        """The number of each row's window."""
+        return np.repeat([w.number for w in self.windows], [w.stop - w.start for w in self.windows])
 
 
-def walk(plan: Plan, markets: Markets, runner: Runner) -> Walk:
-    history = History(plan, markets)
-    log, first = DecisionLog(history), history.windows[0].start
-    experts = consult_experts(history, runner)
-    collaborating = Collaborating(history, log)
-    for window, fits in train_blocks(history, experts, log, runner):
-        collaborating.sit(window, fits)
-    collaborations = collaborating.finish(runner)
-    goal = [_meta_goal(plan, collaborations, window) for window in history.windows]
+def walk(plans: Mapping[str, Plan], markets: Mapping[str, Markets], runner: Runner) -> dict[str, Walk]:
+    """Walk all traded markets forward together. The order in which they are given changes nothing."""
+    schedule, histories, records = _prepare(plans, markets)
+    tracks = [
+        Track(history, consult_experts(history, records[history.name], runner)) for history in histories
+    ]
+    if tracks[0].plan.blocks:
+        pooled, collaborating = PooledBlocks(tracks, schedule), Collaborating(tracks)
+        checkpoints = Checkpoints(tracks, pooled.log, schedule, runner.cache)
+        restored = checkpoints.restore()
+        runner.skip(count_fits(plans, markets) * restored // len(schedule))
+        for number, fits in train_blocks(tracks, pooled, range(restored, len(schedule)), runner):
+            collaborating.step(number, fits)
+        collaborating.finish(runner)
+        checkpoints.keep(restored)
+    walks = {track.history.name: _finished(track) for track in tracks}
+    return {name: walks[name] for name in plans}
 
+
+def count_fits(plans: Mapping[str, Plan], markets: Mapping[str, Markets]) -> int:
+    """About how many tasks a walk hands out, for showing progress."""
+    own_fits, pooled_fits = 0, 0
+    for name, plan in plans.items():
+        bars_per_year = markets[name].bars_per_year
+        test = plan.sized(bars_per_year).walk_forward.test
+        bars = max(len(markets[name]) - plan.warm_up(bars_per_year), 0)
+        parts = sum(component.needs_fitting() for component in plan.components.values())
+        parts += sum(isinstance(vote, TrainedVote) for vote in plan.collaborations.values())
+        parts += sum(not block.pooled for block in plan.blocks.values())
+        own_fits += parts * ceil(bars / test)
+        spans = [max(block.refit or test, test) for block in plan.blocks.values() if block.pooled]
+        pooled_fits = max(pooled_fits, sum(ceil(bars / span) for span in spans))
+    return own_fits + pooled_fits
+
+
+def check_causality(plans: Mapping[str, Plan], markets: Mapping[str, Markets], strict: bool) -> None:
+    """Probe the components, and train no block. A fitted one is tried once, or if strict in every window."""
+    for history in _prepare(plans, markets, strict)[1]:
+        for name, component in history.plan.components.items():
+            for task in fitting_tasks(history, name, strict) if component.needs_fitting() else ():
+                if not fit_component(*task.arguments).failure and not strict:
+                    break
+
+
+def _prepare(
+    plans: Mapping[str, Plan], markets: Mapping[str, Markets], strict: bool = False
+) -> tuple[Schedule, list[History], dict[str, Floats]]:
+    """The schedule, each market's history in the order of their names, and its plain components' outputs."""
+    names = sorted(plans)
+    markets = {name: plans[name].with_baskets(markets[name]) for name in names}
+    # The built-in components are the same code in every market, so one market is enough to probe them on.
+    records = {name: plain_outputs(plans[name], markets[name], strict, name == names[0]) for name in names}
+    first = {name: _first_bar(plans[name], markets[name], records[name]) for name in names}
+    schedule = Schedule.of(plans, markets, first)
+    return schedule, [History(plans[name], markets[name], schedule, first[name]) for name in names], records
+
+
+def _first_bar(plan: Plan, markets: Markets, record: Floats) -> int:
+    plan.require_bars(len(markets), markets.bars_per_year)
+    if plan.is_trained:
+        return plan.warm_up(markets.bars_per_year)
+    traded = np.isin(list(plan.components), plan.meta_goal.components)
+    has_opinion = ~np.isnan(record[traded]).all(axis=0)
+    if not has_opinion.any():
+        raise EnsembleError(
+            f"meta_goal: its components have no opinion on any of the {len(markets):,} bars of "
+            f"'{markets.trade}'. Use a longer file, or shorter lengths."
+        )
+    return int(has_opinion.argmax())
+
+
+def _finished(track: Track) -> Walk:
+    history, experts = track.history, track.experts
+    windows, first, index = list(history.windows.values()), history.first, history.markets.index
+    goal = [_meta_goal(track, window) for window in windows]
     score = np.concatenate([np.zeros(first), np.nan_to_num(out_of_sample(goal))])
-    levels = [_levels(history, score, window) for window in history.windows]
-    signal = [signal_codes(score[w.start : w.stop], levels[w.number]) for w in history.windows]
-    upper = collaborating.blocks | collaborations
-    outputs = np.vstack([experts.record[:, first:], *map(out_of_sample, upper.values())])
+    levels = [_levels(history, score, window) for window in windows]
+    signal = [signal_codes(score[w.start : w.stop], own) for w, own in zip(windows, levels, strict=True)]
+    fits = {
+        name: [by_window[w.number] for w in windows]
+        for name, by_window in {**experts.fits, **track.fits}.items()
+    }
+    outputs = np.vstack([experts.record[:, first:], *(out_of_sample(fits[name]) for name in track.fits)])
     return Walk(
-        plan=plan,
-        markets=markets,
-        windows=history.windows,
-        outputs=pd.DataFrame(outputs.T, markets.index[first:], [*plan.components, *upper], copy=False),
-        fits={**experts.fits, **upper, META_GOAL: goal},
+        plan=track.plan,
+        markets=history.markets,
+        windows=windows,
+        outputs=pd.DataFrame(outputs.T, index[first:], [*experts.rows, *track.fits], copy=False),
+        fits=fits | {META_GOAL: goal},
         levels=levels,
-        score=pd.Series(score[first:], markets.index[first:], name="score"),
+        score=pd.Series(score[first:], index[first:], name="score"),
         signal=np.concatenate(signal),
-        decisions=log.table(),
+        log=track.log.table(history),
     )
 
 
-def count_fits(plan: Plan, markets: Markets) -> int:
-    """About how many tasks a walk hands out, for showing progress."""
-    fitted = sum(component.needs_fitting() for component in plan.components.values())
-    trained = sum(isinstance(collaboration, TrainedVote) for collaboration in plan.collaborations.values())
-    return (fitted + len(plan.blocks) + trained) * len(plan.walk_forward.windows(len(markets)))
-
-
-def check_causality(plan: Plan, markets: Markets, strict: bool) -> None:
-    """Probe the components, and train no block. A fitted one is tried once, or if strict in every window."""
-    history = History(plan, markets)
-    plain_outputs(history, strict)
-    for name, component in plan.components.items():
-        for task in fitting_tasks(history, name, strict) if component.needs_fitting() else ():
-            if not fit_component(*task.arguments).failure and not strict:
-                break
-
-
-def _meta_goal(plan: Plan, collaborations: Mapping[str, list[Fit]], window: Window) -> Fit:
-    names = plan.meta_goal.collaborations
-    fits = [collaborations[name][window.number] for name in names]
-    weights = np.full(len(names), 1 / len(names))
-    fit = combined(fits, lambda outputs: weighted_vote(outputs, weights))
-    heard = [name for name, part in zip(names, fits, strict=True) if not part.failure]
+def _meta_goal(track: Track, window: Window) -> Fit:
+    """The mean of the collaborations and of the components that are traded as they are."""
+    goal, experts = track.plan.meta_goal, track.experts
+    fits = {name: track.fits[name][window.number] for name in goal.collaborations or ()}
+    unseen = np.full(track.history.kept(window), np.nan, dtype=np.float32)
+    for name in goal.components:
+        fits[name] = Fit(experts.record[experts.rows[name], window.start : window.stop], unseen, unseen)
+    weights = np.full(len(fits), 1 / len(fits))
+    mean = combined(list(fits.values()), lambda outputs: weighted_vote(outputs, weights))
+    heard = [name for name, fit in fits.items() if not fit.failure]
     failure = None if heard else "no collaboration has a block to use, so the study stays flat"
-    return replace(fit, inputs={name: 1 / len(heard) for name in heard}, failure=failure)
+    return replace(mean, inputs={name: 1 / len(heard) for name in heard}, failure=failure)
 
 
 def _levels(history: History, score: Floats, window: Window) -> Levels:
     """Earlier out-of-sample scores are the validation data: no model was fitted on them."""
-    first = max(window.train_start, history.windows[0].start)
+    first = max(window.train_start, history.first)
     returns = history.labeller.labels(first, window.start, 1)
     return history.plan.meta_goal.levels_after(score[first : window.start], returns)

@@ -42,15 +42,19 @@ class Assessment:
 
 def assess(walk: Walk) -> dict[str, Assessment]:
     plan = walk.plan
-    labels = Labeller(walk.markets.traded, plan.execution.fill).labels(0, len(walk.markets), plan.horizon)
-    # Labels have about unit size, so this puts them on the scale that blocks' outputs are given.
-    targets = np.clip(labels * USUAL_SIZE, -1, 1)
+    labeller = Labeller(walk.markets.traded, plan.execution.fill)
+
+    def targets(name: str) -> Floats:
+        labels = labeller.labels(0, len(walk.markets), plan.horizon_of(plan.blocks.get(name)))
+        # Labels have about unit size, so this puts them on the scale that blocks' outputs are given.
+        return np.asarray(np.clip(labels * USUAL_SIZE, -1, 1))
+
     levels: dict[str, Level] = {
         **dict.fromkeys(plan.blocks, "knowledge"),
         **dict.fromkeys(plan.collaborations, "collaboration"),
         META_GOAL: "meta_goal",
     }
-    return {name: _assess(walk, targets, name, level) for name, level in levels.items()}
+    return {name: _assess(walk, targets(name), name, level) for name, level in levels.items()}
 
 
 def _assess(walk: Walk, targets: Floats, name: str, level: Level) -> Assessment:
@@ -60,7 +64,7 @@ def _assess(walk: Walk, targets: Floats, name: str, level: Level) -> Assessment:
     findings = [*about_failures(failures, len(fits))]
     if fitted := [fit for fit in fits if not fit.failure]:
         learner = walk.plan.blocks.get(name)
-        findings += about_outputs(training, validation, test, walk.plan.horizon) if test else ()
+        findings += about_outputs(training, validation, test, walk.plan.horizon_of(learner)) if test else ()
         findings += about_fits(fitted, learner)
         if level != "meta_goal" and not (learner and learner.pca):
             findings += about_inputs(list(fitted[-1].inputs), walk.outputs.tail(walk.plan.walk_forward.train))
@@ -69,13 +73,13 @@ def _assess(walk: Walk, targets: Floats, name: str, level: Level) -> Assessment:
 
 def _stretches(walk: Walk, targets: Floats, name: str, sample: Sample) -> dict[Levels, list[Stretch]]:
     plan, fits = walk.plan, walk.fits[name]
-    windows = [window for window in walk.windows if not fits[window.number].failure]
+    windows = [each for each in zip(walk.windows, fits, walk.levels, strict=True) if not each[1].failure]
     if sample != "test":
-        windows = windows[:: -max(plan.walk_forward.train // (COVERAGE * plan.walk_forward.test), 1)]
+        windows = windows[:: -max(len(fits[-1].training) // (COVERAGE * plan.walk_forward.test), 1)]
     stretches = defaultdict(list)
-    for window in windows:
-        outputs = getattr(fits[window.number], sample)
-        levels = walk.levels[window.number] if name == META_GOAL else plan.meta_goal.levels
+    for window, fit, own_levels in windows:
+        outputs = getattr(fit, sample)
+        levels = own_levels if name == META_GOAL else plan.meta_goal.levels
         stretches[levels].append((outputs, targets[_bars(window, sample, outputs)]))
     return stretches
 

@@ -1,11 +1,12 @@
 """Knowledge blocks, collaboration blocks, the meta-goal and the three supervisors."""
 
+from ensemble.core.catalog import certify
 from ensemble.hierarchy.collaboration import Collaboration, RecordVote, TrainedVote, Vote
 from ensemble.hierarchy.collaboration_supervisor import CollaborationSupervisor
 from ensemble.hierarchy.component_supervisor import ComponentSupervisor
 from ensemble.hierarchy.knowledge_supervisor import KnowledgeSupervisor
 from ensemble.hierarchy.meta_goal import MetaGoal
-from ensemble.hierarchy.supervisor import Decision, Panel, Supervisor
+from ensemble.hierarchy.supervisor import Decision, Panel, Supervisor, Unsupervised
 
 __all__ = [
     "Collaboration",
@@ -20,3 +21,4 @@ __all__ = [
     "TrainedVote",
     "Vote",
 ]
+certify(Unsupervised, *(globals()[name] for name in __all__))

@@ -1,4 +1,4 @@
-"""Training one block in one window: scale, fit, and put the predictions on the common scale."""
+"""Training one block: scale its inputs, fit the learner, and put its predictions on the common scale."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Flags, Floats
 from ensemble.core.errors import NUMERICAL_FAILURES, EnsembleError, FitFailure
 from ensemble.hierarchy.rowwise import refuse_peeking
 from ensemble.learners import Learner, Model
@@ -21,7 +21,7 @@ FARTHEST_INPUT = 5.0
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """What one part gave in one window, as plain data."""
+    """What one part gave in one window of one market, as plain data."""
 
     test: Floats
     """Its outputs on the window's own bars."""
@@ -36,6 +36,7 @@ class Fit:
 
     @classmethod
     def failed(cls, reason: object, before: int, during: int) -> "Fit":
+        """No opinion on `before` training bars and `during` bars of the window."""
         nothing = np.full(before, np.nan, dtype=np.float32)
         return cls(np.full(during, np.nan), nothing, nothing, failure=str(reason) or type(reason).__name__)
 
@@ -47,73 +48,96 @@ def out_of_sample(fits: list[Fit]) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """All that a block is given for one window. Inputs have a column each, already inverted where due."""
+    """The rows that a block learns from. Inputs have a column each, already inverted where due."""
 
     inputs: Floats
     labels: Floats
-    upcoming: Floats
-    """The inputs on the window's own bars, padded with NaN to a full window: batches of another
-    shape differ in the last bits."""
     signs: dict[str, float]
-    kept: int
-    """How many of the last training bars to keep outputs for."""
+    """Each column's name, with -1 where it was inverted."""
+    uncentred: tuple[bool, ...] = ()
+    """Columns whose zero must stay flat: taking the mean off would turn a small carry into a short."""
 
 
-def train_block(learner: Learner, training_set: TrainingSet) -> Fit:
-    """Fit the learner. A numerical failure is an outcome like any other."""
+@dataclass(frozen=True, eq=False)
+class TrainedBlock:
+    """A fitted model with the scaling on either side of it."""
+
+    model: Model
+    centres: Floats
+    scales: Floats
+    offset: float
+    size: float
+    training: Floats
+    """Its output for each row of the training set; NaN for one that was not used."""
+    validation: Floats
+    """The same while that row was held out."""
+    details: dict[str, Any]
+
+    def outputs(self, inputs: Floats) -> Floats:
+        """From -1 to 1 for each row. Pad the rows to a fixed number: other shapes differ in the last bits."""
+        predictions = _predict(self.model, _standardised(inputs, self.centres, self.scales))
+        return np.where(_has_opinion(inputs), _scored(predictions, self.offset, self.size), np.nan)
+
+
+def train_block(learner: Learner, training_set: TrainingSet, upcoming: Floats, kept: int) -> Fit:
+    """Fit the learner on one market, and apply it to the `upcoming` rows of the window.
+
+    In-sample outputs are kept for the last `kept` bars. A numerical failure is an outcome like any other.
+    """
+
+    def last_bars(outputs: Floats) -> Floats:
+        return np.concatenate([np.full(kept, np.nan), outputs])[-kept:].astype(np.float32)
+
     try:
-        fit = _train(learner, training_set)
+        block = fit_block(learner, training_set, batch=len(upcoming))
+        samples = (block.outputs(upcoming), last_bars(block.training), last_bars(block.validation))
     except NUMERICAL_FAILURES as failure:
-        fit = Fit.failed(failure, training_set.kept, len(training_set.upcoming))
-    return replace(fit, inputs=training_set.signs)
+        return replace(Fit.failed(failure, kept, len(upcoming)), inputs=training_set.signs)
+    return Fit(*samples, training_set.signs, block.details)
 
 
-def _train(learner: Learner, training_set: TrainingSet) -> Fit:
+def fit_block(learner: Learner, training_set: TrainingSet, batch: int) -> TrainedBlock:
+    """Fit the learner, or raise `FitFailure`. `batch` is how many rows it will be asked about at a time."""
     if not training_set.signs:
         raise FitFailure("none of its candidates is valid")
     usable = _has_opinion(training_set.inputs) & ~np.isnan(training_set.labels)
     if usable.sum() < FEWEST_ROWS:
         raise FitFailure(f"only {usable.sum()} bars have inputs and a finished label; it needs {FEWEST_ROWS}")
-    centres, scales = _centres_and_scales(training_set.inputs[usable])
-    x, y = (
-        _standardised(training_set.inputs[usable], centres, scales),
-        _detrended(training_set.labels[usable]),
-    )
+    inputs, context = training_set.inputs[usable], learner.context.take(usable)
+    centres, scales = _centres_and_scales(inputs, np.array(training_set.uncentred or False))
+    x = _standardised(inputs, centres, scales)
+    y = _scaled_labels(training_set.labels[usable], detrend=not learner.pooled)
+
     # In an inverted column, the negative scale leads back to the component's own units.
     signs = np.array(list(training_set.signs.values()))
-    units = {"centres": tuple((centres * signs).tolist()), "scales": tuple((scales * signs).tolist())}
-    learner = learner.within(replace(learner.context, **units))  # type: ignore[arg-type]
-
+    context = replace(
+        context, centres=tuple((centres * signs).tolist()), scales=tuple((scales * signs).tolist())
+    )
+    if context.pool:
+        context = replace(context, horizon=context.pool.purge)
+    learner = learner.within(context)
     model = fit_learner(learner, x.copy(), y.copy())
     training = _predict(model, x)
     if np.isnan(training).all():
         raise FitFailure("its predictions are not numbers")
-    upcoming = _standardised(training_set.upcoming, centres, scales)
-    refuse_peeking(learner, lambda rows: _predict(model, rows), x[-len(upcoming) :])
-    centre = np.nanmean(training) if learner.recentred else 0.0
-    size = 1.0 if learner.calibrated else _size(training - centre)
+    refuse_peeking(learner, lambda rows: _predict(model, rows), x[-batch:])
 
-    def scored(predictions: Floats) -> Floats:
-        return np.asarray(np.clip((predictions - centre) / size, -1, 1))
-
-    def on_bars(predictions: Floats) -> Floats:
-        outputs = np.full(training_set.kept + len(usable), np.nan, dtype=np.float32)
-        outputs[training_set.kept :][usable] = scored(predictions)
-        return outputs[-training_set.kept :].copy()
-
-    test = np.where(_has_opinion(training_set.upcoming), scored(_predict(model, upcoming)), np.nan)
+    offset = float(np.nanmean(training)) if learner.recentred and not learner.pooled else 0.0
+    size = 1.0 if learner.calibrated else _size(training - offset)
+    in_sample = np.full((2, len(usable)), np.nan)
+    in_sample[:, usable] = _scored(np.array([training, _validation(learner, model, x, y)]), offset, size)
     details = {**details_of(model), "rows": len(y)}
-    return Fit(test, on_bars(training), on_bars(_validation(learner, model, x, y)), details=details)
+    return TrainedBlock(model, centres, scales, offset, size, in_sample[0], in_sample[1], details)
 
 
 def _has_opinion(inputs: Floats) -> Any:
     return ~np.isnan(inputs).all(axis=1)
 
 
-def _centres_and_scales(inputs: Floats) -> tuple[Floats, Floats]:
+def _centres_and_scales(inputs: Floats, uncentred: Flags) -> tuple[Floats, Floats]:
     known = ~np.isnan(inputs)
     counts, values = np.maximum(known.sum(axis=0), 1), np.where(known, inputs, 0.0)
-    centres = values.sum(axis=0) / counts
+    centres = np.where(uncentred, 0.0, values.sum(axis=0) / counts)
     scales = np.sqrt((np.where(known, values - centres, 0.0) ** 2).sum(axis=0) / counts)
     varies = scales > 1e-12 * np.abs(centres)
     if not varies.any():
@@ -122,21 +146,25 @@ def _centres_and_scales(inputs: Floats) -> tuple[Floats, Floats]:
 
 
 def _standardised(inputs: Floats, centres: Floats, scales: Floats) -> Floats:
-    """An input with no opinion counts as its average."""
+    """An input with no opinion counts as its centre."""
     scaled = np.clip((inputs - centres) / scales, -FARTHEST_INPUT, FARTHEST_INPUT)
     return np.ascontiguousarray(np.where(np.isnan(scaled), 0.0, scaled))
 
 
-def _detrended(labels: Floats) -> Floats:
-    """Without their mean, so that a block learns timing and not that the market rose."""
+def _scaled_labels(labels: Floats, detrend: bool) -> Floats:
+    """One market's lose their mean, so that its block learns timing and not that the market rose."""
     if not labels.std() > 0:
         raise FitFailure("the price did not move over the training bars")
-    return np.asarray((labels - labels.mean()) / labels.std())
+    return np.asarray((labels - labels.mean() if detrend else labels) / labels.std())
 
 
 def _size(predictions: Floats) -> float:
     calls = predictions[np.abs(predictions) > 1e-12]
     return float(np.sqrt(np.mean(calls**2))) / USUAL_SIZE if len(calls) else 1.0
+
+
+def _scored(predictions: Floats, offset: float, size: float) -> Floats:
+    return np.asarray(np.clip((predictions - offset) / size, -1, 1))
 
 
 def _predict(model: Model, x: Floats) -> Floats:
@@ -155,8 +183,9 @@ def _validation(learner: Learner, model: Model, x: Floats, y: Floats) -> Floats:
             raise EnsembleError(f"its model's `validation` needs a value for each of the {len(y)} rows.")
         return np.asarray(own, dtype=float)
     predictions, held = np.full(len(y), np.nan), len(y) // 5
-    trained = len(y) - held - learner.context.horizon
-    if trained >= FEWEST_ROWS:
+    trained = slice(len(y) - held - learner.context.horizon)
+    if trained.stop >= FEWEST_ROWS:
         with suppress(*NUMERICAL_FAILURES):
-            predictions[-held:] = _predict(fit_learner(learner, x[:trained], y[:trained]), x[-held:])
+            early = fit_learner(learner.within(learner.context.take(trained)), x[trained], y[trained])
+            predictions[-held:] = _predict(early, x[-held:])
     return predictions

@@ -6,17 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats
+from ensemble.core.arrays import Floats
 from ensemble.core.catalog import Part
 from ensemble.core.past import Past
 from ensemble.core.spec import Bars
+from ensemble.hierarchy.pool import Pool
 from ensemble.hierarchy.supervisor import SHORTEST_RECORD, Panel
 from ensemble.learners import BeliefWeighted, Learner
-from ensemble.learners.edges import faint_edges
+from ensemble.learners.edges import Regression, yearly_costs
 
 SHARE_BESIDE_CALIBRATED = 0.2
 PRIOR_DEVIATION = 0.2
-DOUBT_OF_SHARE = 0.7
+DEVIATION_OF_SHARE = 0.7
+DEPARTURE = 0.3
+"""How far a market's weight may lie from the pool's, as a share of the prior deviation."""
 
 
 class Collaboration(Part):
@@ -39,16 +42,28 @@ class Vote(Collaboration):
 
 
 class RecordVote(Collaboration):
-    """A vote weighted by what each block adds out of sample, so that a weak record gives small scores."""
+    """A vote weighted by what each block adds out of sample after costs, so a weak record gives small scores.
+
+    The weights are a ridge regression of returns on the blocks' outputs, with none negative. In a portfolio
+    it is fitted on all markets, and each market's own record then moves it a little.
+    """
 
     def weights(self, past: Past, panel: Panel) -> Mapping[str, float]:
-        outputs, returns = panel.values(panel.names).T, past.returns.to_numpy()
-        heard = ~np.isnan(outputs).all(axis=1) & ~np.isnan(returns)
-        if heard.sum() < SHORTEST_RECORD or not returns[heard].std() > 0:
+        outputs, returns, year = panel.values(panel.names), past.returns.to_numpy(), past.year
+        heard = ~np.isnan(outputs).all(axis=0) & ~np.isnan(returns)
+        x, y = np.nan_to_num(outputs.T[heard]), returns[heard]
+        prior, deviations = _priors(panel)
+        if panel.pool:
+            prior = _pooled_weights(panel.pool, panel, prior, deviations, year)
+            fit = Regression.fit(x, y, prior, DEPARTURE * deviations, year)
+        elif len(y) < SHORTEST_RECORD or not y.std() > 0:
             return super().weights(past, panel)
-        x, y = np.nan_to_num(outputs[heard]), (returns[heard] - returns[heard].mean()) / returns[heard].std()
-        believed, doubts = _priors(np.array([panel.is_calibrated(name) for name in panel.names]))
-        weights = np.maximum(faint_edges(x - x.mean(axis=0), y, believed, doubts), 0.0)
+        else:
+            fit = Regression.fit(x - x.mean(axis=0), (y - y.mean()) / y.std(), prior, deviations, year)
+        # A block earns its weight times its square, so costs take their ratio to that from the weight.
+        squares = (x**2).sum(axis=0) / np.maximum((~np.isnan(outputs.T[heard])).sum(axis=0), 1)
+        drag = yearly_costs(outputs, past.costs, year) / np.where(squares > 0, squares, np.inf)
+        weights = np.maximum(fit.weights - drag, 0.0)
         return dict(zip(panel.names, weights.tolist(), strict=True))
 
 
@@ -56,7 +71,7 @@ class TrainedVote(Collaboration):
     """A model trained on the blocks' out-of-sample outputs. Until there are enough, an equal vote."""
 
     learner: Learner = BeliefWeighted()
-    """Any learner."""
+    """Any learner. It is trained on each market's own record."""
     shortest_record: Bars = 126
     """Bars of out-of-sample outputs to wait for."""
 
@@ -71,9 +86,17 @@ def weighted_vote(outputs: Floats, weights: Floats) -> Floats:
     return np.where(known.any(axis=1), total, np.nan)
 
 
-def _priors(calibrated: Flags) -> tuple[Floats, Floats]:
+def _priors(panel: Panel) -> tuple[Floats, Floats]:
     """Calibrated blocks count in full. The others share one vote, or beside calibrated ones a part of one."""
+    calibrated = np.array([panel.is_calibrated(name) for name in panel.names])
     share = (SHARE_BESIDE_CALIBRATED if calibrated.any() else 1.0) / max((~calibrated).sum(), 1)
-    return np.where(calibrated, 1.0, share), np.where(
-        calibrated, PRIOR_DEVIATION, DOUBT_OF_SHARE * np.sqrt(share)
-    )
+    deviations = np.where(calibrated, PRIOR_DEVIATION, DEVIATION_OF_SHARE * np.sqrt(share))
+    return np.where(calibrated, 1.0, share), deviations
+
+
+def _pooled_weights(pool: Pool, panel: Panel, prior: Floats, deviations: Floats, year: float) -> Floats:
+    rows = pool.select(panel.names)
+    products = pool.products[np.ix_(rows, rows)]
+    precision = products + np.diag(year / deviations**2)
+    surprise = pool.payoffs[rows] * np.sqrt(year) - products @ prior
+    return np.asarray(prior + np.linalg.solve(precision, surprise))

@@ -11,14 +11,15 @@ from ensemble.core.arrays import Floats
 from ensemble.core.past import Past
 from ensemble.core.seeds import derive_seed
 from ensemble.core.spec import Count
+from ensemble.hierarchy.reasons import Reason
 from ensemble.hierarchy.supervisor import Decision, Panel, Supervisor
 
 INCUMBENT_BONUS = 1.25
 """How much better a newcomer must look to take the place of a component that the block already has."""
 RANK_JITTER = 0.3
-"""How far each block's lasting preferences may move a component's standing, so that blocks differ."""
+"""A fixed random jitter on each block's ranking, so that blocks with the same candidates differ."""
 WORTH_A_PLACE = 0.3
-"""Past the fewest, a component needs this share of the best one's standing."""
+"""Past the fewest, a component needs this share of the best one's rank score."""
 CONTEXT_PLACES = 2
 COMPARED_BARS = 500
 
@@ -29,7 +30,9 @@ class KnowledgeSupervisor(Supervisor):
     fewest: Count = 4
     """Components that a block gets, where that many are valid and distinct."""
     most: Count = 10
-    """Components that it gets at most: kernels degrade past 10 to 15 inputs."""
+    """Components that it gets at most: on one market's bars, kernels degrade past 10 to 15 inputs."""
+    most_pooled: Count = 30
+    """The same for a pooled block, which has many times the rows."""
     duplicate: Annotated[float, Field(gt=0, le=1)] = 0.9
     """The correlation at which a component counts as a copy of one already chosen."""
 
@@ -41,33 +44,33 @@ class KnowledgeSupervisor(Supervisor):
 
     def judge(self, past: Past, panel: Panel) -> list[Decision]:
         if _has_lost_its_calls(panel):
-            idle = [
-                Decision(name, "benched", "context, with no valid call to go with it") for name in panel.names
-            ]
-            return [*idle, *_left_out({decision.name: decision for decision in idle}, [], panel)]
+            idle = {name: Decision(name, "benched", Reason.of("context_alone")) for name in panel.names}
+            return [*idle.values(), *_left_out(idle, [], panel)]
         # A calibrated block weighs the evidence itself, and being linear has no use for context.
         calibrated = bool(panel.learner and panel.learner.calibrated)
-        standing = _standing(panel, with_taste=not calibrated)
-        ranked = sorted(standing, key=standing.__getitem__, reverse=True)
+        pooled = bool(panel.learner and panel.learner.pooled)
+        scores = _rank_scores(panel, jitter=not calibrated)
+        ranked = sorted(scores, key=scores.__getitem__, reverse=True)
         reserved = _reserved(ranked, panel, 0 if calibrated else CONTEXT_PLACES)
-        floor = 0.0 if calibrated else WORTH_A_PLACE * standing[ranked[0]]
+        floor = 0.0 if calibrated or pooled else WORTH_A_PLACE * scores[ranked[0]]
+        most = self.most_pooled if pooled else self.most
+
         decisions: dict[str, Decision] = {}
         chosen: dict[str, Floats] = {}
-        for name, shape in _shapes(list(dict.fromkeys([*reserved, *ranked])), panel, batch=2 * self.most):
-            weak = len(chosen) >= self.fewest and standing[name] < floor and name not in reserved
-            if weak or len(chosen) == self.most:
+        for name, shape in _shapes(list(dict.fromkeys([*reserved, *ranked])), panel, 2 * most, pooled):
+            is_weak = len(chosen) >= self.fewest and scores[name] < floor and name not in reserved
+            if is_weak or len(chosen) == most:
                 break
             score = panel.verdicts[name].score
-            if twin := next(
-                (other for other in chosen if abs(chosen[other] @ shape) >= self.duplicate), None
-            ):
-                decisions[name] = Decision(name, "benched", f"nearly a copy of {twin}", score)
-            else:
-                chosen[name] = shape
-                why = (
-                    reserved.get(name) or f"number {ranked.index(name) + 1} of {len(ranked)} valid candidates"
-                )
-                decisions[name] = Decision(name, "used", why, score)
+            originals = (other for other in chosen if abs(chosen[other] @ shape) >= self.duplicate)
+            if original := next(originals, None):
+                decisions[name] = Decision(name, "benched", Reason.of("duplicate", original=original), score)
+                continue
+            chosen[name] = shape
+            reason = Reason.of(
+                reserved.get(name, "ranked"), rank=ranked.index(name) + 1, candidates=len(ranked)
+            )
+            decisions[name] = Decision(name, "used", reason, score)
         return [*decisions.values(), *_left_out(decisions, ranked, panel)]
 
 
@@ -79,35 +82,32 @@ def _has_lost_its_calls(panel: Panel) -> bool:
     return 2 * sum(panel.component(name).directional for name in candidates) >= max(len(candidates), 1)
 
 
-def _standing(panel: Panel, with_taste: bool) -> dict[str, float]:
-    standing = {
-        name: panel.verdicts[name].weight * (_taste(panel.owner, name) if with_taste else 1.0)
-        for name in panel.names
-    }
+def _rank_scores(panel: Panel, jitter: bool) -> dict[str, float]:
+    scores = {name: panel.verdicts[name].weight for name in panel.names}
+    if jitter:
+        scores = {name: score * _jitter(panel.owner, name) for name, score in scores.items()}
     for name, before in panel.previous.items():
-        if before.sign and name in standing:
-            standing[name] *= INCUMBENT_BONUS
-    return standing
+        if before.sign and name in scores:
+            scores[name] *= INCUMBENT_BONUS
+    return scores
 
 
 @lru_cache(maxsize=100_000)
-def _taste(block: str, component: str) -> float:
+def _jitter(block: str, component: str) -> float:
     return 1 + RANK_JITTER * (derive_seed(block, component) / 2**30 - 1)
 
 
 def _reserved(ranked: list[str], panel: Panel, context_places: int) -> dict[str, str]:
-    """Those that go first, each with the reason."""
-    components = [(name, panel.component(name)) for name in ranked]
-    pinned = {name: "pinned" for name, component in components if component.pinned}
-    context = [name for name, component in components if not component.directional][:context_places]
-    best = dict.fromkeys(ranked[:2], f"one of the best two of {len(ranked)} valid candidates")
-    return pinned | best | dict.fromkeys(context, "context for the other inputs") | pinned
+    """Those that go first, each with the code of its reason."""
+    pinned = {name: "pinned_input" for name in ranked if panel.component(name).pinned}
+    context = [name for name in ranked if not panel.component(name).directional][:context_places]
+    return pinned | dict.fromkeys(ranked[:2], "best_two") | dict.fromkeys(context, "context_input") | pinned
 
 
-def _shapes(names: list[str], panel: Panel, batch: int) -> Iterator[tuple[str, Floats]]:
+def _shapes(names: list[str], panel: Panel, batch: int, pooled: bool) -> Iterator[tuple[str, Floats]]:
     """Recent outputs whose dot products are correlations. Most names are never reached."""
     for first in range(0, len(names), batch):
-        values = panel.values(names[first : first + batch], COMPARED_BARS)
+        values = panel.values(names[first : first + batch], None if pooled else COMPARED_BARS)
         known = ~np.isnan(values)
         means = np.where(known, values, 0.0).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
         centred = np.where(known, values - means[:, None], 0.0)
@@ -120,8 +120,8 @@ def _left_out(decisions: dict[str, Decision], ranked: list[str], panel: Panel) -
     lost = [name for name, before in panel.previous.items() if before.sign and name not in decisions]
     for name in lost:
         if name in ranked:
-            yield Decision(name, "benched", "displaced by stronger components", panel.verdicts[name].score)
+            yield Decision(name, "benched", Reason.of("displaced"), panel.verdicts[name].score)
         else:
-            yield Decision(name, "benched", "no longer valid")
+            yield Decision(name, "benched", Reason.of("no_longer_valid"))
     if name := next((name for name in ranked if name not in decisions and name not in lost), ""):
-        yield Decision(name, "benched", "the best of those too weak for a place", panel.verdicts[name].score)
+        yield Decision(name, "benched", Reason.of("runner_up"), panel.verdicts[name].score)

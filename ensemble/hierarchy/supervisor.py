@@ -1,4 +1,4 @@
-"""What the three supervisors share: the panel they are shown, and the decisions they return."""
+"""What the three supervisors share: the panel they are shown, their decisions and their estimator."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,10 @@ from ensemble.core.arrays import Floats
 from ensemble.core.catalog import Part
 from ensemble.core.component import Component
 from ensemble.core.past import Past
+from ensemble.hierarchy.pool import Pool
+from ensemble.hierarchy.reasons import Reason
 from ensemble.learners import Learner
+from ensemble.learners.edges import expected_edges, record_of, running_costs
 
 Status = Literal["used", "inverted", "benched", "failed"]
 SIGNS: dict[str, int] = {"used": 1, "inverted": -1, "benched": 0, "failed": 0}
@@ -40,7 +43,10 @@ class Decision(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """The components or blocks to judge, with their out-of-sample outputs on the bars of the past."""
+    """The components or blocks to judge, with their out-of-sample outputs on the bars of the past.
+
+    For a pooled block's knowledge supervisor, the bars are recent ones of all markets, one after another.
+    """
 
     names: Sequence[str]
     index: pd.Index
@@ -56,6 +62,8 @@ class Panel:
     """The block or collaboration that the names are candidates for."""
     learner: Learner | None = None
     """That block's learner."""
+    pool: Pool | None = None
+    """In a portfolio, the records of the same roles in the other markets."""
 
     @cached_property
     def outputs(self) -> pd.DataFrame:
@@ -68,6 +76,7 @@ class Panel:
         return self.record[rows, -(bars or len(self.index)) :]
 
     def component(self, name: str) -> Component:
+        """The component of this name."""
         return cast(Component, self.parts[name])
 
     def is_calibrated(self, name: str) -> bool:
@@ -88,4 +97,43 @@ class Unsupervised(Supervisor):
     """Stands in for a supervisor that is switched off."""
 
     def judge(self, past: Past, panel: Panel) -> list[Decision]:
-        return [Decision(name, "used", "this supervisor is switched off") for name in panel.names]
+        reason = Reason.of("switched_off")
+        return [Decision(name, "used", reason) for name in panel.names]
+
+
+class Estimate(NamedTuple):
+    """What following one series is expected to earn in one market, as Sharpe ratios."""
+
+    gross: float
+    """Before costs; negative if its opposite is the one that earns."""
+    cost: float
+    """What its turnover costs, whichever way round it is followed."""
+    bars: float
+    """The length of its record in this market."""
+    is_known: bool
+    """Whether there is any record to judge by, here or in the pool."""
+    diversification: float
+    """What a market's edge is multiplied by when all markets follow the series: 1 for one market."""
+
+
+def estimate_edges(
+    past: Past, panel: Panel, beliefs: Floats, deviation: float, chance: float
+) -> list[Estimate]:
+    """The edge of each of the panel's series, from a prior, the pool if there is one, and its own record.
+
+    `beliefs` and `deviation` are the prior of a faint edge, and `chance` that of a strong one.
+    """
+    outputs, pool, year = panel.values(panel.names), panel.pool, past.year
+    record = record_of(outputs, past.returns.to_numpy(), year=year, timing=pool is None)
+    is_known, breadth = record.bars >= SHORTEST_RECORD, np.ones_like(record.bars)
+    if pool is None:
+        edges = expected_edges(record, beliefs, deviation, chance)
+    else:
+        rows = pool.select(panel.names)
+        is_known |= pool.others.years[rows] * year >= SHORTEST_RECORD
+        breadth = pool.breadth[rows]
+        # Among many markets some will look strong by luck, so the chance is shared among them.
+        edges = expected_edges(record, *pool.prior(panel.names, beliefs), chance / max(pool.markets, 1))
+    costs = running_costs(outputs, record, past.costs, year)
+    columns = (edges, costs, record.bars, is_known, np.sqrt(breadth))
+    return list(map(Estimate, *(column.tolist() for column in columns)))

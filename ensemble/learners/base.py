@@ -1,14 +1,17 @@
 """What every learner is: `fit(x, y)` returns something with `predict(x)`, as in scikit-learn."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Protocol, Self
 
-from pydantic import Field, PrivateAttr
+from pydantic import Field, PrivateAttr, model_validator
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Flags, Floats
 from ensemble.core.catalog import Part
+from ensemble.core.past import BarCosts
 from ensemble.core.spec import Bars, Count
+from ensemble.core.window import DAILY_YEAR
+from ensemble.learners.pooled_rows import PooledRows
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,7 @@ class Context:
 
     seed: int = 0
     horizon: int = 1
-    """Bars that each label spans. Leave this many rows between those trained on and those held out."""
+    """Rows that each label spans. Leave this many between those trained on and those held out."""
     names: tuple[str, ...] = ()
     """The name of each column."""
     centres: tuple[float, ...] = ()
@@ -27,6 +30,20 @@ class Context:
     """Whether the user has stated that each column's sign is the right call."""
     candidates: int = 1
     """How many components the columns were picked from."""
+    pinned: tuple[bool, ...] = ()
+    """Whether each column is pinned, and so must not be inverted."""
+    year: float = DAILY_YEAR
+    """The number of bars over which a Sharpe ratio is stated."""
+    costs: BarCosts | None = None
+    """On one market, what a unit costs to trade and to hold on each row."""
+    pool: PooledRows | None = None
+    """In a pooled block, each row's period, market and costs."""
+
+    def take(self, rows: Flags | slice) -> "Context":
+        """The context of only these rows."""
+        return replace(
+            self, costs=self.costs and self.costs.at(rows), pool=self.pool and self.pool.take(rows)
+        )
 
 
 class Model(Protocol):
@@ -52,14 +69,31 @@ class Learner(Part):
     """Whether to take the mean off its predictions. A loss that seeks the median needs that: most days
     are above the mean in a market that falls faster than it rises, so it would lean long."""
 
+    long_memory: ClassVar[bool] = False
+    """Whether it trains on as much history as the supervisors remember, unless `train` says otherwise."""
+
     components: tuple[str, ...] = ("*",)
     """Its candidates, by name or pattern. The knowledge supervisor picks among them in each window."""
     train: Bars | None = None
-    """Bars to train on, in place of walk_forward.train."""
+    """Bars to train on. Left out, it is walk_forward.train; for `EvidenceWeighted` and `BeliefWeighted`,
+    fourteen years, since evidence is slow to gather; and for a pooled block, all history."""
+    pooled: bool = False
+    """Train one model on the rows of all traded markets, each in units of its own volatility."""
+    horizon: Bars | Annotated[tuple[Bars, ...], Field(min_length=1, max_length=10)] | None = None
+    """Bars that its label spans, in place of target.horizon. A list makes a block for each, such as
+    `kernel_5`, and the collaboration supervisor chooses among them after costs."""
+    refit: Bars | None = None
+    """For a pooled block, bars between its fits, rounded up to whole windows. Left out, every window."""
     pca: Count | Annotated[float, Field(gt=0, lt=1)] | None = None
     """Reduce the inputs first, to this many principal components or this share of their variance."""
 
     _context: Context = PrivateAttr(default=Context())
+
+    @model_validator(mode="after")
+    def _refits_are_pooled(self) -> Self:
+        if self.refit and not self.pooled:
+            raise ValueError("refit is for pooled blocks. Set pooled: true, or use walk_forward.test")
+        return self
 
     @abstractmethod
     def fit(self, x: Floats, y: Floats) -> Model:

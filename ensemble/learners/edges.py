@@ -1,4 +1,4 @@
-"""What a record says about the edge of a series. Edges are Sharpe ratios over 252 bars.
+"""What a record says about the edge of a series. An edge is a Sharpe ratio over a year of bars.
 
 Two kinds are told apart. A *strong* edge is rare, shows within a year or two, and may reverse or end.
 A *faint* one lasts, but takes decades to prove, so what was believed beforehand matters most.
@@ -10,105 +10,190 @@ import numpy as np
 
 from ensemble.core.arrays import Floats
 from ensemble.core.jit import jit
+from ensemble.core.past import BarCosts
+from ensemble.core.window import DAILY_YEAR
 
-YEAR = 252
-QUARTER = 63
 WINSORISING_SCALE = 2.0
-"""Moves are softened toward this many standard deviations: with fat tails, wild bars say least of an edge."""
+"""Returns are winsorised at about this many standard deviations: wild bars say least about an edge."""
 STRONG = np.array([-2.0, -1.5, -1.0, 1.0, 1.5, 2.0])
 """The sizes that a strong edge may have."""
-RENEWAL = QUARTER / 5000
+RENEWAL = 63 / 5000
 """The chance, each quarter, that it is drawn anew which series has a strong edge: once in twenty years."""
-REDRAW = QUARTER / 2000
+REDRAW = 63 / 2000
 """The chance that only its size and direction are: once in eight years."""
 
 
 class Record(NamedTuple):
-    """What following each series earned, by quarter and series. Each is centred, and scaled to size 1."""
+    """What following each series earned before costs, at a position of size 1."""
 
     gains: Floats
-    """Sharpe ratio times years."""
+    """(quarters, series): the Sharpe ratio times the years."""
     years: Floats
-    """Time in the market, weighted by the square of the position."""
+    """(quarters, series): time in the market, weighted by the square of the position."""
     bars: Floats
-    """Bars with an opinion and a finished label; 0 for a series that never changed."""
+    """For each series, its bars with an opinion and a finished label; 0 if it never took a position."""
+    size: Floats
+    """For each series, the root mean square of its position before it was scaled to 1."""
 
 
-class Strong(NamedTuple):
+class StrongEdges(NamedTuple):
+    """The strong edges that a record points to."""
+
     expected: Floats
     """The edge to expect from each series; negative for doing the opposite."""
     chance: Floats
     """The probability that it has a strong edge now."""
 
 
-def record_of(outputs: Floats, labels: Floats, horizon: int = 1) -> Record:
-    """`outputs` has a row for each series. Labels are detrended, so that leaning long is no edge."""
-    known, scaled = ~np.isnan(labels), np.zeros(len(labels))
-    if known.any() and np.ptp(labels[known]):
-        # Overlapping labels repeat each bar's return `horizon` times.
-        scaled[known] = _standardised(np.tanh(_standardised(labels[known]) / WINSORISING_SCALE)) / np.sqrt(
-            horizon
-        )
-    return Record(*_by_quarter(np.require(outputs, float, ["C", "W"]), scaled, known * 1.0))
+def record_of(
+    outputs: Floats, labels: Floats, horizon: int = 1, year: float = DAILY_YEAR, timing: bool = True
+) -> Record:
+    """The record of `outputs` (series, bars) against `labels` (bars,).
+
+    With `timing`, positions are centred and labels detrended, so that leaning long is no edge: one market
+    cannot show that its rise was more than luck. Many markets together can, so a pool takes both as they are.
+    """
+    known, returns = ~np.isnan(labels), np.zeros(len(labels))
+    if not timing:
+        returns[known] = labels[known]
+    elif known.any() and np.ptp(labels[known]):
+        returns[known] = _standardised(np.tanh(_standardised(labels[known]) / WINSORISING_SCALE))
+    # Overlapping labels repeat each bar's return `horizon` times.
+    returns /= np.sqrt(horizon)
+    positions = np.require(outputs, float, ["C", "W"])
+    return Record(*_by_quarter(positions, returns, known * 1.0, float(year), timing))
+
+
+def yearly_costs(outputs: Floats, costs: BarCosts | None, year: float) -> Floats:
+    """What following each row of `outputs` costs, as a Sharpe ratio times the size of its position.
+
+    That is sqrt(year) times the mean of trading cost x |change of position| + holding cost x |position|.
+    """
+    if costs is None:
+        return np.zeros(len(outputs))
+    arrays = [np.require(values, float, ["C", "W"]) for values in (outputs, *costs)]
+    return np.asarray(_mean_costs(*arrays) * np.sqrt(year))
+
+
+def running_costs(outputs: Floats, record: Record, costs: BarCosts | None, year: float) -> Floats:
+    """The Sharpe ratio that costs take from each series of a record."""
+    return yearly_costs(outputs, costs, year) / np.where(record.size > 0, record.size, np.inf)
+
+
+def after_costs(edges: Floats, costs: Floats) -> Floats:
+    """Edges moved toward 0 by their costs. Doing the opposite of a series costs as much as following it.
+
+    >>> after_costs(np.array([0.5, -0.5, 0.1]), np.array([0.25, 0.25, 0.25])).tolist()
+    [0.25, -0.25, 0.0]
+    """
+    return np.asarray(np.sign(edges) * np.maximum(np.abs(edges) - costs, 0.0))
+
+
+def strong_edges(record: Record, chance: float, rivals: bool) -> StrongEdges:
+    """A Bayesian filter over the record, which amounts to averaging over every look-back at once.
+
+    Each series has this prior `chance` of a strong edge. Among `rivals`, at most one has it at a time.
+    """
+    belief = _filter(record.gains, record.years, chance, rivals)
+    return StrongEdges((belief * STRONG).sum(axis=1), belief.sum(axis=1))
+
+
+def posterior_edges(prior: Floats, deviation: Floats | float, gains: Floats, years: Floats) -> Floats:
+    """The faint edge to expect from a normal prior and a record: (m + d^2 gains) / (1 + d^2 years)."""
+    return np.asarray((prior + deviation**2 * gains) / (1 + deviation**2 * years))
+
+
+def expected_edges(record: Record, prior: Floats, deviation: Floats | float, chance: float) -> Floats:
+    """Each series on its own: a strong edge by this prior `chance`, or else a faint one near `prior`."""
+    strong = strong_edges(record, chance, rivals=False)
+    faint = posterior_edges(prior, deviation, record.gains.sum(axis=0), record.years.sum(axis=0))
+    return np.asarray(strong.expected + (1 - strong.chance) * faint)
+
+
+class Regression(NamedTuple):
+    """Bayesian ridge regression of returns on positions. A weight times a position is a Sharpe ratio."""
+
+    weights: Floats
+    precision: Floats
+    """(series, series), in bars."""
+
+    @classmethod
+    def fit(cls, x: Floats, y: Floats, prior: Floats, deviations: Floats, year: float) -> "Regression":
+        """Shrink toward `prior`. `x` is (bars, series), and `y` is in units of one bar's volatility."""
+        surprise = y * np.sqrt(year) - x @ prior
+        precision = x.T @ x + np.diag(year / deviations**2)
+        return cls(prior + np.linalg.solve(precision, x.T @ surprise), precision)
+
+    def net_weights(self, costs: Floats, sides: Floats) -> Floats:
+        """The weights that pay best once each has paid for its own trading, each on its given side.
+
+        `costs` are `yearly_costs` times the number of bars.
+        """
+        if not costs.any() and (self.weights * sides >= 0).all():
+            return self.weights
+        return one_sided_solution(self.precision, self.precision @ self.weights - sides * costs, sides)
+
+
+def one_sided_solution(matrix: Floats, target: Floats, sides: Floats) -> Floats:
+    """Solve `matrix @ weights = target`, dropping the worst weight until none is on the wrong side of 0."""
+    weights, kept = np.zeros(len(target)), np.flatnonzero(sides)
+    while len(kept):
+        solution = np.linalg.solve(matrix[np.ix_(kept, kept)], target[kept])
+        margins = solution * sides[kept] * np.sqrt(matrix[kept, kept])
+        if margins.min() >= 0:
+            weights[kept] = solution
+            break
+        kept = np.delete(kept, margins.argmin())
+    return weights
 
 
 def _standardised(values: Floats) -> Floats:
     return np.asarray((values - values.mean()) / values.std())
 
 
-def strong_edges(record: Record, chance: float, rivals: bool) -> Strong:
-    """A Bayesian filter over the record, which amounts to averaging over every look-back at once.
-
-    Each series has this prior `chance` of a strong edge. Among `rivals`, at most one has it at a time.
-    """
-    belief = _filter(record.gains, record.years, chance, rivals)
-    return Strong((belief * STRONG).sum(axis=1), belief.sum(axis=1))
-
-
-def expected_edges(record: Record, believed: Floats, doubt: float, chance: float) -> Floats:
-    """Each series on its own: a strong edge by this prior `chance`, or else one near what is `believed`."""
-    strong = strong_edges(record, chance, rivals=False)
-    faint = (believed + doubt**2 * record.gains.sum(axis=0)) / (1 + doubt**2 * record.years.sum(axis=0))
-    return np.asarray(strong.expected + (1 - strong.chance) * faint)
-
-
-def faint_edges(x: Floats, y: Floats, believed: Floats, doubts: Floats) -> Floats:
-    """The weight of each column of `x`, allowing for their overlap: a ridge that shrinks toward `believed`.
-
-    `y` is in units of one bar's volatility.
-    """
-    surprise = y * np.sqrt(YEAR) - x @ believed
-    return np.asarray(believed + np.linalg.solve(x.T @ x + np.diag(YEAR / doubts**2), x.T @ surprise))
-
-
 @jit(fastmath={"reassoc", "contract"})
-def _by_quarter(outputs: Floats, labels: Floats, known: Floats) -> tuple[Floats, Floats, Floats]:
+def _by_quarter(
+    outputs: Floats, labels: Floats, known: Floats, year: float, centred: bool
+) -> tuple[Floats, Floats, Floats, Floats]:
     count, length = outputs.shape
-    quarters = -(-length // QUARTER)
-    gains, years, bars = np.zeros((quarters, count)), np.zeros((quarters, count)), np.zeros(count)
+    span = max(round(year / 4), 1)
+    quarters = -(-length // span)
+    gains, years = np.zeros((quarters, count)), np.zeros((quarters, count))
+    bars, sizes = np.zeros(count), np.zeros(count)
     for k in range(count):
         row, heard, total, squares = outputs[k], 0.0, 0.0, 0.0
         for t in range(length):
             weight = 0.0 if np.isnan(row[t]) else known[t]
             value = row[t] if weight else 0.0
             heard, total, squares = heard + weight, total + value, squares + value * value
-        centre = total / heard
+        centre = total / heard if centred else 0.0
         variance = squares / heard - centre**2
         if not variance > 1e-12 * centre**2:
             continue
-        bars[k] = heard
+        bars[k], sizes[k] = heard, np.sqrt(variance)
         for quarter in range(quarters):
-            stop = length - (quarters - 1 - quarter) * QUARTER
-            start, gain, exposure = max(stop - QUARTER, 0), 0.0, 0.0
+            stop = length - (quarters - 1 - quarter) * span
+            start, gain, exposure = max(stop - span, 0), 0.0, 0.0
             calls, earned, counted = row[start:stop], labels[start:stop], known[start:stop]
             for t in range(len(calls)):
                 value = 0.0 if np.isnan(calls[t]) else calls[t] - centre
                 gain, exposure = gain + value * earned[t], exposure + value * value * counted[t]
-            gains[quarter, k], years[quarter, k] = (
-                gain / np.sqrt(variance * YEAR),
-                exposure / (variance * YEAR),
-            )
-    return gains, years, bars
+            gains[quarter, k] = gain / np.sqrt(variance * year)
+            years[quarter, k] = exposure / (variance * year)
+    return gains, years, bars, sizes
+
+
+@jit(fastmath={"reassoc", "contract"})
+def _mean_costs(outputs: Floats, trading: Floats, holding: Floats) -> Floats:
+    means = np.zeros(len(outputs))
+    for k in range(len(outputs)):
+        row, total, bars = outputs[k], 0.0, 0.0
+        for t in range(1, len(row)):
+            cost = trading[t] * abs(row[t] - row[t - 1]) + holding[t] * abs(row[t])
+            known = not np.isnan(cost)
+            total, bars = total + (cost if known else 0.0), bars + (1.0 if known else 0.0)
+        means[k] = total / max(bars, 1.0)
+    return means
 
 
 @jit()

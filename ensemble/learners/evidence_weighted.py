@@ -6,14 +6,28 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from ensemble.core.arrays import Floats
-from ensemble.core.spec import Bars
+from ensemble.core.arrays import Flags, Floats
 from ensemble.learners.base import Learner
-from ensemble.learners.edges import faint_edges, record_of, strong_edges
+from ensemble.learners.edges import (
+    Record,
+    Regression,
+    after_costs,
+    one_sided_solution,
+    posterior_edges,
+    record_of,
+    strong_edges,
+    yearly_costs,
+)
+from ensemble.learners.pooled_rows import PooledRows
+
+CORRELATION_SHRINKAGE = 0.3
+"""How far the experts' correlations are pulled toward 0, so that near copies share their weight."""
 
 
 @dataclass(frozen=True, eq=False)
-class Weighted:
+class LinearModel:
+    """A weighted sum of the inputs."""
+
     weights: Floats
 
     @property
@@ -25,10 +39,16 @@ class Weighted:
 
 
 class Calibrated(Learner):
-    calibrated: ClassVar[bool] = True
+    """A linear block whose weights are Sharpe ratios after costs. A pinned input is never inverted."""
 
-    train: Bars | None = 3528
-    """Bars to train on: fourteen years of daily bars, since evidence is slow to gather."""
+    calibrated: ClassVar[bool] = True
+    long_memory: ClassVar[bool] = True
+
+    def _flags(self, stated: tuple[bool, ...], x: Floats) -> Flags:
+        return np.array(stated if len(stated) == x.shape[1] else [False] * x.shape[1])
+
+    def _costs(self, x: Floats) -> Floats:
+        return yearly_costs(x.T, self.context.costs, self.context.year)
 
 
 class EvidenceWeighted(Calibrated):
@@ -37,25 +57,77 @@ class EvidenceWeighted(Calibrated):
     chance: Annotated[float, Field(gt=0, lt=1)] = 0.5
     """The prior chance that any of its candidates has a strong edge."""
 
-    def fit(self, x: Floats, y: Floats) -> Weighted:
+    def fit(self, x: Floats, y: Floats) -> LinearModel:
+        context = self.context
         # The inputs are the best-looking of many, so the prior is spread over all that were looked at.
-        each = self.chance / max(self.context.candidates, x.shape[1])
-        return Weighted(strong_edges(record_of(x.T, y, self.context.horizon), each, rivals=True).expected)
+        each = self.chance / max(context.candidates, x.shape[1])
+        if pool := context.pool:
+            record = _pooled_record(pool, x, y)
+            costs = pool.costs(x).sum(axis=0) / pool.allocation.sum() * pool.annual
+        else:
+            record, costs = record_of(x.T, y, context.horizon, context.year), self._costs(x)
+        edges = strong_edges(record, each, rivals=True)
+        # An input's weight is about its chance times its edge, so it bears that share of its costs.
+        weights = after_costs(edges.expected, edges.chance * costs)
+        return LinearModel(np.where(self._flags(context.pinned, x), np.maximum(weights, 0.0), weights))
 
 
 class BeliefWeighted(Calibrated):
-    """Trusts the relations that you stated, and lets years of evidence wear that away or add to it."""
+    """Trusts what was stated beforehand, and lets years of evidence wear that away or add to it.
+
+    On one market it is a ridge regression that shrinks toward the believed inputs. Pooled, it treats each
+    input as a strategy run on all markets, and holds the mix of them with the best expected Sharpe ratio.
+    """
 
     belief: Annotated[float, Field(ge=0, le=5)] = 0.5
-    """The Sharpe ratio shared out beforehand among the inputs that follow a stated relation."""
+    """The Sharpe ratio credited beforehand: shared among the believed inputs on one market, and to each of
+    them, as a portfolio of all markets, when pooled."""
     doubt: Annotated[float, Field(gt=0, le=5)] = 0.3
     """How far off that may be. The larger it is, the sooner the record takes over."""
 
-    def fit(self, x: Floats, y: Floats) -> Weighted:
-        count = x.shape[1]
-        believed = np.array(self.context.believed if len(self.context.believed) == count else [False] * count)
-        beliefs, doubts = (
-            believed * self.belief / max(believed.sum(), 1),
-            np.full(count, self.doubt / np.sqrt(count)),
-        )
-        return Weighted(faint_edges(x, y / np.sqrt(self.context.horizon), beliefs, doubts))
+    def fit(self, x: Floats, y: Floats) -> LinearModel:
+        context, count = self.context, x.shape[1]
+        believed = self._flags(context.believed, x)
+        if context.pool:
+            return LinearModel(self._best_mix(context.pool, x, y, believed * self.belief))
+        prior = believed * self.belief / max(believed.sum(), 1)
+        deviations = np.full(count, self.doubt / np.sqrt(count))
+        gross = Regression.fit(x, y / np.sqrt(context.horizon), prior, deviations, context.year)
+        sides = np.where(self._flags(context.pinned, x), 1.0, np.sign(gross.weights))
+        return LinearModel(gross.net_weights(self._costs(x) * len(x), sides))
+
+    def _best_mix(self, pool: PooledRows, x: Floats, y: Floats, prior: Floats) -> Floats:
+        """Mean-variance weights, none negative: the supervisors have already turned each input round."""
+        gains = pool.gains(x, y)
+        periods = np.maximum((gains != 0).sum(axis=0), 1)
+        risk = np.sqrt((gains**2).sum(axis=0) / periods)
+        per_risk = 1 / np.where(risk > 0, risk, np.inf)
+        years = periods * pool.years_each
+        observed = gains.sum(axis=0) / periods * per_risk * pool.annual
+        costs = pool.costs(x).sum(axis=0) / periods * per_risk * pool.annual
+        edges = posterior_edges(prior, self.doubt, observed * years, years) - costs
+
+        scaled = gains * per_risk / np.sqrt(periods)
+        correlation = (1 - CORRELATION_SHRINKAGE) * scaled.T @ scaled
+        np.fill_diagonal(correlation, 1.0)
+        shares = one_sided_solution(correlation, edges, np.sign(risk))
+        # An expert that speaks on few markets has little risk there, and must not be geared up without end.
+        weights = shares / np.maximum(risk, np.median(risk) / 2 or 1.0)
+        if not weights.any():
+            return np.zeros(len(weights))
+
+        # From the portfolio's Sharpe ratio to the one that a single market's position expects.
+        positions = x @ weights
+        mean_gain = (weights * risk) @ edges
+        exposure = (positions**2 * pool.allocation[pool.present]).sum() / len(gains)
+        return np.asarray(weights * mean_gain / exposure)
+
+
+def _pooled_record(pool: PooledRows, x: Floats, y: Floats) -> Record:
+    """The markets' records added up by quarter, and discounted for moving together."""
+    quarter = (pool.period * pool.stride * 4 // pool.year).astype(int)
+    starts = np.flatnonzero(np.diff(quarter, prepend=-1))
+    years_each = pool.years_each / pool.crowding(x, y)
+    gains = np.add.reduceat(x * y[:, None], starts) * pool.annual * years_each
+    years = np.add.reduceat(x**2, starts) * years_each
+    return Record(gains, years, np.full(x.shape[1], float(len(x))), np.ones(x.shape[1]))

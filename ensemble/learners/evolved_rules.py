@@ -1,7 +1,7 @@
 """Genetic programming over conditions on components."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from random import Random
@@ -14,7 +14,7 @@ from ensemble.core.arrays import Floats
 from ensemble.core.errors import FitFailure
 from ensemble.learners.base import Learner
 from ensemble.learners.evolution import drawing_on, evolve
-from ensemble.learners.rule_trees import AND, Scorer, Tree, grammar
+from ensemble.learners.rule_trees import AND, Scorer, SharpeScorer, Tree, grammar
 from ensemble.learners.rules import LEVELS, Cut, Rule, cuts_of, join
 from ensemble.learners.splits import purged_end
 
@@ -34,8 +34,27 @@ class RuleModel:
         return {"rules": [f"Long when {self.rule}; otherwise short."]}
 
 
+@dataclass(frozen=True, eq=False)
+class RuleCommittee:
+    """The mean of several rules' calls."""
+
+    members: tuple[RuleModel, ...]
+    validation: Floats
+
+    def predict(self, x: Floats) -> Floats:
+        return np.asarray(sum(member.predict(x) for member in self.members) / len(self.members))
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return {"rules": [rule for member in self.members for rule in member.details["rules"]]}
+
+
 class EvolvedRules(Learner):
-    """A readable long-or-short rule over the components, found by genetic programming."""
+    """A readable long-or-short rule over the components, found by genetic programming.
+
+    Pooled, it is a committee: each rule in turn is bred to raise the Sharpe ratio, after costs, of the
+    portfolio that the earlier ones hold.
+    """
 
     population: Annotated[int, Field(ge=4, le=100_000)] = 200
     """Rules in each generation."""
@@ -45,8 +64,10 @@ class EvolvedRules(Learner):
     """What each further condition must add to the mean return, in standard deviations of the target."""
     max_conditions: Annotated[int, Field(ge=1, le=64)] = 12
     """The most conditions in a rule."""
+    committee: Annotated[int, Field(ge=1, le=100)] = 8
+    """When pooled, the number of rules that vote."""
 
-    def fit(self, x: Floats, y: Floats) -> RuleModel:
+    def fit(self, x: Floats, y: Floats) -> RuleModel | RuleCommittee:
         """Breed on the first four fifths of the rows, then on all for the last third of the generations.
 
         The best rule at the changeover has not seen the last fifth, so it gives the validation.
@@ -62,19 +83,33 @@ class EvolvedRules(Learner):
         # Condition 2n is "above cut n", and 2n + 1 its opposite.
         truths = np.array([side for cut in cuts for side in _sides(x, cut)])
         pset = grammar(_evenly_by_column(cuts))
-        twig = partial(gp.genGrow, min_=0, max_=2)
+        depth = 1 if self.context.pool else 3
+        twig = partial(gp.genGrow, min_=0, max_=depth - 1)
 
         def mutate(tree: Tree) -> None:
             gp.mutUniform(tree, twig, pset)
 
-        def breed(trees: list[Tree], rows: slice, generations: int) -> list[Tree]:
-            # Each further condition brings a branch too, so a node bears half the penalty.
-            score = Scorer(truths[:, rows], y[rows], self.penalty / 2, 2 * self.max_conditions - 1)
+        def seedlings() -> list[Tree]:
+            return [Tree(gp.genHalfAndHalf(pset, 0, depth)) for _ in range(self.population)]
+
+        def breed(trees: list[Tree], score: Callable[[list[Tree]], Floats], generations: int) -> list[Tree]:
             return evolve(trees, score, gp.cxOnePoint, mutate, generations, rng)
 
-        trees = [Tree(gp.genHalfAndHalf(pset, 0, 3)) for _ in range(self.population)]
-        early = breed(trees, trained, self.generations - self.generations // 3)
-        final = breed(early, slice(None), self.generations // 3)
+        # Each further condition brings a branch too, so a node bears half the penalty.
+        node_penalty, most_nodes = self.penalty / 2, 2 * self.max_conditions - 1
+        if pool := self.context.pool:
+            # The penalty is a mean return in one market; the score is a whole portfolio's Sharpe ratio.
+            in_sharpe = pool.annual * np.sqrt(pool.present.shape[1] / pool.crowding(x, y).mean())
+            score, members = SharpeScorer(truths, y, pool, node_penalty * in_sharpe, most_nodes), []
+            for _ in range(self.committee):
+                best = breed(seedlings(), score, self.generations)[0]
+                score.admit(best)
+                members.append(RuleModel(self._read(iter(best), cuts)))
+            return RuleCommittee(tuple(members), np.full(len(y), np.nan))
+
+        early_score = Scorer(truths[:, trained], y[trained], node_penalty, most_nodes)
+        early = breed(seedlings(), early_score, self.generations - self.generations // 3)
+        final = breed(early, Scorer(truths, y, node_penalty, most_nodes), self.generations // 3)
         validation = np.full(len(y), np.nan)
         validation[held] = RuleModel(self._read(iter(early[0]), cuts)).predict(x[held])
         return RuleModel(self._read(iter(final[0]), cuts), validation)

@@ -1,6 +1,6 @@
 """Support vector regression, with its grid search."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -10,12 +10,18 @@ from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.errors import FitFailure
 from ensemble.learners.base import Learner
 from ensemble.learners.kernels import Kernel, KernelName
+from ensemble.learners.pooled_rows import PooledRows
 from ensemble.learners.smo import MOST_ROWS, solve_path
-from ensemble.learners.splits import purged_folds
+from ensemble.learners.splits import purged_end, purged_folds
 
 STEPS_PER_ROW = 1000  # a linear kernel at C = 10 can take a few hundred
 LARGEST_KERNEL = 1e12
 BATCH = 256
+POOLED_BATCH = 4096
+POOLED_EDGE = 0.35
+"""The prior deviation of the Sharpe ratio that a pooled kernel may find in a market. It sets the ridge."""
+POOLED_WIDTH = 0.25
+"""Gamma times the number of inputs. Faint edges can only be learned as smooth functions."""
 
 
 def _not_empty(grid: tuple[float, ...]) -> tuple[float, ...]:
@@ -51,13 +57,18 @@ class SupportVectors:
     def predict(self, x: Floats) -> Floats:
         sums = np.empty(len(x))
         for start in range(0, len(x), BATCH):
-            likeness = self.kernel.between(x[start : start + BATCH], self.vectors)
-            sums[start : start + BATCH] = np.einsum("ij,j->i", likeness, self.weights)
+            similarity = self.kernel.between(x[start : start + BATCH], self.vectors)
+            sums[start : start + BATCH] = np.einsum("ij,j->i", similarity, self.weights)
         return np.where(np.isnan(x).any(axis=1), np.nan, sums + self.intercept)
 
 
 class KernelRegression(Learner):
-    """Support vector regression, tuned in each window on contiguous, purged folds."""
+    """Support vector regression, tuned in each window on contiguous, purged folds.
+
+    Pooled, it is kernel ridge regression in Nystrom's low-rank form, whose time grows only in proportion to
+    the rows. Its ridge follows from how faint edges are, so `C`, `folds`, `epsilon` and `max_rows` do
+    not apply, and nor does `gamma` unless it is a single value.
+    """
 
     recentred: ClassVar[bool] = True
 
@@ -77,8 +88,12 @@ class KernelRegression(Learner):
     """The constant inside the polynomial and sigmoid kernels."""
     max_rows: RowLimit = 2000
     """Train on at most this many of the latest bars, as time and memory grow with their square."""
+    landmarks: Annotated[int, Field(ge=2, le=2000)] = 200
+    """When pooled, the rows that all others are compared with: the rank of the kernel."""
 
     def fit(self, x: Floats, y: Floats) -> SupportVectors:
+        if self.context.pool:
+            return self._fit_low_rank(self.context.pool, x, y)
         validation = np.full(len(y), np.nan)
         notes = latest_rows_note(self.max_rows, len(y))
         x, y = x[-self.max_rows :], np.array(y[-self.max_rows :], float)
@@ -102,6 +117,44 @@ class KernelRegression(Learner):
         used = weights != 0
         details = {"chosen": chosen, "notes": notes}
         return SupportVectors(kernel, x[used], weights[used], intercepts[-1], validation, details)
+
+    def _fit_low_rank(self, pool: PooledRows, x: Floats, y: Floats) -> SupportVectors:
+        """The posterior mean of a Gaussian process that passes through a random sample of the rows."""
+        gamma = self.gamma[0] if len(self.gamma) == 1 else POOLED_WIDTH / x.shape[1]
+        kernel = Kernel(self.kernel, gamma, self.degree, self.coef0)
+        landmarks = x[np.random.default_rng(self.context.seed).permutation(len(x))[: self.landmarks]]
+        gram = kernel.between(landmarks, landmarks).astype(float)
+        if not np.abs(gram).max() < LARGEST_KERNEL:
+            raise FitFailure("the kernel's values are too large to solve. Lower gamma or degree")
+        sizes, axes = np.linalg.eigh(gram)
+        if not (kept := sizes > 1e-5 * np.abs(sizes).max()).any():
+            raise FitFailure("the kernel cannot tell the rows apart. Raise gamma")
+        whitening = (axes[:, kept] / np.sqrt(sizes[kept])).astype(np.float32)
+
+        def moments(rows: slice) -> Floats:
+            """The features' products with one another and, in the last column, with the labels."""
+            total = np.zeros((kept.sum(), kept.sum() + 1))
+            for start in range(rows.start, rows.stop, POOLED_BATCH):
+                batch = slice(start, min(start + POOLED_BATCH, rows.stop))
+                features = kernel.between(x[batch], landmarks) @ whitening
+                total[:, :-1] += features.T @ features
+                total[:, -1] += y[batch].astype(np.float32) @ features
+            return total
+
+        noise = pool.overlap * pool.crowding(x, y).mean()
+        ridge = noise * np.abs(gram.diagonal()).mean() * (pool.annual / POOLED_EDGE) ** 2
+
+        def solved(total: Floats) -> SupportVectors:
+            weights = np.linalg.solve(total[:, :-1] + ridge * np.eye(len(total)), total[:, -1])
+            return SupportVectors(kernel, landmarks, whitening @ weights, 0.0)
+
+        trained, held = purged_end(len(y), self.context.horizon)
+        early, validation = moments(trained), np.full(len(y), np.nan)
+        validation[held] = solved(early).predict(x[held])
+        details = {"chosen": {"gamma": gamma, "ridge": round(float(ridge))}}
+        return replace(
+            solved(early + moments(slice(trained.stop, len(y)))), validation=validation, details=details
+        )
 
     def _kernels(self) -> list[Kernel]:
         gammas = [1.0] if self.kernel == "linear" else sorted(set(self.gamma))

@@ -10,8 +10,13 @@ from ensemble.core.arrays import Floats
 from ensemble.core.errors import FitFailure
 from ensemble.learners.backpropagation import train_epoch
 from ensemble.learners.base import Learner
+from ensemble.learners.pooled_rows import PooledRows
 from ensemble.learners.rbm import pretrain
+from ensemble.learners.sharpe_training import maximise_sharpe
 from ensemble.learners.splits import purged_end
+
+POOLED_START = 0.25
+"""The size of a pooled network's starting weights, beside Glorot's: it begins as a nearly linear model."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +40,11 @@ def _average(networks: Floats, x: Floats) -> Floats:
 
 
 class NeuralNetwork(Learner):
-    """The average of several networks with one tanh layer, each stopped early on the end of the window."""
+    """The average of several networks with one tanh layer, each stopped early on the end of the window.
+
+    Pooled, they are trained on the Sharpe ratio of the whole portfolio after costs. They then take `epochs`
+    steps from a small start, which keeps them smooth: a few held-out years would stop them by luck.
+    """
 
     hidden: Annotated[int, Field(ge=1, le=1000)] = 10
     """Units in the hidden layer. Allow about ten bars for each weight."""
@@ -61,6 +70,8 @@ class NeuralNetwork(Learner):
             # A little of each random start stays, so that the restarts still differ.
             networks[:, :-1, :-1] = np.vstack([weights, biases]).T + 0.1 * networks[:, :-1, :-1]
             details["rbm_weights"] = _rounded(weights)
+        if self.context.pool:
+            return self._fit_sharpe(self.context.pool, networks * POOLED_START, x, y, details)
         data = np.ascontiguousarray(np.column_stack([x, np.ones(len(y)), y]), np.float32)
         networks, scores, losses = self._train(networks, data, trained, held, rng)
         if not np.isfinite(scores).all():
@@ -68,12 +79,23 @@ class NeuralNetwork(Learner):
 
         validation = np.full(len(y), np.nan)
         validation[held] = _average(networks, x[held])
-        details |= {
-            "weights": _rounded(networks[np.argmin(scores), :-1, :-2].T),
-            "parameters": self.hidden * (x.shape[1] + 2) + 1,
-            "losses": _rounded(losses),
-        }
-        return Committee(networks, validation, details)
+        return Committee(networks, validation, details | self._details(networks[np.argmin(scores)], losses))
+
+    def _fit_sharpe(
+        self, pool: PooledRows, networks: Floats, x: Floats, y: Floats, details: dict[str, Any]
+    ) -> Committee:
+        ratios = maximise_sharpe(networks, pool, x, y, self.epochs, self.learning_rate, self.weight_decay)
+        if not np.isfinite(networks).all():
+            raise FitFailure("the network's weights are not finite")
+        # The ratio leaves a network's size open, so each is given an equal voice.
+        for network in networks:
+            network[:, -1] /= np.sqrt(np.mean(_average(network[None], x) ** 2)) or 1.0
+        return Committee(networks, np.full(len(y), np.nan), details | self._details(networks[0], -ratios))
+
+    def _details(self, network: Floats, losses: Floats) -> dict[str, Any]:
+        weights = network[:-1, :-2].T
+        parameters = self.hidden * (len(weights) + 2) + 1
+        return {"weights": _rounded(weights), "parameters": parameters, "losses": _rounded(losses)}
 
     def _random_networks(self, inputs: int, rng: np.random.Generator) -> Floats:
         """Glorot's uniform starting weights."""

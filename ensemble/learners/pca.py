@@ -46,15 +46,16 @@ def fit_learner(learner: Learner, x: Floats, y: Floats) -> Model:
     """Fit the learner, on principal components if its `pca` asks for them."""
     if learner.pca is None:
         return learner.fit(x, y)
-    # A calibrated learner reads zero as "no call", so its inputs keep their zero.
-    project = principal_components(x, learner.pca, centred=not learner.calibrated)
+    # A calibrated or pooled learner reads zero as "no call", so its inputs keep their zero.
+    project = principal_components(x, learner.pca, centred=not (learner.calibrated or learner.pooled))
     count = len(project.axes)
     context = replace(
         learner.context,
         names=tuple(f"pc{n + 1}" for n in range(count)),
         centres=(0.0,) * count,
         scales=(1.0,) * count,
-        believed=(False,) * count,
+        believed=(),
+        pinned=(),
     )
     return Projected(project, learner.within(context).fit(project(x), y))
 

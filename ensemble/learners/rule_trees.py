@@ -10,6 +10,7 @@ import numpy as np
 
 from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.jit import jit
+from ensemble.learners.pooled_rows import PooledRows
 
 AND, OR = -1, -2
 
@@ -69,9 +70,55 @@ class Scorer:
         self.sums = _byte_sums(gains)
 
     def __call__(self, trees: list[Tree]) -> Floats:
-        sizes = np.fromiter(map(len, trees), np.int64, len(trees))
-        nodes = np.array(list(chain.from_iterable(trees)), np.int64)
-        return _score(nodes, sizes, self.conditions, self.bars, self.sums, self.penalty, self.most_nodes)
+        nodes, sizes = _flattened(trees)
+        truths = _evaluate(nodes, sizes, self.conditions)
+        scores = _mean_gains(truths, self.bars, self.sums) - self.penalty * sizes
+        return np.where(sizes > self.most_nodes, np.nan, scores)
+
+
+class SharpeScorer:
+    """The Sharpe ratio after costs of a committee of pooled rules, were one more rule to join it.
+
+    Rows lie on a grid of periods and markets, eight markets to a byte, so that one look-up gives the gain of
+    eight positions and another the cost of those that turned. Each rule pays for its own trades.
+    """
+
+    def __init__(self, truths: Flags, y: Floats, pool: PooledRows, penalty: float, most_nodes: int) -> None:
+        self.penalty, self.most_nodes, self.annual = penalty, most_nodes, pool.annual
+        periods, markets = pool.present.shape
+        padding = (0, -markets % 8)
+
+        def table(values: Floats) -> Floats:
+            by_market = np.pad(pool.grid(values) * pool.allocation, ((0, 0), padding))
+            return _byte_sums(by_market.ravel()).astype(np.float32).reshape(periods, -1, 256)
+
+        on_grid = np.zeros((len(truths), periods, markets + padding[1]), dtype=bool)
+        on_grid[:, :, :markets][:, pool.present] = truths
+        self.conditions = _packed(on_grid.reshape(len(truths), -1))
+        # From short to long is two units.
+        self.gains, self.turns = table(2 * y), table(2 * pool.trading)
+        self.all_short = -(pool.grid(y + pool.holding) * pool.allocation).sum(axis=1)
+        self.committee = np.zeros(periods)
+
+    def __call__(self, trees: list[Tree]) -> Floats:
+        returns, sizes = self._returns(trees)
+        with np.errstate(invalid="ignore"):
+            scores = returns.mean(axis=1) / returns.std(axis=1) * self.annual - self.penalty * sizes
+        return np.where(sizes > self.most_nodes, np.nan, scores)
+
+    def admit(self, tree: Tree) -> None:
+        """Add this rule to the committee that later ones are scored with."""
+        self.committee = self._returns([tree])[0][0]
+
+    def _returns(self, trees: list[Tree]) -> tuple[Floats, Ints]:
+        nodes, sizes = _flattened(trees)
+        truths = _evaluate(nodes, sizes, self.conditions).view(np.uint8)
+        return _period_returns(truths, self.gains, self.turns) + (self.all_short + self.committee), sizes
+
+
+def _flattened(trees: list[Tree]) -> tuple[Ints, Ints]:
+    sizes = np.fromiter(map(len, trees), np.int64, len(trees))
+    return np.array(list(chain.from_iterable(trees)), np.int64), sizes
 
 
 def _packed(truths: Flags) -> Ints:
@@ -92,17 +139,12 @@ def _byte_sums(gains: Floats) -> Floats:
 
 
 @jit()
-def _score(
-    nodes: Ints, sizes: Ints, conditions: Ints, bars: Ints, sums: Floats, penalty: float, most_nodes: int
-) -> Floats:
-    words, stop = len(bars), 0
-    scores, stack = np.empty(len(sizes)), np.empty((most_nodes, words), np.int64)
+def _evaluate(nodes: Ints, sizes: Ints, conditions: Ints) -> Ints:
+    """Where each tree holds, as packed bits."""
+    words, stop = conditions.shape[1], 0
+    truths, stack = np.empty((len(sizes), words), np.int64), np.empty((sizes.max(), words), np.int64)
     for tree, size in enumerate(sizes):
-        stop += size
-        scores[tree] = np.nan
-        if size > most_nodes:
-            continue
-        depth = 0
+        stop, depth = stop + size, 0
         for place in range(stop - 1, stop - size - 1, -1):
             node = nodes[place]
             if node >= 0:
@@ -114,13 +156,39 @@ def _score(
                 for w in range(words):
                     left, right = stack[depth, w], stack[depth - 1, w]
                     stack[depth - 1, w] = left & right if node == AND else left | right
-        gain, long, short = 0.0, 0, 0
         for w in range(words):
-            word, part = stack[0, w], 0.0
+            truths[tree, w] = stack[0, w]
+    return truths
+
+
+@jit()
+def _mean_gains(truths: Ints, bars: Ints, sums: Floats) -> Floats:
+    """NaN for a tree that is always long or always short."""
+    gains = np.empty(len(truths))
+    for tree in range(len(truths)):
+        gain, long, short = 0.0, 0, 0
+        for w in range(len(bars)):
+            word, part = truths[tree, w], 0.0
             long, short = long | word, short | (word ^ bars[w])
             for byte in range(8):
                 part += sums[8 * w + byte, (word >> 8 * byte) & 255]
             gain += part
-        if long and short:
-            scores[tree] = gain - penalty * size
-    return scores
+        gains[tree] = gain if long and short else np.nan
+    return gains
+
+
+@jit()
+def _period_returns(truths: Ints, gains: Floats, turns: Floats) -> Floats:
+    """(trees, periods): what each tree made beyond being short throughout, less what its turns cost."""
+    periods, width = gains.shape[:2]
+    returns = np.empty((len(truths), periods))
+    # Trees are the inner loop, so that a period's tables stay in the processor's cache.
+    for period in range(periods):
+        now, before = period * width, max(period - 1, 0) * width
+        for tree in range(len(truths)):
+            total = 0.0
+            for byte in range(width):
+                long = truths[tree, now + byte]
+                total += gains[period, byte, long] - turns[period, byte, long ^ truths[tree, before + byte]]
+            returns[tree, period] = total
+    return returns

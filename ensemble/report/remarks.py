@@ -60,11 +60,12 @@ def _benched(outcome: Outcome) -> Iterator[str]:
 def _idle_windows(walk: Walk) -> set[int]:
     """Those with no score, where components were benched and no block was left one that makes a call."""
     plan = walk.plan
-    scored = set((np.flatnonzero(walk.score) // plan.walk_forward.test).tolist())
+    scored = set(walk.window_numbers[np.flatnonzero(walk.score)].tolist())
     idle = {
-        number
-        for number in set(range(len(walk.windows))) - scored
-        if not any(plan.components[c].directional for b in plan.blocks for c in walk.fits[b][number].inputs)
+        window.number
+        for place, window in enumerate(walk.windows)
+        if window.number not in scored
+        and not any(plan.components[c].directional for b in plan.blocks for c in walk.fits[b][place].inputs)
     }
     if not idle:
         return idle

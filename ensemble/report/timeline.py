@@ -53,14 +53,15 @@ class Timeline:
         height = sum(len(group.members) for group in groups)
         step = -(-count // max(min(MOST_WINDOWS, int(MOST_CELLS * share) // height), 1))
         shown = walk.windows[(count - 1) % step :: step]
-        column, off = np.divmod(walk.decisions["window"].to_numpy() - shown[0].number, step)
+        places = np.searchsorted([window.number for window in walk.windows], walk.log["window"])
+        column, off = np.divmod(places - (count - 1) % step, step)
         kept = (off == 0) & (rows >= 0)
         decisions, cells = walk.decisions[kept], (rows * len(shown) + column)[kept]
 
         statuses = np.zeros((height, len(shown)), np.uint8)
         # No supervisor judges a collaboration, so it has a decision only where there was something to say.
         for row, name in enumerate(walk.plan.collaborations, len(walk.plan.blocks)):
-            statuses[row] = [name in walk.fits[META_GOAL][window.number].inputs for window in shown]
+            statuses[row] = [name in fit.inputs for fit in walk.fits[META_GOAL][(count - 1) % step :: step]]
         statuses.flat[cells] = _positions(decisions["status"], STATUSES)
         order = _most_telling_first(statuses, cells, _positions(decisions["supervisor"], LEVELS))
         order = order[: int(MOST_REASONS * share) + 1]

@@ -1,10 +1,11 @@
-"""The study beside simpler versions of itself, to see whether each supervisor earns its place."""
+"""The study beside simpler versions of itself, to see whether each supervisor and block earns its place."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -73,32 +74,49 @@ def _ablation(real: Result, rewalked: Mapping[str, pd.Series]) -> Ablation:
 def _rewalked(real: Result, folder: Path | None, runtime: Runtime) -> Iterator[tuple[str, pd.Series]]:
     rivals: dict[str, dict[str, Plan]] = {}
     for trade, plan in real.config.plans.items():
-        for name, simpler in _simpler_plans(plan):
+        for name, simpler in _simpler_plans(plan, real.outcome.walks[trade].plan.walk_forward.train):
             rivals.setdefault(name, {})[trade] = simpler
-    markets, code = {trade: one.markets for trade, one in real.outcome.walks.items()}, real.config.code
-    total = sum(
-        count_fits(plan, markets[trade]) for plans in rivals.values() for trade, plan in plans.items()
-    )
-    with runtime.open(code, total, folder / CACHE if folder else None) as runner:
+    markets = {trade: one.markets for trade, one in real.prices.aligned.items()}
+    total = sum(count_fits(plans, markets) for plans in rivals.values())
+    # Most rivals repeat most of the study's fits, so they share a cache even where there is no folder.
+    with (
+        TemporaryDirectory() as scratch,
+        runtime.open(real.config.code, total, (folder or Path(scratch)) / CACHE) as runner,
+    ):
         for name, plans in rivals.items():
-            yield name, _net({trade: walk(plan, markets[trade], runner) for trade, plan in plans.items()})
+            yield name, _net(walk(plans, markets, runner))
 
 
-def _simpler_plans(plan: Plan) -> Iterator[tuple[str, Plan]]:
+def _simpler_plans(plan: Plan, train: int) -> Iterator[tuple[str, Plan]]:
+    if not plan.blocks:
+        return
     for level, supervisor in plan.supervisors.items():
         if not isinstance(supervisor, Unsupervised):
             others = {**plan.supervisors, level: Unsupervised()}
             yield f"without the {level} supervisor", replace(plan, supervisors=others)
+    for name in plan.blocks if len(plan.blocks) > 1 else ():
+        yield f"without the block '{name}'", without_blocks(plan, {name})
     # Inputs have unit variance, so this penalty halves the weight of one that stands alone.
-    ridge = Estimator(estimator="sklearn.linear_model.Ridge", parameters={"alpha": plan.walk_forward.train})
+    ridge = Estimator(
+        estimator="sklearn.linear_model.Ridge", parameters={"alpha": train}, pooled=plan.is_pooled
+    )
     flat = replace(
         plan,
         blocks={"flat model": ridge.model_copy(update={"components": tuple(plan.components)})},
         collaborations={"flat vote": Vote(blocks=("flat model",))},
-        meta_goal=plan.meta_goal.model_copy(update={"collaborations": ("flat vote",)}),
+        meta_goal=plan.meta_goal.model_copy(update={"collaborations": ("flat vote",), "components": ()}),
         supervisors=dict.fromkeys(plan.supervisors, Unsupervised()),
     )
     yield "one flat model (ridge)", flat
+
+
+def without_blocks(plan: Plan, names: Collection[str]) -> Plan:
+    """The plan with these blocks out of every vote. They stay in it, so that its schedule stays the same."""
+    votes = {
+        name: vote.model_copy(update={"blocks": tuple(block for block in vote.blocks if block not in names)})
+        for name, vote in plan.collaborations.items()
+    }
+    return replace(plan, collaborations=votes)
 
 
 def _equal_vote(real: Walk) -> Walk:

@@ -75,7 +75,7 @@ def permute(
 def _permuted_score(plans: Mapping[str, Plan], shuffler: Shuffler, run: int) -> tuple[int, float]:
     shuffled = shuffler.shuffled(derive_seed(next(iter(plans.values())).seed, "permutation", run))
     with blame(f"permutation {run + 1}"):
-        return run, _score({trade: walk(plan, shuffled[trade], Runner()) for trade, plan in plans.items()})
+        return run, _score(walk(plans, shuffled, Runner()))
 
 
 def _score(walks: Mapping[str, Walk]) -> float:

@@ -57,6 +57,11 @@ class Runner:
         self._advance(len(found))
         return True
 
+    def skip(self, tasks: int) -> None:
+        """Count as done some tasks that will not be handed in, as the caller already has their results."""
+        self.workers.cached += tasks
+        self._advance(tasks)
+
     def _is_cached(self, done: Fits, task: Task) -> bool:
         key = self.keys[task.name] = self.cache.key(task) if self.cache else None
         return key is not None and self.recall(done, {task.name: key})

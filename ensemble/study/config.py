@@ -8,9 +8,10 @@ from ensemble.core.catalog import Part
 from ensemble.core.config_errors import unknown_key
 from ensemble.core.errors import EnsembleError
 from ensemble.core.spec import plain, stated
-from ensemble.engine.plan import Plan
-from ensemble.engine.walk import META_GOAL
+from ensemble.data.baskets import BASKETS, PARTNERS
+from ensemble.engine.plan import META_GOAL, Plan
 from ensemble.hierarchy.collaboration import Collaboration
+from ensemble.hierarchy.meta_goal import MetaGoal
 from ensemble.hierarchy.supervisor import Supervisor, Unsupervised
 from ensemble.learners import Learner
 from ensemble.study.errors import ErrorCollector
@@ -23,7 +24,6 @@ from ensemble.trading.execution import Execution
 
 MOST_BLOCKS = 200
 MOST_IN_PORTFOLIO = 100_000
-NEIGHBOURS = 3
 RESERVED = ("date", "market", META_GOAL)
 SWITCH = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
 AnyPart = TypeVar("AnyPart", bound=Part)
@@ -38,12 +38,11 @@ class StudyConfig:
         self.code = load_plugins(self.sections.plugins, errors)
         self.variants = self._components()
         taken = {name for v in self.variants.values() for name in (*v.components, *v.families)}
-        standard = standard_knowledge(taken, not self.sections.components)
-        self.blocks = self._parts("knowledge", Learner, standard, taken)  # type: ignore[type-abstract]
-        taken |= set(self.blocks)
-        self.collaborations = self._parts(
-            "collaboration", Collaboration, standard_collaboration(taken), taken
-        )
+        self.blocks = self._parts("knowledge", Learner, self._standard_knowledge(taken), taken)  # type: ignore[type-abstract]
+        self._refuse_horizon_names(taken)
+        taken |= {*self.blocks, *(name for family in self._horizons().values() for name in family)}
+        standard = standard_collaboration(taken) if self.blocks else {}
+        self.collaborations = self._parts("collaboration", Collaboration, standard, taken)
         self.supervisors = self._supervisors()
         self.plans = {trade: self._plan(trade, execution) for trade, execution in self._executions().items()}
         errors.raise_all()
@@ -64,7 +63,7 @@ class StudyConfig:
         }
 
     def related_to(self, trade: str) -> list[str]:
-        """What `market: "*"` stands for. In a portfolio, every pair would make time grow with the square."""
+        """What `market: "*"` stands for: those that it is said to be related to, or else its partners."""
         markets, traded = self.sections.markets, self.sections.trade
 
         def is_related(name: str) -> bool:
@@ -73,16 +72,47 @@ class StudyConfig:
                 return trade in relation
             return name not in traded or relation != "unknown"
 
-        following = [*traded[traded.index(trade) + 1 :], *traded[: traded.index(trade)]]
-        return [name for name in markets if name != trade and is_related(name)] or following[:NEIGHBOURS]
+        stated = [name for name in markets if name != trade and is_related(name)]
+        return (sorted(stated) or [PARTNERS]) if self.is_portfolio else stated
+
+    @property
+    def is_portfolio(self) -> bool:
+        """Whether it trades more than one market."""
+        return len(self.sections.trade) > 1
+
+    def _standard_knowledge(self, taken: set[str]) -> dict[str, Any]:
+        """None where the meta-goal trades components, unless it or the study also asks for a vote."""
+        sections, goal = self.sections, self.sections.meta_goal
+        if goal.components and not (goal.collaborations or sections.collaboration):
+            return {}
+        return standard_knowledge(taken, not sections.components, self.is_portfolio)
+
+    def _horizons(self) -> dict[str, dict[str, Learner | None]]:
+        """Each block by name, or where it lists horizons, a block for each of those."""
+        families = {}
+        for name, block in self.blocks.items():
+            families[name] = {name: block}
+            if block and isinstance(block.horizon, tuple):
+                families[name] = {
+                    f"{name}_{n}": block.model_copy(update={"horizon": n}) for n in block.horizon
+                }
+        return families
+
+    def _refuse_horizon_names(self, taken: set[str]) -> None:
+        for family, blocks in self._horizons().items():
+            for name in blocks.keys() - {family}:
+                if name in taken or name in self.blocks:
+                    problem = f"its horizon makes a block '{name}', and that name is taken. Rename one."
+                    self._errors.refuse(("knowledge", family), problem)
 
     def _components(self) -> dict[str, Variants]:
         declared, variants, tried, items = self.sections.components, {}, 0, 0
         self._refuse_names("components", set())
+        markets = [*self.sections.markets, *(BASKETS if self.is_portfolio else ())]
         for trade in self.sections.trade:
             related = self.related_to(trade)
-            section = declared or standard_components(bool(related))
-            own = variants[trade] = Variants(section, list(self.sections.markets), related, self._errors)
+            section = declared or standard_components(bool(related), self.is_portfolio)
+            own = variants[trade] = Variants(section, markets, related, self._errors)
             tried, items = tried + own.tried, items + own.items
             if tried > MOST_IN_PORTFOLIO or items > MOST_ITEMS:
                 limits = f"{MOST_IN_PORTFOLIO:,} components or {MOST_ITEMS:,} inputs and list items"
@@ -144,29 +174,44 @@ class StudyConfig:
 
     def _plan(self, trade: str, execution: Execution) -> Plan:
         sections, variants = self.sections, self.variants[trade]
-        blocks = {name: [name] for name in self.blocks}
-        collaborations = {name: [name] for name in self.collaborations}
+        horizons, blocks = self._horizons(), {}
+        for family, members in horizons.items():
+            for name, block in members.items():
+                place = ("knowledge", family, "components")
+                blocks[name] = self._resolved(place, block, "components", variants.families)
+        relations = {
+            name: sections.markets[name].relation_to(trade)
+            for name in sorted(sections.trade)
+            if name in sections.markets
+        }
         return Plan(
             components=variants.components,
-            blocks={
-                name: self._resolved(
-                    ("knowledge", name, "components"), block, "components", variants.families
-                )
-                for name, block in self.blocks.items()
-            },
+            blocks=blocks,
             collaborations={
-                name: self._resolved(("collaboration", name, "blocks"), part, "knowledge", blocks)
+                name: self._resolved(("collaboration", name, "blocks"), part, "knowledge", horizons)
                 for name, part in self.collaborations.items()
             },
-            meta_goal=self._resolved(
-                ("meta_goal", "collaborations"), sections.meta_goal, "collaboration", collaborations
-            ),
+            meta_goal=self._meta_goal(variants),
             supervisors=self.supervisors,
             walk_forward=sections.walk_forward,
             horizon=sections.target.horizon,
             execution=execution,
             seed=sections.seed,
+            families={name: family for family, members in variants.families.items() for name in members},
+            relations={name: relation for name, relation in relations.items() if relation != "unknown"},
         )
+
+    def _meta_goal(self, variants: Variants) -> MetaGoal:
+        goal: MetaGoal = self.sections.meta_goal
+        if goal.components:
+            goal = self._resolved(("meta_goal", "components"), goal, "components", variants.families)
+        if goal.components and not goal.collaborations:
+            return goal
+        if goal.collaborations is None:
+            goal = goal.model_copy(update={"collaborations": ("*",)})
+        votes = {name: [name] for name in self.collaborations}
+        resolved: MetaGoal = self._resolved(("meta_goal", "collaborations"), goal, "collaboration", votes)
+        return resolved
 
     def _resolved(self, place: tuple[str, ...], part: Any, below: str, families: Mapping[str, Any]) -> Any:
         """The part, with exact names from the section below in place of its patterns."""

@@ -39,7 +39,7 @@ class Result:
                     "score": walk.score.to_numpy(),
                     "signal": np.array(SIGNALS)[walk.signal + 2],
                     "position": self.outcome.book.ledgers[market].position.to_numpy(),
-                    "window": np.arange(len(walk.score)) // walk.plan.walk_forward.test,
+                    "window": walk.window_numbers,
                 }
             )
             for market, walk in self.outcome.walks.items()

@@ -10,10 +10,26 @@ Section = dict[str, Any]
 AVERAGES = [5, 8, 12, 18, 27, 40]
 TRENDS = [3, 6, 12, 25, 50, 100, 200]
 # A faint edge cannot be picked out of hundreds by its record, so only a few broad experts may carry one.
-BROAD = ["divergence_sum", "lead_*_50", "trend_6", "trend_50", "trend_200"]
+BROAD = ["divergence_sum", "lead_*_50", "trend_6", "trend_50", "trend_200", "carry"]
+TWO_YEARS = 504
 
 
-def standard_components(has_related: bool) -> Section:
+def standard_components(has_related: bool, is_portfolio: bool) -> Section:
+    """One market gets many intermarket experts to search among; a portfolio, the styles that pool well."""
+    if is_portfolio:
+        return {
+            "trend": {"type": "Crossover", "length": [4, 8, 16, 32, 64]},
+            "breakout": {"type": "Breakout", "length": [80, 160, 320]},
+            "carry": {"type": "Carry", "length": [20, 120]},
+            "relative_carry": {"type": "RelativeCarry"},
+            "skew": {"type": "Skew", "length": [120, 250]},
+            "peer_trend": {"type": "PeerTrend", "length": [16, 64]},
+            "relative_trend": {"type": "RelativeTrend", "length": 64},
+            "network_trend": {"type": "Crossover", "market": "partners", "length": [4, 16, 64]},
+            "risk_premium": {"type": "RiskPremium"},
+            "divergence_sum": {"type": "DivergenceSum", "market": "*"},
+            "lead": {"type": "Lead", "market": "*", "length": [6, 50], "measure": "average"},
+        }
     own: Section = {
         "trend": {"type": "Trend", "length": TRENDS},
         "strength": {"type": "TrendStrength", "length": 20},
@@ -40,21 +56,33 @@ def standard_components(has_related: bool) -> Section:
     return own | related if has_related else own
 
 
-def standard_knowledge(taken: Collection[str], on_standard_components: bool) -> Section:
-    broad = (
-        [pattern for pattern in BROAD if fnmatch.filter(taken, pattern)] if on_standard_components else ["*"]
-    )
+def standard_knowledge(taken: Collection[str], on_standard_components: bool, is_portfolio: bool) -> Section:
+    """The blocks, under names that no component has `taken`."""
+    if is_portfolio:
+        slow = {"pooled": True, "refit": TWO_YEARS}
+        blocks: Section = {
+            "kernel": {"type": "KernelRegression", **slow, "horizon": 20},
+            "network": {"type": "NeuralNetwork", **slow, "horizon": 10, "hidden": 8, "restarts": 3},
+            "rules": {"type": "EvolvedRules", **slow, "horizon": 10, "max_conditions": 3},
+            "evidence": {"type": "EvidenceWeighted"},
+            "belief": {"type": "BeliefWeighted", "pooled": True, "horizon": 10, "doubt": 0.2},
+        }
+        blocks["network"] |= {"epochs": 60, "learning_rate": 0.005}
+        blocks["rules"] |= {"population": 60, "generations": 6}
+        return _free_names(blocks, taken)
+    broad = [pattern for pattern in BROAD if fnmatch.filter(taken, pattern)]
     blocks = {
         "kernel": {"type": "KernelRegression"},
         "network": {"type": "NeuralNetwork"},
         "rules": {"type": "EvolvedRules"},
         "evidence": {"type": "EvidenceWeighted"},
-        "belief": {"type": "BeliefWeighted", "components": broad},
+        "belief": {"type": "BeliefWeighted", "components": broad if on_standard_components else ["*"]},
     }
     return _free_names(blocks, taken)
 
 
 def standard_collaboration(taken: Collection[str]) -> Section:
+    """One vote of all blocks, weighted by their records."""
     return _free_names({"vote": {"type": "RecordVote"}}, taken)
 
 

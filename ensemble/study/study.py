@@ -74,8 +74,7 @@ class Study:
         prices = Prices.read(self.config)
         self.config.code.install()
         with one_thread():
-            for trade, plan in self.config.plans.items():
-                check_causality(plan, prices.aligned[trade].markets, strict)
+            check_causality(self.config.plans, _markets(prices), strict)
         return prices.qualities()
 
     def run(
@@ -118,6 +117,10 @@ class Study:
     def walk(self, prices: Prices, folder: Path | None, runtime: Runtime) -> dict[str, Walk]:
         """Each traded market's walk forward over these prices, with the folder's cache. Hold its lock."""
         plans = self.config.plans
-        total = sum(count_fits(plan, prices.aligned[trade].markets) for trade, plan in plans.items())
+        total = count_fits(plans, _markets(prices))
         with runtime.open(self.config.code, total, folder / CACHE if folder else None) as runner:
-            return {trade: walk(plan, prices.aligned[trade].markets, runner) for trade, plan in plans.items()}
+            return walk(plans, _markets(prices), runner)
+
+
+def _markets(prices: Prices) -> dict[str, Any]:
+    return {trade: aligned.markets for trade, aligned in prices.aligned.items()}

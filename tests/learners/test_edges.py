@@ -39,7 +39,9 @@ def test_the_filter_is_the_forward_algorithm_of_its_markov_chain():
 def test_faint_edges_are_a_ridge_on_what_the_belief_leaves_unexplained():
     (x, y), believed = sample(2, 0.5), np.linspace(0, 0.3, 6)
     ridge = Ridge(alpha=252 / 0.2**2, fit_intercept=False).fit(x, y * np.sqrt(252) - x @ believed)
-    np.testing.assert_allclose(edges.faint_edges(x, y, believed, np.full(6, 0.2)), believed + ridge.coef_)
+    np.testing.assert_allclose(
+        edges.Regression.fit(x, y, believed, np.full(6, 0.2), 252).weights, believed + ridge.coef_
+    )
 
 
 def test_a_perfect_predictor_does_not_overflow():

@@ -92,9 +92,9 @@ def test_every_related_market_in_a_portfolio(tmp_path):
     markets = {name: {"dataset": "wti"} for name in "abcde"}
     lead = {"lead": {"type": "Lead", "market": "*"}}
     strangers = Study(markets, list("abcde"), components=lead).config
-    assert list(strangers.plans["d"].components) == ["lead_e", "lead_a", "lead_b"]
+    assert list(strangers.plans["d"].components) == ["lead_partners"]
     markets["rates"] = {"dataset": "wti", "relation": {"a": "negative"}}
     markets["oil"] = {"dataset": "wti"}
     related = Study(markets, list("abcde"), components=lead).config
-    assert (related.related_to("a"), related.related_to("b")) == (["rates", "oil"], ["oil"])
+    assert (related.related_to("a"), related.related_to("b")) == (["oil", "rates"], ["oil"])
     assert_round_trip(tmp_path, related)

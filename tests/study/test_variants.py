@@ -96,9 +96,13 @@ def test_limits(name):
 def _one_of_each(kind):
     trend = built_in.Trend(length=7)
     needs = {"market": "bonds", "component": trend, "gate": trend, "components": (trend, trend)}
+
+    def is_needed(key, field):
+        return field.is_required() or (key, field.default) == ("market", "peers")
+
     needs["estimator"] = "sklearn.linear_model.Ridge"
     return {
-        name: part(**{key: needs[key] for key, field in part.model_fields.items() if field.is_required()})
+        name: part(**{key: needs[key] for key, field in part.model_fields.items() if is_needed(key, field)})
         for name, part in Catalog().of_kind(kind).items()
     }
 

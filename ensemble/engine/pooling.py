@@ -1,0 +1,305 @@
+"""Pooled blocks: one model for all markets, trained on their rows together and purged by date."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from math import ceil, nan, sqrt
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.arrays import Floats, Ints
+from ensemble.core.errors import NUMERICAL_FAILURES, blame
+from ensemble.core.past import Past
+from ensemble.core.seeds import derive_seed, seeded
+from ensemble.core.window import Window
+from ensemble.engine.decision_log import DecisionLog
+from ensemble.engine.history import LONGEST_WAIT, Schedule
+from ensemble.engine.track import Track
+from ensemble.hierarchy.block import Fit, TrainedBlock, TrainingSet, fit_block
+from ensemble.hierarchy.reasons import Reason
+from ensemble.hierarchy.supervisor import Decision, Panel
+from ensemble.learners import Context, Learner
+from ensemble.learners.pooled_rows import PooledRows
+from ensemble.runtime.runner import Fits
+from ensemble.runtime.tasks import Arrays, Excerpt, SharedArrays, Task
+
+LONGEST_STRIDE = 10
+"""Rows are sampled once a horizon, as overlapping labels say little more, but at least this often."""
+MOST_ROWS = 250_000
+"""A pooled fit takes at most this many of the latest rows."""
+COMPARED_ROWS = 5000
+"""The latest rows that the knowledge supervisor compares candidates on."""
+
+
+@dataclass(frozen=True, eq=False)
+class PooledTask:
+    """All that one fit of a pooled block needs, apart from the panel's rows."""
+
+    part: str
+    learner: Learner
+    context: Context
+    columns: Ints
+    """Its inputs' columns in the panel."""
+    signs: Floats
+    """(markets, inputs): how each market's supervisor turned each input; NaN where it benched it."""
+    uncentred: tuple[bool, ...]
+    horizon: int
+    upcoming: Mapping[int, Floats]
+    """By market, the inputs on the bars until the next fit, already turned."""
+    span: int
+    """The most bars that a market can have until then."""
+    kept_from: Ints
+    """For each market, the first bar to keep in-sample outputs for."""
+
+
+class PooledBlocks:
+    """Chooses the pooled blocks' inputs, hands out their fits, and splits those by market and window."""
+
+    def __init__(self, tracks: Sequence[Track], schedule: Schedule) -> None:
+        self.tracks, self.schedule, self.plan = tracks, schedule, tracks[0].plan
+        self.log = DecisionLog(self.plan)
+        self.components = {name: part for track in tracks for name, part in track.plan.components.items()}
+        self.columns = {name: column for column, name in enumerate(self.components)}
+        self.blocks = {
+            name: self._for_all_markets(name) for name, block in self.plan.blocks.items() if block.pooled
+        }
+        self._numbers = {track.history.name: number for number, track in enumerate(tracks)}
+        self._panels: dict[int, SharedArrays] = {}
+        self._year = max(track.history.year for track in tracks)
+
+    def tasks(self, number: int) -> Iterator[Task]:
+        """Call it at every refit in turn, once each market's components have been judged.
+
+        A fit goes out at the last refit that it serves, so that it knows each window's verdicts.
+        """
+        for name in self.blocks:
+            served = self._served(name, number)
+            if number == served.start:
+                self._choose_inputs(name, number)
+            chosen = self.log.find(served.start, "knowledge", name)
+            assert chosen
+            for track in self.tracks:
+                track.log.enter(number, chosen)
+            if number == served[-1]:
+                yield self._task(name, served)
+
+    def task_names(self, number: int) -> list[Hashable]:
+        """The tasks whose results this refit needs."""
+        return [(name, self._served(name, number).start) for name in self.blocks]
+
+    def fit(self, done: Fits, track: Track, name: str, window: Window) -> Fit:
+        """One market's share, in one window, of the fit that serves it."""
+        history, served = track.history, self._served(name, window.number)
+        result, market, kept = done[name, served.start], self._numbers[history.name], history.kept(window)
+        chosen = self._chosen(name, served.start)
+        signs = self._signs(track, window.number, chosen).tolist()
+        inputs = {one: sign for one, sign in zip(chosen, signs, strict=True) if not np.isnan(sign)}
+        if result["failure"] or not inputs:
+            failure = result["failure"] or "none of its inputs is valid in this market"
+            return replace(Fit.failed(failure, kept, window.stop - window.start), inputs=inputs)
+        before = window.start - history.edges[served.start]
+        in_sample = np.full((2, kept), np.nan, dtype=np.float32)
+        places = result["bar"] - (window.start - kept)
+        own = (result["market"] == market) & (places >= 0) & (window.number == served.start)
+        in_sample[:, places[own]] = result["in_sample"][:, own]
+        test = result["test"][market][before : before + window.stop - window.start]
+        return Fit(test, in_sample[0], in_sample[1], inputs, _own_details(result["details"], signs))
+
+    def _for_all_markets(self, name: str) -> Learner:
+        candidates = dict.fromkeys(one for track in self.tracks for one in track.plan.blocks[name].components)
+        return self.plan.blocks[name].model_copy(update={"components": tuple(candidates)})
+
+    def _served(self, name: str, number: int) -> range:
+        """The refits that share a fit with this one."""
+        count = ceil((self.blocks[name].refit or 1) / self.schedule.test)
+        first = number - number % count
+        return range(first, min(first + count, len(self.schedule)))
+
+    def _chosen(self, name: str, number: int) -> dict[str, int]:
+        decisions = self.log.find(number, "knowledge", name)
+        assert decisions
+        signs = {one: decision.sign for one, decision in decisions.by_name().items()}
+        return {one: signs[one] for one in self.blocks[name].components if signs.get(one)}
+
+    def _signs(self, track: Track, number: int, chosen: Mapping[str, int]) -> Floats:
+        """How one market turns each input in one window: as its own component supervisor decided."""
+        own = track.signs(number)
+        return np.array(
+            [min(own[one], sign) if own.get(one) else nan for one, sign in chosen.items()], dtype=float
+        )
+
+    def _choose_inputs(self, name: str, number: int) -> None:
+        learner, verdicts = self.blocks[name], self._pooled_verdicts(number)
+        candidates = [one for one in learner.components if one in verdicts]
+        arrays, rows = self._panel(learner).arrays, self._training_rows(learner, number)[-COMPARED_ROWS:]
+        index = self.schedule.dates[arrays["date"][rows]]
+        horizon, record = self.plan.horizon_of(learner), arrays["inputs"][rows].T.astype(float)
+        labels, returns = (pd.Series(arrays[key][rows], index) for key in ("labels", "returns"))
+        oldest = max((track.history for track in self.tracks), key=lambda history: history.shared[number])
+        past = Past(oldest.markets.cut(0, oldest.shared[number]), labels, returns, horizon, number, 0)
+        panel = Panel(candidates, index, record, self.columns, self.components, {}, verdicts, name, learner)
+        self.log.consult("knowledge", past, panel, {})
+
+    def _pooled_verdicts(self, number: int) -> dict[str, Decision]:
+        """A role is valid if any market uses it, and weighs the mean of its weights in those that have it."""
+        votes: dict[str, list[Decision]] = {}
+        for track in self.tracks:
+            if decisions := track.log.find(number, "component"):
+                for name, decision in decisions.by_name().items():
+                    votes.setdefault(name, []).append(decision)
+        verdicts = {}
+        for name, cast in votes.items():
+            if weights := [decision.weight for decision in cast if decision.sign]:
+                weight = sum(weights) / len(cast)
+                reason = Reason.of("pooled_verdict", valid=len(weights), markets=len(cast))
+                verdicts[name] = Decision(name, "used", reason, weight, weight)
+        return verdicts
+
+    def _panel(self, learner: Learner) -> SharedArrays:
+        horizon = self.plan.horizon_of(learner)
+        if horizon not in self._panels:
+            parts = [self._sampled(market, track, horizon) for market, track in enumerate(self.tracks)]
+            arrays = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+            order = np.argsort(arrays["period"], kind="stable")
+            self._panels[horizon] = SharedArrays({key: array[order] for key, array in arrays.items()})
+        return self._panels[horizon]
+
+    def _sampled(self, market: int, track: Track, horizon: int) -> Arrays:
+        """One market's first bar in each period."""
+        history, stride = track.history, _stride(horizon)
+        periods = history.rows // stride
+        bars = np.flatnonzero(np.diff(periods, prepend=-1))
+        inputs = np.full((len(bars), len(self.columns)), np.nan, dtype=np.float32)
+        inputs[:, [self.columns[name] for name in track.experts.rows]] = track.experts.comparable[:, bars].T
+        trading, holding = (np.nan_to_num(cost[bars]) * sqrt(horizon) for cost in history.costs)
+        return {
+            "inputs": inputs,
+            "labels": history.labeller.labels(0, len(periods), horizon)[bars],
+            "returns": history.labeller.labels(0, len(periods), 1)[bars],
+            "trading": trading / stride,
+            "holding": holding,
+            "period": periods[bars],
+            "date": history.rows[bars],
+            "market": np.full(len(bars), market),
+            "bar": bars,
+        }
+
+    def _training_rows(self, learner: Learner, number: int) -> Ints:
+        """The panel's rows whose labels had finished, as far as every market knew, by this refit."""
+        arrays, horizon = self._panel(learner).arrays, self.plan.horizon_of(learner)
+        known = np.array([track.history.shared[number] for track in self.tracks])
+        finished = arrays["bar"] + horizon + LONGEST_WAIT < known[arrays["market"]]
+        if learner.train:
+            finished &= arrays["date"] >= self.schedule.starts[number] - learner.train
+        return np.flatnonzero(finished)[-MOST_ROWS:]
+
+    def _task(self, name: str, served: range) -> Task:
+        learner, first = self.blocks[name], served.start
+        chosen, panel, rows = (
+            self._chosen(name, first),
+            self._panel(learner),
+            self._training_rows(learner, first),
+        )
+        signs = np.array([self._signs(track, first, chosen) for track in self.tracks])
+        components = [self.components[one] for one in chosen]
+        context = Context(
+            seed=derive_seed(self.plan.seed, name, first),
+            names=tuple(chosen),
+            believed=tuple(map(self._is_believed, chosen, signs.T)),
+            pinned=tuple(component.pinned for component in components),
+            candidates=len(learner.components),
+            year=self._year,
+        )
+        kept_from = [track.history.edges[first] - self.schedule.test for track in self.tracks]
+        task = PooledTask(
+            part=f"block '{name}', window {first}",
+            learner=learner.model_copy(update={"components": ()}),
+            context=context,
+            columns=np.array([self.columns[one] for one in chosen], dtype=int),
+            signs=signs,
+            uncentred=tuple(component.directional for component in components),
+            horizon=self.plan.horizon_of(learner),
+            upcoming={
+                market: self._upcoming(track, served, chosen) for market, track in enumerate(self.tracks)
+            },
+            span=ceil((learner.refit or 1) / self.schedule.test) * self.schedule.test,
+            kept_from=np.array(kept_from),
+        )
+        digest = sha256()
+        for array in panel.arrays.values():
+            digest.update(array[rows].data)
+        return Task((name, first), train_pooled, (task, Excerpt(panel, rows, digest.digest())))
+
+    def _is_believed(self, name: str, signs: Floats) -> bool:
+        """Whether most of the markets that use it take it the way round that was believed."""
+        believers = sum(
+            sign > 0 and name in track.believed for track, sign in zip(self.tracks, signs, strict=True)
+        )
+        return bool(2 * believers > (~np.isnan(signs)).sum())
+
+    def _upcoming(self, track: Track, served: range, chosen: Mapping[str, int]) -> Floats:
+        history, experts = track.history, track.experts
+        first = history.edges[served.start]
+        inputs = np.full((history.edges[served.stop] - first, len(chosen)), np.nan, dtype=np.float32)
+        rows = [experts.rows.get(one, 0) for one in chosen]  # One that the market lacks has the sign NaN.
+        for window in filter(None, map(history.windows.get, served)):
+            values = experts.comparable[rows, window.start : window.stop].T
+            inputs[window.start - first : window.stop - first] = values * self._signs(
+                track, window.number, chosen
+            )
+        return inputs
+
+
+def train_pooled(task: PooledTask, rows: Arrays) -> dict[str, Any]:
+    """Fit one pooled block, and apply it to each market's bars until the next fit."""
+    inputs = rows["inputs"][:, task.columns] * task.signs[rows["market"]]
+    training_set = TrainingSet(inputs, rows["labels"], dict.fromkeys(task.context.names, 1.0), task.uncentred)
+    pool = PooledRows(
+        rows["period"],
+        rows["market"],
+        rows["trading"],
+        rows["holding"],
+        task.horizon,
+        _stride(task.horizon),
+        task.context.year,
+    )
+    with blame(task.part), seeded(task.context.seed):
+        try:
+            block = fit_block(task.learner.within(replace(task.context, pool=pool)), training_set, task.span)
+            test = {market: _outputs(block, own, task.span) for market, own in task.upcoming.items()}
+        except NUMERICAL_FAILURES as failure:
+            return {"failure": str(failure) or type(failure).__name__}
+    kept = rows["bar"] >= task.kept_from[rows["market"]]
+    return {
+        "failure": None,
+        "test": test,
+        "details": block.details,
+        "in_sample": np.array([block.training[kept], block.validation[kept]], dtype=np.float32),
+        "market": rows["market"][kept],
+        "bar": rows["bar"][kept],
+    }
+
+
+def _outputs(block: TrainedBlock, inputs: Floats, span: int) -> Floats:
+    if np.isnan(inputs).all():
+        return np.full(len(inputs), np.nan)
+    padded = np.full((span, inputs.shape[1]), np.nan)
+    padded[: len(inputs)] = inputs
+    return np.asarray(block.outputs(padded)[: len(inputs)])
+
+
+def _stride(horizon: int) -> int:
+    return min(horizon, LONGEST_STRIDE)
+
+
+def _own_details(details: dict[str, Any], signs: Sequence[float]) -> dict[str, Any]:
+    """With weights only for the inputs that this market uses, so that they line up with its fit's."""
+    tables = [key for key in ("weights", "rbm_weights") if len(details.get(key, ())) == len(signs)]
+    if "pca" in details.get("chosen", ()):
+        return details
+    return details | {
+        key: [row for row, sign in zip(details[key], signs, strict=True) if not np.isnan(sign)]
+        for key in tables
+    }
