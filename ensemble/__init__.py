@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from ensemble.research.comparison import compare as compare
     from ensemble.research.permutation import permute as permute
     from ensemble.research.sweeping import sweep as sweep
+    from ensemble.store.published import export as export
     from ensemble.study.result import Result as Result
     from ensemble.study.study import Study as Study
 
@@ -75,6 +76,7 @@ _HOMES = {
     "research.comparison": ["compare"],
     "research.permutation": ["permute"],
     "research.sweeping": ["sweep"],
+    "store.published": ["export"],
     "study.result": ["Result"],
     "study.study": ["Study"],
 }

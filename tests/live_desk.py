@@ -175,10 +175,10 @@ def wait_until(happened, seconds=120):
 
 
 def contents(folder):
-    """Every file but the cache and the log of tries."""
+    """Every file but the cache."""
     files = (path for path in folder.rglob("*") if path.is_file())
     named = {path.relative_to(folder).as_posix(): path for path in files}
-    skipped = ("cache/", "tries/", ".ensemble.lock")
+    skipped = ("cache/", ".ensemble.lock")
     return {name: path.read_bytes() for name, path in named.items() if not name.startswith(skipped)}
 
 

@@ -12,7 +12,7 @@ import typer
 from ensemble.cli.options import ClusterAddress, Jobs, Out, StudyFile, output_folder
 
 if TYPE_CHECKING:
-    from ensemble.study.update import Update
+    from ensemble.live.update import Update
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, for scripts.")]
 AcceptStale = Annotated[

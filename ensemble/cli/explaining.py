@@ -1,4 +1,4 @@
-"""`explain`."""
+"""`explain` and `export`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -18,3 +18,18 @@ def explain(
     from ensemble.report import explanation
 
     say(str(explanation.explain(folder, date, market)))
+
+
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="The output folder of a run.")],
+    table: Annotated[str, typer.Argument(metavar="TABLE", help="Such as outputs or decisions.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The CSV file to write.")],
+    market: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this market of a portfolio.")
+    ] = None,
+) -> None:
+    """Write a table that is too large to be kept as CSV."""
+    from ensemble.cli.terminal import say
+    from ensemble.store import published
+
+    say(f"Saved {published.export(folder, table, file, market)}")

@@ -64,13 +64,9 @@ def run(
     """Run the walk-forward study, and write its signals and report."""
     from ensemble.cli.summary import show_ablation, show_orders, show_summary
     from ensemble.cli.terminal import progress_bar, say
-    from ensemble.store.folder import read_manifest
-    from ensemble.study.saved_study import STUDY, study_name
     from ensemble.study.study import Study
 
     folder, loaded = output_folder(study, out), Study.from_yaml(study)
-    if not quiet and (name := study_name(loaded.config, folder, read_manifest(folder))) != STUDY:
-        say(f"{folder / STUDY} is yours and stays as it is. The study in full is saved as {name}.")
     with progress_bar("Walking forward", quiet) as progress:
         if ablate:
             from ensemble.research.ablation import run_ablated
@@ -84,8 +80,8 @@ def run(
         if ablate and result.outcome.ablation:
             show_ablation(result.outcome.ablation)
         say(f"Saved in {folder}: open report.html")
-        if result.replaced:
-            say(f"This run changed rows that were published before. They are kept in {result.replaced}")
+        for note in result.notes:
+            say(note)
         if late := ", ".join(map(repr, result.prices.awaited())):
             say(f"The order was decided without the newest bar of {late}.", "yellow")
         show_orders(result.outcome)

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-import pandas as pd
-
 from ensemble.report.tree import Explanation
 
 MOST_LEFT_OUT = 5
@@ -17,26 +15,16 @@ SIZINGS = {
 
 
 class ExplainedBar:
-    """`signal` is a row from `signals_at`, and `hierarchy` its market's entry in hierarchy.json."""
+    """A row of signals, with its window's `hierarchy` and `decisions`, and each part's output on that bar."""
 
-    def __init__(self, signal: pd.Series, hierarchy: Any, decisions: pd.DataFrame) -> None:
-        self.signal, self.hierarchy = signal, hierarchy
-        self.window = hierarchy["windows"][signal["window"]]
-        is_own = (decisions["market"] == signal["market"]) & (decisions["window"] == signal["window"])
-        self.decisions = {(d["supervisor"], d["name"]): d for d in decisions[is_own].to_dict("records")}
-        self.values: dict[Any, Any] = {}
+    def __init__(self, signal: Any, hierarchy: Any, decisions: list[Any], values: dict[Any, Any]) -> None:
+        self.signal, self.hierarchy, self.values = signal, hierarchy, values
+        self.decisions = {(decision["supervisor"], decision["name"]): decision for decision in decisions}
         self.introduced: set[str] = set()
 
-    def names(self) -> set[str]:
-        """The outputs that the tree shows."""
-        inputs = (name for block in self.hierarchy["blocks"] for name in self._recorded(block, "inputs"))
-        return {*inputs, *self.hierarchy["blocks"], *self.hierarchy["collaborations"]}
-
-    def tree(self, outputs: pd.DataFrame, alone: bool) -> Explanation:
+    def tree(self, alone: bool) -> Explanation:
+        """`alone` is whether this is the only traded market."""
         signal, score = self.signal, float(self.signal["score"])
-        is_own = (outputs["market"] == signal["market"]) & (outputs["date"] == signal["date"])
-        for _, row in outputs[is_own].iterrows():
-            self.values |= row.dropna().to_dict()
         weights = self._recorded("meta_goal", "inputs")
         votes = [self._collaboration(name, weights.get(name, 0.0)) for name in self.hierarchy["meta_goal"]]
         notes = list(self._details("meta_goal"))
@@ -51,13 +39,12 @@ class ExplainedBar:
     def _circumstances(self, alone: bool) -> Iterator[str]:
         if self.signal["bars"] > 1:
             yield f"This is the last of that day's {self.signal['bars']} bars. Add a time for another."
-        levels = ", ".join(f"{name} {level:+.2f}" for name, level in self.window["levels"].items())
+        levels = ", ".join(f"{name} {level:+.2f}" for name, level in self.hierarchy["levels"].items())
         yield f"Window {self.signal['window']}, with the levels {levels}."
-        for stop in self.hierarchy["stops"]:
-            if self.signal["row"] in range(*stop["rows"]):
-                yield f"The stop was reached on {stop['date']}, and that side waits for a fresh call."
-                return
-        yield SIZINGS[self.hierarchy["sizing"] if alone else "volatility"]
+        if stop := self.signal["stopped_on"]:
+            yield f"The stop was reached on {stop}, and that side waits for a fresh call."
+        else:
+            yield SIZINGS[self.hierarchy["sizing"] if alone else "volatility"]
 
     def _collaboration(self, name: str, weight: float) -> Explanation:
         declared, weights = self.hierarchy["collaborations"][name], self._weights(name)
@@ -74,6 +61,8 @@ class ExplainedBar:
         value = self.values.get(name)
         heading = f"{name} ({kind}) = {_number(value)}, weight {weight:z.2f}"
         notes = [*self._reason("collaboration", name), *self._details(name)]
+        if name in self.hierarchy.get("pooled", ()):
+            notes.append("Pooled: one model, trained on the rows of all traded markets.")
         return Explanation(name, heading, value, weight, notes, parts)
 
     def _component(self, block: str, name: str, weight: float) -> Explanation:
@@ -115,7 +104,7 @@ class ExplainedBar:
         return {part: sign * linear.get(part, 1.0) for part, sign in self._recorded(name, "inputs").items()}
 
     def _recorded(self, name: str, key: str) -> Any:
-        return self.window["parts"].get(name, {}).get(key, {})
+        return self.hierarchy["parts"].get(name, {}).get(key, {})
 
 
 def _number(value: float | None) -> str:

@@ -3,18 +3,12 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ensemble.core.window import show_date
 from ensemble.engine.walk import META_GOAL, Walk
-from ensemble.evidence.outcome import Outcome
 from ensemble.hierarchy.block import Fit
 from ensemble.trading.ledger import Ledger
-
-
-def structure(outcome: Outcome) -> dict[str, Any]:
-    """The plain data of hierarchy.json."""
-    ledgers = outcome.book.ledgers
-    return {"markets": {market: _hierarchy(walk, ledgers[market]) for market, walk in outcome.walks.items()}}
 
 
 def input_weights(fit: Fit, key: str) -> tuple[list[str] | None, Any]:
@@ -25,31 +19,30 @@ def input_weights(fit: Fit, key: str) -> tuple[list[str] | None, Any]:
     return None if is_reduced or len(weights) != len(fit.inputs) else list(fit.inputs), weights
 
 
-def _hierarchy(walk: Walk, ledger: Ledger) -> dict[str, Any]:
+def hierarchy_of(walk: Walk, place: int) -> dict[str, Any]:
+    """The hierarchy in the walk's window at this place, as plain data."""
     plan = walk.plan
     return {
         "sizing": plan.execution.sizing,
-        "stops": _stops(ledger),
         "blocks": {name: type(block).__name__ for name, block in plan.blocks.items()},
+        "pooled": [name for name, block in plan.blocks.items() if getattr(block, "pooled", False)],
         "collaborations": {
             name: {"type": type(collaboration).__name__, "blocks": list(collaboration.blocks)}
             for name, collaboration in plan.collaborations.items()
         },
         META_GOAL: list(plan.meta_goal.collaborations),
-        "windows": [
-            {"levels": levels.settings(), "parts": {n: _part(fits[number]) for n, fits in walk.fits.items()}}
-            for number, levels in enumerate(walk.levels)
-        ],
+        "levels": walk.levels[place].settings(),
+        "parts": {name: _part(fits[place]) for name, fits in walk.fits.items()},
     }
 
 
-def _stops(ledger: Ledger) -> list[dict[str, Any]]:
-    """Each close that reached the stop, and the rows that it spoke for: until there was a position again."""
-    rows = np.flatnonzero(ledger.stopped)
-    held = np.append(np.flatnonzero(ledger.position), len(ledger.position))
-    ends = np.maximum(held[held.searchsorted(rows)], rows + 1)
-    stops = zip(ledger.position.index[rows], rows.tolist(), ends.tolist(), strict=True)
-    return [{"date": show_date(date), "rows": [row, end]} for date, row, end in stops]
+def stop_dates(ledger: Ledger) -> pd.Series:
+    """For each row that a stop spoke for, until there was a position again, the date that it was reached."""
+    dates, reached = ledger.position.index, np.full(len(ledger.position), "", dtype=object)
+    held = np.append(np.flatnonzero(ledger.position), len(dates))
+    for row in reversed(np.flatnonzero(ledger.stopped)):
+        reached[row : max(held[held.searchsorted(row)], row + 1)] = show_date(dates[row])
+    return pd.Series(reached, dates)
 
 
 def _part(fit: Fit) -> dict[str, Any]:

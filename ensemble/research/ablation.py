@@ -20,11 +20,12 @@ from ensemble.hierarchy.supervisor import Unsupervised
 from ensemble.learners import Estimator
 from ensemble.research.filing import unsaved_run
 from ensemble.runtime.runner import Progress, Runtime
-from ensemble.store.folder import locked
+from ensemble.store.access import writing
+from ensemble.store.folder import FITS
+from ensemble.store.tries import ABLATION
 from ensemble.study.prices import Prices
-from ensemble.study.records import ABLATION, require_ours, write_record
 from ensemble.study.result import Result
-from ensemble.study.saving import CACHE, save
+from ensemble.study.saving import prepare, save
 from ensemble.study.study import Study
 from ensemble.trading.book import Book
 from ensemble.trading.metrics import performance, sharpe_ratio
@@ -48,15 +49,14 @@ def ablate(
 def run_ablated(study: Study, out: str | Path | None, runtime: Runtime) -> Result:
     """`Study.run`, with an ablation in the outcome."""
     folder = None if out is None else Path(out)
-    if folder:
-        require_ours(folder / ABLATION)
-    with locked(folder) if folder else nullcontext():
+    with writing(folder) if folder else nullcontext() as opened:
+        if opened:
+            prepare(study.config, opened)
+            opened.claim([ABLATION])
         real = unsaved_run(study, Prices.read(study.config), folder, runtime)
         ablation = _ablation(real, dict(_rewalked(real, folder, runtime)))
-        if not folder:
-            return replace(real, outcome=replace(real.outcome, ablation=ablation))
-        write_record(folder, ablation, real.config, real.prices)
-        return save(real, folder)
+        ablated = replace(real, outcome=replace(real.outcome, ablation=ablation))
+        return save(ablated, folder) if folder else ablated
 
 
 def _ablation(real: Result, rewalked: Mapping[str, pd.Series]) -> Ablation:
@@ -81,7 +81,7 @@ def _rewalked(real: Result, folder: Path | None, runtime: Runtime) -> Iterator[t
     # Most rivals repeat most of the study's fits, so they share a cache even where there is no folder.
     with (
         TemporaryDirectory() as scratch,
-        runtime.open(real.config.code, total, (folder or Path(scratch)) / CACHE) as runner,
+        runtime.open(real.config.code, total, (folder or Path(scratch)) / FITS) as runner,
     ):
         for name, plans in rivals.items():
             yield name, _net(walk(plans, markets, runner))

@@ -1,8 +1,6 @@
 """Runs side by side, and whether the best of them is more than the luckiest."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.errors import EnsembleError
-from ensemble.core.files import write_atomically
 from ensemble.core.window import show_date
 from ensemble.evidence.selection import (
     FEWEST_BARS,
@@ -21,9 +18,9 @@ from ensemble.evidence.selection import (
 )
 from ensemble.evidence.trials import Permutation
 from ensemble.evidence.verdict import SIGNIFICANT, is_skill, permuted, show_deflated, show_p, show_tries
-from ensemble.store.folder import locked
-from ensemble.study.records import require_ours
-from ensemble.study.tries import DAMAGE, Try, read_tries
+from ensemble.store.access import reading, save_files
+from ensemble.store.folder import Folder
+from ensemble.store.tries import Try, read_tries
 from ensemble.trading.metrics import performance, sharpe_ratio
 
 MOST_CHANGES = 3
@@ -90,11 +87,11 @@ class Comparison:
         """Write compare.html, with curves for the best few, and give its path."""
         from ensemble.report.research_pages import compare_page
 
-        page, table = Path(folder, "compare.html"), self.ranked()
-        require_ours(page, "<title>Runs compared</title>")
+        table = self.ranked()
         curves = self.returns[table.index[:MOST_CURVES]]
-        write_atomically(page, compare_page(curves, table, f"{self.verdict} {self.terms}", self.compound))
-        return page
+        page = compare_page(curves, table, f"{self.verdict} {self.terms}", self.compound)
+        save_files(Path(folder), {"compare.html": page})
+        return Path(folder, "compare.html")
 
 
 def compare(*folders: str | Path) -> Comparison:
@@ -106,15 +103,14 @@ def compare(*folders: str | Path) -> Comparison:
     distinct: dict[tuple[str, float], Try] = {}
     paths = list({Path(folder).resolve(): Path(folder) for folder in folders}.values())
     for folder in paths:
-        tries = _tries(folder)
-        with ExitStack() as stack:
-            with suppress(EnsembleError):  # A read-only folder cannot be locked, and needs no lock.
-                stack.enter_context(locked(folder))
+        with reading(folder) as opened:
+            if not (tries := read_tries(opened)):
+                raise EnsembleError(f"{folder} holds no run. Name a folder that `ensemble run` wrote.")
             returns |= {one.path: one.returns() for one in tries}
             shown |= (
-                {str(folder): _latest(folder, tries)} if paths[1:] else {f"try {t.number}": t for t in tries}
+                {str(folder): _latest(opened, tries)} if paths[1:] else {f"try {t.number}": t for t in tries}
             )
-        distinct |= {(one.variant.fingerprint, one.sharpe): one for one in tries}
+        distinct |= {(one.variant.identity.fingerprint, one.sharpe): one for one in tries}
     return _compared(shown, list(distinct.values()), returns)
 
 
@@ -165,36 +161,23 @@ def _side_by_side(columns: Mapping[str, pd.Series]) -> pd.DataFrame:
     return pd.concat(columns, axis=1, sort=True).fillna(0.0)
 
 
-def _tries(folder: Path) -> list[Try]:
-    try:
-        if tries := read_tries(folder):
-            return tries
-    except OSError as error:
-        raise EnsembleError(f"{folder}: cannot be read ({error.strerror}). Name another folder.") from error
-    raise EnsembleError(
-        f"{folder} holds no run. Name a folder that `ensemble run` wrote, such as results/study."
-    )
-
-
-def _latest(folder: Path, tries: Sequence[Try]) -> Try:
-    try:
-        number = json.loads((folder / "summary.json").read_bytes())["tries"]["number"]
-        return {one.number: one for one in tries}[number]
-    except DAMAGE as error:
-        raise EnsembleError(
-            f"{folder}: its summary.json is missing or damaged. Run the study again."
-        ) from error
+def _latest(folder: Folder, tries: Sequence[Try]) -> Try:
+    record = folder.manifest.publication
+    for one in tries:
+        if record and one.number == record.try_number:
+            return one
+    raise EnsembleError(f"{folder.path}: the record of its latest run is missing. Run the study again.")
 
 
 def _changes(one: Try, origin: Try) -> str:
     """How it differs from the first run."""
-    own, before = dict(_flat(one.settings)), dict(_flat(origin.settings))
+    own, before = dict(_flat(one.variant.identity.settings)), dict(_flat(origin.variant.identity.settings))
     changes = [f"{key}={value}" for key, value in own.items() if key in before and before[key] != value]
     for sign, keys in (("+", own.keys() - before.keys()), ("-", before.keys() - own.keys())):
         changes += sorted({sign + ".".join(key.split(".")[:2]) for key in keys})
     if changes or one.variant == origin.variant:
         return ", ".join(changes[:MOST_CHANGES]) + ", ..." * (len(changes) > MOST_CHANGES)
-    return "prices" if one.variant.fingerprint == origin.variant.fingerprint else "code"
+    return "prices" if one.variant.identity.fingerprint == origin.variant.identity.fingerprint else "code"
 
 
 def _flat(settings: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:

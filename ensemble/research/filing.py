@@ -6,61 +6,69 @@ from pathlib import Path
 
 from ensemble.core.errors import EnsembleError
 from ensemble.evidence.outcome import Outcome
+from ensemble.evidence.trials import Permutation
+from ensemble.live.continued import Continued
 from ensemble.runtime.runner import Runtime
-from ensemble.store.folder import Drafts, locked
-from ensemble.study.continued import Continued
-from ensemble.study.identity import fingerprint
+from ensemble.store.access import writing
+from ensemble.store.folder import Drafts, Folder
+from ensemble.store.published import Published
+from ensemble.store.tries import PERMUTATION
 from ensemble.study.prices import Prices
-from ensemble.study.published import Published
-from ensemble.study.records import with_records
 from ensemble.study.result import Result
-from ensemble.study.saved_study import study_texts
-from ensemble.study.saving import draft_verdict, prepare, save
+from ensemble.study.saved_study import as_saved
+from ensemble.study.saving import closes_of, draft_evidence, prepare, save, variant_of
 from ensemble.study.study import Study
-from ensemble.study.tries import Variant
 
 
-def unsaved_run(study: Study, prices: Prices, folder: Path | None, runtime: Runtime) -> Result:
+def unsaved_run(study: Study, prices: Prices, path: Path | None, runtime: Runtime) -> Result:
     """A run that uses the folder's cache, and publishes nothing."""
-    with locked(folder) if folder else nullcontext():
-        if folder:
-            prepare(study.config, folder)
-        walks = study.walk(prices, folder, runtime)
+    with writing(path) if path else nullcontext():
+        walks = study.walk(prices, path, runtime)
     return Result(study.config, prices, Outcome(walks, prices.qualities()))
 
 
-def standing(study: Study, prices: Prices, folder: Path) -> tuple[Published, Prices] | None:
-    """What this same variant has published in the folder, and on which prices. Another's live rows refuse."""
-    config = study.config
-    with locked(folder):
-        manifest = prepare(config, folder)
-        if manifest.fingerprint == fingerprint(config):
-            published = Published.read(folder, manifest)
-            pairs = zip(prices.readings.items(), published.bars, strict=True)
-            then = Prices.of(config, {name: replace(reading, bars=bars) for (name, reading), bars in pairs})
-            if Variant.of(config, then).continues_as(Variant.of(config, prices), prices):
-                return published, then
-    if manifest.live:
-        raise EnsembleError(
-            f"{folder} holds the live signals of another study, or of other prices, and is left as it is. "
-            "Choose another folder."
-        )
-    return None
+def study_to_permute(study: Study, path: Path) -> tuple[Study, Prices]:
+    """The study, as the folder saved it if it is the folder's own. It refuses a folder that is unfit."""
+    with writing(path) as folder:
+        prepare(study.config, folder)
+        folder.claim([PERMUTATION])
+        if record := folder.manifest.publication:
+            config, changes = as_saved(study.config, record.identity)
+            study = study if changes else Study.of(config)
+        prices = Prices.read(study.config)
+        _standing(study, prices, folder)
+    return study, prices
 
 
-def show_records(study: Study, real: Result, folder: Path, runtime: Runtime) -> None:
-    """Bring the summary and the report up to date. A folder that lacks this variant gets the whole run."""
-    with locked(folder):
-        if not (found := standing(study, real.prices, folder)):
-            save(real, folder)
+def file_permutation(test: Permutation, real: Result, path: Path, runtime: Runtime) -> None:
+    """Put the test on record and in the report. A folder that lacks this variant gets the whole run."""
+    study = Study.of(real.config)
+    with writing(path) as folder:
+        if not (then := _standing(study, real.prices, folder)):
+            save(replace(real, outcome=replace(real.outcome, permutation=test)), path)
             return
         # New bars are for `update` to publish, so the report stays with the rows that it had.
-        published, then = found
         same = all(one.bars.equals(real.prices.readings[name].bars) for name, one in then.readings.items())
-        run = real if same else unsaved_run(study, then, folder, runtime)
-        config = study.config
+        run, published = real if same else unsaved_run(study, then, path, runtime), Published.of(folder)
         outcome = Continued.of(published, run.outcome.walks, run.outcome.qualities, held={})
-        recorded = with_records(outcome, config, Variant.of(config, then), then, folder)
         with Drafts(folder) as drafts:
-            draft_verdict(drafts, replace(run, outcome=recorded), study_texts(config, folder)[1])
-            drafts.commit(published.manifest, published.manifest)
+            draft_evidence(drafts, replace(run, outcome=replace(outcome, permutation=test)), published.record)
+            drafts.commit()
+
+
+def _standing(study: Study, prices: Prices, folder: Folder) -> Prices | None:
+    """The prices on which this same variant has published in the folder. Another's live rows refuse."""
+    if not (record := folder.manifest.publication):
+        return None
+    if not as_saved(study.config, record.identity)[1]:
+        bars = Published.of(folder).bars
+        then = Prices.of(study.config, {n: replace(one, bars=bars[n]) for n, one in prices.readings.items()})
+        earlier, now = (variant_of(record.identity, own) for own in (then, prices))
+        if earlier.starts == now.starts and earlier.has_prices(closes_of(prices)):
+            return then
+    if record.live:
+        raise EnsembleError(
+            f"{folder.path} holds the live signals of another study, or of other prices, and is left as it "
+            "is. Choose another folder."
+        )
+    return None

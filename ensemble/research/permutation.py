@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from ensemble.core.errors import EnsembleError, blame
+from ensemble.core.files import writing_to
 from ensemble.core.seeds import derive_seed
 from ensemble.core.window import show_date
 from ensemble.engine.plan import Plan
@@ -16,16 +17,15 @@ from ensemble.engine.walk import Walk, walk
 from ensemble.evidence.luck import detrended_returns
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import Permutation
-from ensemble.research.filing import show_records, standing, unsaved_run
+from ensemble.research.filing import file_permutation, study_to_permute, unsaved_run
 from ensemble.research.shuffling import Shuffler
 from ensemble.runtime.runner import Progress, Runner, Runtime
 from ensemble.runtime.tasks import Task
 from ensemble.runtime.versions import library_versions, source_digest
-from ensemble.store.folder import writing
-from ensemble.study.identity import fingerprint
+from ensemble.store.folder import CACHE
 from ensemble.study.prices import Prices
-from ensemble.study.records import PERMUTATION, require_ours, write_record
 from ensemble.study.result import Result
+from ensemble.study.saved_study import identity_of
 from ensemble.study.study import Study
 from ensemble.trading.metrics import sharpe_ratio
 
@@ -48,15 +48,13 @@ def permute(
     """
     if isinstance(runs, bool) or not isinstance(runs, int) or not 1 <= runs <= MOST_RUNS:
         raise EnsembleError(f"runs should be a whole number from 1 to {MOST_RUNS:,}, not {runs!r}.")
-    prices, folder = Prices.read(study.config), None if out is None else Path(out)
+    folder = None if out is None else Path(out)
+    study, prices = study_to_permute(study, folder) if folder else (study, Prices.read(study.config))
     shuffler = Shuffler({trade: aligned.markets for trade, aligned in prices.aligned.items()})
-    if folder:
-        require_ours(folder / PERMUTATION)
-        standing(study, prices, folder)
     runtime, silent = Runtime(jobs, cluster, progress), Runtime(jobs, cluster)
     real = unsaved_run(study, prices, folder, silent)
     sharpe = _score(real.outcome.walks)
-    journal = _Journal(folder / "cache" / f"permutations-{_key(real, sharpe)}.jsonl" if folder else None)
+    journal = _Journal(folder / CACHE / f"permutations-{_key(real, sharpe)}.jsonl" if folder else None)
     missing = [run for run in range(runs) if run not in journal.scores]
     tasks = (Task(run, _permuted_score, (study.config.plans, shuffler, run)) for run in missing)
     runtime.tell(runs - len(missing), runs)
@@ -67,8 +65,7 @@ def permute(
     null = tuple(journal.scores[run] for run in range(runs))
     test = Permutation(sharpe, null, show_date(real.outcome.book.returns.index[-1]))
     if folder:
-        write_record(folder, test, real.config, real.prices)
-        show_records(study, real, folder, silent)
+        file_permutation(test, real, folder, silent)
     return test
 
 
@@ -85,7 +82,8 @@ def _score(walks: Mapping[str, Walk]) -> float:
 
 def _key(real: Result, sharpe: float) -> str:
     """Changes with any setting, code or price, so that runs of different studies are never mixed."""
-    digest = sha256(repr((fingerprint(real.config), source_digest(), library_versions(), sharpe)).encode())
+    study = identity_of(real.config).fingerprint
+    digest = sha256(repr((study, source_digest(), library_versions(), sharpe)).encode())
     for aligned in real.prices.aligned.values():
         for market in aligned.markets.by_name.values():
             digest.update(pd.util.hash_pandas_object(market.bars).to_numpy().tobytes())
@@ -106,7 +104,7 @@ class _Journal:
     def add(self, run: int, score: float) -> None:
         self.scores[run] = score
         if self.path:
-            with writing(self.path.parent):
+            with writing_to(self.path.parent):
                 self.path.parent.mkdir(exist_ok=True)
                 with self.path.open("a", encoding="utf-8") as file:
                     # The line break comes first, to part this line from one that a kill cut short.

@@ -11,7 +11,6 @@ import pandas as pd
 
 from ensemble.core.arrays import Floats
 from ensemble.core.errors import EnsembleError, blame, suggest
-from ensemble.core.files import write_atomically
 from ensemble.core.markets import Markets
 from ensemble.core.window import show_date
 from ensemble.engine.probe import probe
@@ -21,9 +20,9 @@ from ensemble.research.grid import Cell, Grid, show_parameters
 from ensemble.research.surface import Scorer
 from ensemble.runtime.runner import Progress
 from ensemble.runtime.workers import one_thread
-from ensemble.store.tables import write_table
+from ensemble.store.access import save_files
+from ensemble.store.tables import as_csv
 from ensemble.study.prices import Prices
-from ensemble.study.records import require_ours
 from ensemble.study.study import Study
 
 MOST_VALUES = 10_000_000_000
@@ -67,12 +66,9 @@ class Sweep:
         """Write sweep.csv and sweep.html, and give the page's path."""
         from ensemble.report.research_pages import sweep_page
 
-        title, page = f"{TITLE} {self.component}", Path(folder, "sweep.html")
-        require_ours(page, f"<title>{TITLE}")
-        require_ours(page.with_suffix(".csv"), ",".join(RATIOS))
-        write_table(page.with_suffix(".csv"), self.table)
-        write_atomically(page, sweep_page(self.surface, title, f"{self.verdict} {self.terms}"))
-        return page
+        page = sweep_page(self.surface, f"{TITLE} {self.component}", f"{self.verdict} {self.terms}")
+        save_files(Path(folder), {"sweep.csv": as_csv(self.table), "sweep.html": page})
+        return Path(folder, "sweep.html")
 
 
 def sweep(

@@ -1,185 +1,187 @@
-"""The output folder as a store: one command at a time, all files or none, and only files of our own."""
+"""The output folder's files: only our own are replaced, and all of them or none."""
 
 import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self
 
-from filelock import FileLock
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from ensemble.core.errors import EnsembleError
-from ensemble.core.files import write_atomically
+from ensemble.core.files import move_into_place, write_atomically, writing_to
+from ensemble.store.identity import METHOD, Identity
 
-FORMAT = 1
-WRITERS = 2
-MANIFEST, LOCK, DRAFTS = "manifest.json", ".ensemble.lock", ".ensemble-drafts"
+FORMAT = 2
+MANIFEST, MANIFEST_COPY = "manifest.json", "store/manifest-copy.json"
+DRAFTS, REMOVALS = ".ensemble-drafts", ".removals"
+CACHE, FITS = "cache", "cache/fits.sqlite"
+DAMAGE = (OSError, ValueError, TypeError, LookupError, AttributeError, EOFError)
+"""What reading a damaged file may raise."""
+
+
+class Publication(BaseModel):
+    """The rows that a folder has published, and all that an update needs to carry on from them."""
+
+    identity: Identity
+    markets: list[str]
+    """The traded markets, in the order of the tables."""
+    study: str
+    """The name of the saved study."""
+    try_number: int | None
+    parts: dict[str, list[str]] = {}
+    """Each table's Parquet files, the oldest first."""
+    too_large: list[str] = []
+    """The tables that have no file beside the report, and are exported on request."""
+    orders: list[dict[str, Any]]
+    """The latest for each market."""
+    awaited: list[str] = []
+    """Markets whose newest bar had not arrived when the last row was published."""
+    live: bool = False
+    """Whether `update` published any of the rows."""
+    method: int = METHOD
+    """The version of the method that decided the last rows."""
+    reported_method: int = METHOD
+    """The latest version that the user has been told of."""
 
 
 class Manifest(BaseModel):
     """What the folder holds. A save takes effect at the moment when its manifest is drafted."""
 
-    format: int
-    fingerprint: str = ""
-    study: str = "study.yaml"
-    """The name of the saved study."""
-    files: dict[str, str] = {}
+    format: int = FORMAT
+    files: dict[str, str]
     """The SHA-256 of each file that we wrote."""
-    sections: dict[str, list[int]] = {}
-    """For a table that has one market after another, the bytes at which they begin and end."""
-    orders: list[dict[str, Any]] = []
-    awaited: list[str] = []
-    """Markets whose newest bar had not arrived when the last row was published."""
-    live: bool = False
-    """Whether `update` published any of the rows."""
+    publication: Publication | None = None
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Wait until no other command is using the folder, finish any save that was cut short, and keep it.
+class Folder:
+    """An output folder that is locked and in today's format. `ensemble.store.access` gives one."""
 
-    It may be nested.
-    """
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder.resolve() / LOCK, is_singleton=True)
-        lock.acquire()
-    try:
-        if lock.lock_counter == 1:
-            _settle(folder)
-        yield
-    finally:
-        lock.release()
+    def __init__(self, path: Path, manifest: Manifest) -> None:
+        self.path, self.manifest = path, manifest
 
+    def is_ours(self, name: str) -> bool:
+        """Whether the file is there, exactly as we wrote it."""
+        path = self.path / name
+        return name in self.manifest.files and path.is_file() and digest_of(path) == self.manifest.files[name]
 
-@contextmanager
-def writing(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise EnsembleError(
-            f"{error.filename2 or error.filename or folder}: cannot be written ({error.strerror or error}). "
-            "Close any program that has it open, or choose another folder."
-        ) from error
+    def claim(self, names: Iterable[str]) -> None:
+        """Refuse unless each of these files may and can be replaced."""
+        problems = []
+        with writing_to(self.path):
+            for name in names:
+                in_the_way = [above for above in Path(name).parents if (self.path / above).is_file()]
+                if not in_the_way and not os.path.lexists(self.path / name):
+                    continue
+                if self.is_ours(name):
+                    (self.path / name).open("r+b").close()  # A spreadsheet on Windows locks what it shows.
+                    continue
+                path = self.path / (in_the_way[0] if in_the_way else name)
+                why = (
+                    "changed after we wrote it" if name in self.manifest.files else "not written by ensemble"
+                )
+                problems.append(f"{path} was {why}, and is left as it is. Move it, or choose another folder.")
+        if problems:
+            raise EnsembleError("\n".join(dict.fromkeys(problems)))
 
-
-def read_manifest(folder: Path) -> Manifest:
-    """An empty one, where nothing was saved yet."""
-    path = folder / MANIFEST
-    if not os.path.lexists(path):
-        return Manifest(format=FORMAT)
-    with suppress(OSError, ValueError, TypeError, KeyError, ValidationError):
-        fields = json.loads(path.read_bytes())
-        if fields["format"] == FORMAT and fields["files"]:
-            return Manifest(**fields)
-        if fields["format"] > FORMAT:
-            raise EnsembleError(
-                f"{folder} is in format {fields['format']}, and this version knows only format {FORMAT}. "
-                "Upgrade expert-ensemble, or choose another folder."
-            )
-    raise EnsembleError(f"{path} is damaged or is not ours, and is left as it is. Choose another folder.")
-
-
-def is_ours(folder: Path, name: str, manifest: Manifest) -> bool:
-    """Whether the file is exactly as we wrote it."""
-    path = folder / name
-    if name not in manifest.files or not path.is_file():
-        return False
-    now = path.stat()
-    state = now.st_dev, now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns
-    return _has_digest(path, manifest.files[name], state)
-
-
-@lru_cache(maxsize=64)
-def _has_digest(path: Path, digest: str, state: tuple[int, ...]) -> bool:
-    """A command asks before it trains and again before it replaces, and reads an untouched file once."""
-    return _digest(path) == digest
-
-
-def claim(folder: Path, names: Iterable[str], manifest: Manifest) -> None:
-    """Refuse unless each of these files may and can be replaced."""
-    problems = []
-    with writing(folder):
-        for name in names:
-            path = folder / name
-            if path.parent.exists() and not path.parent.is_dir():
-                path = path.parent
-            elif not os.path.lexists(path):
-                continue
-            elif is_ours(folder, name, manifest):
-                path.open("r+b").close()  # A spreadsheet on Windows locks the file that it shows.
-                continue
-            why = "was changed after we wrote it" if name in manifest.files else "was not written by ensemble"
-            problems.append(f"{path} {why}, and is left as it is. Move it, or choose another folder.")
-    if problems:
-        raise EnsembleError("\n".join(dict.fromkeys(problems)))
+    def save(self, files: Mapping[str, bytes | str], publication: Publication | None = None) -> None:
+        """Write these files, all or none."""
+        with Drafts(self) as drafts:
+            for name, content in files.items():
+                drafts.write(name, content)
+            drafts.commit(publication)
 
 
 class Drafts:
-    """New files, out of sight until `commit`. Hold the lock.
+    """Changes to a folder, out of sight until `commit`."""
 
-    They are written by threads while the caller makes the next: Arrow, hashes and disks need no interpreter.
-    """
+    def __init__(self, folder: Folder) -> None:
+        self.folder, self._home = folder, folder.path / DRAFTS
+        self.written: list[str] = []
+        self.removed: list[str] = []
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self._writers = folder, ThreadPoolExecutor(WRITERS)
-        self._digests: dict[str, Future[str]] = {}
-
-    def __enter__(self) -> "Drafts":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._writers.shutdown(cancel_futures=True)
-        _settle(self.folder)
+        finish_saving(self.folder.path)
 
-    def fill(self, name: str, writer: Callable[[IO[bytes]], object]) -> None:
-        self._digests[name] = self._writers.submit(self._draft, name, writer)
-
-    def write(self, name: str, content: bytes | str) -> None:
-        self.fill(name, lambda file: file.write(content.encode() if isinstance(content, str) else content))
-
-    def finish(self) -> dict[str, str]:
-        """Wait until every file is on the disk, and give their digests."""
-        return {name: digest.result() for name, digest in self._digests.items()}
-
-    def commit(self, old: Manifest, new: Manifest) -> None:
-        """The files move into place as the block ends, or else when the folder is next locked."""
-        digests = self.finish()
-        claim(self.folder, digests, old)
-        kept = {name: digest for name, digest in old.files.items() if (self.folder / name).exists()}
-        new = new.model_copy(update={"files": kept | digests})
-        write_atomically(self.folder / DRAFTS / MANIFEST, new.model_dump_json(indent=1))
-
-    def _draft(self, name: str, writer: Callable[[IO[bytes]], object]) -> str:
-        path = self.folder / DRAFTS / name
-        with writing(self.folder):
+    @contextmanager
+    def open(self, name: str) -> Iterator[IO[bytes]]:
+        """A new file to fill."""
+        path = self._home / name
+        with writing_to(self.folder.path / name):
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("wb") as file:
-                writer(file)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
-            return _digest(path)
+        self.written.append(name)
+
+    def write(self, name: str, content: bytes | str) -> None:
+        """A new file. Text is written as UTF-8."""
+        with self.open(name) as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+
+    def remove(self, name: str) -> None:
+        """Drop any draft of the file, and delete the file itself if it is ours."""
+        if name in self.written:
+            self.written.remove(name)
+            (self._home / name).unlink()
+        if self.folder.is_ours(name):
+            self.removed.append(name)
+
+    def path_of(self, name: str) -> Path:
+        """Where to read the file as it will be."""
+        return (self._home if name in self.written else self.folder.path) / name
+
+    def commit(self, publication: Publication | None = None) -> None:
+        """The files move into place as the block ends, or else when the folder is next opened."""
+        folder, old = self.folder, self.folder.manifest
+        folder.claim(self.written)
+        removed = set(self.removed) - set(self.written)
+        with writing_to(folder.path):
+            files = {n: digest for n, digest in old.files.items() if (folder.path / n).exists()}
+            files = {name: digest for name, digest in files.items() if name not in removed}
+            files |= {name: digest_of(self._home / name) for name in self.written}
+        manifest = Manifest(files=files, publication=publication or old.publication)
+        text = manifest.model_dump_json(indent=1)
+        self.write(REMOVALS, json.dumps(sorted(removed)))
+        self.write(MANIFEST_COPY, text)
+        write_atomically(self._home / MANIFEST, text)
+        folder.manifest = manifest
 
 
-def _settle(folder: Path) -> None:
+def finish_saving(path: Path) -> None:
     """Move committed drafts into place, and throw away any others."""
-    drafts = folder / DRAFTS
-    with writing(folder):
+    drafts = path / DRAFTS
+    with writing_to(path):
         if (drafts / MANIFEST).exists():
-            names = [path.relative_to(drafts).as_posix() for path in drafts.rglob("*") if path.is_file()]
+            with suppress(FileNotFoundError):
+                for name in json.loads((drafts / REMOVALS).read_bytes()):
+                    if (path / name).resolve().is_relative_to(path.resolve()):
+                        (path / name).unlink(missing_ok=True)
+                (drafts / REMOVALS).unlink()
+            names = [file.relative_to(drafts).as_posix() for file in drafts.rglob("*") if file.is_file()]
             for name in sorted(names, key=lambda name: name == MANIFEST):
-                (folder / name).parent.mkdir(exist_ok=True)
-                (drafts / name).replace(folder / name)
+                (path / name).parent.mkdir(parents=True, exist_ok=True)
+                move_into_place(drafts / name, path / name)
         if drafts.exists():
             shutil.rmtree(drafts)
 
 
-def _digest(path: Path) -> str:
+def digest_of(path: Path) -> str:
+    """The file's SHA-256."""
+    now = path.stat()
+    return _digest(path, (now.st_dev, now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns))
+
+
+@lru_cache(maxsize=256)
+def _digest(path: Path, state: tuple[int, ...]) -> str:
+    """A command asks before it trains and again before it replaces, and reads an untouched file once."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,4 +1,4 @@
-"""The CSV files that we write: exact, fast, and safe to open in a spreadsheet."""
+"""The text files that we write: strict JSON, and CSV that is exact and safe to open in a spreadsheet."""
 
 import csv
 import io
@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+from pydantic_core import to_json
 
 from ensemble.core.arrays import Floats
 from ensemble.core.errors import EnsembleError
-from ensemble.core.files import write_atomically
 
 # Text that already starts with the guard gets another, so that reading can undo it.
 FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
@@ -23,63 +23,57 @@ COUNTS = ("window", "bars")
 CELLS_AT_ONCE, FEWEST_ROWS_AT_ONCE = 1_000_000, 1024
 
 
-class Rows:
-    """A table's rows from `first` on, ready for any thread to write without holding up the others.
-
-    Those of `names` that the table lacks are left blank, and take no memory.
-    """
-
-    def __init__(self, table: pd.DataFrame, names: Sequence[str], first: int = 0) -> None:
-        columns = {name: _cells(column, first) for name, column in table.items()}
-        blank = pa.nulls(len(table) - first)
-        texts = (cells.dictionary for cells in columns.values() if isinstance(cells, pa.DictionaryArray))
-        # Arrow quotes either all text or none.
-        quoted = any(NEEDS_QUOTES.search("".join(own.to_pylist())) for own in texts)
-        self._cells = pa.table([columns.get(name, blank) for name in names], list(map(str, names)))
-        self._options = pyarrow.csv.WriteOptions(
-            include_header=False,
-            batch_size=max(CELLS_AT_ONCE // len(names), FEWEST_ROWS_AT_ONCE),
-            quoting_style="needed" if quoted else "none",
-        )
-
-    def write(self, file: IO[bytes]) -> None:
-        pyarrow.csv.write_csv(self._cells, file, self._options)
+def write_rows(file: IO[bytes], table: pd.DataFrame, names: Sequence[str]) -> None:
+    """Write the table's rows under `names`. Those that it lacks are left blank, and take no memory."""
+    columns = {name: _cells(column) for name, column in table.items()}
+    blank = pa.nulls(len(table))
+    texts = (cells.dictionary for cells in columns.values() if isinstance(cells, pa.DictionaryArray))
+    # Arrow quotes either all text or none.
+    quoted = any(NEEDS_QUOTES.search("".join(own.to_pylist())) for own in texts)
+    options = pyarrow.csv.WriteOptions(
+        include_header=False,
+        batch_size=max(CELLS_AT_ONCE // len(names), FEWEST_ROWS_AT_ONCE),
+        quoting_style="needed" if quoted else "none",
+    )
+    cells = pa.table([columns.get(name, blank) for name in names], list(map(str, names)))
+    pyarrow.csv.write_csv(cells, file, options)
 
 
 def header(names: Sequence[str]) -> bytes:
+    """The first line of a file with these columns."""
     line = io.StringIO()
     csv.writer(line).writerow(_guarded(str(name)) for name in names)
     return line.getvalue().removesuffix("\r\n").encode() + b"\n"
 
 
 def as_csv(table: pd.DataFrame) -> bytes:
-    """The index is not written."""
+    """The whole file, without the index."""
     content, names = io.BytesIO(), list(table.columns)
     content.write(header(names))
-    Rows(table, names).write(content)
+    write_rows(content, table, names)
     return content.getvalue()
 
 
-def write_table(path: Path, table: pd.DataFrame) -> None:
-    write_atomically(path, as_csv(table))
+def as_json(value: Any, indent: int | None = None) -> bytes:
+    """Strict JSON, in which a figure that is not a number is null."""
+
+    def plain(other: Any) -> Any:
+        return other.tolist() if hasattr(other, "tolist") else str(other)
+
+    return to_json(value, indent=indent, inf_nan_mode="null", fallback=plain)
 
 
-def read_table(path: Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
-    """A table that we wrote, with the same numbers, dates and text. `columns` reads only those."""
-    convert = pyarrow.csv.ConvertOptions(
-        column_types={"market": pa.string()},
-        null_values=[""],
-        include_columns=[_guarded(name) for name in columns or ()],
-    )
+def read_table(file: Path | IO[bytes], texts: Sequence[str] = ("market",)) -> pd.DataFrame:
+    """A table that we wrote, with the same numbers, dates and text. `texts` are never read as numbers."""
     try:
         table = pyarrow.csv.read_csv(
-            path,
+            file,
             pyarrow.csv.ReadOptions(use_threads=False, block_size=1 << 23),
             pyarrow.csv.ParseOptions(newlines_in_values=True),
-            convert,
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(texts, pa.string()), null_values=[""]),
         )
     except (OSError, pa.ArrowException) as error:
-        raise EnsembleError(f"{path}: cannot be read ({error}). Run the study again.") from error
+        raise EnsembleError(f"{file}: cannot be read ({error}). Run the study again.") from error
     named = zip(table.column_names, table.columns, strict=True)
     return pd.DataFrame({_unguarded(name): _values(name, cells) for name, cells in named}, copy=False)
 
@@ -92,22 +86,20 @@ def _unguarded(text: str) -> str:
     return text.removeprefix("'") if FORMULA.match(text) else text
 
 
-def _cells(column: pd.Series, first: int) -> Any:
+def _cells(column: pd.Series) -> Any:
     if column.dtype.kind == "f":
-        return _numbers(column.to_numpy(np.float64)[first:])
+        return _numbers(column.to_numpy(np.float64))
     if column.dtype.kind in "iub":
-        return pa.array(column.to_numpy()[first:], from_pandas=True)
+        return pa.array(column.to_numpy(), from_pandas=True)
     # The whole column settles how its dates and its text are written.
     codes, values = pd.factorize(column)
     if not isinstance(values, pd.DatetimeIndex):
         texts = [_guarded(str(value)) for value in values.tolist()]
     elif values.tz is None and values.is_normalized:
-        return pa.array(column.to_numpy("M8[D]")[first:], from_pandas=True)
+        return pa.array(column.to_numpy("M8[D]"), from_pandas=True)
     else:
         texts = values.astype(str).tolist()
-    return pa.DictionaryArray.from_arrays(
-        pa.array(codes, mask=codes < 0)[first:], pa.array(texts, pa.string())
-    )
+    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), pa.array(texts, pa.string()))
 
 
 def _numbers(values: Floats) -> Any:

@@ -32,7 +32,14 @@ AnyPart = TypeVar("AnyPart", bound=Part)
 class StudyConfig:
     """A study, checked. Making one raises all of the study's errors together."""
 
-    def __init__(self, given: Mapping[str, Any], folder: Path, errors: ErrorCollector) -> None:
+    def __init__(
+        self,
+        given: Mapping[str, Any],
+        folder: Path,
+        errors: ErrorCollector,
+        related: Mapping[str, list[str]] | None = None,
+    ) -> None:
+        self._saved_related = related or {}  # What "*" stood for in an output folder that is carried on.
         self.given, self.folder, self._errors = dict(given), folder.absolute(), errors
         self.sections = read_sections(given, self.folder, errors)
         self.code = load_plugins(self.sections.plugins, errors)
@@ -64,6 +71,8 @@ class StudyConfig:
 
     def related_to(self, trade: str) -> list[str]:
         """What `market: "*"` stands for: those that it is said to be related to, or else its partners."""
+        if trade in self._saved_related:
+            return self._saved_related[trade]
         markets, traded = self.sections.markets, self.sections.trade
 
         def is_related(name: str) -> bool:

@@ -28,6 +28,8 @@ class Result:
     outcome: Outcome
     replaced: Path | None = None
     """Where the published rows that this run replaced are kept."""
+    notes: tuple[str, ...] = ()
+    """What to know about the folder that it was saved in."""
 
     @cached_property
     def signals(self) -> pd.DataFrame:
@@ -48,19 +50,14 @@ class Result:
 
     @cached_property
     def decisions(self) -> pd.DataFrame:
-        return pd.concat(self.decisions_by_market().values(), ignore_index=True)
+        tables = [_headed(walk.decisions, market=name) for name, walk in self.outcome.walks.items()]
+        return pd.concat(tables, ignore_index=True)
 
     @cached_property
     def outputs(self) -> pd.DataFrame:
-        return pd.concat(self.outputs_by_market().values(), ignore_index=True)
-
-    def decisions_by_market(self) -> dict[str, pd.DataFrame]:
-        return {name: _headed(walk.decisions, market=name) for name, walk in self.outcome.walks.items()}
-
-    def outputs_by_market(self) -> dict[str, pd.DataFrame]:
-        """Each with only its own columns, which in a large portfolio takes far less memory than `outputs`."""
         walks = self.outcome.walks.items()
-        return {name: _headed(walk.outputs, date=walk.outputs.index, market=name) for name, walk in walks}
+        tables = [_headed(walk.outputs, date=walk.outputs.index, market=name) for name, walk in walks]
+        return pd.concat(tables, ignore_index=True)
 
     @property
     def returns(self) -> pd.DataFrame:

@@ -1,27 +1,67 @@
-"""The study as it is saved with its results, and as the report shows it."""
+"""The study as it is saved with its results, shown in the report, and carried on by an update."""
 
 import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
+from ensemble.core.catalog import Part
 from ensemble.core.errors import EnsembleError
-from ensemble.core.spec import stated
-from ensemble.store.folder import Manifest, is_ours
+from ensemble.core.spec import Spec, stated
+from ensemble.runtime.versions import code_digest
+from ensemble.store.folder import Folder
+from ensemble.store.identity import FREE, Identity, Settings, meaning
 from ensemble.study.config import StudyConfig
-from ensemble.study.identity import loose_classes
+from ensemble.study.errors import ErrorCollector
 from ensemble.study.source import StudySource, to_yaml
 
 STUDY, STUDY_IN_FULL = "study.yaml", "study-in-full.yaml"
 
 
-def study_name(config: StudyConfig, folder: Path, manifest: Manifest) -> str:
+def identity_of(config: StudyConfig) -> Identity:
+    """The study's settings and the user's code, as a folder keeps them."""
+    classes = _classes(config)
+    text = repr([file.source.splitlines() for file in config.code.files.values()])
+    return Identity(
+        settings=_writable(config.settings()),
+        stated=_stated_keys(config.given),
+        related={trade: config.related_to(trade) for trade in config.plans},
+        code=config.code.digests(classes),
+        plugin_text=None if config.code.unsaved(classes) else sha256(text.encode()).hexdigest(),
+    )
+
+
+def as_saved(config: StudyConfig, saved: Identity) -> tuple[StudyConfig, list[str]]:
+    """The study to carry on with, and a phrase for each thing that the user has changed since `saved`.
+
+    It has the saved order, defaults and composition, with today's files and plug-ins.
+    """
+    now = identity_of(config)
+    changed_code = [f"the code of {name} has changed" for name in saved.changed_code(now)]
+    if repr(_in_order(saved.settings)) == repr(_in_order(now.settings)) and saved.related == now.related:
+        return config, changed_code
+    carried_on, settings, unreadable = config, saved.settings, []
+    try:
+        carried_on = StudyConfig(
+            _given_again(config, settings), config.folder, ErrorCollector(), saved.related
+        )
+        settings = _writable(carried_on.settings())  # Today's specs add the fields that are new since.
+    except EnsembleError as error:
+        unreadable = [f"this version cannot read the saved settings: {error}"]
+    standard = {name: now.settings[name] for name in saved.left_standard(now)}
+    differences = saved.model_copy(update={"settings": settings | standard}).changed_settings(now)
+    return carried_on, [*changed_code, *map(str, differences)] or unreadable
+
+
+def study_name(config: StudyConfig, folder: Folder) -> str:
     """What to save it as. A study.yaml of the user's that is being run in its own folder stays theirs."""
-    if config.folder.resolve() == folder.resolve() and not is_ours(folder, STUDY, manifest):
+    if config.folder.resolve() == folder.path.resolve() and not folder.is_ours(STUDY):
         with suppress(EnsembleError):
-            if StudySource.read(folder / STUDY).content == config.given:
+            if StudySource.read(folder.path / STUDY).content == config.given:
                 return STUDY_IN_FULL
     return STUDY
 
@@ -35,17 +75,52 @@ def frame_files(config: StudyConfig) -> dict[str, str]:
     }
 
 
-def study_texts(config: StudyConfig, folder: Path) -> tuple[str, str]:
-    """The study to save in `folder`, and one with bare file names, since a report gets sent to others."""
+def study_text(config: StudyConfig, folder: Path | None = None) -> str:
+    """The study to save in `folder`. Without one it has bare file names, as a report gets sent to others."""
     settings = _writable(config.settings())
-    del settings["plugins"]
-    markets, comment = settings.pop("markets"), _comment(config)
-    rest = to_yaml(settings)
-    saved, shown = (
-        comment + to_yaml({"plugins": plugins, "markets": _located(config, markets, paths)}) + rest
-        for paths, plugins in (_routes(config, folder), _file_names(config))
-    )
-    return saved, shown
+    paths, plugins = _routes(config, folder) if folder else _file_names(config)
+    files = {"plugins": plugins, "markets": _located(config, settings["markets"], paths)}
+    return _comment(config) + to_yaml(settings | files)
+
+
+def _classes(config: StudyConfig) -> list[type]:
+    parts: list[Part] = []
+    for plan in config.plans.values():
+        parts += [*plan.components.values(), *plan.blocks.values(), *plan.collaborations.values()]
+        parts += plan.supervisors.values()
+    return list(dict.fromkeys(kind for part in parts for kind in part.classes()))
+
+
+def _stated_keys(given: Any) -> Settings:
+    if isinstance(given, Spec):
+        given = {name: getattr(given, name) for name in sorted(given.model_fields_set)}
+    if not isinstance(given, Mapping):
+        return {}
+    return {str(key): _stated_keys(value) for key, value in given.items() if value is not None}
+
+
+def _in_order(settings: Settings) -> Settings:
+    return meaning(settings) | {"trade": settings["trade"]}
+
+
+def _given_again(config: StudyConfig, saved: Settings) -> dict[str, Any]:
+    """The saved settings as a study, with today's files and the objects that no file can hold."""
+    if saved["markets"].keys() != config.sections.markets.keys():
+        raise EnsembleError("the markets differ")
+    typed = {str(name): _typed_path(entry) for name, entry in config.given["markets"].items()}
+    markets = {}
+    for name, meant in meaning(saved)["markets"].items():
+        entry = config.sections.markets[name]
+        own = {key: getattr(entry, key) for key in (*FREE, "frame") if key in entry.model_fields_set}
+        markets[name] = meant | own | {"path": typed[name] if entry.path else None}
+    settings: dict[str, Any] = _with_objects(saved, config.settings())
+    return settings | {"plugins": config.given.get("plugins"), "markets": markets}
+
+
+def _with_objects(saved: Any, live: Any) -> Any:
+    if isinstance(saved, dict) and isinstance(live, dict):
+        return {key: _with_objects(value, live.get(key)) for key, value in saved.items()}
+    return live if _writable(live) == saved else saved
 
 
 def _routes(config: StudyConfig, folder: Path) -> tuple[dict[str, str], list[str]]:
@@ -75,7 +150,7 @@ def _located(config: StudyConfig, markets: dict[str, Any], paths: Mapping[str, s
 
 
 def _comment(config: StudyConfig) -> str:
-    if loose := ", ".join(kind.__name__ for kind in loose_classes(config)):
+    if loose := ", ".join(kind.__name__ for kind in config.code.unsaved(_classes(config))):
         return (
             f"# Defined in a script or a notebook, and not saved here: {loose}.\n"
             "# To run this file, copy that code into a .py file and list it under `plugins`.\n"
@@ -89,11 +164,23 @@ def _writable(value: Any) -> Any:
         return {key: _writable(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_writable(item) for item in value]
-    if value is None or type(value) in (str, int, float, bool) or type(value).__module__ == "datetime":
+    if value is None or type(value) in (str, int, float, bool):
         return value
     if hasattr(value, "tolist"):
-        return value.tolist()
-    return str(value) if isinstance(value, str) else f"<a {type(value).__name__}, given from Python>"
+        return _writable(value.tolist())
+    if isinstance(value, str) or type(value).__module__ == "datetime":
+        return str(value)
+    content = sha256(_content(value).encode()).hexdigest()[:12]
+    return f"<a {type(value).__name__}, given from Python: {content}>"
+
+
+def _content(value: Any) -> str:
+    """Text that tells it from others of its type, and is the same in every process."""
+    if isinstance(value, FunctionType):
+        return value.__name__ + code_digest(value)
+    if hasattr(value, "to_csv"):
+        return str(value.to_csv())
+    return re.sub(" at 0x[0-9a-fA-F]+", "", repr(value))
 
 
 def _typed_path(entry: Any) -> Any:

@@ -1,151 +1,210 @@
-"""Writing a result into its output folder."""
+"""Writing a result into its output folder. `FILES` and `TABLES` list what it consists of."""
 
-import json
-from collections.abc import Mapping
-from dataclasses import asdict, replace
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from pydantic_core import to_json
 
-from ensemble.report.structure import structure
-from ensemble.store.folder import FORMAT, Drafts, Manifest, claim, locked, read_manifest
-from ensemble.store.tables import Rows, as_csv, header
+from ensemble.core.arrays import Ints
+from ensemble.core.window import show_date
+from ensemble.evidence.price_signature import PriceSignature
+from ensemble.report.structure import hierarchy_of, stop_dates
+from ensemble.store.access import writing
+from ensemble.store.folder import FORMAT, Drafts, Folder, Publication
+from ensemble.store.identity import Identity
+from ensemble.store.parts import append, as_arrow, packed
+from ensemble.store.published import EXPORTS, Published, export_advice, keep_replaced, price_pieces, publish
+from ensemble.store.tables import as_csv, as_json
+from ensemble.store.tries import Variant, log_try
 from ensemble.study.config import StudyConfig
-from ensemble.study.published import PRICES, SIGNALS, Published, keep_replaced, price_arrays, prune_replaced
-from ensemble.study.records import with_records
-from ensemble.study.saved_study import frame_files, study_name, study_texts
-from ensemble.study.tries import Variant
+from ensemble.study.prices import Prices
+from ensemble.study.saved_study import STUDY, frame_files, identity_of, study_name, study_text
 
 if TYPE_CHECKING:
     from ensemble.study.result import Result
 
-CACHE = "cache/fits.sqlite"
-OUTPUTS, DECISIONS = "outputs.csv", "decisions.csv"
-RESULTS = (
-    *(f"{table}.csv" for table in ("signals", "decisions", "outputs", "returns", "trades")),
-    *("summary.json", "hierarchy.json", "report.html", SIGNALS, PRICES),
-)
 
-
-def prepare(config: StudyConfig, folder: Path) -> Manifest:
-    """Refuse, before any work is done, a folder that the results could not go into. Hold the lock."""
-    manifest = read_manifest(folder)
-    names = [*RESULTS, study_name(config, folder, manifest), *frame_files(config).values()]
-    claim(folder, names, manifest)
-    return manifest
-
-
-def save(result: "Result", folder: Path, published: Published | None = None) -> "Result":
-    """Write every file or none, and give the result as it was saved. `published` rows are carried over."""
-    config, prices = result.config, result.prices
-    with locked(folder):
-        old = published.manifest if published else prepare(config, folder)
-        name, variant = study_name(config, folder, old), Variant.of(config, prices)
-        with Drafts(folder) as drafts:
-            # The largest files go first, to be written while the rest are worked out.
-            sections = _draft_explanations(drafts, result, published)
-            copy = _draft_tables(drafts, result, old)
-            result = replace(result, outcome=with_records(result.outcome, config, variant, prices, folder))
-            saved, shown = study_texts(config, folder)
-            drafts.write(name, saved)
-            draft_verdict(drafts, result, shown)
-            drafts.finish()
-            new = Manifest(
-                format=FORMAT,
-                fingerprint=variant.fingerprint,
-                study=name,
-                sections=sections,
-                orders=[asdict(order) for order in result.orders],
-                awaited=list(prices.awaited()),
-                live=bool(published) or (old.live and not copy),
-            )
-            drafts.commit(old, new)
-        prune_replaced(folder, read_manifest(folder))
-    return replace(result, replaced=folder / copy) if copy else result
-
-
-def draft_verdict(drafts: Drafts, result: "Result", study_text: str) -> None:
-    """The two files that change with the evidence, even while the rows stand."""
+def _report(result: "Result") -> str:
     from ensemble.report.page import render
 
-    drafts.write("summary.json", _as_json({"format": FORMAT} | result.summary, indent=2))
-    title = ", ".join(result.outcome.walks)
-    drafts.write("report.html", render(result.outcome, study_text, title, result.summary))
+    return render(result.outcome, study_text(result.config), ", ".join(result.outcome.walks), result.summary)
 
 
-def _as_json(value: Any, indent: int | None = None) -> bytes:
-    """Strict JSON, in which a figure that is not a number is null."""
+FILES: dict[str, Callable[["Result"], bytes | str]] = {
+    "returns.csv": lambda result: as_csv(result.returns),
+    "trades.csv": lambda result: as_csv(result.trades),
+    "summary.json": lambda result: as_json({"format": FORMAT} | result.summary, indent=2),
+    "report.html": _report,
+}
+"""The files that every save writes afresh."""
 
-    def plain(other: Any) -> Any:
-        return other.tolist() if hasattr(other, "tolist") else str(other)
 
-    return to_json(value, indent=indent, inf_nan_mode="null", fallback=plain)
+@dataclass(frozen=True, eq=False)
+class _Unpublished:
+    """What a result has for one market, beyond what was published."""
+
+    result: "Result"
+    market: str
+    rows: pd.DataFrame
+    """All of its signals."""
+    last: dict[str, Any] | None
+    """The last of its published rows, with the `start` and `hierarchy` of that row's window."""
+
+    @cached_property
+    def first(self) -> int:
+        """The place of the first new row."""
+        return int(self.rows["date"].searchsorted(self.last["date"], "right")) if self.last else 0
+
+    @cached_property
+    def starts(self) -> dict[int, pd.Timestamp]:
+        """The first date of each window, by the walk's number."""
+        walk = self.result.outcome.walks[self.market]
+        return {window.number: walk.markets.index[window.start] for window in walk.windows}
+
+    @cached_property
+    def renumbering(self) -> int:
+        """Published windows keep their numbers. If they had another schedule, new ones are counted on."""
+        if not self.last:
+            return 0
+        own = int(self.rows["window"].iloc[max(self.first - 1, 0)])
+        is_another = self.last.get("start", self.starts[own]) != self.starts[own]
+        return int(self.last["window"] + is_another - own)
+
+    @cached_property
+    def numbers(self) -> Ints:
+        """The walk's number of each window that has new rows."""
+        return np.unique(self.rows["window"].to_numpy()[self.first :])
+
+    def signals(self) -> Any:
+        stops = stop_dates(self.result.outcome.book.ledgers[self.market])
+        rows = self.rows.iloc[self.first :]
+        stopped_on = stops.reindex(rows["date"], fill_value="").to_numpy()
+        return as_arrow(rows.assign(window=rows["window"] + self.renumbering, stopped_on=stopped_on))
+
+    def outputs(self) -> Any:
+        outputs = self.result.outcome.walks[self.market].outputs
+        return packed(self.market, outputs[outputs.index > self.last["date"]] if self.last else outputs)
+
+    def decisions(self) -> Any:
+        after = self.last["window"] - self.renumbering if self.last else -1
+        if not len(self.numbers) or self.numbers[-1] <= after:
+            return ()
+        decisions = self.result.outcome.walks[self.market].decisions
+        new = decisions[decisions["window"].between(after + 1, self.numbers[-1])]
+        numbered = new.assign(window=new["window"] + self.renumbering, market=self.market)
+        return as_arrow(numbered[["market", *decisions.columns]])
+
+    def windows(self) -> Any:
+        """A window that was refitted to something else, as on revised prices, is entered again."""
+        walk, rows = self.result.outcome.walks[self.market], []
+        places = {number: place for place, number in enumerate(self.starts)}
+        firsts = self.rows.iloc[self.first :].drop_duplicates("window")
+        for date, own in zip(firsts["date"], firsts["window"], strict=True):
+            number, text = own + self.renumbering, as_json(hierarchy_of(walk, places[own])).decode()
+            if not self.last or (number, text) != (self.last["window"], self.last.get("hierarchy")):
+                rows.append((self.market, number, date, self.starts[own], text))
+        return as_arrow(pd.DataFrame(rows, columns=["market", "window", "date", "start", "hierarchy"]))
 
 
-def _draft_tables(drafts: Drafts, result: "Result", old: Manifest) -> str | None:
-    """Those that are written afresh each time. Gives the name of a copy, if published rows change."""
-    signals = as_csv(result.signals)
-    drafts.write("signals.csv", signals)
-    drafts.write(SIGNALS, signals)
-    drafts.write("returns.csv", as_csv(result.returns))
-    drafts.write("trades.csv", as_csv(result.trades))
-    drafts.fill(PRICES, partial(np.savez, **price_arrays(result.prices)))
+TABLES: dict[str, Callable[[_Unpublished], Any]] = {
+    "signals": _Unpublished.signals,
+    "outputs": _Unpublished.outputs,
+    "decisions": _Unpublished.decisions,
+    "windows": _Unpublished.windows,
+}
+"""The tables whose rows stand once they are published. `EXPORTS` names the files that show them."""
+
+
+def prepare(config: StudyConfig, folder: Folder) -> None:
+    """Refuse, before any work is done, a folder that the results could not go into."""
+    names = [*FILES, *EXPORTS.values(), study_name(config, folder), *frame_files(config).values()]
+    folder.claim([*names, "store/signals/new", "tries/new"])
+
+
+def save(result: "Result", path: Path) -> "Result":
+    """Publish a run in place of what the folder had, and give the result with the folder's evidence."""
+    with writing(path) as folder, Drafts(folder) as drafts:
+        prepare(result.config, folder)
+        earlier = folder.manifest.publication
+        record = Publication(
+            identity=identity_of(result.config),
+            markets=list(result.outcome.walks),
+            study=study_name(result.config, folder),
+            try_number=None,
+            orders=[asdict(order) for order in result.orders],
+        )
+        result, record = draft(drafts, result, record)
+        copy = keep_replaced(drafts)
+        record.live = bool(earlier and earlier.live and not copy)
+        drafts.write(record.study, study_text(result.config, path))
+        drafts.commit(record)
+    return replace(result, replaced=path / copy if copy else None, notes=tuple(_notes(path, record, copy)))
+
+
+def _notes(path: Path, record: Publication, copy: str | None) -> Iterator[str]:
+    if record.study != STUDY:
+        yield f"{path / STUDY} is yours and stays as it is. The study in full is saved as {record.study}."
+    if copy:
+        yield f"This run changed rows that were published before. They are kept in {path / copy}"
+    for table in record.too_large:
+        yield export_advice(path, table)
+
+
+def draft(drafts: Drafts, result: "Result", record: Publication) -> tuple["Result", Publication]:
+    """Draft the result's files, and those of its rows that come after the ones that `record` lists."""
+    result = draft_evidence(drafts, result, record)
     for market, name in frame_files(result.config).items():
         drafts.write(name, as_csv(result.prices.readings[market].bars.reset_index()))
-    return keep_replaced(drafts, old, signals)
+    assert result.outcome.tries
+    prices = append(drafts, "prices", [], price_pieces(decided_on(result.prices)))
+    known = {"try_number": result.outcome.tries.number, "awaited": list(result.prices.awaited())}
+    last = _last_rows(Published(record, drafts.path_of)) if record.parts else {}
+    own = dict(list(result.signals.groupby("market", sort=False)))
+    markets = [_Unpublished(result, market, own[market], last.get(market)) for market in record.markets]
+    pieces: dict[str, Iterator[Any]] = {name: map(rows, markets) for name, rows in TABLES.items()}
+    record = record.model_copy(update=known | {"parts": record.parts | {"prices": prices}})
+    return result, publish(drafts, record, pieces)
 
 
-def _draft_explanations(
-    drafts: Drafts, result: "Result", published: Published | None
-) -> dict[str, list[int]]:
-    """What explains a published row stands as the row does, even if today's prices would give another."""
-    rows = {market: published.rows(market) for market in result.outcome.walks} if published else {}
-    bounds = published.manifest.sections if published else {}
-    shown = {market: len(own) for market, own in rows.items()}
-    sections = {OUTPUTS: _draft_by_market(drafts, OUTPUTS, result.outputs_by_market(), shown, bounds)}
-
-    decisions = result.decisions_by_market()
-    windows = {market: int(own["window"].iloc[-1]) + 1 for market, own in rows.items()}
-    decided = {market: int((decisions[market]["window"] < count).sum()) for market, count in windows.items()}
-    sections[DECISIONS] = _draft_by_market(drafts, DECISIONS, decisions, decided, bounds)
-
-    hierarchy, earlier = structure(result.outcome), drafts.folder / "hierarchy.json"
-    if published and earlier.exists():
-        for market, old in json.loads(earlier.read_bytes())["markets"].items():
-            hierarchy["markets"][market]["windows"][: windows[market]] = old["windows"]
-    drafts.write("hierarchy.json", _as_json(hierarchy))
-    return sections
+def draft_evidence(drafts: Drafts, result: "Result", record: Publication) -> "Result":
+    """Count the try, and draft the files that can change while the rows stand."""
+    variant, closes = variant_of(record.identity, result.prices), closes_of(result.prices)
+    result = replace(result, outcome=log_try(drafts, result.outcome, variant, closes, record.try_number))
+    for name, content in FILES.items():
+        drafts.write(name, content(result))
+    return result
 
 
-def _draft_by_market(
-    drafts: Drafts,
-    name: str,
-    tables: Mapping[str, pd.DataFrame],
-    standing: Mapping[str, int],
-    sections: Mapping[str, list[int]],
-) -> list[int]:
-    """One market after another. The old file's bytes take the place of each one's `standing` rows.
+def variant_of(identity: Identity, prices: Prices) -> Variant:
+    """That study on these prices."""
+    return Variant(
+        identity=identity,
+        starts={name: show_date(aligned.markets.index[0]) for name, aligned in prices.aligned.items()},
+        markets={name: PriceSignature.of(close) for name, close in closes_of(prices).items()},
+    )
 
-    The list of the bytes at which they begin and end is complete once the drafts have finished.
-    """
-    names = list(dict.fromkeys(column for table in tables.values() for column in table.columns))
-    earlier, ends = drafts.folder / name, list[int]()
-    bounds = sections.get(name) if earlier.exists() else None
-    fresh = [Rows(table, names, standing[market] if bounds else 0) for market, table in tables.items()]
 
-    def write(file: IO[bytes]) -> None:
-        ends.append(file.write(header(names)))
-        for number, rows in enumerate(fresh):
-            if bounds:
-                with earlier.open("rb") as old:
-                    old.seek(bounds[number])
-                    file.write(old.read(bounds[number + 1] - bounds[number]))
-            rows.write(file)
-            ends.append(file.tell())
+def closes_of(prices: Prices) -> dict[str, pd.Series]:
+    """Each market's, on its own dates."""
+    return {name: reading.bars["close"] for name, reading in prices.readings.items()}
 
-    drafts.fill(name, write)
-    return ends
+
+def decided_on(prices: Prices) -> dict[str, pd.DataFrame]:
+    """Each market's bars. A traded market's end at its last row, since later ones may be held back."""
+    bars = {name: reading.bars for name, reading in prices.readings.items()}
+    for name, aligned in prices.aligned.items():
+        held_back = len(aligned.schedules[name].times) - len(aligned.markets)
+        bars[name] = bars[name].iloc[: len(bars[name]) - held_back]
+    return bars
+
+
+def _last_rows(published: Published) -> dict[Any, dict[Any, Any]]:
+    last = published.signals[["market", "date", "window"]].drop_duplicates("market", keep="last")
+    if (windows := published.table("windows")) is not None:
+        latest = windows.frame(["market", "start", "hierarchy"]).drop_duplicates("market", keep="last")
+        last = last.merge(latest, "left", on="market")
+    return {row["market"]: pd.Series(row).dropna().to_dict() for row in last.to_dict("records")}

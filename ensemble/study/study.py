@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.markets import Markets
@@ -12,14 +12,17 @@ from ensemble.engine.walk import Walk, check_causality, count_fits, walk
 from ensemble.evidence.outcome import Outcome
 from ensemble.runtime.runner import Progress, Runtime
 from ensemble.runtime.workers import one_thread
-from ensemble.store.folder import locked
+from ensemble.store.access import writing
+from ensemble.store.folder import FITS
 from ensemble.study.config import StudyConfig
 from ensemble.study.errors import ErrorCollector
 from ensemble.study.prices import Prices
 from ensemble.study.result import Result
-from ensemble.study.saving import CACHE, prepare, save
+from ensemble.study.saving import prepare, save
 from ensemble.study.source import StudySource
-from ensemble.study.update import Update, update
+
+if TYPE_CHECKING:
+    from ensemble.live.update import Update
 
 
 class Study:
@@ -48,15 +51,19 @@ class Study:
     @classmethod
     def from_yaml(cls, path: str | Path) -> Self:
         """Read a study file. Its `plugins` are Python, and are run."""
-        source, study = StudySource.read(Path(path)), cls.__new__(cls)
-        study.config = StudyConfig(source.content, source.path.parent, ErrorCollector(source))
+        source = StudySource.read(Path(path))
+        return cls.of(StudyConfig(source.content, source.path.parent, ErrorCollector(source)))
+
+    @classmethod
+    def of(cls, config: StudyConfig) -> Self:
+        """The study that has this checked configuration."""
+        study = cls.__new__(cls)
+        study.config = config
         return study
 
     def replace(self, **sections: Any) -> Self:
         """The same study with these sections in place of its own."""
-        study = type(self).__new__(type(self))
-        study.config = StudyConfig(self.config.given | sections, self.config.folder, ErrorCollector())
-        return study
+        return self.of(StudyConfig(self.config.given | sections, self.config.folder, ErrorCollector()))
 
     def markets(self, trade: str | None = None) -> Markets:
         """What a component is given: all the markets, on the calendar of the traded one.
@@ -87,9 +94,9 @@ class Study:
     ) -> Result:
         """Walk forward, on all cores unless `jobs` says otherwise. With `out`, cache and save there."""
         prices, folder = Prices.read(self.config), None if out is None else Path(out)
-        with locked(folder) if folder else nullcontext():
-            if folder:
-                prepare(self.config, folder)
+        with writing(folder) if folder else nullcontext() as opened:
+            if opened:
+                prepare(self.config, opened)
             walks = self.walk(prices, folder, Runtime(jobs, cluster, progress))
             result = Result(self.config, prices, Outcome(walks, prices.qualities()))
             return save(result, folder) if folder else result
@@ -102,23 +109,20 @@ class Study:
         jobs: int | None = None,
         cluster: str | None = None,
         progress: Progress | None = None,
-    ) -> Update:
+    ) -> "Update":
         """Add rows for new bars to those published in `out`, which stand.
 
         A row waits until every market's bar for it has arrived, unless `accept_stale` is set.
         """
-        folder = Path(out)
+        from ensemble.live.update import update
 
-        def walk_on(prices: Prices) -> dict[str, Walk]:
-            return self.walk(prices, folder, Runtime(jobs, cluster, progress))
-
-        return update(self.config, folder, accept_stale, walk_on)
+        return update(self, Path(out), accept_stale, Runtime(jobs, cluster, progress))
 
     def walk(self, prices: Prices, folder: Path | None, runtime: Runtime) -> dict[str, Walk]:
         """Each traded market's walk forward over these prices, with the folder's cache. Hold its lock."""
         plans = self.config.plans
         total = count_fits(plans, _markets(prices))
-        with runtime.open(self.config.code, total, folder / CACHE if folder else None) as runner:
+        with runtime.open(self.config.code, total, folder / FITS if folder else None) as runner:
             return walk(plans, _markets(prices), runner)
 
 

@@ -11,7 +11,8 @@ from report_studies import HOSTILE, on_rota, result_of
 
 from ensemble import EnsembleError, explain
 from ensemble.report.tree import Explanation
-from ensemble.store.folder import DRAFTS, LOCK, MANIFEST, locked
+from ensemble.store.access import LOCK, writing
+from ensemble.store.folder import DRAFTS, MANIFEST
 
 
 @pytest.fixture(scope="module")
@@ -117,11 +118,11 @@ def test_a_folder_that_is_no_output_folder_is_refused(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("name", ["signals.csv", "decisions.csv", "outputs.csv", "hierarchy.json"])
-@pytest.mark.parametrize("content", ["", "[]", "date,market\nx,y\n"])
+@pytest.mark.parametrize("name", ["signals", "decisions", "outputs", "windows"])
+@pytest.mark.parametrize("content", ["", "PAR1"])
 def test_a_damaged_file_is_a_mendable_error(saved, tmp_path, name, content):
     folder = shutil.copytree(saved("plain"), tmp_path / "copy")
-    (folder / name).write_text(content, encoding="utf-8")
+    (folder / "store" / name / "000001.parquet").write_text(content, encoding="utf-8")
     with pytest.raises(EnsembleError, match="Run the study again"):
         explain(folder, "2021-06-15")
 
@@ -143,11 +144,11 @@ def test_control_characters_are_spelled_out():
 def test_it_waits_for_a_command_that_is_writing(saved, tmp_path):
     folder = shutil.copytree(saved("plain"), tmp_path / "copy")
     with ThreadPoolExecutor(1) as pool:
-        with locked(folder):
-            away = (folder / "outputs.csv").rename(tmp_path / "away")
+        with writing(folder):
+            away = (folder / "store" / "outputs").rename(tmp_path / "away")
             explained = pool.submit(explain, folder, "2021-06-15")
             assert not wait([explained], timeout=0.3).done
-            away.rename(folder / "outputs.csv")
+            away.rename(folder / "store" / "outputs")
         assert explained.result() == explain(saved("plain"), "2021-06-15")
 
 
@@ -163,9 +164,9 @@ def test_a_folder_that_is_not_ours_gets_no_lock_file(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_save_that_was_cut_short_is_not_explained_from_mixed_files(saved, tmp_path):
+def test_a_save_that_was_cut_short_is_finished_first(saved, tmp_path):
     folder = shutil.copytree(saved("plain"), tmp_path / "copy")
     (folder / DRAFTS).mkdir()
-    shutil.copy(folder / MANIFEST, folder / DRAFTS)
-    with pytest.raises(EnsembleError, match="cut short"):
-        explain(folder, "2021-06-15")
+    for name in ("store", MANIFEST):
+        (folder / name).rename(folder / DRAFTS / name)
+    assert explain(folder, "2021-06-15") == explain(saved("plain"), "2021-06-15")

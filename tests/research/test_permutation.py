@@ -101,4 +101,4 @@ def test_refusals_come_before_any_work(tmp_path):
     (tmp_path / "permutation.json").write_text("{}", encoding="utf-8")
     with pytest.raises(EnsembleError, match="left as it is"):
         permute(small_study(), 5, tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["permutation.json"]
+    assert [path.name for path in tmp_path.glob("[!.]*")] == ["permutation.json"]

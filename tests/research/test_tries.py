@@ -7,8 +7,11 @@ import pytest
 from evidence_studies import Echo, led_markets, small_study
 
 from ensemble import EnsembleError, compare
-from ensemble.study.records import with_records
-from ensemble.study.tries import Variant, read_tries
+from ensemble.store.access import writing
+from ensemble.store.folder import Drafts
+from ensemble.store.tries import log_try, read_tries, try_files
+from ensemble.study.saved_study import identity_of
+from ensemble.study.saving import closes_of, variant_of
 
 
 def tries_after(study, folder):
@@ -54,12 +57,13 @@ def test_returns_are_kept_and_other_files_left_alone(tmp_path):
     notes.write_text("mine", encoding="utf-8")
     result = small_study().run(tmp_path, jobs=1)
     assert notes.read_text(encoding="utf-8") == "mine"
-    assert read_tries(tmp_path)[1].returns()["net"].tolist() == result.returns["net"].tolist()
+    with writing(tmp_path) as folder:
+        assert read_tries(folder)[1].returns()["net"].tolist() == result.returns["net"].tolist()
 
 
 def test_a_damaged_try_is_not_silently_dropped(tmp_path):
     small_study().run(tmp_path, jobs=1)
-    read_tries(tmp_path)[0].path.write_text("{", encoding="utf-8")
+    try_files(tmp_path)[0].write_text("{", encoding="utf-8")
     with pytest.raises(EnsembleError, match="damaged"):
         compare(tmp_path)
 
@@ -74,7 +78,10 @@ def test_the_best_of_200_coin_tosses_is_luck(tmp_path):
         coin = replace(walk, score=pd.Series(sides * 1.0, walk.score.index), signal=2 * sides)
         config = small_study(markets, seed=seed).config
         outcome, prices = replace(result.outcome, walks={"target": coin}), result.prices
-        return with_records(outcome, config, Variant.of(config, prices), prices, tmp_path)
+        with writing(tmp_path) as folder, Drafts(folder) as drafts:
+            logged = log_try(drafts, outcome, variant_of(identity_of(config), prices), closes_of(prices))
+            drafts.commit()
+        return logged
 
     sharpes = [tossed(seed) for seed in range(200)][-1].tries.sharpes
     best = tossed(int(np.argmax(sharpes)))

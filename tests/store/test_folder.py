@@ -4,13 +4,18 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from live_desk import Desk, bars, contents, finished, python, same, settings
+from live_desk import Desk, bars, contents, same, settings
 from live_desk import desk as desk
 
-from ensemble import Component, EnsembleError, Study, compare
-from ensemble.store.folder import locked
+from ensemble import Component, EnsembleError, Study, compare, explain, export
+from ensemble.store.access import writing
+from ensemble.store.folder import MANIFEST, MANIFEST_COPY
 from ensemble.store.tables import read_table
-from ensemble.study.identity import fingerprint
+from ensemble.study.saved_study import identity_of
+
+
+def fingerprint(config):
+    return identity_of(config).fingerprint
 
 
 class Change(Component):
@@ -30,12 +35,12 @@ def test_the_files_hold_the_result(tmp_path):
             desk.table(name), getattr(result, name), check_exact=True, check_dtype=False
         )
     summary = json.loads((desk.out / "summary.json").read_bytes(), parse_constant=pytest.fail)
-    assert (summary["format"], summary["sharpe"]) == (1, result.summary["sharpe"])
+    assert (summary["format"], summary["sharpe"]) == (2, result.summary["sharpe"])
     assert summary["tries"]["count"] == result.summary["tries"]["count"] == 1
     assert "kept_to_myself" not in (desk.out / "report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("name", ["returns.csv", "study.yaml", "manifest.json", "published", "cache"])
+@pytest.mark.parametrize("name", ["returns.csv", "study.yaml", "manifest.json", "store", "tries", "cache"])
 def test_a_users_file_is_refused_before_training(desk, name):
     desk.out.mkdir()
     (desk.out / name).write_text("mine", encoding="utf-8")
@@ -97,9 +102,9 @@ def test_twins_are_no_sign_of_overfitting(desk):
 
 def test_a_newer_format_is_refused(desk):
     desk.run()
-    (desk.out / "manifest.json").write_text('{"format": 2}', encoding="utf-8")
+    (desk.out / "manifest.json").write_text('{"format": 3}', encoding="utf-8")
     for command in (desk.run, desk.update):
-        with pytest.raises(EnsembleError, match=r"format 2.*Upgrade"):
+        with pytest.raises(EnsembleError, match=r"format 3.*Upgrade"):
             command()
 
 
@@ -117,7 +122,7 @@ def test_a_failed_save_leaves_the_earlier_results(desk, monkeypatch):
     assert contents(desk.out) == before
 
 
-def test_a_full_disk_under_a_writer_leaves_the_earlier_results(desk, monkeypatch):
+def test_a_full_disk_leaves_the_earlier_results(desk, monkeypatch):
     desk.run()
     before = contents(desk.out)
     desk.describe(seed=1)
@@ -125,7 +130,7 @@ def test_a_full_disk_under_a_writer_leaves_the_earlier_results(desk, monkeypatch
     def full(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("ensemble.store.tables.Rows.write", lambda _, file: hasattr(file, "raw") and full())
+    monkeypatch.setattr("ensemble.store.published.write_rows", full)
     with pytest.raises(EnsembleError, match="No space left"):
         desk.run()
     assert contents(desk.out) == before
@@ -155,7 +160,7 @@ def test_a_kill_at_any_step_of_a_save_leaves_the_old_or_the_new(desk, monkeypatc
         desk.update()
     new, found = contents(desk.out), []
     for folder in photographs:
-        with locked(folder), locked(folder):
+        with writing(folder), writing(folder):
             found.append([old, new].index(contents(folder)))
     assert found == sorted(found)
     assert found.count(0) >= 1
@@ -217,24 +222,59 @@ def test_a_portfolio_has_every_market_in_every_table(desk):
     assert [order.unit for order in result.orders] == ["share", "contract"]
 
 
-SCRIPT = """
-from ensemble import Component, Study
-from ensemble.study.identity import fingerprint
-LENGTH = 3
-def change(close):
-    return close.diff(LENGTH) if "a" in {"a", "b", "c"} else close
-class Notebook(Component):
-    def compute(self, markets):
-        return change(markets.traded.close)
-mark = fingerprint(Study({"a": {"dataset": "sp500"}}, components={"m": Notebook()}).config)
-"""
+def test_a_table_past_the_limit_is_exported_on_request(desk, monkeypatch):
+    desk.describe(trade=["a", "b"])
+    desk.run()
+    whole = (desk.out / "outputs.csv").read_bytes()
+    monkeypatch.setattr("ensemble.store.published.LARGEST_EXPORT", len(whole) // 2)
+    assert any("ensemble export" in note and "outputs.csv" in note for note in desk.run().notes)
+    assert not (desk.out / "outputs.csv").exists()
+    assert export(desk.out, "outputs", desk.home / "all.csv").read_bytes() == whole
+    desk.deliver(301)
+    desk.update()
+    assert not (desk.out / "outputs.csv").exists()
+    one = read_table(export(desk.out, "outputs", desk.home / "b-only.csv", market="b"))
+    assert (set(one["market"]), len(one)) == ({"b"}, 101)
+    with pytest.raises(EnsembleError, match="already exists"):
+        export(desk.out, "signals", desk.home / "a.csv")
 
 
-def test_the_fingerprint_follows_a_notebooks_code_and_nothing_else():
-    def mark(source):
-        exec(source, cell := {"__name__": "__main__"})
-        return cell["mark"]
+def test_updates_append_parts_and_merge_them_in_time(desk, monkeypatch):
+    monkeypatch.setattr("ensemble.store.parts.MOST_PARTS", 3)
+    desk.run()
+    [first] = (desk.out / "store" / "outputs").iterdir()
+    content = first.read_bytes()
+    for count in range(301, 307):
+        desk.deliver(count)
+        desk.update()
+        assert 2 <= len(list(first.parent.iterdir())) <= 3
+    assert first.read_bytes() == content
+    same(desk.table("outputs"), desk.backtest().outputs)
 
-    assert mark(SCRIPT) == mark("close = 1  # unrelated\n" + SCRIPT)
-    assert mark(SCRIPT) == finished(python("-c", SCRIPT + "print(mark)")).strip()
-    assert len({mark(SCRIPT), mark(SCRIPT.replace("= 3", "= 4")), mark(SCRIPT.replace("diff", "shift"))}) == 3
+
+@pytest.mark.parametrize("content", [None, b"{\xff", b'{"format": 2}'])
+@pytest.mark.parametrize("names", [[MANIFEST], [MANIFEST_COPY], [MANIFEST, MANIFEST_COPY]])
+def test_a_damaged_manifest_blocks_nothing_and_loses_nothing(desk, names, content):
+    desk.run()
+    before = (desk.out / "signals.csv").read_bytes()
+    for name in names:
+        (desk.out / name).unlink() if content is None else (desk.out / name).write_bytes(content)
+    desk.deliver(302)
+    assert len(desk.update().added) == 2
+    assert (desk.out / "signals.csv").read_bytes().startswith(before)
+    assert explain(desk.out, desk.date(250)).value == desk.table()["score"][50]
+    assert (desk.run().replaced, compare(desk.out).tries) == (None, 1)
+
+
+def test_a_rename_that_a_scanner_blocks_is_tried_again(desk, monkeypatch):
+    rename, blocked = Path.replace, set()
+
+    def scanned(self, target):
+        if Path(target).name == "signals.csv" and target not in blocked:
+            blocked.add(target)
+            raise PermissionError(13, "Access is denied")
+        return rename(self, target)
+
+    monkeypatch.setattr(Path, "replace", scanned)
+    same(desk.run().signals[["score"]], desk.table()[["score"]])
+    assert blocked

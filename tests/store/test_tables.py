@@ -7,7 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ensemble import EnsembleError
-from ensemble.store.tables import read_table, write_table
+from ensemble.store.tables import as_csv, read_table
+
+
+def write_table(path, table):
+    path.write_bytes(as_csv(table))
 
 
 def cells(path):
@@ -47,7 +51,7 @@ def test_formulas_stay_text_and_negative_numbers_stay_numbers(tmp_path):
         ["'@a", "-0.5"],
         ["0700", "-0.5"],
     ]
-    assert list(read_table(tmp_path / "t.csv", ["-x"])) == ["-x"]
+    assert list(read_table(tmp_path / "t.csv")) == ["market", "-x"]
 
 
 @settings(derandomize=True, max_examples=100, deadline=None, database=None)

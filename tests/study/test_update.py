@@ -205,20 +205,6 @@ def test_a_download_that_broke_off_changes_nothing(desk):
     assert contents(desk.out) == before
 
 
-@pytest.mark.parametrize(
-    "change",
-    [lambda d: d.describe(seed=1), lambda d: d.write("desk_helper.py", HELPER.replace("5.0", "6.0"))],
-)
-def test_a_changed_study_is_refused(desk, change):
-    desk.run()
-    before = contents(desk.out)
-    desk.deliver(301)
-    change(desk)
-    with pytest.raises(EnsembleError, match=r"has changed.*ensemble run"):
-        desk.update()
-    assert contents(desk.out) == before
-
-
 def test_a_change_that_no_file_shows_is_noticed(desk, monkeypatch):
     desk.write(
         "desk_helper.py", "import os\n" + HELPER.replace("(length)", "(length + len(os.environ['MORE']))")
@@ -329,7 +315,7 @@ def test_signals_saved_over_by_a_spreadsheet_lose_nothing(desk):
 
 
 def test_a_run_keeps_the_rows_that_it_replaces(desk, monkeypatch):
-    monkeypatch.setattr("ensemble.study.published.EXPERIMENTS_KEPT", 2)
+    monkeypatch.setattr("ensemble.store.published.EXPERIMENTS_KEPT", 2)
     desk.run()
     desk.deliver(301)
     assert desk.run().replaced is None

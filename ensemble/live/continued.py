@@ -10,7 +10,7 @@ import pandas as pd
 from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
-from ensemble.study.published import Published
+from ensemble.store.published import Published
 from ensemble.trading.orders import Order, next_order
 from ensemble.trading.signals import SIGNALS
 
@@ -30,12 +30,12 @@ class Continued(Outcome):
         qualities: Sequence[DataQuality],
         held: Mapping[str, int],
     ) -> "Continued":
-        rows = {name: published.rows(name) for name in walks}
+        rows = {name: _standing(published.rows[name], walk) for name, walk in walks.items()}
         return cls(
             {name: _with_published(walk, rows[name]) for name, walk in walks.items()},
             qualities,
             {name: own["position"].to_numpy() for name, own in rows.items()},
-            last_orders={order.market: order for order in published.orders},
+            last_orders={order["market"]: Order(**order) for order in published.record.orders},
             held=held,
         )
 
@@ -44,6 +44,12 @@ class Continued(Outcome):
         """Each starts from what is really held: nobody traded on rows between two updates."""
         orders = [next_order(ledger, self.held.get(name)) for name, ledger in self.book.ledgers.items()]
         return [last if (last := self.last_orders[o.market]).date == o.date else o for o in orders]
+
+
+def _standing(rows: pd.DataFrame, walk: Walk) -> pd.DataFrame:
+    """The published rows on the walk's dates. Where an earlier method published none, nothing was held."""
+    dates = walk.score.index[walk.score.index <= rows.index[-1]]
+    return rows.reindex(dates).fillna({"score": 0.0, "signal": SIGNALS[2], "position": 0.0})
 
 
 def _with_published(walk: Walk, rows: pd.DataFrame) -> Walk:

@@ -97,7 +97,7 @@ def _revision(reading: Reading, dates: pd.Index, what: str, remedy: str) -> Revi
 def _compare(old: pd.DataFrame, new: pd.DataFrame) -> tuple[Adjustment, pd.Index]:
     """The adjustment that explains the most bars, and the dates that it does not explain."""
     columns = old.columns.union(new.columns)
-    prices = columns.intersection(PRICE_COLUMNS)
+    prices = columns.intersection(list(PRICE_COLUMNS))
     before, after = (bars.reindex(columns=prices).to_numpy() for bars in (old, new))
     closes = old["close"].to_numpy(), new["close"].to_numpy()
     choices = [Adjustment()]
@@ -140,7 +140,7 @@ def _tick(values: Floats) -> float:
 def _adjusted(old: pd.DataFrame, new: pd.DataFrame, shared: pd.Index, adjustment: Adjustment) -> pd.DataFrame:
     """The saved bars, on the level and with the columns of the new ones."""
     old = old.reindex(columns=new.columns)
-    bars, prices = old.copy(), old.columns.intersection(PRICE_COLUMNS)
+    bars, prices = old.copy(), old.columns.intersection(list(PRICE_COLUMNS))
     bars[prices] = old[prices] * adjustment.factor + adjustment.shift
     if "volume" in new:
         was, now = (frame["volume"].loc[shared].to_numpy() for frame in (old, new))

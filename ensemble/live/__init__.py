@@ -1,0 +1,1 @@
+"""Daily use: new rows, revised prices, and orders against the real account."""

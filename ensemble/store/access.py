@@ -1,0 +1,122 @@
+"""The ways into an output folder. Each takes the lock, finishes a save that was cut short, and migrates."""
+
+import json
+import logging
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ensemble.core.errors import EnsembleError
+from ensemble.core.files import writing_to
+from ensemble.store.folder import (
+    DAMAGE,
+    DRAFTS,
+    FORMAT,
+    MANIFEST,
+    MANIFEST_COPY,
+    Folder,
+    Manifest,
+    finish_saving,
+)
+
+LOCK = ".ensemble.lock"
+SIGNS_OF_RESULTS = (MANIFEST, MANIFEST_COPY, f"{DRAFTS}/{MANIFEST}", "store/signals", "published/signals.csv")
+
+
+def has_results(path: Path) -> bool:
+    """Whether anything seems to be saved there. Asking leaves no trace."""
+    try:
+        return any((path / name).exists() for name in SIGNS_OF_RESULTS)
+    except OSError as error:
+        raise EnsembleError(f"{path}: cannot be read ({error.strerror}). Name another folder.") from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Folder]:
+    """The folder, made if need be, and kept from other commands. It may be nested."""
+    with writing_to(path):
+        path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(path.resolve() / LOCK, is_singleton=True)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            logging.getLogger("ensemble").warning("Waiting for another command to finish with %s.", path)
+            lock.acquire()
+    try:
+        if lock.lock_counter == 1:
+            finish_saving(path)
+        yield _opened(path)
+    finally:
+        lock.release()
+
+
+def save_files(path: Path, files: Mapping[str, bytes | str]) -> None:
+    """Put these files in the folder, all or none. Only files of our own are replaced."""
+    with writing(path) as folder:
+        folder.save(files)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Folder]:
+    """The folder as one save left it, even if it is read-only."""
+    if not has_results(path):
+        raise EnsembleError(
+            f"{path} holds no run, so it is not an output folder. "
+            "Name a folder that `ensemble run` wrote, such as results/study."
+        )
+    with ExitStack() as stack:
+        try:
+            folder = stack.enter_context(writing(path))
+        except EnsembleError:
+            manifest = _manifest(path / MANIFEST)
+            is_ready = manifest and not (path / DRAFTS / MANIFEST).exists()
+            folder = (
+                Folder(path, manifest) if manifest and is_ready else stack.enter_context(scratch_copy(path))
+            )
+        yield folder
+
+
+@contextmanager
+def scratch_copy(path: Path) -> Iterator[Folder]:
+    """A temporary copy of the folder, in which a command may do as it likes."""
+    with TemporaryDirectory() as temporary:
+        copy = Path(temporary, path.name or "folder")
+        with writing_to(copy):
+            shutil.copytree(path, copy, ignore=shutil.ignore_patterns(LOCK), copy_function=shutil.copyfile)
+            for directory in (copy, *copy.rglob("*/")):
+                directory.chmod(0o700)
+        with writing(copy) as folder:
+            yield folder
+
+
+def _opened(path: Path) -> Folder:
+    written = _json(path / MANIFEST)
+    if isinstance(number := written.get("format"), int) and number > FORMAT:
+        raise EnsembleError(
+            f"{path} is in format {number}, and this version knows only formats up to {FORMAT}. "
+            "Upgrade expert-ensemble, or choose another folder."
+        )
+    manifest = _manifest(path / MANIFEST_COPY) or _manifest(path / MANIFEST)
+    if manifest and written == manifest.model_dump(mode="json"):
+        return Folder(path, manifest)
+    from ensemble.store import migration
+
+    return migration.with_manifest_mended(path, manifest) if manifest else migration.migrated(path, written)
+
+
+def _manifest(path: Path) -> Manifest | None:
+    with suppress(*DAMAGE):
+        manifest = Manifest.model_validate_json(path.read_bytes())
+        return manifest if manifest.format == FORMAT else None
+    return None
+
+
+def _json(path: Path) -> dict[str, Any]:
+    with suppress(*DAMAGE):
+        return dict(json.loads(path.read_bytes()))
+    return {}

@@ -1,0 +1,129 @@
+"""What makes two studies the same study, and what differs when they are not."""
+
+import json
+from collections.abc import Iterator, Mapping
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from ensemble.core.spec import stated
+
+METHOD = 2
+"""Goes up with each release that gives other signals or holdings for the same settings and prices."""
+FREE = (
+    "path",
+    "dataset",
+    "columns",
+    "date_format",
+    "decimal",
+    "encoding",
+    "symbol",
+    "sheet",
+    "sort",
+    "ticker",
+    "accept",
+)
+"""A market's settings that say where its prices are, or what its broker calls it. They may change."""
+COMPOSITION = ("components", "knowledge", "collaboration")
+
+Settings = dict[str, Any]
+
+
+class Difference(NamedTuple):
+    """One setting, by its path of keys, with its value before and now. None is unset."""
+
+    place: tuple[str, ...]
+    old: Any
+    new: Any
+
+    def __str__(self) -> str:
+        name = ".".join(self.place)
+        if self.old is None and isinstance(self.new, Mapping):
+            return f"{name} was added"
+        if self.new is None and isinstance(self.old, Mapping):
+            return f"{name} was removed"
+        old, new = ("unset" if value is None else json.dumps(value) for value in (self.old, self.new))
+        return f"{name} was {old} and is now {new}"
+
+
+class Identity(BaseModel):
+    """A study's settings and the user's code. Prices, and where files are kept, are no part of it."""
+
+    settings: Settings
+    """With every default written out."""
+    stated: Settings
+    """The keys that the user wrote, as nested dictionaries."""
+    related: dict[str, list[str]]
+    """For each traded market, what `market: "*"` stood for."""
+    code: dict[str, str] = {}
+    """A digest for each of the user's files and classes."""
+    plugin_text: str | None = None
+    """A digest of the plug-ins, comments and all. It is None if there is other code of the user's."""
+    format_1: str | None = None
+    """Format 1 kept only one digest of the settings and `plugin_text`. It stands in for `code`."""
+
+    @property
+    def fingerprint(self) -> str:
+        """A short name for it, which the order of keys does not change."""
+        meant = json.dumps([stated(meaning(self.settings)), self.code], sort_keys=True)
+        return self.format_1 or sha256(meant.encode()).hexdigest()[:32]
+
+    def changed_settings(self, now: "Identity") -> list[Difference]:
+        """A setting that both leave to its default is no change, even where that default has moved.
+
+        Another standard composition is one.
+        """
+        old_stated = self.stated | {name: self.settings[name] for name in self.left_standard(now)}
+        return list(_differences(meaning(self.settings), meaning(now.settings), old_stated, now.stated, ()))
+
+    def left_standard(self, now: "Identity") -> list[str]:
+        """The sections of parts that both leave to the standard study."""
+        return [name for name in COMPOSITION if name not in self.stated | now.stated]
+
+    def changed_code(self, now: "Identity") -> list[str]:
+        """The files and classes that do something else now."""
+        if not self.format_1:
+            return [name for name in self.code | now.code if self.code.get(name) != now.code.get(name)]
+        # A script's classes were known by their bytecode, which cannot be checked any more.
+        if not now.code or not now.plugin_text or _format_1(self.settings, now.plugin_text) == self.format_1:
+            return []
+        return ["a plug-in (or just a comment in it, which version 0.1.0 did not tell apart)"]
+
+
+def meaning(settings: Settings) -> Settings:
+    """The settings without those that make no other study."""
+    markets = {
+        name: {key: value for key, value in market.items() if key not in FREE}
+        for name, market in settings["markets"].items()
+    }
+    trade = settings["trade"]
+    return settings | {
+        "plugins": None,
+        "markets": markets,
+        "trade": sorted(trade) if isinstance(trade, list) else trade,
+    }
+
+
+def _differences(
+    old: Settings, new: Settings, old_stated: Settings, new_stated: Settings, above: tuple[str, ...]
+) -> Iterator[Difference]:
+    for key in old | new:
+        before, now, place = old.get(key), new.get(key), (*above, key)
+        if isinstance(before, dict) and isinstance(now, dict):
+            yield from _differences(before, now, old_stated.get(key, {}), new_stated.get(key, {}), place)
+        elif before != now:
+            is_whole_entry = key not in new or isinstance(before, dict) or isinstance(now, dict)
+            if is_whole_entry or key == "type" or key in old_stated or key in new_stated:
+                yield Difference(place, before, now)
+
+
+def _format_1(settings: Settings, plugin_text: str) -> str:
+    """The digest that format 1 kept."""
+    meant = stated(settings)
+    meant["plugins"] = plugin_text
+    meant["markets"] = {
+        name: {key: sorted(value.items()) if isinstance(value, dict) else value for key, value in own.items()}
+        for name, own in meaning(meant)["markets"].items()
+    }
+    return sha256(json.dumps([meant, []]).encode()).hexdigest()[:32]

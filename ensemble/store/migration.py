@@ -1,0 +1,257 @@
+"""Bringing a folder into today's format: from format 1, or after its manifest was damaged."""
+
+import io
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from ruamel.yaml import YAML
+
+from ensemble.core.errors import EnsembleError
+from ensemble.core.files import writing_to
+from ensemble.store.folder import DAMAGE, MANIFEST, Drafts, Folder, Manifest, Publication, digest_of
+from ensemble.store.identity import Identity, Settings
+from ensemble.store.parts import append, as_arrow, packed
+from ensemble.store.published import EXPORTS, price_pieces
+from ensemble.store.tables import as_json, read_table
+from ensemble.store.tries import ABLATION, PERMUTATION, Try, try_files
+
+SIGNALS, PRICES = "published/signals.csv", "published/prices.npz"
+MARKS = {
+    PERMUTATION: b'"variant": {\n  "fingerprint"',
+    ABLATION: b'"variant": {\n  "fingerprint"',
+    "compare.html": b"<title>Runs compared</title>",
+    "sweep.html": b"<title>In-sample sweep",
+    "sweep.csv": b"sharpe,detrended_sharpe",
+}
+"""Files that format 1 left out of its manifest, and knew by these words."""
+RESULTS = (*EXPORTS.values(), "returns.csv", "trades.csv", "summary.json", "report.html")
+DEFAULTS = {
+    **{"seed": 0, "train": 1000, "test": 63, "expanding": False, "horizon": 1},
+    **{"relation": "unknown", "prices": "percent", "fill": "next_open", "sizing": "proportional"},
+    **{"buffer": 0.05, "capital": 100_000, "target_volatility": 0.1, "max_exposure": 2, "long_only": False},
+}
+"""Format 1 wrote out every setting. One with another value than this must have been stated."""
+PLAIN_SECTIONS = ("markets", "trade", "seed", "walk_forward", "target", "execution")
+CELLS_AT_ONCE = 4_000_000
+
+
+def with_manifest_mended(path: Path, copy: Manifest) -> Folder:
+    """The folder, with its manifest written again from the copy."""
+    folder = Folder(path, copy)
+    _set_aside(path, [MANIFEST])
+    folder.save({})
+    return folder
+
+
+def migrated(path: Path, manifest: dict[str, Any]) -> Folder:
+    """A folder that has no manifest of today's format. `manifest` is what its manifest.json holds."""
+    with writing_to(path):
+        files = {name: digest_of(path / name) for name, mark in MARKS.items() if _has(path / name, mark)}
+        for record in try_files(path):
+            own = [file for file in (record, record.with_suffix(".npz")) if file.is_file()]
+            files |= {f"tries/{file.name}": digest_of(file) for file in own}
+        if not (path / SIGNALS).is_file() and not (path / "store/signals").is_dir():
+            if manifest.get("format") == 1 and isinstance(manifest.get("files"), dict):
+                return Folder(path, Manifest(files=files | manifest["files"]))
+            folder = Folder(path, Manifest(files=files))
+            folder.claim([MANIFEST])
+            return folder
+        if not _is_whole(manifest):
+            manifest = _recovered(path)
+    folder = Folder(path, Manifest(files=files | manifest["files"]))
+    with Drafts(folder) as drafts:
+        tries = _tries(drafts)
+        try:
+            publication = _publication(drafts, manifest, tries)
+        except (*DAMAGE, EnsembleError):
+            # Too little is left to carry on from, and the next run must not be the end of the rest.
+            publication = None
+            _set_aside(path, ["signals.csv", SIGNALS, MANIFEST])
+        drafts.commit(publication)
+    return folder
+
+
+def _has(path: Path, mark: bytes) -> bool:
+    return path.is_file() and mark in path.read_bytes()
+
+
+def _is_whole(manifest: dict[str, Any]) -> bool:
+    kinds = {"files": dict, "orders": list, "fingerprint": str, "study": str, "awaited": list, "live": bool}
+    return manifest.get("format") == 1 and all(isinstance(manifest.get(k), kind) for k, kind in kinds.items())
+
+
+def _set_aside(path: Path, names: list[str]) -> None:
+    """Keep a copy of files that we are about to treat as ours without proof."""
+    place = next(p for number in count(1) if not (p := path / f"replaced/recovered-{number:04}").exists())
+    with writing_to(place):
+        for name in names:
+            if (path / name).is_file():
+                (place / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path / name, place / name)
+
+
+def _recovered(path: Path) -> dict[str, Any]:
+    """What a lost manifest said, as far as the other files tell."""
+    study = "study-in-full.yaml" if (path / "study-in-full.yaml").is_file() else "study.yaml"
+    shown = [*RESULTS, study, *(f"frames/{file.name}" for file in path.glob("frames/*.csv"))]
+    _set_aside(path, [MANIFEST, *shown])
+    parts = [file.relative_to(path).as_posix() for file in path.glob("store/*/*.parquet")]
+    names = [name for name in (*shown, *parts, SIGNALS, PRICES) if (path / name).is_file()]
+    return {"files": {name: digest_of(path / name) for name in names}, "study": study, "live": True}
+
+
+def _tries(drafts: Drafts) -> dict[int, Try]:
+    """Draft each try in today's form. A damaged one is left for `read_tries` to name."""
+    ablation, tries = {}, {}
+    with suppress(*DAMAGE):
+        ablation = json.loads((drafts.folder.path / ABLATION).read_bytes())
+    for path in try_files(drafts.folder.path):
+        with suppress(*DAMAGE):
+            fields = json.loads(path.read_bytes())
+            variant = fields["variant"]
+            if "identity" not in variant:
+                if all(ablation.get("variant", {}).get(k) == variant[k] for k in ("fingerprint", "starts")):
+                    fields["ablation"] = ablation
+                identity = _identity(fields["settings"], variant["fingerprint"])
+                # Whether a part's setting was stated is not known, and two tries must not pass for one.
+                identity.stated = _stated(identity.settings) | identity.stated
+                variant["identity"] = identity
+            one = Try(**fields | {"path": path})
+            tries[one.number] = one
+            drafts.write(f"tries/{path.name}", one.model_dump_json())
+    return tries
+
+
+def _identity(settings: Settings, fingerprint: str) -> Identity:
+    """In a portfolio, `market: "*"` stood for the markets said to be related, or else for the next three."""
+    markets, trade = settings["markets"], settings["trade"]
+    traded, related = trade if isinstance(trade, list) else [trade], {}
+    for place, name in enumerate(traded):
+        said = []
+        for other, entry in markets.items():
+            if isinstance(entry["relation"], dict) and len(traded) > 1:
+                is_related = name in entry["relation"]
+            else:
+                is_related = other not in traded or entry["relation"] != "unknown"
+            if is_related and other != name:
+                said.append(other)
+        related[name] = said or [*traded[place + 1 :], *traded[:place]][:3]
+    stated = _stated(settings, PLAIN_SECTIONS)
+    return Identity(settings=settings, stated=stated, related=related, format_1=fingerprint)
+
+
+def _stated(settings: Settings, only: tuple[str, ...] | None = None) -> Settings:
+    """The keys of all settings, or of those in `only` that are not at their defaults."""
+    if only is None:
+        return {key: _stated(value) if isinstance(value, dict) else {} for key, value in settings.items()}
+    return {
+        key: _stated(value, tuple(value)) if isinstance(value, dict) else {}
+        for key, value in settings.items()
+        if key in only and value != DEFAULTS.get(key)
+    }
+
+
+def _publication(drafts: Drafts, manifest: dict[str, Any], tries: dict[int, Try]) -> Publication:
+    folder, summary = drafts.folder, {}
+    with suppress(*DAMAGE):
+        summary = json.loads((folder.path / "summary.json").read_bytes())
+    fingerprint = manifest.get("fingerprint")
+    latest = tries.get(summary.get("tries", {}).get("number"))
+    alike = (one for one in reversed(tries.values()) if one.variant.identity.format_1 == fingerprint)
+    latest = latest or next(alike, None)
+    if latest:
+        identity = latest.variant.identity
+    else:
+        settings = json.loads(as_json(YAML(typ="safe").load(folder.path / manifest["study"])))
+        identity = _identity(settings, manifest["fingerprint"])
+    record = Publication(
+        identity=identity,
+        markets=list(identity.related),
+        study=manifest["study"],
+        try_number=latest.number if latest else None,
+        orders=manifest.get("orders") or summary["orders"],
+        awaited=manifest.get("awaited", []),
+        live=manifest["live"],
+    )
+    for name in sorted(folder.manifest.files):
+        if name.startswith("store/"):
+            record.parts.setdefault(name.split("/")[1], []).append(name)
+    if record.parts:
+        return record
+    record.identity = identity.model_copy(update={"stated": _stated(identity.settings, PLAIN_SECTIONS)})
+    record.method = record.reported_method = 1
+    record.parts = {
+        name: append(drafts, name, [], pieces) for name, pieces in _tables(folder, record).items()
+    }
+    drafts.remove(SIGNALS)
+    drafts.remove(PRICES)
+    return record
+
+
+def _tables(folder: Folder, record: Publication) -> dict[str, Any]:
+    """Format 1's files as pieces of today's tables. A table that the user changed is left out."""
+    if not (folder.is_ours(SIGNALS) and folder.is_ours(PRICES)):
+        raise EnsembleError("what was published is not known")
+    signals = read_table(folder.path / SIGNALS).assign(stopped_on="")
+    tables: dict[str, Any] = {
+        "prices": price_pieces(_bars(folder, list(record.identity.settings["markets"])))
+    }
+    if folder.is_ours("hierarchy.json"):
+        hierarchies = json.loads((folder.path / "hierarchy.json").read_bytes())["markets"]
+        tables["windows"] = [_windows(signals, market, own) for market, own in hierarchies.items()]
+    if folder.is_ours("decisions.csv"):
+        decisions = read_table(folder.path / "decisions.csv", ("market", "name", "reason"))
+        tables["decisions"] = (as_arrow(own) for _, own in decisions.groupby("market", sort=False))
+    if folder.is_ours("outputs.csv"):
+        tables["outputs"] = _outputs(folder.path / "outputs.csv")
+    return tables | {"signals": [as_arrow(signals)]}
+
+
+def _bars(folder: Folder, markets: list[str]) -> dict[str, pd.DataFrame]:
+    bars = {}
+    with np.load(folder.path / PRICES) as arrays:
+        for number, market in enumerate(markets):
+            dates = pd.DatetimeIndex(arrays[f"stamps{number}"], tz="UTC" if arrays["utc"][number] else None)
+            bars[market] = pd.DataFrame(arrays[f"bars{number}"], dates, arrays[f"columns{number}"].tolist())
+    return bars
+
+
+def _windows(signals: pd.DataFrame, market: str, hierarchy: dict[str, Any]) -> Any:
+    """One market's windows. Its stops, which hierarchy.json also held, are entered in `signals`."""
+    rows = signals[signals["market"] == market]
+    for stop in reversed(hierarchy.pop("stops")):
+        signals.loc[rows.index[slice(*stop["rows"])], "stopped_on"] = stop["date"]
+    windows, first = hierarchy.pop("windows"), rows.drop_duplicates("window")
+    texts = [as_json(hierarchy | windows[number]).decode() for number in first["window"]]
+    return as_arrow(first[["market", "window", "date"]].assign(start=first["date"], hierarchy=texts))
+
+
+def _outputs(path: Path) -> Iterator[Any]:
+    """Piece by piece, since a portfolio's file is mostly blanks and may not fit in memory."""
+    with path.open("rb") as file:
+        lines = _records(file)
+        heading = next(lines)
+        # The first row keeps every column, so that the export has them in the same order.
+        rows, is_first = 1, True
+        while text := b"".join(islice(lines, rows)):
+            for market, own in read_table(io.BytesIO(heading + text)).groupby("market", sort=False):
+                values = own.drop(columns="market").set_index("date")
+                yield packed(str(market), values if is_first else values.dropna(axis=1, how="all"))
+            rows, is_first = max(CELLS_AT_ONCE // heading.count(b","), 1), False
+
+
+def _records(lines: Iterator[bytes]) -> Iterator[bytes]:
+    """A CSV file's rows, in which a quoted name may hold a line break."""
+    record = b""
+    for line in lines:
+        record += line
+        if record.count(b'"') % 2 == 0:
+            yield record
+            record = b""

@@ -1,0 +1,142 @@
+"""Tables kept as Parquet parts: a save appends one, and a reader picks rows by market and date."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset
+import pyarrow.parquet as pq
+
+from ensemble.core.errors import EnsembleError
+from ensemble.store.folder import Drafts
+
+MOST_PARTS = 16
+"""Past this many, the parts that updates added are merged into one."""
+CELLS_IN_GROUP = 60_000
+"""A reader skips whole row groups, so this is about how much it reads to find one row."""
+VALUES = "values.list.element"
+
+
+class Parts:
+    """One table, to read. A column that an older part lacks is blank there."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._paths = paths
+        with self._reading():
+            schema = pa.unify_schemas([pq.read_schema(path) for path in paths], promote_options="permissive")
+            self._dataset = pyarrow.dataset.dataset(list(map(str, paths)), schema)
+
+    def __len__(self) -> int:
+        with self._reading():
+            return int(self._dataset.count_rows())
+
+    def read(self, columns: Sequence[str] | None = None, **equal: Any) -> Any:
+        """As an Arrow table, the rows that have these values, such as `market="spy"`. A pair is a range."""
+        wanted = pc.scalar(True)
+        for column, value in equal.items():
+            low, high = value if isinstance(value, tuple) else (value, value)
+            wanted &= (pc.field(column) >= low) & (pc.field(column) <= high)
+        with self._reading():
+            return self._dataset.to_table(columns and list(columns), wanted, use_threads=False)
+
+    def frame(self, columns: Sequence[str] | None = None, **equal: Any) -> pd.DataFrame:
+        """The same as a DataFrame."""
+        frame: pd.DataFrame = self.read(columns, **equal).to_pandas(use_threads=False)
+        return frame
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException) as error:
+            raise EnsembleError(
+                f"{self._paths[0].parent}: a file is missing or damaged ({error}). "
+                "Restore it. Run the study again if you cannot."
+            ) from error
+
+
+def append(drafts: Drafts, table: str, parts: Sequence[str], pieces: Iterable[Any]) -> list[str]:
+    """Draft a part from these Arrow tables, unless they have no rows, and give the table's new parts."""
+    filled = (piece for piece in pieces if len(piece))
+    if (first := next(filled, None)) is None:
+        return list(parts)
+    rows: Iterable[Any] = chain([first], filled)
+    if len(parts) >= MOST_PARTS:
+        earlier = Parts([drafts.path_of(name) for name in parts[1:]]).read()
+        first = pa.concat_tables([earlier, *rows], promote_options="permissive").combine_chunks()
+        rows, parts = [first], parts[:1]
+    taken = [
+        int(Path(name).stem) for name in drafts.folder.manifest.files if name.startswith(f"store/{table}/")
+    ]
+    name = f"store/{table}/{max(taken, default=0) + 1:06}.parquet"
+    texts = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+    with (
+        drafts.open(name) as file,
+        pq.ParquetWriter(
+            file,
+            first.schema,
+            compression="zstd",
+            use_dictionary=texts,
+            use_byte_stream_split=[VALUES],
+            write_statistics=["market", "date", "window"],
+        ) as writer,
+    ):
+        for piece in rows:
+            width = len(piece["values"][0]) if "values" in piece.column_names else piece.num_columns
+            writer.write_table(piece.cast(first.schema), max(CELLS_IN_GROUP // max(width, 1), 1))
+    return [*parts, name]
+
+
+def as_arrow(frame: pd.DataFrame) -> Any:
+    """With one type for all text and one unit for all times, so that every part of a table agrees."""
+    columns = {}
+    for name, column in frame.items():
+        cells = pa.array(column, from_pandas=True)
+        if pa.types.is_timestamp(cells.type):
+            cells = cells.cast(pa.timestamp("us", cells.type.tz))
+        elif column.dtype.kind not in "fiub":
+            cells = cells.cast(pa.large_string())
+        columns[name] = cells
+    return pa.table(columns)
+
+
+def packed(market: str, frame: pd.DataFrame) -> Any:
+    """A frame of numbers by date, with each row as one list, so that markets need not share columns."""
+    rows, width = frame.shape
+    values = np.ascontiguousarray(frame.to_numpy(np.float64)).ravel()
+    first = np.zeros(rows, np.int32)
+    return pa.table(
+        {
+            "market": pa.repeat(market, rows),
+            "date": pd.DatetimeIndex(frame.index).as_unit("us"),
+            "names": pa.DictionaryArray.from_arrays(first, [json.dumps(list(frame.columns))]),
+            "values": pa.ListArray.from_arrays(np.arange(rows + 1) * width, values),
+        }
+    )
+
+
+def unpacked(table: Any) -> pd.DataFrame:
+    """One market's packed rows as a frame by date."""
+    names = table["names"].combine_chunks()
+    codes, dates = names.indices.to_numpy(), pd.DatetimeIndex(table["date"].to_pandas(), name="date")
+    starts = np.flatnonzero(np.diff(codes, prepend=-1))
+    frames = []
+    for start, stop in zip(starts, [*starts[1:], len(table)], strict=False):
+        columns = json.loads(names[start].as_py())
+        values = pc.list_flatten(table["values"][start:stop]).to_numpy().reshape(stop - start, len(columns))
+        frames.append(pd.DataFrame(values, dates[start:stop], columns, copy=False))
+    return pd.concat(frames) if frames else pd.DataFrame(index=dates)
+
+
+def packed_names(table: Any) -> list[str]:
+    """Every column that any of the packed rows has, in the order first met."""
+    names = table["names"].combine_chunks()
+    lists = names.dictionary.take(pc.unique(names.indices)).to_pylist()
+    return list(dict.fromkeys(name for text in lists for name in json.loads(text)))
