@@ -21,6 +21,8 @@ COLUMNS = (*PRICE_COLUMNS, "volume")
 """Any other column of a market's bars is a field, and is never treated as a price."""
 SAME_PRICE = 1e-6
 """Prices this close, relative to their size, differ only by a vendor's rounding."""
+SLIGHT_GAP = 0.15
+"""A gap of this share of a day's usual move is minutes of trading. A share's night is about half of it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,7 @@ class Market:
     relation: Relation = "unknown"
     prices: PriceMode = "percent"
     late: bool = False
-    """Whether a `delay` says that its bar is not yet known when other markets close."""
+    """Whether its bar is, or may be, still unknown when other traded markets fill their orders."""
     asset_class: str | None = None
     """Markets that share one are peers."""
 
@@ -52,18 +54,39 @@ class Market:
         return replace(self, bars=self.bars.iloc[start:stop])
 
     @property
+    def slight_gaps(self) -> pd.Series:
+        """Whether each open is so near the previous close that only minutes can lie between them."""
+        usual_move = self.close.diff().abs().rolling(60, min_periods=1).mean()
+        days = self._days_between.rolling(5, min_periods=1).min()
+        daily_move = usual_move / np.sqrt(days.clip(lower=1))
+        return (self.open - self.close.shift()).abs() <= SLIGHT_GAP * daily_move
+
+    @property
     def real_opens(self) -> Floats:
         """The opens that an order can fill at: NaN where there is none, or it repeats the previous close.
 
-        Within a session the next trade is often at the last price, so there a repeat counts as real
-        unless nearly all recent opens were repeats.
+        Where many opens are repeats, one that differs slightly is no better. Within a session, though, the
+        next trade is often at the last price, so there a repeat is real unless nearly all recent ones are.
         """
         if "open" not in self:
             return np.full(len(self.index), np.nan)
         repeats = (self.open - self.close.shift()).abs() <= SAME_PRICE * self.open.abs()
-        in_session = self.index.to_series().diff() < pd.Timedelta(hours=12)
-        by_chance = in_session & (repeats.rolling(20, min_periods=5).mean() < 0.9)
-        return self.open.mask(repeats & ~by_chance).to_numpy(float, copy=True)
+        share = repeats.iloc[1:].rolling(20).mean().reindex(self.index)
+        in_session = self._days_between < 0.5
+        copied = np.where(in_session, repeats & ~(share < 0.9), repeats | (self.slight_gaps & (share > 0.3)))
+        return np.where(copied, np.nan, self.open)
+
+    @property
+    def _days_between(self) -> pd.Series:
+        return pd.Series(pd.DatetimeIndex(self.index), self.index).diff() / pd.Timedelta(days=1)
+
+    def opens_for(self, fill: str) -> Floats:
+        """The opens that orders fill at under this `execution.fill`, and NaN where they fill at a close."""
+        if fill == "auto":
+            return self.real_opens
+        if fill == "next_open" and "open" in self:
+            return self.open.to_numpy(float)
+        return np.full(len(self.index), np.nan)
 
     @property
     def index(self) -> pd.Index:

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import pandas as pd
 
-from ensemble.core.errors import EnsembleError
 from ensemble.core.spec import Bars, Spec
 
 DAILY_YEAR = 252
@@ -60,13 +59,6 @@ class WalkForward(Spec):
 
     def _unstated(self) -> set[str]:
         return {"train", "test"} - self.model_fields_set
-
-    def windows(self, bars: int) -> None:
-        if bars <= self.train:
-            raise EnsembleError(
-                f"the study needs at least {self.train + 1} bars ({self.train} to train on and one to "
-                f"decide on), but there are {bars}. Use a longer file, or lower walk_forward.train."
-            )
 
 
 def pace(bars_per_year: float) -> float:

@@ -11,10 +11,30 @@ from ensemble.core.arrays import Ints, Times
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.markets import PRICE_COLUMNS, LazyMarkets, Market, Markets
 from ensemble.core.window import WalkForward, show_date
-from ensemble.data.bar_size import FIRST_BARS, BarSize, bars_per_year, measure
-from ensemble.data.late_close import refuse_opposite_stamps
+from ensemble.data.bar_size import (
+    DAY,
+    FIRST_BARS,
+    FRIDAY,
+    SATURDAY,
+    SUNDAY,
+    BarSize,
+    bars_per_year,
+    measure,
+    naive_times,
+    weekday,
+)
+from ensemble.data.leaks import (
+    refuse_late_close,
+    refuse_opposite_stamps,
+    refuse_other_clock,
+    refuse_unknown_lag,
+)
+from ensemble.data.problems import Problem, on_bars
 from ensemble.data.readers import Reading
-from ensemble.data.timing import Schedule, closing_times, fills_at_once, still_fresh
+from ensemble.data.timing import Schedule, fills_at_once, latest_closed, still_fresh
+
+WEEKEND_BARS = 10
+"""More than this in a year are more than an exchange's special sessions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,24 +63,36 @@ def align(
     walk_forward: WalkForward,
     fill: str = "auto",
     watched: Collection[str] | None = None,
+    portfolio: Collection[str] = (),
 ) -> Aligned:
-    """Put markets on the calendar of `trade`: the `watched` ones now, and any other when it is asked for."""
+    """Put markets on the calendar of `trade`: the `watched` ones now, and any other when it is asked for.
+
+    The `portfolio` names all the traded markets, whose closes are known to be prices.
+    """
     if trade not in readings:
         raise EnsembleError(f"trade: unknown market '{trade}'. {suggest(trade, readings)}")
     traded, bars = _traded(readings[trade], walk_forward)
     window = traded.times[: max(2, walk_forward.train)]
     own = _market(readings[trade], bars, trade)
-    traded = replace(traded, fills_at_once=fills_at_once(own, fill, walk_forward.train))
+    traded = replace(traded, fills_at_once=fills_at_once(own, traded, fill))
 
     def relate(name: str) -> _Related:
         reading = readings[name]
         stages = _stages(reading, window)
         rows, awaited = _serving_rows(reading, stages, traded)
         schedule = stages[-1][0] if stages else None
-        if schedule:
-            _refuse_two_a_day(reading, schedule, since=window[0])
-            refuse_opposite_stamps(name, schedule, replace(traded, times=window))
         market = _market(reading, _taken(reading.bars, rows, bars.index), trade)
+        if schedule:
+            _refuse_change_of_pace(reading, schedule, since=window[0])
+        if schedule and reading.source.delay is None:
+            if name not in portfolio:
+                refuse_unknown_lag(name, reading.bars, schedule, traded)
+            refuse_opposite_stamps(name, schedule, replace(traded, times=window))
+            if schedule.size.seconds and traded.size.seconds and not traded.utc:
+                closes = reading.bars["close"].to_numpy()
+                refuse_other_clock(name, schedule, closes, traded, own.close.to_numpy())
+            if not (schedule.is_exact and traded.is_exact):
+                refuse_late_close(name, market.close.to_numpy(), own, fill)
         return _Related(market, int((rows < 0).sum()), awaited, schedule)
 
     related = {n: relate(n) for n in readings if n != trade and (watched is None or n in watched)}
@@ -81,8 +113,7 @@ def _market(reading: Reading, bars: pd.DataFrame, trade: str) -> Market:
 
 
 def _times(bars: pd.DataFrame) -> tuple[Times, bool]:
-    index = pd.DatetimeIndex(bars.index)
-    return index.tz_localize(None).to_numpy("M8[us]"), index.tz is not None
+    return naive_times(bars.index), pd.DatetimeIndex(bars.index).tz is not None
 
 
 def _traded(reading: Reading, walk_forward: WalkForward) -> tuple[Schedule, pd.DataFrame]:
@@ -97,7 +128,7 @@ def _traded(reading: Reading, walk_forward: WalkForward) -> tuple[Schedule, pd.D
     times, bars = times[first:], reading.bars.iloc[first:]
     size = measure(times[: max(2, walk_forward.train)]) if len(times) > 1 else BarSize(days=1)
     schedule = Schedule(times, utc, size, reading.source)
-    _refuse_two_a_day(reading, schedule, since=times[0])
+    _refuse_change_of_pace(reading, schedule, since=times[0])
     if not size.seconds:
         bars = bars.set_axis(pd.DatetimeIndex(schedule.dates.astype("M8[us]"), name="date"))
     if reading.source.prices == "percent":
@@ -105,7 +136,8 @@ def _traded(reading: Reading, walk_forward: WalkForward) -> tuple[Schedule, pd.D
     return schedule, bars
 
 
-def _refuse_two_a_day(reading: Reading, schedule: Schedule, since: np.datetime64) -> None:
+def _refuse_change_of_pace(reading: Reading, schedule: Schedule, since: np.datetime64) -> None:
+    """Stop if later bars come more often than the first ones, by which the market is timed."""
     if schedule.size.seconds:
         return
     dates = schedule.dates[schedule.times >= since]
@@ -114,6 +146,21 @@ def _refuse_two_a_day(reading: Reading, schedule: Schedule, since: np.datetime64
             f"{reading.source.origin}: '{reading.name}' starts with one bar a day or fewer, but has several "
             f"on {date}. Remove the extra rows, or set walk_forward.start to where its intraday bars begin."
         )
+    if schedule.size.days == 1 and schedule.size.week == 5 and not reading.source.calendar:
+        # Some exchanges rest on Friday and Saturday.
+        first_days = weekday(dates[: 3 * FIRST_BARS])
+        rest_days = (
+            (FRIDAY, SATURDAY) if SUNDAY in first_days and FRIDAY not in first_days else (SATURDAY, SUNDAY)
+        )
+        extra = dates[np.isin(weekday(dates), rest_days)]
+        crowded = np.flatnonzero(extra[WEEKEND_BARS:] - extra[:-WEEKEND_BARS] < 365 * DAY)
+        if len(crowded):
+            raise EnsembleError(
+                f"{reading.source.origin}: '{reading.name}' starts with five bars a week, but from "
+                f"{extra[crowded[0]]} has bars on weekends too, as when days and months are swapped or rows "
+                "are filled in. Mend the dates or set date_format. If the bars are real, set calendar "
+                "for it, such as 24/7, or set walk_forward.start to where they begin."
+            )
 
 
 def _refuse_nonpositive(reading: Reading, bars: pd.DataFrame) -> None:
@@ -152,13 +199,12 @@ def _serving_rows(reading: Reading, stages: list[tuple[Schedule, int]], traded: 
     awaited = len(rows)
     for related, first in stages:
         _refuse_unknown_zone(reading.name, related, traded)
-        known, decided = closing_times(related, traded)
-        latest = np.searchsorted(known, decided, "right") - 1
-        serving = np.where(still_fresh(related, traded, known[latest], decided), latest, -1)
+        latest, known, decided = latest_closed(related, traded)
+        serving = np.where(still_fresh(related, traded, known, decided), latest, -1)
         rows = np.where(latest >= first, serving, rows)
     if stages:
-        due, decided = closing_times(replace(related, times=related.next_stamp()), traded)
-        awaited = int((decided >= due[0]).sum())
+        due = replace(related, times=related.next_stamp())
+        awaited = int((latest_closed(due, traded).bars >= 0).sum())
     elif len(reading.bars):
         awaited = int((traded.times > _times(reading.bars)[0][-1]).sum())
     delay = reading.source.delay or 0
@@ -166,12 +212,35 @@ def _serving_rows(reading: Reading, stages: list[tuple[Schedule, int]], traded: 
 
 
 def _refuse_unknown_zone(name: str, related: Schedule, traded: Schedule) -> None:
-    if related.size.seconds and traded.size.seconds and related.utc != traded.utc:
-        bare, which = (traded, "the traded market") if related.utc else (related, f"'{name}'")
+    """Times of day can be compared only if both markets have a zone, or neither."""
+    both_timed = all(one.size.seconds or one.source.is_timed for one in (related, traded))
+    related_zone, traded_zone = (one.utc or bool(one.source.zone) for one in (related, traded))
+    if both_timed and related_zone != traded_zone:
+        bare, which = (traded, "the traded market") if related_zone else (related, f"'{name}'")
         raise EnsembleError(
             f"{bare.source.origin}: its times have no time zone, so '{name}' cannot be matched with the "
             f"traded market, as only one of them has. Set timezone for {which}, such as America/New_York."
         )
+
+
+def without_extra_row(reading: Reading) -> tuple[Reading, list[Problem]]:
+    """Vendors end a weekly or monthly file with a second row for the last period, which is no bar."""
+    times, utc = _times(reading.bars)
+    if len(times) < 4 or times[-2] - times[-3] < 4 * DAY:
+        return reading, []
+    schedule = Schedule(times[-3:], utc, measure(times[-FIRST_BARS:-2]), reading.source)
+    size = schedule.size
+    if size.days != 7 and not size.months:
+        return reading, []
+    if schedule.stamped == "open" or (size.days == 7 and size.anchor == SUNDAY):
+        extra = -1 if schedule.dates[-1] <= schedule.last_days(latest=True, weekends=True)[-2] else None
+    else:  # the period's closing row has come, and the one before it was written midway
+        extra = -2 if times[-1] - times[-3] <= size.span + DAY else None
+    if extra is None:
+        return reading, []
+    index = reading.bars.index
+    problems = on_bars("extra_row", reading.name, index, np.array([extra]))
+    return replace(reading, bars=reading.bars.drop(index[extra])), problems
 
 
 def _taken(bars: pd.DataFrame, rows: Ints, index: pd.Index) -> pd.DataFrame:

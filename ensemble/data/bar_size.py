@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from ensemble.core.arrays import Ints, Times
 
@@ -43,6 +44,11 @@ class BarSize:
         if self.months:
             return {1: "monthly", 3: "quarterly", 12: "yearly"}.get(self.months, f"{self.months}-month")
         return {1: "daily", 7: "weekly"}.get(self.days, f"{self.days}-day")
+
+
+def naive_times(index: pd.Index) -> Times:
+    """The times of bars as NumPy holds them: in UTC if they have a zone."""
+    return pd.DatetimeIndex(index).tz_localize(None).to_numpy("M8[us]")
 
 
 def weekday(times: Times) -> Ints:

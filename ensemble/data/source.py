@@ -11,6 +11,8 @@ from pydantic import Field, field_validator, model_validator
 
 from ensemble.core.markets import PriceMode, Relation
 from ensemble.core.spec import Spec
+from ensemble.core.window import show_date
+from ensemble.data.calendars import zone_of
 
 Role = Literal["date", "time", "symbol", "open", "high", "low", "close", "adj_close", "volume"]
 Position = Annotated[int, Field(ge=1, strict=True)]
@@ -53,7 +55,11 @@ class Source(Spec):
     stamped: Literal["open", "close"] | None = None
     """Whether a bar's time marks its open or its close. Unset, it waits until it has closed either way."""
     session_close: str | None = None
-    """When its daily bars close, such as `16:00`, for an exact match with intraday bars."""
+    """When its daily bars close, such as `16:00`, in the zone of its `calendar` or `timezone`."""
+    calendar: str | None = None
+    """Its exchange's code in `exchange_calendars`, such as `XNYS`: its zone, holidays and closing times."""
+    accept: tuple[str, ...] = ()
+    """Dates whose suspect bars are real: `[2020-03-12]`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -102,6 +108,22 @@ class Source(Spec):
             raise ValueError(f"{time!r} is not a time of day. Write it as 16:00")
         return time
 
+    @field_validator("calendar")
+    @classmethod
+    def _known_calendar(cls, code: str | None) -> str | None:
+        if code is not None:
+            zone_of(code)
+        return code
+
+    @field_validator("accept", mode="before")
+    @classmethod
+    def _dates(cls, given: Any) -> Any:
+        dates = [str(date) for date in (given if isinstance(given, list | tuple) else [given])]
+        for date in dates:
+            if not re.match(r"\d{4}-\d\d-\d\d", date):
+                raise ValueError(f"{date!r} is not a date. Write it as 2020-03-12")
+        return tuple(show_date(pd.Timestamp(date)) for date in dates)
+
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
         if sum(origin is not None for origin in (self.path, self.dataset, self.frame)) != 1:
@@ -114,6 +136,16 @@ class Source(Spec):
         if self.path is not None:
             return self.path.name
         return f"dataset {self.dataset}" if self.dataset else "DataFrame"
+
+    @property
+    def zone(self) -> str | None:
+        """Its time zone: the one stated, or else its calendar's."""
+        return self.timezone or (zone_of(self.calendar) if self.calendar else None)
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether the study states the time of day at which it closes."""
+        return bool(self.session_close or self.calendar)
 
     def relation_to(self, traded: str) -> Relation:
         return self.relation.get(traded, "unknown") if isinstance(self.relation, dict) else self.relation

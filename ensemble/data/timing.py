@@ -24,13 +24,12 @@ from ensemble.data.bar_size import (
     BarSize,
     weekday,
 )
+from ensemble.data.calendars import sessions_around, zone_of
 from ensemble.data.source import Source
 
 NO_TIME = np.timedelta64(0, "us")
 OPENS_JUDGED = 60
 """Bars over which opens are compared with the closes before them."""
-SLIGHT_GAP = 0.15
-"""A gap of this share of the usual move is minutes of trading. A share's night is about half of it."""
 STALE_AFTER = 5
 """Bars of its own that a market may miss before its last one stops standing in."""
 
@@ -50,8 +49,13 @@ class Schedule:
     def hours(self) -> Hashable:
         """All that decides when a bar with a given stamp may be used."""
         source = self.source
-        stated = (source.stamped, source.timezone, source.session_close, source.delay is not None)
+        stated = (source.stamped, source.zone, source.session_close, source.calendar, source.delay is None)
         return self.utc, self.size, stated
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the study states all that it takes to know the instant at which each bar closes."""
+        return self.utc and bool(self.source.stamped) if self.size.seconds else self.source.is_timed
 
     @property
     def stamps(self) -> Times:
@@ -76,7 +80,8 @@ class Schedule:
             late = size.anchor >= LATE_IN_MONTH and not size.eve
             return "open" if size.anchor <= EARLY_IN_MONTH else "close" if late else None
         if size.days == 7:
-            return {MONDAY: "open", FRIDAY: "close", SATURDAY: "close"}.get(size.anchor)
+            # A Friday or a Saturday starts the week for some vendors, and ends it for others.
+            return "open" if size.anchor == MONDAY else None
         return "close" if size.days == 1 else None
 
     def last_days(self, *, latest: bool, weekends: bool) -> Times:
@@ -92,6 +97,8 @@ class Schedule:
         elif size.days == 7 and size.anchor in (MONDAY, SUNDAY):
             sunday = dates - (weekday(dates) + 1) % 7
             ends = sunday + (7 if size.anchor == MONDAY else 6)
+        elif size.days == 7 and size.anchor == FRIDAY:
+            ends = dates + 7  # from one Friday's close to the next
         else:
             ends = dates + (size.days - 1)
         return np.asarray(ends if weekends else np.maximum(dates, np.busday_offset(ends, 0, "backward")))
@@ -99,6 +106,10 @@ class Schedule:
     def next_stamp(self) -> Times:
         """When the bar after the last is due to be stamped."""
         size, last, date = self.size, self.times[-1:], self.dates[-1:]
+        if self.source.calendar and size.days <= 1 and not size.months:
+            due = self._next_in_calendar(self.source.calendar)
+            if len(due):
+                return due
         if size.seconds:
             return last + size.span
         if size.days == 1:
@@ -111,28 +122,46 @@ class Schedule:
             return (pd.DatetimeIndex(last) + pd.DateOffset(months=size.months)).to_numpy()
         return last + (size.days + ((size.anchor - weekday(date) + 3) % 7 - 3 if size.days == 7 else 0)) * DAY
 
+    def _next_in_calendar(self, code: str) -> Times:
+        """The next stamp that falls in one of the exchange's sessions; none if the calendar has run out."""
+        sessions, last, date = sessions_around(code, self.times), self.times[-1:], self.dates[-1]
+        if not self.size.seconds:
+            return last + (sessions.dates[sessions.dates > date][:1] - date)
+        # A bar that is stamped at its start is the session's last when it reaches the close.
+        due = last + self.size.span
+        unfinished = sessions.closes > (due if self.stamped == "open" else last)
+        return np.maximum(due, sessions.opens[unfinished][:1])
 
-def fills_at_once(market: Market, fill: str, train: int) -> Flags | bool:
-    """The bars whose order is to be taken as filling at their own close, judged from the opens so far.
+    def waits_for(self, related: "Schedule") -> int:
+        """On how many of its bars a related market waits, because it may close after the order fills."""
+        if _doubt(related, self) == NO_TIME:
+            return 0
+        return int(np.broadcast_to(self.fills_at_once, len(self.times)).sum())
 
-    An open follows the close that closely where most recent gaps between them were a small part of the
-    usual move. By default an open that repeats the close is not filled at, and so does not count.
+    def closing_hours(self, dates: Times) -> Times | np.timedelta64 | None:
+        """The local time at which it closes on each of these dates, if the study states that."""
+        source = self.source
+        stated = pd.Timedelta(f"{source.session_close}:00").to_timedelta64() if source.session_close else None
+        if source.calendar:
+            return sessions_around(source.calendar, self.times).closing_hours_on(dates, stated)
+        return stated
+
+
+def fills_at_once(market: Market, schedule: Schedule, fill: str) -> Flags | bool:
+    """The bars whose order is to be taken as filling at their own close.
+
+    Those are all under `same_close`, and otherwise those where most of the recent opens that orders
+    filled at repeated the previous close, or nearly.
     """
-    if fill != "next_open" and fill != "auto":
+    has_open = pd.Series(~np.isnan(market.opens_for(fill)))
+    if not has_open.any():
         return fill == "same_close"
-    opens = market.real_opens if fill == "auto" or "open" not in market else market.open.to_numpy()
-    if np.isnan(opens).all():
-        return False
-    gaps = (opens - market.close.shift()).abs()
-    usual_move = market.close.diff().abs().rolling(OPENS_JUDGED, min_periods=1).mean()
-    slight = gaps <= SLIGHT_GAP * usual_move
-    slight_count = slight.rolling(OPENS_JUDGED, min_periods=1).sum().to_numpy()
-    open_count = gaps.notna().rolling(OPENS_JUDGED, min_periods=1).sum().to_numpy()
-    at_once = slight_count > open_count / 2
-    # Nothing is decided on the first bars, so they take the verdict of the first full stretch.
-    settled = min(OPENS_JUDGED, train, len(at_once)) - 1
-    at_once[:settled] = at_once[settled]
-    return at_once
+    if schedule.size.seconds or schedule.stamped is None:
+        slight = has_open  # a bar with the same stamp may last until the next close
+    else:
+        slight = has_open & market.slight_gaps.to_numpy()
+    slight_count, open_count = (one.rolling(OPENS_JUDGED, min_periods=1).sum() for one in (slight, has_open))
+    return (slight_count > open_count / 2).to_numpy()
 
 
 class Closed(NamedTuple):
@@ -162,7 +191,7 @@ def _doubt(related: Schedule, traded: Schedule) -> np.timedelta64:
 
 def _by_the_clock(related: Schedule, traded: Schedule) -> bool:
     """Whether the two are matched by the time of day, and not by their dates."""
-    timed = related.source.session_close and traded.source.session_close
+    timed = related.source.is_timed and traded.source.is_timed
     return bool(related.size.seconds or traded.size.seconds or timed)
 
 
@@ -177,7 +206,7 @@ def closing_times(related: Schedule, traded: Schedule) -> tuple[Times, Times]:
         return related.times + _wait(related, traded), traded.times
     weekends = traded.size.week == 7
     if _by_the_clock(related, traded):
-        zoned = [market.utc or bool(market.source.timezone) for market in (related, traded)]
+        zoned = [market.utc or bool(market.source.zone) for market in (related, traded)]
         utc = related.utc or traded.utc or all(zoned)
         return _instants(related, True, weekends, utc), _instants(traded, False, weekends, utc)
     if related.size == traded.size and related.stamped == traded.stamped:
@@ -202,16 +231,16 @@ def _instants(market: Schedule, latest: bool, weekends: bool, utc: bool) -> Time
         opens = market.stamped == "open" or (market.stamped is None and latest)
         return market.times + market.size.span if opens else market.times
     days, source = market.last_days(latest=latest, weekends=weekends), market.source
-    if source.session_close:
-        local = days + pd.Timedelta(f"{source.session_close}:00").to_timedelta64()
+    if (hours := market.closing_hours(days)) is not None:
+        local = days + hours
     elif latest:
         local = days + DAY
     else:  # it closes no sooner than its stamp, where the stamp is known to be on the same clock
-        local = np.maximum(days, market.times) if source.timezone or not utc else days
+        local = np.maximum(days, market.times) if source.zone or not utc else days
     index = pd.DatetimeIndex(local.astype("M8[us]"))
-    if utc and source.timezone:
+    if utc and (zone := zone_of(source.calendar) if source.calendar else source.timezone):
         summer = np.full(len(index), not latest)
-        index = index.tz_localize(source.timezone, summer, "shift_forward").tz_convert(None)
+        index = index.tz_localize(zone, summer, "shift_forward").tz_convert(None)
     return index.to_numpy()
 
 
@@ -219,7 +248,7 @@ def still_fresh(related: Schedule, traded: Schedule, known: Times, decided: Time
     """Whether the related bar that was known at each of these times may serve that traded bar."""
     size = related.size
     if size.days == 1:
-        timed = traded.size.seconds and not related.source.session_close  # known only once its date is over
+        timed = traded.size.seconds and not related.source.is_timed  # known only once its date is over
         dates, today = known.astype("M8[D]") - int(bool(timed)), decided.astype("M8[D]")
         missed = np.busday_count(dates + 1, today + 1) if size.week == 5 else (today - dates) / DAY
         return np.asarray(missed <= STALE_AFTER)

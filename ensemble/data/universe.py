@@ -11,7 +11,7 @@ from ensemble.core.arrays import Ints, Times
 from ensemble.core.markets import Market
 from ensemble.core.universe import Universe, UniverseView
 from ensemble.data.bar_size import DAY
-from ensemble.data.timing import Schedule, latest_closed, still_fresh
+from ensemble.data.timing import OPENS_JUDGED, Schedule, latest_closed, still_fresh
 
 
 def view_universe(traded: Mapping[str, tuple[Market, Schedule]]) -> dict[str, UniverseView]:
@@ -44,6 +44,17 @@ def view_universe(traded: Mapping[str, tuple[Market, Schedule]]) -> dict[str, Un
             rows = np.minimum(rows, before[first_unclosed])
         views[name] = UniverseView(universe, rows)
     return views
+
+
+def closing_late(schedules: Mapping[str, Schedule]) -> list[str]:
+    """The markets whose bar may not have closed when another's order of the same time fills."""
+    at_once = {one.hours: one for one in schedules.values() if np.ravel(one.fills_at_once)[:OPENS_JUDGED][-1]}
+    first_bars = [replace(one, times=one.times[:1], fills_at_once=True) for one in at_once.values()]
+    return [
+        name
+        for name, schedule in schedules.items()
+        if any(latest_closed(replace(schedule, times=bar.times), bar).bars[0] < 0 for bar in first_bars)
+    ]
 
 
 def _over_by(schedule: Schedule, finest: Schedule) -> Times:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ensemble.core.arrays import Floats
 from ensemble.trading.book import Book
-from ensemble.trading.fills import column, shift
+from ensemble.trading.fills import shift
 from ensemble.trading.ledger import Ledger
 
 SAMPLE = 1000
@@ -75,7 +75,7 @@ def detrended_returns(book: Book) -> pd.Series:
 def _exposed(ledger: Ledger) -> Floats:
     """The holding that each bar's move is paid to: the one it began with, unless the fill is at its open."""
     calls, held = ledger.calls, ledger.legs.held
-    at_open = (calls.execution.fill == "next_open") & ~np.isnan(column(calls.market, "open")[calls.rows])
+    at_open = ~np.isnan(calls.market.opens_for(calls.execution.fill)[calls.rows])
     return np.where(at_open, held, shift(held, 1, 0.0))
 
 

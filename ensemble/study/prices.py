@@ -1,45 +1,95 @@
 """A study's prices: read once, then aligned and checked for each traded market."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import cast
 
 import pandas as pd
 
-from ensemble.core.errors import blame
-from ensemble.core.markets import named_markets
+from ensemble.core.errors import EnsembleError, blame
+from ensemble.core.markets import LazyMarkets, Markets, Relation, named_markets
 from ensemble.core.universe import UniverseView
 from ensemble.core.window import show_date
-from ensemble.data.alignment import Aligned, align
-from ensemble.data.late_close import refuse_late_close
+from ensemble.data.alignment import Aligned, align, without_extra_row
+from ensemble.data.bad_bars import bad_bars, large_moves
+from ensemble.data.baskets import BASKETS, Baskets
+from ensemble.data.leaks import refuse_untradable
+from ensemble.data.problems import Problem, refuse_bad_bars
 from ensemble.data.quality import DataQuality, assess_quality
 from ensemble.data.readers import Reading, load
-from ensemble.data.universe import view_universe
+from ensemble.data.universe import closing_late, view_universe
 from ensemble.study.config import StudyConfig
 
 
 @dataclass(frozen=True, eq=False)
 class Prices:
+    """Every market's bars, and each traded market with the others on its calendar."""
+
     readings: Mapping[str, Reading]
     aligned: Mapping[str, Aligned]
     """By traded market."""
+    extra_rows: Sequence[Problem] = ()
+    """The rows that were left out of the readings."""
+    baskets: Mapping[str, tuple[Mapping[str, Relation], list[str]]] = field(default_factory=dict)
+    """By traded market, the relations stated for it and the baskets that its components name."""
 
     @classmethod
     def read(cls, config: StudyConfig) -> "Prices":
+        """Read the study's files."""
         return cls.of(config, {name: load(name, entry) for name, entry in config.sections.markets.items()})
 
     @classmethod
-    def of(cls, config: StudyConfig, readings: Mapping[str, Reading]) -> "Prices":
+    def of(cls, config: StudyConfig, readings: Mapping[str, Reading], refuse: bool = True) -> "Prices":
+        """Align these readings. Timing that leaks stops it, and so do bad bars unless `refuse` is false."""
+        _refuse_unstated_points(config)
+        trimmed = {name: without_extra_row(reading) for name, reading in readings.items()}
+        readings = {name: reading for name, (reading, _) in trimmed.items()}
+        extra_rows = [problem for _, problems in trimmed.values() for problem in problems]
         aligned, watched = {}, _watched(config)
         for trade, plan in config.plans.items():
-            seen = {name: readings[name] for name in readings if name in watched[trade]}
-            aligned[trade] = align(readings, trade, plan.walk_forward, plan.execution.fill, seen)
+            walk_forward, fill = plan.walk_forward, plan.execution.fill
+            aligned[trade] = align(readings, trade, walk_forward, fill, watched[trade], config.plans)
             with blame(f"'{trade}' ({readings[trade].source.origin})"):
-                plan.walk_forward.windows(len(aligned[trade].markets))
-            refuse_late_close(aligned[trade].markets, seen, plan.execution.fill, plan.walk_forward.train)
-        if len(aligned) > 1:
-            traded = {name: (one.markets.traded, one.schedules[name]) for name, one in aligned.items()}
-            aligned = _with_views(aligned, view_universe(traded))
-        return cls(readings, aligned)
+                plan.require_bars(len(aligned[trade].markets), aligned[trade].markets.bars_per_year)
+        baskets = {
+            trade: (
+                plan.relations,
+                [name for name in BASKETS if name in watched[trade] and name not in readings],
+            )
+            for trade, plan in config.plans.items()
+        }
+        prices = cls(readings, _as_portfolio(aligned) if len(aligned) > 1 else aligned, extra_rows, baskets)
+        if refuse:
+            refuse_bad_bars(prices.bad_bars())
+        for trade, plan in config.plans.items():
+            refuse_untradable(
+                aligned[trade].markets.traded, aligned[trade].schedules[trade], plan.execution.fill
+            )
+        return prices
+
+    @property
+    def markets(self) -> dict[str, Markets]:
+        """What the components see, by traded market."""
+        return {trade: aligned.markets for trade, aligned in self.aligned.items()}
+
+    def bad_bars(self) -> list[Problem]:
+        """The bars that stop a run, from the day on which the study starts."""
+        return self._found(bad_bars)
+
+    def suspect_bars(self, after: pd.Timestamp) -> list[Problem]:
+        """Bad bars after a date, and any other move there that is far beyond the usual."""
+        bad = self.bad_bars()
+        suspects = list(bad)
+        for move in self._found(large_moves):
+            named = [date for problem in bad if problem.market == move.market for date in problem.dates]
+            if unexplained := move.without(named):
+                suspects.append(unexplained)
+        return [later for problem in suspects if (later := problem.after(after))]
+
+    def _found(self, check: Callable[[Reading], list[Problem]]) -> list[Problem]:
+        start = min(one.markets.index[0].tz_localize(None) for one in self.aligned.values())
+        problems = [problem for reading in self.readings.values() for problem in check(reading)]
+        return [kept for problem in problems if (kept := problem.after(start - pd.Timedelta(seconds=1)))]
 
     def awaited(self) -> dict[str, pd.Timestamp]:
         """Markets whose next bar is due and missing, with the first date whose rows it could change."""
@@ -72,19 +122,42 @@ class Prices:
         """Each market as it trades, or else as the first traded market that watches it sees it."""
         homes = {name: aligned for aligned in reversed(list(self.aligned.values())) for name in aligned.stale}
         homes |= self.aligned
+        awaited = [Problem("awaited", name, (show_date(date),)) for name, date in self.awaited().items()]
+        known = [*awaited, *self.bad_bars(), *self.extra_rows]
         qualities = {
-            name: assess_quality(one, homes[name]) for name, one in self.readings.items() if name in homes
+            name: assess_quality(reading, homes[name], [one for one in known if one.market == name])
+            for name, reading in self.readings.items()
         }
-        for name, date in self.awaited().items():
-            late = f"Its bar for {show_date(date)} has not arrived, and could change rows from that date on."
-            qualities[name] = replace(qualities[name], warnings=(late, *qualities[name].warnings))
+        for trade, (relations, named) in self.baskets.items():
+            members = map(Baskets(self.aligned[trade].markets, relations).describe, named)
+            qualities[trade] = replace(qualities[trade], notes=(*qualities[trade].notes, *members))
         return list(qualities.values())
+
+
+def _as_portfolio(aligned: Mapping[str, Aligned]) -> dict[str, Aligned]:
+    """With each market's view of the universe, and with those that may close after others' fills marked."""
+    schedules = {name: one.schedules[name] for name, one in aligned.items()}
+    for name in closing_late(schedules):
+        by_name = cast(LazyMarkets, aligned[name].markets.by_name)
+        by_name.made[name] = replace(by_name[name], late=True)
+    traded = {name: (one.markets.traded, schedules[name]) for name, one in aligned.items()}
+    return _with_views(aligned, view_universe(traded))
 
 
 def _with_views(aligned: Mapping[str, Aligned], views: Mapping[str, UniverseView]) -> dict[str, Aligned]:
     return {
         name: replace(one, markets=replace(one.markets, view=views[name])) for name, one in aligned.items()
     }
+
+
+def _refuse_unstated_points(config: StudyConfig) -> None:
+    """A value for each point suggests futures, whose back-adjusted prices give false percent changes."""
+    for trade, plan in config.plans.items():
+        if plan.execution.point_value and "prices" not in config.sections.markets[trade].model_fields_set:
+            raise EnsembleError(
+                f"'{trade}' has a point_value, but does not say how its prices move. Set prices: points for "
+                "back-adjusted futures, or prices: percent for unadjusted or ratio-adjusted ones."
+            )
 
 
 def _watched(config: StudyConfig) -> dict[str, set[str]]:

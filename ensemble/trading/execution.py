@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field, PrivateAttr
 
 from ensemble.core.errors import EnsembleError, blame
@@ -109,8 +110,9 @@ class Stop(Spec):
 class Execution(Costs):
     """How signals become positions, when they fill and what they cost."""
 
-    fill: Fill = "next_open"
-    """Where an order decided at a close fills. `next_open` takes the next close on a bar with no open."""
+    fill: Fill = "auto"
+    """Where an order decided at a close fills. `next_open` takes the next close on a bar with no open;
+    `auto` does so too where the open only repeats the previous close."""
     sizing: Sizing = "proportional"
     """Follow the score, follow the signal at -1, 0 or 1, or scale the score to `target_volatility`."""
     buffer: Annotated[float, Field(ge=0, le=1)] = 0.05
@@ -183,6 +185,8 @@ class Execution(Costs):
         if prices == "points":
             mode += f", worth {self.point_value or 1:,g} each on capital of {self.capital:,.0f}"
         fill = FILL_WORDS[self.fill]
-        if self.fill == "next_open" and "open" not in market:
+        if self.fill in ("auto", "next_open") and "open" not in market:
             fill = f"{FILL_WORDS['next_close']}, as the file has no opens"
+        elif self.fill == "auto" and (share := np.isnan(market.real_opens).mean()) >= 0.005:
+            fill += f", or at the next close on the {share:.0%} of bars whose open repeats the last close"
         return f"Filled at {fill}; prices in {mode}; cost {', plus '.join(costs)}."

@@ -5,11 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Flags, Floats
 from ensemble.core.markets import Market, PriceMode
 
-Fill = Literal["next_open", "next_close", "same_close"]
+Fill = Literal["auto", "next_open", "next_close", "same_close"]
 FILL_WORDS: dict[Fill, str] = {
+    "auto": "the next open",
     "next_open": "the next open",
     "next_close": "the next close",
     "same_close": "the same close",
@@ -51,14 +52,15 @@ class Fills:
     price: Floats
     wait: int
     prices: PriceMode
+    at_open: Flags
+    """Whether each bar's price is its open, and not its close."""
 
     @classmethod
     def of(cls, market: Market, fill: Fill) -> "Fills":
-        price = column(market, "close")
-        if fill == "next_open":
-            opens = column(market, "open")
-            price = np.where(np.isnan(opens), price, opens)
-        return cls(price, int(fill != "same_close"), market.prices)
+        opens = market.opens_for(fill)
+        at_open = ~np.isnan(opens)
+        price = np.where(at_open, opens, column(market, "close"))
+        return cls(price, int(fill != "same_close"), market.prices, at_open)
 
     def earned(self, horizon: int) -> Floats:
         """The move from each decision's fill to the fill `horizon` bars later."""

@@ -23,6 +23,8 @@ def seen(aligned):
     """For each traded bar, the stamp of the related bar that it sees."""
 
     def seen(traded, related, own=(), train=30, **settings):
+        if np.diff(related).min() > pd.Timedelta(days=4):
+            settings["delay"] = 0  # these are prices, and not statistics
         markets = {
             "a": {"frame": numbered(traded), **dict(own)},
             "b": {"frame": numbered(related), **settings},
@@ -117,7 +119,7 @@ def test_intraday_zones_must_be_known_for_both_or_neither(seen):
     [
         ("W-MON", "2021-06-07", "2021-06-11"),
         ("W-SUN", "2021-06-06", "2021-06-11"),
-        ("W-FRI", "2021-06-11", "2021-06-11"),
+        ("W-FRI", "2021-06-11", "2021-06-18"),
         ("W-WED", "2021-06-09", "2021-06-15"),
         ("MS", "2021-06-01", "2021-06-30"),
         ("BME", "2021-06-30", "2021-06-30"),
@@ -167,7 +169,7 @@ def test_bars_per_year(aligned, index, expected):
 
 def test_the_start_and_the_first_window_alone_settle_the_calendar(aligned):
     index = pd.date_range("2020-01-03", "2020-12-31", freq="W-FRI").append(
-        [DAYS, pd.date_range("2022", "2024")]
+        [DAYS, pd.date_range("2022-01-07", "2024", freq="W-FRI")]
     )
     markets = aligned(start="2021-01-04", a=numbered(index), b=numbered(DAYS))[0].markets
     assert (markets.index[0], markets.bars_per_year) == (DAYS[0], 252)
@@ -203,7 +205,8 @@ def test_only_a_market_traded_in_percent_must_be_positive(aligned):
     ],
 )
 def test_only_bars_that_are_due_are_awaited(aligned, last, step, related_last, delay, awaited):
-    related = {"frame": numbered(pd.date_range("2019-01-01", related_last, freq=step)), "delay": delay}
+    related = {"frame": numbered(pd.date_range("2019-01-01", related_last, freq=step)), "delay": delay or 0}
+    related["stamped"] = "close" if step == "W-FRI" else None
     assert aligned(a=numbered(DAYS)[:last], b=related)[0].awaited == {"b": awaited}
 
 
@@ -218,11 +221,14 @@ def test_cutting_every_file_leaves_earlier_rows_as_they_were(aligned, seed):
             traded[rng.integers(100)] - pd.Timedelta(days=rng.choice([0, 90])), traded[-1], freq=step
         )
         frames[step] = numbered(index[rng.random(len(index)) > 0.05])
-    whole = aligned(**frames)[0].markets
+
+    def until(last):
+        cut = {name: {"frame": close[close.index <= last], "delay": 0} for name, close in frames.items()}
+        return aligned(**cut)[0].markets
+
+    whole = until(traded[-1])
     for stop in rng.integers(31, 150, 8):
-        cut = aligned(**{name: close[close.index <= traded[stop]] for name, close in frames.items()})[
-            0
-        ].markets
+        cut = until(traded[stop])
         assert cut.bars_per_year == whole.bars_per_year
         for name in frames:
             pd.testing.assert_frame_equal(cut[name].bars, whole[name].bars.iloc[: stop + 1], obj=name)
@@ -231,9 +237,9 @@ def test_cutting_every_file_leaves_earlier_rows_as_they_were(aligned, seed):
 @pytest.mark.parametrize("step", ["B", "D", "6h", "W-MON", "W-FRI", "MS", "BME"])
 def test_rows_that_are_not_awaited_never_change(aligned, step):
     related = numbered(pd.date_range("2019-01-01", "2021-12-31", freq=step))
-    whole = aligned(a=numbered(DAYS), b=related)[0].markets["b"].close
+    whole = aligned(a=numbered(DAYS), b={"frame": related, "delay": 0})[0].markets["b"].close
     for stop in range(100, 130, 3):
-        early = aligned(a=numbered(DAYS)[: stop + 6], b=related[: DAYS[stop]])[0]
+        early = aligned(a=numbered(DAYS)[: stop + 6], b={"frame": related[: DAYS[stop]], "delay": 0})[0]
         final = stop + 6 - early.awaited["b"]
         assert final >= stop
         pd.testing.assert_series_equal(early.markets["b"].close[:final], whole[:final])

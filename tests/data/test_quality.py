@@ -30,16 +30,16 @@ def test_bar_sizes_in_words(surveyed, invent, step, words):
 
 
 def test_repeated_opens_are_a_warning_only_where_they_are_traded(aligned, invent):
-    bars = invent(DAYS).assign(open=lambda bars: bars.close.shift().bfill())
+    bars = invent(DAYS).assign(open=lambda bars: bars.close.shift().bfill())[["open", "close"]]
     result, readings = aligned(a=bars, b=bars)
     traded, related = (assess_quality(readings[name], result) for name in "ab")
     assert "repeat the previous close on 299 bars" in traded.warnings[0]
-    assert (related.warnings, related.notes) == ((), traded.warnings)
+    assert related.warnings == ()
 
 
 def test_a_market_that_only_starts_later_gets_a_note(surveyed, invent):
     found = surveyed(invent(DAYS)[100:])
-    assert not found.warnings and "No usable bar on 101 of the 300" in found.notes[0]
+    assert not found.warnings and "No usable bar on 101 bars" in found.notes[0]
 
 
 def later(bars):
@@ -47,16 +47,18 @@ def later(bars):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "words"),
+    ("spoil", "kind", "first", "figure"),
     [
-        (lambda b: b.drop(DAYS[20:40]), "31 days, from 2021-01-29 to 2021-03-01"),
-        (lambda b: b.mask(pd.Series(later(b), DAYS), axis=0).ffill(), "stale run"),
-        (lambda b: b.div(1 + later(b), axis=0), "2:1 split on 2021-06-01"),
-        (lambda b: b.mul(1 + 9 * later(b), axis=0), "1:10 split on 2021-06-01"),
-        (lambda b: b.assign(high=b.high.mask(later(b), 1)), "below the low on 194 bars, first on 2021-06-01"),
-        (lambda b: b[:100], "No usable bar on 195 of the 300"),
-        (lambda b: b[:0], "No usable bar on 300 of the 300"),
+        (lambda b: b.drop(DAYS[20:40]), "gap", "2021-03-01", 31),
+        (lambda b: b.mask(pd.Series(later(b), DAYS), axis=0).ffill(), "stale_run", "2021-05-31", 195),
+        (lambda b: b.assign(high=b.high.mask(later(b), b.close - 1)), "odd_range", "2021-06-01", None),
+        (lambda b: b.assign(low=b.low.mask(later(b))), "missing", "2021-06-01", None),
+        (lambda b: b[:100], "no_usable_bar", "2021-05-31", 195),
+        (lambda b: b[:0], "no_usable_bar", "2021-01-04", 300),
     ],
 )
-def test_faults_are_reported(surveyed, invent, spoil, words):
-    assert words in " ".join(surveyed(spoil(invent(DAYS))).warnings)
+def test_faults_are_reported(surveyed, invent, spoil, kind, first, figure):
+    found = surveyed(spoil(invent(DAYS)))
+    problem = found.problems[0]
+    assert (problem.kind, problem.market, problem.dates[0], problem.figure) == (kind, "b", first, figure)
+    assert first in found.warnings[0]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ensemble import EnsembleError, read_prices
-from ensemble.data.quality import assess_quality
+from ensemble.data.bad_bars import bad_bars
 
 DAYS = pd.bdate_range("2021-01-04", periods=40)
 
@@ -69,11 +69,10 @@ def test_a_narrow_space_may_stand_before_pm(read):
 def test_a_number_that_stands_for_a_missing_close_is_reported(aligned, invent, mark):
     related = invent(DAYS).close
     related.iloc[20] = mark
-    result, readings = aligned(a=invent(DAYS, 1), b=related)
-    assert any(
-        "bad tick" in text and "2021-02-01" in text for text in assess_quality(readings["b"], result).warnings
-    )
-    assert not assess_quality(readings["a"], result).warnings
+    _, readings = aligned(a=invent(DAYS, 1), b=related)
+    assert [(problem.kind, problem.dates) for problem in bad_bars(readings["b"])] == [
+        ("spike", ("2021-02-01",))
+    ]
 
 
 def test_dates_that_mostly_fail_ask_for_their_format(read):

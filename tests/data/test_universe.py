@@ -6,6 +6,7 @@ import pytest
 
 from ensemble import Component, Study
 from ensemble.core.universe import NotSent
+from ensemble.runtime.runner import Runtime
 from ensemble.study.prices import Prices
 
 DAYS = pd.bdate_range("2020-01-06", periods=120)
@@ -104,5 +105,5 @@ def test_a_fit_gets_whatever_it_asks_for(tmp_path):
     study = Study(closes, ["a", "b"], walk_forward={"train": 100}, components={"asks": Asks()})
     prices = Prices.read(study.config)
     for _ in ("fresh", "cached"):
-        walks = study.walk(prices, tmp_path, 1, None, None)
+        walks = study.walk(prices, tmp_path, Runtime(jobs=1))
         assert (walks["b"].outputs["asks"] == closes["far"].iloc[99] + 2).all()

@@ -86,7 +86,7 @@ def clean(
     priced = ~np.isnan(values["close"])
     _note(notes, "Dropped {} with no close", ~priced, stamps.local)
     offset = None if stamps.offset is None else stamps.offset[priced]
-    times, utc = _on_one_clock(stamps.local[priced], offset, lines[priced], source.timezone, notes)
+    times, utc = _on_one_clock(stamps.local[priced], offset, lines[priced], source.zone, notes)
 
     order = np.argsort(times, kind="stable")
     times, rows = times[order], np.flatnonzero(priced)[order]

@@ -1,0 +1,192 @@
+"""Bars that no market could have printed, told apart from real crashes.
+
+Sizes are in usual moves: the mean absolute move of the bars around. A real crash comes with wild days
+beside it, which raise that measure. A split or a bad tick stands alone among calm ones.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.arrays import Flags, Floats
+from ensemble.data.bar_size import DAY, is_intraday, naive_times
+from ensemble.data.problems import Problem, on_bars
+from ensemble.data.readers import Reading
+
+NEIGHBOURS, SEASON = 5, 60
+"""Bars on each side that show the mood of the days around, and bars that show the usual size of a move."""
+SPLIT_SIZE, SPLIT_MOVES = 0.36, 10
+"""In logs, just under a 3:2 split. Index futures fell by 0.34 on 19 October 1987."""
+SMALL_SPLIT_SIZE, SMALL_SPLIT_MOVES = 0.17, 14
+"""A 5:4 split is no larger than a crash, so the bar's own open and range must give it away too."""
+SPIKE_SIZE, SPIKE_MOVES = 0.1, 9
+WILD_MOVES = 30
+"""Enough where only points can be measured. Crude oil's fall below zero in 2020 was about 10."""
+INTRADAY_ALLOWANCE = 3
+"""News and nights move a price by this many times more usual moves of a short bar than of a day."""
+OPEN_OUTSIDE, CLOSE_OUTSIDE = 0.5, 2.0
+"""Usual moves beyond the range. A settlement price may lie a little outside the day's trades."""
+SUSPECT_MOVES = 8
+"""A new bar's move, against the bars before it alone, that a person should look at."""
+SIMULATED_BARS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class _Moves:
+    """Each bar's move from the close before: in logs if prices allow that, or else in points."""
+
+    in_logs: bool
+    close: Floats
+    move: Floats
+    before: Floats
+    """The usual move, from earlier bars alone."""
+    around: Floats
+    """The same, or that of the next few bars if it is larger."""
+    allowance: int
+
+    @classmethod
+    def of(cls, reading: Reading) -> "_Moves":
+        close = reading.bars["close"].to_numpy()
+        in_logs = reading.source.prices == "percent" and bool((close > 0).all())
+        move = np.diff(np.log(close) if in_logs else close, prepend=np.nan)
+        allowance = INTRADAY_ALLOWANCE if is_intraday(naive_times(reading.bars.index)) else 1
+        return cls(in_logs, close, move, *_usual_moves(move), allowance)
+
+    def scaled(self, prices: Floats) -> Floats:
+        return np.log(np.where(prices > 0, prices, np.nan)) if self.in_logs else prices
+
+    def is_leap(self, move: Floats) -> Flags:
+        """Whether a move that is undone at once is too large to have been traded."""
+        size = np.abs(move)
+        wild = size > WILD_MOVES * self.allowance * self.around
+        if not self.in_logs:
+            return wild
+        return (wild & (size > SPIKE_SIZE / 5)) | ((size > SPIKE_SIZE) & (size > SPIKE_MOVES * self.around))
+
+
+def _usual_moves(move: Floats) -> tuple[Floats, Floats]:
+    """Bars that did not move are left out, and so are outliers, or bad bars would hide one another."""
+    moved = np.abs(move) > 0
+    sizes = pd.Series(np.abs(move[moved]))
+    if len(sizes) < 2 * NEIGHBOURS:
+        return np.full(len(move), np.nan), np.full(len(move), np.nan)
+    typical = (
+        sizes.rolling(SEASON, min_periods=2 * NEIGHBOURS).median().shift().bfill().fillna(sizes.median())
+    )
+    # Two moves that cancel are a spike, and tell nothing of the mood.
+    signed = pd.Series(move[moved])
+    undone = ((signed + signed.shift(-1)).abs() < sizes / 4) & (sizes > SPIKE_MOVES * typical)
+    ordinary = sizes.mask(undone | undone.shift(fill_value=False) | (sizes > 25 * typical))
+    recent = ordinary.rolling(NEIGHBOURS, min_periods=1).mean()
+    before = np.fmax(typical * 1.2, recent.shift()).to_numpy()  # a mean is at least 1.2 medians
+    around = np.fmax(before, recent.shift(-NEIGHBOURS - 1).fillna(0).to_numpy())
+    latest = np.maximum(np.cumsum(moved) - 1, 0)
+    return before[latest], around[latest]
+
+
+def bad_bars(reading: Reading) -> list[Problem]:
+    """Splits, flips of unit, spikes, prices outside their range and dates in the future, less `accept`."""
+    bars = reading.bars
+    if bars.empty:
+        return []
+    moves = _Moves.of(reading)
+    ratio = np.append(np.nan, moves.close[1:] / np.where(moves.close[:-1], moves.close[:-1], np.nan))
+    log_ratio = np.abs(np.log(np.where(ratio > 0, ratio, np.nan)))
+    spikes = _spikes(moves)
+    jumps = _jumps(moves, log_ratio, bars)
+    flips = jumps & (np.abs(log_ratio - np.log(100)) < 0.25)
+    if (flips & ~spikes & ~np.roll(spikes, 1)).any():
+        spikes &= ~flips  # among longer flips, a spike may as well be the one sound bar between two
+    jumps &= ~spikes & ~np.roll(spikes, 1)
+    flips &= jumps
+    found = {
+        "split": jumps & ~flips,
+        "unit_flip": flips,
+        "spike": spikes | _spiked_opens(moves, bars),
+        "outside_range": _outside_range(moves, bars),
+        "future": future_bars(bars.index) & (not is_simulated(bars.index)),
+    }
+    problems = [one for kind, rows in found.items() for one in on_bars(kind, reading.name, bars.index, rows)]
+    return _unaccepted(problems, reading)
+
+
+def large_moves(reading: Reading) -> list[Problem]:
+    """Closes far from the one before, judged on earlier bars alone, as the newest bar must be."""
+    if reading.bars.empty:
+        return []
+    moves = _Moves.of(reading)
+    large = np.abs(moves.move) > SUSPECT_MOVES * moves.allowance * moves.before
+    return _unaccepted(on_bars("jump", reading.name, reading.bars.index, large), reading)
+
+
+def future_bars(index: pd.Index) -> Flags:
+    """Bars whose time has not come anywhere on earth."""
+    return naive_times(index) > np.datetime64("now") + np.timedelta64(14, "h")
+
+
+def is_simulated(index: pd.Index) -> bool:
+    """Whether the bars run on through today and far beyond without a break, as no mistyped date does."""
+    future = future_bars(index)
+    if future.sum() < SIMULATED_BARS or future[0]:
+        return False
+    steps = np.diff(naive_times(index))
+    return bool(steps[future.argmax() - 1] <= max(7 * DAY, 2 * np.median(steps)))
+
+
+def _unaccepted(problems: list[Problem], reading: Reading) -> list[Problem]:
+    return [left for problem in problems if (left := problem.without(reading.source.accept))]
+
+
+def _spikes(moves: _Moves) -> Flags:
+    """Closes that leap and come straight back. Of a run of such moves, every other one is the way back."""
+    back = np.append(moves.move[1:], np.nan)
+    spikes = moves.is_leap(moves.move) & (np.abs(moves.move + back) < np.abs(moves.move) / 4)
+    for bar in np.flatnonzero(spikes):
+        spikes[bar] = not spikes[bar - 1]
+    return spikes
+
+
+def _jumps(moves: _Moves, log_ratio: Floats, bars: pd.DataFrame) -> Flags:
+    """Moves to a level that is a multiple or a fraction of the last."""
+    size = np.abs(moves.move)
+    if not moves.in_logs:
+        # A back-adjusted price has no true level, so it takes a wild move and a wild ratio together.
+        wild = size > WILD_MOVES * moves.allowance * moves.around
+        through_zero = np.isnan(log_ratio) & (size > 3 * WILD_MOVES * moves.allowance * moves.around)
+        return (wild & (log_ratio > np.log(1.8))) | through_zero
+    jumps = (size > SPLIT_SIZE) & (size > SPLIT_MOVES * moves.around)
+    if {"open", "high", "low"} <= set(bars):
+        day_range = moves.scaled(bars["high"].to_numpy()) - moves.scaled(bars["low"].to_numpy())
+        calm_day = (day_range > 0) & (day_range < 3 * moves.before) & (moves.around < 2 * moves.before)
+        ratios = np.log([5 / 4, 4 / 3, 6 / 5, 7 / 5])
+        round_ratio = np.abs(size[:, None] - ratios).min(axis=1) < 2.5 * moves.before
+        large = (size > SMALL_SPLIT_SIZE) & (size > SMALL_SPLIT_MOVES * moves.around)
+        jumps |= large & calm_day & round_ratio
+    if jumps.any():
+        # A rate near zero can double in one ordinary step.
+        points = np.diff(moves.close, prepend=np.nan)
+        jumps &= np.abs(points) > SPLIT_MOVES / 2 * _usual_moves(points)[0]
+        jumps |= (size > np.log(20)) & (size > WILD_MOVES * moves.around)
+    return jumps
+
+
+def _spiked_opens(moves: _Moves, bars: pd.DataFrame) -> Flags:
+    """Opens that are far from both the close before and their own. A low may share the bad price."""
+    if "open" not in bars:
+        return np.zeros(len(bars), bool)
+    to_close = moves.scaled(moves.close) - moves.scaled(bars["open"].to_numpy())
+    gap = moves.move - to_close
+    far = np.abs(gap) > SPLIT_SIZE if moves.in_logs else True
+    return far & moves.is_leap(gap) & (np.abs(moves.move) < np.abs(gap) / 4)
+
+
+def _outside_range(moves: _Moves, bars: pd.DataFrame) -> Flags:
+    outside = np.zeros(len(bars), bool)
+    if "high" in bars and "low" in bars:
+        high, low = (moves.scaled(bars[name].to_numpy()) for name in ("high", "low"))
+        for name, limit in (("open", OPEN_OUTSIDE), ("close", CLOSE_OUTSIDE)):
+            if name in bars:
+                price = moves.scaled(bars[name].to_numpy())
+                outside |= np.fmax(price - high, low - price) > limit * moves.before
+    return outside

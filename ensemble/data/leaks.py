@@ -1,0 +1,268 @@
+"""The leaks that cutting the data cannot show, because they are in the dates and prices themselves.
+
+The waiting rules in `timing` come first. These refusals cover what no amount of waiting settles.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.arrays import Flags, Floats, Ints, Times
+from ensemble.core.errors import LookAheadError
+from ensemble.core.markets import Market
+from ensemble.core.window import show_date
+from ensemble.data.bar_size import FRIDAY, HOUR, MONDAY, SATURDAY, weekday
+from ensemble.data.problems import Problem, on_bars
+from ensemble.data.timing import Schedule, closing_times
+
+STRETCH = 1000
+"""Bars over which a correlation is judged, since a fault may be in only part of a file."""
+BEYOND_CHANCE = 4.5
+"""Standard errors by which a correlation must stand clear of zero."""
+IMPLAUSIBLE_LEAD = 0.2
+"""No honest lead is this strong. Junk bonds, which open slowly, followed stocks at 0.17 in 2007-11."""
+STALE, STALE_AT_ONCE = 0.2, 0.1
+"""Correlations between one move and the next; the second for orders that fill as good as at the close."""
+RANGE_LEAD = 0.4
+STEP_ROWS = 4
+STATE_STAMPS = "Set stamped: open or stamped: close for both, by the end of a bar that each file's times mark"
+STATE_LAG = (
+    "Set delay for '{name}' to the bars of the traded market that pass {wait}, or delay: 0 if each value "
+    "really is known by then."
+)
+
+
+def fill_prices(market: Market, fill: str) -> Floats:
+    """The price at which an order decided on each bar fills."""
+    close = market.close.to_numpy()
+    if fill == "same_close":
+        return close
+    opens = market.opens_for(fill)
+    return np.append(np.where(np.isnan(opens), close, opens)[1:], np.nan)
+
+
+def refuse_untradable(market: Market, schedule: Schedule, fill: str) -> None:
+    """Stop if a traded market's own bars foretell the move after the fill."""
+    close, name = market.close.to_numpy(), market.name
+    if fill == "auto":
+        earlier, later = _successive_moves(close)
+        at_once = np.broadcast_to(schedule.fills_at_once, len(close))
+        for rows, limit in ((slice(None), STALE), (at_once, STALE_AT_ONCE)):
+            correlation, pairs = _correlation(earlier[rows], later[rows])
+            if correlation >= limit and _is_clear(correlation, pairs) and pairs >= STRETCH / 4:
+                raise LookAheadError(
+                    f"'{name}' has stale or averaged prices: each move foretells the next (correlation "
+                    f"{correlation:+.2f} over {pairs:,} bars), and such a profit cannot be traded. Use "
+                    "prices that were dealt at, or set walk_forward.start after the stale years. To run "
+                    "anyway, state execution.fill, such as next_close."
+                )
+    if "high" in market and "low" in market and fill != "next_close":
+        middle = (market.high + market.low).to_numpy() / 2
+        earned = np.append(close[1:], np.nan) - fill_prices(market, fill)
+        for first, _, correlation in _clear_stretches(_scaled(middle - close), _scaled(earned), RANGE_LEAD):
+            if correlation > 0:
+                raise LookAheadError(
+                    f"'{name}': from {show_date(market.index[first])} its high and low foretell the move "
+                    f"after the fill (correlation {correlation:+.2f}). Its close seems to be a price from "
+                    "early in the bar, as in Yahoo's currency files. Set execution.fill: next_close."
+                )
+
+
+def stale_prices(market: Market) -> list[Problem]:
+    """Stretches in which each move foretells the next, as in stale, averaged or bouncing prices."""
+    stretches = _clear_stretches(*_successive_moves(market.close.to_numpy()), STALE)
+    merged: list[tuple[int, int, float]] = []
+    for first, last, correlation in stretches:
+        if merged and first <= merged[-1][1] + 1:
+            first, _, earlier = merged.pop()
+            correlation = max(earlier, correlation, key=abs)
+        merged.append((first, last, correlation))
+    return [
+        problem
+        for first, last, correlation in merged
+        for problem in on_bars(
+            "stale_prices", market.name, market.index, np.array([first, last]), correlation
+        )
+    ]
+
+
+def refuse_late_close(name: str, seen: Floats, traded: Market, fill: str) -> None:
+    """Stop if a related market's latest move foretells what the traded one earns until its next."""
+    news = np.flatnonzero(np.abs(np.diff(seen)) > 0) + 1
+    moves, earned = seen[news] - seen[news - 1], np.diff(fill_prices(traded, fill)[news])
+    for first, _, correlation in _clear_stretches(_scaled(moves[:-1]), _scaled(earned), IMPLAUSIBLE_LEAD):
+        raise LookAheadError(
+            f"'{name}' seems to close after '{traded.name}': from {show_date(traded.index[news[first]])} its "
+            f"move foretells the move of '{traded.name}' that follows the fill (correlation "
+            f"{correlation:+.2f}). Check its dates. Set delay: 1 or more for '{name}', or delay: 0 if its "
+            "bar really is known by then."
+        )
+
+
+def refuse_unknown_lag(name: str, bars: pd.DataFrame, related: Schedule, traded: Schedule) -> None:
+    """Stop if a series looks like a statistic, which is published well after the date that it carries."""
+    size = related.size
+    if not size.seconds and size.days != 1:
+        if "high" not in bars and size.span > traded.size.span and not _is_stated_price(related):
+            wait = "from the end of its period until it is published"
+            raise LookAheadError(
+                f"'{name}' is a {size} series with no high or low, like a statistic that is published after "
+                f"its period ends. {STATE_LAG.format(name=name, wait=wait)}"
+            )
+        return
+    moves = np.diff(bars["close"].to_numpy())
+    changes = np.flatnonzero(moves)
+    held = np.diff(changes) >= STEP_ROWS
+    turns = np.diff(np.sign(moves[changes])) != 0
+    run = 24 if size.days else STRETCH
+    filled_forward = len(held) >= 6 and (held.mean() > 0.7 or _most_in_a_row(held, run) == run)
+    interpolated = turns.sum() >= 6 and (turns.mean() < 0.15 or _most_in_a_row(~turns, 250) > 225)
+    if filled_forward or interpolated:
+        wait = "from a row's date until the last figure that went into it is published"
+        raise LookAheadError(
+            f"'{name}' seems to be a slower series {'filled forward' if filled_forward else 'interpolated'} "
+            f"to {size} rows, which then hold figures from later in the month or week. Use the series as "
+            f"it is published. {STATE_LAG.format(name=name, wait=wait)}"
+        )
+
+
+def _is_stated_price(related: Schedule) -> bool:
+    """Whether it is said to be a market's closes. Statistics are dated on weekends too, or in midweek."""
+    source = related.source
+    on_trading_days = bool((weekday(related.dates) < SATURDAY).all())
+    whole_weeks = related.size.days != 7 or related.size.anchor in (MONDAY, FRIDAY)
+    return source.is_timed or (source.stamped is not None and on_trading_days and whole_weeks)
+
+
+def refuse_other_clock(
+    name: str, related: Schedule, closes: Floats, traded: Schedule, traded_closes: Floats
+) -> None:
+    """Stop unless two intraday files with no zone are shown to keep one clock.
+
+    They are if their moves agree at the same times and at no other offset. Files whose moves agree
+    nowhere must at least begin together or keep the same sessions.
+    """
+    offsets, correlations, pairs = _by_offset(related, closes, traded, traded_closes)
+    clear = np.abs(correlations) * np.sqrt(pairs) >= BEYOND_CHANCE
+    together = np.abs(offsets) < max(related.size.span, traded.size.span)
+    agreement = np.abs(correlations[together]).max()
+    elsewhere = clear & ~together & (np.abs(correlations) > agreement / 3)
+    if elsewhere.any():
+        hours = abs(offsets[np.argmax(np.abs(correlations) * elsewhere)] / HOUR)
+        reason = f"their moves agree {hours:g} {'hour' if hours == 1 else 'hours'} apart"
+    elif (clear & together).any() or _same_sessions(related, traded):
+        return
+    else:
+        reason = "nothing shows that they keep one clock"
+    raise LookAheadError(
+        f"'{name}' and the traded market have intraday times with no zone, and {reason}. Set timezone or "
+        "calendar for both, such as America/Chicago and UTC, and stamped if they mark opposite ends of a bar."
+    )
+
+
+def _by_offset(
+    related: Schedule, closes: Floats, traded: Schedule, traded_closes: Floats
+) -> tuple[Times, Floats, Ints]:
+    """The correlation of the two markets' moves with one clock shifted, for every offset between zones."""
+    known, decided = closing_times(related, traded)
+    longer, shorter = (known, closes), (decided, traded_closes)
+    if related.size.span < traded.size.span:
+        longer, shorter = shorter, longer
+    times, prices = longer
+    shared = np.flatnonzero((times >= shorter[0][0]) & (times <= shorter[0][-1]))
+    # Offsets are tried half an hour apart, so shorter bars are sampled at that pace.
+    step = max(HOUR.astype("m8[m]") // 2, min(related.size.span, traded.size.span))
+    _, first_in_step = np.unique((times[shared] - times[0]) // step, return_index=True)
+    shared = shared[first_in_step][-20 * STRETCH :]
+    moves = _scaled(np.diff(prices[shared]))
+    reach = int(26 * HOUR / step) + 1
+    offsets = np.arange(-reach, reach + 1) * step
+    found = []
+    for offset in offsets:
+        latest = np.maximum(np.searchsorted(shorter[0], times[shared] + offset, "right") - 1, 0)
+        found.append(_correlation(moves, _scaled(np.diff(shorter[1][latest]))))
+    correlations, pairs = zip(*found, strict=True)
+    return offsets, np.array(correlations), np.array(pairs)
+
+
+def _same_sessions(related: Schedule, traded: Schedule) -> bool:
+    longer = max(related.size.span, traded.size.span)
+    if related.stamped != traded.stamped:
+        longer *= 2
+    ours, theirs = _session_ends(traded)[0], _session_ends(related)[0]
+    if not len(ours) or not len(theirs):
+        return bool(abs(related.times[0] - traded.times[0]) < longer)
+    nearest = np.minimum(np.searchsorted(theirs, ours - longer, "right"), len(theirs) - 1)
+    matched = np.abs(theirs[nearest] - ours) < longer
+    return bool(matched.sum() > min(len(ours), len(theirs)) / 2)
+
+
+def refuse_opposite_stamps(name: str, related: Schedule, traded: Schedule) -> None:
+    """Stop if two files' sessions only match with the related bars' opens and the traded bars' closes."""
+    if related.stamped or traded.stamped:
+        return
+    if related.size.seconds >= traded.size.seconds > 0 and related.source.zone == traded.source.zone:
+        (opens, last_opens), (first_closes, closes) = _session_ends(related), _session_ends(traded)
+        starts = np.isin(first_closes - traded.size.span, opens)
+        ends = np.isin(closes, last_opens + related.size.span)
+        if min(starts.sum(), ends.sum()) > max(2, len(closes) / 2):
+            raise LookAheadError(
+                f"'{name}' seems to stamp the start of each bar and the traded market its end, so its bars "
+                f"would be seen before they close. {STATE_STAMPS}, or set delay: 1 for '{name}'."
+            )
+
+
+def _session_ends(schedule: Schedule) -> tuple[Times, Times]:
+    """The stamps just after and just before each break in trading."""
+    breaks = np.flatnonzero(np.diff(schedule.times) > schedule.size.span)
+    return schedule.times[breaks + 1], schedule.times[breaks]
+
+
+def _scaled(moves: Floats) -> Floats:
+    """Moves over the usual size of those around, winsorised, so that no crash or price level decides."""
+    known = np.abs(moves) > 0
+    scaled = np.full(len(moves), np.nan)
+    if known.any():
+        sizes = np.abs(moves[known])
+        usual = np.convolve(np.pad(sizes, 20, "mean", stat_length=20), np.full(41, 1 / 41), "valid")
+        scaled[known] = np.clip(moves[known] / usual, -3, 3)
+    return scaled
+
+
+def _successive_moves(close: Floats) -> tuple[Floats, Floats]:
+    """For each bar, its move and the next one, passing over bars that did not move."""
+    moves = _scaled(np.diff(close, prepend=np.nan))
+    following = np.full(len(moves), np.nan)
+    moved = np.flatnonzero(~np.isnan(moves))
+    following[moved[:-1]] = moves[moved[1:]]
+    return moves, following
+
+
+def _correlation(x: Floats, y: Floats) -> tuple[float, int]:
+    """The correlation where both are known, and the number of such pairs."""
+    both = ~np.isnan(x + y)
+    x, y = x[both], y[both]
+    if len(x) < 2 or min(x.std(), y.std()) < 0.05:  # a steady ramp, whose scaled moves differ by rounding
+        return 0.0, len(x)
+    return float(np.mean((x - x.mean()) * (y - y.mean())) / (x.std() * y.std())), len(x)
+
+
+def _is_clear(correlation: float, pairs: int) -> bool:
+    return bool(abs(correlation) * np.sqrt(pairs) >= BEYOND_CHANCE)
+
+
+def _clear_stretches(x: Floats, y: Floats, limit: float) -> Iterator[tuple[int, int, float]]:
+    """The first and last row and the correlation of each stretch that reaches the limit beyond chance."""
+    last_start = max(len(x) - STRETCH, 0)
+    for first in (*range(0, last_start, STRETCH // 2), last_start):
+        rows = slice(first, first + STRETCH)
+        correlation, pairs = _correlation(x[rows], y[rows])
+        if abs(correlation) >= limit and _is_clear(correlation, pairs):
+            yield first, min(first + STRETCH, len(x)) - 1, correlation
+
+
+def _most_in_a_row(flags: Flags, length: int) -> int:
+    """The most flags that are set among any `length` in a row; 0 if there are not so many."""
+    totals = np.append(0, np.cumsum(flags))
+    return int((totals[length:] - totals[:-length]).max(initial=0))

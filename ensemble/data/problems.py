@@ -1,0 +1,102 @@
+"""What is wrong with a market's data: a kind, the market and all the dates. Sentences only show it."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.arrays import Flags, Ints
+from ensemble.core.errors import EnsembleError
+from ensemble.core.window import show_date
+
+STOPPING = {
+    "split": "The price jumps to a new level, as in an unadjusted split or a number cut short, on {dates}.",
+    "unit_flip": "The price jumps about a hundredfold, as between pence and pounds, on {dates}.",
+    "spike": "A price leaps away and straight back, like a bad tick, on {dates}.",
+    "outside_range": "The open or the close is far outside the high and low on {dates}.",
+    "future": "It has bars dated in the future: {dates}.",
+}
+"""The kinds that stop a run unless the market's `accept` lists their dates."""
+WARNING = {
+    "jump": "The price moves far more than usual on {dates}.",
+    "odd_range": "The high and low do not hold the open and the close on {dates}.",
+    "missing": "An open, high or low is missing on {dates}.",
+    "gap": "Bars are missing before {dates}; the longest gap is {figure:.0f} days.",
+    "stale_run": "The close stands still from {dates}; the longest stale run is {figure:,.0f} bars.",
+    "extra_row": "The row of {dates} is a second one for the last period, and was left out.",
+    "simulated": "Its bars run from {first} to {last}, in the future, and were taken as simulated.",
+    "repeated_opens": "Opens only repeat the previous close on {figure:,.0f} bars from {first} to {last}.",
+    "stale_prices": "From {first} to {last} each move foretells the next (correlation {figure:+.2f}), as in "
+    "stale or averaged prices that cannot be traded.",
+    "no_usable_bar": "No usable bar on {figure:,.0f} bars from {first} to {last}; its components abstain.",
+    "awaited": "Its bar for {first} has not arrived, and could change rows from that date on.",
+}
+"""The kinds that are reported. Those with a first and a last date describe the stretch between them."""
+DATES_IN_WARNING = 5
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One kind of fault in one market."""
+
+    kind: str
+    """A key of `STOPPING` or `WARNING`."""
+    market: str
+    dates: tuple[str, ...]
+    figure: float | None = None
+    """The size of the fault, where its kind has one."""
+
+    @property
+    def stops(self) -> bool:
+        """Whether it stops a run."""
+        return self.kind in STOPPING
+
+    @property
+    def sentence(self) -> str:
+        """The problem in words. One that stops a run names every date."""
+        shown = self.dates if self.stops else self.dates[:DATES_IN_WARNING]
+        dates = ", ".join(shown)
+        if len(shown) < len(self.dates):
+            dates += f" and {len(self.dates) - len(shown):,} more"
+        words = (STOPPING | WARNING)[self.kind]
+        return words.format(dates=dates, first=self.dates[0], last=self.dates[-1], figure=self.figure)
+
+    def without(self, accepted: Collection[str]) -> "Problem | None":
+        """The problem less these dates, or None if none is left. A bare date covers that day's bars."""
+        return self._on(date for date in self.dates if not date.startswith(tuple(accepted)))
+
+    def after(self, stamp: pd.Timestamp) -> "Problem | None":
+        """The problem on later dates only, or None."""
+        last = stamp.tz_localize(None)
+        return self._on(date for date in self.dates if pd.Timestamp(date).tz_localize(None) > last)
+
+    def _on(self, dates: Iterable[str]) -> "Problem | None":
+        kept = tuple(dates)
+        return replace(self, dates=kept) if kept else None
+
+
+def on_bars(
+    kind: str, market: str, index: pd.Index, rows: Flags | Ints, figure: float | None = None
+) -> list[Problem]:
+    """The problem of these rows in a list, which is empty if there are no such rows."""
+    dates = tuple(map(show_date, index[np.asarray(rows)]))
+    return [Problem(kind, market, dates, figure)] if dates else []
+
+
+def refuse_bad_bars(problems: Iterable[Problem]) -> None:
+    """Stop if any of these stops a run, naming every date and the setting that accepts them."""
+    by_market: dict[str, list[Problem]] = {}
+    for problem in problems:
+        if problem.stops:
+            by_market.setdefault(problem.market, []).append(problem)
+    lines = []
+    for market, own in by_market.items():
+        dates = ", ".join(sorted({date for problem in own for date in problem.dates}))
+        lines += [f"'{market}': {problem.sentence}" for problem in own]
+        lines.append(
+            f"Mend the file, or use one with an adjusted close. If these bars are real, add to '{market}': "
+            f"accept: [{dates}]"
+        )
+    if lines:
+        raise EnsembleError("\n".join(lines))

@@ -1,0 +1,133 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from ensemble import EnsembleError, Study
+from ensemble.data.readers import load
+from ensemble.study.prices import Prices
+
+DAYS = pd.bdate_range("2021-01-04", periods=400)
+DATES = [f"{day:%Y-%m-%d}" for day in DAYS]
+PRICES = ["open", "high", "low", "close"]
+
+
+def prices(bars, refuse=False, **settings):
+    config = Study({"a": {"frame": bars, **settings}}, "a", walk_forward={"train": 20}).config
+    return Prices.of(config, {"a": load("a", config.sections.markets["a"])}, refuse)
+
+
+def found(bars, **settings):
+    return {problem.kind: list(problem.dates) for problem in prices(bars, **settings).bad_bars()}
+
+
+def scaled(bars, rows, factor, columns=PRICES):
+    bars = bars.copy()
+    bars.loc[bars.index[rows], columns] *= factor
+    return bars
+
+
+@pytest.mark.parametrize("ratio", [1.5, 2, 2.7, 13, 1000, 1 / 3, 1 / 17])
+@pytest.mark.parametrize("row", [3, 200, 399])
+def test_a_split_of_any_ratio(invent, ratio, row):
+    bars = scaled(invent(DAYS), slice(row, None), 1 / ratio)
+    assert found(bars) == found(bars[["close"]]) == {"split": [DATES[row]]}
+
+
+def test_a_small_split_shows_in_a_calm_bar(invent):
+    bars = scaled(invent(DAYS), slice(200, None), 0.8)
+    assert found(bars) == {"split": [DATES[200]]}
+    assert not found(scaled(bars, [200], 1.25, ["open", "high"]))  # it fell during the day
+
+
+@pytest.mark.parametrize("mode", ["percent", "points"])
+def test_flips_close_together_do_not_hide_one_another(invent, mode):
+    bars = scaled(invent(DAYS), [100, 101, 104, 105, 106, 108, 110, 111], 0.01)
+    changes = (100, 102, 104, 107, 108, 109, 110, 112)
+    assert found(bars, prices=mode) == {"unit_flip": [DATES[row] for row in changes]}
+
+
+@pytest.mark.parametrize("factor", [0.0087, 0.1, 0.8, 1.2, 10])
+def test_every_spike_is_named(invent, factor):
+    closes = scaled(invent(DAYS)[["close"]], [50, 52, 300], factor, ["close"])
+    assert found(closes) == {"spike": [DATES[50], DATES[52], DATES[300]]}
+
+
+@pytest.mark.parametrize("mode", ["percent", "points"])
+def test_a_last_close_that_was_cut_short(invent, mode):
+    assert (
+        found(scaled(invent(DAYS)[["close"]], [-1], 0.009, ["close"]), prices=mode)["unit_flip"] == DATES[-1:]
+    )
+
+
+@pytest.mark.parametrize("factor", [0.026, 0.95, 1.05])
+def test_an_open_outside_its_range(invent, factor):
+    assert found(scaled(invent(DAYS), [70], factor, ["open"]))["outside_range"] == [DATES[70]]
+
+
+def test_a_date_in_the_future(invent):
+    assert found(invent(DAYS[:-1].append(pd.DatetimeIndex(["2062-07-15"])))) == {"future": ["2062-07-15"]}
+    simulated = prices(invent(pd.bdate_range(pd.Timestamp.now() - pd.Timedelta(days=99), periods=400)))
+    assert [problem.kind for problem in simulated.qualities()[0].problems] == ["simulated"]
+
+
+def test_real_crashes_run(invent):
+    def with_moves(*moves):
+        steps = invent(DAYS).close.pct_change().fillna(0)
+        steps.iloc[200 : 200 + len(moves)] = moves
+        return (100 * (1 + steps).cumprod()).to_frame("close")
+
+    assert not found(with_moves(-0.03, -0.02, -0.05, -0.286, 0.07, 0.19, -0.05, -0.01, -0.09))  # 1987
+    assert not found(with_moves(0.21, -0.02, -0.02, 0.005))  # the franc
+    oil = (invent(DAYS).close - 1000) / 8
+    oil.iloc[200:204] += [-55, -9, -4, -2]
+    assert not found(oil.to_frame(), prices="points")
+
+
+def test_bad_bars_stop_a_run_unless_accepted(invent):
+    bars = scaled(scaled(invent(DAYS), [50], 3), slice(200, None), 0.5)
+    with pytest.raises(EnsembleError, match=rf"accept: \[{DATES[50]}, {DATES[200]}\]"):
+        prices(bars, refuse=True)
+    assert found(bars, accept=DAYS[50].date()) == {"split": [DATES[200]]}
+    assert prices(bars, refuse=True, accept=[DATES[50], DATES[200]])
+    assert prices(bars, refuse=True, accept=[DATES[50], DATES[200]]).suspect_bars(DAYS[60]) == []
+    with pytest.raises(EnsembleError, match="not a date"):
+        prices(bars, accept=["12/03/2020"])
+
+
+def test_a_new_bar_is_suspect_on_less_whatever_came_before(invent):
+    closes = scaled(scaled(invent(DAYS)[["close"]], [50], 3, ["close"]), [-1], 0.88, ["close"])
+    (suspect,) = prices(closes).suspect_bars(after=DAYS[-5])
+    assert (suspect.kind, suspect.market, suspect.dates) == ("jump", "a", (DATES[-1],))
+
+
+@pytest.mark.parametrize(
+    ("period", "extra", "dropped"),
+    [("W-MON", 4, -1), ("W-SUN", 3, -1), ("MS", 20, -1), ("W-FRI", -2, -2), ("BME", -9, -2)],
+)
+def test_a_second_row_for_the_last_period_is_left_out(invent, period, extra, dropped):
+    dates = pd.date_range("2018-01-01", periods=60, freq=period)
+    assert not prices(invent(dates)).extra_rows
+    longer = dates.union([dates[-1] + pd.Timedelta(days=extra)])
+    read = prices(invent(longer))
+    assert list(read.aligned["a"].markets.index) == list(dates)
+    assert f"{longer[dropped]:%Y-%m-%d}" in read.qualities()[0].warnings[0]
+
+
+def test_a_holiday_is_told_from_a_late_vendor(invent):
+    def awaited(last, **calendar):
+        markets = {
+            "a": invent(DAYS[last >= DAYS]),
+            "b": {"frame": invent(DAYS, 1)[:"2021-11-24"], **calendar},
+        }
+        return Prices.read(Study(markets, "a", walk_forward={"train": 20}).config).awaited()
+
+    assert awaited("2021-11-25") == {"b": pd.Timestamp("2021-11-25")}
+    assert awaited("2021-11-25", calendar="XNYS") == {}
+    assert awaited("2021-11-26", calendar="XNYS") == {"b": pd.Timestamp("2021-11-26")}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_fat_tails_alone_are_not_bad_bars(seed):
+    days = pd.bdate_range("2000-01-03", periods=5000)
+    moves = 0.008 * np.random.default_rng(seed).standard_t(4, len(days))
+    assert not found(pd.Series(100 * np.exp(moves.cumsum()), days))

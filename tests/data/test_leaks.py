@@ -1,0 +1,194 @@
+"""Data with no tradable edge, whose timing would show one. Each must wait, fill later or be refused."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ensemble import EnsembleError, Study
+from ensemble.core.errors import LookAheadError
+from ensemble.study.prices import Prices
+from ensemble.trading.fills import Fills
+
+DAYS = pd.bdate_range("2005-01-03", periods=3000)
+HOURS = pd.date_range("2020-01-01", periods=6000, freq="h")
+
+
+def noise(count, seed=0):
+    return np.random.default_rng(seed).normal(size=count)
+
+
+def walk(moves, index):
+    return pd.Series(100 * np.exp(0.005 * np.cumsum(moves)), index)
+
+
+def at_hours(*hours):
+    """One random walk, read off at these hours of each day."""
+    path = 100 * np.exp(0.002 * np.cumsum(noise(24 * len(DAYS))))
+    return [pd.Series(path[hour::24], DAYS) for hour in hours]
+
+
+def read(traded, related=None, fill="auto"):
+    markets = {"a": traded} if related is None else {"a": traded, "b": related}
+    study = Study(markets, "a", walk_forward={"train": 300}, execution={"fill": fill})
+    return Prices.read(study.config).aligned["a"].markets
+
+
+def edge(traded, related=None, fill="auto"):
+    """The correlation of the latest move that is seen with what an order then earns."""
+    markets = read(traded, related, fill)
+    seen = markets["a" if related is None else "b"].close.diff()
+    return abs(seen.corr(pd.Series(Fills.of(markets.traded, fill).earned(1), markets.index)))
+
+
+NO_EDGE = 0.055  # three standard errors
+
+
+@pytest.mark.parametrize("overlap", [0.13, 0.35, 1])
+@pytest.mark.parametrize("begins", [0, 1500])
+@pytest.mark.parametrize(
+    ("gap", "fill"), [(0, "auto"), (0, "next_open"), (0.01, "auto"), (0.04, "auto"), (None, "same_close")]
+)
+def test_a_market_that_closes_later_shows_no_edge(overlap, begins, gap, fill):
+    own = noise(len(DAYS))
+    late = np.roll(own, -1) * overlap * (np.arange(len(DAYS)) >= begins) + noise(len(DAYS), 1)
+    close = walk(own, DAYS)
+    traded = pd.DataFrame({"close": close})
+    if gap is not None:
+        traded["open"] = close.shift() * (1 + 0.005 * gap * np.sign(noise(len(DAYS), 2)))
+    assert edge(traded, walk(late, DAYS), fill) < NO_EDGE
+
+
+def test_stating_the_timing_settles_it():
+    early, late = at_hours(6, 21)
+
+    def lag(traded, related):
+        seen = read({"frame": early, **traded}, {"frame": late, **related}, "same_close")["b"].close
+        return int(seen.iloc[-1] != late.iloc[-1])
+
+    assert lag({}, {}) == lag({"calendar": "XNYS"}, {}) == lag({}, {"calendar": "XTKS"}) == 1
+    assert lag({}, {"delay": 0}) == 0
+    assert lag({"calendar": "XNYS"}, {"calendar": "XTKS"}) == 0
+    assert lag({"calendar": "XTKS"}, {"calendar": "XNYS"}) == 1
+    with pytest.raises(EnsembleError, match="Set timezone for 'b'"):
+        lag({"calendar": "XTKS"}, {"session_close": "14:00"})
+
+
+def test_a_real_open_needs_no_wait_but_one_before_the_late_close_is_refused():
+    opens, early, noon, late = at_hours(0, 6, 12, 21)
+    assert read(pd.DataFrame({"open": opens, "close": early}), late)["b"].close.equals(late.rename("close"))
+    with pytest.raises(LookAheadError, match=r"'b' seems to close after 'a'.*delay"):
+        read(pd.DataFrame({"open": noon.shift(), "close": early}), late)
+
+
+def test_a_half_day_sees_no_later_bars():
+    days, hours = (
+        pd.bdate_range("2022-01-03", "2023-11-30"),
+        pd.date_range("2023-11-10", "2023-12-01", freq="h"),
+    )
+    hourly = walk(noise(len(hours)), hours.tz_localize("America/New_York"))
+    for stated in ({}, {"session_close": "16:00"}):
+        traded = {"frame": walk(noise(len(days), 1), days), "calendar": "XNYS", **stated}
+        seen = read(traded, {"frame": hourly, "stamped": "close"}, "same_close")["b"].close
+        assert seen["2023-11-24"] == hourly["2023-11-24 13:00"]
+        assert seen["2023-11-27"] == hourly["2023-11-27 16:00"]
+
+
+@pytest.mark.parametrize("hours", [1, 6, -6, 13])
+@pytest.mark.parametrize("correlation", [0.6, 0.1])
+def test_intraday_files_with_no_zone_must_share_a_clock(hours, correlation):
+    own = noise(len(HOURS))
+    traded, related = walk(own, HOURS), walk(correlation * own + noise(len(HOURS), 1), HOURS)
+    assert edge(traded, related[100:]) < NO_EDGE
+    moved = related.set_axis(HOURS - pd.Timedelta(hours=hours))
+    with pytest.raises(LookAheadError, match=f"{abs(hours)} hours? apart. Set timezone"):
+        read(traded, moved)
+    zones = {"frame": traded, "timezone": "UTC"}, {"frame": moved, "timezone": f"Etc/GMT{hours:+d}"}
+    if hours < 13:
+        assert edge(*zones) < NO_EDGE
+
+
+def test_unrelated_intraday_files_show_nothing_of_their_clocks():
+    with pytest.raises(LookAheadError, match="nothing shows"):
+        read(walk(noise(6000), HOURS), walk(noise(6000, 1), HOURS)[50:])
+
+
+def test_intraday_files_that_may_stamp_opposite_ends_wait():
+    own, hours = noise(len(HOURS)), HOURS.tz_localize("UTC")
+    related = walk(0.12 * own + noise(len(HOURS), 1), hours - pd.Timedelta("1h"))
+    assert edge(walk(own, hours), related, "same_close") < NO_EDGE
+
+
+def test_a_five_day_market_that_gains_weekends_is_refused():
+    days = DAYS[:600].append(pd.date_range(DAYS[600], periods=100))
+    close = walk(noise(700), days)
+    with pytest.raises(EnsembleError, match=r"from 2007-04-28 has bars on weekends.*calendar"):
+        read(close)
+    assert len(read({"frame": close, "calendar": "24/7"})) == 700
+
+
+def test_a_stale_index_whose_opens_repeat_fills_at_the_next_close():
+    shocks = noise(len(DAYS))
+    close = walk(shocks + 0.16 * np.roll(shocks, 1), DAYS)
+    stale = pd.DataFrame({"open": close.shift(), "close": close})
+    assert edge(stale) < NO_EDGE < 0.1 < edge(stale, fill="next_open")
+    with pytest.raises(LookAheadError, match="stale or averaged"):
+        read(stale.assign(open=stale.open + 0.01))
+
+
+@pytest.mark.parametrize("weight", [0.3, 0.5, 0.9])
+def test_smoothed_closes_are_refused(weight):
+    true = walk(noise(len(DAYS)), DAYS)
+    for close in (true.ewm(alpha=1 - weight).mean(), true.rolling(round(2 + weight * 3)).mean()):
+        with pytest.raises(LookAheadError, match=r"stale or averaged.*execution\.fill"):
+            read(close)
+
+
+@pytest.mark.parametrize("period", ["MS", "W-MON", "QS"])
+@pytest.mark.parametrize("figure", ["mean", "last"])
+@pytest.mark.parametrize("spread", ["ffill", "linear", "time", "cubic"])
+def test_a_slow_series_spread_over_daily_rows_is_refused(period, figure, spread):
+    close = walk(noise(len(DAYS)), DAYS)
+    slow = close.resample(period, label="left", closed="left").agg(figure)
+    daily = slow.reindex(slow.index.union(DAYS))
+    daily = (daily.ffill() if spread == "ffill" else daily.interpolate(spread)).reindex(DAYS)
+    with pytest.raises(LookAheadError, match="delay"):
+        read(close, daily.round(3))
+
+
+@pytest.mark.parametrize("period", ["W-SAT", "W-TUE", "MS", "ME", "QS"])
+@pytest.mark.parametrize("stated", [{}, {"stamped": "close"}])
+def test_a_statistic_needs_its_publication_lag(period, stated):
+    dates = pd.date_range(DAYS[0], DAYS[-1], freq=period)
+    close, figure = walk(noise(len(DAYS)), DAYS), walk(noise(len(dates), 1), dates)
+    with pytest.raises(LookAheadError, match="Set delay for 'b'"):
+        read(close, {"frame": figure, **stated})
+    assert read(close, {"frame": figure, "delay": 11, **stated})["b"].close.notna().any()
+
+
+@pytest.mark.parametrize("start", ["FRI", "SAT"])
+def test_a_week_stamped_at_its_start_is_not_seen_early(start):
+    close = walk(noise(len(DAYS)), DAYS)
+    starts = pd.date_range(DAYS[0], DAYS[-10], freq=f"W-{start}")
+    fridays = starts + pd.Timedelta(days=7 if start == "FRI" else 6)
+    weekly = pd.DataFrame(dict.fromkeys(["high", "low", "close"], close[fridays].to_numpy()), starts)
+    seen = read(close, weekly)["b"].close
+    assert (seen[fridays] == close[fridays]).all()
+    assert not (seen.shift()[fridays] == close[fridays]).any()
+
+
+def test_a_close_that_is_the_days_first_price_cannot_be_filled_at():
+    path = pd.DataFrame(np.column_stack(at_hours(*range(24))), DAYS)
+    bars = pd.DataFrame(
+        {"open": path[0], "high": path.max(axis=1), "low": path.min(axis=1), "close": path[0]}
+    )
+    with pytest.raises(LookAheadError, match=r"high and low foretell.*next_close"):
+        read(bars, fill="same_close")
+    assert edge(bars) < NO_EDGE
+    assert len(read(bars.assign(close=path[23]), fill="same_close"))
+
+
+def test_point_value_needs_a_price_mode():
+    close = walk(noise(len(DAYS)), DAYS)
+    with pytest.raises(EnsembleError, match="prices: points"):
+        read({"frame": close, "point_value": 50})
+    assert read({"frame": close, "point_value": 50, "prices": "percent"}).traded.prices == "percent"
