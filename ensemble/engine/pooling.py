@@ -44,7 +44,6 @@ class PooledTask:
     """Its inputs' columns in the panel."""
     signs: Floats
     """(markets, inputs): how each market's supervisor turned each input; NaN where it benched it."""
-    uncentred: tuple[bool, ...]
     horizon: int
     upcoming: Mapping[int, Floats]
     """By market, the inputs on the bars until the next fit, already turned."""
@@ -209,6 +208,7 @@ class PooledBlocks:
             names=tuple(chosen),
             believed=tuple(map(self._is_believed, chosen, signs.T)),
             pinned=tuple(component.pinned for component in components),
+            directional=tuple(component.directional for component in components),
             candidates=len(learner.components),
             year=self._year,
         )
@@ -219,7 +219,6 @@ class PooledBlocks:
             context=context,
             columns=np.array([self.columns[one] for one in chosen], dtype=int),
             signs=signs,
-            uncentred=tuple(component.directional for component in components),
             horizon=self.plan.horizon_of(learner),
             upcoming={
                 market: self._upcoming(track, served, chosen) for market, track in enumerate(self.tracks)
@@ -255,7 +254,9 @@ class PooledBlocks:
 def train_pooled(task: PooledTask, rows: Arrays) -> dict[str, Any]:
     """Fit one pooled block, and apply it to each market's bars until the next fit."""
     inputs = rows["inputs"][:, task.columns] * task.signs[rows["market"]]
-    training_set = TrainingSet(inputs, rows["labels"], dict.fromkeys(task.context.names, 1.0), task.uncentred)
+    training_set = TrainingSet(
+        inputs, rows["labels"], dict.fromkeys(task.context.names, 1.0), task.context.directional
+    )
     pool = PooledRows(
         rows["period"],
         rows["market"],

@@ -130,7 +130,9 @@ def estimate_edges(
         edges = expected_edges(record, beliefs, deviation, chance)
     else:
         rows = pool.select(panel.names)
-        is_known |= pool.others.years[rows] * year >= SHORTEST_RECORD
+        # A young market goes by the others' records. In an older one, a series that is still silent stays so.
+        is_young = len(past.returns) <= 2 * year
+        is_known |= is_young & (pool.others.years[rows] * year >= SHORTEST_RECORD)
         breadth = pool.breadth[rows]
         # Among many markets some will look strong by luck, so the chance is shared among them.
         edges = expected_edges(record, *pool.prior(panel.names, beliefs), chance / max(pool.markets, 1))

@@ -32,6 +32,8 @@ class Context:
     """How many components the columns were picked from."""
     pinned: tuple[bool, ...] = ()
     """Whether each column is pinned, and so must not be inverted."""
+    directional: tuple[bool, ...] = ()
+    """In a pooled block, whether each column is a call, already turned the right way round."""
     year: float = DAILY_YEAR
     """The number of bars over which a Sharpe ratio is stated."""
     costs: BarCosts | None = None

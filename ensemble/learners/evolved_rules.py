@@ -82,7 +82,14 @@ class EvolvedRules(Learner):
             raise FitFailure("every input is constant")
         # Condition 2n is "above cut n", and 2n + 1 its opposite.
         truths = np.array([side for cut in cuts for side in _sides(x, cut)])
-        pset = grammar(_evenly_by_column(cuts))
+        # A call that is known to point the right way is never a reason to do the opposite.
+        calls = {
+            column for column, is_call in enumerate(self.context.directional) if is_call and not self.pca
+        }
+        numbers = _evenly_by_column(cuts)
+        pset = grammar(
+            [number for number in numbers if number % 2 == 0 or cuts[number // 2].column not in calls]
+        )
         depth = 1 if self.context.pool else 3
         twig = partial(gp.genGrow, min_=0, max_=depth - 1)
 

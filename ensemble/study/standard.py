@@ -33,6 +33,7 @@ def standard_components(has_related: bool, is_portfolio: bool) -> Section:
     own: Section = {
         "trend": {"type": "Trend", "length": TRENDS},
         "strength": {"type": "TrendStrength", "length": 20},
+        "carry": {"type": "Carry"},
     }
     related: Section = {
         "divergence": {
@@ -64,11 +65,10 @@ def standard_knowledge(taken: Collection[str], on_standard_components: bool, is_
             "kernel": {"type": "KernelRegression", **slow, "horizon": 20},
             "network": {"type": "NeuralNetwork", **slow, "horizon": 10, "hidden": 8, "restarts": 3},
             "rules": {"type": "EvolvedRules", **slow, "horizon": 10, "max_conditions": 3},
-            "evidence": {"type": "EvidenceWeighted"},
             "belief": {"type": "BeliefWeighted", "pooled": True, "horizon": 10, "doubt": 0.2},
         }
-        blocks["network"] |= {"epochs": 60, "learning_rate": 0.005}
-        blocks["rules"] |= {"population": 60, "generations": 6}
+        blocks["network"] |= {"epochs": 30, "learning_rate": 0.005}
+        blocks["rules"] |= {"population": 60, "generations": 4, "committee": 16}
         return _free_names(blocks, taken)
     broad = [pattern for pattern in BROAD if fnmatch.filter(taken, pattern)]
     blocks = {
