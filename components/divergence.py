@@ -66,26 +66,21 @@ class Divergences:
 
     def signals(self, pairs: Sequence[tuple[str, int, int]]) -> Floats:
         """(pairs, bars): 1 or -1 for each related market and pair of lengths; NaN at first."""
-        signals = np.empty((len(pairs), self._bars))
+        signals, held = np.empty((len(pairs), self._bars)), np.empty(self._bars, np.int8)
         for row, (market, length, market_length) in zip(signals, pairs, strict=True):
-            _follow(self._sides(None, length), self._sides(market, market_length), row)
+            _follow(self._sides(None, length), self._sides(market, market_length), held, row)
         return signals
 
 
-@jit()
 def _sides(distances: Floats) -> Sides:
     """1 above the average, -1 below it, 0 on it, or MISSING."""
-    sides = np.empty(len(distances), np.int8)
-    for bar in range(len(distances)):
-        distance = distances[bar]
-        sides[bar] = MISSING if np.isnan(distance) else int(distance > 0) - int(distance < 0)
-    return sides
+    return np.where(np.isnan(distances), MISSING, np.sign(distances)).astype(np.int8)
 
 
-@jit()
-def _follow(own: Sides, related: Sides, signals: Floats) -> None:
+@jit(allocates=False)
+def _follow(own: Sides, related: Sides, held: Sides, signals: Floats) -> None:
     """Write into `signals` the related market's side when the two last sat on opposite sides."""
-    held, signal = np.empty(len(signals), np.int8), 0
+    signal = 0
     for bar in range(len(signals)):
         # Arithmetic in place of a branch, which the processor would often guess wrong.
         diverges = -int(own[bar] * related[bar] == -1)

@@ -15,11 +15,15 @@ SAME_CHANGE = 1e-7
 """The same for price changes, which keep fewer digits."""
 
 
-@jit()
 def fit_line(prices: Floats, length: int) -> Floats:
     """Two rows: the last price less the mean, and the least-squares slope. Blanks are skipped."""
     line = np.full((2, len(prices)), np.nan)
-    known = np.empty(len(prices))
+    _fill_line(prices, length, np.empty(len(prices)), line)
+    return line
+
+
+@jit(allocates=False)
+def _fill_line(prices: Floats, length: int, known: Floats, line: Floats) -> None:
     middle = (length - 1) / 2
     spread = length * (length**2 - 1.0) / 12
     count, rebuild_at = 0, length
@@ -47,13 +51,17 @@ def fit_line(prices: Floats, length: int) -> Floats:
         distance, slope = price - origin - total / length, (moment - middle * total) / spread
         line[0, bar] = 0.0 if abs(distance) <= ROUNDING * size else distance
         line[1, bar] = 0.0 if abs(slope) * length <= ROUNDING * size else slope
-    return line
 
 
-@jit()
 def pearson(x: Floats, y: Floats, length: int) -> Floats:
     """Linear correlation; NaN where either side is flat."""
     correlation = np.full(len(x), np.nan)
+    _fill_pearson(x, y, length, correlation)
+    return correlation
+
+
+@jit(allocates=False)
+def _fill_pearson(x: Floats, y: Floats, length: int, correlation: Floats) -> None:
     for first in range(0, len(x) - length + 1, length):
         origin_x, origin_y = x[first + length - 1], y[first + length - 1]
         sum_x = sum_y = xx = yy = xy = peak_x = peak_y = 0.0
@@ -69,10 +77,9 @@ def pearson(x: Floats, y: Floats, length: int) -> Floats:
                 correlation[bar] = min(max(ratio, -1.0), 1.0)
             a, b = x[bar - length + 1] - origin_x, y[bar - length + 1] - origin_y
             sum_x, sum_y, xx, yy, xy = sum_x - a, sum_y - b, xx - a * a, yy - b * b, xy - a * b
-    return correlation
 
 
-@jit()
+@jit(inline="always")
 def _varies(spread: float, peak: float, level: float, length: int) -> bool:
     """Whether a sum of squared deviations is more than the rounding in its running sums."""
     return spread > length * (ROUNDING * peak + (1e-10 * level) ** 2)

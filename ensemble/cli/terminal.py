@@ -10,15 +10,18 @@ from rich.text import Text
 from ensemble.core.text import printable
 
 SECONDS_BETWEEN_LINES = 10
+COMPILING = "Compiling the numerical code for this machine. That takes a few seconds, and happens only once."
 
 Progress = Callable[[int, int], None]
 
 
 def say(text: str = "", style: str = "", stderr: bool = False) -> None:
+    """Print a line as it is, in a rich style such as "bold"."""
     Console(stderr=stderr).print(Text(printable(text), style), soft_wrap=True)
 
 
 def show_verdict(verdict: str, skill: bool) -> None:
+    """Green for skill, and yellow for anything less."""
     say(verdict, "bold green" if skill else "bold yellow")
 
 
@@ -38,15 +41,18 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_colu
 @contextmanager
 def progress_bar(label: str, quiet: bool) -> Iterator[Progress | None]:
     """On standard error: a bar in a terminal, and in a log a line now and then."""
-    console = Console(stderr=True)
-    if quiet or not console.is_interactive:
-        yield None if quiet else _progress_lines(label)
-        return
     import rich.progress
 
-    with rich.progress.Progress(console=console, transient=True, refresh_per_second=4) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+    from ensemble.core.jit import on_first_compilation
+
+    console = Console(stderr=True)
+    with on_first_compilation(lambda: None if quiet else console.print(COMPILING, soft_wrap=True)):
+        if quiet or not console.is_interactive:
+            yield None if quiet else _progress_lines(label)
+            return
+        with rich.progress.Progress(console=console, transient=True, refresh_per_second=4) as bar:
+            task = bar.add_task(label, total=None)
+            yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def _progress_lines(label: str) -> Progress:

@@ -1,26 +1,68 @@
-"""Compilation of hot loops."""
+"""Compilation of hot loops, which happens once after an install."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def jit(**options: Any) -> Callable[[Function], Function]:
+def jit(*, allocates: bool = True, **options: Any) -> Callable[[Function], Function]:
     """`numba.njit` that keeps its machine code on disk wherever a folder is writable.
 
     A compiled function may call only those in its own file: numba's cache does not notice changes in
     others. Read-only arrays, which pandas hands out, compile a second time, so pass copies.
+
+    With `allocates=False` it compiles much sooner, having no reference counts to keep. It may then only
+    fill arrays that it is given, in plain loops.
     """
+    lean = {} if allocates else {"_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True}
+    options = {"error_model": "numpy", **lean, **options}
 
     def compiled(function: Function) -> Function:
-        dispatcher = numba.njit(**{"error_model": "numpy", **options})(function)
+        dispatcher = numba.njit(**options)(function)
         # With a read-only install and home there is nowhere to cache, and each process compiles anew.
         with suppress(RuntimeError):
             dispatcher.enable_caching()
         return cast(Function, dispatcher)
 
     return compiled
+
+
+class _Compilations(event.Listener):  # type: ignore[misc]
+    """Pauses the garbage collector while numba compiles, where it would take a tenth of the time."""
+
+    def __init__(self) -> None:
+        self.depth, self.was_collecting = 0, True
+        self.watchers: list[Callable[[], None]] = []
+
+    def on_start(self, _: object) -> None:
+        if not self.depth:
+            self.was_collecting = gc.isenabled()
+            gc.disable()
+        self.depth += 1
+        while self.watchers:
+            self.watchers.pop()()
+
+    def on_end(self, _: object) -> None:
+        self.depth -= 1
+        if not self.depth and self.was_collecting:
+            gc.enable()
+
+
+_COMPILATIONS = _Compilations()
+event.register("numba:compile", _COMPILATIONS)
+
+
+@contextmanager
+def on_first_compilation(tell: Callable[[], None]) -> Iterator[None]:
+    """Call `tell` if anything has to be compiled, and not just loaded, during the `with` block."""
+    _COMPILATIONS.watchers.append(tell)
+    try:
+        yield
+    finally:
+        _COMPILATIONS.watchers.clear()

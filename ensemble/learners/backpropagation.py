@@ -28,7 +28,7 @@ def _tanh(value: Any) -> Any:
     return z * above / (f32(135135) + s * (f32(62370) + s * (f32(3150) + s * f32(28))))
 
 
-@jit(fastmath=FAST)
+@jit(inline="always")
 def _forward(network: Floats, batch: Floats, bars: int, hidden: Floats, errors: Floats) -> float:
     """Fill in the activations and errors of a batch's first bars, and return their squared error."""
     units, inputs = network.shape[0] - 1, network.shape[1] - 2
@@ -52,7 +52,7 @@ def _forward(network: Floats, batch: Floats, bars: int, hidden: Floats, errors: 
     return float(total)
 
 
-@jit(fastmath=FAST)
+@jit(inline="always")
 def _backward(
     network: Floats, batch: Floats, bars: int, hidden: Floats, errors: Floats, decay: Any, gradient: Floats
 ) -> None:
@@ -77,25 +77,15 @@ def _backward(
             gradient[unit, c] = total * share + (decay * network[unit, c] if c < inputs else f32(0))
 
 
-@jit(fastmath=FAST)
-def _adam(network: Floats, gradient: Floats, means: Floats, squares: Floats, rate: float, steps: int) -> None:
+@jit(inline="always")
+def _adam(weights: Floats, slopes: Floats, means: Floats, squares: Floats, rate: float, steps: int) -> None:
     stride = f32(rate * np.sqrt(1 - SQUARE_MEMORY**steps) / (1 - MEAN_MEMORY**steps))
-    weights, slopes = network.reshape(-1), gradient.reshape(-1)
     for w in range(len(weights)):
         means[w] += f32(1 - MEAN_MEMORY) * (slopes[w] - means[w])
         squares[w] += f32(1 - SQUARE_MEMORY) * (slopes[w] * slopes[w] - squares[w])
         weights[w] -= stride * means[w] / (np.sqrt(squares[w]) + f32(1e-8))
 
 
-@jit()
-def _deal(data: Floats, order: Ints, batches: Floats) -> None:
-    """Copy the bars into batches, in the given order."""
-    for place, bar in enumerate(order):
-        for c in range(data.shape[1]):
-            batches[place // BATCH, c, place % BATCH] = data[bar, c]
-
-
-@jit()
 def train_epoch(
     networks: Floats,
     moments: Floats,
@@ -114,15 +104,59 @@ def train_epoch(
     losses = np.zeros((2, len(active)))
     hidden, errors = np.empty((networks.shape[1], BATCH), f32), np.empty(BATCH, f32)
     gradient = np.zeros(networks.shape[1:], f32)
-    for part, bars in enumerate((order, held)):
-        batches = np.empty((-(-len(bars) // BATCH), data.shape[1], BATCH), f32)
-        _deal(data, bars, batches)
-        for place, n in enumerate(active):
-            for b in range(len(batches)):
-                size = min(BATCH, len(bars) - b * BATCH)
+    batches = np.empty((-(-max(len(order), len(held)) // BATCH), data.shape[1], BATCH), f32)
+    flat = gradient.ravel(), networks.reshape(len(networks), -1)
+    _train(
+        networks,
+        moments,
+        active,
+        data,
+        order,
+        held,
+        epoch,
+        rate,
+        decay,
+        losses,
+        batches,
+        hidden,
+        errors,
+        gradient,
+        *flat,
+    )
+    return losses
+
+
+@jit(fastmath=FAST, allocates=False)
+def _train(
+    networks: Floats,
+    moments: Floats,
+    active: Ints,
+    data: Floats,
+    order: Ints,
+    held: Ints,
+    epoch: int,
+    rate: float,
+    decay: float,
+    losses: Floats,
+    batches: Floats,
+    hidden: Floats,
+    errors: Floats,
+    gradient: Floats,
+    flat_gradient: Floats,
+    flat_networks: Floats,
+) -> None:
+    for part in range(2):
+        bars = held if part else order
+        for place in range(len(bars)):
+            for c in range(data.shape[1]):
+                batches[place // BATCH, c, place % BATCH] = data[bars[place], c]
+        count = -(-len(bars) // BATCH)
+        for place in range(len(active)):
+            n = active[place]
+            for b in range(count):
+                size = BATCH if b < count - 1 else len(bars) - b * BATCH
                 losses[part, place] += _forward(networks[n], batches[b], size, hidden, errors) / len(bars)
                 if part == 0:
                     _backward(networks[n], batches[b], size, hidden, errors, f32(decay), gradient)
-                    steps = epoch * len(batches) + b + 1
-                    _adam(networks[n], gradient, moments[n, 0], moments[n, 1], rate, steps)
-    return losses
+                    steps = epoch * count + b + 1
+                    _adam(flat_networks[n], flat_gradient, moments[n, 0], moments[n, 1], rate, steps)

@@ -151,7 +151,6 @@ def _standardised(values: Floats) -> Floats:
     return np.asarray((values - values.mean()) / values.std())
 
 
-@jit(fastmath={"reassoc", "contract"})
 def _by_quarter(
     outputs: Floats, labels: Floats, known: Floats, year: float, centred: bool
 ) -> tuple[Floats, Floats, Floats, Floats]:
@@ -160,6 +159,24 @@ def _by_quarter(
     quarters = -(-length // span)
     gains, years = np.zeros((quarters, count)), np.zeros((quarters, count))
     bars, sizes = np.zeros(count), np.zeros(count)
+    _sum_quarters(outputs, labels, known, year, centred, span, gains, years, bars, sizes)
+    return gains, years, bars, sizes
+
+
+@jit(fastmath={"reassoc", "contract"}, allocates=False)
+def _sum_quarters(
+    outputs: Floats,
+    labels: Floats,
+    known: Floats,
+    year: float,
+    centred: bool,
+    span: int,
+    gains: Floats,
+    years: Floats,
+    bars: Floats,
+    sizes: Floats,
+) -> None:
+    (count, length), quarters = outputs.shape, len(gains)
     for k in range(count):
         row, heard, total, squares = outputs[k], 0.0, 0.0, 0.0
         for t in range(length):
@@ -173,35 +190,44 @@ def _by_quarter(
         bars[k], sizes[k] = heard, np.sqrt(variance)
         for quarter in range(quarters):
             stop = length - (quarters - 1 - quarter) * span
-            start, gain, exposure = max(stop - span, 0), 0.0, 0.0
+            start, gain, exposure = stop - span if stop > span else 0, 0.0, 0.0
             calls, earned, counted = row[start:stop], labels[start:stop], known[start:stop]
             for t in range(len(calls)):
                 value = 0.0 if np.isnan(calls[t]) else calls[t] - centre
                 gain, exposure = gain + value * earned[t], exposure + value * value * counted[t]
             gains[quarter, k] = gain / np.sqrt(variance * year)
             years[quarter, k] = exposure / (variance * year)
-    return gains, years, bars, sizes
 
 
-@jit(fastmath={"reassoc", "contract"})
 def _mean_costs(outputs: Floats, trading: Floats, holding: Floats) -> Floats:
     means = np.zeros(len(outputs))
+    _fill_costs(outputs, trading, holding, means)
+    return means
+
+
+@jit(fastmath={"reassoc", "contract"}, allocates=False)
+def _fill_costs(outputs: Floats, trading: Floats, holding: Floats, means: Floats) -> None:
     for k in range(len(outputs)):
         row, total, bars = outputs[k], 0.0, 0.0
         for t in range(1, len(row)):
             cost = trading[t] * abs(row[t] - row[t - 1]) + holding[t] * abs(row[t])
             known = not np.isnan(cost)
             total, bars = total + (cost if known else 0.0), bars + (1.0 if known else 0.0)
-        means[k] = total / max(bars, 1.0)
-    return means
+        means[k] = total / bars if bars else 0.0
 
 
-@jit()
 def _filter(gains: Floats, years: Floats, chance: float, rivals: bool) -> Floats:
     """The probability of each series having each size of strong edge, after the last quarter."""
-    count, sizes = gains.shape[1], len(STRONG)
-    belief, together = np.full((count, sizes), chance / sizes), count if rivals else 1
-    for first in range(0, count, max(together, 1)):
+    count = gains.shape[1]
+    belief = np.full((count, len(STRONG)), chance / len(STRONG))
+    _update_belief(gains, years, chance, max(count, 1) if rivals else 1, belief)
+    return belief
+
+
+@jit(allocates=False)
+def _update_belief(gains: Floats, years: Floats, chance: float, together: int, belief: Floats) -> None:
+    count, sizes = belief.shape
+    for first in range(0, count, together):
         none = 1 - chance * together
         for quarter in range(len(gains)):
             total = none
@@ -212,8 +238,10 @@ def _filter(gains: Floats, years: Floats, chance: float, rivals: bool) -> Floats
                     total += belief[k, s]
             none = (1 - RENEWAL) * none / total + RENEWAL * (1 - chance * together)
             for k in range(first, first + together):
-                redrawn = REDRAW * belief[k].sum() / sizes
+                believed = 0.0
+                for s in range(sizes):
+                    believed += belief[k, s]
+                redrawn = REDRAW * believed / sizes
                 for s in range(sizes):
                     kept = ((1 - REDRAW) * belief[k, s] + redrawn) / total
                     belief[k, s] = (1 - RENEWAL) * kept + RENEWAL * chance / sizes
-    return belief

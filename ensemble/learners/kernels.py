@@ -30,7 +30,10 @@ class Kernel(NamedTuple):
             out = np.empty((len(rows), len(others)), f32)
         kind = get_args(KernelName).index(self.name)
         rows, columns = np.array(rows, f32, order="C"), np.array(others.T, f32, order="C")
-        _fill(out, rows, columns, kind, f32(self.gamma), self.degree, f32(self.coef0))
+        if kind == RBF:
+            _fill_rbf(out, rows, columns, f32(self.gamma))
+        else:
+            _fill_products(out, rows, columns, kind, f32(self.gamma), self.degree, f32(self.coef0))
         return out
 
 
@@ -45,25 +48,36 @@ def _exp(power: Any) -> Any:
     return series * np.int32((np.int32(whole) + 127) << 23).view(f32)
 
 
-@jit(fastmath={"contract"})
-def _fill(out: Floats, rows: Floats, columns: Floats, kind: int, gamma: Any, degree: int, coef0: Any) -> None:
-    """Write the kernel of each row with each column into `out`, in loops that vectorise."""
+@jit(fastmath={"contract"}, allocates=False)
+def _fill_rbf(out: Floats, rows: Floats, columns: Floats, gamma: Any) -> None:
     width = out.shape[1]
     for i in range(len(rows)):
         line = out[i]
-        line[:] = 0
+        for j in range(width):
+            line[j] = 0
         for c in range(len(columns)):
             value, column = rows[i, c], columns[c]
-            if kind == RBF:
-                for j in range(width):
-                    line[j] += (value - column[j]) * (value - column[j])
-            else:
-                for j in range(width):
-                    line[j] += value * column[j]
-        if kind == RBF:
             for j in range(width):
-                line[j] = _exp(-gamma * line[j])
-        elif kind == SIGMOID:
+                line[j] += (value - column[j]) * (value - column[j])
+        for j in range(width):
+            line[j] = _exp(-gamma * line[j])
+
+
+@jit(fastmath={"contract"}, allocates=False)
+def _fill_products(
+    out: Floats, rows: Floats, columns: Floats, kind: int, gamma: Any, degree: int, coef0: Any
+) -> None:
+    """The kernels that are a function of the dot product."""
+    width = out.shape[1]
+    for i in range(len(rows)):
+        line = out[i]
+        for j in range(width):
+            line[j] = 0
+        for c in range(len(columns)):
+            value, column = rows[i, c], columns[c]
+            for j in range(width):
+                line[j] += value * column[j]
+        if kind == SIGMOID:
             for j in range(width):
                 line[j] = f32(1) - f32(2) / (f32(1) + _exp(f32(2) * (gamma * line[j] + coef0)))
         elif kind == POLYNOMIAL:

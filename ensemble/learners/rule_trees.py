@@ -71,8 +71,9 @@ class Scorer:
 
     def __call__(self, trees: list[Tree]) -> Floats:
         nodes, sizes = _flattened(trees)
-        truths = _evaluate(nodes, sizes, self.conditions)
-        scores = _mean_gains(truths, self.bars, self.sums) - self.penalty * sizes
+        gains = np.empty(len(trees))
+        _fill_mean_gains(_evaluate(nodes, sizes, self.conditions), self.bars, self.sums, gains)
+        scores = gains - self.penalty * sizes
         return np.where(sizes > self.most_nodes, np.nan, scores)
 
 
@@ -113,7 +114,9 @@ class SharpeScorer:
     def _returns(self, trees: list[Tree]) -> tuple[Floats, Ints]:
         nodes, sizes = _flattened(trees)
         truths = _evaluate(nodes, sizes, self.conditions).view(np.uint8)
-        return _period_returns(truths, self.gains, self.turns) + (self.all_short + self.committee), sizes
+        returns = np.empty((len(trees), len(self.gains)))
+        _fill_returns(truths, self.gains, self.turns, returns)
+        return returns + (self.all_short + self.committee), sizes
 
 
 def _flattened(trees: list[Tree]) -> tuple[Ints, Ints]:
@@ -127,23 +130,27 @@ def _packed(truths: Flags) -> Ints:
     return packed.view(np.int64)
 
 
-@jit()
 def _byte_sums(gains: Floats) -> Floats:
     """For each run of eight bars, the total gain of each of its 256 subsets."""
     sums = np.zeros((len(gains) // 8, 256))
-    for run in range(len(sums)):
-        for bit in range(8):
-            for subset in range(1 << bit):
-                sums[run, subset + (1 << bit)] = sums[run, subset] + gains[8 * run + bit]
+    for bit in range(8):
+        np.add(sums[:, : 1 << bit], gains[bit::8, None], out=sums[:, 1 << bit : 2 << bit])
     return sums
 
 
-@jit()
 def _evaluate(nodes: Ints, sizes: Ints, conditions: Ints) -> Ints:
     """Where each tree holds, as packed bits."""
-    words, stop = conditions.shape[1], 0
+    words = conditions.shape[1]
     truths, stack = np.empty((len(sizes), words), np.int64), np.empty((sizes.max(), words), np.int64)
-    for tree, size in enumerate(sizes):
+    _fill_truths(nodes, sizes, conditions, stack, truths)
+    return truths
+
+
+@jit(allocates=False)
+def _fill_truths(nodes: Ints, sizes: Ints, conditions: Ints, stack: Ints, truths: Ints) -> None:
+    words, stop = conditions.shape[1], 0
+    for tree in range(len(sizes)):
+        size = sizes[tree]
         stop, depth = stop + size, 0
         for place in range(stop - 1, stop - size - 1, -1):
             node = nodes[place]
@@ -158,13 +165,11 @@ def _evaluate(nodes: Ints, sizes: Ints, conditions: Ints) -> Ints:
                     stack[depth - 1, w] = left & right if node == AND else left | right
         for w in range(words):
             truths[tree, w] = stack[0, w]
-    return truths
 
 
-@jit()
-def _mean_gains(truths: Ints, bars: Ints, sums: Floats) -> Floats:
+@jit(allocates=False)
+def _fill_mean_gains(truths: Ints, bars: Ints, sums: Floats, gains: Floats) -> None:
     """NaN for a tree that is always long or always short."""
-    gains = np.empty(len(truths))
     for tree in range(len(truths)):
         gain, long, short = 0.0, 0, 0
         for w in range(len(bars)):
@@ -174,21 +179,18 @@ def _mean_gains(truths: Ints, bars: Ints, sums: Floats) -> Floats:
                 part += sums[8 * w + byte, (word >> 8 * byte) & 255]
             gain += part
         gains[tree] = gain if long and short else np.nan
-    return gains
 
 
-@jit()
-def _period_returns(truths: Ints, gains: Floats, turns: Floats) -> Floats:
+@jit(allocates=False)
+def _fill_returns(truths: Ints, gains: Floats, turns: Floats, returns: Floats) -> None:
     """(trees, periods): what each tree made beyond being short throughout, less what its turns cost."""
-    periods, width = gains.shape[:2]
-    returns = np.empty((len(truths), periods))
+    periods, width = gains.shape[0], gains.shape[1]
     # Trees are the inner loop, so that a period's tables stay in the processor's cache.
     for period in range(periods):
-        now, before = period * width, max(period - 1, 0) * width
+        now, before = period * width, (period - 1) * width if period else 0
         for tree in range(len(truths)):
             total = 0.0
             for byte in range(width):
                 long = truths[tree, now + byte]
                 total += gains[period, byte, long] - turns[period, byte, long ^ truths[tree, before + byte]]
             returns[tree, period] = total
-    return returns

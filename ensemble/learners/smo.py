@@ -36,7 +36,7 @@ def _penalty_slopes(weight: float, cost: float, epsilon: Any) -> tuple[Any, Any]
     return rise, fall
 
 
-@jit(fastmath={"contract"})
+@jit(fastmath={"contract"}, allocates=False)
 def _solve(
     gram: Floats,
     diagonal: Floats,
@@ -93,7 +93,6 @@ def _solve(
     return float(top + lowest) / 2, bool(violation < TOLERANCE)
 
 
-@jit()
 def solve_path(
     gram: Floats, y: Floats, trained: Flags, costs: Floats, epsilon: float, most_steps: int
 ) -> tuple[Floats, Floats, Floats, int]:
@@ -104,20 +103,32 @@ def solve_path(
     """
     rows = len(y)
     weights, intercepts, predictions = np.zeros(rows), np.empty(len(costs)), np.empty((len(costs), rows))
-    diagonal, residuals = np.empty(rows, f32), np.empty(rows, f32)
-    rise, fall = np.empty(rows, f32), np.empty(rows, f32)
-    for k in range(rows):
-        diagonal[k], residuals[k] = gram[k, k], y[k]
-    capped, last, tube = 0, costs[0], f32(epsilon)
-    for c, cost in enumerate(costs):
-        # Most weights sit at a bound and will stay there, so all grow with it.
-        for k in range(rows):
-            weights[k] = weights[k] / last * cost
-            residuals[k] = y[k] - (y[k] - residuals[k]) * (cost / last)
-            rise[k], fall[k] = _penalty_slopes(weights[k], cost if trained[k] else 0.0, tube)
+    diagonal, residuals = gram.diagonal()[:rows].astype(f32), y.astype(f32)
+    rise, fall = np.empty((2, rows), f32)
+    capped, last, tube = 0, float(costs[0]), f32(epsilon)
+    for c, cost in enumerate(costs.astype(float).tolist()):
+        _grow(y, trained, weights, residuals, rise, fall, last, cost, tube)
         intercept, converged = _solve(gram, diagonal, weights, residuals, rise, fall, cost, tube, most_steps)
-        for k in range(rows):
-            predictions[c, k] = y[k] - residuals[k] + intercept
+        predictions[c] = y - residuals + np.float64(intercept)
         intercepts[c], last = intercept, cost
         capped += not converged
     return weights, intercepts, predictions, capped
+
+
+@jit(allocates=False)
+def _grow(
+    y: Floats,
+    trained: Flags,
+    weights: Floats,
+    residuals: Floats,
+    rise: Floats,
+    fall: Floats,
+    last: float,
+    cost: float,
+    epsilon: Any,
+) -> None:
+    """Start from the fit at the last cost. Most weights sit at a bound and will stay there, so all grow."""
+    for k in range(len(y)):
+        weights[k] = weights[k] / last * cost
+        residuals[k] = y[k] - (y[k] - residuals[k]) * (cost / last)
+        rise[k], fall[k] = _penalty_slopes(weights[k], cost if trained[k] else 0.0, epsilon)

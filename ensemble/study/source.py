@@ -191,8 +191,8 @@ def _syntax_message(path: Path, content: bytes, error: Exception) -> str:
     # An unclosed bracket or quote, or a lost colon, is noticed only further on.
     start, context = getattr(error, "context_mark", None), str(getattr(error, "context", ""))
     line = start.line if start and hint == USUAL_HINT and "block" not in context else mark.line
-    if "\N{NO-BREAK SPACE}".encode() in b"".join(content.splitlines()[line : line + 1]):
-        hint = "The line has a no-break space, as pasted text often does. Type its spaces again."
+    if "\N{NO-BREAK SPACE}".encode() in b"".join(content.splitlines()[max(line - 1, 0) : line + 1]):
+        hint = "This line or the one before has a no-break space, as pasted text often does. Retype it."
     return f"{path}:{line + 1}: not valid YAML: {problem}. {hint}"
 
 

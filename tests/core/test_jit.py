@@ -1,7 +1,10 @@
+import gc
+
 import numba.core.caching
 import numpy as np
 
 from ensemble import jit
+from ensemble.cli.terminal import progress_bar
 
 
 def test_code_compiles_where_no_cache_folder_is_writable(monkeypatch):
@@ -16,3 +19,13 @@ def test_code_compiles_where_no_cache_folder_is_writable(monkeypatch):
 
     assert total(np.arange(4.0)) == 6
     assert total.stats.cache_path is None
+
+
+def test_compiling_is_announced_once_and_leaves_the_collector_running(capsys):
+    def compile_two(quiet):
+        with progress_bar("Working", quiet):
+            assert numba.njit(lambda: 1)() + numba.njit(lambda: 2)() == 3
+        return capsys.readouterr().err.count("Compiling")
+
+    assert (compile_two(quiet=False), compile_two(quiet=True)) == (1, 0)
+    assert gc.isenabled()
