@@ -50,10 +50,9 @@ def permute(
         raise EnsembleError(f"runs should be a whole number from 1 to {MOST_RUNS:,}, not {runs!r}.")
     folder = None if out is None else Path(out)
     study, prices = study_to_permute(study, folder) if folder else (study, Prices.read(study.config))
-    shuffler = Shuffler({trade: aligned.markets for trade, aligned in prices.aligned.items()})
     runtime, silent = Runtime(jobs, cluster, progress), Runtime(jobs, cluster)
     real = unsaved_run(study, prices, folder, silent)
-    sharpe = _score(real.outcome.walks)
+    shuffler, sharpe = Shuffler(prices.markets), _score(real.outcome.walks)
     journal = _Journal(folder / CACHE / f"permutations-{_key(real, sharpe)}.jsonl" if folder else None)
     missing = [run for run in range(runs) if run not in journal.scores]
     tasks = (Task(run, _permuted_score, (study.config.plans, shuffler, run)) for run in missing)
@@ -84,9 +83,8 @@ def _key(real: Result, sharpe: float) -> str:
     """Changes with any setting, code or price, so that runs of different studies are never mixed."""
     study = identity_of(real.config).fingerprint
     digest = sha256(repr((study, source_digest(), library_versions(), sharpe)).encode())
-    for aligned in real.prices.aligned.values():
-        for market in aligned.markets.by_name.values():
-            digest.update(pd.util.hash_pandas_object(market.bars).to_numpy().tobytes())
+    for reading in real.prices.readings.values():
+        digest.update(pd.util.hash_pandas_object(reading.bars).to_numpy().tobytes())
     return digest.hexdigest()[:32]
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 
 from ensemble.core.arrays import Floats, Ints
 from ensemble.core.errors import EnsembleError
-from ensemble.core.markets import PRICE_COLUMNS, Market, Markets
+from ensemble.core.markets import COLUMNS, PRICE_COLUMNS, LazyMarkets, Market, Markets
+from ensemble.core.universe import UniverseView
 from ensemble.trading.fills import column, forward_fill, shift
 
 FEWEST_ALIKE = 10
@@ -23,14 +24,15 @@ class Shuffler:
     """
 
     def __init__(self, by_trade: Mapping[str, Markets]) -> None:
-        self.by_trade = by_trade
+        """Takes the markets after the real run, which has shown those that the components ask for."""
+        self.by_trade = {trade: one.only([*one.in_use(), None]) for trade, one in by_trade.items()}
         dates = reduce(pd.Index.union, (markets.index for markets in by_trade.values()))
         self._rows = {trade: dates.searchsorted(markets.index) for trade, markets in by_trade.items()}
         self._groups = np.zeros(len(dates), dtype=np.int64)
         for trade, markets in by_trade.items():
-            for market in markets.by_name.values():
+            for name in markets.in_use():
                 states = np.zeros(len(dates), dtype=np.int64)
-                states[self._rows[trade]] = _states(market)
+                states[self._rows[trade]] = _states(markets[name])
                 self._groups = pd.factorize(4 * self._groups + states)[0]
         if (np.bincount(self._groups)[self._groups] < FEWEST_ALIKE).mean() > 0.5:
             raise EnsembleError(
@@ -39,15 +41,26 @@ class Shuffler:
             )
 
     def shuffled(self, seed: int) -> dict[str, Markets]:
+        """Every traded market with its related ones, and in a portfolio the universe, in one new order."""
         drawn = np.random.default_rng(seed).permutation(len(self._groups))
         order = np.empty_like(drawn)
         order[self._groups.argsort(kind="stable")] = drawn[self._groups[drawn].argsort(kind="stable")]
         shuffled = {}
         for trade, markets in self.by_trade.items():
-            own = self._rows[trade].searchsorted(order[self._rows[trade]])
-            rebuilt = {name: _rebuilt(market, own) for name, market in markets.by_name.items()}
-            shuffled[trade] = replace(markets, by_name=rebuilt)
+            own_order = self._rows[trade].searchsorted(order[self._rows[trade]])
+            shuffled[trade] = _reordered(markets, own_order)
+
+        views = {trade: markets.view for trade, markets in shuffled.items() if markets.view}
+        if views:
+            real = next(iter(views.values())).universe
+            universe = replace(real, markets={name: shuffled[name].traded for name in real.names})
+            for trade, view in views.items():
+                shuffled[trade] = replace(shuffled[trade], view=UniverseView(universe, view.rows))
         return shuffled
+
+
+def _reordered(markets: Markets, order: Ints) -> Markets:
+    return replace(markets, by_name=LazyMarkets(markets.by_name, lambda name: _rebuilt(markets[name], order)))
 
 
 def _states(market: Market) -> Ints:
@@ -57,15 +70,20 @@ def _states(market: Market) -> Ints:
 
 
 def _rebuilt(market: Market, order: Ints) -> Market:
-    """Each bar keeps its move, its volume, and its open, high and low in relation to its close."""
+    """Each bar keeps its move, its volume, and its open, high and low in relation to its close.
+
+    Fields stay on their dates. That parts them from the moves as surely as shuffling would, and leaves a
+    slow series such as carry slow, so that trading on it costs what it really does.
+    """
     bars, close = market.bars.to_numpy(np.float64), column(market, "close")
-    priced = market.bars.columns.isin(PRICE_COLUMNS)
-    moved, shapes, own = bars[order], bars[order][:, priced], close[order, None]
+    is_price, is_field = market.bars.columns.isin(PRICE_COLUMNS), ~market.bars.columns.isin(COLUMNS)
+    moved = np.where(is_field, bars, bars[order])
+    prices, old_close = moved[:, is_price], close[order, None]
     # A related market needs no setting to go below zero, and there only differences mean anything.
-    if market.prices == "points" or (bars[:, priced] <= 0).any():
-        moved[:, priced] = (shapes - own) + _path(close, order)[:, None]
+    if market.prices == "points" or (prices <= 0).any():
+        moved[:, is_price] = (prices - old_close) + _path(close, order)[:, None]
     else:
-        moved[:, priced] = (shapes / own) * np.exp(_path(np.log(close), order))[:, None]
+        moved[:, is_price] = (prices / old_close) * np.exp(_path(np.log(close), order))[:, None]
     return replace(market, bars=pd.DataFrame(moved, market.index, market.bars.columns))
 
 

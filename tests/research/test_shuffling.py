@@ -1,9 +1,12 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from ensemble import EnsembleError, Market, Markets
+from ensemble import EnsembleError, Market, Markets, Study
 from ensemble.research.shuffling import Shuffler
+from ensemble.study.prices import Prices
 
 DATES = pd.bdate_range("2010-01-04", periods=800)
 MOVES = np.random.default_rng(0).normal(0, 0.01, 800)
@@ -76,3 +79,20 @@ def test_markets_that_cannot_be_shuffled_together_are_refused():
     blanks = np.random.default_rng(0).choice([1, np.nan], (12, 800))
     with pytest.raises(EnsembleError, match="cannot be shuffled"):
         shuffled(market("a", CLOSE), *(market(str(n), CLOSE * row) for n, row in enumerate(blanks)))
+
+
+def test_fields_are_neither_rescaled_nor_scrambled():
+    real = market("a", CLOSE)
+    real.bars["carry"] = np.linspace(-1, 1, 800)
+    after = shuffled(real).traded
+    assert after["carry"].equals(real["carry"])
+    assert not after.close.equals(real.close)
+
+
+def test_a_portfolios_universe_holds_the_shuffled_markets():
+    closes = {"a": pd.Series(CLOSE, DATES), "b": pd.Series(CLOSE[::-1], DATES)[50:]}
+    prices = Prices.read(Study(closes, ["a", "b"], walk_forward={"train": 100}).config)
+    after = pickle.loads(pickle.dumps(Shuffler(prices.markets))).shuffled(0)
+    assert after["a"].view.universe is after["b"].view.universe
+    assert after["a"].view.universe.markets["b"].close.equals(after["b"].traded.close)
+    assert not after["b"].traded.close.equals(prices.markets["b"].traded.close)
