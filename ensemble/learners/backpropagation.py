@@ -148,8 +148,9 @@ def _train(
     for part in range(2):
         bars = held if part else order
         for place in range(len(bars)):
+            bar, b, k = bars[place], place // BATCH, place % BATCH
             for c in range(data.shape[1]):
-                batches[place // BATCH, c, place % BATCH] = data[bars[place], c]
+                batches[b, c, k] = data[bar, c]
         count = -(-len(bars) // BATCH)
         for place in range(len(active)):
             n = active[place]
