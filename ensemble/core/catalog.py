@@ -27,6 +27,8 @@ class Part(Spec):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        if getattr(sys.modules.get(cls.__module__), "__is_plugin__", False):
+            _PLUGGED.add(cls)  # Now, since the rest of its file may fail to load.
         if "type" in cls.model_fields:
             raise EnsembleError(f"in a study, 'type' names the class. Rename that field of {cls.__name__}.")
 

@@ -129,6 +129,10 @@ class _Finder(MetaPathFinder):
 class _Loader(SourceLoader):
     file: File
 
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__is_plugin__"] = module.__name__.startswith(PLUGIN_PREFIX)
+        super().exec_module(module)
+
     def get_filename(self, fullname: str) -> str:
         return self.file.path
 

@@ -74,7 +74,8 @@ class Study:
         traded = self.config.sections.trade
         if trade is not None and trade not in traded:
             raise EnsembleError(f"the study does not trade '{trade}'. {suggest(trade, traded)}")
-        return Prices.read(self.config).aligned[trade or traded[0]].markets
+        name = trade or traded[0]
+        return self.config.plans[name].with_baskets(Prices.read(self.config).markets[name])
 
     def check(self, strict: bool = False) -> list[DataQuality]:
         """Check the data and the components' causality without training, and say what was read."""
