@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 import pandas as pd
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from ensemble.core.markets import PriceMode, Relation
 from ensemble.core.spec import Spec
@@ -16,6 +16,23 @@ from ensemble.data.calendars import zone_of
 
 Role = Literal["date", "time", "symbol", "open", "high", "low", "close", "adj_close", "volume"]
 Position = Annotated[int, Field(ge=1, strict=True)]
+
+
+def _known_zone(zone: str) -> str:
+    try:
+        return ZoneInfo(zone).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"unknown time zone {zone!r}. Use a name like America/New_York or UTC") from None
+
+
+def _time_of_day(time: str) -> str:
+    if not re.fullmatch(r"([01]?\d|2[0-3]):[0-5]\d|24:00", time):
+        raise ValueError(f"{time!r} is not a time of day. Write it as 16:00")
+    return time
+
+
+Zone = Annotated[str, AfterValidator(_known_zone)]
+TimeOfDay = Annotated[str, AfterValidator(_time_of_day)]
 
 
 class Source(Spec):
@@ -50,11 +67,11 @@ class Source(Spec):
     """Which market to take from a file that holds many."""
     sheet: str | None = None
     """Which sheet to take from a workbook that has many."""
-    timezone: str | None = None
+    timezone: Zone | None = None
     """The market's time zone, such as `America/New_York`. Times with no offset are taken to be in it."""
     stamped: Literal["open", "close"] | None = None
     """Whether a bar's time marks its open or its close. Unset, it waits until it has closed either way."""
-    session_close: str | None = None
+    session_close: TimeOfDay | None = None
     """When its daily bars close, such as `16:00`, in the zone of its `calendar` or `timezone`."""
     calendar: str | None = None
     """Its exchange's code in `exchange_calendars`, such as `XNYS`: its zone, holidays and closing times."""
@@ -75,14 +92,6 @@ class Source(Spec):
     def _series_of_closes(cls, given: Any) -> Any:
         return given.to_frame("close") if isinstance(given, pd.Series) else given
 
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, zone: str | None) -> str | None:
-        try:
-            return zone if zone is None else ZoneInfo(zone).key
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f"unknown time zone {zone!r}. Use a name like America/New_York or UTC") from None
-
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, encoding: str | None) -> str | None:
@@ -100,13 +109,6 @@ class Source(Spec):
         if date_format is not None and not re.search("%[Yys]", date_format):
             raise ValueError(f"{date_format!r} has no year. Write it with strftime codes, as in '%d/%m/%Y'")
         return date_format
-
-    @field_validator("session_close")
-    @classmethod
-    def _time_of_day(cls, time: str | None) -> str | None:
-        if time is not None and not re.fullmatch(r"([01]?\d|2[0-3]):[0-5]\d|24:00", time):
-            raise ValueError(f"{time!r} is not a time of day. Write it as 16:00")
-        return time
 
     @field_validator("calendar")
     @classmethod

@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats
-from ensemble.trading.book import Book
+from ensemble.trading.account import Book
 from ensemble.trading.fills import shift
 from ensemble.trading.ledger import Ledger
 
 SAMPLE = 1000
 # Positions this stale, as a share of the record, no longer carry what edge they had.
 STALE = 0.05
+# Whole shares this near their position are taken to follow it.
+ODD_SHARES = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,17 +37,18 @@ def against_random_positions(book: Book, look_back: int = 1000) -> Luck:
     """Compare the study with circular shifts of its own positions, on detrended returns.
 
     A position moved back by up to `look_back` bars, the training window, would be paid the very returns
-    it was learned from. Those shifts are left out, though never more than half of all.
+    it was learned from. Those shifts are left out, though never more than half of all. With a base
+    allocation, only the tilts away from it are judged.
     """
-    ledgers = [ledger for ledger in book.ledgers.values() if ledger.position.to_numpy().any()]
-    if not ledgers:
+    positions = _timed_positions(book)
+    records = [_record(ledger, position) for ledger, position in zip(book.ordered, positions, strict=True)]
+    if not any(position.any() for position in positions):
         return Luck(1.0, 0.0, np.zeros(0), 0, False)
-    records = [_record(ledger) for ledger in ledgers]
-    profits, spreads = _every_shift(records)
-    costs = sum(ledger.legs.costs.sum() for ledger in ledgers)
-    actual = _by_date(book, ledgers, [position * earned for position, earned in records])
+    profits, spreads = _every_shift([record for record in records if record[0].any()])
+    costs = _costs(book) - (_costs(book.base) if book.base else 0.0)
+    actual = book.total([position * earned for position, earned in records])
     size = math.sqrt((actual**2).sum())
-    profitable = bool(book.returns["net"].sum() > 0)
+    profitable = bool((book.net - book.base.net if book.base else book.excess).sum() > 0)
     if size == 0:
         return Luck(1.0, 0.0, np.zeros(0), 0, profitable)
 
@@ -57,7 +60,7 @@ def against_random_positions(book: Book, look_back: int = 1000) -> Luck:
     by_rank = (1 + np.count_nonzero(null >= sharpe - 1e-9)) / (1 + len(null))
 
     # Slow positions on a short record have few truly different shifts, and often beat them all by chance.
-    timing = _by_date(book, ledgers, [_tilts(position) * earned for position, earned in records])
+    timing = book.total([_tilts(position) * earned for position, earned in records])
     noise = math.sqrt((timing**2).sum())
     by_size = NormalDist().cdf((costs - timing.sum()) / noise) if noise > 1e-9 * size else 1.0
 
@@ -66,26 +69,50 @@ def against_random_positions(book: Book, look_back: int = 1000) -> Luck:
 
 
 def detrended_returns(book: Book) -> pd.Series:
-    """Net returns less what the same positions would have made from each market's average drift."""
-    ledgers = list(book.ledgers.values())
-    drift = _by_date(book, ledgers, [_exposed(ledger) * _drift(ledger) for ledger in ledgers])
-    return (book.returns["net"] - drift).rename("detrended")
+    """Trading profits less what the same holdings would have made from each market's average drift.
+
+    Interest is left out, and so is a base allocation's part.
+    """
+    detrended = book.total([_detrended_profit(ledger) for ledger in book.ordered])
+    own = pd.Series(detrended, book.dates, name="detrended")
+    return own - detrended_returns(book.base) if book.base else own
 
 
-def _exposed(ledger: Ledger) -> Floats:
-    """The holding that each bar's move is paid to: the one it began with, unless the fill is at its open."""
-    calls, held = ledger.calls, ledger.legs.held
-    at_open = ~np.isnan(calls.market.opens_for(calls.execution.fill)[calls.rows])
-    return np.where(at_open, held, shift(held, 1, 0.0))
+def _detrended_profit(ledger: Ledger) -> Floats:
+    forecast, profit = ledger.forecast, ledger.profit
+    # Each bar's move is paid to the holding that it began with, unless the fill is at its open.
+    exposed = np.where(forecast.fills.at_open[forecast.rows], profit.held, profit.old)
+    drift = np.nan_to_num(exposed / shift(forecast.units_per_position)) * _drift(ledger)
+    return np.asarray(profit.gross - profit.costs - drift)
+
+
+def _timed_positions(book: Book) -> list[Floats]:
+    """The positions as far as whole lots followed them, less the base allocation's.
+
+    A weight's drift between orders and the odd share are left out, as they are nobody's timing.
+    """
+    positions: list[Floats] = []
+    for ledger in book.ordered:
+        followed = ledger.holding.to_numpy() / np.where(ledger.fraction != 0, ledger.fraction, np.inf)
+        if not ledger.forecast.is_contract:
+            followed = np.where(np.abs(followed - 1) < ODD_SHARES, 1.0, followed)
+        positions.append(ledger.position.to_numpy() * followed)
+    if book.base is None:
+        return positions
+    return [own - base for own, base in zip(positions, _timed_positions(book.base), strict=True)]
+
+
+def _costs(book: Book) -> float:
+    return float(sum(ledger.profit.costs.sum() for ledger in book.ordered))
 
 
 def _drift(ledger: Ledger) -> float:
     return float(ledger.earned.mean()) if ledger.earned.count() else 0.0
 
 
-def _record(ledger: Ledger) -> tuple[Floats, Floats]:
+def _record(ledger: Ledger, position: Floats) -> tuple[Floats, Floats]:
     """Positions, and the detrended return that each went on to earn: 0 where that is not known."""
-    return ledger.position.to_numpy(), np.nan_to_num(ledger.earned.to_numpy() - _drift(ledger))
+    return position, np.nan_to_num(ledger.earned.to_numpy() - _drift(ledger))
 
 
 def _tilts(position: Floats) -> Floats:
@@ -96,13 +123,6 @@ def _tilts(position: Floats) -> Floats:
     counts = np.arange(1, len(position) + 1)
     unusual = position - np.cumsum(position) / counts
     return unusual - np.cumsum(unusual / counts[::-1])
-
-
-def _by_date(book: Book, ledgers: list[Ledger], values: list[Floats]) -> Floats:
-    total = np.zeros(len(book.returns))
-    for ledger, value in zip(ledgers, values, strict=True):
-        total[book.returns.index.searchsorted(ledger.position.index)] += value
-    return total
 
 
 def _every_shift(records: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:

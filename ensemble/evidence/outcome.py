@@ -4,16 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ensemble.core.arrays import Floats
+import pandas as pd
+
 from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
 from ensemble.evidence.assessment import Assessment, assess
 from ensemble.evidence.luck import Luck, against_random_positions
 from ensemble.evidence.trials import Ablation, Permutation, Tries
 from ensemble.evidence.verdict import is_skill, verdict
-from ensemble.trading.book import Book, Forecast, keep_book
-from ensemble.trading.execution import Execution, Sizing
-from ensemble.trading.orders import Order, next_order
+from ensemble.trading.account import Book, Forecast, keep_book
+from ensemble.trading.execution import Sizing
+from ensemble.trading.orders import Order, next_orders
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +22,8 @@ class Outcome:
     walks: Mapping[str, Walk]
     """By traded market."""
     qualities: Sequence[DataQuality] = ()
-    published: Mapping[str, Floats] = field(default_factory=dict)
-    """Each market's positions that were already published, and that trading carries on from."""
+    published: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    """Each market's published `position` and `holding` by date, which trading carries on from."""
     tries: Tries | None = None
     """Known once the study is saved in a folder, as are the next two where the folder has them."""
     permutation: Permutation | None = None
@@ -39,15 +40,23 @@ class Outcome:
 
     @cached_property
     def book(self) -> Book:
-        return keep_book(
-            {n: _calls(w, w.plan.execution, self.published.get(n)) for n, w in self.walks.items()}
-        )
+        """The account that trades the walks' scores."""
+        return keep_book({n: _forecast(w, self.sizing, self.published.get(n)) for n, w in self.walks.items()})
 
     @cached_property
     def books_by_sizing(self) -> dict[Sizing, Book]:
-        """The study's own book first, then the same calls under proportional and unit sizing."""
-        others: list[Sizing] = ["proportional", "unit"]
-        return {self.sizing: self.book} | {s: self._sized(s) for s in others if s != self.sizing}
+        """The study's own book, and for one market the same scores under proportional and unit sizing."""
+        books = {self.sizing: self.book}
+        others: list[Sizing] = ["proportional", "unit"] if len(self.walks) == 1 else []
+        for sizing in others:
+            if sizing not in books and self.book.base is None:
+                books[sizing] = keep_book({n: _forecast(w, sizing, None) for n, w in self.walks.items()})
+        return books
+
+    @cached_property
+    def delayed_returns(self) -> pd.Series:
+        """The net returns over the cash rate, if every order filled one bar later."""
+        return self.book.delayed().excess
 
     @cached_property
     def luck(self) -> Luck:
@@ -70,16 +79,13 @@ class Outcome:
 
     @cached_property
     def orders(self) -> list[Order]:
-        return [next_order(ledger) for ledger in self.book.ledgers.values()]
-
-    def _sized(self, sizing: Sizing) -> Book:
-        resized = {
-            name: w.plan.execution.model_copy(update={"sizing": sizing}) for name, w in self.walks.items()
-        }
-        return keep_book({name: _calls(walk, resized[name], None) for name, walk in self.walks.items()})
+        return next_orders(self.book)
 
 
-def _calls(walk: Walk, execution: Execution, published: Floats | None) -> Forecast:
-    return Forecast(
-        walk.markets.traded, walk.score, walk.signal, execution, walk.markets.bars_per_year, published
-    )
+def _forecast(walk: Walk, sizing: Sizing, published: pd.DataFrame | None) -> Forecast:
+    plan = walk.plan
+    # A rule that is traded as it is makes no claim about what its score is worth.
+    cost_band = plan.execution.cost_band and not plan.meta_goal.components
+    execution = plan.execution.model_copy(update={"sizing": sizing, "cost_band": cost_band})
+    market, bars_per_year = walk.markets.traded, walk.markets.bars_per_year
+    return Forecast(market, walk.score, walk.signal, execution, bars_per_year, published)

@@ -9,21 +9,23 @@ from ensemble.evidence.fit_metrics import FitMetrics
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import Permutation, Tries
 from ensemble.runtime.versions import library_versions
-from ensemble.trading.book import Book
+from ensemble.trading.account import Book
 from ensemble.trading.metrics import (
-    Figures,
+    attribution,
+    book_performance,
     break_even_cost,
     by_year,
     exposure,
     intervals,
-    performance,
+    tracking,
     trade_statistics,
 )
 
 
 def summarise(outcome: Outcome) -> dict[str, Any]:
     book, plan = outcome.book, outcome.first_walk.plan
-    net, dates, break_even = _figures(book, "net"), book.returns.index, break_even_cost(book)
+    net, dates, break_even = book_performance(book, "net"), book.returns.index, break_even_cost(book)
+    solvent = book.is_solvent
     return {
         "sharpe": net["sharpe"],
         "p_value": outcome.luck.p_value,
@@ -37,11 +39,19 @@ def summarise(outcome: Outcome) -> dict[str, Any]:
         "bars": len(dates),
         "bars_per_year": book.bars_per_year,
         "net": net,
-        "gross": _figures(book, "gross"),
-        "benchmark": _figures(book, "benchmark"),
-        "intervals": intervals(book.returns["net"], book.bars_per_year, plan.seed, book.compound),
+        "gross": book_performance(book, "gross"),
+        "benchmark": book_performance(book, "benchmark"),
+        "ideal": book_performance(book.ideal) | tracking(book),
+        "base": book.base and book_performance(book.base),
+        "attribution": attribution(book),
+        "account": _account(book),
+        "intervals": intervals(
+            book.net[solvent], book.bars_per_year, plan.seed, book.compound, book.cash[solvent]
+        ),
         "sizing": outcome.sizing,
-        "by_sizing": {sizing: _figures(other, "net") for sizing, other in outcome.books_by_sizing.items()},
+        "by_sizing": {
+            sizing: book_performance(other, "net") for sizing, other in outcome.books_by_sizing.items()
+        },
         "by_year": _by_year(book),
         "exposure": exposure(book),
         "trades": trade_statistics(book.trades),
@@ -58,8 +68,16 @@ def summarise(outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _figures(book: Book, column: str) -> Figures:
-    return performance(book.returns[column], book.bars_per_year, book.compound)
+def _account(book: Book) -> dict[str, Any]:
+    execution, years = book.execution, len(book.dates) / book.bars_per_year
+    return {
+        "capital": execution.capital,
+        "currency": execution.currency,
+        "profit": float(book.net.sum() * execution.capital),
+        "cash_rate": None if execution.cash is None else float(book.cash.sum() / years),
+        "benchmark": execution.benchmark_weights or None,
+        "ruin": book.ruin and show_date(book.ruin),
+    }
 
 
 def _by_year(book: Book) -> Any:

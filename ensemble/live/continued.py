@@ -11,7 +11,7 @@ from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
 from ensemble.store.published import Published
-from ensemble.trading.orders import Order, next_order
+from ensemble.trading.orders import Order, next_orders
 from ensemble.trading.signals import SIGNALS
 
 
@@ -19,7 +19,7 @@ from ensemble.trading.signals import SIGNALS
 class Continued(Outcome):
     last_orders: Mapping[str, Order] = field(default_factory=dict)
     """The last one published for each market."""
-    held: Mapping[str, int] = field(default_factory=dict)
+    held: Mapping[str, float] = field(default_factory=dict)
     """What those left, in today's shares."""
 
     @classmethod
@@ -28,13 +28,13 @@ class Continued(Outcome):
         published: Published,
         walks: Mapping[str, Walk],
         qualities: Sequence[DataQuality],
-        held: Mapping[str, int],
+        held: Mapping[str, float],
     ) -> "Continued":
         rows = {name: _standing(published.rows[name], walk) for name, walk in walks.items()}
         return cls(
             {name: _with_published(walk, rows[name]) for name, walk in walks.items()},
             qualities,
-            {name: own["position"].to_numpy() for name, own in rows.items()},
+            {name: own.filter(["position", "holding"]) for name, own in rows.items()},
             last_orders={order["market"]: Order(**order) for order in published.record.orders},
             held=held,
         )
@@ -42,7 +42,7 @@ class Continued(Outcome):
     @cached_property
     def orders(self) -> list[Order]:
         """Each starts from what is really held: nobody traded on rows between two updates."""
-        orders = [next_order(ledger, self.held.get(name)) for name, ledger in self.book.ledgers.items()]
+        orders = next_orders(self.book, self.held)
         return [last if (last := self.last_orders[o.market]).date == o.date else o for o in orders]
 
 

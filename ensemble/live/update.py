@@ -186,7 +186,7 @@ def _unrepeated(walks: Mapping[str, Walk], published: Published) -> Iterator[str
             )
 
 
-def _held(order: Order, market: Reconciled, rows: pd.DataFrame, notes: list[str]) -> int:
+def _held(order: Order, market: Reconciled, rows: pd.DataFrame, notes: list[str]) -> float:
     """What the last published order left, in today's shares."""
     factor = market.adjustment.factor
     if order.unit != "share" or not order.holding or 1 / SMALLEST_SPLIT < factor < SMALLEST_SPLIT:

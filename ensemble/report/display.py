@@ -38,6 +38,16 @@ def terms(summary: Mapping[str, Any]) -> Iterator[str]:
     by_market = summary["execution"]
     for words in dict.fromkeys(by_market.values()):
         yield f"{', '.join(name for name, own in by_market.items() if own == words)}: {words}"
+    account = summary["account"]
+    money = f"{account['profit']:+z,.0f} {account['currency'] or ''}".strip()
+    yield f"Following the orders made {money}, always sized on capital of {account['capital']:,.0f}."
+    if (rate := account["cash_rate"]) is not None:
+        yield f"Returns include interest. Sharpe ratios are over the cash rate, which averaged {rate:.2%}."
+    if parts := summary["attribution"]:
+        yield (
+            f"Of a mean return of {parts['total']:z.2%} a year, the base made {parts['base']:z.2%} "
+            f"and the tilt {parts['tilt']:z.2%}. The verdict judges the tilt alone."
+        )
 
 
 def show_order(order: Order) -> str:

@@ -17,7 +17,7 @@ BAND_COLOURS = np.array([[232, 133, 61], [238, 240, 242], [74, 159, 212]])
 
 def price_chart(ledger: Ledger, most: int) -> Chart:
     """It opens on the latest bars, since years of trades at once would hide the price."""
-    close = pd.Series(ledger.calls.close, ledger.position.index)
+    close = pd.Series(ledger.forecast.close, ledger.position.index)
     trades = ledger.trades.tail(most // 3)
     held: Trace = {"yaxis": "y2", "fill": "tozeroy", "line": {"shape": "hv"}, "showlegend": False}
     traces = [line(close, "Close", MUTED, most, 1.2, LATEST_BARS, showlegend=False)]

@@ -7,6 +7,7 @@ import numpy as np
 
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
+from ensemble.report.account_remarks import account_remarks
 
 MOST_WARNINGS = 3
 TOO_GOOD, ENOUGH_BARS = 0.3, 250
@@ -14,8 +15,14 @@ TOO_GOOD, ENOUGH_BARS = 0.3, 250
 
 
 def remarks(outcome: Outcome) -> list[str]:
-    """On the study itself: a result too good, windows spent flat, failed fits, and unsized contracts."""
-    return [*_too_good(outcome), *_benched(outcome), *_failed(outcome), *_unsized(outcome)]
+    """On the study itself: its account, a result too good, windows spent flat, and failed fits."""
+    return [
+        *account_remarks(outcome.book),
+        *_too_good(outcome),
+        *_benched(outcome),
+        *_failed(outcome),
+        *_unsized(outcome),
+    ]
 
 
 def data_warnings(outcome: Outcome) -> list[str]:

@@ -8,8 +8,7 @@ import pandas as pd
 
 from ensemble.report.look import BLUE, GREY, SKY, Chart, Trace, chart, heatmap, label, labels, named_axis
 from ensemble.report.thinning import MOST_POINTS, line, thinning_note
-from ensemble.trading.book import Book
-from ensemble.trading.equity import equity_curve
+from ensemble.trading.account import Book, equity_curve
 from ensemble.trading.metrics import by_month, by_year, drawdown
 
 CURVES = {"benchmark": ("Buy and hold", GREY), "gross": ("Gross", SKY), "net": ("Net", BLUE)}
@@ -92,7 +91,9 @@ def months_chart(book: Book) -> Chart:
 
 def markets_chart(book: Book) -> Chart:
     """Which markets made a portfolio's profit."""
-    profits = {name: float(one.returns["net"].to_numpy() @ one.stake) for name, one in book.ledgers.items()}
+    opening = np.append(1.0, equity_curve(book.net)[:-1]) if book.compound else 1.0
+    stake = pd.Series(opening, book.dates)
+    profits = {name: float((one.returns["net"] * stake).sum()) for name, one in book.ledgers.items()}
     names = sorted(profits, key=profits.__getitem__)
     bars = {
         "type": "bar",

@@ -11,6 +11,8 @@ from ensemble.evidence.trials import Ablation
 from ensemble.report.markup import shown
 from ensemble.trading.metrics import performance
 
+# Below this tracking error, the fractional ideal has the same figures as the account.
+VISIBLE_ROUNDING = 0.02
 HEADLINE = {
     "Sharpe ratio": ("sharpe", ".2f"),
     "Annual return": ("annual_return", ".1%"),
@@ -29,6 +31,7 @@ TRADING = {
     "Bars in a trade": ("average_bars", ",.1f"),
     "Time in the market": ("time_in_market", ".0%"),
     "Average exposure": ("average_exposure", ".0%"),
+    "Orders a year": ("annual_orders", ",.0f"),
     "Costs a year": ("annual_cost", ".2%"),
 }
 MARKS = {
@@ -58,8 +61,12 @@ class Table(NamedTuple):
 def performance_table(summary: Mapping[str, Any], rows: Rows = PERFORMANCE) -> Table:
     _, *others = summary["by_sizing"]
     columns = {"Net": summary["net"], "Gross": summary["gross"]}
+    if (summary["ideal"]["tracking_error"] or 0.0) >= VISIBLE_ROUNDING:
+        columns |= {"Net, in fractions": summary["ideal"]}
     columns |= {f"Net, {sizing} sizing": summary["by_sizing"][sizing] for sizing in others}
-    columns |= {"Buy and hold": summary["benchmark"]}
+    if summary["base"]:
+        columns |= {"Base": summary["base"]}
+    columns |= {"Benchmark" if summary["account"]["benchmark"] else "Buy and hold": summary["benchmark"]}
     return Table(list(columns), _rows(rows, list(columns.values())))
 
 
@@ -83,7 +90,7 @@ def markets_table(outcome: Outcome) -> Table:
     rows = []
     for market, ledger in outcome.book.ledgers.items():
         net, held = (
-            performance(ledger.returns[column], ledger.calls.bars_per_year, outcome.book.compound)
+            performance(ledger.returns[column], ledger.forecast.bars_per_year, outcome.book.compound)
             for column in ("net", "benchmark")
         )
         figures = [

@@ -27,7 +27,7 @@ from ensemble.study.prices import Prices
 from ensemble.study.result import Result
 from ensemble.study.saving import prepare, save
 from ensemble.study.study import Study
-from ensemble.trading.book import Book
+from ensemble.trading.account import Book
 from ensemble.trading.metrics import performance, sharpe_ratio
 from ensemble.trading.signals import signal_codes
 

@@ -3,33 +3,33 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from ensemble.core.arrays import Floats
 from ensemble.core.jit import jit
 from ensemble.core.markets import Markets
-from ensemble.trading.bar_profit import holding_costs, trading_rate
+from ensemble.trading.costs import CostModel
 from ensemble.trading.execution import Execution
 from ensemble.trading.fills import Fills, forward_fill, shift
-from ensemble.trading.forecast import Forecast
+from ensemble.trading.money import years_elapsed
 
 
 class Scorer:
     """Trades an output as the position, clipped to [-1, 1], from fill to fill and after costs."""
 
     def __init__(self, markets: Markets, execution: Execution) -> None:
-        market, ones = markets.traded, np.ones(len(markets))
-        calls = Forecast(
-            market, pd.Series(ones, markets.index), ones.astype(int), execution, markets.bars_per_year
-        )
-        fills = Fills.of(market, execution.fill)
+        market, dates = markets.traded, markets.index
+        costs, fills = CostModel(market, execution, markets.bars_per_year), Fills.of(market, execution.fill)
         fills = replace(fills, price=forward_fill(fills.price))
         self.bars, self._annual = len(markets) - fills.wait, np.sqrt(markets.bars_per_year)
         # As in a ledger, the cost of a fill counts with the move that ended at it.
-        earned = np.nan_to_num(shift(fills.earned(1))[: self.bars] * calls.worth)
+        earned = np.nan_to_num(shift(fills.earned(1))[: self.bars])
         self._earned, self._detrended = earned, earned - earned.mean()
-        rate = np.nan_to_num(shift(trading_rate(calls, fills.price), -fills.wait))
-        long, short = (float(holding_costs(calls, side * ones)[-1]) for side in (1, -1))
+
+        # Costs are in points, and a position in percent mode is as many shares as cost 1.
+        units = 1 / fills.price if market.prices == "percent" else np.ones(len(dates))
+        long_costs, short_costs = (shift(yearly * units) * years_elapsed(dates) for yearly in costs.yearly())
+        by_fill = (costs.trading(fills.price) * units, long_costs, short_costs)
+        rate, long, short = (np.nan_to_num(shift(cost, -fills.wait)) for cost in by_fill)
         self._terms = (rate, long, short, 0.0 if execution.long_only else -1.0)
 
     def sharpes(self, outputs: Floats) -> Floats:
@@ -44,7 +44,7 @@ class Scorer:
 
 @jit()
 def _trade(
-    output: Floats, rate: Floats, long: float, short: float, lowest: float, positions: Floats, costs: Floats
+    output: Floats, rate: Floats, long: Floats, short: Floats, lowest: float, positions: Floats, costs: Floats
 ) -> None:
     """Fill in `costs`, and `positions` after its first place, which stays flat."""
     held = positions[1:]
@@ -53,7 +53,7 @@ def _trade(
         call = call if call < 1.0 else 1.0
         held[bar] = call if call > lowest else lowest
     for bar in range(len(costs)):
-        carry = positions[bar] * (long if positions[bar] > 0 else -short)
+        carry = positions[bar] * (long[bar] if positions[bar] > 0 else -short[bar])
         costs[bar] = abs(held[bar] - positions[bar]) * rate[bar] + carry
 
 
@@ -71,7 +71,13 @@ def _ratio(held: Floats, earned: Floats, costs: Floats) -> float:
 
 @jit()
 def _sharpes(
-    outputs: Floats, earned: Floats, detrended: Floats, rate: Floats, long: float, short: float, lowest: float
+    outputs: Floats,
+    earned: Floats,
+    detrended: Floats,
+    rate: Floats,
+    long: Floats,
+    short: Floats,
+    lowest: float,
 ) -> Floats:
     ratios, positions, costs = np.empty((len(outputs), 2)), np.zeros(len(earned) + 1), np.empty(len(earned))
     for row in range(len(outputs)):

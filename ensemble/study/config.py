@@ -171,11 +171,12 @@ class StudyConfig:
 
     def _executions(self) -> dict[str, Execution]:
         execution, markets, unread = self.sections.execution, self.sections.markets, self._errors.unread
-        known = [n for n in self.variants if ("trade",) not in unread and ("markets", n) not in unread]
         executions = dict.fromkeys(self.variants, execution)
+        if ("trade",) in unread or not markets:
+            return executions
         try:
             executions |= execution.for_markets(
-                {name: (markets[name], markets[name].prices) for name in known}
+                markets, [n for n in self.variants if ("markets", n) not in unread]
             )
         except EnsembleError as error:
             self._errors.refuse(("execution",), str(error).removeprefix("execution "))

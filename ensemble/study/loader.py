@@ -38,6 +38,10 @@ def read_sections(given: Mapping[str, Any], folder: Path, errors: ErrorCollector
         elif section := errors.read((), Sections, {key: value}):
             values[key] = getattr(section, key)
     errors.unread |= {(key,) for key in stated if key not in values}
+    if execution := values.get("execution"):
+        rates = execution.rate_files.items()
+        files = {place: _file(("execution", *place), path, folder, errors) for place, path in rates}
+        values["execution"] = execution.with_rate_files(files)
     values["trade"] = _trade(values.get("trade", ()), values["markets"], errors)
     return Sections.model_construct(**values)
 

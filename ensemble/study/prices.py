@@ -19,6 +19,7 @@ from ensemble.data.quality import DataQuality, assess_quality
 from ensemble.data.readers import Reading, load
 from ensemble.data.universe import closing_late, view_universe
 from ensemble.study.config import StudyConfig
+from ensemble.trading.money import check_rates
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,7 @@ class Prices:
             aligned[trade] = align(readings, trade, walk_forward, fill, watched[trade], config.plans)
             with blame(f"'{trade}' ({readings[trade].source.origin})"):
                 plan.require_bars(len(aligned[trade].markets), aligned[trade].markets.bars_per_year)
+            check_rates(plan.execution, aligned[trade].markets.index)
         baskets = {
             trade: (
                 plan.relations,

@@ -22,7 +22,7 @@ from ensemble.core.window import WalkForward
 from ensemble.hierarchy import Collaboration, MetaGoal, Supervisor
 from ensemble.learners import Learner
 from ensemble.study.sections import MarketEntry, Sections, Target
-from ensemble.trading.execution import Costs, Execution, Stop
+from ensemble.trading.execution import Costs, Execution, Session, Stop
 from ensemble.trading.signals import Levels
 
 KINDS: dict[str, type[Part]] = {
@@ -31,7 +31,7 @@ KINDS: dict[str, type[Part]] = {
     "Collaboration blocks": Collaboration,
     "Supervisors": Supervisor,
 }
-TABLES = (Sections, MarketEntry, WalkForward, Target, Execution, Costs, Stop, MetaGoal, Levels)
+TABLES = (Sections, MarketEntry, WalkForward, Target, Execution, Costs, Stop, Session, MetaGoal, Levels)
 WORDS = {
     int: "whole number",
     float: "number",

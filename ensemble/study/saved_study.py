@@ -27,7 +27,7 @@ def identity_of(config: StudyConfig) -> Identity:
     classes = _classes(config)
     text = repr([file.source.splitlines() for file in config.code.files.values()])
     return Identity(
-        settings=_writable(config.settings()),
+        settings=_settings(config),
         stated=_stated_keys(config.given),
         related={trade: config.related_to(trade) for trade in config.plans},
         code=config.code.digests(classes),
@@ -49,7 +49,7 @@ def as_saved(config: StudyConfig, saved: Identity) -> tuple[StudyConfig, list[st
         carried_on = StudyConfig(
             _given_again(config, settings), config.folder, ErrorCollector(), saved.related
         )
-        settings = _writable(carried_on.settings())  # Today's specs add the fields that are new since.
+        settings = _settings(carried_on)  # Today's specs add the fields that are new since.
     except EnsembleError as error:
         unreadable = [f"this version cannot read the saved settings: {error}"]
     standard = {name: now.settings[name] for name in saved.left_standard(now)}
@@ -77,10 +77,23 @@ def frame_files(config: StudyConfig) -> dict[str, str]:
 
 def study_text(config: StudyConfig, folder: Path | None = None) -> str:
     """The study to save in `folder`. Without one it has bare file names, as a report gets sent to others."""
-    settings = _writable(config.settings())
+    settings = _settings(config, folder)
     paths, plugins = _routes(config, folder) if folder else _file_names(config)
     files = {"plugins": plugins, "markets": _located(config, settings["markets"], paths)}
     return _comment(config) + to_yaml(settings | files)
+
+
+def _settings(config: StudyConfig, folder: Path | None = None) -> Settings:
+    """With the routes from `folder` to the files of rates, or else their bare names."""
+    execution = config.sections.execution
+    files = {
+        place: Path(_route(file, file, config.folder, folder) if folder else file.name)
+        for place, file in execution.rate_files.items()
+    }
+    settings: Settings = _writable(
+        config.settings() | {"execution": execution.with_rate_files(files).settings()}
+    )
+    return settings
 
 
 def _classes(config: StudyConfig) -> list[type]:
@@ -114,6 +127,9 @@ def _given_again(config: StudyConfig, saved: Settings) -> dict[str, Any]:
         own = {key: getattr(entry, key) for key in (*FREE, "frame") if key in entry.model_fields_set}
         markets[name] = meant | own | {"path": typed[name] if entry.path else None}
     settings: dict[str, Any] = _with_objects(saved, config.settings())
+    execution, todays = settings["execution"], config.sections.execution.settings()
+    if _settings(config)["execution"].items() >= {key: execution.get(key) for key in ("cash", "fx")}.items():
+        settings["execution"] = execution | {key: todays[key] for key in ("cash", "fx")}
     return settings | {"plugins": config.given.get("plugins"), "markets": markets}
 
 

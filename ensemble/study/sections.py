@@ -7,7 +7,6 @@ from pydantic import Field
 
 from ensemble.core.spec import Bars, Spec
 from ensemble.core.window import WalkForward
-from ensemble.data.source import Source
 from ensemble.hierarchy import CollaborationSupervisor, ComponentSupervisor, KnowledgeSupervisor, Supervisor
 from ensemble.hierarchy.meta_goal import MetaGoal
 from ensemble.trading.execution import Execution, Listing
@@ -19,7 +18,7 @@ SUPERVISORS: dict[str, type[Supervisor]] = {
 }
 
 
-class MarketEntry(Source, Listing):
+class MarketEntry(Listing):
     """A market's prices, how it relates to the traded market, and any trading costs of its own."""
 
 

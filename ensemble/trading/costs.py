@@ -7,7 +7,7 @@ from ensemble.core.markets import Market
 from ensemble.data.bar_size import TRADING_DAYS
 from ensemble.trading.execution import Execution
 from ensemble.trading.fills import column, forward_fill
-from ensemble.trading.volatility import close_changes, trailing_volatility
+from ensemble.trading.volatility import SPAN, close_changes, memory, trailing_volatility
 
 BASIS_POINT = 1e-4
 # Daily bars, from a five-day week with many holidays to a seven-day one.
@@ -24,9 +24,11 @@ class CostModel:
         self._costs = execution.with_default_costs(market.prices)
         self._bars_per_year = bars_per_year
         self.close = forward_fill(column(market, "close"))
-        self.usual_move = trailing_volatility(close_changes(market))
-        if market.prices == "percent":
-            self.usual_move *= self.close
+        """The last close known."""
+        self._changes = close_changes(market)
+        self.volatility = trailing_volatility(self._changes, memory(SPAN, bars_per_year))
+        """A bar's usual change, as a fraction or in points."""
+        self._to_price = self.close if market.prices == "percent" else np.ones(len(self.close))
         # Units are counted at adjusted prices, and each stands for this many of the shares really traded.
         self._real_shares = np.nan_to_num(
             forward_fill(self.close / column(market, "unadjusted_close")), nan=1.0
@@ -37,7 +39,7 @@ class CostModel:
         costs = self._costs
         is_daily = DAILY_BARS_PER_YEAR[0] <= self._bars_per_year <= DAILY_BARS_PER_YEAR[1]
         bars_per_day = 1.0 if is_daily else self._bars_per_year / TRADING_DAYS
-        daily_move = np.nan_to_num(self.usual_move) * np.sqrt(bars_per_day)
+        daily_move = np.nan_to_num(self.volatility * self._to_price) * np.sqrt(bars_per_day)
 
         on_value = ((costs.cost_bps or 0.0) + (costs.slippage_bps or 0.0)) * BASIS_POINT * price
         in_points = (costs.cost_points or 0.0) + (costs.slippage_points or 0.0)
@@ -55,7 +57,8 @@ class CostModel:
         """See `costs_in_volatility`."""
         long, short = self.yearly()
         holding = (long + short) / 2 / self._bars_per_year
-        return self.trading(self.close) / self.usual_move, holding / self.usual_move
+        usual_move = trailing_volatility(self._changes) * self._to_price
+        return self.trading(self.close) / usual_move, holding / usual_move
 
 
 def costs_in_volatility(market: Market, execution: Execution, bars_per_year: float) -> tuple[Floats, Floats]:

@@ -1,17 +1,22 @@
 """How signals are traded: fills, costs, sizing and stops."""
 
-from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field, PrivateAttr
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
-from ensemble.core.errors import EnsembleError, blame
+from ensemble.core.errors import EnsembleError, blame, suggest
 from ensemble.core.markets import Market, PriceMode
 from ensemble.core.spec import Spec
+from ensemble.data.source import Source, TimeOfDay, Zone
 from ensemble.trading.fills import FILL_WORDS, Fill
 
 Sizing = Literal["proportional", "unit", "volatility"]
+Rebalance = Literal["weekly", "monthly"]
+Weight = Annotated[float, Field(ge=-100, le=100)]
+MaxWeight = Annotated[float, Field(ge=0, le=100)]
 BasisPoints = Annotated[float, Field(ge=0, le=10_000)]
 Amount = Annotated[float, Field(ge=0, le=1e12)]
 Currency = Annotated[str, Field(pattern=r"^[A-Za-z]{3,5}$")]
@@ -19,6 +24,8 @@ Currency = Annotated[str, Field(pattern=r"^[A-Za-z]{3,5}$")]
 DEFAULT_COST_BPS = 1.0
 # Half a tick and a commission come to about 2% of a day's move in a typical future, which rolls quarterly.
 DEFAULT_COST_VOLATILITY, DEFAULT_ROLLS = 0.02, 4.0
+DEFAULT_TILT = 0.1
+NO_LIMIT, MOST_BENCHMARK_LEVERAGE = 1e9, 10
 # Quotes in hundredths of a currency: pence, South African cents, agorot and US cents.
 SUBUNITS = {"GBX": "GBP", "GBp": "GBP", "ZAC": "ZAR", "ZAc": "ZAR", "ILA": "ILS", "USX": "USD"}
 
@@ -87,13 +94,43 @@ class Costs(Spec):
         return any(cost is not None for cost in commissions)
 
 
-class Listing(Costs):
-    """One market's own costs, and how the broker quotes and names it."""
+class Listing(Source, Costs):
+    """One market's prices, its own costs, and how the broker quotes and names it."""
 
     currency: Currency | None = None
     """The currency of its quotes, if not the account's. `GBX` is pence."""
     ticker: str | None = None
     """The broker's symbol, for orders. Unset, it is the market's name."""
+
+
+class Terms(NamedTuple):
+    """What trading needs of a market's listing, apart from its costs."""
+
+    currency: str | None = None
+    ticker: str | None = None
+    timezone: str | None = None
+    stamped: str | None = None
+
+
+class Session(Spec):
+    """The hours in which orders may fill. `09:30-16:00` is short for `start` and `end`."""
+
+    start: TimeOfDay
+    """The time of the first fill, such as `09:30`."""
+    end: TimeOfDay
+    """The time by which the last order has filled. It may be on the next day."""
+    flat: bool = False
+    """End each session with no position. Otherwise positions are kept until the next."""
+    timezone: Zone | None = None
+    """The zone of these hours. Unset, it is the market's; or else the file's own clock, or UTC."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_hours(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            start, _, end = given.partition("-")
+            return {"start": start.strip(), "end": end.strip()}
+        return given
 
 
 class Stop(Spec):
@@ -116,9 +153,13 @@ class Execution(Costs):
     sizing: Sizing = "proportional"
     """Follow the score, follow the signal at -1, 0 or 1, or scale the score to `target_volatility`."""
     buffer: Annotated[float, Field(ge=0, le=1)] = 0.05
-    """Leave a position alone while it is within this share of a full position from the one wanted."""
+    """Leave a position alone while it is within this share of a full position from the one wanted, and a
+    number of shares while prices have moved their value by less than this share."""
+    cost_band: bool = True
+    """Let the position lag the score as far as the market's costs warrant. Never done with `unit` sizing, or
+    where components are traded as they are."""
     capital: Annotated[float, Field(gt=0, le=1e15)] = 100_000.0
-    """Money in the account, for sizing orders and for turning points into returns."""
+    """Money in the account. Positions are sized on it, and a bar's return is its profit over it."""
     target_volatility: Annotated[float, Field(gt=0, le=2)] = 0.10
     """Annual volatility that volatility sizing and portfolios aim for: 0.10 is 10%."""
     max_exposure: Annotated[float, Field(gt=0, le=100)] = 2.0
@@ -128,18 +169,104 @@ class Execution(Costs):
     stop: Stop | None = None
     """A trailing stop, tested at each close. After it is hit, that side waits for a fresh call."""
 
-    _quote_currency: str | None = PrivateAttr(None)
-    _ticker: str | None = PrivateAttr(None)
+    session: Session | None = None
+    """For intraday bars, the hours in which to trade, and whether to end them flat."""
+    currency: Currency | None = None
+    """The account's currency. Needed when markets are quoted in different ones."""
+    fx: dict[Currency, Annotated[float, Field(gt=0)] | Path] | None = None
+    """For each other currency, what one of it is worth in the account's: a file of rates, or a number."""
+    cash: Annotated[float, Field(ge=-100, le=1000)] | Path | None = None
+    """The yearly interest rate in percent, as a number or a file. Cash earns it, loans pay it, and Sharpe
+    ratios are taken over it."""
+    loan_bps: BasisPoints | None = None
+    """What a loan costs a year on top of `cash`, in basis points, when shares cost more than the capital."""
+    base: Literal["equal", "equal_risk"] | dict[str, Weight] | None = None
+    """The shares of capital held when the score is 0: a weight for each market, `equal` or `equal_risk`."""
+    tilt: MaxWeight | None = None
+    """The share of capital that a score of 1 adds to a base weight, and -1 takes from it; 0.1 if unset."""
+    max_weight: MaxWeight | dict[str, MaxWeight] | None = None
+    """Cap on each market's position, long or short, as a share of capital: one for all, or by name."""
+    rebalance: Rebalance | None = None
+    """Trade only on the first bar of each week or month. Stops act at once."""
+    benchmark: str | dict[str, Weight] | None = None
+    """A market, or weights of markets, to compare with. They need not be traded."""
+
+    _terms: Terms = PrivateAttr(Terms())
+    _benchmark_markets: dict[str, tuple[Source, "Execution"]] = PrivateAttr(default_factory=dict)
+
+    @field_validator("cash", mode="before")
+    @classmethod
+    def _without_percent_sign(cls, given: Any) -> Any:
+        return given.removesuffix("%").strip() if isinstance(given, str) and given.endswith("%") else given
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.tilt is not None and self.base is None:
+            raise ValueError("tilt moves a base allocation. Add one, such as `base: equal`")
+        if self.currency in SUBUNITS:
+            raise ValueError(
+                f"an account is kept in {SUBUNITS[self.currency]}. Give {self.currency} to the market"
+            )
+        weights = self.base if isinstance(self.base, dict) else {}
+        if (total := sum(map(abs, weights.values()))) > self.max_exposure + 1e-9:
+            raise ValueError(
+                f"the base weights add up to {total:g} times the capital, past max_exposure of "
+                f"{self.max_exposure:g}. Write 60% as 0.6, or raise max_exposure"
+            )
+        if sum(map(abs, self.benchmark_weights.values())) > MOST_BENCHMARK_LEVERAGE:
+            raise ValueError("the benchmark's weights are shares of capital. Write 60% as 0.6")
+        return self
 
     @property
-    def ticker(self) -> str | None:
-        """The broker's symbol for the market that these settings were made for."""
-        return self._ticker
+    def terms(self) -> Terms:
+        """Of the market that these settings were made for."""
+        return self._terms
 
     @property
     def multiplier(self) -> float:
         """What one share or contract gains when the price rises by 1, in whole units of its currency."""
-        return (self.point_value or 1.0) * (0.01 if self._quote_currency in SUBUNITS else 1.0)
+        return (self.point_value or 1.0) * (0.01 if self.terms.currency in SUBUNITS else 1.0)
+
+    @property
+    def foreign_currency(self) -> str | None:
+        """The market's currency, unless it is the account's."""
+        own = _whole_currency(self.terms.currency)
+        return own if self.currency and own != _whole_currency(self.currency) else None
+
+    @property
+    def tilt_size(self) -> float:
+        """`tilt`, or its default."""
+        return DEFAULT_TILT if self.tilt is None else self.tilt
+
+    @property
+    def benchmark_weights(self) -> dict[str, float]:
+        """The stated benchmark's weights, if any."""
+        return {self.benchmark: 1.0} if isinstance(self.benchmark, str) else self.benchmark or {}
+
+    @property
+    def benchmark_markets(self) -> Mapping[str, tuple[Source, "Execution"]]:
+        """For each market in the benchmark, where its prices are and the terms that it is held on."""
+        return self._benchmark_markets
+
+    @property
+    def rate_files(self) -> dict[tuple[str, ...], Path]:
+        """The files of `cash` and `fx`, by their place in this section."""
+        rates = {("cash",): self.cash} | {("fx", name): rate for name, rate in (self.fx or {}).items()}
+        return {place: rate for place, rate in rates.items() if isinstance(rate, Path)}
+
+    def with_rate_files(self, files: Mapping[tuple[str, ...], Path | None]) -> Self:
+        """With these in place of `rate_files`."""
+        fx = self.fx and {name: files.get(("fx", name)) or rate for name, rate in self.fx.items()}
+        return self.model_copy(update={"cash": files.get(("cash",), self.cash), "fx": fx})
+
+    def weight_limit(self, market: str) -> float:
+        """The market's `max_weight`."""
+        limit = self.max_weight.get(market) if isinstance(self.max_weight, dict) else self.max_weight
+        return NO_LIMIT if limit is None else limit
+
+    def targets_volatility(self, markets: int) -> bool:
+        """Whether an account of so many markets is steered to `target_volatility`."""
+        return self.base is None and (self.sizing == "volatility" or markets > 1)
 
     def with_default_costs(self, prices: PriceMode) -> Self:
         """These settings, with typical costs wherever none are stated."""
@@ -152,25 +279,44 @@ class Execution(Costs):
             defaults["rolls"] = DEFAULT_ROLLS
         return self.model_copy(update=defaults)
 
-    def for_market(self, overrides: Listing, prices: PriceMode) -> Self:
-        """These settings, with one market's own costs in place of the study's."""
-        merged = self.model_copy(update=overrides.stated())
-        merged._quote_currency, merged._ticker = overrides.currency, overrides.ticker
+    def for_market(self, listing: Listing) -> Self:
+        """These settings, with one market's own costs and terms in place of the study's."""
+        merged, prices = self.model_copy(update=listing.stated()), listing.prices
+        merged._terms = Terms(listing.currency, listing.ticker, listing.zone, listing.stamped)
         for name in REFUSED[prices]:
             if getattr(merged, name):
                 raise EnsembleError(f"{name} does not apply to prices in {prices}. {REMEDIES[prices]}")
+        if (foreign := merged.foreign_currency) and foreign not in (self.fx or {}):
+            raise EnsembleError(
+                f"it is quoted in {foreign} and the account is in {self.currency}. Give the rates, as in "
+                f"`fx: {{{foreign}: {foreign}{self.currency}.csv}}`."
+            )
         return merged
 
-    def for_markets(self, markets: Mapping[str, tuple[Listing, PriceMode]]) -> dict[str, Self]:
+    def for_markets(self, markets: Mapping[str, Listing], traded: Collection[str]) -> dict[str, Self]:
         """The same for all traded markets. Where modes mix, study-wide costs go to the markets they suit."""
-        mixed = len({prices for _, prices in markets.values()}) > 1
+        self._refuse_unknown_names(markets, traded)
+        currencies = {_whole_currency(markets[name].currency) for name in (*traded, *self.benchmark_weights)}
+        if self.currency is None and len(currencies) > 1:
+            named = ", ".join(sorted(filter(None, currencies)))
+            raise EnsembleError(f"some markets are quoted in {named}. Set the account's `currency`.")
+
+        shared = self.model_copy()
+        shared._benchmark_markets = {}
+        for name in self.benchmark_weights:
+            if markets[name].prices == "points":
+                raise EnsembleError(f"the benchmark '{name}' is in points, so it has no percent returns.")
+            with blame(f"execution for '{name}'"):
+                terms = Execution(currency=self.currency, fx=self.fx).for_market(markets[name])
+            shared._benchmark_markets[name] = (markets[name], terms)
+
+        mixed = len({markets[name].prices for name in traded}) > 1
         executions = {}
-        for name, (overrides, prices) in markets.items():
+        for name in traded:
+            prices = markets[name].prices
             unsuited = REFUSED[prices] + (FOR_CONTRACTS if prices == "percent" else ()) if mixed else ()
             with blame(f"execution for '{name}'"):
-                executions[name] = self.model_copy(update=dict.fromkeys(unsuited)).for_market(
-                    overrides, prices
-                )
+                executions[name] = shared.model_copy(update=dict.fromkeys(unsuited)).for_market(markets[name])
         return executions
 
     def describe(self, market: Market) -> str:
@@ -190,3 +336,17 @@ class Execution(Costs):
         elif self.fill == "auto" and (share := np.isnan(market.real_opens).mean()) >= 0.005:
             fill += f", or at the next close on the {share:.0%} of bars whose open repeats the last close"
         return f"Filled at {fill}; prices in {mode}; cost {', plus '.join(costs)}."
+
+    def _refuse_unknown_names(self, markets: Collection[str], traded: Collection[str]) -> None:
+        for key, weights in (("base", self.base), ("max_weight", self.max_weight)):
+            for name in weights if isinstance(weights, dict) else ():
+                if name not in traded:
+                    remedy = "Add it to `trade`." if name in markets else suggest(name, traded)
+                    raise EnsembleError(f"{key} names '{name}', which is not traded. {remedy}")
+        for name in self.benchmark_weights:
+            if name not in markets:
+                raise EnsembleError(f"benchmark names the unknown market '{name}'. {suggest(name, markets)}")
+
+
+def _whole_currency(quoted: str | None) -> str | None:
+    return quoted and SUBUNITS.get(quoted, quoted).upper()

@@ -1,4 +1,4 @@
-"""One market's out-of-sample calls, and the terms on which they are traded."""
+"""One market's out-of-sample scores, and the terms on which they are traded."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,64 +8,120 @@ import pandas as pd
 
 from ensemble.core.arrays import Floats, Ints
 from ensemble.core.markets import Market
+from ensemble.trading.costs import CostModel
 from ensemble.trading.execution import Execution
-from ensemble.trading.fills import column, forward_fill
-from ensemble.trading.volatility import close_changes, trailing_volatility
+from ensemble.trading.fills import Fills
+from ensemble.trading.money import YEAR, exchange_rates, stamps
+from ensemble.trading.volatility import close_changes, memory, trailing_volatility
+
+# Back-adjusted prices give a contract no face value, so it counts as the sum that has the same risk in
+# a market of this annual volatility.
+REFERENCE_VOLATILITY = 0.16
+# Volatility reverts, so a share of the estimate for sizing comes from the last few years.
+LONG_SPAN, LONG_SHARE = 1000, 0.3
 
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """`market` has all the bars; `score` and `signal` cover the last of them."""
+    """`market` has all the bars; `score` and `signal` cover the last of them, which are called rows.
+
+    A *unit* is one share or contract. A *position* is a share of capital, or in points mode a number of
+    contracts. Arrays have a value for each row, known at its close, unless they say otherwise.
+    """
 
     market: Market
     score: pd.Series
     signal: Ints
     execution: Execution
     bars_per_year: float
-    published: Floats | None = None
-    """Positions already published for the first rows. They stand, and later ones carry on from them."""
+    published: pd.DataFrame | None = None
+    """The `position` and `holding` already published, by date. They stand, and later rows carry on."""
 
     @property
     def rows(self) -> slice:
         """The out-of-sample bars among the market's."""
         return slice(len(self.market.index) - len(self.score), None)
 
-    @property
+    @cached_property
     def dates(self) -> pd.Index:
+        """The rows' dates."""
         return self.market.index[self.rows]
 
     @property
     def in_points(self) -> bool:
+        """Whether prices are in points."""
         return self.market.prices == "points"
 
     @property
-    def point_value(self) -> float:
-        return self.execution.point_value or 1.0
+    def is_future(self) -> bool:
+        """Whether it is held on margin, with nothing paid for it: it is in points, or it rolls."""
+        return self.in_points or bool(self.execution.rolls)
 
     @property
-    def worth(self) -> float:
-        """The return that a position of 1 makes on a change of 1."""
-        return self.point_value / self.execution.capital if self.in_points else 1.0
+    def is_contract(self) -> bool:
+        """Whether its unit is a contract, and not a share."""
+        return self.is_future or self.execution.point_value not in (None, 1)
 
     @cached_property
-    def close(self) -> Floats:
-        """The last close known at each row."""
-        return forward_fill(column(self.market, "close"))[self.rows]
+    def fills(self) -> Fills:
+        """When and where its orders fill, on all the market's bars."""
+        return Fills.of(self.market, self.execution.fill)
+
+    @cached_property
+    def costs(self) -> CostModel:
+        """What it costs, on all the market's bars."""
+        return CostModel(self.market, self.execution, self.bars_per_year)
 
     @cached_property
     def changes(self) -> Floats:
-        """Close-to-close changes on all the market's bars."""
+        """Close-to-close changes, on all the market's bars."""
         return close_changes(self.market)
 
-    @cached_property
-    def volatility(self) -> Floats:
-        """Their usual size, as known on each of those bars."""
-        return trailing_volatility(self.changes)
+    @property
+    def close(self) -> Floats:
+        """The last close known."""
+        return self.costs.close[self.rows]
 
     @cached_property
-    def standing(self) -> Floats:
-        """Each row's published position, or NaN where it is still to be decided."""
-        standing = np.full(len(self.score), np.nan)
-        if self.published is not None:
-            standing[: len(self.published)] = self.published
-        return standing
+    def worth(self) -> Floats:
+        """The return that one unit makes when the price rises by 1."""
+        execution = self.execution
+        return execution.multiplier * exchange_rates(execution, self.dates) / execution.capital
+
+    @cached_property
+    def unit_risk(self) -> Floats:
+        """The annual volatility of one unit, as a share of capital. NaN until the market has moved."""
+        lasting = trailing_volatility(self.changes, memory(LONG_SPAN, self.bars_per_year))
+        blended = ((1 - LONG_SHARE) * self.costs.volatility + LONG_SHARE * lasting)[self.rows]
+        usual_move = blended if self.in_points else blended * self.close
+        return np.asarray(usual_move * self.worth * np.sqrt(self._bars_in_last_year()))
+
+    @cached_property
+    def unit_exposure(self) -> Floats:
+        """The share of capital that one unit puts to work."""
+        return self.unit_risk / REFERENCE_VOLATILITY if self.in_points else self.close * self.worth
+
+    @cached_property
+    def units_per_position(self) -> Floats:
+        """The units in a position of 1."""
+        return np.ones(len(self.score)) if self.in_points else 1 / self.unit_exposure
+
+    def trading_cost(self, price: Floats) -> Floats:
+        """The cost of trading one unit at each row's `price`, as a share of capital."""
+        prices = np.concatenate([self.costs.close[: self.rows.start], price])
+        return np.nan_to_num(self.costs.trading(prices)[self.rows] * self.worth)
+
+    def standing(self, column: str) -> Floats:
+        """Each row's published `position` or `holding`, or NaN where it is still to be decided."""
+        if self.published is None or column not in self.published:
+            return np.full(len(self.score), np.nan)
+        return self.published[column].reindex(self.dates).to_numpy(np.float64, copy=True)
+
+    def _bars_in_last_year(self) -> Floats:
+        """Counted, because sessions change. The first year takes the nominal figure."""
+        times = stamps(self.market.index)
+        a_year_ago = np.searchsorted(times, times[self.rows] - YEAR, "right")
+        counted = np.arange(len(times))[self.rows] + 1 - a_year_ago
+        # Holidays and weekends move the count a little, and a closure is no change of session.
+        has_changed = (a_year_ago > 0) & (np.abs(counted / self.bars_per_year - 1) > 0.1)
+        return np.where(has_changed, np.maximum(counted, self.bars_per_year / 2), self.bars_per_year)

@@ -1,4 +1,4 @@
-"""One market's positions, and what they earned and cost."""
+"""One market's part of the account: what it held, and what that earned and cost."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,75 +6,210 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats
-from ensemble.trading.bar_profit import BarProfit, legs_of
-from ensemble.trading.equity import stakes
-from ensemble.trading.fills import Fills, shift
+from ensemble.core.arrays import Flags, Floats
+from ensemble.trading.fills import change, forward_fill, shift
 from ensemble.trading.forecast import Forecast
-from ensemble.trading.sizing import plain_positions, stance_of, targeted_positions
-from ensemble.trading.target_side import TargetSide
-from ensemble.trading.trades import list_trades
+from ensemble.trading.money import years_elapsed
+
+
+@dataclass(frozen=True, eq=False)
+class BarProfit:
+    """Each bar's profit, split at its fill between the old holding and the new one, as shares of capital."""
+
+    old: Floats
+    """The units held at the previous close."""
+    held: Floats
+    """The units held after the bar's fill."""
+    price: Floats
+    """The price of that fill."""
+    before: Floats
+    """What the old holding made from the previous close to the fill."""
+    after: Floats
+    """What the new holding made from the fill to the close."""
+    closed: Floats
+    """The units traded to end the old holding's trade."""
+    traded: Floats
+    """All units bought or sold."""
+    rate: Floats
+    """The cost of each unit traded."""
+    carrying: Floats
+    """The cost of holding the old units since the previous close, rolls included."""
+
+    @property
+    def gross(self) -> Floats:
+        """The profit before costs."""
+        return self.before + self.after
+
+    @property
+    def costs(self) -> Floats:
+        """All costs."""
+        return self.traded * self.rate + self.carrying
 
 
 @dataclass(frozen=True, eq=False)
 class Ledger:
-    """Every series is on the market's out-of-sample dates."""
+    """Every series and array is on the market's out-of-sample rows."""
 
-    calls: Forecast
+    forecast: Forecast
     position: pd.Series
-    """Decided at each close, after stops: a share of equity, or contracts in points mode."""
+    """The fractional ideal decided at each close: a share of capital, or contracts in points mode."""
+    holding: pd.Series
+    """The shares or contracts held once each row's order has filled."""
+    fraction: Floats
+    """The shares or contracts that the position was counted as, before rounding."""
+    conviction: Floats
+    """From -1 to 1: the score, or with unit sizing the side, after the stop and the session."""
+    band: Floats
+    """The no-trade band's half-width, as a share of a full position."""
     stop: pd.Series
     """The level that the next close is tested against; NaN when there is none."""
     stopped: pd.Series
     """Whether this close reached the stop."""
-    returns: pd.DataFrame
-    """`net`, `gross` and `benchmark`: simple returns, marked to market at each close."""
-    earned: pd.Series
-    """The return that a position of 1 decided at each close goes on to earn; NaN until it has."""
-    legs: BarProfit
-    stake: Floats
-    """The share of starting capital that each bar's return is made on."""
+    closeouts: pd.DatetimeIndex
+    """Dates with no bar on which its holding was ordered closed: its prices had ended, or the money had."""
+    last_row: int | None = None
+    """The row at whose close it was closed out for good."""
+    delay: int = 0
+    """Extra bars that each order waits."""
+
+    @property
+    def unit_exposure(self) -> Floats:
+        """The share of capital that one share or contract puts to work."""
+        return self.forecast.unit_exposure
 
     @property
     def turnover(self) -> pd.Series:
         """Units bought or sold on each bar."""
-        return pd.Series(self.legs.turnover, self.position.index, name="turnover")
+        return pd.Series(self.profit.traded, self.position.index, name="turnover")
 
     @property
     def costs(self) -> pd.Series:
         """Trading and holding costs on each bar, as a return."""
-        return pd.Series(self.legs.costs, self.position.index, name="costs")
+        return pd.Series(self.profit.costs, self.position.index, name="costs")
+
+    @property
+    def earned(self) -> pd.Series:
+        """The return that a position of 1 decided at each close goes on to earn; NaN until it has."""
+        forecast = self.forecast
+        earned = forecast.fills.earned(1)[forecast.rows] * (forecast.worth if forecast.in_points else 1.0)
+        return pd.Series(earned, forecast.dates, name="earned")
+
+    @cached_property
+    def returns(self) -> pd.DataFrame:
+        """`net` and `gross` returns without interest, and `benchmark`: a full long position's."""
+        profit = self.profit
+        columns = {
+            "net": profit.gross - profit.costs,
+            "gross": profit.gross,
+            "benchmark": self._long_returns(),
+        }
+        return pd.DataFrame(columns, self.forecast.dates)
+
+    @cached_property
+    def profit(self) -> BarProfit:
+        """The holdings marked to market at every fill and close."""
+        forecast, holding = self.forecast, self.holding.to_numpy()
+        rows, close, worth = forecast.rows, forecast.close, forecast.worth
+        quoted = forecast.fills.price[rows]
+        price = np.where(np.isnan(quoted), close, quoted)
+        ordered = shift(holding, forecast.fills.wait + self.delay, 0.0)
+        if forecast.fills.wait:
+            ordered[self._reopens] = 0.0
+        # On a bar with no price nothing can fill, and the order waits for the next.
+        held = np.nan_to_num(forward_fill(np.where(np.isnan(quoted), np.nan, ordered)))
+        old = shift(held, 1, 0.0)
+        has_turned = (np.sign(held) != np.sign(old)) | self._reopens
+        traded = np.where(has_turned, np.abs(old) + np.abs(held), np.abs(held - old))
+        rate = forecast.trading_cost(price)
+        if (last := self.last_row) is not None:
+            # The last order, and the one that closes it out, both fill at the last close.
+            at_close = abs(holding[last] - held[last]) + abs(holding[last])
+            paid = traded[last] * rate[last] + at_close * forecast.trading_cost(close)[last]
+            traded[last] += at_close
+            rate[last] = paid / traded[last] if traded[last] else 0.0
+            for values in (held, old, traded, has_turned):
+                values[last + 1 :] = 0
+
+        # A share is paid for, so the exchange rate moves its whole value. A future's moves only its profit.
+        cost_basis = shift(close) * (worth if forecast.is_future else shift(worth))
+        long, short = (shift(yearly[rows]) for yearly in forecast.costs.yearly())
+        carrying = np.abs(old) * np.where(old > 0, long, short) * years_elapsed(forecast.dates)
+        return BarProfit(
+            old=old,
+            held=held,
+            price=price,
+            before=np.nan_to_num(old * (price * worth - cost_basis)),
+            after=np.nan_to_num(held * (close - price) * worth),
+            closed=np.where(has_turned, np.abs(old), 0.0),
+            traded=traded,
+            rate=rate,
+            carrying=np.nan_to_num(carrying * worth),
+        )
 
     @cached_property
     def trades(self) -> pd.DataFrame:
-        """A row a trade. `gross`, `cost` and `net` are in money, and `size` is its largest position."""
-        execution = self.calls.execution
-        stopped = shift(self.stopped.to_numpy(np.float64), int(execution.fill != "same_close")) == 1
-        return list_trades(self.calls, self.legs, stopped, self.stake * execution.capital)
+        """A row for each stay on one side. One that is still open is marked at the last close.
 
+        `gross`, `cost` and `net` are in money, and `size` is the largest holding.
+        """
+        forecast, profit = self.forecast, self.profit
+        last = len(profit.held) - 1 if self.last_row is None else self.last_row
+        opens = (profit.held != 0) & ((profit.old == 0) | (profit.closed > 0))
+        entries, closes = np.flatnonzero(opens), np.flatnonzero(profit.closed)
+        is_last = np.arange(len(entries)) >= len(closes)
+        is_open = is_last & (self.last_row is None)
+        exits = np.append(closes, last)[: len(entries)]
+        # Trades are numbered from 1. What is paid on a bar that ends flat belongs to the trade before.
+        new_trade = np.maximum(np.cumsum(opens), 1)
+        old_trade = np.append(1, new_trade[:-1])
 
-def trade_alone(calls: Forecast) -> Ledger:
-    stance = stance_of(calls)
-    if calls.execution.sizing == "volatility":
-        return mark_to_market(calls, stance, targeted_positions([calls], [stance.conviction])[0])
-    return mark_to_market(calls, stance, plain_positions(calls, stance.conviction))
+        def money(of_old: Floats, of_new: Floats) -> Floats:
+            count = len(entries) + 1
+            shares = np.bincount(old_trade, of_old, count) + np.bincount(new_trade, of_new, count)
+            return np.asarray(shares[1:count] * forecast.execution.capital, np.float64)
 
+        gross = money(profit.before, profit.after)
+        cost = money(
+            profit.closed * profit.rate + profit.carrying, (profit.traded - profit.closed) * profit.rate
+        )
+        by_stop = shift(self.stopped.to_numpy(np.float64), forecast.fills.wait) == 1
+        reasons = {
+            "open": is_open,
+            "closed out": is_last | self._reopens[exits],
+            "stop": by_stop[exits],
+            "reversal": profit.held[exits] != 0,
+        }
+        return pd.DataFrame(
+            {
+                "entry_date": forecast.dates[entries],
+                "exit_date": forecast.dates[exits],
+                "side": np.where(profit.held[entries] > 0, "long", "short"),
+                "size": np.maximum.reduceat(np.abs(profit.held), entries),
+                "entry_price": profit.price[entries],
+                "exit_price": np.where(is_last, forecast.close[last], profit.price[exits]),
+                "bars": exits - entries,
+                "gross": gross,
+                "cost": cost,
+                "net": gross - cost,
+                "exit_reason": np.select(list(reasons.values()), list(reasons), "signal"),
+                "open": is_open,
+            }
+        )
 
-def mark_to_market(calls: Forecast, stance: TargetSide, position: Floats) -> Ledger:
-    """The ledger of given positions. The benchmark buys one unit at the first fill, free of cost."""
-    fills, dates = Fills.of(calls.market, calls.execution.fill), calls.dates
-    legs = legs_of(calls, fills, position)
-    net = legs.gross - legs.costs
-    returns = np.column_stack([net, legs.gross, legs_of(calls, fills, np.ones(len(position))).gross])
-    if not calls.in_points:
-        returns = np.maximum(returns, -1.0)
-    return Ledger(
-        calls=calls,
-        position=pd.Series(position, dates, name="position"),
-        stop=pd.Series(np.where(position != 0, stance.stop, np.nan), dates, name="stop"),
-        stopped=pd.Series(stance.stopped, dates, name="stopped"),
-        returns=pd.DataFrame(returns, dates, ["net", "gross", "benchmark"]),
-        earned=pd.Series(fills.earned(1)[calls.rows] * calls.worth, dates, name="earned"),
-        legs=legs,
-        stake=stakes(net, compound=not calls.in_points),
-    )
+    @cached_property
+    def _reopens(self) -> Flags:
+        """The first bar after each closeout, on which its order fills."""
+        return np.isin(np.arange(len(self.holding)), self.forecast.dates.searchsorted(self.closeouts))
+
+    def _long_returns(self) -> Floats:
+        """From the first fill on, free of cost."""
+        forecast = self.forecast
+        first, price, worth = forecast.fills.wait, forecast.fills.price[forecast.rows], forecast.worth
+        start = shift(forecast.close)
+        start[:first], start[first : first + 1] = np.nan, price[first : first + 1]
+        if not forecast.in_points:
+            exchange = 1.0 if forecast.is_future else np.nan_to_num(worth / shift(worth), nan=1.0)
+            return np.nan_to_num(change(start, forecast.close * exchange, "percent"))
+        is_one_contract = forecast.execution.sizing == "unit" and not forecast.execution.base
+        contracts = 1.0 if is_one_contract else shift(1 / forecast.unit_exposure)
+        return np.nan_to_num(contracts * (forecast.close - start) * worth)

@@ -10,25 +10,30 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats
-from ensemble.trading.book import Book
-from ensemble.trading.equity import equity_curve
-from ensemble.trading.sizing import Grid, unit_exposure
+from ensemble.trading.account import Book, equity_curve
+from ensemble.trading.costs import BASIS_POINT
+from ensemble.trading.money import years_elapsed
 
 Figures = dict[str, float | None]
 RESAMPLES = 1000
 FEWEST_TO_RESAMPLE = 30
+CLOSE_TRACKING = 0.2
 
 
 def sharpe_ratio(returns: pd.Series | Floats, bars_per_year: float) -> float:
-    """Annual, with no interest on cash. Returns that never vary have a ratio of 0."""
+    """Annual, of returns over the cash rate. Returns that never vary have a ratio of 0."""
     values = np.asarray(returns, np.float64)
     if len(values) < 2 or values.min() == values.max():
         return 0.0
     return float(values.mean() / values.std(ddof=1) * math.sqrt(bars_per_year))
 
 
-def performance(returns: pd.Series | Floats, bars_per_year: float, compound: bool = True) -> Figures:
+def performance(
+    returns: pd.Series | Floats, bars_per_year: float, compound: bool = True, cash: Floats | float = 0.0
+) -> Figures:
     """The usual figures of one series of returns. The drawdown is a positive fraction.
+
+    The Sharpe and Sortino ratios are of the returns less `cash`, which is each bar's interest.
 
     >>> round(performance(np.array([-0.1, -1 / 6]), 252)["max_drawdown"], 6)
     0.25
@@ -37,14 +42,15 @@ def performance(returns: pd.Series | Floats, bars_per_year: float, compound: boo
     equity = equity_curve(values, compound)
     below_peak = _drawdowns(equity)
     annual = _annual_return(equity[-1], len(values) / bars_per_year, compound)
-    downside = math.sqrt(np.mean(np.minimum(values, 0.0) ** 2))
+    excess = values - cash
+    downside = math.sqrt(np.mean(np.minimum(excess, 0.0) ** 2))
     peaks = np.flatnonzero(below_peak == 0)
     return {
         "total_return": _figure(equity[-1] - 1),
         "annual_return": _figure(annual),
         "volatility": _figure(values.std(ddof=1) * math.sqrt(bars_per_year)) if len(values) > 1 else None,
-        "sharpe": sharpe_ratio(values, bars_per_year),
-        "sortino": _ratio(values.mean() * math.sqrt(bars_per_year), downside),
+        "sharpe": sharpe_ratio(excess, bars_per_year),
+        "sortino": _ratio(excess.mean() * math.sqrt(bars_per_year), downside),
         "max_drawdown": _figure(below_peak.max()),
         "longest_drawdown_bars": float(np.diff(peaks, prepend=-1, append=len(values)).max() - 1),
         "calmar": _ratio(annual, below_peak.max()),
@@ -59,7 +65,11 @@ def drawdown(returns: pd.Series, compound: bool = True) -> pd.Series:
 
 
 def intervals(
-    returns: pd.Series | Floats, bars_per_year: float, seed: int = 0, compound: bool = True
+    returns: pd.Series | Floats,
+    bars_per_year: float,
+    seed: int = 0,
+    compound: bool = True,
+    cash: Floats | float = 0.0,
 ) -> dict[str, tuple[float, float] | None]:
     """95% intervals for `sharpe`, `annual_return` and `volatility`, by a circular block bootstrap."""
     values = np.asarray(returns, np.float64)
@@ -74,9 +84,10 @@ def intervals(
         running = np.cumsum(np.concatenate([[0.0], of, of[: length - 1]]))
         return np.asarray((running[length:] - running[:-length])[starts].mean(axis=1) / length)
 
-    mean = means(values)
-    spread = np.sqrt(np.maximum(means(values**2) - mean**2, 0.0))
-    annual = mean * bars_per_year
+    excess = values - cash
+    mean = means(excess)
+    spread = np.sqrt(np.maximum(means(excess**2) - mean**2, 0.0))
+    annual = means(values) * bars_per_year
     if compound:
         growth = means(np.log(np.maximum(1 + values, np.finfo(float).tiny))) * bars_per_year
         annual = np.expm1(np.minimum(growth, 700.0))
@@ -93,8 +104,10 @@ def by_year(returns: pd.DataFrame, bars_per_year: float, compound: bool = True) 
     """Each calendar year's return for every column, then the Sharpe ratio and drawdown of `net`."""
     years = pd.DatetimeIndex(returns.index).year.to_numpy()
     table = pd.DataFrame({name: _by_period(returns[name], years, compound) for name in returns})
-    parts = np.split(returns["net"].to_numpy(), np.flatnonzero(np.diff(years)) + 1)
-    table["sharpe"] = [sharpe_ratio(part, bars_per_year) for part in parts]
+    new_years = np.flatnonzero(np.diff(years)) + 1
+    parts = np.split(returns["net"].to_numpy(), new_years)
+    excess = (returns["net"] - returns.get("cash", 0.0)).to_numpy()
+    table["sharpe"] = [sharpe_ratio(part, bars_per_year) for part in np.split(excess, new_years)]
     table["max_drawdown"] = [_drawdowns(equity_curve(part, compound)).max() for part in parts]
     table["bars"] = [len(part) for part in parts]
     return table.rename_axis("year")
@@ -109,41 +122,105 @@ def by_month(returns: pd.Series, compound: bool = True) -> pd.DataFrame:
     return table.pivot(index="year", columns="month", values="total").reindex(columns=range(1, 13))
 
 
-def break_even_cost(book: Book) -> tuple[float, str] | None:
-    """The cost per unit traded, slippage included, that would take the whole average profit; and its unit.
+def book_performance(book: Book, column: str = "net") -> Figures:
+    """The figures of one column of the book's returns, with ratios over the cash rate.
 
-    None if nothing was traded, or if the book mixes the two price modes.
+    The account's own columns end with its ruin.
     """
-    ledgers = list(book.ledgers.values())
-    traded = sum(ledger.legs.turnover.sum() * ledger.calls.worth for ledger in ledgers)
-    if not traded or len({ledger.calls.in_points for ledger in ledgers}) > 1:
-        return None
-    cost = max(
-        float(sum((ledger.legs.gross - ledger.legs.holding).sum() for ledger in ledgers) / traded), 0.0
+    kept = book.is_solvent if column in ("net", "gross") else slice(None)
+    return performance(
+        book.returns[column].to_numpy()[kept], book.bars_per_year, book.compound, book.cash[kept]
     )
-    return (cost, "points") if ledgers[0].calls.in_points else (cost * 1e4, "bp")
+
+
+def break_even_cost(book: Book) -> tuple[float, str] | None:
+    """The cost that would take the whole profit, and its unit. None if nothing was traded or paid.
+
+    For one market it is the cost of each unit traded or rolled, slippage included. A portfolio's markets
+    have no common unit, so there it is a multiple of all its costs.
+    """
+    profits = [ledger.profit for ledger in book.ledgers.values()]
+    if len(profits) > 1:
+        paid = sum(profit.costs.sum() for profit in profits)
+        gross = sum(profit.gross.sum() for profit in profits)
+        return (max(float(gross / paid), 0.0), "times its costs") if paid else None
+    [profit], [ledger] = profits, book.ledgers.values()
+    forecast = ledger.forecast
+    rolls = forecast.execution.with_default_costs(forecast.market.prices).rolls or 0.0
+    units = profit.traded + 2 * rolls * np.abs(profit.old) * years_elapsed(forecast.dates)
+    size = (
+        forecast.worth if forecast.in_points else np.nan_to_num(profit.price * forecast.worth * BASIS_POINT)
+    )
+    if not units.any():
+        return None
+    before_trading_costs = (profit.gross - profit.costs + units * profit.rate).sum()
+    return max(
+        float(before_trading_costs / (units * size).sum()), 0.0
+    ), "points" if forecast.in_points else "bp"
 
 
 def exposure(book: Book) -> Figures:
-    """How much was held, as decided at each close, and traded. Both are multiples of capital."""
-    ledgers = list(book.ledgers.values())
-    grid = Grid([ledger.calls for ledger in ledgers])
-    rows = grid.dates.searchsorted(book.returns.index)
-    units = [np.nan_to_num(unit_exposure(ledger.calls)) for ledger in ledgers]
-    held = grid.latest([one.position.to_numpy() * unit for one, unit in zip(ledgers, units, strict=True)])[
-        rows
-    ]
-    traded = sum((ledger.legs.turnover * unit).sum() for ledger, unit in zip(ledgers, units, strict=True))
-    years, total = len(rows) / book.bars_per_year, np.abs(held).sum(axis=1)
+    """How much was held, as ordered at each close, and traded. Both are multiples of capital."""
+    ledgers = book.ordered
+    held = book.latest([ledger.holding.to_numpy() * ledger.unit_exposure for ledger in ledgers])
+    held[~book.is_solvent] = 0.0
+    traded = sum(np.nansum(ledger.profit.traded * ledger.unit_exposure) for ledger in ledgers)
+    years = len(held) / book.bars_per_year
+    gross, net = np.abs(held).sum(axis=1), held.sum(axis=1)
     return {
-        "time_in_market": _figure((total > 0).mean()),
-        "time_long": _figure((held.sum(axis=1) > 0).mean()),
-        "time_short": _figure((held.sum(axis=1) < 0).mean()),
-        "average_exposure": _figure(total.mean()),
-        "average_net_exposure": _figure(held.sum(axis=1).mean()),
-        "max_exposure": _figure(total.max()),
+        "time_in_market": _figure((gross > 0).mean()),
+        "time_long": _figure((net > 0).mean()),
+        "time_short": _figure((net < 0).mean()),
+        "average_exposure": _figure(gross.mean()),
+        "average_net_exposure": _figure(net.mean()),
+        "max_exposure": _figure(gross.max()),
         "annual_turnover": _figure(traded / years),
-        "annual_cost": _figure(sum(ledger.legs.costs.sum() for ledger in ledgers) / years),
+        "annual_orders": _figure(sum(np.count_nonzero(ledger.profit.traded) for ledger in ledgers) / years),
+        "annual_cost": _figure(sum(ledger.profit.costs.sum() for ledger in ledgers) / years),
+    }
+
+
+def tracking(book: Book) -> Figures:
+    """How closely whole lots follow the fractional ideal, and the capital with which they would.
+
+    `tracking_error` is a share of the ideal's volatility. `capital_needed` would bring it down to about
+    `CLOSE_TRACKING` at the last year's prices, if each market's rounding error were spread evenly over a lot.
+    """
+    real, ideal = book.excess.to_numpy(), book.ideal.excess.to_numpy()
+    if not ideal.std():
+        return dict.fromkeys(("correlation", "volatility_ratio", "tracking_error", "capital_needed"))
+    last_year = slice(-math.ceil(book.bars_per_year), None)
+    lot_variances = []
+    for ledger in book.ordered:
+        forecast = ledger.forecast
+        # Rounding down, as shares do, errs twice as far as rounding to the nearest.
+        spread = 1 / 12 if forecast.is_contract else 1 / 3
+        lot_variances.append(spread * (forecast.unit_risk * (forecast.execution.lot or 1.0)) ** 2)
+    rounding = math.sqrt(book.latest(lot_variances)[last_year].sum(axis=1).mean())
+    tolerated = CLOSE_TRACKING * ideal.std() * math.sqrt(book.bars_per_year)
+    error = (real - ideal).std() / ideal.std()
+    return {
+        "correlation": _figure(np.corrcoef(real, ideal)[0, 1]) if real.std() else None,
+        "volatility_ratio": _figure(real.std() / ideal.std()),
+        "tracking_error": _figure(error),
+        "capital_needed": float(f"{book.execution.capital * rounding / tolerated:.2g}") if error else None,
+    }
+
+
+def attribution(book: Book) -> Figures | None:
+    """The mean yearly return, split between the base allocation and the tilt; None without a base.
+
+    `information_ratio` is the Sharpe ratio of the tilt's part, and `tracking_error` its volatility.
+    """
+    if book.base is None:
+        return None
+    tilt = book.net - book.base.net
+    return {
+        "total": _figure(book.net.mean() * book.bars_per_year),
+        "base": _figure(book.base.net.mean() * book.bars_per_year),
+        "tilt": _figure(tilt.mean() * book.bars_per_year),
+        "tracking_error": _figure(tilt.std() * math.sqrt(book.bars_per_year)),
+        "information_ratio": sharpe_ratio(tilt, book.bars_per_year),
     }
 
 

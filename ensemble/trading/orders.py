@@ -1,18 +1,23 @@
-"""The next order, in whole shares or contracts."""
+"""The account's orders: all of the backtest's, and the next one for each market."""
 
 import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
-from ensemble.core.text import counted
 from ensemble.core.window import show_date
+from ensemble.trading.account import Book
 from ensemble.trading.fills import FILL_WORDS, Fill
 from ensemble.trading.ledger import Ledger
+from ensemble.trading.lots import LOT_DECIMALS, whole_lots
+from ensemble.trading.signals import SIGNALS, Signal
 
+RECENT_BARS = 20
 ROUGH = 0.1
-"""Whole contracts further than this share from the position will not earn what the backtest shows."""
+"""A holding further than this share from its position is pointed out."""
 
 
 @dataclass(frozen=True)
@@ -23,9 +28,10 @@ class Order:
     date: str
     """The bar at whose close it was decided."""
     action: Literal["buy", "sell", "none"]
-    quantity: int
+    quantity: float
+    """An `int` where it is whole, as is `holding`."""
     unit: Literal["share", "contract"]
-    holding: int
+    holding: float
     """Shares or contracts held once it has filled; negative when short."""
     position: float
     """The position that the holding is rounded from."""
@@ -34,69 +40,160 @@ class Order:
     stopped: bool
     """Whether the last close reached the stop."""
     sentence: str
+    ticker: str | None = None
+    reference_price: float | None = None
+    """The last close, as quoted."""
+    signal: str | None = None
+    capital: float | None = None
+    """The capital that the holding is sized on."""
+    value: float | None = None
+    """The quantity in the account's money. A contract in points counts as the sum of equal risk."""
 
     def __str__(self) -> str:
         return self.sentence
 
 
-def next_order(ledger: Ledger, held: int | None = None) -> Order:
-    """The order that takes what is `held`, by default the previous bar's holding, to the last bar's."""
-    calls, last = ledger.calls, len(ledger.position) - 1
-    position, level = float(ledger.position.iloc[last]), float(ledger.stop.iloc[last])
-    holding = _whole(_quantity(ledger, last), calls.in_points)
-    if held is None:
-        held = _whole(_quantity(ledger, last - 1), calls.in_points) if last else 0
-    change = holding - held
-    action: Literal["buy", "sell", "none"] = "buy" if change > 0 else "sell" if change else "none"
-    unit: Literal["share", "contract"] = "contract" if calls.in_points or calls.point_value != 1 else "share"
-    fill = calls.execution.fill
-    if fill == "next_open" and ("open" not in calls.market or calls.market.open.iloc[-1:].isna().all()):
-        fill = "next_close"
-    stop = level if holding and not math.isnan(level) else None
-    stopped = bool(ledger.stopped.iloc[last])
+def order_table(book: Book) -> pd.DataFrame:
+    """Every order: `date`, `market`, `ticker`, `action`, `quantity`, `reference_price` and `holding`."""
+    tables = []
+    for name, ledger in book.ledgers.items():
+        dates = ledger.holding.index.append(ledger.closeouts).sort_values()
+        holding = ledger.holding.reindex(dates, fill_value=0.0).to_numpy()
+        change = np.round(np.diff(holding, prepend=0.0), LOT_DECIMALS)
+        orders = np.flatnonzero(change)
+        rows = ledger.holding.index.searchsorted(dates[orders], "right") - 1
+        columns = {
+            "date": dates[orders],
+            "market": name,
+            "ticker": ledger.forecast.execution.terms.ticker or name,
+            "action": np.where(change[orders] > 0, "buy", "sell"),
+            "quantity": np.abs(change[orders]),
+            "reference_price": ledger.forecast.close[rows],
+            "holding": holding[orders],
+        }
+        tables.append(pd.DataFrame(columns))
+    return pd.concat(tables).sort_values("date", kind="stable", ignore_index=True)
 
-    name = calls.market.name
-    state = f"{'long' if holding > 0 else 'short'} {counted(abs(holding), unit)}" if holding else "flat"
+
+def next_orders(
+    book: Book, held: Mapping[str, float] | None = None, capital: float | None = None
+) -> list[Order]:
+    """For each market, the order from what is `held` (by default the row before) to the last row's holding.
+
+    With another `capital` than the study's, the holdings are those that the same positions give on it.
+    """
+    scale = 1.0 if capital is None else capital / book.execution.capital
+    holdings = {name: ledger.holding.to_numpy() for name, ledger in book.ledgers.items()}
+    if scale != 1 and book.ruin is None:
+        holdings = dict(zip(sorted(holdings), whole_lots(book.sizing, scale, published=False), strict=True))
+    return [_next_order(book, name, holdings[name], (held or {}).get(name), scale) for name in book.ledgers]
+
+
+def _next_order(book: Book, name: str, holdings: np.ndarray, held: float | None, scale: float) -> Order:
+    ledger = book.ledgers[name]
+    forecast, execution = ledger.forecast, ledger.forecast.execution
+    date, position = forecast.dates[-1], float(ledger.position.iloc[-1])
+    before, holding = np.append(0.0, holdings)[-2:]
+    if len(ledger.closeouts) and ledger.closeouts[-1] > date:
+        is_today = ledger.closeouts[-1] == book.dates[-1]
+        date, position, before, holding = book.dates[-1], 0.0, holding if is_today else 0.0, 0.0
+    elif len(holdings) > 1 and (ledger.closeouts > forecast.dates[-2]).any():
+        before = 0.0
+    change = round(holding - (before if held is None else held), LOT_DECIMALS)
+
+    unit: Literal["share", "contract"] = "contract" if forecast.is_contract else "share"
+    action: Literal["buy", "sell", "none"] = "buy" if change > 0 else "sell" if change else "none"
+    fill: Fill = "same_close"
+    if forecast.fills.wait and book.ruin is None:
+        fill = "next_open" if forecast.fills.at_open[-RECENT_BARS:].mean() > 0.5 else "next_close"
+    level = float(ledger.stop.iloc[-1])
+    stop = level if holding and not math.isnan(level) else None
+
+    state = f"{'long' if holding > 0 else 'short'} {_amount(holding, unit)}" if holding else "flat"
     if change:
-        amount = counted(abs(change), unit)
-        words = [f"{action.title()} {amount} of {name} at {FILL_WORDS[fill]}, to be {state}."]
+        words = [f"{action.title()} {_amount(change, unit)} of {name} at {FILL_WORDS[fill]}, to be {state}."]
     else:
         words = [f"No order for {name}: stay {state}."]
-    if stopped:
-        words.append("The stop was reached.")
+    if book.ruin is not None:
+        words.append(f"The account was ruined on {show_date(book.ruin)}, and trades no more.")
+    elif ledger.last_row is not None:
+        words.append(f"Its prices ended on {show_date(forecast.dates[-1])}, so it is closed out.")
+    else:
+        words += _on_the_signal(ledger, change, holding)
+        words += _on_the_rounding(ledger, holding, unit, scale, alone=len(book.ledgers) == 1)
     if stop is not None:
-        words.append(f"Exit after a close at or {'below' if holding > 0 else 'above'} {stop:,.7g}.")
-    if position and not holding:
-        words.append(_too_small(ledger, unit))
-    elif calls.in_points and abs(position - holding) > ROUGH * abs(holding):
-        words.append(f"This is rounded from the {abs(position):.2f} that the backtest holds.")
-    date = show_date(ledger.position.index[last])
+        words.append(
+            f"Exit after a close at or {'below' if ledger.conviction[-1] > 0 else 'above'} {stop:,.7g}."
+        )
+
     return Order(
-        name, date, action, abs(change), unit, holding, position, fill, stop, stopped, " ".join(words)
+        market=name,
+        date=show_date(date),
+        action=action,
+        quantity=_plain(abs(change)),
+        unit=unit,
+        holding=_plain(holding),
+        position=position * (scale if forecast.in_points else 1.0),
+        fill=fill,
+        stop=stop,
+        stopped=bool(ledger.stopped.iloc[-1]),
+        sentence=" ".join(words),
+        ticker=execution.terms.ticker or name,
+        reference_price=float(forecast.close[-1]),
+        signal=SIGNALS[forecast.signal[-1] + 2],
+        capital=execution.capital * scale,
+        value=float(np.nan_to_num(abs(change) * ledger.unit_exposure[-1] * execution.capital)),
     )
 
 
-def _quantity(ledger: Ledger, row: int) -> float:
-    """The shares or contracts that a row's position comes to."""
-    calls, positions = ledger.calls, ledger.position.to_numpy()
-    if calls.in_points or not positions[row]:
-        return float(positions[row])
-    # Shares are counted when the position changes, or every move in price would call for an order.
-    changed = np.flatnonzero(np.diff(positions[: row + 1], prepend=0.0))[-1]
-    return float(positions[row] * calls.execution.capital / (calls.close[changed] * calls.point_value))
+def _on_the_signal(ledger: Ledger, change: float, holding: float) -> Iterator[str]:
+    """Why the order is not what its signal alone would suggest."""
+    forecast, execution = ledger.forecast, ledger.forecast.execution
+    signal, score, conviction = forecast.signal[-1], float(forecast.score.iloc[-1]), ledger.conviction[-1]
+    side = "long" if score > 0 else "short"
+    if ledger.stopped.iloc[-1]:
+        yield "The stop was reached."
+    elif execution.base is not None:
+        if conviction and execution.tilt_size:
+            yield f"The score tilts it {'above' if conviction > 0 else 'below'} its base weight."
+    elif holding * signal < 0:
+        yield f"The score is now {side}, and waits for the next time that trading is allowed."
+    elif abs(signal) == Signal.ENTER_LONG and not ledger.position.iloc[-1]:
+        if execution.long_only and score < 0:
+            why = "the study is long only"
+        elif conviction == 0 and (execution.session or execution.rebalance):
+            why = "it is not yet time to trade" + " or the stop bars that side" * bool(execution.stop)
+        elif conviction == 0 and execution.stop:
+            why = "that side was stopped out, and waits for a fresh signal"
+        elif ledger.band[-1] >= abs(conviction) > 0:
+            why = "it is not worth its costs"
+        else:
+            why = "other holdings, the caps or its prices leave no room for it"
+        yield f"The score is {side}, but {why}."
+    elif holding and (change * signal < 0 or (change and signal == Signal.HOLD)):
+        yield f"The size follows the score of {score:+.2f}, which is {side}."
 
 
-def _whole(quantity: float, in_points: bool) -> int:
-    """Contracts go to the nearest; shares go down, so that they never cost more than was allotted."""
-    return int(math.copysign(math.floor(abs(quantity) + (0.5 if in_points else 1e-9)), quantity))
+def _on_the_rounding(ledger: Ledger, holding: float, unit: str, scale: float, alone: bool) -> Iterator[str]:
+    execution, fraction = ledger.forecast.execution, float(ledger.fraction[-1]) * scale
+    if abs(fraction - holding) <= ROUGH * abs(fraction):
+        return
+    if not alone and ledger.forecast.is_contract:
+        yield f"Its position is {fraction:+,.2f}, and whole contracts are chosen together."
+    elif holding:
+        yield f"This is rounded from the {abs(fraction):,.3g} {unit}s that its position comes to."
+    else:
+        needed = execution.capital * scale * (execution.lot or 1.0) / abs(fraction)
+        yield (
+            f"The position is {'long' if fraction > 0 else 'short'} {abs(fraction):.2g} of a {unit}, which "
+            f"rounds to none. A whole lot would take capital of about {float(f'{needed:.2g}'):,.0f}."
+        )
 
 
-def _too_small(ledger: Ledger, unit: str) -> str:
-    quantity = _quantity(ledger, len(ledger.position) - 1)
-    remedy = (
-        "Trade a smaller contract, or use `sizing: unit`, or `sizing: volatility` with enough capital."
-        if ledger.calls.in_points
-        else "More capital would let it trade."
-    )
-    side = "long" if quantity > 0 else "short"
-    return f"The position is {side} {abs(quantity):.2g} of a {unit}, which rounds to none. {remedy}"
+def _amount(units: float, unit: str) -> str:
+    number = f"{abs(units):,.{LOT_DECIMALS}f}".rstrip("0").rstrip(".")
+    return f"{number} {unit}{'' if abs(units) == 1 else 's'}"
+
+
+def _plain(units: float) -> float:
+    return int(units) if float(units).is_integer() else float(units)

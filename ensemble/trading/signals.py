@@ -91,6 +91,6 @@ def optimised_levels(levels: Levels, scores: Floats, returns: Floats) -> Levels:
 
 def _unit_positions(score: Floats, signal: Ints) -> Floats:
     # Imported here, so that reading a study's levels does not load numba.
-    from ensemble.trading.target_side import take_stance
+    from ensemble.trading.target_side import target_side
 
-    return take_stance(score, signal, unit=True).conviction
+    return target_side(score, signal, unit=True).conviction

@@ -1,192 +1,301 @@
-"""How much to hold: conviction times a full position, behind a no-trade buffer and under a cap."""
+"""How much to hold, before rounding: a target for each market, behind a no-trade band and under the caps."""
 
 from collections.abc import Sequence
-from functools import reduce
-from typing import TypeVar, cast
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats
 from ensemble.core.jit import jit
+from ensemble.trading.band import band_widths
+from ensemble.trading.fills import forward_fill
 from ensemble.trading.forecast import Forecast
-from ensemble.trading.stops import stop_distances
-from ensemble.trading.target_side import TargetSide, take_stance
-from ensemble.trading.volatility import trailing_volatility
+from ensemble.trading.grid import Grid
+from ensemble.trading.schedule import in_session, rebalancing_rows
+from ensemble.trading.target_side import TargetSide, stop_distances, target_side
+from ensemble.trading.volatility import is_frozen, memory
 
-# Correlations and the usual strength of the calls are measured over about a year of daily bars.
-RISK_SPAN = 250
-# Measured correlations are discounted, so that no hedge looks perfect.
-TRUST_IN_CORRELATION = 0.9
-# The strongest calls may run this multiple of the target, and calls fainter than FAINT are not made up for.
+# Correlations are shrunk toward none: much when they choose weights, since inverting them magnifies their
+# errors, and a little when they measure risk, so that no hedge looks perfect.
+WEIGHTING_SHRINKAGE, RISK_SHRINKAGE = 0.3, 0.1
+# The usual strength of the forecasts is measured over about two years of daily bars.
+RISK_SPAN = 500
+# Strong forecasts may run this multiple of the target, and those fainter than FAINT are not made up for.
 PEAK_RISK, FAINT = 2.0, 0.1
-# Back-adjusted prices give a contract no face value, so it counts as the sum that has the same risk in
-# a market of this annual volatility, judged over the longer of two spans if that shows more.
-REFERENCE_VOLATILITY, LONG_SPAN = 0.16, 1000
-# A market with no bar for five of its own, and for longer than any holiday, has left the portfolio.
-STALE_BARS, LONGEST_HOLIDAY_DAYS = 5, 14
-
-Table = TypeVar("Table", Floats, Flags)
+TOLERANCE, UNLIMITED = 1e-12, 1e30
 
 
-def stance_of(calls: Forecast) -> TargetSide:
-    execution = calls.execution
-    stop, score = execution.stop, calls.score.to_numpy(np.float64)
-    if execution.sizing == "volatility":
-        score = np.where(np.isnan(calls.volatility[calls.rows]), 0.0, score)
-    return take_stance(
-        score,
-        calls.signal,
+@dataclass(frozen=True, eq=False)
+class Positions:
+    """What an account that could hold fractions would do. Tables are (dates, markets)."""
+
+    grid: Grid
+    sides: Sequence[TargetSide]
+    position: Floats
+    units: Floats
+    """The shares or contracts that the positions were last counted as."""
+    band: Floats
+    """The no-trade band's half-width, as a share of a full position."""
+    may_trade: Flags
+    exposure: Floats
+    """What one unit counts for under the caps."""
+    base_only: bool = False
+
+
+class Targets(NamedTuple):
+    """Tables of positions."""
+
+    base: Floats
+    """What is held on a conviction of 0."""
+    full: Floats
+    """What a conviction of 1 adds."""
+    wanted: Floats
+    """What today's convictions add."""
+
+
+def size_positions(forecasts: Sequence[Forecast], base_only: bool = False) -> Positions:
+    """Every market's position at each close. With `base_only`, as if all scores were 0."""
+    grid, execution = Grid(forecasts), forecasts[0].execution
+    in_hours = grid.own(map(in_session, forecasts)) > 0
+    is_due = rebalancing_rows(grid, execution.rebalance) if execution.rebalance else grid.is_open
+    scores = grid.split(np.zeros(is_due.shape)) if base_only else [_score(f) for f in forecasts]
+
+    def sized(published: bool, steered: bool = False) -> Positions:
+        rows = zip(forecasts, scores, grid.split(is_due), grid.split(in_hours), strict=True)
+        sides = [_side(forecast, score, due > 0, hours > 0, steered) for forecast, score, due, hours in rows]
+        may_trade = is_due | (grid.own(side.stopped for side in sides) > 0)
+        if execution.session and execution.session.flat:
+            may_trade |= grid.is_open & ~in_hours
+        else:
+            may_trade &= in_hours
+        standing = grid.own((f.standing("position") for f in forecasts), np.nan)
+        return _positions(grid, sides, may_trade, standing if published else np.full(is_due.shape, np.nan))
+
+    is_published = not base_only and any(forecast.published is not None for forecast in forecasts)
+    has_memory = execution.stop is not None or execution.sizing == "unit"
+    if not (is_published and has_memory) or execution.base is not None:
+        return replace(sized(is_published), base_only=base_only)
+    # A position that a band or a cap left at nothing would read as an exit, so published positions steer
+    # the stops only where revised prices would now put the account on another side.
+    afresh = zip(forecasts, grid.split(sized(published=False).position), strict=True)
+    differs = any((np.abs(np.sign(f.standing("position")) - np.sign(own)) > 0).any() for f, own in afresh)
+    return sized(published=True, steered=differs)
+
+
+def shrunk(correlations: Floats, shrinkage: float) -> Floats:
+    """Correlation matrices, moved this share of the way to no correlation."""
+    return (1 - shrinkage) * correlations + shrinkage * np.eye(correlations.shape[-1])
+
+
+def _score(forecast: Forecast) -> Floats:
+    score = np.nan_to_num(forecast.score.to_numpy(np.float64))
+    sizing = forecast.execution.sizing
+    needs_risk = sizing == "volatility" or (forecast.in_points and sizing != "unit")
+    return np.where(np.isnan(forecast.unit_risk), 0.0, score) if needs_risk else score
+
+
+def _side(forecast: Forecast, score: Floats, is_due: Flags, in_hours: Flags, steered: bool) -> TargetSide:
+    execution = forecast.execution
+    ends_flat = execution.session is not None and execution.session.flat
+    # The stop guards what is held, so it follows the score that was last acted on.
+    acted_on = is_due if ends_flat else is_due & in_hours
+    score = forward_fill(np.where(acted_on, score, np.nan))
+    trailing = None
+    if execution.stop:
+        trailing = (forecast.close, stop_distances(forecast.market, execution.stop)[forecast.rows])
+    return target_side(
+        np.where(in_hours, score, 0.0) if ends_flat else score,
+        np.where(acted_on, forecast.signal, 0),
         unit=execution.sizing == "unit",
-        long_only=execution.long_only,
-        trailing=(calls.close, stop_distances(calls.market, stop)[calls.rows]) if stop else None,
-        standing=calls.standing,
+        long_only=execution.long_only and execution.base is None,
+        trailing=trailing,
+        standing=forecast.standing("position") if steered else None,
     )
 
 
-def plain_positions(calls: Forecast, conviction: Floats) -> Floats:
-    """Positions of which a full one is all of the capital, or one contract."""
-    execution, ones = calls.execution, np.ones((len(conviction), 1))
-    wanted, standing = conviction.reshape(-1, 1), calls.standing.reshape(-1, 1)
-    held = _hold(wanted, ones, ones, ones > 0, standing, execution.buffer, execution.max_exposure)
-    return held[:, 0]
+def _positions(grid: Grid, sides: Sequence[TargetSide], may_trade: Flags, standing: Floats) -> Positions:
+    forecasts, execution = grid.forecasts, grid.forecasts[0].execution
+    conviction = grid.latest(side.conviction for side in sides)
+    band = grid.own(map(band_widths, forecasts, (side.conviction for side in sides)))
+    units = grid.latest(forecast.units_per_position for forecast in forecasts)
+    exposure = grid.latest(forecast.unit_exposure for forecast in forecasts)
+    if execution.sizing == "unit" and len(forecasts) == 1 and forecasts[0].in_points and not execution.base:
+        exposure = np.ones(exposure.shape)  # One contract is what was asked for, whatever its risk.
+    risk = grid.latest(forecast.unit_risk * forecast.units_per_position for forecast in forecasts)
+    position_exposure = np.where([f.in_points for f in forecasts], exposure, grid.is_live.astype(float))
 
+    known = (conviction, risk, position_exposure, grid.is_live.astype(float))
+    targets = _targets(grid, *known)
+    if grid.late.any():
+        early = _targets(grid, *map(grid.before_late_closes, known))
+        targets = Targets(*np.where(grid.late, targets, early))
 
-def targeted_positions(markets: Sequence[Forecast], convictions: Sequence[Floats]) -> list[Floats]:
-    """Positions that carry equal risk for equal conviction, and together run at the target volatility.
+    # A position stays on the conviction's side of the base, and inside the market's own cap.
+    max_weights = np.array([execution.weight_limit(forecast.market.name) for forecast in forecasts])
+    limit = np.where(position_exposure > 0, _divided(max_weights, position_exposure), UNLIMITED)
+    floor = 0.0 if execution.long_only else -limit
+    reach = UNLIMITED if execution.base is None else targets.full
+    lowest = np.clip(targets.base - reach * (conviction < 0), floor, limit)
+    highest = np.clip(targets.base + reach * (conviction > 0), floor, limit)
 
-    Each date has two turns. In the first, all markets are sized on what is known before any late one has
-    closed. In the second, the late ones act on their own close, in the room that was left for them.
-    """
-    execution, grid = markets[0].execution, Grid(markets)
-    late = np.array([calls.market.late and len(markets) > 1 for calls in markets])
-    conviction = grid.latest(convictions)
-    shocks = grid.own([calls.changes / calls.volatility for calls in markets], 0.0)
-    # Shocks wait together, or their correlations would be lost.
-    risk = _risk(_known(conviction, late), _known(np.where(np.isnan(shocks), 0.0, shocks), late.any()))
-    usual = np.sqrt(pd.Series(np.where(risk > 0, risk**2, np.nan)).ewm(span=RISK_SPAN, ignore_na=True).mean())
-    scale = execution.target_volatility / np.fmax(np.fmax(usual.to_numpy(), risk / PEAK_RISK), FAINT)
-    per_risk = grid.latest([1 / _annual(calls, calls.volatility) for calls in markets])
-    exposure = grid.latest([unit_exposure(calls) for calls in markets])
-    trades = grid.own([np.ones(len(calls.score)) for calls in markets], 0.0) > 0
-    standing = grid.own([calls.standing for calls in markets], np.nan)
-    held = _hold(
-        _in_turns(_known(conviction, late), conviction),
-        _in_turns(scale[:, None] * _known(per_risk, late), scale[:, None] * per_risk),
-        _in_turns(_known(exposure, late), exposure),
-        _in_turns(trades, trades & late),
-        _in_turns(standing, standing),
-        execution.buffer,
+    position, counted = _hold(
+        _Rules(
+            target=np.clip(targets.base + targets.wanted, lowest, highest),
+            band=band * targets.full,
+            buffer=execution.buffer * targets.full,
+            lowest=lowest,
+            highest=highest,
+            limit=limit,
+            exposure=position_exposure,
+            units=units,
+            standing=standing,
+            may_trade=may_trade,
+            is_live=grid.is_live,
+            is_frozen=grid.own(is_frozen(forecast.changes) for forecast in forecasts) > 0,
+        ),
+        grid.late,
         execution.max_exposure,
-    )[1::2]
-    return [held[trades[:, k], k] for k in range(len(markets))]
+        0.0 if execution.rebalance else execution.buffer,
+    )
+    return Positions(grid, sides, position, counted, band, may_trade, exposure)
 
 
-def _known(table: Floats, late: Flags | np.bool_) -> Floats:
-    """With the late columns as they stood on the date before."""
-    return np.where(late, np.pad(table, ((1, 0), (0, 0)))[:-1], table)
+def _targets(grid: Grid, conviction: Floats, risk: Floats, exposure: Floats, is_live: Floats) -> Targets:
+    """`risk` and `exposure` are those of a position of 1."""
+    execution, nothing = grid.forecasts[0].execution, np.zeros(conviction.shape)
+    if execution.base is not None:
+        weights = _base_weights(grid, _divided(risk, exposure), is_live)
+        full = _divided(execution.tilt_size, exposure)
+        return Targets(_divided(weights, exposure), full, conviction * full)
+    if not execution.targets_volatility(len(grid.forecasts)):
+        full = _divided(1.0, exposure)
+        return Targets(nothing, full, conviction * full)
+
+    weights = _decorrelated(grid, conviction)
+    variance = (grid.times(weights, shrunk(grid.correlations, RISK_SHRINKAGE)) * weights).sum(axis=1)
+    span = memory(RISK_SPAN, grid.bars_per_year)
+    usual = pd.Series(np.where(variance > 0, variance, np.nan)).ewm(span=span, ignore_na=True).mean()
+    steered = np.fmax(np.sqrt(np.fmax(usual.to_numpy(), variance / PEAK_RISK**2)), FAINT)
+    full = _divided(execution.target_volatility / steered[:, None], risk)
+    return Targets(nothing, full, weights * full)
 
 
-def _in_turns(first: Table, second: Table) -> Table:
-    return cast(Table, np.stack([first, second], axis=1).reshape(-1, first.shape[1]))
+def _decorrelated(grid: Grid, conviction: Floats) -> Floats:
+    """Convictions times the inverse square root of the correlations, so that five bonds are not five bets.
 
-
-def unit_exposure(calls: Forecast) -> Floats:
-    """The share of capital that a position of 1 puts to work, at each row."""
-    if not calls.in_points:
-        return np.ones(len(calls.score))
-    volatility = np.fmax(calls.volatility, trailing_volatility(calls.changes, LONG_SPAN))
-    return _annual(calls, volatility) / REFERENCE_VOLATILITY
-
-
-def _annual(calls: Forecast, volatility: Floats) -> Floats:
-    return volatility[calls.rows] * calls.worth * float(np.sqrt(calls.bars_per_year))
-
-
-class Grid:
-    """Several markets' values side by side, on the union of their dates.
-
-    Each array given covers the last bars of its market.
+    A weight that comes out against its own market's conviction is 0.
     """
+    if conviction.shape[1] == 1:
+        return conviction
+    was_live = np.pad(grid.is_live, ((1, 0), (0, 0)))[: -1 : grid.renew_every]
+    both_live = was_live[:, :, None] & was_live[:, None, :]
+    among_live = np.where(both_live, grid.correlations, np.eye(conviction.shape[1]))
+    values, vectors = np.linalg.eigh(shrunk(among_live, WEIGHTING_SHRINKAGE))
+    inverse_root = (vectors / np.sqrt(values)[:, None, :]) @ vectors.transpose(0, 2, 1)
+    weights = grid.times(conviction, inverse_root)
+    return np.where(weights * conviction > 0, weights, 0.0)
 
-    def __init__(self, markets: Sequence[Forecast]) -> None:
-        self.markets = markets
-        self.dates = reduce(pd.Index.union, (calls.market.index for calls in markets))
-        self._rows = [self.dates.searchsorted(calls.market.index) for calls in markets]
 
-    def own(self, columns: Sequence[Floats], blank: float) -> Floats:
-        """Values on each market's own dates, and `blank` on the others."""
-        table = np.full((len(self.dates), len(columns)), blank)
-        for k, (rows, values) in enumerate(zip(self._rows, columns, strict=True)):
-            table[rows[len(rows) - len(values) :], k] = values
-        return table
+def _base_weights(grid: Grid, volatility: Floats, is_live: Floats) -> Floats:
+    execution = grid.forecasts[0].execution
+    if isinstance(execution.base, dict):
+        return is_live * [execution.base.get(forecast.market.name, 0.0) for forecast in grid.forecasts]
+    shares = is_live if execution.base == "equal" else _divided(1.0, volatility)
+    weights = _divided(shares, shares.sum(axis=1, keepdims=True))
+    if execution.base == "equal":
+        return weights
+    # Volatilities move every day, and an allocation should not.
+    is_due = grid.split(rebalancing_rows(grid, execution.rebalance or "monthly"))
+    kept = zip(grid.split(weights), is_due, strict=True)
+    return grid.latest(forward_fill(np.where(due > 0, own, np.nan)) for own, due in kept)
 
-    def latest(self, columns: Sequence[Floats]) -> Floats:
-        """Each market's last known value; 0 before its first, where it is NaN, and once it is stale."""
-        table = np.zeros((len(self.dates), len(columns)))
-        stamps = self.dates.to_numpy("datetime64[us]")
-        for k, (calls, rows, values) in enumerate(zip(self.markets, self._rows, columns, strict=True)):
-            rows = rows[len(rows) - len(values) :]
-            last = np.repeat(np.arange(len(rows)), np.diff(rows, append=len(stamps)))
-            age = (stamps[rows[0] :] - stamps[rows[last]]) / np.timedelta64(1, "D")
-            fresh = age <= max(LONGEST_HOLIDAY_DAYS, STALE_BARS * 365.25 / calls.bars_per_year)
-            table[rows[0] :, k] = np.where(fresh & ~np.isnan(values[last]), values[last], 0.0)
-        return table
+
+def _divided(above: Floats | float, below: Floats) -> Floats:
+    """0 where there is nothing to divide by."""
+    return np.where(below > 0, above / np.where(below > 0, below, 1.0), 0.0)
+
+
+class _Rules(NamedTuple):
+    """Tables for `_hold`. The first six are positions."""
+
+    target: Floats
+    band: Floats
+    buffer: Floats
+    lowest: Floats
+    highest: Floats
+    limit: Floats
+    exposure: Floats
+    units: Floats
+    standing: Floats
+    may_trade: Flags
+    is_live: Flags
+    is_frozen: Flags
 
 
 @jit()
-def _risk(conviction: Floats, shocks: Floats) -> Floats:
-    """The volatility of the convictions held together, where each market's own is 1."""
-    bars, markets = conviction.shape
-    covariance, weight, risk = np.eye(markets), np.zeros(markets), np.zeros(bars)
-    rate = 2 / (RISK_SPAN + 1)
-    for t in range(bars):
-        variance = 0.0
-        for i in range(markets):
-            for j in range(i + 1):
-                covariance[i, j] += rate * (shocks[t, i] * shocks[t, j] - covariance[i, j])
-            weight[i] = conviction[t, i] / np.sqrt(covariance[i, i]) if covariance[i, i] > 0 else 0.0
-            variance += conviction[t, i] ** 2
-            for j in range(i):
-                variance += 2 * TRUST_IN_CORRELATION * weight[i] * weight[j] * covariance[i, j]
-        risk[t] = np.sqrt(variance)
-    return risk
+def _hold(rules: _Rules, late: Flags, cap: float, drift: float) -> tuple[Floats, Floats]:
+    """Positions, and the units that they are counted as.
 
+    Each date has two turns. The late markets go second, so the others know only their earlier targets.
+    Units are counted again when the position changes, when prices have moved their value by more than
+    `drift` of it, and when that value passes a cap.
+    """
+    dates, markets = rules.target.shape
+    positions, counts = np.zeros((dates, markets)), np.zeros((dates, markets))
+    asked, used = np.zeros(markets), np.zeros(markets)
+    is_free = np.zeros(markets, np.bool_)
+    for step in range(2 * dates):
+        t, turn = step // 2, step % 2 == 1
+        held, counted, before = positions[t], counts[t], positions[max(t - 1, 0)]
+        exposure, units = rules.exposure[t], rules.units[t]
 
-@jit()
-def _hold(
-    conviction: Floats,
-    full: Floats,
-    exposure: Floats,
-    trades: Flags,
-    standing: Floats,
-    buffer: float,
-    cap: float,
-) -> Floats:
-    """Positions, a column a market. Those that are shut or published keep theirs; the rest share the cap."""
-    bars, markets = conviction.shape
-    held, positions = np.zeros(markets), np.zeros((bars, markets))
-    free, target = np.zeros(markets, np.bool_), np.zeros(markets)
-    for t in range(bars):
-        room, asked = cap, 0.0
+        # Markets that are shut or published keep what they hold, and the rest share the cap in proportion.
+        room, requests, others_use, others_ask = cap, 0.0, 0.0, 0.0
         for k in range(markets):
-            free[k] = trades[t, k] and np.isnan(standing[t, k])
-            if free[k]:
-                asked += abs(conviction[t, k] * full[t, k]) * exposure[t, k]
-            else:
-                held[k] = standing[t, k] if trades[t, k] else held[k]
-                room -= abs(held[k]) * exposure[t, k]
-        room = max(room, 0.0)
-        granted, used = room / asked if asked > room else 1.0, 0.0
+            is_free[k] = late[k] == turn and rules.may_trade[t, k] and np.isnan(rules.standing[t, k])
+            if late[k] != turn:
+                others_use, others_ask = others_use + used[k], others_ask + asked[k]
+                continue
+            if t > 0 and rules.is_live[t, k]:
+                held[k], counted[k] = before[k], counts[t - 1, k]
+            asked[k] = abs(rules.target[t, k]) * exposure[k]
+            if is_free[k]:
+                requests += asked[k]
+            elif not np.isnan(rules.standing[t, k]):
+                held[k] = rules.standing[t, k]
+                room -= abs(held[k]) * exposure[k]
+            elif counted[k] != 0:
+                room -= abs(counted[k]) / units[k] * exposure[k]
+        fair_share, room = room / (requests + others_ask), max(room - others_use, 0.0)
+        granted = max(min(1.0, fair_share, room / requests), 0.0) if requests > 0 else 1.0
+
         for k in range(markets):
-            if free[k]:
-                size = full[t, k] * granted
-                target[k] = conviction[t, k] * size + 0.0  # adding zero drops the sign of -0.0
-                if target[k] * held[k] <= 0 or abs(target[k] - held[k]) > buffer * size:
-                    held[k] = target[k]
-                used += abs(held[k]) * exposure[t, k]
+            if is_free[k]:
+                old, target, band = held[k], granted * rules.target[t, k], granted * rules.band[t, k]
+                new = min(max(old, granted * rules.lowest[t, k]), granted * rules.highest[t, k])
+                if new != old or new == 0 or abs(target - new) > band + granted * rules.buffer[t, k]:
+                    new = min(max(new, target - band), target + band)
+                if rules.is_frozen[t, k]:
+                    new = min(max(new, min(old, 0.0)), max(old, 0.0))
+                held[k] = new + 0.0  # Adding zero drops the sign of -0.0.
+                room -= abs(new) * exposure[k]
+
+        total = others_use
         for k in range(markets):
-            if free[k] and used > room * (1 + 1e-12):
-                held[k] = target[k]
-            positions[t, k] = held[k]
-    return positions
+            if late[k] != turn:
+                continue
+            if is_free[k] and room < -TOLERANCE and abs(held[k]) > granted * abs(rules.target[t, k]):
+                held[k] = granted * rules.target[t, k] + 0.0
+            value = counted[k] / units[k] if counted[k] != 0 else 0.0
+            has_drifted = abs(value - held[k]) > drift * abs(held[k]) or abs(value) > rules.limit[t, k]
+            if t == 0 or held[k] != before[k] or (has_drifted and rules.may_trade[t, k]):
+                counted[k], value = held[k] * units[k], held[k]
+            used[k] = abs(value) * exposure[k]
+            total += used[k]
+        for k in range(markets):
+            may_trim = late[k] == turn and rules.may_trade[t, k] and total > cap + TOLERANCE
+            if may_trim and abs(counted[k]) > abs(held[k]) * units[k]:
+                counted[k], used[k] = held[k] * units[k], abs(held[k]) * exposure[k]
+    return positions, counts

@@ -1,4 +1,4 @@
-"""Which side to be on at each close: the calls or a coin, under one trailing stop.
+"""Which side to be on at each close: the score's or a coin's, under one trailing stop.
 
 Both loops live here because compiled functions may call only those in their own file.
 """
@@ -6,12 +6,18 @@ Both loops live here because compiled functions may call only those in their own
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.jit import jit
+from ensemble.core.markets import Market
+from ensemble.trading.execution import Stop
+from ensemble.trading.fills import column, forward_fill, shift
 
 
 class TargetSide(NamedTuple):
+    """What the scores and the stop ask for at each close."""
+
     conviction: Floats
     """From -1 to 1, before sizing."""
     stop: Floats
@@ -20,7 +26,21 @@ class TargetSide(NamedTuple):
     """Where a close reached the stop."""
 
 
-def take_stance(
+def stop_distances(market: Market, stop: Stop) -> Floats:
+    """How far the stop lies from the best close, in price, at each close. NaN until the market has moved."""
+    close = column(market, "close")
+    previous = shift(forward_fill(close))
+    if stop.measure == "std":
+        unit = pd.Series(close - previous).rolling(stop.length, min_periods=2).std()
+    else:
+        # Without highs and lows, the true range is the move from close to close.
+        high, low = np.fmax(column(market, "high"), close), np.fmin(column(market, "low"), close)
+        true_range = np.maximum(high, previous) - np.minimum(low, previous)
+        unit = pd.Series(true_range).ewm(alpha=1 / stop.length).mean()
+    return stop.multiple * unit.where(unit > 0).ffill().to_numpy()
+
+
+def target_side(
     score: Floats,
     signal: Ints,
     *,

@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from trading.made_up import book_of, calls_of, market_of, walk, wandering
+from trading.made_up import book_of, forecast_of, market_of, walk, wandering
 
 from ensemble.evidence.luck import against_random_positions, detrended_returns
-from ensemble.trading.book import keep_book
+from ensemble.trading.account import keep_book
 
 
 def with_edge(seed, bars, edge, drift=0.0):
@@ -32,11 +32,11 @@ def test_a_few_bars_prove_nothing(bars):
 
 def test_null_is_the_sharpe_ratio_of_each_shift():
     market, score = with_edge(2, 300, 0.1)
-    book = book_of(market, score, fill="same_close", cost_bps=0)
+    book = book_of(market, score, fill="same_close", cost_bps=0, lot=1e-6)
     luck, ledger = against_random_positions(book, look_back=50), book.ledgers["it"]
     earned = (ledger.earned - ledger.earned.mean()).fillna(0).to_numpy()
     profits = np.array([np.roll(ledger.position, -k) * earned for k in (0, *range(51, 285))])
-    ratios = profits.mean(axis=1) / np.sqrt((profits**2).mean(axis=1) / 252)
+    ratios = profits.mean(axis=1) / np.sqrt((profits**2).mean(axis=1) / book.bars_per_year)
     np.testing.assert_allclose([luck.sharpe, *luck.null], ratios, atol=1e-9)
 
 
@@ -70,7 +70,8 @@ def test_good_timing_that_loses_money_is_no_skill():
 def test_a_portfolio_pools_weak_edges_but_not_copies():
     def pooled(seeds, edge):
         parts = [
-            calls_of(*with_edge(seed, 1500 - 7 * k, edge), fill="same_close") for k, seed in enumerate(seeds)
+            forecast_of(*with_edge(seed, 1500 - 7 * k, edge), fill="same_close")
+            for k, seed in enumerate(seeds)
         ]
         return against_random_positions(keep_book(dict(zip("abcdefgh", parts, strict=False)))).p_value
 

@@ -11,7 +11,7 @@ from ensemble.evidence.luck import detrended_returns
 from ensemble.research import sweeping
 from ensemble.research.grid import parse_values
 from ensemble.study.prices import Prices
-from ensemble.trading.book import Forecast, keep_book
+from ensemble.trading.account import Forecast, keep_book
 from ensemble.trading.metrics import sharpe_ratio
 
 DIVERGENCE = {"pair": {"type": "IntermarketDivergence", "market": "leader", "length": [5, 10]}}
@@ -47,11 +47,11 @@ def test_a_cell_agrees_with_the_ledger(prices, execution):
     cell = sweep(study, "cross", {"slow": [5, 9]}).table.iloc[1]
     aligned = Prices.read(study.config).aligned["target"].markets
     score, terms = aligned.output(Cross()).fillna(0), study.config.plans["target"].execution
-    book = keep_book(
-        {"target": Forecast(aligned.traded, score, np.zeros(1500, int), terms, aligned.bars_per_year)}
-    )
+    terms = terms.model_copy(update={"sizing": "unit", "buffer": 0, "lot": 1e-6})
+    forecast = Forecast(aligned.traded, score, 2 * score.to_numpy(int), terms, aligned.bars_per_year)
+    book = keep_book({"target": forecast})
     for name, returns in (("sharpe", book.returns["net"]), ("detrended_sharpe", detrended_returns(book))):
-        assert cell[name] == pytest.approx(sharpe_ratio(returns, book.bars_per_year), abs=0.005)
+        assert cell[name] == pytest.approx(sharpe_ratio(returns, aligned.bars_per_year), abs=0.03)
 
 
 def test_it_finds_the_planted_lag_and_a_silent_candidate_wins_nothing(tmp_path):

@@ -93,8 +93,8 @@ def test_a_folder_that_cannot_be_looked_into_is_named(desk):
 
 
 def test_twins_are_no_sign_of_overfitting(desk):
-    for capital in (100_000, 200_000):
-        desk.describe(execution={"capital": capital})
+    for unreached in (5, 6):
+        desk.describe(execution={"max_exposure": unreached})
         desk.run()
     both = compare(desk.out)
     assert (both.tries, both.overfitting) == (2, None)

@@ -152,7 +152,7 @@ def test_a_correction_is_reported_with_its_first_date(desk, market, factor, erro
 
 
 def test_the_position_carries_on_from_the_published_one(desk):
-    desk.describe(execution={"buffer": 0.9})
+    desk.describe(execution={"buffer": 0.9, "cost_band": False})
     desk.run()
     published = desk.table()
     desk.prices["b"].iloc[120:280] *= 1 + 0.002 * (-1) ** pd.RangeIndex(160).to_numpy()[:, None]

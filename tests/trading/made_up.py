@@ -1,4 +1,4 @@
-"""Invented markets and calls for the trading tests."""
+"""Invented markets and forecasts for the trading tests."""
 
 from dataclasses import replace
 
@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.markets import Market
-from ensemble.trading.book import Forecast, keep_book
-from ensemble.trading.execution import Execution
+from ensemble.trading.account import Forecast, keep_book
+from ensemble.trading.execution import Execution, Listing
 from ensemble.trading.signals import Levels, signal_codes
 
 
@@ -30,20 +30,24 @@ def wandering(seed, bars, span=20):
     return np.tanh(0.6 * np.sqrt(span) * noise.to_numpy())
 
 
-def calls_of(market, score, **execution):
+def forecast_of(market, score, **execution):
     score = pd.Series(score, market.index[len(market.index) - len(score) :], dtype=float)
     return Forecast(market, score, signal_codes(score.to_numpy(), Levels()), Execution(**execution), 252.0)
 
 
 def book_of(market, score, **execution):
-    return keep_book({"it": calls_of(market, score, **execution)})
+    return keep_book({"it": forecast_of(market, score, **execution)})
 
 
 def ledger_of(market, score, **execution):
     return book_of(market, score, **execution).ledgers["it"]
 
 
-def until(calls, date):
-    score = calls.score.loc[:date]
-    market = replace(calls.market, bars=calls.market.bars.loc[:date])
-    return replace(calls, market=market, score=score, signal=calls.signal[: len(score)])
+def until(forecast, date):
+    score = forecast.score.loc[:date]
+    market = replace(forecast.market, bars=forecast.market.bars.loc[:date])
+    return replace(forecast, market=market, score=score, signal=forecast.signal[: len(score)])
+
+
+def listed(**settings):
+    return Listing(dataset="sp500", **settings)

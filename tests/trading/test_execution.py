@@ -1,12 +1,13 @@
 import pandas as pd
 import pytest
+from trading.made_up import listed
 
 from ensemble import EnsembleError, Market
-from ensemble.trading.execution import Execution, Listing
+from ensemble.trading.execution import Execution
 
 
 def test_a_market_overrides_only_what_it_states():
-    merged = Execution(cost_bps=3, slippage_bps=1, sizing="unit").for_market(Listing(cost_bps=0), "percent")
+    merged = Execution(cost_bps=3, slippage_bps=1, sizing="unit").for_market(listed(cost_bps=0))
     assert merged == Execution(cost_bps=0, slippage_bps=1, sizing="unit")
 
 
@@ -16,16 +17,18 @@ def test_a_market_overrides_only_what_it_states():
 )
 def test_a_cost_of_the_wrong_kind_is_refused(cost, prices, remedy):
     with pytest.raises(EnsembleError, match=f"'a'.*{cost}.*{remedy}"):
-        Execution(**{cost: 1}).for_markets({"a": (Listing(), prices)})
+        Execution(**{cost: 1}).for_markets({"a": listed(prices=prices)}, ["a"])
 
 
 def test_mixed_portfolio_gives_each_cost_to_the_markets_it_suits():
     study = Execution(cost_bps=2, cost_per_contract=2.5, point_value=50)
-    merged = study.for_markets({"fund": (Listing(), "percent"), "future": (Listing(), "points")})
+    merged = study.for_markets({"fund": listed(), "future": listed(prices="points")}, ["fund", "future"])
     assert merged["fund"].stated() == {"cost_bps": 2}
     assert merged["future"].stated() == {"cost_per_contract": 2.5, "point_value": 50}
     with pytest.raises(EnsembleError, match="'future'"):
-        study.for_markets({"fund": (Listing(), "percent"), "future": (Listing(cost_bps=1), "points")})
+        study.for_markets(
+            {"fund": listed(), "future": listed(cost_bps=1, prices="points")}, ["fund", "future"]
+        )
 
 
 def test_description_names_fill_mode_and_cost():
@@ -39,3 +42,24 @@ def test_description_names_fill_mode_and_cost():
     )
     assert all(part in words for part in ("same close", "points, worth 50", "0.25 points"))
     assert "0.25 points per contract traded, plus 4 rolls a year (the default)" in words
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"tilt": 0.1}, "tilt moves a base allocation"),
+        ({"base": {"a": 60, "b": 40}}, "Write 60% as 0.6"),
+        ({"base": {"watched": 0.5}}, "'watched', which is not traded"),
+        ({"max_weight": {"z": 0.5}}, "max_weight names 'z'"),
+        ({"benchmark": "spx"}, "unknown market 'spx'"),
+        ({"benchmark": "watched", "currency": "EUR"}, "in points"),
+        ({}, "quoted in EUR. Set the account's `currency`"),
+        ({"currency": "USD"}, "fx: {EUR: EURUSD.csv}"),
+        ({"currency": "GBX"}, "kept in GBP"),
+        ({"session": "9-16"}, "not a time of day"),
+    ],
+)
+def test_mistakes_are_named(settings, words):
+    markets = {"a": listed(), "b": listed(currency="EUR"), "watched": listed(prices="points")}
+    with pytest.raises(EnsembleError, match=words):
+        Execution(**settings).for_markets(markets, ["a", "b"])

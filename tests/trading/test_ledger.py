@@ -4,13 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import talib
-from trading.made_up import calls_of, ledger_of, market_of, until, walk, wandering
+from trading.made_up import book_of, forecast_of, ledger_of, market_of, until, walk, wandering
 
-from ensemble.trading.equity import equity_curve
+from ensemble.trading.account import keep_book
 from ensemble.trading.execution import Stop
-from ensemble.trading.ledger import trade_alone
-from ensemble.trading.metrics import performance, sharpe_ratio
-from ensemble.trading.stops import stop_distances
+from ensemble.trading.metrics import book_performance, performance, sharpe_ratio
+from ensemble.trading.target_side import stop_distances
+
+
+def trade_alone(forecast):
+    return keep_book({"it": forecast}).ledgers["it"]
+
 
 FIVE = {"close": [100, 102, 101, 105, 104], "open": [99, 101, 103, 102, 106]}
 SETTINGS = [
@@ -31,7 +35,14 @@ SETTINGS = [
 def test_five_bars_in_points(fill, points, benchmark, traded, prices):
     market = market_of(**FIVE, prices="points")
     ledger = ledger_of(
-        market, [1, 1, -1, 0, 0], fill=fill, rolls=0, cost_points=0.25, point_value=50, capital=10_000
+        market,
+        [1, 1, -1, 0, 0],
+        sizing="unit",
+        fill=fill,
+        rolls=0,
+        cost_points=0.25,
+        point_value=50,
+        capital=10_000,
     )
     expected = np.column_stack([np.array(points) - 0.25 * np.array(traded), points, benchmark])
     np.testing.assert_allclose(ledger.returns, expected * 50 / 10_000, atol=1e-15)
@@ -45,20 +56,29 @@ def test_five_bars_in_points(fill, points, benchmark, traded, prices):
 
 
 @pytest.mark.parametrize(
-    ("fill", "equity"),
+    ("fill", "money"),
     [
-        ("same_close", [1, 1.02, 1.01, 1.01 * (1 - 4 / 101), 1.01 * (1 - 4 / 101)]),
-        ("next_close", [1, 1, 101 / 102, 105 / 102, 105 / 102 * (1 + 1 / 105)]),
-        ("next_open", [1, 102 / 101, 1, 102 / 101 * (1 - 3 / 102), 102 / 101 * (1 - 4 / 102)]),
+        ("same_close", [0, 2 * 100, -1 * 100, -4 * 99, 0]),
+        ("next_close", [0, 0, -1 * 100, 4 * 100, 1 * 99]),
+        ("next_open", [0, 1 * 100, -1 * 100, 1 * 100 - 3 * 99, -1 * 99]),
     ],
 )
-def test_five_bars_in_percent(fill, equity):
-    ledger = ledger_of(market_of(**FIVE), [1, 1, -1, 0, 0], fill=fill, cost_bps=10)
-    np.testing.assert_allclose((1 + ledger.returns["gross"]).cumprod(), equity)
-    np.testing.assert_allclose(
-        ledger.returns["gross"] - ledger.returns["net"], 0.001 * ledger.turnover, atol=1e-15
-    )
-    assert ledger.turnover.sum() == 4
+def test_five_bars_in_percent(fill, money):
+    ledger = ledger_of(market_of(**FIVE), [1, 1, -1, 0, 0], fill=fill, capital=10_000)
+    assert ledger.holding.tolist() == [100, 100, -99, 0, 0]
+    np.testing.assert_allclose(ledger.returns["gross"] * 10_000, money, atol=1e-9)
+
+
+def test_a_short_earns_what_its_shares_earn():
+    ledger = ledger_of(market_of([50.0, 50] + [52, 48.5] * 50 + [50]), [-1] * 103, cost_bps=0)
+    assert (ledger.holding == -2000).all()
+    assert ledger.trades["net"].tolist() == [pytest.approx(0, abs=1e-6)]
+
+
+def test_shares_are_counted_again_as_the_price_moves():
+    market = walk(1, drift=0.002)
+    value = ledger_of(market, np.ones(500), max_exposure=1).holding * market.close
+    assert value.dropna().between(94_000, 100_000).all()
 
 
 @pytest.mark.parametrize("fill", ["next_open", "next_close", "same_close"])
@@ -68,15 +88,23 @@ def test_the_sign_of_todays_return_has_no_edge(fill):
     assert abs(sharpe_ratio(ledger.returns["gross"], 252)) < 0.35
 
 
-def test_always_long_is_the_benchmark():
+def test_always_long_follows_the_benchmark():
     market = walk(1)
     returns = ledger_of(market, np.ones(500), cost_bps=0).returns
-    assert returns["net"].equals(returns["benchmark"])
+    np.testing.assert_allclose(returns["net"], returns["benchmark"], rtol=0.06, atol=3e-4)
     assert (1 + returns["benchmark"]).prod() == pytest.approx(market.close.iloc[-1] / market.open.iloc[101])
 
 
+def test_a_full_position_in_a_future_has_the_risk_of_capital_in_a_stock_index():
+    book = book_of(walk(1, 3000, "points"), np.ones(2500), point_value=50, capital=1e6)
+    assert book_performance(book)["volatility"] == pytest.approx(0.16, rel=0.1)
+    assert book_performance(book, "benchmark")["volatility"] == pytest.approx(0.16, rel=0.1)
+
+
 def test_long_from_minus_ten_to_minus_eight_earns_two_points():
-    ledger = ledger_of(market_of([-10, -9, -8], "points"), [1, 1, 1], fill="same_close", cost_points=0)
+    ledger = ledger_of(
+        market_of([-10, -9, -8], "points"), [1, 1, 1], sizing="unit", fill="same_close", cost_points=0
+    )
     [only] = ledger.trades.itertuples()
     assert (only.net, only.open, only.bars) == (pytest.approx(2), True, 2)
 
@@ -92,38 +120,24 @@ def test_points_do_not_depend_on_the_level(settings):
 
 @pytest.mark.parametrize("prices", ["percent", "points"])
 @pytest.mark.parametrize("settings", SETTINGS)
-def test_trades_add_up_to_the_change_in_equity(settings, prices):
+def test_trades_add_up_to_the_profit(settings, prices):
     holding = {"holding_points": 3} if prices == "points" else {"holding_bps": 50, "borrow_bps": 200}
     ledger = ledger_of(walk(3, prices=prices), wandering(3, 500), **settings, **holding)
-    final = equity_curve(ledger.returns["net"].to_numpy(), compound=prices == "percent")[-1]
     assert len(ledger.trades) > 5
-    assert ledger.trades["net"].sum() == pytest.approx((final - 1) * 100_000)
+    assert ledger.trades["net"].sum() == pytest.approx(ledger.returns["net"].sum() * 100_000)
 
 
-def test_net_never_rises_with_costs():
-    nets = [ledger_of(walk(4), wandering(4, 500), cost_bps=cost).returns["net"] for cost in (0, 1, 50)]
+def test_net_of_the_same_orders_never_rises_with_costs():
+    nets = [
+        ledger_of(walk(4), wandering(4, 500), cost_band=False, cost_bps=cost).returns["net"]
+        for cost in (0, 1, 50)
+    ]
     assert (nets[0] >= nets[1]).all()
     assert (nets[1] >= nets[2]).all()
 
 
-def test_each_kind_of_cost():
-    market, score = market_of([50.0] * 4), [-1, -1, 1, 1]
-    costs = {
-        "cost_bps": 2,
-        "slippage_bps": 3,
-        "cost_per_contract": 0.005,
-        "holding_bps": 252,
-        "borrow_bps": 504,
-    }
-    ledger = ledger_of(market, score, fill="same_close", **costs)
-    np.testing.assert_allclose(ledger.costs * 1e4, [6, 3, 12 + 3, 1])
-    costs = {"cost_per_contract": 2, "slippage_points": 0.1, "holding_points": 25.2, "point_value": 50}
-    ledger = ledger_of(replace(market, prices="points"), score, fill="same_close", **costs)
-    np.testing.assert_allclose(ledger.costs * 100_000, [7, 5, 14 + 5, 5])
-
-
 def test_position_follows_the_score_behind_a_buffer():
-    ledger = ledger_of(walk(0), [0.5, 0.53, 0.6, 0.02, 0.0, 0.02, -0.02, np.nan])
+    ledger = ledger_of(walk(0), [0.5, 0.53, 0.6, 0.02, 0.0, 0.02, -0.02, np.nan], cost_bps=0)
     assert ledger.position.tolist() == [0.5, 0.5, 0.6, 0.02, 0, 0.02, -0.02, 0]
 
 
@@ -149,9 +163,9 @@ def test_a_quiet_market_is_levered_only_up_to_the_cap():
 @pytest.mark.parametrize("sizing", ["proportional", "unit"])
 def test_stop_trails_exits_and_waits_for_a_fresh_call(sizing):
     # Every move is one point, so the average true range is 1.
-    market = market_of([100, 101, 102, 103, 102, 101, 102, 103, 104], "points")
+    market = market_of([100, 101, 102, 103, 102, 101, 102, 103, 104])
     ledger = ledger_of(
-        market, [1, 1, 1, 1, 1, 1, -0.3, 1], sizing=sizing, long_only=True, stop={"multiple": 2}
+        market, [1, 1, 1, 1, 1, 1, -0.3, 1], sizing=sizing, long_only=True, stop={"multiple": 2}, cost_bps=0
     )
     assert ledger.position.tolist() == [1, 1, 1, 1, 0, 0, 0, 1]
     np.testing.assert_array_equal(ledger.stop, [99, 100, 101, 101, np.nan, np.nan, np.nan, 102])
@@ -172,14 +186,14 @@ def test_stop_distances_match_talib():
 @pytest.mark.parametrize("prices", ["percent", "points"])
 @pytest.mark.parametrize("settings", SETTINGS)
 def test_appended_bars_and_published_positions_change_nothing(settings, prices):
-    calls = calls_of(walk(7, prices=prices), wandering(7, 500), **settings)
-    whole = trade_alone(calls)
+    forecast = forecast_of(walk(7, prices=prices), wandering(7, 500), **settings)
+    whole = trade_alone(forecast)
     for rows in (1, 2, 63, 317, 500):
-        part = trade_alone(until(calls, calls.dates[rows - 1]))
+        part = trade_alone(until(forecast, forecast.dates[rows - 1]))
         assert part.position.equals(whole.position.iloc[:rows])
         assert part.returns.equals(whole.returns.iloc[:rows])
-        resumed = trade_alone(replace(calls, published=part.position.to_numpy()))
-        for name in ("position", "stop", "returns", "trades"):
+        resumed = trade_alone(replace(forecast, published=pd.concat([part.position, part.holding], axis=1)))
+        for name in ("position", "holding", "stop", "returns", "trades"):
             assert getattr(resumed, name).equals(getattr(whole, name))
 
 
@@ -192,23 +206,47 @@ def test_appended_bars_and_published_positions_change_nothing(settings, prices):
     ],
 )
 def test_different_published_positions_stand_and_are_carried_on(settings, published, expected):
-    calls = calls_of(walk(8), [0.1] * 4, **settings)
-    ledger = trade_alone(replace(calls, published=np.array(published)))
+    forecast = forecast_of(walk(8), [0.1] * 4, **settings)
+    ledger = trade_alone(
+        replace(forecast, published=pd.DataFrame({"position": published}, forecast.dates[:2]))
+    )
     assert ledger.position.tolist() == expected
 
 
 def test_an_order_waits_through_a_blank_close():
-    ledger = ledger_of(market_of([100, np.nan, 110, 121]), [1, 1, 1, 1], fill="next_close", cost_bps=0)
-    np.testing.assert_allclose(ledger.returns["net"], [0, 0, 0, 0.1])
-    held = ledger_of(market_of([100, np.nan, 110, 121]), [1, 0, 1, 1], fill="same_close", cost_bps=0)
-    np.testing.assert_allclose(held.returns["net"], [0, 0, 0.1, 0.1])
+    settings = {"sizing": "unit", "cost_points": 0, "capital": 100}
+    market = market_of([100, np.nan, 110, 121], "points")
+    ledger = ledger_of(market, [1, 1, 1, 1], fill="next_close", **settings)
+    np.testing.assert_allclose(ledger.returns["net"], [0, 0, 0, 0.11])
+    held = ledger_of(market, [1, 0, 1, 1], fill="same_close", **settings)
+    np.testing.assert_allclose(held.returns["net"], [0, 0, 0.1, 0.11])
 
 
-def test_an_account_cannot_lose_more_than_all():
-    ledger = ledger_of(market_of([100, 100, 350, 100, 50]), [-1, -1, 1, -1, -1], fill="same_close")
-    figures = performance(ledger.returns["net"], 252)
+@pytest.mark.parametrize("prices", ["percent", "points"])
+def test_ruin_ends_trading(prices):
+    market = market_of([100, 100, 101, 350, *range(340, 40, -10)], prices)
+    book = book_of(market, [-1] * 34, sizing="unit", capital=200)
+    figures = book_performance(book)
+    assert book.ruin == market.index[3]
     assert (figures["total_return"], figures["annual_return"], figures["max_drawdown"]) == (-1, -1, 1)
-    assert ledger.trades["net"].sum() == pytest.approx(-100_000)
+    assert figures["sharpe"] < 0
+    assert not book.returns["net"].iloc[4:].any()
+    assert not book.ledgers["it"].holding.iloc[3:].any()
+    assert book.trades[["exit_price", "exit_reason"]].to_numpy().tolist() == [[350, "closed out"]]
+
+
+def test_frozen_prices_never_grow_a_position():
+    market = walk(2, 700, "points")
+    market.bars.iloc[300:] = market.close.iloc[300]
+    score = np.linspace(0.5, 1, 600)
+    holding = ledger_of(market, score, sizing="volatility").holding
+    assert holding.iloc[204:].max() == holding.iloc[203] <= 1.1 * holding.iloc[199]
+
+
+def test_delayed_orders_earn_what_a_later_fill_earns():
+    market, score = walk(3), wandering(3, 500)
+    late = book_of(market, score, fill="same_close", cost_band=False).delayed()
+    np.testing.assert_allclose(late.net, book_of(market, score, fill="next_close", cost_band=False).net)
 
 
 def test_a_flat_study_has_no_trades():
@@ -219,7 +257,7 @@ def test_a_flat_study_has_no_trades():
 
 
 def test_volatility_sizing_waits_until_the_volatility_is_known():
-    calls = calls_of(walk(9, 100), np.ones(100), sizing="volatility", stop={"multiple": 50})
-    position = trade_alone(calls).position
+    forecast = forecast_of(walk(9, 100), np.ones(100), sizing="volatility", stop={"multiple": 50})
+    position = trade_alone(forecast).position
     assert np.flatnonzero(position)[0] == 10
-    assert trade_alone(replace(calls, published=position.to_numpy()[:30])).position.equals(position)
+    assert trade_alone(replace(forecast, published=position[:30].to_frame())).position.equals(position)

@@ -4,9 +4,10 @@ import empyrical
 import numpy as np
 import pandas as pd
 import pytest
-from trading.made_up import book_of, market_of, walk, wandering
+from trading.made_up import book_of, forecast_of, market_of, walk, wandering
 
 from ensemble.trading import metrics
+from ensemble.trading.account import keep_book
 
 RETURNS = pd.Series(
     np.random.default_rng(0).normal(4e-4, 0.01, 1500), pd.bdate_range("2001-03-01", periods=1500)
@@ -88,19 +89,31 @@ def test_intervals_are_seeded_and_hold_the_estimate():
 def test_the_break_even_cost_leaves_nothing(prices, key, unit):
     market = walk(1, prices=prices, drift=0.002)
     score = np.abs(wandering(1, 500))
-    cost, found = metrics.break_even_cost(book_of(market, score, rolls=0))
+    cost, found = metrics.break_even_cost(book_of(market, score, cost_band=False, cost_volatility=0))
     assert found == unit
-    assert book_of(market, score, rolls=0, **{key: cost}).returns["net"].sum() == pytest.approx(0, abs=1e-12)
+    assert book_of(market, score, cost_band=False, **{key: cost}).net.sum() == pytest.approx(0, abs=1e-12)
+
+
+def test_a_portfolio_breaks_even_at_a_multiple_of_its_costs():
+    def book(cost):
+        settings = {"cost_band": False, "cost_bps": cost}
+        return keep_book({k: forecast_of(walk(ord(k), drift=0.002), np.ones(500), **settings) for k in "ab"})
+
+    multiple, unit = metrics.break_even_cost(book(10))
+    assert unit == "times its costs"
+    assert book(10 * multiple).net.sum() == pytest.approx(0, abs=1e-12)
 
 
 def test_exposure_and_trade_statistics():
-    market, score = market_of([100, 110, 121, 121]), [1, -0.5, 0, 0]
-    book = book_of(market, score, fill="same_close", cost_bps=0, capital=100)
+    market, score = market_of([100, 125, 137.5, 137.5]), [1, -0.5, 0, 0]
+    book = book_of(market, score, fill="same_close", cost_bps=0, capital=1000)
     held = metrics.exposure(book)
-    assert (held["time_in_market"], held["average_exposure"], held["annual_turnover"]) == (0.5, 0.375, 3 * 63)
+    assert (held["time_in_market"], held["average_exposure"], held["annual_turnover"]) == pytest.approx(
+        (0.5, 0.375, (1 + 1.75 + 0.55) * 63)
+    )
     trades = metrics.trade_statistics(book.trades)
     assert (trades["trades"], trades["win_rate"], trades["profit_factor"]) == (
         2,
         0.5,
-        pytest.approx(10 / 5.5),
+        pytest.approx(250 / 50),
     )

@@ -1,56 +1,89 @@
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
-from trading.made_up import ledger_of, market_of, walk, wandering
+import numpy as np
+import pandas as pd
+import pytest
+from trading.made_up import book_of, forecast_of, listed, market_of, walk, wandering
 
-from ensemble.trading.orders import next_order
+from ensemble.trading.account import keep_book
+from ensemble.trading.execution import Execution
+from ensemble.trading.orders import next_orders, order_table
+
+
+def order_of(market, score, **execution):
+    return next_orders(book_of(market, score, **execution))[0]
 
 
 def test_a_reversal_in_whole_shares():
-    order = next_order(ledger_of(market_of([100, 300], open=[100, 300]), [0.5, -1], capital=10_000))
-    assert (order.action, order.quantity, order.holding) == ("sell", 83, -33)
+    order = order_of(market_of([100, 300], open=[100, 300]), [0.5, -1], capital=10_000)
+    assert (order.action, order.quantity, order.holding, order.reference_price) == ("sell", 83, -33, 300)
     assert str(order) == "Sell 83 shares of it at the next open, to be short 33 shares."
     assert json.loads(json.dumps(asdict(order), allow_nan=False))["date"] == "2001-01-02"
 
 
-def test_a_move_in_price_alone_is_no_order():
-    order = next_order(ledger_of(market_of([100, 120, 150]), [1, 1, 1]))
-    assert str(order) == "No order for it: stay long 1,000 shares."
+def test_a_small_move_in_price_is_no_order():
+    assert str(order_of(market_of([100, 102, 104]), [1, 1, 1])) == "No order for it: stay long 1,000 shares."
+
+
+def test_an_order_against_its_signal_says_why():
+    order = order_of(market_of([100, 100]), [1, 0.6])
+    assert (order.signal, order.action) == ("enter_long", "sell")
+    assert "The size follows the score of +0.60, which is long." in order.sentence
+    assert "the study is long only" in str(order_of(market_of([100, 100]), [-1, -1], long_only=True))
 
 
 def test_a_file_without_opens_fills_at_the_next_close():
-    order = next_order(ledger_of(market_of([-5.0], "points"), [0.95]))
+    order = order_of(market_of([-5.0], "points"), [0.95], sizing="unit")
     assert str(order) == "Buy 1 contract of it at the next close, to be long 1 contract."
 
 
-def test_part_of_a_contract_is_explained():
-    order = next_order(ledger_of(market_of([5, 6], "points"), [0, -0.3]))
+def test_too_little_capital_is_told_how_much_would_do():
+    market = walk(0, prices="points")
+    order = order_of(market, [-1], point_value=5000)
     assert (order.action, order.holding) == ("none", 0)
-    assert "short 0.3 of a contract, which rounds to none" in order.sentence
-    assert "rounded from the 0.60" in str(next_order(ledger_of(market_of([5, 6], "points"), [0, -0.6])))
+    needed = float(order.sentence.split("capital of about ")[1].strip(".").replace(",", ""))
+    assert order_of(market, [-1], point_value=5000, capital=needed).holding == -1
+
+
+def test_coins_are_rounded_aloud_or_traded_in_fractions():
+    assert "rounded from the 1.67 shares" in str(order_of(market_of([60_000]), [1]))
+    assert order_of(market_of([60_000]), [1], lot=0.001).holding == 1.666
+
+
+def test_pence_are_hundredths_and_the_broker_has_its_own_symbol():
+    execution = Execution(currency="GBP").for_market(listed(currency="GBX", ticker="VOD"))
+    [order] = next_orders(keep_book({"it": replace(forecast_of(market_of([500]), [1]), execution=execution)}))
+    assert (order.holding, order.ticker, order.value) == (20_000, "VOD", pytest.approx(100_000))
 
 
 def test_the_stop_is_given_and_reported_when_reached():
-    close, settings = [100, 101, 102, 101, 100], {"stop": {"multiple": 2}}
-    waiting = next_order(ledger_of(market_of(close[:4], "points"), [1] * 3, **settings))
+    close, settings = [100, 101, 102, 101, 100], {"stop": {"multiple": 2}, "sizing": "unit"}
+    waiting = order_of(market_of(close[:4], "points"), [1] * 3, **settings)
     assert waiting.stop == 100
     assert "at or below 100." in waiting.sentence
-    reached = next_order(ledger_of(market_of(close, "points"), [1] * 4, **settings))
+    reached = order_of(market_of(close, "points"), [1] * 4, **settings)
     assert (reached.action, reached.stop, reached.stopped) == ("sell", None, True)
 
 
-def test_daily_orders_add_up_to_the_holding():
-    close, score, held = walk(0, 60).close.to_numpy(), wandering(0, 60), 0
-    for bars in range(1, 61):
-        order = next_order(ledger_of(market_of(close[:bars]), score[:bars]))
-        held += order.quantity if order.action == "buy" else -order.quantity
-        assert held == order.holding
-
-
-def test_an_order_starts_from_what_is_held():
-    ledger = ledger_of(market_of([100, 120, 150]), [1, 1, 1])
-    assert (
-        str(next_order(ledger, held=-200))
-        == "Buy 1,200 shares of it at the next close, to be long 1,000 shares."
+def test_each_days_order_is_the_backtests():
+    close, score = walk(0, 60).close.to_numpy(), wandering(0, 60)
+    daily = [order_of(market_of(close[:bars]), score[:bars]) for bars in range(1, 61)]
+    table = order_table(book_of(market_of(close), score))
+    assert [[o.action, o.quantity, o.holding] for o in daily if o.quantity] == (
+        table[["action", "quantity", "holding"]].to_numpy().tolist()
     )
-    assert next_order(ledger, held=0).quantity == 1000
+
+
+def test_an_order_starts_from_the_real_holding_and_capital():
+    book = book_of(market_of([100, 101, 102]), [1, 1, 1])
+    [order] = next_orders(book, held={"it": -200})
+    assert str(order) == "Buy 1,200 shares of it at the next close, to be long 1,000 shares."
+    [order] = next_orders(book, held={"it": 1000}, capital=150_000)
+    assert (order.quantity, order.holding, order.capital) == (500, 1500, 150_000)
+
+
+def test_a_dividend_causes_no_order():
+    forecast = forecast_of(market_of(np.array([100, 101, 102, 102]) * 0.99), [1] * 4)
+    published = pd.DataFrame({"position": 1.0, "holding": 1000.0}, forecast.dates[:3])
+    assert next_orders(keep_book({"it": replace(forecast, published=published)}))[0].action == "none"

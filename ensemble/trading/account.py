@@ -1,0 +1,244 @@
+"""The account: it holds whole lots, trades only by its orders, and pays for each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.arrays import Floats
+from ensemble.data.readers import load
+from ensemble.trading.costs import BASIS_POINT
+from ensemble.trading.execution import Execution
+from ensemble.trading.fills import shift
+from ensemble.trading.forecast import REFERENCE_VOLATILITY, Forecast
+from ensemble.trading.ledger import Ledger
+from ensemble.trading.lots import whole_lots
+from ensemble.trading.money import cash_rates, exchange_rates, last_known, years_elapsed
+from ensemble.trading.sizing import RISK_SPAN, Positions, size_positions
+from ensemble.trading.volatility import memory, trailing_volatility
+
+__all__ = ["Book", "Forecast", "Ledger", "equity_curve", "keep_book"]
+
+# A shorter record may be mostly weekend, or none, so it keeps the nominal number of bars a year.
+YEARS_TO_MEASURE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Book:
+    """The account of one market or many. Returns are profits over `capital`, on the union of their dates."""
+
+    ledgers: Mapping[str, Ledger]
+    sizing: Positions
+    ruin: pd.Timestamp | None = None
+    """The close at which the money ran out. Everything was sold there, and nothing was traded after."""
+
+    @property
+    def execution(self) -> Execution:
+        """For the settings that all markets share."""
+        return self.sizing.grid.forecasts[0].execution
+
+    @property
+    def compound(self) -> bool:
+        """Whether the equity curve compounds the returns. With a market in points it adds them up."""
+        return not any(ledger.forecast.in_points for ledger in self.ledgers.values())
+
+    @cached_property
+    def dates(self) -> pd.DatetimeIndex:
+        """The dates on which any market has a row."""
+        return self.sizing.grid.dates[self._rows]
+
+    @cached_property
+    def bars_per_year(self) -> float:
+        """Counted on the calendar, since sessions change and a union of calendars is denser than any one."""
+        years = years_elapsed(self.dates).sum()
+        return float(
+            (len(self.dates) - 1) / years if years > YEARS_TO_MEASURE else self.sizing.grid.bars_per_year
+        )
+
+    @cached_property
+    def returns(self) -> pd.DataFrame:
+        """`net`, `gross` and `benchmark`, with interest; then `base` and `cash` where those are set."""
+        gross = self.total([ledger.profit.gross for ledger in self.ordered]) + self._interest
+        columns = {"net": self.net, "gross": gross, "benchmark": self._benchmark()}
+        if self.base:
+            columns["base"] = self.base.net
+        if self.execution.cash is not None:
+            columns["cash"] = self.cash * self.is_solvent
+        return pd.DataFrame(columns, self.dates)
+
+    @cached_property
+    def net(self) -> Floats:
+        """The returns after costs, with interest."""
+        return self.total([one.profit.gross - one.profit.costs for one in self.ordered]) + self._interest
+
+    @cached_property
+    def cash(self) -> Floats:
+        """What idle capital would earn on each date, at the rate known on the date before."""
+        return shift(cash_rates(self.execution, self.dates), 1, 0.0) * years_elapsed(self.dates)
+
+    @property
+    def excess(self) -> pd.Series:
+        """The net returns over the cash rate, which Sharpe ratios are taken of."""
+        return pd.Series(self.net - self.cash * self.is_solvent, self.dates, name="excess")
+
+    @property
+    def is_solvent(self) -> np.ndarray:
+        """The dates up to the ruin, if any, and including it."""
+        return np.asarray(self.dates <= (self.ruin or self.dates[-1]))
+
+    @cached_property
+    def positions(self) -> pd.DataFrame:
+        """`date`, `market`, `position` and `holding`: every row, and one for each closeout, in date order."""
+        tables = {}
+        for name, ledger in self.ledgers.items():
+            rows = pd.concat([ledger.position, ledger.holding], axis=1)
+            tables[name] = rows.reindex(rows.index.append(ledger.closeouts), fill_value=0.0)
+        table = pd.concat(tables, names=["market", "date"]).swaplevel().reset_index()
+        return table.sort_values("date", kind="stable", ignore_index=True)
+
+    @cached_property
+    def trades(self) -> pd.DataFrame:
+        """All markets' trades in order of entry, with a `market` column first."""
+        trades = pd.concat({name: ledger.trades for name, ledger in self.ledgers.items()}, names=["market"])
+        return trades.reset_index("market").sort_values("entry_date", kind="stable", ignore_index=True)
+
+    @cached_property
+    def ideal(self) -> "Book":
+        """The same account if it could hold fractions."""
+        return _open_book(self.sizing, self.sizing.grid.split(self.sizing.units), list(self.ledgers))
+
+    @cached_property
+    def base(self) -> "Book | None":
+        """The same account without its tilts, where it has a base allocation."""
+        if self.execution.base is None or self.sizing.base_only:
+            return None
+        sizing = size_positions(self.sizing.grid.forecasts, base_only=True)
+        return _open_book(sizing, whole_lots(sizing, published=False), list(self.ledgers))
+
+    def delayed(self) -> "Book":
+        """The same orders, each filled one bar later."""
+        return replace(self, ledgers={name: replace(one, delay=1) for name, one in self.ledgers.items()})
+
+    def total(self, columns: Sequence[Floats]) -> Floats:
+        """The sum on each date of arrays on the markets' own rows."""
+        return np.asarray(self.sizing.grid.own(columns)[self._rows].sum(axis=1))
+
+    def latest(self, columns: Sequence[Floats]) -> Floats:
+        """(dates, markets): the last known value of each such array."""
+        return np.asarray(self.sizing.grid.latest(columns)[self._rows])
+
+    @property
+    def ordered(self) -> list[Ledger]:
+        """The ledgers in the order of their names, as `total` and `latest` take them."""
+        return [self.ledgers[name] for name in sorted(self.ledgers)]
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        return np.flatnonzero(self.sizing.grid.is_open.any(axis=1))
+
+    @cached_property
+    def _interest(self) -> Floats:
+        """On the capital less what shares cost, or on the loan if they cost more. Futures take no cash."""
+        execution = self.execution
+        if execution.cash is None and not execution.loan_bps:
+            return np.zeros(len(self.dates))
+        paid = []
+        for ledger in self.ordered:
+            kept = np.arange(len(ledger.holding)) != ledger.last_row
+            paid.append(ledger.profit.held * ledger.unit_exposure * kept * (not ledger.forecast.is_future))
+        balance = shift(1 - self.latest(paid).sum(axis=1), 1, 1.0)
+        spread = (
+            np.minimum(balance, 0.0) * (execution.loan_bps or 0.0) * BASIS_POINT * years_elapsed(self.dates)
+        )
+        return np.asarray((balance * self.cash + spread) * self.is_solvent)
+
+    def _benchmark(self) -> Floats:
+        execution, ledgers = self.execution, self.ordered
+        if weights := execution.benchmark_weights:
+            held = [weight * self._returns_of(name) for name, weight in weights.items()]
+            return np.asarray(np.sum(held, axis=0) + (1 - sum(weights.values())) * self.cash)
+        members = np.maximum(self.sizing.grid.is_live[self._rows].sum(axis=1), 1)
+        paid_for = self.latest([np.full(len(one.holding), not one.forecast.is_future) for one in ledgers])
+        long = self.total([ledger.returns["benchmark"].to_numpy() for ledger in ledgers])
+        excess = (long - paid_for.sum(axis=1) * self.cash) / members
+        if not self.compound and execution.targets_volatility(len(ledgers)):
+            # Contracts have no face value to share out equally, so they run at the study's own target.
+            usual = trailing_volatility(excess, memory(RISK_SPAN, self.sizing.grid.bars_per_year))
+            annual = shift(usual) * np.sqrt(self.sizing.grid.bars_per_year)
+            excess *= execution.target_volatility / np.nan_to_num(annual, nan=REFERENCE_VOLATILITY)
+        return np.asarray(excess + self.cash)
+
+    def _returns_of(self, name: str) -> Floats:
+        """A benchmark market's returns, on its own closes: as a related market it may be seen late."""
+        source, terms = self.execution.benchmark_markets[name]
+        if name in self.ledgers:
+            closes = self.ledgers[name].forecast.market.close
+        else:
+            closes = load(name, source).bars["close"]
+        value = last_known(closes.dropna(), self.dates, f"The benchmark '{name}'")
+        value = value * exchange_rates(terms, self.dates)
+        return np.nan_to_num(value / shift(value) - 1)
+
+
+def keep_book(forecasts: Mapping[str, Forecast]) -> Book:
+    """Trade one market by its own sizing, or several as a portfolio. Their order makes no difference."""
+    sizing = size_positions([forecasts[name] for name in sorted(forecasts)])
+    return _open_book(sizing, whole_lots(sizing), list(forecasts))
+
+
+def equity_curve(returns: Floats, compound: bool = True) -> Floats:
+    """Equity at each close, from a start of 1. Once it reaches zero, it stays there."""
+    equity = np.cumprod(np.maximum(1 + returns, 0.0)) if compound else 1 + np.cumsum(returns)
+    return np.where(np.minimum.accumulate(equity) > 0, equity, 0.0)
+
+
+def _open_book(sizing: Positions, holdings: Sequence[Floats], names: Sequence[str]) -> Book:
+    """The book of these holdings, which ends where its equity does."""
+    grid = sizing.grid
+    has_left = np.diff(grid.is_live.astype(np.int8), axis=0, prepend=0) < 0
+    positions, fractions, bands = (grid.split(t) for t in (sizing.position, sizing.units, sizing.band))
+    ledgers = {}
+    for market, name in enumerate(sorted(names)):
+        forecast, side, holding = grid.forecasts[market], sizing.sides[market], holdings[market]
+        dates, left = forecast.dates, grid.dates[has_left[:, market]]
+        has_ended = len(left) > 0 and left[-1] > dates[-1]
+        ledgers[name] = Ledger(
+            forecast=forecast,
+            position=pd.Series(positions[market], dates, name="position"),
+            holding=pd.Series(holding, dates, name="holding"),
+            fraction=fractions[market],
+            conviction=side.conviction,
+            band=bands[market],
+            stop=pd.Series(np.where(positions[market] != 0, side.stop, np.nan), dates, name="stop"),
+            stopped=pd.Series(side.stopped, dates, name="stopped"),
+            closeouts=left[holding[dates.searchsorted(left) - 1] != 0],
+            last_row=len(dates) - 1 if has_ended else None,
+        )
+    book = Book({name: ledgers[name] for name in names}, sizing)
+    is_ruined = equity_curve(book.net, book.compound) == 0
+    if not is_ruined.any():
+        return book
+    ruin = book.dates[int(is_ruined.argmax())]
+    return Book({name: _ruined(ledger, ruin) for name, ledger in book.ledgers.items()}, sizing, ruin)
+
+
+def _ruined(ledger: Ledger, ruin: pd.Timestamp) -> Ledger:
+    """With everything sold at the last close on or before the ruin."""
+    dates = ledger.forecast.dates
+    is_before, last_row = np.asarray(dates < ruin), max(int(dates.searchsorted(ruin, "right")) - 1, 0)
+    closeouts = ledger.closeouts[ledger.closeouts < ruin]
+    was_closed = len(closeouts) > 0 and closeouts[-1] > dates[last_row]
+    if dates[last_row] < ruin and ledger.holding.iloc[last_row] and not was_closed:
+        closeouts = pd.DatetimeIndex([*closeouts, ruin], name="date")
+    return replace(
+        ledger,
+        position=ledger.position.where(is_before, 0.0),
+        holding=ledger.holding.where(is_before, 0.0),
+        fraction=np.where(is_before, ledger.fraction, 0.0),
+        stop=ledger.stop.where(is_before),
+        stopped=ledger.stopped & is_before,
+        closeouts=closeouts,
+        last_row=last_row,
+    )

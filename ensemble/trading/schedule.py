@@ -1,0 +1,57 @@
+"""On which rows a market may trade: the hours of the session, and the dates for rebalancing."""
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.arrays import Flags
+from ensemble.core.errors import EnsembleError
+from ensemble.data.bar_size import FIRST_BARS, measure
+from ensemble.trading.execution import Rebalance
+from ensemble.trading.forecast import Forecast
+from ensemble.trading.grid import Grid
+from ensemble.trading.money import stamps
+
+MINUTES_A_DAY = 24 * 60
+
+
+def in_session(forecast: Forecast) -> Flags:
+    """The rows whose order fills inside the session, and before its last fill.
+
+    That last fill is left for closing the position, since the bar after it may be tomorrow's.
+    """
+    session, terms = forecast.execution.session, forecast.execution.terms
+    if session is None:
+        return np.ones(len(forecast.score), bool)
+    first_times = stamps(forecast.market.index[: max(forecast.rows.start, FIRST_BARS)])
+    bar = measure(first_times).seconds / 60
+    if not bar:
+        raise EnsembleError(
+            f"execution.session needs intraday bars, which '{forecast.market.name}' does not have. Remove it."
+        )
+    dates = pd.DatetimeIndex(forecast.dates)
+    if dates.tz is not None:
+        dates = dates.tz_convert(session.timezone or terms.timezone or "UTC")
+    start = _minute_of_day(session.start)
+    length = (_minute_of_day(session.end) - start - 1) % MINUTES_A_DAY + 1
+    minutes = np.asarray(dates.hour * 60 + dates.minute + dates.second / 60)
+
+    # Where a stamp may mark either end of its bar, the order must be inside the hours both ways.
+    earliest = (minutes + (bar if terms.stamped == "open" else 0) - start) % MINUTES_A_DAY
+    latest = earliest + (bar if terms.stamped is None else 0)
+    return np.asarray(latest + forecast.fills.wait * bar < length)
+
+
+def rebalancing_rows(grid: Grid, rebalance: Rebalance) -> Flags:
+    """(dates, markets): each market's first row of a week or month, and its first since another joined."""
+    days = stamps(grid.dates).astype("M8[D]")
+    # Day 0 is a Thursday, and some markets open their week on a Sunday.
+    period = (days.astype(int) + 4) // 7 if rebalance == "weekly" else days.astype("M8[M]").astype(int)
+    members = grid.is_live.sum(axis=1)
+    begins = (np.diff(period, prepend=period[0]) != 0) | (np.diff(members, prepend=0) != 0)
+    numbers = np.broadcast_to(np.cumsum(begins)[:, None], grid.is_open.shape)
+    return grid.own(np.diff(own, prepend=-1) != 0 for own in grid.split(numbers)) > 0
+
+
+def _minute_of_day(time: str) -> int:
+    hours, minutes = time.split(":")
+    return 60 * int(hours) + int(minutes)

@@ -1,0 +1,81 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from trading.made_up import book_of, forecast_of, ledger_of, listed, market_of, walk, wandering
+
+from ensemble import EnsembleError
+from ensemble.trading.account import keep_book
+from ensemble.trading.costs import costs_in_volatility
+from ensemble.trading.execution import Execution
+from ensemble.trading.metrics import book_performance, exposure
+
+
+@pytest.mark.parametrize("prices", ["percent", "points"])
+def test_cost_volatility_and_rolls_are_shares_of_a_days_move(prices):
+    execution = Execution(cost_volatility=0.03, rolls=6)
+    trading, holding = costs_in_volatility(walk(0, prices=prices), execution, 252)
+    np.testing.assert_allclose(trading[10:], 0.03)
+    np.testing.assert_allclose(holding[10:], 0.03 * 12 / 252)
+    hourly, _ = costs_in_volatility(walk(0, 3000, prices), execution, 252 * 9)
+    assert hourly[10:].mean() == pytest.approx(0.03 * 3, rel=0.05)
+
+
+def test_a_future_pays_a_typical_cost_and_rolls_by_default():
+    trading, holding = costs_in_volatility(walk(0, prices="points"), Execution(), 252)
+    assert (trading[-1], holding[-1] * 252) == pytest.approx((0.02, 0.16))
+
+
+def test_a_fee_for_each_share_uses_the_price_really_paid():
+    market = market_of([8.0, 8.0], unadjusted_close=[160.0, 160.0])
+    ledger = ledger_of(market, [1, 1], cost_per_contract=0.01)
+    assert ledger.costs.sum() == pytest.approx(0.01 / 160)
+
+
+def test_yearly_figures_follow_the_calendar_when_sessions_change():
+    dates = pd.date_range("2001-01-01", periods=100).append(pd.bdate_range("2001-04-11", periods=800))
+    forecast = forecast_of(walk(0, 900, dates=dates), np.ones(800), cost_bps=0, holding_bps=300)
+    book = keep_book({"it": replace(forecast, bars_per_year=365.0)})
+    assert book.bars_per_year == pytest.approx(261, abs=1)
+    assert exposure(book)["annual_cost"] == pytest.approx(0.03, rel=0.02)
+
+
+@pytest.mark.parametrize(("position", "yearly"), [(0, 0.05), (1, 0), (-1, 0.10)])
+def test_cash_earns_interest(position, yearly):
+    book = book_of(market_of([50.0] * 500), [position] * 500, cash=5, cost_bps=0, fill="same_close")
+    assert book.net.sum() / (499 / book.bars_per_year) == pytest.approx(yearly)
+
+
+def test_a_loan_pays_the_rate_and_its_spread():
+    settings = {"base": {"it": 1.5}, "cash": "5%", "loan_bps": 100, "cost_bps": 0, "fill": "same_close"}
+    book = book_of(market_of([50.0] * 500), [0] * 500, **settings)
+    assert book.net.sum() / (499 / book.bars_per_year) == pytest.approx(-0.5 * 0.06)
+
+
+def test_interest_does_not_flatter_the_sharpe_ratio_of_futures(tmp_path):
+    market, score = walk(0, prices="points"), wandering(0, 500)
+    pd.Series(np.linspace(-0.5, 8, 600), market.index, name="rate").to_csv(tmp_path / "tbill.csv")
+    plain, paid = (book_of(market, score, cash=cash) for cash in (None, tmp_path / "tbill.csv"))
+    for column in ("net", "benchmark"):
+        assert book_performance(paid, column)["sharpe"] == pytest.approx(
+            book_performance(plain, column)["sharpe"]
+        )
+    assert book_performance(paid)["annual_return"] > book_performance(plain)["annual_return"] + 0.04
+    assert book_performance(book_of(market, np.zeros(500), cash=3))["sharpe"] == 0
+
+
+def test_rates_must_cover_the_dates_and_be_the_right_way_round(tmp_path):
+    market = walk(0)
+
+    def holding(name, dates=market.index):
+        pd.Series(125.0, dates, name="close").to_csv(tmp_path / name)
+        execution = Execution(currency="USD", fx={"JPY": tmp_path / name}).for_market(listed(currency="JPY"))
+        forecast = replace(forecast_of(market, [1]), execution=execution)
+        return keep_book({"it": forecast}).ledgers["it"].holding.iloc[-1]
+
+    assert holding("USDJPY.csv") == int(100_000 * 125 / market.close.iloc[-1])
+    with pytest.raises(EnsembleError, match="the other way round"):
+        holding("yen.csv")
+    with pytest.raises(EnsembleError, match="is needed from"):
+        holding("USDJPY_old.csv", market.index[:300])
