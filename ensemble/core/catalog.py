@@ -25,10 +25,13 @@ _PLUGGED: WeakSet[type] = WeakSet()
 class Part(Spec):
     """A component, learner, collaboration block or supervisor."""
 
-    @classmethod
-    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
         if getattr(sys.modules.get(cls.__module__), "__is_plugin__", False):
             _PLUGGED.add(cls)  # Now, since the rest of its file may fail to load.
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
         if "type" in cls.model_fields:
             raise EnsembleError(f"in a study, 'type' names the class. Rename that field of {cls.__name__}.")
 
