@@ -33,9 +33,18 @@ def test_every_example_runs(examples, name):
     result = study.run(jobs=1)
     (plan,) = study.config.plans.values()
     assert result.outputs[list(plan.components)].notna().any().all()
-    assert result.outputs[list(plan.blocks)].notna().any().any()
+    assert not plan.blocks or result.outputs[list(plan.blocks)].notna().any().any()
     # Supervisors may leave a block nothing to learn from. Nothing else may fail.
     assert result.decisions.query("status == 'failed'")["reason"].str.startswith("none of its").all()
+
+
+def test_the_plain_rule_holds_the_market_on_exactly_the_days_above_its_average(examples):
+    study = Study.from_yaml(examples / "rule.yaml")
+    close = study.markets().traded.close
+    above = (close > close.rolling(200).mean()).iloc[199:]
+    signals = study.run(jobs=1).signals
+    assert signals["date"].tolist() == above.index.tolist()
+    assert signals["position"].tolist() == above.astype(float).tolist()
 
 
 def test_the_custom_components_conform():
@@ -55,6 +64,14 @@ def test_the_code_on_the_page_about_extending_runs(tmp_path, capsys):
     assert "Peek: it looks into the future" in capsys.readouterr().out
     assert result.signals["score"].nunique() > 1
     assert set(result.decisions.query("supervisor == 'collaboration'")["status"]) >= {"used", "benched"}
+
+
+def test_the_code_on_the_page_about_rules_runs(tmp_path):
+    script = tmp_path / "rules.py"
+    script.write_text("\n\n".join(_blocks("rules.md", "python")), encoding="utf-8")
+    names = runpy.run_path(str(script))
+    assert set(names["result"].signals["position"]) == {0, 1}
+    assert len(names["supervised"].summary["alone"]["rivals"]) == 5
 
 
 def test_the_pieces_on_the_page_about_study_files_make_a_study(examples):

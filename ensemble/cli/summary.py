@@ -18,6 +18,8 @@ def show_summary(outcome: Outcome, summary: dict[str, Any]) -> None:
     say()
     for remark in (*data_warnings(outcome), *remarks(outcome)):
         say(remark, "yellow")
+    if outcome.alone:
+        say(outcome.alone.sentence)
     show_verdict(outcome.verdict, outcome.skill)
 
 

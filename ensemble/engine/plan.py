@@ -46,6 +46,8 @@ class Plan:
     """Each component's family."""
     relations: Mapping[str, Relation] = field(default_factory=dict)
     """How the other traded markets are said to lead this one, where that was stated."""
+    has_standard_components: bool = False
+    """Whether its families are those of the standard study, and so no choice of the user's."""
 
     @cached_property
     def roles(self) -> dict[str, Role]:

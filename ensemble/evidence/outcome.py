@@ -8,6 +8,7 @@ import pandas as pd
 
 from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
+from ensemble.evidence.alone import HIERARCHY, Alone, rival, traded_alone
 from ensemble.evidence.assessment import Assessment, assess
 from ensemble.evidence.luck import Luck, against_random_positions
 from ensemble.evidence.trials import Ablation, Permutation, Tries
@@ -71,6 +72,12 @@ class Outcome:
     @property
     def verdict(self) -> str:
         return verdict(self.luck, self.tries, self.permutation)
+
+    @cached_property
+    def alone(self) -> Alone | None:
+        """The study beside the user's own components traded alone, if it has any and trains on them."""
+        rivals = [rival(name, Outcome(walks).book, self.book) for name, walks in traded_alone(self.walks)]
+        return Alone((rival(HIERARCHY, self.book, self.book), *rivals)) if rivals else None
 
     @cached_property
     def assessments(self) -> dict[str, dict[str, Assessment]]:

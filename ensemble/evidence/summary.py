@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ensemble.core.window import show_date
+from ensemble.evidence.alone import Alone
 from ensemble.evidence.assessment import Assessment
 from ensemble.evidence.fit_metrics import FitMetrics
 from ensemble.evidence.outcome import Outcome
@@ -34,6 +35,7 @@ def summarise(outcome: Outcome) -> dict[str, Any]:
         "tries": outcome.tries and _tries(outcome.tries),
         "permutation": outcome.permutation and _permutation(outcome.permutation),
         "ablation": outcome.ablation and asdict(outcome.ablation),
+        "alone": outcome.alone and _alone(outcome.alone),
         "first": show_date(dates[0]),
         "last": show_date(dates[-1]),
         "bars": len(dates),
@@ -66,6 +68,10 @@ def summarise(outcome: Outcome) -> dict[str, Any]:
         "seed": plan.seed,
         "versions": library_versions(),
     }
+
+
+def _alone(alone: Alone) -> dict[str, Any]:
+    return {"hierarchy_won": alone.hierarchy_won, "sentence": alone.sentence, **asdict(alone)}
 
 
 def _account(book: Book) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """The study beside simpler versions of itself, to see whether each supervisor and block earns its place."""
 
-import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +12,7 @@ import pandas as pd
 from ensemble.core.window import show_date
 from ensemble.engine.plan import Plan
 from ensemble.engine.walk import Walk, count_fits, walk
+from ensemble.evidence.alone import rival
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import Ablation, Rival
 from ensemble.hierarchy.collaboration import Vote
@@ -27,8 +27,6 @@ from ensemble.study.prices import Prices
 from ensemble.study.result import Result
 from ensemble.study.saving import prepare, save
 from ensemble.study.study import Study
-from ensemble.trading.account import Book
-from ensemble.trading.metrics import performance, sharpe_ratio
 from ensemble.trading.signals import signal_codes
 
 
@@ -54,24 +52,24 @@ def run_ablated(study: Study, out: str | Path | None, runtime: Runtime) -> Resul
             prepare(study.config, opened)
             opened.claim([ABLATION])
         real = unsaved_run(study, Prices.read(study.config), folder, runtime)
-        ablation = _ablation(real, dict(_rewalked(real, folder, runtime)))
+        ablation = _ablation(real, _rewalked(real, folder, runtime))
         ablated = replace(real, outcome=replace(real.outcome, ablation=ablation))
         return save(ablated, folder) if folder else ablated
 
 
-def _ablation(real: Result, rewalked: Mapping[str, pd.Series]) -> Ablation:
+def _ablation(real: Result, rewalked: Iterable[Rival]) -> Ablation:
     walks, book = real.outcome.walks, real.outcome.book
-    returns = {
-        "the study": book.returns["net"],
-        **rewalked,
-        "equal vote of the components": _net({trade: _equal_vote(one) for trade, one in walks.items()}),
-        "buy and hold": book.returns["benchmark"],
-    }
-    rivals = tuple(_rival(name, own, book) for name, own in returns.items())
+    votes = Outcome({trade: _equal_vote(one) for trade, one in walks.items()}).book
+    rivals = (
+        rival("the study", book, book),
+        *rewalked,
+        rival("equal vote of the components", votes, book),
+        rival("buy and hold", book, book, "benchmark"),
+    )
     return Ablation(rivals, show_date(book.returns.index[0]), show_date(book.returns.index[-1]))
 
 
-def _rewalked(real: Result, folder: Path | None, runtime: Runtime) -> Iterator[tuple[str, pd.Series]]:
+def _rewalked(real: Result, folder: Path | None, runtime: Runtime) -> Iterator[Rival]:
     rivals: dict[str, dict[str, Plan]] = {}
     for trade, plan in real.config.plans.items():
         for name, simpler in _simpler_plans(plan, real.outcome.walks[trade].plan.walk_forward.train):
@@ -84,7 +82,7 @@ def _rewalked(real: Result, folder: Path | None, runtime: Runtime) -> Iterator[t
         runtime.open(real.config.code, total, (folder or Path(scratch)) / FITS) as runner,
     ):
         for name, plans in rivals.items():
-            yield name, _net(walk(plans, markets, runner))
+            yield rival(name, Outcome(walk(plans, markets, runner)).book, real.outcome.book)
 
 
 def _simpler_plans(plan: Plan, train: int) -> Iterator[tuple[str, Plan]]:
@@ -126,22 +124,3 @@ def _equal_vote(real: Walk) -> Walk:
     score = np.nansum(votes, axis=1) / np.maximum((~np.isnan(votes)).sum(axis=1), 1)
     signal = signal_codes(score, real.plan.meta_goal.levels)
     return replace(real, score=pd.Series(score, real.score.index), signal=signal)
-
-
-def _net(walks: Mapping[str, Walk]) -> pd.Series:
-    return Outcome(walks).book.returns["net"]
-
-
-def _rival(name: str, returns: pd.Series, study: Book) -> Rival:
-    figures, own = performance(returns, study.bars_per_year, study.compound), study.returns["net"]
-    sharpe = sharpe_ratio(returns, study.bars_per_year)
-    # Paired bar by bar: two versions that mostly agree can be told apart by a small difference.
-    gaps = np.subtract(*(one.to_numpy() / (one.to_numpy().std() or 1.0) for one in (own, returns)))
-    return Rival(
-        name=name,
-        sharpe=sharpe,
-        annual_return=figures["annual_return"],
-        max_drawdown=figures["max_drawdown"],
-        shortfall=sharpe_ratio(own, study.bars_per_year) - sharpe,
-        shortfall_error=float(gaps.std()) * math.sqrt(study.bars_per_year / len(gaps)),
-    )

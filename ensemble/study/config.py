@@ -194,6 +194,7 @@ class StudyConfig:
             for name in sorted(sections.trade)
             if name in sections.markets
         }
+        standard = standard_components(bool(self.related_to(trade)), self.is_portfolio)
         return Plan(
             components=variants.components,
             blocks=blocks,
@@ -208,6 +209,7 @@ class StudyConfig:
             execution=execution,
             seed=sections.seed,
             families={name: family for family, members in variants.families.items() for name in members},
+            has_standard_components=variants.declared.keys() == standard.keys(),
             relations={name: relation for name, relation in relations.items() if relation != "unknown"},
         )
 

@@ -32,7 +32,9 @@ def band_widths(forecast: Forecast, conviction: Floats) -> Floats:
         return np.zeros(len(conviction))
     cost = np.nan_to_num(forecast.costs.in_volatility()[0][forecast.rows])
     decay = 1 - 2 / memory(RECORD_SPAN, forecast.bars_per_year)
-    return _best_widths(conviction, _edge(forecast, conviction), cost, WIDTHS, execution.buffer, decay)
+    best, records = np.zeros(len(conviction)), np.zeros((3, len(WIDTHS)))
+    _choose(conviction, _edge(forecast, conviction), cost, WIDTHS, execution.buffer, decay, records, best)
+    return best
 
 
 def _edge(forecast: Forecast, conviction: Floats) -> Floats:
@@ -49,12 +51,18 @@ def _edge(forecast: Forecast, conviction: Floats) -> Floats:
     return np.asarray(np.maximum(slope, LEAST_SHARPE * claimed))
 
 
-@jit()
-def _best_widths(
-    conviction: Floats, edge: Floats, cost: Floats, widths: Floats, buffer: float, decay: float
-) -> Floats:
-    best = np.zeros(len(conviction))
-    held, lag, paid = np.zeros(len(widths)), np.zeros(len(widths)), np.zeros(len(widths))
+@jit(allocates=False)
+def _choose(
+    conviction: Floats,
+    edge: Floats,
+    cost: Floats,
+    widths: Floats,
+    buffer: float,
+    decay: float,
+    records: Floats,
+    best: Floats,
+) -> None:
+    held, lag, paid = records[0], records[1], records[2]
     started = False
     for row in range(len(conviction)):
         wanted, least_loss = conviction[row], np.inf
@@ -71,4 +79,3 @@ def _best_widths(
             if loss < least_loss:
                 best[row], least_loss = widths[k], loss
         started = started or wanted != 0
-    return best

@@ -234,7 +234,6 @@ class _Rules(NamedTuple):
     is_frozen: Flags
 
 
-@jit()
 def _hold(rules: _Rules, late: Flags, cap: float, drift: float) -> tuple[Floats, Floats]:
     """Positions, and the units that they are counted as.
 
@@ -242,10 +241,25 @@ def _hold(rules: _Rules, late: Flags, cap: float, drift: float) -> tuple[Floats,
     Units are counted again when the position changes, when prices have moved their value by more than
     `drift` of it, and when that value passes a cap.
     """
-    dates, markets = rules.target.shape
-    positions, counts = np.zeros((dates, markets)), np.zeros((dates, markets))
-    asked, used = np.zeros(markets), np.zeros(markets)
-    is_free = np.zeros(markets, np.bool_)
+    positions, counts = np.zeros(rules.target.shape), np.zeros(rules.target.shape)
+    asked, used, is_free = np.zeros(len(late)), np.zeros(len(late)), np.zeros(len(late), bool)
+    _take_turns(rules, late, cap, drift, asked, used, is_free, positions, counts)
+    return positions, counts
+
+
+@jit(allocates=False)
+def _take_turns(
+    rules: _Rules,
+    late: Flags,
+    cap: float,
+    drift: float,
+    asked: Floats,
+    used: Floats,
+    is_free: Flags,
+    positions: Floats,
+    counts: Floats,
+) -> None:
+    dates, markets = positions.shape
     for step in range(2 * dates):
         t, turn = step // 2, step % 2 == 1
         held, counted, before = positions[t], counts[t], positions[max(t - 1, 0)]
@@ -298,4 +312,3 @@ def _hold(rules: _Rules, late: Flags, cap: float, drift: float) -> tuple[Floats,
             may_trim = late[k] == turn and rules.may_trade[t, k] and total > cap + TOLERANCE
             if may_trim and abs(counted[k]) > abs(held[k]) * units[k]:
                 counted[k], used[k] = held[k] * units[k], abs(held[k]) * exposure[k]
-    return positions, counts

@@ -57,7 +57,9 @@ def target_side(
     close, distance = trailing or (blank, blank)
     score = np.clip(np.where(np.isnan(score), 0.0, score), -1.0, 1.0).astype(np.float64)
     sides = np.sign(blank if standing is None else standing)
-    return TargetSide(*_follow(score, np.array(signal, np.int8), unit, long_only, close, distance, sides))
+    target = np.zeros(len(score)), blank.copy(), np.zeros(len(score), bool)
+    _follow(score, np.array(signal, np.int8), unit, long_only, close, distance, sides, *target)
+    return TargetSide(*target)
 
 
 @jit(inline="always")
@@ -79,7 +81,7 @@ def _unit_side(side: float, signal: int) -> float:
     return 0.0 if signal * side < 0 else side
 
 
-@jit()
+@jit(allocates=False)
 def _follow(
     score: Floats,
     signal: Ints,
@@ -88,11 +90,12 @@ def _follow(
     close: Floats,
     distance: Floats,
     standing: Floats,
-) -> tuple[Floats, Floats, Flags]:
-    bars = len(score)
-    conviction, stop, stopped = np.zeros(bars), np.full(bars, np.nan), np.zeros(bars, np.bool_)
+    conviction: Floats,
+    stop: Floats,
+    stopped: Flags,
+) -> None:
     side, barred, level = 0.0, 0.0, np.nan
-    for t in range(bars):
+    for t in range(len(score)):
         wanted = _unit_side(side, signal[t]) if unit and score[t] != 0 else score[t]
         if long_only and wanted < 0:
             wanted = 0.0
@@ -113,7 +116,6 @@ def _follow(
         if side != 0:
             level = _trailed(side, level, close[t], distance[t])
             conviction[t], stop[t] = wanted, level
-    return conviction, stop, stopped
 
 
 @jit()

@@ -43,7 +43,9 @@ def test_future_prices_from_outside_the_study_draw_a_warning():
         def compute(self, markets):
             return PRICES["close"].diff().shift(-1).reindex(markets.index)
 
-    assert "too good for real markets" in repr(study(Smuggles(), execution={"fill": "same_close"}).run(jobs=1))
+    assert "too good for real markets" in repr(
+        study(Smuggles(), execution={"fill": "same_close"}).run(jobs=1)
+    )
     assert "too good" not in repr(study({"type": "Trend"}).run(jobs=1))
 
 

@@ -1,0 +1,118 @@
+"""Whether the hierarchy beat the user's own components, traded alone on the same dates and costs."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ensemble.engine.plan import Plan
+from ensemble.engine.walk import Walk
+from ensemble.evidence.trials import Rival
+from ensemble.hierarchy.collaboration import weighted_vote
+from ensemble.trading.account import Book
+from ensemble.trading.metrics import book_performance, sharpe_ratio
+from ensemble.trading.signals import signal_codes
+
+HIERARCHY, TOGETHER = "the hierarchy", "the mean of your components"
+MOST_APART = 8
+"""Each rival is a backtest of its own, so with more components than this they go by family, or together."""
+FAINT = 0.5
+"""A component that never reaches this, such as a raw return, would hardly trade, so its sign is traded."""
+CLEAR_LEAD = 2.0
+"""In standard errors."""
+
+
+@dataclass(frozen=True)
+class Alone:
+    """The study beside its own components, each traded as `meta_goal: {components: [...]}` would."""
+
+    rivals: tuple[Rival, ...]
+    """The hierarchy comes first."""
+
+    @property
+    def best(self) -> Rival:
+        """The one that did best alone. It is picked with hindsight, which the hierarchy did not have."""
+        return max(self.rivals[1:], key=lambda one: one.sharpe)
+
+    @property
+    def hierarchy_won(self) -> bool:
+        """Whether it beat even the best of them by more than noise would."""
+        return self.best.shortfall > CLEAR_LEAD * self.best.shortfall_error
+
+    @property
+    def sentence(self) -> str:
+        """The outcome in a line, with its figures."""
+        best, count = self.best, len(self.rivals) - 1
+        outcome = "beat" if best.shortfall > 0 else "did not beat"
+        which = f" for {best.name}" + (f", the best of {count} in hindsight" if count > 1 else "")
+        is_clear = abs(best.shortfall) > CLEAR_LEAD * best.shortfall_error
+        return (
+            f"The hierarchy {outcome} your components traded alone: a net Sharpe ratio of "
+            f"{self.rivals[0].sharpe:z.2f} against {best.sharpe:z.2f}{which}. "
+            f"The gap is {'more than noise' if is_clear else 'within noise'}."
+        )
+
+
+def traded_alone(walks: Mapping[str, Walk]) -> Iterator[tuple[str, dict[str, Walk]]]:
+    """For each rival, its name and the walks with its score in place of the hierarchy's."""
+    plans = [walk.plan for walk in walks.values()]
+    if not plans[0].blocks:
+        return
+    families = {name: plan.roles[name].family for plan in plans for name in _own_components(plan)}
+    groups = {f"'{name}'": [name] for name in families}
+    if len(groups) > MOST_APART:
+        groups = {}
+        for name, family in families.items():
+            groups.setdefault(f"'{family}'", []).append(name)
+    if len(groups) > MOST_APART:
+        groups = {}
+    if len(groups) != 1 and families:
+        groups[TOGETHER] = list(families)
+    for name, members in groups.items():
+        yield name, {market: _following(walk, members) for market, walk in walks.items()}
+
+
+def rival(name: str, book: Book, study: Book, column: str = "net") -> Rival:
+    """One column of a book's returns, measured against the study's own on the same dates."""
+    figures = book_performance(book, column)
+    own, other = study.excess.to_numpy(), book.returns[column].to_numpy() - book.cash * book.is_solvent
+    sharpe = sharpe_ratio(other, study.bars_per_year)
+    # Paired bar by bar: two versions that mostly agree can be told apart by a small difference.
+    gaps = own / (own.std() or 1.0) - other / (other.std() or 1.0)
+    return Rival(
+        name=name,
+        sharpe=sharpe,
+        annual_return=figures["annual_return"],
+        max_drawdown=figures["max_drawdown"],
+        shortfall=sharpe_ratio(own, study.bars_per_year) - sharpe,
+        shortfall_error=float(gaps.std()) * math.sqrt(study.bars_per_year / len(gaps)),
+    )
+
+
+def _own_components(plan: Plan) -> list[str]:
+    """Those that the user wrote, or failing that the built-in ones that the user chose."""
+    directional = [name for name, component in plan.components.items() if component.directional]
+    written = [name for name in directional if not plan.components[name].is_certified()]
+    return written or ([] if plan.has_standard_components else directional)
+
+
+def _following(walk: Walk, names: list[str]) -> Walk:
+    """The walk with the mean of these components as its score. A market that has none of them stays flat."""
+    present = [name for name in names if name in walk.plan.components]
+    score = np.zeros(len(walk.score))
+    if present:
+        outputs = walk.outputs[present].to_numpy(float)
+        is_faint = ~(np.abs(outputs) >= FAINT).any(axis=0)
+        mean = weighted_vote(
+            np.where(is_faint, np.sign(outputs), outputs), np.full(len(present), 1 / len(present))
+        )
+        score = np.nan_to_num(np.clip(mean, -1, 1))
+    goal = walk.plan.meta_goal.model_copy(update={"collaborations": (), "components": tuple(names)})
+    return replace(
+        walk,
+        plan=replace(walk.plan, meta_goal=goal),
+        score=pd.Series(score, walk.score.index, name="score"),
+        signal=signal_codes(score, goal.levels),
+    )
