@@ -19,7 +19,7 @@ def run(components, **sections):
     usual = {
         "walk_forward": {"train": 300, "test": 300},
         "knowledge": {"block": {"type": "EvidenceWeighted"}},
-        "execution": {"fill": "same_close", "cost_bps": 3, "cash": 2},
+        "execution": {"fill": "same_close", "cost_bps": 3, "cash": 2, "cost_band": False},
     }
     return Study({"a": PRICES}, components=components, **usual | sections).run(jobs=1)
 
