@@ -49,9 +49,7 @@ class Experts:
         record = self.record.astype(np.float32)
         for row, own, component in zip(record, self.record, self.components.values(), strict=True):
             if not component.is_forecast:
-                heard = np.cumsum(~np.isnan(own))
-                size = np.sqrt(np.nancumsum(own**2) / np.maximum(heard, 1))
-                row[:] = own * USUAL_SIZE / np.where(size > 0, size, np.inf)
+                row[:] = on_common_scale(own)
         return record
 
     def seen_in(self, window: Window, names: list[str], first: int) -> Floats:
@@ -67,6 +65,13 @@ class Experts:
         """Why each component that could not be fitted for this window could not."""
         fits = {name: by_window[number] for name, by_window in self.fits.items() if number in by_window}
         return {name: fit.failure for name, fit in fits.items() if fit.failure}
+
+
+def on_common_scale(outputs: Floats) -> Floats:
+    """One component's outputs, scaled so that their root mean square so far is the usual size."""
+    heard = np.cumsum(~np.isnan(outputs))
+    size = np.sqrt(np.nancumsum(outputs**2) / np.maximum(heard, 1))
+    return np.asarray(outputs * USUAL_SIZE / np.where(size > 0, size, np.inf))
 
 
 def plain_outputs(plan: Plan, markets: Markets, strict: bool, probe_certified: bool) -> Floats:

@@ -297,10 +297,7 @@ def _stride(horizon: int) -> int:
 
 def _own_details(details: dict[str, Any], signs: Sequence[float]) -> dict[str, Any]:
     """With weights only for the inputs that this market uses, so that they line up with its fit's."""
-    tables = [key for key in ("weights", "rbm_weights") if len(details.get(key, ())) == len(signs)]
-    if "pca" in details.get("chosen", ()):
-        return details
-    return details | {
-        key: [row for row, sign in zip(details[key], signs, strict=True) if not np.isnan(sign)]
-        for key in tables
-    }
+    by_input = ("line",) if "pca" in details.get("chosen", ()) else ("line", "weights", "rbm_weights")
+    tables = [key for key in by_input if len(details.get(key, ())) == len(signs)]
+    used = np.flatnonzero(~np.isnan(signs)).tolist()
+    return details | {key: [details[key][row] for row in used] for key in tables}

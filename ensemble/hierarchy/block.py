@@ -17,6 +17,7 @@ FEWEST_ROWS = 30
 USUAL_SIZE = 0.5
 """The root mean square of a block's output, so that a typical call just reaches the entry level."""
 FARTHEST_INPUT = 5.0
+ROWS_FOR_SLOPES = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,8 +127,24 @@ def fit_block(learner: Learner, training_set: TrainingSet, batch: int) -> Traine
     size = 1.0 if learner.calibrated else _size(training - offset)
     in_sample = np.full((2, len(usable)), np.nan)
     in_sample[:, usable] = _scored(np.array([training, _validation(learner, model, x, y)]), offset, size)
-    details = {**details_of(model), "rows": len(y)}
+    line = np.column_stack([_slopes(x, in_sample[0, usable]), centres, scales])
+    details = {**details_of(model), "rows": len(y), "line": line.tolist()}
     return TrainedBlock(model, centres, scales, offset, size, in_sample[0], in_sample[1], details)
+
+
+def _slopes(x: Floats, outputs: Floats) -> Floats:
+    """The straight line nearest to a block's outputs, which tells what any kind of model leans on.
+
+    It is exact for a linear block. `details["line"]` has each input's slope, centre and scale.
+    """
+    rows = np.flatnonzero(~np.isnan(outputs))[:: -(-len(x) // ROWS_FOR_SLOPES)]
+    unclipped = rows[np.abs(outputs[rows]) < 1]
+    if len(unclipped) > len(rows) / 2:
+        rows = unclipped
+    centred = x[rows] - x[rows].mean(axis=0)
+    # The slight ridge splits a slope evenly between inputs that are copies.
+    products = centred.T @ centred + 1e-6 * len(rows) * np.eye(x.shape[1])
+    return np.asarray(np.linalg.solve(products, centred.T @ outputs[rows]))
 
 
 def _has_opinion(inputs: Floats) -> Any:

@@ -44,7 +44,7 @@ def hierarchy_chart(walk: Walk, members: dict[str, list[str]]) -> Chart:
         for part in parts:
             total = sum(map(abs, inputs[part].values())) or 1.0
             for name, weight in inputs[part].items():
-                source = (column - 1, family_of[name] if column == 1 else name)
+                source = (0, family_of[name]) if name in family_of else (column - 1, name)
                 links[source, (column, part), weight < 0] += abs(weight) / total
 
     start, hidden = (

@@ -27,6 +27,8 @@ class ExplainedBar:
         signal, score = self.signal, float(self.signal["score"])
         weights = self._recorded("meta_goal", "inputs")
         votes = [self._collaboration(name, weights.get(name, 0.0)) for name in self.hierarchy["meta_goal"]]
+        traded = [name for name in weights if name not in self.hierarchy["meta_goal"]]
+        votes += [self._component("meta_goal", name, weights[name]) for name in traded]
         notes = list(self._details("meta_goal"))
         goal = Explanation("meta_goal", f"meta_goal = {_number(score)}", score, None, notes, votes)
         heading = (

@@ -30,7 +30,7 @@ def hierarchy_of(walk: Walk, place: int) -> dict[str, Any]:
             name: {"type": type(collaboration).__name__, "blocks": list(collaboration.blocks)}
             for name, collaboration in plan.collaborations.items()
         },
-        META_GOAL: list(plan.meta_goal.collaborations),
+        META_GOAL: list(plan.meta_goal.collaborations or ()),
         "levels": walk.levels[place].settings(),
         "parts": {name: _part(fits[place]) for name, fits in walk.fits.items()},
     }

@@ -39,6 +39,7 @@ def test_a_kernel_does_not_lean_long_on_skewed_returns():
 def test_details_become_plain_data():
     details = {"weights": np.ones((2, 3)), "chosen": {"depth": np.int64(3)}}
     fit = trained(FirstColumn(extras={"details": details}))
+    assert len(fit.details.pop("line")) == len(fit.inputs)
     assert fit.details == {"weights": [[1.0] * 3] * 2, "chosen": {"depth": 3}, "rows": 600}
 
 
