@@ -1,0 +1,94 @@
+"""Costs in the supervisors' estimator, and the pool's arithmetic, against figures worked out by hand."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import nnls
+
+from ensemble import CollaborationSupervisor, Component, ComponentSupervisor, Panel, Past, RecordVote
+from ensemble.core.past import BarCosts
+from ensemble.core.window import WalkForward
+from ensemble.hierarchy.pool import PooledRecord, Stretch
+from ensemble.learners import KernelRegression
+from ensemble.learners.edges import one_sided_solution, yearly_costs
+from ensemble.learners.pooled_rows import PooledRows
+from ensemble.learners.sharpe_training import SharpeObjective
+
+BARS = 3000
+RANDOM = np.random.default_rng(0)
+FAST, SLOW = (np.repeat(RANDOM.choice([-1.0, 1.0], BARS // run), run) for run in (2, 60))
+RETURNS = RANDOM.standard_normal(BARS) + 2.5 / 16 * (FAST + SLOW)
+
+
+def shown(outputs, cost, part):
+    index, names = pd.RangeIndex(BARS), list(outputs)
+    returns, costs = pd.Series(RETURNS), BarCosts(np.full(BARS, cost), np.zeros(BARS))
+    rows = {name: row for row, name in enumerate(names)}
+    panel = Panel(names, index, np.array(list(outputs.values())), rows, dict.fromkeys(names, part))
+    return Past(None, returns, returns, 1, 0, 0, costs), panel
+
+
+def test_costs_are_turnover_times_the_rate_and_holding_times_its_own():
+    costs = BarCosts(np.full(4, 0.1), np.full(4, 0.01))
+    found = yearly_costs(np.array([[1.0, -1.0, -1.0, 0.0]]), costs, year=100)
+    assert found == pytest.approx([10 * (3 * 0.1 + 2 * 0.01) / 3])
+
+
+@pytest.mark.parametrize(("cost", "statuses"), [(0.0, "used inverted used"), (0.3, "benched benched used")])
+def test_turning_a_costly_series_round_does_not_earn_its_costs(cost, statuses):
+    outputs = {"fast": FAST, "opposite": -FAST, "slow": SLOW}
+    decisions = ComponentSupervisor().judge(*shown(outputs, cost, Component()))
+    assert [decision.status for decision in decisions] == statuses.split()
+    assert all(d.reason.code == "too_costly" for d in decisions if d.status == "benched")
+
+
+def test_blocks_are_chosen_and_weighted_after_costs():
+    past, panel = shown({"fast": FAST / 2, "slow": SLOW / 2}, 0.3, KernelRegression())
+    fast, slow = CollaborationSupervisor().judge(past, panel)
+    assert fast.reason.startswith("too costly") and slow.status == "used"
+    assert RecordVote().weights(past, panel)["fast"] == 0 < RecordVote().weights(past, panel)["slow"]
+    assert RecordVote().weights(replace(past, costs=None), panel)["fast"] > 1
+
+
+def pool_of(returns, classes):
+    record, dates = PooledRecord(["role"], classes), np.arange(BARS)
+    record.add({k: Stretch(np.array([0]), SLOW[None], own, dates) for k, own in enumerate(returns)})
+    return record.pools(np.full(len(returns), 252.0))
+
+
+def test_five_copies_of_a_market_are_one_market():
+    noise = np.random.default_rng(1).standard_normal((5, BARS))
+    copies, strangers = pool_of([noise[0]] * 5, [None] * 5)[0], pool_of(noise, [None] * 5)[0]
+    assert copies.breadth == pytest.approx([1.0]) and strangers.breadth == pytest.approx([5.0], rel=0.1)
+    assert strangers.others.years == pytest.approx(5 * copies.others.years, rel=0.1)
+
+
+def test_an_asset_class_departs_from_the_pool():
+    edges = np.array([1.0] * 5 + [-1.0] * 5)[:, None]
+    returns = np.random.default_rng(2).standard_normal((10, BARS)) + edges / 16 * SLOW
+    pools = pool_of(returns, ["a"] * 5 + ["b"] * 5)
+    first, last = (pools[k].prior(["role"], np.zeros(1))[0][0] for k in (0, -1))
+    assert last < 0 < first
+
+
+def test_one_sided_weights_agree_with_non_negative_least_squares():
+    x, y = np.random.default_rng(3).standard_normal((200, 6)), np.random.default_rng(4).standard_normal(200)
+    np.testing.assert_allclose(one_sided_solution(x.T @ x, x.T @ y, np.ones(6)), nnls(x, y)[0], atol=1e-9)
+
+
+def test_the_sharpe_gradient_agrees_with_finite_differences():
+    random, (period, market) = np.random.default_rng(5), np.divmod(np.arange(60), 3)
+    pool = PooledRows(period, market, np.full(60, 0.05), np.full(60, 0.02), horizon=1, stride=1, year=1.0)
+    objective, positions = SharpeObjective(pool, random.standard_normal(60)), random.normal(size=(1, 20, 3))
+    ratio, gradient = objective(positions)
+    nudge = 1e-7 * random.normal(size=positions.shape)
+    assert objective(positions + nudge)[0] - ratio == pytest.approx((gradient * nudge).sum(), rel=1e-3)
+
+
+@pytest.mark.parametrize(("bars_per_year", "sizes"), [(365, (1000, 63)), (12, (120, 6)), (6300, (5000, 315))])
+def test_windows_scale_with_the_bar_size_unless_stated(bars_per_year, sizes):
+    sized = WalkForward().sized(bars_per_year)
+    assert (sized.train, sized.test) == sizes
+    assert WalkForward(train=1000).sized(bars_per_year).train == 1000
