@@ -8,7 +8,14 @@ from ensemble import Study
 SIZES = {"train": 300, "test": 100}
 QUICK_BLOCKS = {
     "kernel": {"type": "KernelRegression", "pooled": True, "horizon": 20, "refit": 200, "landmarks": 30},
-    "network": {"type": "NeuralNetwork", "pooled": True, "horizon": 10, "refit": 300, "restarts": 2, "epochs": 30},
+    "network": {
+        "type": "NeuralNetwork",
+        "pooled": True,
+        "horizon": 10,
+        "refit": 300,
+        "restarts": 2,
+        "epochs": 30,
+    },
     "rules": {"type": "EvolvedRules", "pooled": True, "horizon": 10, "population": 20, "generations": 2},
     "belief": {"type": "BeliefWeighted", "pooled": True, "horizon": 5},
 }
@@ -24,7 +31,9 @@ def futures(count=6, bars=1500, seed=0, edge=0.0, ragged=False):
     common, markets = random.standard_normal((2, bars)), {}
     for number, sharpe in enumerate(np.broadcast_to(edge, count)):
         carry = np.repeat(random.choice([-1.0, 1.0], bars // 50 + 2), 50)[number : number + bars]
-        moves = 0.6 * common[number % 2] + 0.8 * random.standard_normal(bars) + sharpe / 16 * np.roll(carry, 2)
+        moves = (
+            0.6 * common[number % 2] + 0.8 * random.standard_normal(bars) + sharpe / 16 * np.roll(carry, 2)
+        )
         frame = pd.DataFrame({"close": 500 + moves.cumsum(), "carry": 8 * carry}, dates)
         if ragged:
             frame = frame[random.random(bars) > 0.04].iloc[number * 110 :]

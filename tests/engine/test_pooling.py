@@ -14,7 +14,7 @@ UNBELIEVING = {"component": {"belief": 0}}
 
 
 def scores(result, until=None):
-    table = result.signals.set_index(["date", "market"])[["score", "position", "holding", "window"]]
+    table = result.signals.set_index(["date", "market"]).drop(columns="signal")
     return table.sort_index().loc[:until]
 
 
@@ -87,7 +87,9 @@ def test_a_later_close_on_the_same_date_is_unseen_by_an_order_that_fills_first()
 
 def test_the_order_of_the_list_never_matters(ragged):
     markets, run, whole = ragged
-    pd.testing.assert_frame_equal(scores(run(dict(reversed(markets.items())))), scores(whole), check_exact=True)
+    pd.testing.assert_frame_equal(
+        scores(run(dict(reversed(markets.items())))), scores(whole), check_exact=True
+    )
 
 
 def test_a_window_is_the_same_dates_in_every_market(ragged):
@@ -130,7 +132,9 @@ def test_each_pooled_learner_finds_a_shared_edge(block):
     }
     entry = QUICK_BLOCKS.get(block) or others[block] | {"pooled": True, "horizon": 5}
     markets = futures(8, 1600, seed=3, edge=2.0)
-    result = portfolio(markets, components=CARRY, knowledge={block: entry}, supervisors=UNBELIEVING).run(jobs=1)
+    result = portfolio(markets, components=CARRY, knowledge={block: entry}, supervisors=UNBELIEVING).run(
+        jobs=1
+    )
     late = result.outputs[result.outputs["date"] > "2005"]
     assert late[block].corr(late["carry"]) > 0.5
 
@@ -155,7 +159,7 @@ def test_a_market_departs_from_the_pool_as_far_as_its_record_warrants():
 
 def test_a_dear_market_leans_on_slow_experts():
     markets = futures(6, 1500, edge=1.0)
-    markets["m0"]["cost_volatility"] = 0.5
+    markets["m0"]["cost_volatility"] = 2.0
     components = {"carry": {"type": "Carry", "length": 2}, "premium": {"type": "RiskPremium"}}
     result = portfolio(markets, components=components, knowledge=BELIEF).run(jobs=1)
     assert latest(result, "m0", "carry")["reason"].startswith("too costly")
@@ -175,8 +179,8 @@ def test_two_jobs_and_an_update_give_what_one_run_gives(tmp_path):
 
 
 def test_explain_traces_a_pooled_signal(tmp_path):
-    portfolio(futures(3, 600, edge=2.0), components=CARRY, knowledge=BELIEF).run(tmp_path, jobs=1)
-    text = str(explain(tmp_path, market="m1"))
+    result = portfolio(futures(3, 600, edge=2.0), components=CARRY, knowledge=BELIEF).run(tmp_path, jobs=1)
+    text = str(explain(tmp_path, result.signals["date"].max(), market="m1"))
     assert "belief" in text and "carry" in text and "other markets" in text
 
 
@@ -192,7 +196,9 @@ def test_one_market_is_a_pool_of_one():
 
 
 def test_a_list_of_horizons_makes_a_block_of_each():
-    study = Study({"a": random_walk(500, 0)}, "a", knowledge={"k": Linear(horizon=[1, 5])}, walk_forward=SIZES)
+    study = Study(
+        {"a": random_walk(500, 0)}, "a", knowledge={"k": Linear(horizon=[1, 5])}, walk_forward=SIZES
+    )
     outputs = study.run(jobs=1).outputs
     assert list(outputs)[-3:] == ["k_1", "k_5", "vote"]
 
