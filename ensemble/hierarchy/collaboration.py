@@ -60,10 +60,8 @@ class RecordVote(Collaboration):
             return super().weights(past, panel)
         else:
             fit = Regression.fit(x - x.mean(axis=0), (y - y.mean()) / y.std(), prior, deviations, year)
-        # A block earns its weight times its square, so costs take their ratio to that from the weight.
-        squares = (x**2).sum(axis=0) / np.maximum((~np.isnan(outputs.T[heard])).sum(axis=0), 1)
-        drag = yearly_costs(outputs, past.costs, year) / np.where(squares > 0, squares, np.inf)
-        weights = np.maximum(fit.weights - drag, 0.0)
+        costs = yearly_costs(outputs, past.costs, year) * len(y)
+        weights = np.maximum(fit.weights - np.linalg.solve(fit.precision, costs), 0.0)
         return dict(zip(panel.names, weights.tolist(), strict=True))
 
 
