@@ -1,34 +1,66 @@
 """Measure how often the standard study's p-value falls under 0.05, with no edge and with one.
 
-    python benchmarks/calibration.py [--runs 200] [--first-seed 0] [--scenario null|steady] [--jobs N]
+    python benchmarks/calibration.py [--runs 200] [--first-seed 0] [--scenario null|steady|pool] [--jobs N]
 
 Size is the share on planted `null` markets, which drift upward and hold no edge; power is the share on
-`steady` ones. Each run is a whole study on 5,000 bars of nine markets, with a seed of its own.
+`steady` ones. Each run is a whole study on 5,000 bars of nine markets, with a seed of its own. `pool` is the
+size for the standard portfolio, on eight correlated futures that drift upward and have carry, but no edge.
 """
 
 import argparse
 import math
 import sys
 
+import numpy as np
+import pandas as pd
 from joblib import Parallel, delayed
+from scipy.signal import lfilter
 
 from ensemble import Study
 from ensemble.planted import simulate
 
 BARS, LEVEL = 5000, 0.05
-TARGETS = {"null": ("size", 0.0, 0.08), "steady": ("power", 0.9, 1.0)}
+TARGETS = {"null": ("size", 0.0, 0.08), "steady": ("power", 0.9, 1.0), "pool": ("size", 0.0, 0.05)}
+
+
+def correlated_futures(seed: int) -> dict[str, dict[str, object]]:
+    """Two asset classes with fat tails and a shared, wandering volatility. They start at different dates."""
+    random, count = np.random.default_rng(seed), 8
+    dates = pd.bdate_range("2000-01-03", periods=BARS, name="date")
+    factors, own = random.standard_t(5, (3, BARS)), random.standard_t(5, (count, BARS))
+    waves = lfilter([0.05], [1, -0.99], random.standard_normal((count + 1, BARS)))
+    markets = {}
+    for n in range(count):
+        moves = np.exp(waves[-1]) * (0.02 + 0.3 * factors[2] + 0.6 * factors[n % 2] + 0.6 * own[n])
+        frame = pd.DataFrame({"close": 1000 + moves.cumsum(), "carry": 20 * waves[n]}, dates).iloc[150 * n :]
+        terms = {
+            "prices": "points",
+            "cost_volatility": 0.0,
+            "rolls": 0,
+            "asset_class": ("bond", "metal")[n % 2],
+        }
+        markets[f"m{n}"] = {"frame": frame, **terms}
+    return markets
 
 
 def p_value(scenario: str, seed: int) -> float:
-    study = Study(markets=simulate(scenario, seed, BARS).markets, trade="target")
-    return float(study.run(jobs=1).summary["p_value"])
+    if scenario == "pool":
+        markets = correlated_futures(seed)
+        study = Study(markets, list(markets), execution={"capital": 1e7})
+    else:
+        # Planted markets all close together, and open where they closed.
+        markets = {
+            name: {"frame": bars, "delay": 0} for name, bars in simulate(scenario, seed, BARS).markets.items()
+        }
+        study = Study(markets, "target", execution={"fill": "same_close"})
+    return float(study.run(jobs=1).outcome.luck.p_value)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--scenario", choices=TARGETS, help="by default both")
+    parser.add_argument("--scenario", choices=TARGETS, help="by default all")
     parser.add_argument("--jobs", type=int, default=-1, help="by default all cores")
     args = parser.parse_args()
     seeds, met = range(args.first_seed, args.first_seed + args.runs), True

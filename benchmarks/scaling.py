@@ -102,7 +102,7 @@ def update(folder, small):
 def bars(folder, small):
     sections = {
         "plugins": ["fitted.py"],
-        "components": standard_components(True) | {"own": {"type": "Centred"}},
+        "components": standard_components(True, False) | {"own": {"type": "Centred"}},
     }
     counts = (1500, 3000) if small else (5000, 50_000)
     compare({f"{n:,} bars": write_study(folder / str(n), four_markets(n), **sections) for n in counts})

@@ -22,17 +22,20 @@ def examples(tmp_path):
     markets = simulate("steady", bars=1500).markets
     markets["target"].to_csv(folder / "sp500.csv")
     markets["m1"].to_csv(folder / "tbond.csv")
+    markets["m2"].to_csv(folder / "gold.csv")
+    markets["m3"].to_csv(folder / "corn.csv")
     return folder
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.yaml")))
 def test_every_example_runs(examples, name):
     # Fewer and shorter windows keep it quick.
-    start = None if name == "sp500_bonds.yaml" else "2013-01-01"
+    start = None if name in ("sp500_bonds.yaml", "futures.yaml") else "2013-01-01"
     study = Study.from_yaml(examples / name).replace(walk_forward={"train": 600, "test": 300, "start": start})
     result = study.run(jobs=1)
-    (plan,) = study.config.plans.values()
-    assert result.outputs[list(plan.components)].notna().any().all()
+    plan = next(iter(study.config.plans.values()))
+    with_data = [name for name, role in plan.roles.items() if "carry" not in role.family]
+    assert result.outputs[with_data].notna().any().all()
     assert not plan.blocks or result.outputs[list(plan.blocks)].notna().any().any()
     # Supervisors may leave a block nothing to learn from. Nothing else may fail.
     assert result.decisions.query("status == 'failed'")["reason"].str.startswith("none of its").all()
