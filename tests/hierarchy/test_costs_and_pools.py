@@ -45,7 +45,7 @@ def test_turning_a_costly_series_round_does_not_earn_its_costs(cost, statuses):
 
 
 def test_blocks_are_chosen_and_weighted_after_costs():
-    past, panel = shown({"fast": FAST / 2, "slow": SLOW / 2}, 0.3, KernelRegression())
+    past, panel = shown({"fast": FAST / 2, "slow": SLOW / 2}, 0.5, KernelRegression())
     fast, slow = CollaborationSupervisor().judge(past, panel)
     assert fast.reason.startswith("too costly") and slow.status == "used"
     assert RecordVote().weights(past, panel)["fast"] == 0 < RecordVote().weights(past, panel)["slow"]
