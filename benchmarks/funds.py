@@ -68,6 +68,5 @@ if __name__ == "__main__":
         "worst drawdown": (1 - equity / equity.cummax()).max(),
         "correlation with 60/40": table.corrwith(table["60/40"]),
     }
-    print(
-        f"{table.index[0]:%Y-%m-%d} to {table.index[-1]:%Y-%m-%d}\n{pd.DataFrame(figures).round(2).to_string()}"
-    )
+    print(f"{table.index[0]:%Y-%m-%d} to {table.index[-1]:%Y-%m-%d}")
+    print(pd.DataFrame(figures).round(2).to_string())

@@ -8,7 +8,7 @@ FOLDER holds the price files that the panels below name. They are not part of th
 Runs `ensemble run` (found on PATH) on a short-form study for each case and scores the
 `position` column of its signals.csv with the arithmetic below, not the product's own:
 annual Sharpe ratio from bar 1,500 on, filled at the next open (the next close where a file
-has no opens), on detrended returns, after 1 basis point per unit traded.
+has no opens), on detrended returns, after --cost-bps (1) per unit traded.
 
 Baselines see the same markets: an equal vote of divergences, and one ridge, RBF SVR or
 boosted-tree model on all inputs, refitted every 63 bars on the last 1,000. The "gated" ridges
@@ -19,7 +19,7 @@ import argparse
 import json
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +30,7 @@ from sklearn.svm import SVR
 
 from ensemble.planted import SCENARIOS, simulate
 
-FIRST_SCORED, TRAIN, TEST, COST = 1500, 1000, 63, 1e-4
+FIRST_SCORED, TRAIN, TEST = 1500, 1000, 63
 RELATIONS = {1: "positive", -1: "negative", 0: "unknown"}
 BOOSTED = HistGradientBoostingRegressor(
     max_iter=40, learning_rate=0.03, max_depth=3, min_samples_leaf=50, max_bins=32
@@ -98,6 +98,7 @@ class Case:
     traded: Path
     related: dict[Path, int]
     truth: Path | None = None
+    cost_bps: float = 1.0
 
 
 def read(path: Path) -> pd.DataFrame:
@@ -109,10 +110,10 @@ def earned(bars: pd.DataFrame) -> pd.Series:
     return bars.get("open", bars["close"]).pct_change().shift(-2)
 
 
-def sharpe(position: pd.Series, returns: pd.Series) -> float:
+def sharpe(position: pd.Series, returns: pd.Series, cost_bps: float) -> float:
     returns = returns.iloc[FIRST_SCORED:].dropna()
     held = position.reindex(returns.index).fillna(0.0)
-    profit = held * (returns - returns.mean()) - COST * held.diff().abs().fillna(0.0)
+    profit = held * (returns - returns.mean()) - cost_bps / 1e4 * held.diff().abs().fillna(0.0)
     return float(profit.mean() / profit.std() * np.sqrt(252)) if profit.std() else 0.0
 
 
@@ -151,11 +152,14 @@ def baseline_positions(case: Case, bars: pd.DataFrame) -> dict[str, pd.Series]:
 
 def run_product(case: Case, folder: Path) -> Path:
     """Run the standard study on the case, and return its output folder."""
+    # Planted markets all close together, and open where they closed.
+    timing, fill = ({"delay": 0}, {"fill": "same_close"}) if case.truth else ({}, {})
     markets = {"traded": {"path": str(case.traded)}}
     for path, sign in case.related.items():
-        markets[path.stem] = {"path": str(path), "relation": RELATIONS[sign]}
+        markets[path.stem] = {"path": str(path), "relation": RELATIONS[sign], **timing}
     study, out = folder / "study.yaml", folder / "out"
-    study.write_text(json.dumps({"markets": markets, "trade": "traded", "execution": {"cost_bps": 1}}))
+    execution = {"cost_bps": case.cost_bps, **fill}
+    study.write_text(json.dumps({"markets": markets, "trade": "traded", "execution": execution}))
     subprocess.run(["ensemble", "run", study, "--out", out, "--quiet"], check=True)
     return out
 
@@ -167,7 +171,7 @@ def score(case: Case, baselines: bool) -> dict[str, float]:
         positions["ensemble"] = read(run_product(case, Path(folder)) / "signals.csv")["position"]
     if case.truth:
         positions["oracle"] = read(case.truth)["position"]
-    return {name: sharpe(position, earned(bars)) for name, position in positions.items()}
+    return {name: sharpe(position, earned(bars), case.cost_bps) for name, position in positions.items()}
 
 
 def planted_case(scenario: str, seed: int, scratch: Path) -> Case:
@@ -204,6 +208,7 @@ if __name__ == "__main__":
     parser.add_argument("--markets", type=Path, default=Path())
     parser.add_argument("--panel", choices=PANELS, default="held-out")
     parser.add_argument("--product-only", action="store_true")
+    parser.add_argument("--cost-bps", type=float, default=1.0)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if args.suite == "real":
@@ -212,4 +217,5 @@ if __name__ == "__main__":
             cases = [
                 planted_case(name, seed, Path(scratch)) for name in args.scenarios for seed in args.seeds
             ]
+        cases = [replace(case, cost_bps=args.cost_bps) for case in cases]
         print(table(cases, not args.product_only).round(2).to_string())
