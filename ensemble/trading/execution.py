@@ -110,6 +110,7 @@ class Terms(NamedTuple):
     ticker: str | None = None
     timezone: str | None = None
     stamped: str | None = None
+    calendar: str | None = None
 
 
 class Session(Spec):
@@ -282,7 +283,9 @@ class Execution(Costs):
     def for_market(self, listing: Listing) -> Self:
         """These settings, with one market's own costs and terms in place of the study's."""
         merged, prices = self.model_copy(update=listing.stated()), listing.prices
-        merged._terms = Terms(listing.currency, listing.ticker, listing.zone, listing.stamped)
+        merged._terms = Terms(
+            listing.currency, listing.ticker, listing.zone, listing.stamped, listing.calendar
+        )
         for name in REFUSED[prices]:
             if getattr(merged, name):
                 raise EnsembleError(f"{name} does not apply to prices in {prices}. {REMEDIES[prices]}")
@@ -327,7 +330,7 @@ class Execution(Costs):
             for name, cost in self.with_default_costs(prices).stated().items()
             if name in COST_WORDS
         ]
-        mode: str = prices
+        mode = f"{prices}, quoted in {self.terms.currency}" if self.terms.currency else prices
         if prices == "points":
             mode += f", worth {self.point_value or 1:,g} each on capital of {self.capital:,.0f}"
         fill = FILL_WORDS[self.fill]
@@ -335,6 +338,17 @@ class Execution(Costs):
             fill = f"{FILL_WORDS['next_close']}, as the file has no opens"
         elif self.fill == "auto" and (share := np.isnan(market.real_opens).mean()) >= 0.005:
             fill += f", or at the next close on the {share:.0%} of bars whose open repeats the last close"
+        if session := self.session:
+            zone = (
+                session.timezone
+                or self.terms.timezone
+                or ("UTC" if getattr(market.index, "tz", None) else "")
+            )
+            fill += (
+                f", from {session.start} to {session.end} {zone}".rstrip() + ", ending flat" * session.flat
+            )
+        if self.rebalance:
+            fill += f", {self.rebalance}"
         return f"Filled at {fill}; prices in {mode}; cost {', plus '.join(costs)}."
 
     def _refuse_unknown_names(self, markets: Collection[str], traded: Collection[str]) -> None:

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags
+from ensemble.core.arrays import Flags, Times
 from ensemble.core.errors import EnsembleError
 from ensemble.data.bar_size import FIRST_BARS, measure
+from ensemble.data.calendars import sessions_around
 from ensemble.trading.execution import Rebalance
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.grid import Grid
@@ -29,16 +30,26 @@ def in_session(forecast: Forecast) -> Flags:
             f"execution.session needs intraday bars, which '{forecast.market.name}' does not have. Remove it."
         )
     dates = pd.DatetimeIndex(forecast.dates)
-    if dates.tz is not None:
-        dates = dates.tz_convert(session.timezone or terms.timezone or "UTC")
+    if dates.tz is None and terms.timezone:
+        dates = dates.tz_localize(terms.timezone, np.zeros(len(dates), bool), "shift_forward")
+    if dates.tz is None and session.timezone:
+        raise EnsembleError(
+            f"execution.session has a time zone, but '{forecast.market.name}' has none. Set its timezone."
+        )
+    local = dates.tz_convert(session.timezone or terms.timezone or "UTC") if dates.tz else dates
     start = _minute_of_day(session.start)
     length = (_minute_of_day(session.end) - start - 1) % MINUTES_A_DAY + 1
-    minutes = np.asarray(dates.hour * 60 + dates.minute + dates.second / 60)
+    minutes = np.asarray(local.hour * 60 + local.minute + local.second / 60)
 
     # Where a stamp may mark either end of its bar, the order must be inside the hours both ways.
-    earliest = (minutes + (bar if terms.stamped == "open" else 0) - start) % MINUTES_A_DAY
-    latest = earliest + (bar if terms.stamped is None else 0)
-    return np.asarray(latest + forecast.fills.wait * bar < length)
+    to_earliest_close = bar if terms.stamped == "open" else 0.0
+    to_latest_fill = (0.0 if terms.stamped == "close" else bar) + forecast.fills.wait * bar
+    since_start = (minutes + to_earliest_close - start) % MINUTES_A_DAY
+    is_inside = np.asarray(since_start - to_earliest_close + to_latest_fill < length)
+    if terms.calendar:
+        filled_by = stamps(dates.tz_convert("UTC") + pd.Timedelta(minutes=to_latest_fill))
+        is_inside &= ~_after_an_early_close(terms.calendar, filled_by)
+    return is_inside
 
 
 def rebalancing_rows(grid: Grid, rebalance: Rebalance) -> Flags:
@@ -50,6 +61,14 @@ def rebalancing_rows(grid: Grid, rebalance: Rebalance) -> Flags:
     begins = (np.diff(period, prepend=period[0]) != 0) | (np.diff(members, prepend=0) != 0)
     numbers = np.broadcast_to(np.cumsum(begins)[:, None], grid.is_open.shape)
     return grid.own(np.diff(own, prepend=-1) != 0 for own in grid.split(numbers)) > 0
+
+
+def _after_an_early_close(calendar: str, times: Times) -> Flags:
+    """From a short day's close until its usual one."""
+    sessions = sessions_around(calendar, times)
+    latest = np.searchsorted(sessions.closes, times, "right") - 1
+    lost_hours = (sessions.regular_hours - sessions.closing_hours)[latest]
+    return np.asarray((latest >= 0) & (times - sessions.closes[latest] < lost_hours))
 
 
 def _minute_of_day(time: str) -> int:

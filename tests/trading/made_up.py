@@ -30,7 +30,8 @@ def wandering(seed, bars, span=20):
     return np.tanh(0.6 * np.sqrt(span) * noise.to_numpy())
 
 
-def forecast_of(market, score, **execution):
+def forecast_of(market, score, name="it", **execution):
+    market = replace(market, name=name) if name != "it" else market
     score = pd.Series(score, market.index[len(market.index) - len(score) :], dtype=float)
     return Forecast(market, score, signal_codes(score.to_numpy(), Levels()), Execution(**execution), 252.0)
 

@@ -31,7 +31,9 @@ def test_a_forecast_that_never_changes_is_followed_in_full():
 def test_the_band_earns_more_after_costs():
     gains = []
     for seed in range(6):
-        paced, eager = (book_of(*foretold(seed), cost_bps=15, fill="same_close", cost_band=on) for on in (True, False))
+        paced, eager = (
+            book_of(*foretold(seed), cost_bps=15, fill="same_close", cost_band=on) for on in (True, False)
+        )
         gains.append(sharpe_ratio(paced.net, 252) - sharpe_ratio(eager.net, 252))
     assert np.mean(gains) > 0.1
 
@@ -40,5 +42,3 @@ def test_with_nothing_worth_its_costs_it_stays_flat_and_says_so():
     book = book_of(walk(0, 3000), wandering(0, 2900, span=5), cost_bps=150)
     assert not book.ledgers["it"].holding.iloc[20:].any()
     assert any("not worth its costs" in remark for remark in account_remarks(book))
-
-

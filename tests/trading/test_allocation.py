@@ -1,0 +1,91 @@
+import numpy as np
+import pandas as pd
+import pytest
+from trading.made_up import forecast_of, market_of, walk, wandering
+
+from ensemble import Study
+from ensemble.evidence.luck import against_random_positions
+from ensemble.trading.account import keep_book
+from ensemble.trading.metrics import attribution
+
+SIXTY_FORTY = {"stocks": 0.6, "bonds": 0.4}
+
+
+def funds(scores=None, markets=None, **execution):
+    markets = markets or {
+        "stocks": walk(0, 1500, drift=5e-4, volatility=0.012),
+        "bonds": walk(1, 1500, volatility=0.004),
+    }
+    scores = scores or {name: wandering(len(name), 1400) for name in markets}
+    return keep_book(
+        {name: forecast_of(market, scores[name], name=name, **execution) for name, market in markets.items()}
+    )
+
+
+def test_no_tilt_is_the_plain_allocation():
+    book = funds(base=SIXTY_FORTY, tilt=0, rebalance="monthly", fill="same_close", cost_bps=0)
+    closes = pd.DataFrame({name: one.forecast.market.close for name, one in book.ledgers.items()}).iloc[100:]
+    month_starts = closes[~closes.index.to_period("M").duplicated()]
+    shares = (100_000 * pd.Series(SIXTY_FORTY) // month_starts).reindex(closes.index, method="ffill")
+    money = (shares.shift() * closes.diff()).sum(axis=1)
+    np.testing.assert_allclose(book.net * 100_000, money, atol=0.005)
+    assert book.returns["base"].equals(book.returns["net"])
+    assert against_random_positions(book).p_value == 1
+
+
+def test_the_score_moves_each_weight_by_at_most_the_tilt():
+    book = funds(base=SIXTY_FORTY, tilt=0.2, max_weight={"stocks": 0.7}, cost_bps=0, buffer=0)
+    for name, most in (("stocks", 0.7), ("bonds", 1)):
+        ledger = book.ledgers[name]
+        np.testing.assert_allclose(
+            ledger.position, np.minimum(SIXTY_FORTY[name] + 0.2 * ledger.forecast.score, most)
+        )
+
+
+def test_long_only_and_the_cap_bound_a_large_tilt():
+    book = funds(base="equal", tilt=1, long_only=True, max_exposure=1)
+    weights = book.positions.pivot(index="date", columns="market", values="position")
+    assert weights.min(axis=None) == 0
+    assert weights.sum(axis=1).max() == pytest.approx(1)
+
+
+def test_equal_risk_weighs_by_inverse_volatility_once_a_month():
+    weight = funds(base="equal_risk", tilt=0).ledgers["bonds"].position
+    assert weight.mean() == pytest.approx(0.75, abs=0.02)
+    assert (weight.groupby(weight.index.to_period("M")).nunique() == 1).all()
+
+
+def test_a_late_starter_gets_its_share_at_once():
+    markets = {"old": walk(0, 600), "young": walk(1, 600)}
+    book = funds({"old": np.zeros(500), "young": np.zeros(190)}, markets, base="equal", rebalance="monthly")
+    weights = book.positions.pivot(index="date", columns="market", values="position")
+    assert (weights.sum(axis=1) == 1).all()
+
+
+def test_the_verdict_judges_the_tilt_and_the_return_is_split():
+    random, score = np.random.default_rng(0), wandering(0, 3000)
+    noise = random.normal(0.002, 0.01, 3000)
+
+    def book(edge):
+        market = market_of(100 * np.cumprod(1 + noise + edge * np.append(0, score[:-1])))
+        return funds(
+            {"it": score[100:]}, {"it": market}, base={"it": 1}, tilt=0.3, fill="same_close", lot=1e-6
+        )
+
+    skilled, harmful = book(0.002), book(-0.002)
+    assert against_random_positions(skilled).p_value < 0.01
+    assert harmful.net.sum() > 0
+    assert not against_random_positions(harmful).profitable
+    parts = attribution(skilled)
+    assert parts["base"] + parts["tilt"] == pytest.approx(parts["total"])
+    assert parts["tilt"] == pytest.approx(0.3 * 0.002 * (score**2).mean() * 261, rel=0.35)
+
+
+def test_the_benchmark_may_be_weights_of_markets_that_are_not_traded():
+    bars = {name: walk(seed).bars for seed, name in enumerate(("it", "stocks", "bonds"))}
+    rule = {"components": {"trend": {"type": "Trend", "length": 20}}, "meta_goal": {"components": ["trend"]}}
+    returns = (
+        Study(bars, "it", execution={"benchmark": SIXTY_FORTY}, **rule).run(jobs=1).returns.set_index("date")
+    )
+    expected = sum(weight * bars[name]["close"].pct_change() for name, weight in SIXTY_FORTY.items())
+    np.testing.assert_allclose(returns["benchmark"].iloc[1:], expected[returns.index[1:]])
