@@ -9,7 +9,7 @@ trade: sp500
 
 walk_forward: {train: 1000, test: 63}
 target: {horizon: 5}
-execution: {fill: next_open, cost_bps: 1}          # in points, cost_points: 0.25 takes the place of cost_bps
+execution: {cost_bps: 1}                           # in points, cost_points: 0.25 takes the place of cost_bps
 
 components:
   # The relationship is trusted over the long term, so the component supervisor may not bench it.

@@ -50,6 +50,13 @@ def test_the_plain_rule_holds_the_market_on_exactly_the_days_above_its_average(e
     assert signals["position"].tolist() == above.astype(float).tolist()
 
 
+def test_the_holdout_example_is_sealed_until_revealed(examples):
+    study = Study.from_yaml(examples / "holdout.yaml")
+    study = study.replace(walk_forward={"start": "2010-01-01", "test": 500, "holdout": "2015-01-01"})
+    assert study.run(jobs=1).summary["last"] == "2014-12-31"
+    assert study.run(jobs=1, reveal=True).summary["holdout"]["holdout"]["first"] == "2015-01-02"
+
+
 def test_the_custom_components_conform():
     parts = runpy.run_path(str(EXAMPLES / "custom_parts.py"))
     check_component(parts["Momentum"](market="bonds"))

@@ -48,7 +48,12 @@ def check(
             say(f"  warning: {warning}", "yellow")
     count = sum(len(plan.components) for plan in checked.config.plans.values())
     how = "at every bar" if strict else "at a sample of bars; --strict replays them all"
-    say(f"The study is sound. No look-ahead in its {counted(count, 'component')}, probed {how}.", "green")
+    say(f"Removing later bars changed no value of its {counted(count, 'component')}, probed {how}.", "green")
+    say(
+        "No bad bar or known fault of timing was found. Not tested: whether each value was really known on "
+        "its date, whether the prices could be dealt at, and code that reads data from elsewhere. "
+        "`ensemble run` also scores the study with its fills one bar later."
+    )
 
 
 def run(
@@ -60,12 +65,19 @@ def run(
     ablate: Annotated[
         bool, typer.Option("--ablate", help="Also run it without each supervisor, and beside simpler models.")
     ] = False,
+    reveal: Annotated[
+        bool, typer.Option("--reveal", help="Go on through the holdout, and show it beside development.")
+    ] = False,
 ) -> None:
     """Run the walk-forward study, and write its signals and report."""
     from ensemble.cli.summary import show_ablation, show_orders, show_summary
     from ensemble.cli.terminal import progress_bar, say
     from ensemble.study.study import Study
 
+    if ablate and reveal:
+        raise typer.BadParameter(
+            "a holdout tests one study, and not its rivals. Run --ablate without --reveal."
+        )
     folder, loaded = output_folder(study, out), Study.from_yaml(study)
     with progress_bar("Walking forward", quiet) as progress:
         if ablate:
@@ -74,7 +86,7 @@ def run(
 
             result = run_ablated(loaded, folder, Runtime(jobs, cluster, progress))
         else:
-            result = loaded.run(folder, jobs=jobs, cluster=cluster, progress=progress)
+            result = loaded.run(folder, jobs=jobs, cluster=cluster, progress=progress, reveal=reveal)
     if not quiet:
         show_summary(result.outcome, result.summary)
         if ablate and result.outcome.ablation:

@@ -2,10 +2,12 @@
 
 import datetime as dt
 from dataclasses import dataclass
+from itertools import pairwise
 from math import sqrt
 from typing import Any, Self
 
 import pandas as pd
+from pydantic import model_validator
 
 from ensemble.core.spec import Bars, Spec
 
@@ -37,6 +39,21 @@ class WalkForward(Spec):
     """Train on all history, not only on the last `train` bars."""
     start: dt.date | None = None
     """Ignore the traded market's bars before this date."""
+    end: dt.date | None = None
+    """Ignore every market's bars after this date."""
+    holdout: dt.date | None = None
+    """Seal every market's bars from this date on. Only `run --reveal` uses them, and each time is counted."""
+
+    @model_validator(mode="after")
+    def _dates_in_order(self) -> Self:
+        dates = {"start": self.start, "holdout": self.holdout, "end": self.end}
+        stated = [(name, date) for name, date in dates.items() if date]
+        for (earlier, first), (later, second) in pairwise(stated):
+            if first > second:
+                raise ValueError(
+                    f"{earlier} is {first}, which is after {later}, {second}. Change one of them"
+                )
+        return self
 
     def settings(self) -> dict[str, Any]:
         """As a study file would write it. A size that is left to the bars is left out."""

@@ -223,6 +223,26 @@ def _refuse_unknown_zone(name: str, related: Schedule, traded: Schedule) -> None
         )
 
 
+def visible(reading: Reading, walk_forward: WalkForward, reveal: bool = False) -> Reading:
+    """Without the bars after `end`, and unless they are revealed those that reach into the `holdout`."""
+    holdout = None if reveal else walk_forward.holdout
+    times, utc = _times(reading.bars)
+    count = len(times)
+    if walk_forward.end:
+        count = int(np.searchsorted(times, np.datetime64(walk_forward.end) + DAY))
+    if holdout:
+        count = min(count, int(np.searchsorted(times, np.datetime64(holdout))))
+        if count > 1:  # the last bar may be stamped before the holdout, and end in it
+            last = Schedule(
+                times[count - 1 : count], utc, measure(times[:count][-FIRST_BARS:]), reading.source
+            )
+            ends = (
+                last.dates if last.size.seconds else last.last_days(latest=True, weekends=last.size.week == 7)
+            )
+            count -= int(ends[0] >= np.datetime64(holdout))
+    return replace(reading, bars=reading.bars.iloc[:count]) if count < len(times) else reading
+
+
 def without_extra_row(reading: Reading) -> tuple[Reading, list[Problem]]:
     """Vendors end a weekly or monthly file with a second row for the last period, which is no bar."""
     times, utc = _times(reading.bars)

@@ -38,6 +38,8 @@ class DataQuality:
     """The sentence of each of `problems`."""
     problems: tuple[Problem, ...] = ()
     """What looks wrong."""
+    is_timed: bool = False
+    """Whether the study states when its bars are known."""
 
 
 def assess_quality(reading: Reading, aligned: Aligned, known: Sequence[Problem] = ()) -> DataQuality:
@@ -70,6 +72,7 @@ def assess_quality(reading: Reading, aligned: Aligned, known: Sequence[Problem] 
         notes=tuple(notes),
         warnings=tuple(problem.sentence for problem in problems),
         problems=tuple(problems),
+        is_timed=reading.source.delay is not None or bool(schedule and schedule.is_exact),
     )
 
 

@@ -10,9 +10,11 @@ from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
 from ensemble.evidence.alone import HIERARCHY, Alone, rival, traded_alone
 from ensemble.evidence.assessment import Assessment, assess
+from ensemble.evidence.doubts import Doubt, find_doubts
+from ensemble.evidence.holdout import Revealed, reveal
 from ensemble.evidence.luck import Luck, against_random_positions
 from ensemble.evidence.trials import Ablation, Permutation, Tries
-from ensemble.evidence.verdict import is_skill, verdict
+from ensemble.evidence.verdict import SIGNIFICANT, is_skill, verdict
 from ensemble.trading.account import Book, Forecast, keep_book
 from ensemble.trading.execution import Sizing
 from ensemble.trading.orders import Order, next_orders
@@ -63,15 +65,29 @@ class Outcome:
     def luck(self) -> Luck:
         return against_random_positions(self.book, self.first_walk.plan.walk_forward.train)
 
+    @cached_property
+    def doubts(self) -> list[Doubt]:
+        """The signs of a leak or of stale prices, in a result that would otherwise beat luck."""
+        if self.luck.p_value >= SIGNIFICANT:
+            return []
+        return find_doubts(self.book, self.delayed_returns, self.qualities)
+
+    @cached_property
+    def revealed(self) -> Revealed | None:
+        """Development and holdout side by side, in a run that went into the holdout."""
+        return reveal(self.book, self.first_walk.plan.walk_forward.holdout)
+
     @property
     def skill(self) -> bool:
-        """Whether every test against luck that was made speaks for skill."""
+        """Whether every test against luck that was made speaks for skill, and no doubt stands."""
         deflated = self.tries.deflated.probability if self.tries else None
-        return is_skill(self.luck.p_value, deflated, self.permutation)
+        return is_skill(self.luck.p_value, deflated, self.permutation, self.doubts, self.revealed)
 
     @property
     def verdict(self) -> str:
-        return verdict(self.luck, self.tries, self.permutation)
+        """Skill or luck, in one sentence."""
+        is_tilt = self.book.base is not None
+        return verdict(self.luck, self.tries, self.permutation, self.doubts, self.revealed, is_tilt)
 
     @cached_property
     def alone(self) -> Alone | None:

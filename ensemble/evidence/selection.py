@@ -16,6 +16,9 @@ from ensemble.core.arrays import Floats
 from ensemble.trading.metrics import sharpe_ratio
 
 NORMAL = NormalDist()
+LEVELS = np.linspace(-8, 8, 801)
+CHANCE_BELOW = np.array([NORMAL.cdf(level) for level in LEVELS])
+SIMULATIONS = 5000
 SLICES = 16
 FEWEST_BARS = 2 * SLICES
 RESAMPLES = 1000
@@ -24,6 +27,8 @@ CELLS_AT_ONCE = 1_000_000
 
 @dataclass(frozen=True)
 class DeflatedSharpe:
+    """A Sharpe ratio judged against the best that luck would give among the tries."""
+
     probability: float
     """The deflated Sharpe ratio: confidence that the true ratio is above `hurdle`. Skill starts at 0.95."""
     sharpe: float
@@ -31,45 +36,90 @@ class DeflatedSharpe:
     hurdle: float
     """The annual Sharpe ratio that the best of so many tries would be expected to reach with no skill."""
     tries: int
+    independent: float | None = None
+    """How many independent tries they are worth, where their returns are known."""
+
+
+def probabilistic_sharpe(returns: pd.Series | Floats, hurdle: float) -> float:
+    """Bailey and Lopez de Prado's confidence that the true Sharpe ratio of one bar is above `hurdle`.
+
+    It allows for skewness and fat tails. Returns that never vary give 0.
+    """
+    values = np.asarray(returns, np.float64)
+    if len(values) <= 2 or values.min() == values.max():
+        return 0.0
+    ratio, standard = sharpe_ratio(values, 1.0), (values - values.mean()) / values.std()
+    skewness, kurtosis = np.mean(standard**3), np.mean(standard**4)
+    variance = max(1 - skewness * ratio + (kurtosis - 1) / 4 * ratio**2, 1e-12) / (len(values) - 1)
+    return NORMAL.cdf((ratio - hurdle) / math.sqrt(variance))
 
 
 def deflated_sharpe(
     returns: pd.Series | Floats, sharpes: Sequence[float] | Floats, bars_per_year: float
 ) -> DeflatedSharpe:
-    """Bailey and Lopez de Prado's deflated Sharpe ratio.
+    """The deflated Sharpe ratio of the best of a sweep, whose hurdle comes from the spread of `sharpes`.
 
-    `sharpes` are the annual ratios of all the tries, this one among them. One try leaves a hurdle of 0,
-    which gives the probabilistic Sharpe ratio.
+    These are the annual ratios of all the candidates, this one among them. One alone leaves a hurdle of 0.
     """
-    values, tried = np.asarray(returns, np.float64), np.nan_to_num(np.asarray(sharpes, np.float64))
-    hurdle = float(tried.std(ddof=1)) * expected_maximum(len(tried)) if len(tried) > 1 else 0.0
-    ratio, root = sharpe_ratio(values, 1.0), math.sqrt(bars_per_year)
-    probability = 0.0
-    if len(values) > 2 and values.min() < values.max():
-        standard = (values - values.mean()) / values.std()
-        squares = standard * standard
-        skewness, kurtosis = np.mean(squares * standard), np.mean(squares * squares)
-        variance = max(1 - skewness * ratio + (kurtosis - 1) / 4 * ratio**2, 1e-12) / (len(values) - 1)
-        probability = NORMAL.cdf((ratio - hurdle / root) / math.sqrt(variance))
-    return DeflatedSharpe(probability, ratio * root, hurdle, len(tried))
+    tried = np.nan_to_num(np.asarray(sharpes, np.float64))
+    hurdle = 0.0
+    if len(tried) > 1:  # the paper's formula for the expected best
+        lower, upper = NORMAL.inv_cdf(1 - 1 / len(tried)), NORMAL.inv_cdf(1 - 1 / (len(tried) * math.e))
+        hurdle = float(tried.std(ddof=1)) * ((1 - np.euler_gamma) * lower + np.euler_gamma * upper)
+    probability = probabilistic_sharpe(returns, hurdle / math.sqrt(bars_per_year))
+    return DeflatedSharpe(probability, sharpe_ratio(returns, bars_per_year), hurdle, len(tried))
 
 
-def expected_maximum(tries: int) -> float:
-    """About how large the largest of two or more standard normal draws is.
+def deflated_for_tries(
+    returns: pd.Series, tries: int, independent: float, bars_per_year: float
+) -> DeflatedSharpe:
+    """The deflated Sharpe ratio of one of so many tries, which are worth `independent` unrelated ones.
 
-    >>> round(expected_maximum(1000), 2)
-    3.26
+    The hurdle is the expected best of that many Sharpe ratios, each with the standard error of a record
+    this long. So how badly the other tries did makes no difference.
     """
-    gamma = np.euler_gamma
-    return (1 - gamma) * NORMAL.inv_cdf(1 - 1 / tries) + gamma * NORMAL.inv_cdf(1 - 1 / (tries * math.e))
+    hurdle = expected_maximum(independent) / math.sqrt(max(len(returns), 1))
+    probability, sharpe = probabilistic_sharpe(returns, hurdle), sharpe_ratio(returns, bars_per_year)
+    return DeflatedSharpe(probability, sharpe, hurdle * math.sqrt(bars_per_year), tries, independent)
+
+
+def expected_maximum(draws: float) -> float:
+    """The expected largest of so many independent standard normal draws. The number may be fractional.
+
+    >>> round(expected_maximum(1000), 2), round(expected_maximum(2), 3), expected_maximum(1)
+    (3.24, 0.564, 0.0)
+    """
+    if draws <= 1:
+        return 0.0
+    return float(np.diff(CHANCE_BELOW**draws) @ (LEVELS[1:] + LEVELS[:-1]) / 2)
+
+
+def independent_tries(matrix: pd.DataFrame | Floats) -> float:
+    """How many unrelated tries would give luck the same help as these, which have a column of returns each.
+
+    The best of correlated normal draws is found by simulation. Copies count as one, and a try that never
+    trades as none.
+    """
+    returns = np.nan_to_num(np.asarray(matrix, np.float64))
+    returns = returns[:, returns.std(axis=0) > 0]
+    count = returns.shape[1]
+    if count < 2:
+        return 1.0
+    variances, axes = np.linalg.eigh(np.corrcoef(returns, rowvar=False))
+    root = axes * np.sqrt(np.maximum(variances, 0)) @ axes.T
+    draws = np.random.default_rng(0).standard_normal((SIMULATIONS, count)) @ root
+    best = np.ptp(draws, axis=1).mean() / 2  # the worst mirrors the best, and using both halves the noise
+    counts = np.geomspace(1, count, 50)
+    return float(np.interp(best, [expected_maximum(number) for number in counts], counts))
 
 
 def overfitting_probability(matrix: pd.DataFrame | Floats) -> float | None:
     """The probability of backtest overfitting, by combinatorially symmetric cross-validation.
 
     `matrix` has a column of returns for each variant. Its rows are cut into 16 slices, and this is the share
-    of all ways to halve them in which the best variant of one half is no better than the median of the other.
-    None with fewer than two variants that trade, or too few bars in common.
+    of all ways to halve them in which the best variant of one half falls below the median of the other.
+    Being the median counts half, so that luck gives 0.5 for an odd number of variants too. None with fewer
+    than two variants that trade, or too few bars in common.
     """
     returns = _comparable(matrix)
     bars, variants = returns.shape
@@ -84,11 +134,12 @@ def overfitting_probability(matrix: pd.DataFrame | Floats) -> float | None:
         spread = np.sqrt(np.maximum(chosen @ squares / (SLICES // 2) - mean**2, 0.0))
         return np.where(spread > 0, mean / np.where(spread > 0, spread, 1.0), flat)
 
-    overfitted = 0
+    overfitted = 0.0
     for chosen in np.array_split(halves, math.ceil(len(halves) * variants / CELLS_AT_ONCE)):
         best, others = ratios(chosen, -np.inf).argmax(axis=1), ratios(1 - chosen, 0.0)
         own = np.take_along_axis(others, best[:, None], axis=1)
-        overfitted += int(((others < own).sum(axis=1) <= (others > own).sum(axis=1)).sum())
+        worse, better = (others < own).sum(axis=1), (others > own).sum(axis=1)
+        overfitted += float(np.sum(worse < better) + np.sum(worse == better) / 2)
     return overfitted / len(halves)
 
 

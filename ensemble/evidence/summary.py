@@ -18,6 +18,7 @@ from ensemble.trading.metrics import (
     by_year,
     exposure,
     intervals,
+    performance,
     tracking,
     trade_statistics,
 )
@@ -32,6 +33,9 @@ def summarise(outcome: Outcome) -> dict[str, Any]:
         "p_value": outcome.luck.p_value,
         "verdict": outcome.verdict,
         "skill": outcome.skill,
+        "doubts": [asdict(doubt) for doubt in outcome.doubts],
+        "one_bar_later": performance(outcome.delayed_returns[solvent], book.bars_per_year, book.compound),
+        "holdout": _holdout(outcome),
         "tries": outcome.tries and _tries(outcome.tries),
         "permutation": outcome.permutation and _permutation(outcome.permutation),
         "ablation": outcome.ablation and asdict(outcome.ablation),
@@ -90,9 +94,19 @@ def _by_year(book: Book) -> Any:
     return by_year(book.returns, book.bars_per_year, book.compound).reset_index().to_dict("records")
 
 
+def _holdout(outcome: Outcome) -> dict[str, Any] | None:
+    if not (date := outcome.first_walk.plan.walk_forward.holdout):
+        return None
+    periods = asdict(outcome.revealed) if outcome.revealed else {"development": None, "holdout": None}
+    reveals = outcome.tries.reveals if outcome.tries else None
+    return {"from": str(date), "sealed": not outcome.revealed, "reveals": reveals, **periods}
+
+
 def _tries(tries: Tries) -> dict[str, Any]:
     return {
         "count": tries.count,
+        "independent": tries.deflated.independent,
+        "elsewhere": tries.elsewhere,
         "number": tries.number,
         "deflated_sharpe": tries.deflated.probability,
         "detrended_sharpe": tries.deflated.sharpe,

@@ -9,16 +9,21 @@ from ensemble.evidence.selection import DeflatedSharpe
 
 @dataclass(frozen=True)
 class Tries:
-    """The distinct variants that were run into one output folder."""
+    """The distinct variants that were run into one output folder, or beside it on the same traded prices."""
 
     number: int
     """This variant's place among them, from 1."""
     sharpes: tuple[float, ...]
-    """Each one's annual Sharpe ratio on detrended net returns, in the order first tried."""
+    """Each one's annual Sharpe ratio on detrended net returns, the folder's own first, in the order tried."""
     deflated: DeflatedSharpe
+    elsewhere: int = 0
+    """How many of them are in other folders."""
+    reveals: int = 0
+    """How often they have looked into a holdout: each `--reveal`, and each that ran over it unsealed."""
 
     @property
     def count(self) -> int:
+        """How many there are, however alike."""
         return len(self.sharpes)
 
 
@@ -35,10 +40,12 @@ class Permutation:
 
     @classmethod
     def read(cls, plain: Mapping[str, Any]) -> Self:
+        """From the content of permutation.json."""
         return cls(plain["sharpe"], tuple(plain["null"]), plain["last"])
 
     @property
     def runs(self) -> int:
+        """How many permuted markets there were."""
         return len(self.null)
 
     @property
@@ -48,6 +55,7 @@ class Permutation:
 
     @property
     def p_value(self) -> float:
+        """The chance of doing as well with nothing to predict, counting the real run among the runs."""
         return (1 + self.as_good) / (1 + self.runs)
 
 

@@ -12,16 +12,25 @@ from ensemble.core.errors import EnsembleError
 from ensemble.core.window import show_date
 from ensemble.evidence.selection import (
     FEWEST_BARS,
-    deflated_sharpe,
+    deflated_for_tries,
     overfitting_probability,
     superior_predictive_ability,
 )
 from ensemble.evidence.trials import Permutation
-from ensemble.evidence.verdict import SIGNIFICANT, is_skill, permuted, show_deflated, show_p, show_tries
+from ensemble.evidence.verdict import (
+    SIGNIFICANT,
+    SKILL,
+    SUSPECT,
+    is_skill,
+    permuted,
+    show_deflated,
+    show_p,
+    show_tries,
+)
 from ensemble.store.access import reading, save_files
 from ensemble.store.folder import Folder
-from ensemble.store.tries import Try, read_tries
-from ensemble.trading.metrics import performance, sharpe_ratio
+from ensemble.store.tries import Try, count_independent, read_tries
+from ensemble.trading.metrics import performance
 
 MOST_CHANGES = 3
 MOST_CURVES = 8
@@ -37,6 +46,8 @@ class Comparison:
     """Net returns, a column for each run."""
     compound: bool
     tries: int
+    independent: float
+    """How many independent tries they are worth."""
     best: str | None
     """The run with the highest detrended Sharpe ratio. None if none trades."""
     overfitting: float | None
@@ -45,13 +56,16 @@ class Comparison:
     """Hansen's p-value for the claim that no try beats staying flat."""
     permutations: Mapping[str, Permutation]
     """For the runs that have had the test."""
+    suspect: frozenset[str]
+    """The runs in which a sign of a leak or of stale prices stood."""
 
     def __repr__(self) -> str:
         return f"{self.table}\n\n{self.verdict}"
 
     @property
     def skill(self) -> bool:
-        if self.best is None:
+        """Whether the best run passes its own tests, and the test of superior predictive ability."""
+        if self.best is None or self.best in self.suspect:
             return False
         best = self.table.loc[self.best].to_dict()
         own = is_skill(best["p_value"], best["deflated_sharpe"], self.permutations.get(self.best))
@@ -59,25 +73,30 @@ class Comparison:
 
     @property
     def terms(self) -> str:
+        """What the figures cover, as a sentence."""
         first, last = (show_date(self.returns.index[row]) for row in (0, -1))
         return f"Out of sample and after costs, on the dates that all share: {first} to {last}."
 
     @property
     def verdict(self) -> str:
+        """Skill or luck, for the best run, in one sentence."""
         if self.best is None:
             return "No run ever trades, so none is best."
         best = self.table.loc[self.best].to_dict()
-        sentence = (
-            f"{'Probably skill' if self.skill else 'Could be luck'}: the best is {self.best} "
-            f"({show_p(best['p_value'])} alone); allowing for {show_tries(self.tries)}, its deflated Sharpe "
-            f"ratio is {show_deflated(best['deflated_sharpe'])} (skill needs {1 - SIGNIFICANT}), and the "
-            f"test of superior predictive ability gives {show_p(self.spa_p_value)}"
-        )
+        opening = SKILL if self.skill else SUSPECT if self.best in self.suspect else "Could be luck"
+        tries, deflated = show_tries(self.tries, self.independent), show_deflated(best["deflated_sharpe"])
+        clauses = [
+            f"the best is {self.best} ({show_p(best['p_value'])} alone)",
+            f"allowing for {tries}, its deflated Sharpe ratio is {deflated} (skill needs {1 - SIGNIFICANT}), "
+            f"and the test of superior predictive ability gives {show_p(self.spa_p_value)}",
+        ]
+        if self.best in self.suspect:
+            clauses.append("its own run found a sign of a leak or of stale prices")
         if self.best in self.permutations:
-            sentence += f"; {permuted(self.permutations[self.best])}"
+            clauses.append(permuted(self.permutations[self.best]))
         if self.overfitting is not None:
-            sentence += f"; the probability of backtest overfitting is {self.overfitting:.0%}"
-        return f"{sentence}."
+            clauses.append(f"the probability of backtest overfitting is {self.overfitting:.0%}")
+        return f"{opening}: {'; '.join(clauses)}."
 
     def ranked(self) -> pd.DataFrame:
         """The table, best first."""
@@ -107,9 +126,10 @@ def compare(*folders: str | Path) -> Comparison:
             if not (tries := read_tries(opened)):
                 raise EnsembleError(f"{folder} holds no run. Name a folder that `ensemble run` wrote.")
             returns |= {one.path: one.returns() for one in tries}
-            shown |= (
-                {str(folder): _latest(opened, tries)} if paths[1:] else {f"try {t.number}": t for t in tries}
-            )
+            if len(paths) > 1:
+                shown[str(folder)] = _latest(opened, tries)
+            else:
+                shown = {f"try {one.number}": one for one in tries}
         distinct |= {(one.variant.identity.fingerprint, one.sharpe): one for one in tries}
     return _compared(shown, list(distinct.values()), returns)
 
@@ -125,9 +145,10 @@ def _compared(
             f"the runs share fewer than {FEWEST_BARS} bars: one starts on {show_date(first)} and one ends on "
             f"{show_date(last)}. Compare runs over the same years, each in a folder of its own."
         )
-    sharpes = [sharpe_ratio(shared[one.path]["detrended"], one.bars_per_year) for one in tried]
+    # A run may have counted more tries than are here, in the folders beside its own.
+    independent = max(count_independent(tried, shared), *(one.independent for one in tried))
     origin = next(iter(shown.values()))
-    rows = {name: _row(one, shared[one.path], sharpes, origin) for name, one in shown.items()}
+    rows = {name: _row(one, shared[one.path], len(tried), independent, origin) for name, one in shown.items()}
     table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="run"))
     ratios = table["detrended_sharpe"].astype(float).dropna()
     detrended = _side_by_side({str(one.path): shared[one.path]["detrended"] for one in tried})
@@ -136,17 +157,19 @@ def _compared(
         returns=_side_by_side({name: shared[one.path]["net"] for name, one in shown.items()}),
         compound=all(one.compound for one in shown.values()),
         tries=len(tried),
+        independent=independent,
         best=str(ratios.idxmax()) if len(ratios) else None,
         # Twins, as when only the capital changed, would tie in every half and count as overfitted.
         overfitting=overfitting_probability(np.unique(detrended.to_numpy(), axis=1)),
         spa_p_value=superior_predictive_ability(detrended) or 1.0,
         permutations={name: one.permutation for name, one in shown.items() if one.permutation},
+        suspect=frozenset(name for name, one in shown.items() if one.is_suspect),
     )
 
 
-def _row(one: Try, returns: pd.DataFrame, sharpes: Sequence[float], origin: Try) -> dict[str, Any]:
+def _row(one: Try, returns: pd.DataFrame, tries: int, independent: float, origin: Try) -> dict[str, Any]:
     figures = performance(returns["net"], one.bars_per_year, one.compound)
-    deflated = deflated_sharpe(returns["detrended"], sharpes, one.bars_per_year)
+    deflated = deflated_for_tries(returns["detrended"], tries, independent, one.bars_per_year)
     return {
         **{name: figures[name] for name in ("sharpe", "annual_return", "max_drawdown")},
         "detrended_sharpe": deflated.sharpe if returns["net"].any() else float("nan"),
@@ -176,7 +199,8 @@ def _changes(one: Try, origin: Try) -> str:
     for sign, keys in (("+", own.keys() - before.keys()), ("-", before.keys() - own.keys())):
         changes += sorted({sign + ".".join(key.split(".")[:2]) for key in keys})
     if changes or one.variant == origin.variant:
-        return ", ".join(changes[:MOST_CHANGES]) + ", ..." * (len(changes) > MOST_CHANGES)
+        more = ["..."] if len(changes) > MOST_CHANGES else []
+        return ", ".join(changes[:MOST_CHANGES] + more)
     return "prices" if one.variant.identity.fingerprint == origin.variant.identity.fingerprint else "code"
 
 

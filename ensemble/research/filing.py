@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ensemble.core.errors import EnsembleError
+from ensemble.evidence.holdout import is_sealed
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import Permutation
 from ensemble.live.continued import Continued
@@ -64,7 +65,9 @@ def _standing(study: Study, prices: Prices, folder: Folder) -> Prices | None:
         bars = Published.of(folder).bars
         then = Prices.of(study.config, {n: replace(one, bars=bars[n]) for n, one in prices.readings.items()})
         earlier, now = (variant_of(record.identity, own) for own in (then, prices))
-        if earlier.starts == now.starts and earlier.has_prices(closes_of(prices)):
+        holdout = study.config.sections.walk_forward.holdout
+        is_revealed = any(is_sealed(bars[name].index, holdout).any() for name in then.aligned)
+        if not is_revealed and earlier.starts == now.starts and earlier.has_prices(closes_of(prices)):
             return then
     if record.live:
         raise EnsembleError(

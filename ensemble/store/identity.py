@@ -101,6 +101,8 @@ def meaning(settings: Settings) -> Settings:
     return settings | {
         "plugins": None,
         "markets": markets,
+        # Like the length of the files, `end` only says how far the study has come.
+        "walk_forward": {key: value for key, value in settings["walk_forward"].items() if key != "end"},
         "trade": sorted(trade) if isinstance(trade, list) else trade,
     }
 

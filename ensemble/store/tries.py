@@ -1,8 +1,10 @@
 """The log of every variant that was run into an output folder, with its returns and its tests."""
 
 import io
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from zipfile import BadZipFile
@@ -12,19 +14,26 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
 from ensemble.core.errors import EnsembleError
+from ensemble.core.spec import stated
+from ensemble.data.bar_size import naive_times
+from ensemble.evidence.holdout import is_sealed
 from ensemble.evidence.luck import detrended_returns
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.price_signature import PriceSignature
-from ensemble.evidence.selection import deflated_sharpe
+from ensemble.evidence.selection import deflated_for_tries, independent_tries
 from ensemble.evidence.trials import Ablation, Permutation, Tries
 from ensemble.store.folder import DAMAGE, Drafts, Folder
-from ensemble.store.identity import Identity
+from ensemble.store.identity import Identity, meaning
 from ensemble.store.tables import as_json
+from ensemble.trading.execution import Costs
 from ensemble.trading.metrics import sharpe_ratio
 
 # The fingerprint in the name tells our files from any that the user keeps there.
 NAME = re.compile(r"(\d+)-[0-9a-f]{32}\.json")
 PERMUTATION, ABLATION = "permutation.json", "ablation.json"
+RESULTS = "results"
+"""The default home of output folders. Tries are counted across those in it."""
+COSTS = Costs.model_fields.keys() - {"lot", "point_value"}
 
 
 class Variant(BaseModel):
@@ -47,6 +56,14 @@ class Variant(BaseModel):
         """Whether these are its markets, though they may be longer or adjusted."""
         return all(signature.fits(closes[name]) for name, signature in self.markets.items())
 
+    def trades_the_same(self, traded: Mapping[str, pd.Series]) -> bool:
+        """Whether most of its traded markets are among these, and the other way round, under any names."""
+        shared = 0
+        for name in self.starts:
+            likeliest_first = sorted(traded, key=lambda other: other != name)
+            shared += any(self.markets[name].fits(traded[other]) for other in likeliest_first)
+        return shared > max(len(self.starts), len(traded)) / 2
+
 
 class Try(BaseModel):
     """A variant as it last ran. Its JSON file has these fields, and its returns lie beside it."""
@@ -63,11 +80,33 @@ class Try(BaseModel):
     permutation: Permutation | None = None
     """Its latest test, which still counts once another variant's has taken over permutation.json."""
     ablation: Ablation | None = None
+    is_suspect: bool = False
+    """Whether a sign of a leak or of stale prices stood."""
+    independent: float = 1.0
+    """What all the tries that were counted with it were worth, those in other folders too."""
+    reveals: int = 0
+    """How often it was run into its holdout. Its returns and Sharpe ratio stop short of that."""
 
     @property
     def number(self) -> int:
         """Its place in the order first tried, from 1."""
         return int(self.path.name.partition("-")[0])
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """What it shares with a copy of itself in another folder."""
+        variant = self.variant
+        first_moves = [signature.moves[:1] for _, signature in sorted(variant.markets.items())]
+        return variant.identity.fingerprint, repr((sorted(variant.starts.items()), first_moves))
+
+    @property
+    def apart_from_costs(self) -> str:
+        """Its settings and code, less what trading is taken to cost."""
+        settings = stated(meaning(self.variant.identity.settings))
+        for section in (settings.get("execution", {}), *settings["markets"].values()):
+            for name in COSTS:
+                section.pop(name, None)
+        return json.dumps([settings, self.variant.identity.code], sort_keys=True)
 
     def returns(self) -> pd.DataFrame:
         """`net` and `detrended`, by date."""
@@ -84,12 +123,17 @@ def try_files(path: Path) -> list[Path]:
     return sorted(paths, key=lambda file: int(file.name.partition("-")[0]))
 
 
+def read_try(path: Path) -> Try:
+    """The try that this file records."""
+    return Try.model_validate_json(path.read_bytes()).model_copy(update={"path": path})
+
+
 def read_tries(folder: Folder) -> list[Try]:
     """In the order first tried. A damaged one refuses, since leaving it out would flatter the rest."""
     tries = []
     for path in try_files(folder.path):
         try:
-            tries.append(Try.model_validate_json(path.read_bytes()).model_copy(update={"path": path}))
+            tries.append(read_try(path))
         except DAMAGE as error:
             raise _damaged(path) from error
     return tries
@@ -111,21 +155,32 @@ def log_try(
     same = (one for one in tries.values() if one.variant.continues_as(variant, closes))
     earlier = tries.get(number or 0) or next(same, None)
     fresh = f"tries/{1 + max(tries, default=0):04}-{variant.identity.fingerprint}.json"
-    book, detrended = outcome.book, detrended_returns(outcome.book)
+    book, holdout = outcome.book, outcome.first_walk.plan.walk_forward.holdout
+    whole = detrended_returns(book)
+    returns = pd.DataFrame({"net": book.returns["net"], "detrended": whole})[~is_sealed(book.dates, holdout)]
     own = Try(
         path=earlier.path if earlier else drafts.folder.path / fresh,
-        sharpe=sharpe_ratio(detrended, book.bars_per_year),
+        sharpe=sharpe_ratio(returns["detrended"], book.bars_per_year),
         p_value=outcome.luck.p_value,
         bars_per_year=book.bars_per_year,
         compound=book.compound,
         variant=variant,
         permutation=outcome.permutation or (earlier.permutation if earlier else None),
         ablation=outcome.ablation or (earlier.ablation if earlier else None),
+        is_suspect=bool(outcome.doubts),
+        reveals=(earlier.reveals if earlier else 0) + bool(outcome.revealed),
     )
     tries[own.number] = own
+    beside = _tries_beside(drafts.folder.path, variant, closes)
+    known = {one.key for one in tries.values()}
+    elsewhere = list({one.key: one for one in beside if one.key not in known}.values())
+    counted = [*tries.values(), *elsewhere]
+    own_returns = returns.set_axis(naive_times(returns.index))
+    records = {one.path: own_returns if one is own else one.returns() for one in counted}
+    own.independent = count_independent(counted, records)
 
-    arrays, dates = io.BytesIO(), book.returns.index.to_numpy("datetime64[us]")
-    np.savez(arrays, date=dates, net=book.returns["net"].to_numpy(), detrended=detrended.to_numpy())
+    arrays, dates = io.BytesIO(), returns.index.to_numpy("datetime64[us]")
+    np.savez(arrays, date=dates, net=returns["net"].to_numpy(), detrended=returns["detrended"].to_numpy())
     drafts.write(f"tries/{own.path.stem}.npz", arrays.getvalue())
     drafts.write(f"tries/{own.path.name}", own.model_dump_json())
     if test := outcome.permutation:
@@ -133,12 +188,54 @@ def log_try(
     if outcome.ablation:
         drafts.write(ABLATION, as_json(outcome.ablation, 1))
 
-    sharpes = tuple(one.sharpe for one in tries.values())
-    counted = Tries(own.number, sharpes, deflated_sharpe(detrended, sharpes, book.bars_per_year))
-    recorded = replace(outcome, tries=counted, permutation=own.permutation, ablation=own.ablation)
+    reveals = sum(one.reveals for one in (*tries.values(), *beside))
+    unsealed = [
+        one for one in counted if not one.reveals and is_sealed(records[one.path].index, holdout).any()
+    ]
+    among = Tries(
+        number=own.number,
+        sharpes=tuple(one.sharpe for one in counted),
+        deflated=deflated_for_tries(whole, len(counted), own.independent, book.bars_per_year),
+        elsewhere=len(elsewhere),
+        reveals=reveals + len(unsealed),
+    )
+    recorded = replace(outcome, tries=among, permutation=own.permutation, ablation=own.ablation)
     # Books and assessments that were already worked out do not depend on the records.
     vars(recorded).update(vars(outcome) | vars(recorded))
     return recorded
+
+
+def count_independent(tries: Iterable[Try], returns: Mapping[Path, pd.DataFrame]) -> float:
+    """How many independent tries these are worth. Those that differ only in their costs are one.
+
+    The first of such a group stands for it, so that a later stress test changes nothing.
+    """
+    groups: dict[str, list[Try]] = {}
+    for one in tries:
+        group = groups.setdefault(one.apart_from_costs, [])
+        # Tries with the very same settings differ in their prices, and are no stress test.
+        if not group or one.key[0] == group[0].key[0]:
+            group.append(one)
+    columns = [returns[one.path]["detrended"] for group in groups.values() for one in group]
+    return independent_tries(pd.concat(columns, axis=1, sort=True))
+
+
+def _tries_beside(path: Path, variant: Variant, closes: Mapping[str, pd.Series]) -> list[Try]:
+    """The tries on the same traded prices in the other folders of a `results` folder.
+
+    Those folders are not locked, and one that cannot be read does not stop this one.
+    """
+    home, tries = path.resolve(), []
+    if home.parent.name != RESULTS:
+        return []
+    traded = {name: closes[name] for name in variant.starts}
+    for other in sorted(set(home.parent.iterdir()) - {home}):
+        for file in try_files(other):
+            with suppress(*DAMAGE, EnsembleError):
+                one = read_try(file)
+                if one.variant.trades_the_same(traded) and len(one.returns()):
+                    tries.append(one)
+    return tries
 
 
 def _damaged(path: Path) -> EnsembleError:

@@ -9,8 +9,8 @@ import pandas as pd
 from ensemble.core.errors import EnsembleError, blame
 from ensemble.core.markets import LazyMarkets, Markets, Relation, named_markets
 from ensemble.core.universe import UniverseView
-from ensemble.core.window import show_date
-from ensemble.data.alignment import Aligned, align, without_extra_row
+from ensemble.core.window import WalkForward, show_date
+from ensemble.data.alignment import Aligned, align, visible, without_extra_row
 from ensemble.data.bad_bars import bad_bars, large_moves
 from ensemble.data.baskets import BASKETS, Baskets
 from ensemble.data.leaks import refuse_untradable
@@ -35,14 +35,33 @@ class Prices:
     """By traded market, the relations stated for it and the baskets that its components name."""
 
     @classmethod
-    def read(cls, config: StudyConfig) -> "Prices":
-        """Read the study's files."""
-        return cls.of(config, {name: load(name, entry) for name, entry in config.sections.markets.items()})
+    def read(cls, config: StudyConfig, reveal: bool = False) -> "Prices":
+        """Read the study's files, with the holdout only if it is to be revealed."""
+        holdout = config.sections.walk_forward.holdout
+        if reveal and not holdout:
+            raise EnsembleError("there is nothing to reveal: the study has no walk_forward.holdout.")
+        readings = {name: load(name, entry) for name, entry in config.sections.markets.items()}
+        prices = cls.of(config, readings, reveal=reveal)
+        if reveal:
+            cls.of(config, readings)  # a study that cannot run sealed has no development to compare with
+            last = max(markets.index[-1] for markets in prices.markets.values())
+            if holdout and last.date() < holdout:
+                raise EnsembleError(
+                    f"there is nothing to reveal: the bars end before the holdout, {holdout}."
+                )
+        return prices
 
     @classmethod
-    def of(cls, config: StudyConfig, readings: Mapping[str, Reading], refuse: bool = True) -> "Prices":
+    def of(
+        cls, config: StudyConfig, readings: Mapping[str, Reading], refuse: bool = True, reveal: bool = False
+    ) -> "Prices":
         """Align these readings. Timing that leaks stops it, and so do bad bars unless `refuse` is false."""
         _refuse_unstated_points(config)
+        limits = config.sections.walk_forward
+        for trade in config.plans:
+            if len(readings[trade].bars) and visible(readings[trade], limits, reveal).bars.empty:
+                raise EnsembleError(f"'{trade}' has no bars{_cut_words(limits)}. Choose a later date.")
+        readings = {name: visible(reading, limits, reveal) for name, reading in readings.items()}
         trimmed = {name: without_extra_row(reading) for name, reading in readings.items()}
         readings = {name: reading for name, (reading, _) in trimmed.items()}
         extra_rows = [problem for _, problems in trimmed.values() for problem in problems]
@@ -50,7 +69,7 @@ class Prices:
         for trade, plan in config.plans.items():
             walk_forward, fill = plan.walk_forward, plan.execution.fill
             aligned[trade] = align(readings, trade, walk_forward, fill, watched[trade], config.plans)
-            with blame(f"'{trade}' ({readings[trade].source.origin})"):
+            with blame(f"'{trade}' ({readings[trade].source.origin}){_cut_words(walk_forward)}"):
                 plan.require_bars(len(aligned[trade].markets), aligned[trade].markets.bars_per_year)
             check_rates(plan.execution, aligned[trade].markets.index)
         baskets = {
@@ -150,6 +169,12 @@ def _with_views(aligned: Mapping[str, Aligned], views: Mapping[str, UniverseView
     return {
         name: replace(one, markets=replace(one.markets, view=views[name])) for name, one in aligned.items()
     }
+
+
+def _cut_words(walk_forward: WalkForward) -> str:
+    if walk_forward.holdout:
+        return f", before walk_forward.holdout ({walk_forward.holdout})"
+    return f", up to walk_forward.end ({walk_forward.end})" if walk_forward.end else ""
 
 
 def _refuse_unstated_points(config: StudyConfig) -> None:

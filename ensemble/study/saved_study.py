@@ -130,7 +130,12 @@ def _given_again(config: StudyConfig, saved: Settings) -> dict[str, Any]:
     execution, todays = settings["execution"], config.sections.execution.settings()
     if _settings(config)["execution"].items() >= {key: execution.get(key) for key in ("cash", "fx")}.items():
         settings["execution"] = execution | {key: todays[key] for key in ("cash", "fx")}
-    return settings | {"plugins": config.given.get("plugins"), "markets": markets}
+    walk_forward = settings["walk_forward"] | {"end": config.sections.walk_forward.end}
+    return settings | {
+        "plugins": config.given.get("plugins"),
+        "markets": markets,
+        "walk_forward": walk_forward,
+    }
 
 
 def _with_objects(saved: Any, live: Any) -> Any:

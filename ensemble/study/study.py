@@ -82,7 +82,7 @@ class Study:
         prices = Prices.read(self.config)
         self.config.code.install()
         with one_thread():
-            check_causality(self.config.plans, _markets(prices), strict)
+            check_causality(self.config.plans, prices.markets, strict)
         return prices.qualities()
 
     def run(
@@ -92,9 +92,13 @@ class Study:
         jobs: int | None = None,
         cluster: str | None = None,
         progress: Progress | None = None,
+        reveal: bool = False,
     ) -> Result:
-        """Walk forward, on all cores unless `jobs` says otherwise. With `out`, cache and save there."""
-        prices, folder = Prices.read(self.config), None if out is None else Path(out)
+        """Walk forward, on all cores unless `jobs` says otherwise. With `out`, cache and save there.
+
+        With `reveal` it goes on through `walk_forward.holdout`, which the folder counts.
+        """
+        prices, folder = Prices.read(self.config, reveal), None if out is None else Path(out)
         with writing(folder) if folder else nullcontext() as opened:
             if opened:
                 prepare(self.config, opened)
@@ -122,10 +126,6 @@ class Study:
     def walk(self, prices: Prices, folder: Path | None, runtime: Runtime) -> dict[str, Walk]:
         """Each traded market's walk forward over these prices, with the folder's cache. Hold its lock."""
         plans = self.config.plans
-        total = count_fits(plans, _markets(prices))
+        total = count_fits(plans, prices.markets)
         with runtime.open(self.config.code, total, folder / FITS if folder else None) as runner:
-            return walk(plans, _markets(prices), runner)
-
-
-def _markets(prices: Prices) -> dict[str, Any]:
-    return {trade: aligned.markets for trade, aligned in prices.aligned.items()}
+            return walk(plans, prices.markets, runner)

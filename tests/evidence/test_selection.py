@@ -7,6 +7,7 @@ from scipy import stats
 from ensemble.evidence.selection import (
     deflated_sharpe,
     expected_maximum,
+    independent_tries,
     overfitting_probability,
     superior_predictive_ability,
 )
@@ -77,7 +78,24 @@ def test_overfitting_probability_follows_its_definition():
         inside, outside = (part.mean(axis=0) / part.std(axis=0) for part in (matrix[chosen], matrix[~chosen]))
         rank = (outside <= outside[inside.argmax()]).sum() / 6
         logits.append(np.log(rank / (1 - rank)))
-    assert overfitting_probability(matrix) == pytest.approx(np.mean(np.array(logits) <= 0), abs=1e-3)
+    assert overfitting_probability(matrix) == pytest.approx(np.mean(1 - np.sign(logits)) / 2, abs=1e-3)
+
+
+@pytest.mark.parametrize("systems", [2, 3, 5])
+def test_pure_luck_is_overfitted_half_the_time_whatever_the_count(systems):
+    found = [overfitting_probability(coin_tosses(seed, systems=systems, bars=64)) for seed in range(80)]
+    assert np.mean(found) == pytest.approx(0.5, abs=0.1)
+
+
+def test_correlated_tries_count_as_fewer():
+    noise = np.random.default_rng(0).normal(size=(4000, 21))
+    common, own = noise[:, :1], noise[:, 1:]
+    assert independent_tries(own) == pytest.approx(20, rel=0.05)
+    assert independent_tries(np.tile(own[:, :4], 5)) == pytest.approx(4, rel=0.05)
+    assert independent_tries(np.hstack([common, common, 0 * common])) == pytest.approx(1)
+    # With a correlation of r between all, the best is sqrt(1 - r) times that of unrelated ones.
+    worth = independent_tries(np.sqrt(0.75) * common + np.sqrt(0.25) * own)
+    assert expected_maximum(worth) == pytest.approx(0.5 * expected_maximum(20), rel=0.04)
 
 
 def test_a_variant_that_never_trades_wins_nothing():

@@ -121,3 +121,26 @@ def test_compare_refuses_a_folder_with_no_run(tmp_path):
     with pytest.raises(EnsembleError, match="holds no run"):
         compare(tmp_path / "nowhere")
     assert not list(tmp_path.iterdir())
+
+
+def test_tries_are_counted_across_the_results_folder(tmp_path):
+    results, lagged = tmp_path / "results", {"components": {"echo": Echo(lag=1)}}
+    other_prices = small_study(led_markets(seed=1))
+    renamed = dict(zip(("spy", "leader"), led_markets().values(), strict=True))
+    assert tries_after(small_study(), results / "a") == (1, 1)
+    assert tries_after(small_study(), results / "copy") == (1, 1)
+    assert tries_after(other_prices, results / "other") == (1, 1)
+    (results / "notes.txt").write_text("mine", encoding="utf-8")
+    assert tries_after(small_study(**lagged), results / "b") == (1, 2)
+    assert tries_after(small_study(renamed, trade="spy", seed=3), results / "c") == (1, 3)
+    assert tries_after(small_study(**lagged), tmp_path / "apart") == (1, 1)
+    assert compare(results / "b").independent > 1.5
+
+
+def test_a_stress_run_leaves_the_hurdle_alone(tmp_path):
+    def deflated(cost):
+        study = small_study(led_markets(lead=0.2), execution={"fill": "same_close", "cost_bps": cost})
+        return study.run(tmp_path, jobs=1).outcome.tries.deflated
+
+    before, _, after = deflated(1), deflated(40), deflated(1)
+    assert (after.tries, after.hurdle, after.probability) == (2, 0, before.probability)
