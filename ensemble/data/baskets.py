@@ -7,6 +7,7 @@ related market can read them, and plays the same role in every market, whichever
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -60,12 +61,11 @@ class Baskets:
     def market(self, basket: str) -> Market:
         """The basket on this market's bars, in points. The peers also have their mean `carry`."""
         universe, weights = self.view.universe, self.weights[basket]
-        moves = universe.shared("moves", _scaled_moves)
-        changes = _weighted_mean(moves, weights)
+        changes = universe.shared("moves", _scaled_moves).mean(weights)
         has_started = np.logical_or.accumulate(~np.isnan(changes))
         columns = {"close": np.where(has_started, np.nancumsum(changes), np.nan)}
         if basket == PEERS:
-            columns["carry"] = _weighted_mean(universe.shared("carry", _scaled_carry), weights)
+            columns["carry"] = universe.shared("carry", _scaled_carry).mean(weights)
         seen = {name: np.append(values, np.nan)[self.view.rows] for name, values in columns.items()}
         return Market(basket, pd.DataFrame(seen, self.markets.index), prices="points")
 
@@ -77,7 +77,7 @@ class Baskets:
         correlations = universe.shared("correlations", _correlations)[:, own].astype(float)
         if asset_class := universe.markets[self.name].asset_class:
             classmates = [market.asset_class == asset_class for market in universe.markets.values()]
-            peers = np.broadcast_to(np.array(classmates, dtype=float), correlations.shape)
+            peers = np.tile(np.array(classmates, dtype=float), (len(correlations), 1))
         else:
             peers = np.where(correlations >= LEAST_PEER_CORRELATION, correlations**2, 0.0)
         stated = np.array([SIGNS[self.relations.get(name, "unknown")] for name in universe.names])
@@ -104,16 +104,25 @@ class Baskets:
         )
 
 
-def _weighted_mean(table: Floats, weights: Floats) -> Floats:
-    """Each date's mean over the markets that have a value; NaN where none has."""
-    total, heard = np.zeros((2, len(table)))
-    # Market by market, so that the order of the sum never depends on the number of dates.
-    for column in np.flatnonzero(weights.any(axis=0)):
-        values = table[:, column]
-        weight = np.repeat(weights[:, column], REFRESH)[: len(table)] * ~np.isnan(values)
-        total += weight * np.nan_to_num(values)
-        heard += np.abs(weight)
-    return np.asarray(total / np.where(heard > 0, heard, np.nan))
+class _Table(NamedTuple):
+    """A value for each date and market, as (refreshes, dates in each, markets)."""
+
+    values: Floats
+    """With 0 for a blank."""
+    known: Floats
+    """1 where there is a value."""
+
+    @classmethod
+    def of(cls, by_date: Floats) -> "_Table":
+        padded = np.pad(by_date, ((0, -len(by_date) % REFRESH), (0, 0)), constant_values=np.nan)
+        blocks = padded.reshape(-1, REFRESH, by_date.shape[1])
+        return cls(np.nan_to_num(blocks), 1.0 - np.isnan(blocks))
+
+    def mean(self, weights: Floats) -> Floats:
+        """Each date's weighted mean over the markets that have a value; NaN where none has."""
+        total = np.einsum("rdm,rm->rd", self.values, weights).ravel()
+        heard = np.einsum("rdm,rm->rd", self.known, np.abs(weights)).ravel()
+        return np.asarray(total / np.where(heard > 0, heard, np.nan))
 
 
 def _volatility(market: Market) -> pd.Series:
@@ -123,18 +132,18 @@ def _volatility(market: Market) -> pd.Series:
     return variance.where(variance > 0) ** 0.5
 
 
-def _scaled_moves(universe: Universe) -> Floats:
-    """(dates, markets): each move over the volatility known before it; 0 on a holiday."""
+def _scaled_moves(universe: Universe) -> _Table:
+    """Each move over the volatility known before it; 0 on a holiday."""
 
     def path(market: Market) -> pd.Series:
         moves = market.close.ffill().diff() / _volatility(market).shift()
         return moves.clip(-LARGEST_MOVE, LARGEST_MOVE).cumsum()
 
-    return np.asfortranarray(np.diff(universe.table(path), axis=0, prepend=np.nan))
+    return _Table.of(np.diff(universe.table(path), axis=0, prepend=np.nan))
 
 
-def _scaled_carry(universe: Universe) -> Floats:
-    """(dates, markets): a year's carry, in usual moves."""
+def _scaled_carry(universe: Universe) -> _Table:
+    """A year's carry, in usual moves."""
 
     def carry(market: Market) -> pd.Series:
         if "carry" not in market:
@@ -142,12 +151,12 @@ def _scaled_carry(universe: Universe) -> Floats:
         points = market["carry"] * (market.close if market.prices == "percent" else 1.0)
         return points.ffill(limit=CARRY_LASTS) / _volatility(market)
 
-    return np.asfortranarray(universe.table(carry))
+    return _Table.of(universe.table(carry))
 
 
 def _correlations(universe: Universe) -> Floats:
     """(refreshes, markets, markets): exponentially weighted correlations of the dates before each refresh."""
-    moves = np.nan_to_num(universe.shared("moves", _scaled_moves))
+    moves = universe.shared("moves", _scaled_moves).values.reshape(-1, len(universe.names))
     padded = np.pad(moves, ((CHANGE_BARS - 1, 0), (0, 0)))
     changes = np.ascontiguousarray(sum(padded[lag : lag + len(moves)] for lag in range(CHANGE_BARS)))
     count, decay = moves.shape[1], (1 - 2 / (CORRELATION_SPAN + 1)) ** REFRESH
@@ -158,5 +167,5 @@ def _correlations(universe: Universe) -> Floats:
         correlations[refresh] = covariance / np.outer(sizes, sizes)
         np.fill_diagonal(correlations[refresh], 1.0)
         recent = changes[start : start + REFRESH]
-        covariance = decay * covariance + np.einsum("di,dj->ij", recent, recent)
+        covariance = decay * covariance + recent.T @ recent
     return correlations

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from live_desk import PLUGIN, same, wait_until
 from live_desk import desk as desk
+from portfolios import futures, portfolio
 
 from ensemble import EnsembleError
 from ensemble.research.permutation import permute
@@ -78,6 +79,11 @@ def test_a_two_file_plugin_gives_the_signals_of_a_local_run(desk, cluster):
     assert fitted_by(remote) == {worker.pid for worker in cluster.workers}
     same(remote.signals, local.signals)
     same(remote.outputs, local.outputs)
+
+
+def test_pooled_fits_are_the_same_on_a_cluster(cluster):
+    study = portfolio(futures(4, 800, edge=1.0))
+    same(study.run(cluster=cluster.address).outputs, study.run(jobs=1).outputs)
 
 
 def test_a_seeded_search_is_not_disturbed_by_dasks_own_draws(desk, cluster):
