@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from ensemble.research.ablation import ablate as ablate
     from ensemble.research.comparison import compare as compare
     from ensemble.research.permutation import permute as permute
+    from ensemble.research.scanning import scan as scan
     from ensemble.research.sweeping import sweep as sweep
     from ensemble.store.published import export as export
     from ensemble.study.result import Result as Result
@@ -75,6 +76,7 @@ _HOMES = {
     "research.ablation": ["ablate"],
     "research.comparison": ["compare"],
     "research.permutation": ["permute"],
+    "research.scanning": ["scan"],
     "research.sweeping": ["sweep"],
     "store.published": ["export"],
     "study.result": ["Result"],

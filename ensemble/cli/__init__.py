@@ -32,6 +32,7 @@ app.command()(catalog.schema)
 app.command()(research.compare)
 app.command()(research.permute)
 app.command()(research.sweep)
+app.command()(research.scan)
 
 
 def _show_version(wanted: bool) -> None:

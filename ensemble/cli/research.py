@@ -1,4 +1,4 @@
-"""`compare`, `permute` and `sweep`."""
+"""`compare`, `permute`, `sweep` and `scan`."""
 
 import json
 from pathlib import Path
@@ -8,7 +8,7 @@ import typer
 
 from ensemble.cli.options import ClusterAddress, Jobs, Out, Quiet, StudyFile, output_folder
 
-MOST_RUNS_SHOWN, MOST_CANDIDATES_SHOWN = 20, 5
+MOST_RUNS_SHOWN, MOST_CANDIDATES_SHOWN, MOST_MARKETS_SHOWN = 20, 5, 15
 COMPARED = {
     "sharpe": ("Sharpe", ".2f"),
     "annual_return": ("return", ".1%"),
@@ -119,3 +119,37 @@ def sweep(
     show_verdict(found.verdict, skill=False)
     say("Values picked here have seen every bar, so a run that uses them is no longer out of sample.")
     say(f"Wrote {page} and {page.with_suffix('.csv').name}")
+
+
+def scan(
+    study: StudyFile,
+    trade: Annotated[str | None, typer.Option(metavar="MARKET", help="Which market of a portfolio.")] = None,
+    out: Out = None,
+    quiet: Quiet = False,
+) -> None:
+    """Rank the related markets by how well each leads the traded one, out of sample."""
+    from ensemble.cli.terminal import progress_bar, say, show_table, show_verdict
+    from ensemble.report.scan_page import FIGURES, LEGEND, figures
+    from ensemble.research import scanning
+    from ensemble.study.study import Study
+
+    with progress_bar("Scanning", quiet) as progress:
+        found = scanning.scan(Study.from_yaml(study), trade=trade, progress=progress)
+    page = found.save(output_folder(study, out))
+    if quiet:
+        return
+    say(found.terms)
+    best = found.table.head(max(MOST_MARKETS_SHOWN, len(found.leads)))
+    rows = [[row["market"], row["sign"], row["family"], *figures(row)] for _, row in best.iterrows()]
+    show_table(["", "Sign", "Family", *(heading for heading, _ in FIGURES.values())], rows, text_columns=3)
+    if len(found.table) > len(best):
+        say(f"... and {len(found.table) - len(best):,} more.")
+    say(LEGEND, "dim")
+    say(f"Wrote {page} and {page.with_suffix('.csv').name}")
+    say()
+    show_verdict(found.verdict, skill=bool(found.leads))
+    if found.paste:
+        say(
+            "The leads were picked on these dates, so only later bars test them afresh. To study them, paste:"
+        )
+        say(f"\n{found.paste.rstrip()}")

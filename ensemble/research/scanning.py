@@ -1,0 +1,265 @@
+"""Which of many related markets lead the traded one: out of sample, and corrected for the number scanned."""
+
+import os
+from dataclasses import dataclass
+from itertools import pairwise
+from math import erfc, sqrt
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.arrays import Floats
+from ensemble.core.errors import EnsembleError, suggest
+from ensemble.core.spec import stated
+from ensemble.core.text import counted
+from ensemble.core.window import show_date
+from ensemble.data.leaks import stale_prices
+from ensemble.evidence.verdict import SIGNIFICANT
+from ensemble.research.leads import FAMILIES, GATE, Lead, LeadTester, Rule
+from ensemble.runtime.runner import Progress
+from ensemble.runtime.workers import one_thread
+from ensemble.store.access import save_files
+from ensemble.store.tables import as_csv
+from ensemble.study.config import StudyConfig
+from ensemble.study.source import to_yaml
+from ensemble.study.study import Study
+
+MOST_MARKETS, MOST_BARS = 200, 200_000
+FEWEST_BARS = 30
+"""Out-of-sample bars below which a market gets no figures."""
+BLOCK = 40
+"""Bars over which a slow rule holds much the same position."""
+PERIODS = [f"period_{number}" for number in (1, 2, 3, 4)]
+FLEETING = 1 / 3
+"""A lead that keeps less than this share of itself one bar later may be a matter of closing times."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scan:
+    """Related markets, ranked by how surely they led. Sharpe ratios are annual, net and out of sample."""
+
+    trade: str
+    table: pd.DataFrame
+    """A row for each related `market`, the best first, as in scan.csv."""
+    returns: pd.DataFrame
+    """(dates, markets): the returns behind `lead_sharpe`, in usual moves of one bar."""
+    periods: list[str]
+    """The dates of `period_1` to `period_4`."""
+    verdict: str
+    paste: str
+    """Lines for a study file that uses the leads. Empty if there is none."""
+    terms: str
+    """The market, the dates, the fill and the costs."""
+
+    def __repr__(self) -> str:
+        return f"{self.table}\n\n{self.verdict}\n\n{self.paste}".rstrip()
+
+    @property
+    def leads(self) -> list[str]:
+        """The markets whose lead is more than luck, the best first."""
+        return list(self.table["market"][self.table["leads"]])
+
+    def save(self, folder: str | Path) -> Path:
+        """Write scan.csv and scan.html, and give the page's path."""
+        from ensemble.report.scan_page import scan_page
+
+        page = scan_page(
+            self.trade, self.table, self.returns, self.periods, self.verdict, self.paste, self.terms
+        )
+        save_files(Path(folder), {"scan.csv": as_csv(self.table), "scan.html": page})
+        return Path(folder, "scan.html")
+
+
+def scan(study: Study, *, trade: str | None = None, progress: Progress | None = None) -> Scan:
+    """Rank the study's other markets by how well each, taken alone, leads the traded one.
+
+    The study gives the prices, their timing, the windows, the fill and the costs. Its components and its
+    stated relations play no part. `trade` says which market of a portfolio to scan for.
+    """
+    config = study.config
+    trade, names = _candidates(config, trade)
+    markets, plan = study.markets(trade), config.plans[trade]
+    if len(markets) > MOST_BARS:
+        raise EnsembleError(
+            f"'{trade}' has {len(markets):,} bars, past the limit of {MOST_BARS:,} for a scan. "
+            "Set walk_forward.start, or use longer bars."
+        )
+    leads: dict[str, Lead] = {}
+    with one_thread():
+        tester = LeadTester(markets, plan)
+        if len(markets) < (needed := tester.start + 2 * FEWEST_BARS):
+            raise EnsembleError(
+                f"a scan needs at least {needed:,} bars ({tester.start:,} to learn from), but '{trade}' has "
+                f"{len(markets):,}. Use a longer file, or lower walk_forward.train."
+            )
+        for name in names:
+            leads[name] = tester.test(name)
+            if progress:
+                progress(len(leads), len(names))
+
+    edges = np.linspace(tester.start, len(markets), len(PERIODS) + 1).astype(int)
+    periods = [slice(start, stop) for start, stop in pairwise(edges)]
+    stale = stale_prices(markets.traded.cut(tester.start, len(markets)))
+    table = _ranked(leads, periods, markets.bars_per_year, trusted=not stale)
+    named = {name: leads[name].best for name in table["market"][table["leads"]]}
+    returns = pd.DataFrame({name: leads[name].excess for name in table["market"]}, markets.index)
+    execution = plan.execution.describe(markets.traded)
+
+    def dates(rows: slice) -> str:
+        return " to ".join(show_date(markets.index[rows][end]) for end in (0, -1))
+
+    return Scan(
+        trade,
+        table,
+        returns.iloc[tester.start :],
+        [dates(period) for period in periods],
+        f"No lead can be named. {stale[0].sentence}" if stale else _verdict(table, trade),
+        _paste(config, trade, {name: rule for name, rule in named.items() if rule}),
+        f"Out of sample on {trade}, {dates(slice(tester.start, None))}. {execution}",
+    )
+
+
+def _candidates(config: StudyConfig, trade: str | None) -> tuple[str, list[str]]:
+    """The market to scan for, and those to scan."""
+    traded = config.sections.trade
+    if trade is None and len(traded) > 1:
+        raise EnsembleError(f"the study trades a portfolio. Say which market, such as --trade {traded[0]}.")
+    if trade is not None and trade not in traded:
+        raise EnsembleError(f"the study does not trade '{trade}'. {suggest(trade, traded)}")
+    trade = trade or traded[0]
+    names = [name for name in config.sections.markets if name != trade]
+    if not names:
+        raise EnsembleError(f"the study has no market but '{trade}'. List those to scan under markets.")
+    if len(names) > MOST_MARKETS:
+        raise EnsembleError(
+            f"there are {len(names):,} related markets, past the limit of {MOST_MARKETS} for a scan."
+        )
+    return trade, names
+
+
+def _ranked(
+    leads: dict[str, Lead], periods: list[slice], bars_per_year: float, trusted: bool
+) -> pd.DataFrame:
+    """The table of scan.csv. Unless the prices are `trusted`, no market is said to lead."""
+    annual, rows = sqrt(bars_per_year), []
+    for name, lead in leads.items():
+        by_period = np.array([_sharpe(lead.excess[period]) * annual for period in periods])
+        known = by_period[~np.isnan(by_period)]
+        rows.append(
+            {
+                "market": name,
+                "leads": False,
+                "sign": lead.best.sign if lead.best else "",
+                "family": lead.best.family if lead.best else "",
+                "rule": str(lead.best or ""),
+                "sharpe": _sharpe(lead.returns) * annual,
+                "lead_sharpe": _sharpe(lead.excess) * annual,
+                "delayed_sharpe": _sharpe(lead.delayed) * annual,
+                **dict(zip(PERIODS, by_period, strict=True)),
+                "stability": (known > 0).mean() if len(known) else np.nan,
+                "bars": int(np.isfinite(lead.excess).sum()),
+                "t": _t_statistic(lead.excess),
+            }
+        )
+    table = pd.DataFrame(rows).sort_values(["t", "market"], ascending=[False, True], ignore_index=True)
+    # Two-sided, which leaves room for the skew of a self-normalised t. A loss is never a lead.
+    table["p_alone"] = [erfc(t / sqrt(2)) if t > 0 else 1.0 for t in table["t"]]
+    table["p_value"] = holm(table["p_alone"].to_numpy())
+    table["leads"] = (
+        trusted & (table["p_value"] <= SIGNIFICANT) & (table["sharpe"] > 0) & (table["rule"] != "")
+    )
+    return table
+
+
+def holm(ascending: Floats) -> Floats:
+    """Holm's correction of sorted p-values. It bounds the chance of any false lead, however they correlate.
+
+    >>> holm(np.array([0.01, 0.02, 0.03])).tolist()
+    [0.03, 0.04, 0.04]
+    """
+    remaining = np.arange(len(ascending), 0, -1)
+    return np.minimum(np.maximum.accumulate(ascending * remaining), 1.0)
+
+
+def _sharpe(returns: Floats) -> float:
+    """For one bar. NaN with too few bars, or no trade."""
+    known = returns[~np.isnan(returns)]
+    return float(known.mean() / known.std(ddof=1)) if len(known) >= FEWEST_BARS and known.std() else np.nan
+
+
+def _t_statistic(returns: Floats) -> float:
+    """The sum over the root of the sum of squares, which no single wild bar can lift above about 1.
+
+    Where the returns of neighbouring bars go together, the squares are those of whole blocks.
+    """
+    if np.isnan(_sharpe(returns)):
+        return np.nan
+    known = returns[~np.isnan(returns)]
+    blocks = np.add.reduceat(known - known.mean(), np.arange(0, len(known), BLOCK))
+    return float(known.sum() / np.sqrt(max(known @ known, blocks @ blocks)))
+
+
+def _verdict(table: pd.DataFrame, trade: str) -> str:
+    scanned, leads = counted(len(table), "market"), table[table["leads"]]
+    best = (leads if len(leads) else table).iloc[0]
+    if np.isnan(best["t"]):
+        return f"No market leads {trade}: none had enough bars and a rule that paid its costs."
+    p_value = "p < 0.001" if best["p_value"] < 0.001 else f"p = {best['p_value']:.3f}"
+    figures = (
+        f"a Sharpe ratio of {best['lead_sharpe']:z.2f} beyond {trade}'s own trends "
+        f"({p_value}, allowing for the {scanned} scanned)."
+    )
+    if leads.empty:
+        return f"Could be luck: no market clearly leads {trade}. The best, {best['market']}, has {figures}"
+    sentences = [f"{best['market']} leads {trade}, with {figures}"]
+    if others := ", ".join(leads["market"][1:]):
+        sentences.append(f"So do {others}." if len(leads) > 2 else f"So does {others}.")
+    if fading := ", ".join(leads["market"][leads[PERIODS[-1]] < leads["lead_sharpe"] * FLEETING]):
+        sentences.append(f"In the latest period little was left of the lead of {fading}.")
+    if fleeting := ", ".join(leads["market"][leads["delayed_sharpe"] < leads["lead_sharpe"] * FLEETING]):
+        sentences.append(
+            f"One bar later little is left of the lead of {fleeting}: make sure that its bars close before "
+            "your orders fill."
+        )
+    return " ".join(sentences)
+
+
+def _paste(config: StudyConfig, trade: str, rules: dict[str, Rule]) -> str:
+    """The markets of a study of the leads. One with components of its own also gets the leads' families."""
+    if not rules:
+        return ""
+    markets = {name: _as_written(config, name) for name in (trade, *rules)}
+    components: dict[str, Any] = {}
+    comments = []
+    for name, rule in rules.items():
+        is_divergence = FAMILIES[rule.family]["type"] == "IntermarketDivergence"
+        if is_divergence and rule.direction < 0:
+            comments.append(
+                f"# {name!r} works with its divergence faded, which the supervisors learn. "
+                "Stating relation: negative would mirror it instead.\n"
+            )
+        elif rule.mirrored:
+            markets[name]["relation"] = "negative"
+        elif rule.sign != "varies":
+            markets[name]["relation"] = rule.sign
+        family = FAMILIES[rule.family] | {"market": name}
+        if rule.family == "gated":
+            components[f"{name}_divergence"] = family
+            family = {"type": "Gated", "component": f"{name}_divergence", "gate": GATE}
+        components[f"{name}_{rule.family}"] = family
+    lines = "".join(comments) + to_yaml({"markets": markets, "trade": trade})
+    if config.sections.components:
+        lines += "# Add these to your own components.\n" + to_yaml({"components": components})
+    return lines
+
+
+def _as_written(config: StudyConfig, name: str) -> dict[str, Any]:
+    """The settings that the study states for a market, but for its relation, with a relative path."""
+    entry = config.sections.markets[name]
+    written = {key: value for key, value in entry.settings().items() if key in entry.model_fields_set}
+    written.pop("relation", None)
+    if entry.path and entry.path.anchor == config.folder.anchor:
+        written["path"] = Path(os.path.relpath(entry.path, config.folder)).as_posix()
+    return stated(written)
