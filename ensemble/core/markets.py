@@ -21,7 +21,7 @@ COLUMNS = (*PRICE_COLUMNS, "volume")
 """Any other column of a market's bars is a field, and is never treated as a price."""
 SAME_PRICE = 1e-6
 """Prices this close, relative to their size, differ only by a vendor's rounding."""
-SLIGHT_GAP = 0.15
+SLIGHT_GAP = 0.2
 """A gap of this share of a day's usual move is minutes of trading. A share's night is about half of it."""
 
 

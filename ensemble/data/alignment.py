@@ -75,6 +75,7 @@ def align(
     window = traded.times[: max(2, walk_forward.train)]
     own = _market(readings[trade], bars, trade)
     traded = replace(traded, fills_at_once=fills_at_once(own, traded, fill))
+    waits = fill != "same_close" and bool(np.isnan(own.opens_for(fill)).all())
 
     def relate(name: str) -> _Related:
         reading = readings[name]
@@ -86,7 +87,7 @@ def align(
             _refuse_change_of_pace(reading, schedule, since=window[0])
         if schedule and reading.source.delay is None:
             if name not in portfolio:
-                refuse_unknown_lag(name, reading.bars, schedule, traded)
+                refuse_unknown_lag(name, reading.bars, schedule, traded, waits)
             refuse_opposite_stamps(name, schedule, replace(traded, times=window))
             if schedule.size.seconds and traded.size.seconds and not traded.utc:
                 closes = reading.bars["close"].to_numpy()

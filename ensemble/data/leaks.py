@@ -100,15 +100,22 @@ def refuse_late_close(name: str, seen: Floats, traded: Market, fill: str) -> Non
         )
 
 
-def refuse_unknown_lag(name: str, bars: pd.DataFrame, related: Schedule, traded: Schedule) -> None:
-    """Stop if a series looks like a statistic, which is published well after the date that it carries."""
+def refuse_unknown_lag(
+    name: str, bars: pd.DataFrame, related: Schedule, traded: Schedule, waits: bool
+) -> None:
+    """Stop if a series looks like a statistic, which is published well after the date that it carries.
+
+    If every order `waits` for the next close, a bar of the traded market's own length has time to come out.
+    """
     size = related.size
     if not size.seconds and size.days != 1:
-        if "high" not in bars and size.span > traded.size.span and not _is_stated_price(related):
+        has_range = "high" in bars and "low" in bars and (bars["high"] > bars["low"]).mean() > 0.5
+        has_time = waits and size.span <= traded.size.span
+        if not (has_range or has_time or _is_stated_price(related)):
             wait = "from the end of its period until it is published"
             raise LookAheadError(
-                f"'{name}' is a {size} series with no high or low, like a statistic that is published after "
-                f"its period ends. {STATE_LAG.format(name=name, wait=wait)}"
+                f"'{name}' is a {size} series with no range, like a statistic that is published after its "
+                f"period ends. {STATE_LAG.format(name=name, wait=wait)}"
             )
         return
     moves = np.diff(bars["close"].to_numpy())

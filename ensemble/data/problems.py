@@ -26,7 +26,8 @@ WARNING = {
     "stale_run": "The close stands still from {dates}; the longest stale run is {figure:,.0f} bars.",
     "extra_row": "The row of {dates} is a second one for the last period, and was left out.",
     "simulated": "Its bars run from {first} to {last}, in the future, and were taken as simulated.",
-    "repeated_opens": "Opens only repeat the previous close on {figure:,.0f} bars from {first} to {last}.",
+    "repeated_opens": "Opens only repeat the previous close on {figure:,.0f} bars from {first} to {last}. "
+    "Unless a fill is stated, those orders fill at the next close.",
     "stale_prices": "From {first} to {last} each move foretells the next (correlation {figure:+.2f}), as in "
     "stale or averaged prices that cannot be traded.",
     "no_usable_bar": "No usable bar on {figure:,.0f} bars from {first} to {last}; its components abstain.",

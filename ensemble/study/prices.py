@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import cast
 
 import pandas as pd
@@ -95,6 +96,10 @@ class Prices:
 
     def bad_bars(self) -> list[Problem]:
         """The bars that stop a run, from the day on which the study starts."""
+        return self._bad_bars
+
+    @cached_property
+    def _bad_bars(self) -> list[Problem]:
         return self._found(bad_bars)
 
     def suspect_bars(self, after: pd.Timestamp) -> list[Problem]:
@@ -158,6 +163,10 @@ class Prices:
 def _as_portfolio(aligned: Mapping[str, Aligned]) -> dict[str, Aligned]:
     """With each market's view of the universe, and with those that may close after others' fills marked."""
     schedules = {name: one.schedules[name] for name, one in aligned.items()}
+    first = next(iter(aligned.values())).markets
+    for name, schedule in schedules.items():
+        if schedule.size.seconds or schedule.source.is_timed:
+            first[name]  # aligning it shows that the two clocks can be compared
     for name in closing_late(schedules):
         by_name = cast(LazyMarkets, aligned[name].markets.by_name)
         by_name.made[name] = replace(by_name[name], late=True)

@@ -171,9 +171,27 @@ def test_a_week_stamped_at_its_start_is_not_seen_early(start):
     starts = pd.date_range(DAYS[0], DAYS[-10], freq=f"W-{start}")
     fridays = starts + pd.Timedelta(days=7 if start == "FRI" else 6)
     weekly = pd.DataFrame(dict.fromkeys(["high", "low", "close"], close[fridays].to_numpy()), starts)
-    seen = read(close, weekly)["b"].close
+    seen = read(close, weekly.assign(high=weekly.high + 1))["b"].close
     assert (seen[fridays] == close[fridays]).all()
     assert not (seen.shift()[fridays] == close[fridays]).any()
+
+
+def test_a_statistic_needs_its_lag_beside_long_bars_and_with_a_copied_range():
+    months = pd.date_range("1980-01-01", periods=400, freq="MS")
+    close, figure = walk(noise(400), months), walk(noise(400, 1), months)
+    bars = pd.DataFrame({"open": close.shift() * (1 + 0.003 * noise(400, 2)), "close": close})
+    copied = pd.DataFrame(dict.fromkeys(["open", "high", "low", "close"], figure))
+    with pytest.raises(LookAheadError, match="Set delay for 'b'"):
+        read(bars, copied)
+    assert len(read(close, figure))  # the order fills a month later
+
+
+def test_a_portfolios_intraday_files_must_share_a_clock_too():
+    own = noise(len(HOURS))
+    markets = {"a": walk(own, HOURS), "b": walk(own + noise(len(HOURS), 1), HOURS - pd.Timedelta("6h"))}
+    study = Study(markets, ["a", "b"], components={"trend": {"type": "Trend"}})
+    with pytest.raises(LookAheadError, match="6 hours apart"):
+        study.check()
 
 
 def test_a_close_that_is_the_days_first_price_cannot_be_filled_at():
