@@ -206,16 +206,17 @@ def _carry_in_moves(markets: Markets) -> Floats:
 
 
 def _average(values: Floats, span: float, fewest: int) -> Floats:
-    return _exponential_average(values, 1 - 2 / (max(span, 1) + 1), fewest)
+    averages = np.full(len(values), np.nan)
+    _fill_averages(values, 1 - 2 / (max(span, 1) + 1), fewest, averages)
+    return averages
 
 
-@jit()
-def _exponential_average(values: Floats, decay: float, fewest: int) -> Floats:
+@jit(allocates=False)
+def _fill_averages(values: Floats, decay: float, fewest: int, averages: Floats) -> None:
     """NaN on a blank, which is skipped, and until there are `fewest` values."""
-    averages, total, weight, count = np.full(len(values), np.nan), 0.0, 0.0, 0
+    total, weight, count = 0.0, 0.0, 0
     for bar in range(len(values)):
         if not np.isnan(values[bar]):
             total, weight, count = decay * total + values[bar], decay * weight + 1, count + 1
             if count >= fewest:
                 averages[bar] = total / weight
-    return averages

@@ -22,7 +22,8 @@ FAST = {"contract", "reassoc", "nsz", "arcp"}
 @jit(fastmath=FAST, inline="always")
 def _tanh(value: Any) -> Any:
     """Lambert's continued fraction, within 1e-4. A call to the C library would stop vectorisation."""
-    z = min(max(value, f32(-4.97)), f32(4.97))
+    z = f32(-4.97) if value < f32(-4.97) else value
+    z = f32(4.97) if z > f32(4.97) else z
     s = z * z
     above = f32(135135) + s * (f32(17325) + s * (f32(378) + s))
     return z * above / (f32(135135) + s * (f32(62370) + s * (f32(3150) + s * f32(28))))

@@ -40,7 +40,8 @@ class Kernel(NamedTuple):
 @jit(fastmath={"contract"}, inline="always")
 def _exp(power: Any) -> Any:
     """exp to float32 precision, in plain arithmetic: a call to the C library would stop vectorisation."""
-    twos = min(max(power, f32(-50)), f32(50)) * f32(1 / np.log(2))
+    power = f32(-50) if power < f32(-50) else power
+    twos = (f32(50) if power > f32(50) else power) * f32(1 / np.log(2))
     whole = np.floor(twos + f32(0.5))
     rest = (twos - whole) * f32(np.log(2))
     series = f32(1 / 24) + rest * (f32(1 / 120) + rest * f32(1 / 720))

@@ -4,14 +4,16 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ensemble.core.errors import EnsembleError
 from ensemble.runtime.cache import Cache
-from ensemble.runtime.cluster import Cluster
 from ensemble.runtime.plugins import Code
 from ensemble.runtime.tasks import Task
 from ensemble.runtime.workers import Workers
+
+if TYPE_CHECKING:
+    from ensemble.runtime.cluster import Cluster
 
 Fits = dict[Hashable, Any]
 """Each finished task's result, by the task's name."""
@@ -23,7 +25,7 @@ Progress = Callable[[int, int], None]
 class Runner:
     """Runs tasks, and counts them. `Runner()` works in this process, with no cache."""
 
-    workers: Workers | Cluster = field(default_factory=Workers)
+    workers: "Workers | Cluster" = field(default_factory=Workers)
     cache: Cache | None = None
     progress: Callable[[int], None] = lambda finished: None
     finished: int = 0
@@ -92,9 +94,11 @@ class Runtime:
         Results are kept in the file `cache`, whose folder the caller has locked. Tasks travel `batch` at a
         time: 1 suits those that take a second or more.
         """
-        workers = (
-            Cluster(self.cluster, code, batch) if self.cluster else Workers(self.jobs, code, total, batch)
-        )
+        workers: Workers | Cluster = Workers(self.jobs, code, total, batch)
+        if self.cluster:
+            from ensemble.runtime import cluster
+
+            workers = cluster.Cluster(self.cluster, code, batch)
         with workers, Cache(cache, code) if cache else nullcontext() as opened:
             if not opened or opened.is_empty:
                 workers.start_early()

@@ -4,6 +4,7 @@ A plain pool makes a short study wait for processes to load, and leaves this one
 `joblib.Parallel` is measured by benchmarks/pool.py.
 """
 
+import gc
 import os
 import shutil
 import signal
@@ -162,6 +163,7 @@ def _follow_parent(lifeline: Any, folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         os._exit(1)
 
+    gc.set_threshold(50_000)  # As in the command line: loading the libraries makes no garbage.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.stdout = sys.stderr  # The parent's output may be JSON that a script is reading.
     threading.Thread(target=watch, daemon=True).start()
