@@ -7,13 +7,15 @@ import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats
 from ensemble.core.errors import EnsembleError
-from ensemble.core.markets import COLUMNS, PRICE_COLUMNS
-from ensemble.core.text import counted
+from ensemble.core.markets import COLUMNS, PRICE_COLUMNS, PriceMode
+from ensemble.core.text import counted, listed
 from ensemble.core.window import show_date
 from ensemble.data.readers import Reading
 
 # Vendors adjust in single precision, and print as few as six digits.
 EXACT, NOISE = 1e-12, 2e-5
+SMALLEST_SPLIT = 1.18
+"""A rescaling by less than this is taken for a dividend, which leaves the number of shares alone."""
 
 
 @dataclass(frozen=True)
@@ -36,42 +38,84 @@ class Adjustment:
     factor: float = 1.0
     shift: float = 0.0
 
+    @property
+    def is_split(self) -> bool:
+        """Whether it is too large a rescaling for a dividend."""
+        return not 1 / SMALLEST_SPLIT < self.factor < SMALLEST_SPLIT
+
 
 @dataclass(frozen=True, eq=False)
 class Reconciled:
+    """One market's prices today, beside the saved ones."""
+
     reading: Reading
     adjustment: Adjustment
     revisions: list[Revision]
     corrected: pd.Index
     """The dates whose change the adjustment does not explain."""
-    untouched: bool
+    untouched: bool = False
     """Whether the old bars are the same to the last bit."""
 
 
 def reconcile(reading: Reading, old: pd.DataFrame, traded: bool) -> Reconciled:
     """Today's prices, with the bars put back or left out that would otherwise move the windows."""
     new = reading.bars
-    if old.empty:
-        return Reconciled(reading, Adjustment(), [], old.index, untouched=False)
+    if old.empty or new.iloc[: len(old)].equals(old):
+        return Reconciled(reading, Adjustment(), [], old.index[:0], untouched=not old.empty)
     shared = _shared_dates(reading, old)
-    adjustment, corrected = _compare(old.loc[shared], new.loc[shared])
+    before, after = old.loc[shared], new.loc[shared]
+    adjustment = _adjustment(before, after, reading.source.prices)
+    changes = {name: _change_of(name, before, after, adjustment) for name in _compared(old, new)}
+    wrong = pd.DataFrame({name: _unexplained(before, after, name, own) for name, own in changes.items()})
+    corrected, columns = shared[wrong.any(axis=1)], listed(list(wrong.columns[wrong.any()]))
+
     missing = old.index.difference(shared)
     added = new.index[new.index <= old.index[-1]].difference(shared)
+    if traded and new.index[-1] < old.index[-1] and (added > shared[-1]).any():
+        raise EnsembleError(
+            f"{reading.source.origin}: a row of '{reading.name}' was published for "
+            f"{show_date(old.index[-1])}, but its bars now end on {show_date(new.index[-1])}. If that date "
+            "was a mistake, use `ensemble update --undo`, or start afresh with `ensemble run`."
+        )
     # Inside a related market's history, the vendor has the last word on which bars there are.
     restored = missing if traded else missing[(missing < shared[0]) | (missing > shared[-1])]
-    changes = [
-        (corrected, "had other values, beyond a rescaling or shift", "New rows use the new values"),
+    findings = [
+        (corrected, f"changed in {columns}, beyond a rescaling or shift", "New rows use the new values"),
         (restored, "went missing from its history", "The saved ones are used in their place"),
         (missing.difference(restored), "went missing from its history", "New rows do without them"),
         (added, "turned up in its history", "They are left out" if traded else "New rows use them"),
     ]
-    revisions = [_revision(reading, *change) for change in changes if len(change[0])]
+    revisions = [_revision(reading, *finding) for finding in findings if len(finding[0])]
     if traded and len(added):
         new = new.drop(added)
     if len(restored):
-        new = pd.concat([_adjusted(old, new, shared, adjustment).loc[restored], new]).sort_index()
-    untouched = new.iloc[: len(old)].equals(old)
-    return Reconciled(replace(reading, bars=new), adjustment, revisions, corrected, untouched)
+        saved = old.loc[restored].reindex(columns=new.columns)
+        for name in saved.columns.intersection(list(changes)):
+            saved[name] = saved[name] * changes[name].factor + changes[name].shift
+        new = pd.concat([saved, new]).sort_index()
+    return Reconciled(replace(reading, bars=new), adjustment, revisions, corrected)
+
+
+def on_saved_level(market: Reconciled, saved: pd.DataFrame) -> pd.DataFrame | None:
+    """Today's bars as if no dividend or roll had been adjusted for since the `saved` ones were walked.
+
+    Old bars are then the same to the last bit, and so every fit is still in the cache. It is None where
+    the bars are on that level already, or have changed in ways that call for new fits anyway.
+    """
+    today, adjustment = market.reading.bars, market.adjustment
+    in_points, old = market.reading.source.prices == "points", today.iloc[: len(saved)]
+    suits_mode = adjustment.factor == 1 if in_points else not (adjustment.shift or adjustment.is_split)
+    is_alike = old.index.equals(saved.index) and old.columns.equals(saved.columns)
+    kept = saved.index.difference(market.corrected)
+    if not (suits_mode and is_alike and len(kept)) or old["close"][kept].equals(saved["close"][kept]):
+        return None
+    then, now = saved["close"][kept[-1]], today["close"][kept[-1]]
+    fresh = today.drop(kept)
+    for name in today.columns.drop("volume", errors="ignore"):
+        if name in PRICE_COLUMNS or not old[name][kept].equals(saved[name][kept]):
+            # In this order, an open that repeats the last close still does so exactly.
+            fresh[name] = then + (fresh[name] - now) if in_points else then * (fresh[name] / now)
+    return pd.concat([saved.loc[kept], fresh]).sort_index()
 
 
 def _shared_dates(reading: Reading, old: pd.DataFrame) -> pd.Index:
@@ -94,27 +138,33 @@ def _revision(reading: Reading, dates: pd.Index, what: str, remedy: str) -> Revi
     return Revision(reading.name, date, sentence)
 
 
-def _compare(old: pd.DataFrame, new: pd.DataFrame) -> tuple[Adjustment, pd.Index]:
-    """The adjustment that explains the most bars, and the dates that it does not explain."""
-    columns = old.columns.union(new.columns)
-    prices = columns.intersection(list(PRICE_COLUMNS))
-    before, after = (bars.reindex(columns=prices).to_numpy() for bars in (old, new))
-    closes = old["close"].to_numpy(), new["close"].to_numpy()
+def _compared(old: pd.DataFrame, new: pd.DataFrame) -> list[str]:
+    """A price that comes or goes changes how orders fill. A new field changes nothing that was published."""
+    either = dict.fromkeys([*old.columns, *new.columns])
+    return [name for name in either if name in old or name in COLUMNS]
+
+
+def _adjustment(old: pd.DataFrame, new: pd.DataFrame, mode: PriceMode) -> Adjustment:
+    """The rescaling or shift that explains the most closes. A tie goes to the one that suits the mode."""
+    was, now = old["close"].to_numpy(), new["close"].to_numpy()
+    if (was == now).mean() > 0.5:
+        return Adjustment()
+    choices = [Adjustment(factor=_ratio(was, now)), Adjustment(shift=float(np.median(now - was)))]
+    if mode == "points":
+        choices.reverse()
+    return min(choices, key=lambda choice: _unexplained(old, new, "close", choice).sum())
+
+
+def _change_of(name: str, old: pd.DataFrame, new: pd.DataFrame, adjustment: Adjustment) -> Adjustment:
+    """What routine adjustment does to a column. A field stays as it is, unless it moves with the prices."""
+    if name in PRICE_COLUMNS or name not in old or name not in new:
+        return adjustment
     choices = [Adjustment()]
-    if (closes[0] == closes[1]).mean() <= 0.5:
-        choices = [
-            Adjustment(factor=_ratio(*closes)),
-            Adjustment(shift=float(np.median(closes[1] - closes[0]))),
-        ]
-    wrong = {choice: _unexplained(before, after, choice, closes) for choice in choices}
-    best = min(choices, key=lambda choice: wrong[choice].sum())
-    differs = wrong[best]
-    if "volume" in columns:  # A split rescales it too, the other way.
-        was, now = (bars.reindex(columns=["volume"]).to_numpy() for bars in (old, new))
-        differs |= _unexplained(was, now, Adjustment(_ratio(was, now)), (was, now))
-    fields = old.columns.intersection(new.columns).difference([*COLUMNS, "unadjusted_close"])
-    differs |= ~np.isclose(old[fields], new[fields], rtol=EXACT, atol=0, equal_nan=True).all(axis=1)
-    return best, old.index[differs]
+    if (old[name] == new[name]).sum() <= old[name].count() / 2:
+        choices.append(adjustment)
+        if name == "volume" or adjustment.is_split:  # A split rescales counts of shares, and paid prices.
+            choices.append(Adjustment(factor=_ratio(old[name].to_numpy(), new[name].to_numpy())))
+    return min(choices, key=lambda choice: _unexplained(old, new, name, choice).sum())
 
 
 def _ratio(old: Floats, new: Floats) -> float:
@@ -122,27 +172,17 @@ def _ratio(old: Floats, new: Floats) -> float:
     return float(np.median(new[usable] / old[usable])) if usable.any() else 1.0
 
 
-def _unexplained(old: Floats, new: Floats, adjustment: Adjustment, printed: tuple[Floats, Floats]) -> Flags:
-    """`printed` are columns as the vendor rounded them, before and after."""
-    expected = old * adjustment.factor + adjustment.shift
+def _unexplained(before: pd.DataFrame, after: pd.DataFrame, name: str, adjustment: Adjustment) -> Flags:
+    """The bars on which a column differs from its adjusted self by more than the vendor's rounding."""
+    old, new = (bars.reindex(columns=[name])[name].to_numpy() for bars in (before, after))
+    scaled = old * adjustment.factor
     allowed = EXACT * np.abs(new)
-    if adjustment != Adjustment() or (printed[0] != printed[1]).mean() > 0.5:
-        rounding = _tick(printed[0]) * abs(adjustment.factor) + _tick(printed[1])
-        allowed = rounding + NOISE * np.fmax(np.abs(old * adjustment.factor), np.abs(new))
-    return np.asarray(((np.abs(new - expected) > allowed) | (np.isnan(old) != np.isnan(new))).any(axis=1))
+    if adjustment != Adjustment() or (name in COLUMNS and (old != new).mean() > 0.5):
+        rounding = _tick(old) * abs(adjustment.factor) + _tick(new)
+        allowed = rounding + NOISE * np.fmax(np.abs(scaled), np.abs(new))
+    return np.asarray((np.abs(new - scaled - adjustment.shift) > allowed) | (np.isnan(old) != np.isnan(new)))
 
 
 def _tick(values: Floats) -> float:
     gaps = np.diff(np.unique(values[~np.isnan(values)]))
     return float(gaps.min()) if len(gaps) else 0.0
-
-
-def _adjusted(old: pd.DataFrame, new: pd.DataFrame, shared: pd.Index, adjustment: Adjustment) -> pd.DataFrame:
-    """The saved bars, on the level and with the columns of the new ones."""
-    old = old.reindex(columns=new.columns)
-    bars, prices = old.copy(), old.columns.intersection(list(PRICE_COLUMNS))
-    bars[prices] = old[prices] * adjustment.factor + adjustment.shift
-    if "volume" in new:
-        was, now = (frame["volume"].loc[shared].to_numpy() for frame in (old, new))
-        bars["volume"] = old["volume"] * _ratio(was, now)
-    return bars

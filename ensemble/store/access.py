@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from ensemble.core.errors import EnsembleError
 from ensemble.core.files import writing_to
 from ensemble.store.folder import (
+    CACHE,
     DAMAGE,
     DRAFTS,
     FORMAT,
@@ -25,6 +26,7 @@ from ensemble.store.folder import (
 )
 
 LOCK = ".ensemble.lock"
+SUBFOLDERS = ("store", "tries", "frames", "published", CACHE, DRAFTS)
 SIGNS_OF_RESULTS = (MANIFEST, MANIFEST_COPY, f"{DRAFTS}/{MANIFEST}", "store/signals", "published/signals.csv")
 
 
@@ -39,20 +41,10 @@ def has_results(path: Path) -> bool:
 @contextmanager
 def writing(path: Path) -> Iterator[Folder]:
     """The folder, made if need be, and kept from other commands. It may be nested."""
-    with writing_to(path):
-        path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(path.resolve() / LOCK, is_singleton=True)
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            logging.getLogger("ensemble").warning("Waiting for another command to finish with %s.", path)
-            lock.acquire()
-    try:
-        if lock.lock_counter == 1:
+    with _locked(path) as is_outermost:
+        if is_outermost:
             finish_saving(path)
         yield _opened(path)
-    finally:
-        lock.release()
 
 
 def save_files(path: Path, files: Mapping[str, bytes | str]) -> None:
@@ -85,13 +77,44 @@ def reading(path: Path) -> Iterator[Folder]:
 def scratch_copy(path: Path) -> Iterator[Folder]:
     """A temporary copy of the folder, in which a command may do as it likes."""
     with TemporaryDirectory() as temporary:
-        copy = Path(temporary, path.name or "folder")
-        with writing_to(copy):
-            shutil.copytree(path, copy, ignore=shutil.ignore_patterns(LOCK), copy_function=shutil.copyfile)
-            for directory in (copy, *copy.rglob("*/")):
-                directory.chmod(0o700)
-        with writing(copy) as folder:
-            yield folder
+        copy = Path(temporary, "copy")
+        with ExitStack() as stack:
+            with suppress(EnsembleError):  # A read-only folder cannot be locked, and needs no lock.
+                stack.enter_context(_locked(path))
+            with writing_to(copy):
+                _copy_results(path, copy)
+        try:
+            with writing(copy) as folder:
+                yield folder
+        except EnsembleError as error:
+            raise type(error)(str(error).replace(str(copy), str(path))) from error
+
+
+def _copy_results(path: Path, copy: Path) -> None:
+    """Results may share a folder with the user's whole project, so other subfolders are left out."""
+    own = [file for name in SUBFOLDERS for file in (path / name).rglob("*")]
+    for file in (*path.iterdir(), *own):
+        if file.is_file() and file.name != LOCK:
+            target = copy / file.relative_to(path)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, target)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[bool]:
+    """Wait for the lock and hold it. It is true unless this thread holds it already."""
+    with writing_to(path):
+        path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(path.resolve() / LOCK, is_singleton=True)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            logging.getLogger("ensemble").warning("Waiting for another command to finish with %s.", path)
+            lock.acquire()
+    try:
+        yield lock.lock_counter == 1
+    finally:
+        lock.release()
 
 
 def _opened(path: Path) -> Folder:

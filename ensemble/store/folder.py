@@ -43,6 +43,18 @@ class Publication(BaseModel):
     """Markets whose newest bar had not arrived when the last row was published."""
     live: bool = False
     """Whether `update` published any of the rows."""
+    live_after: str | None = None
+    """The last date of the backtest, once live rows follow it."""
+    capital: float | None = None
+    """What orders are sized on, where the user has said that it is not the study's capital."""
+    sent: list[str] = []
+    """The ids of recent orders that were delivered."""
+    overtaken: list[str] = []
+    """The ids of orders that a later one replaced before they were delivered."""
+    rescalings: dict[str, list[tuple[str, float]]] = {}
+    """By market, each factor that the vendor has rescaled prices by, with the last row counted before it."""
+    previous: "Publication | None" = None
+    """As it was before the last update."""
     method: int = METHOD
     """The version of the method that decided the last rows."""
     reported_method: int = METHOD

@@ -15,9 +15,18 @@ from ruamel.yaml import YAML
 
 from ensemble.core.errors import EnsembleError
 from ensemble.core.files import writing_to
-from ensemble.store.folder import DAMAGE, MANIFEST, Drafts, Folder, Manifest, Publication, digest_of
+from ensemble.store.folder import (
+    DAMAGE,
+    MANIFEST,
+    MANIFEST_COPY,
+    Drafts,
+    Folder,
+    Manifest,
+    Publication,
+    digest_of,
+)
 from ensemble.store.identity import Identity, Settings
-from ensemble.store.parts import append, as_arrow, packed
+from ensemble.store.parts import MOST_PARTS, PART, append, as_arrow, packed
 from ensemble.store.published import EXPORTS, price_pieces
 from ensemble.store.tables import as_json, read_table
 from ensemble.store.tries import ABLATION, PERMUTATION, Try, try_files
@@ -102,8 +111,8 @@ def _recovered(path: Path) -> dict[str, Any]:
     study = "study-in-full.yaml" if (path / "study-in-full.yaml").is_file() else "study.yaml"
     shown = [*RESULTS, study, *(f"frames/{file.name}" for file in path.glob("frames/*.csv"))]
     _set_aside(path, [MANIFEST, *shown])
-    parts = [file.relative_to(path).as_posix() for file in path.glob("store/*/*.parquet")]
-    names = [name for name in (*shown, *parts, SIGNALS, PRICES) if (path / name).is_file()]
+    parts = [file.relative_to(path).as_posix() for file in path.glob("store/**/*.*")]
+    names = [n for n in (*shown, *parts, SIGNALS, PRICES) if (path / n).is_file() and n != MANIFEST_COPY]
     return {"files": {name: digest_of(path / name) for name in names}, "study": study, "live": True}
 
 
@@ -180,11 +189,8 @@ def _publication(drafts: Drafts, manifest: dict[str, Any], tries: dict[int, Try]
         awaited=manifest.get("awaited", []),
         live=manifest["live"],
     )
-    for name in sorted(folder.manifest.files):
-        if name.startswith("store/"):
-            record.parts.setdefault(name.split("/")[1], []).append(name)
-    if record.parts:
-        return record
+    if (folder.path / "store/signals").is_dir():
+        return record.model_copy(update={"parts": _parts_in_use(folder)})
     record.identity = identity.model_copy(update={"stated": _stated(identity.settings, PLAIN_SECTIONS)})
     record.method = record.reported_method = 1
     record.parts = {
@@ -195,11 +201,25 @@ def _publication(drafts: Drafts, manifest: dict[str, Any], tries: dict[int, Try]
     return record
 
 
+def _parts_in_use(folder: Folder) -> dict[str, list[str]]:
+    """Without those that were only kept for an undo: earlier prices, and parts that were merged since."""
+    tables: dict[str, list[str]] = {}
+    for name in sorted(filter(PART.fullmatch, folder.manifest.files)):
+        tables.setdefault(name.split("/")[1], []).append(name)
+    merged = {table: [parts[0], parts[-1]] for table, parts in tables.items() if len(parts) > MOST_PARTS}
+    return tables | merged | {"prices": tables["prices"][-1:], "levelled": []}
+
+
 def _tables(folder: Folder, record: Publication) -> dict[str, Any]:
     """Format 1's files as pieces of today's tables. A table that the user changed is left out."""
     if not (folder.is_ours(SIGNALS) and folder.is_ours(PRICES)):
         raise EnsembleError("what was published is not known")
-    signals = read_table(folder.path / SIGNALS).assign(stopped_on="")
+    signals = read_table(folder.path / SIGNALS).assign(holding=np.nan, stopped_on="")
+    # Only the last order said how many shares or contracts a position came to.
+    last = signals.drop_duplicates("market", keep="last")["market"]
+    signals.loc[last.index, "holding"] = last.map(
+        {order["market"]: order["holding"] for order in record.orders}
+    )
     tables: dict[str, Any] = {
         "prices": price_pieces(_bars(folder, list(record.identity.settings["markets"])))
     }

@@ -1,6 +1,7 @@
 """Tables kept as Parquet parts: a save appends one, and a reader picks rows by market and date."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -21,6 +22,7 @@ MOST_PARTS = 16
 """Past this many, the parts that updates added are merged into one."""
 CELLS_IN_GROUP = 60_000
 """A reader skips whole row groups, so this is about how much it reads to find one row."""
+PART = re.compile(r"store/\w+/\d+\.parquet")
 VALUES = "values.list.element"
 
 

@@ -1,35 +1,46 @@
 """What a folder has published: its tables, the files that show them, and the prices behind them."""
 
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, Self
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.files import move_into_place, writing_to
 from ensemble.store.access import reading
 from ensemble.store.folder import Drafts, Folder, Publication
-from ensemble.store.parts import Parts, append, packed, packed_names, unpacked
-from ensemble.store.tables import as_csv, as_json, header, write_rows
+from ensemble.store.parts import PART, Parts, append, packed, packed_names, unpacked
+from ensemble.store.tables import as_json, header, write_rows
 
 EXPORTS = {
     "signals": "signals.csv",
+    "orders": "orders.csv",
     "decisions": "decisions.csv",
     "outputs": "outputs.csv",
     "windows": "hierarchy.json",
 }
 """The tables that saves append to, each with the file that shows it."""
-ALWAYS_EXPORTED = ("signals",)
+ALWAYS_EXPORTED = ("signals", "orders")
+ORDER_COLUMNS = [
+    "id",
+    "date",
+    "market",
+    "ticker",
+    "action",
+    "quantity",
+    "reference_price",
+    "holding",
+    "source",
+]
 LARGEST_EXPORT = 100_000_000
 """In bytes. No spreadsheet opens more, and every update would have to write it again."""
-COPY = re.compile(r"replaced/signals-(?P<last>[\d-]+)-(?P<number>\d+)(?P<live>-live)?\.csv")
-EXPERIMENTS_KEPT = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,24 +73,40 @@ class Published:
         return {str(market): rows.set_index("date") for market, rows in self.signals.groupby("market")}
 
     @cached_property
+    def last_dates(self) -> dict[str, pd.Timestamp]:
+        """The date of each traded market's last row."""
+        return {market: pd.Timestamp(rows.index[-1]) for market, rows in self.rows.items()}
+
+    @cached_property
     def bars(self) -> dict[str, pd.DataFrame]:
         """Each market's prices, as the last rows were decided on them."""
-        prices, bars = self.table("prices"), {}
-        assert prices is not None
-        for market, is_utc in prices.frame(["market", "utc"]).drop_duplicates().to_numpy():
-            own = unpacked(prices.read(market=market))
-            bars[market] = own.tz_localize("UTC") if is_utc else own
+        return self._bars("prices")
+
+    @cached_property
+    def walked_bars(self) -> dict[str, pd.DataFrame]:
+        """The same, on the level at which the models saw them: before later dividends and rolls."""
+        return self.bars | self._bars("levelled")
+
+    def _bars(self, name: str) -> dict[str, pd.DataFrame]:
+        if (table := self.table(name)) is None:
+            return {}
+        rows, bars = table.read(), {}
+        markets = pc.run_end_encode(rows["market"].combine_chunks())
+        stops = markets.run_ends.to_pylist()
+        for market, start, stop in zip(markets.values.to_pylist(), [0, *stops], stops, strict=False):
+            own = unpacked(rows[start:stop])
+            bars[market] = own.tz_localize("UTC") if rows["utc"][start].as_py() else own
         return bars
 
     def by_date(self, name: str) -> pd.DataFrame:
         """A whole table, by date and then in the order of the markets."""
         table = self.table(name)
         assert table is not None
-        rows = table.frame()
-        place = pd.Index(self.record.markets).get_indexer(pd.Index(rows["market"]))
-        return (
-            rows.assign(place=place).sort_values(["date", "place"], ignore_index=True).drop(columns="place")
-        )
+        rows = table.read()
+        place = pc.index_in(rows["market"], pa.array(self.record.markets, rows["market"].type)).to_numpy()
+        order = np.lexsort((place, rows["date"].cast(pa.int64()).to_numpy()))
+        frame: pd.DataFrame = rows.take(order).to_pandas(use_threads=False)
+        return frame
 
     def write(
         self, name: str, file: IO[bytes], market: str | None = None, limit: float | None = None
@@ -90,6 +117,7 @@ class Published:
             file.write(_hierarchy(table, markets))
             return limit is None or file.tell() <= limit
         if table is None:
+            file.write(header(ORDER_COLUMNS) if name == "orders" else b"")
             return True
         names, frames = self._frames(name, table, markets)
         file.write(header(names))
@@ -113,14 +141,16 @@ class Published:
         if name == "decisions":
             return table.read(market="").column_names, (table.frame(market=market) for market in markets)
         rows = self.signals if name == "signals" else self.by_date(name)
+        if name == "orders":  # The backtest's last order may have been issued live as well.
+            rows = rows[~rows["id"].isin(self.record.overtaken)].drop_duplicates("id", keep="last")
         return list(rows.columns), [rows[rows["market"].isin(markets)]]
 
 
 def export(folder: str | Path, table: str, file: str | Path, market: str | None = None) -> Path:
     """Write a table of an output folder as CSV, however large it is, and give the file's path.
 
-    `table` is `outputs`, `decisions` or `signals`. With `market`, only that market's rows and columns are
-    written. An existing file is never replaced.
+    `table` is `outputs`, `decisions`, `signals` or `orders`. With `market`, only that market's rows and
+    columns are written. An existing file is never replaced.
     """
     path, tables = Path(file), {Path(shown).stem: name for name, shown in EXPORTS.items()}
     if table not in tables:
@@ -153,21 +183,24 @@ def export_advice(path: Path, table: str) -> str:
 def publish(drafts: Drafts, record: Publication, pieces: Mapping[str, Iterable[Any]]) -> Publication:
     """Append each table's pieces to the parts that `record` lists, and draft the files that show them."""
     parts = {name: append(drafts, name, record.parts.get(name, []), own) for name, own in pieces.items()}
-    record = record.model_copy(update={"parts": record.parts | parts})
-    in_use = {part for own in record.parts.values() for part in own}
-    for name in drafts.folder.manifest.files:
-        if re.fullmatch(r"store/\w+/\d+\.parquet", name) and name not in in_use:
-            drafts.remove(name)
-    return draft_exports(drafts, record)
+    return draft_exports(drafts, record.model_copy(update={"parts": record.parts | parts}))
 
 
 def draft_exports(drafts: Drafts, record: Publication) -> Publication:
-    """Draft the files that are missing or whose tables changed, and note those that are too large."""
+    """Draft the files that are missing or whose tables changed, and drop the parts that are not in use."""
     published, earlier = Published(record, drafts.path_of), drafts.folder.manifest.publication
+    tables = [*record.parts.values(), *(record.previous.parts.values() if record.previous else ())]
+    for name in set(filter(PART.fullmatch, drafts.folder.manifest.files)).difference(*tables):
+        drafts.remove(name)
     too_large = list(record.too_large)
     for table, name in EXPORTS.items():
         is_unchanged = earlier is not None and earlier.parts.get(table) == record.parts.get(table)
-        if table in too_large or (is_unchanged and drafts.folder.is_ours(name)):
+        if earlier and table == "orders":
+            is_unchanged &= earlier.overtaken == record.overtaken
+        if table in too_large or table not in record.parts:
+            drafts.remove(name)
+            continue
+        if is_unchanged and drafts.folder.is_ours(name):
             continue
         with drafts.open(name) as file:
             fits = published.write(table, file, limit=None if table in ALWAYS_EXPORTED else LARGEST_EXPORT)
@@ -182,33 +215,6 @@ def price_pieces(bars: Mapping[str, pd.DataFrame]) -> Iterator[Any]:
     for market, own in bars.items():
         is_utc = pd.DatetimeIndex(own.index).tz is not None
         yield packed(market, own.tz_localize(None)).append_column("utc", pa.repeat(is_utc, len(own)))
-
-
-def keep_replaced(drafts: Drafts) -> str | None:
-    """Draft a copy of the published signals unless the drafted ones have them all, and give its name."""
-    folder, record = drafts.folder, drafts.folder.manifest.publication
-    if not record:
-        return None
-    if folder.is_ours("signals.csv"):
-        old = (folder.path / "signals.csv").read_bytes()
-    elif all(map(folder.is_ours, record.parts["signals"])):
-        old = as_csv(Published.of(folder).signals)
-    else:
-        return None
-    new = drafts.path_of("signals.csv").read_bytes()
-    if new.startswith(old) or set(old.splitlines()) <= set(new.splitlines()):
-        return None
-    last = max(order["date"] for order in record.orders)[:10]
-    present = (COPY.fullmatch(f"replaced/{path.name}") for path in (folder.path / "replaced").glob("*.csv"))
-    number = 1 + max((int(copy["number"]) for copy in present if copy), default=0)
-    name = f"replaced/signals-{last}-{number:04}{'-live' * record.live}.csv"
-    drafts.write(name, old)
-    # Of the experiments that ended on one date, the first and the latest few stay.
-    copies = map(COPY.fullmatch, [*folder.manifest.files, name])
-    experiments = [copy[0] for copy in copies if copy and copy["last"] == last and not copy["live"]]
-    for outdated in experiments[1:-EXPERIMENTS_KEPT]:
-        drafts.remove(outdated)
-    return name
 
 
 def _hierarchy(windows: Parts | None, markets: list[str]) -> bytes:

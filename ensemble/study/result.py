@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ensemble.evidence.outcome import Outcome
@@ -33,19 +32,23 @@ class Result:
 
     @cached_property
     def signals(self) -> pd.DataFrame:
-        tables = [
-            pd.DataFrame(
-                {
-                    "date": walk.score.index,
-                    "market": market,
-                    "score": walk.score.to_numpy(),
-                    "signal": np.array(SIGNALS)[walk.signal + 2],
-                    "position": self.outcome.book.ledgers[market].position.to_numpy(),
-                    "window": walk.window_numbers,
-                }
-            )
-            for market, walk in self.outcome.walks.items()
-        ]
+        tables = []
+        for market, walk in self.outcome.walks.items():
+            ledger = self.outcome.book.ledgers[market]
+            columns = {
+                "market": market,
+                "score": walk.score,
+                "signal": pd.Index(SIGNALS)[walk.signal + 2],
+                "position": ledger.position,
+                "window": walk.window_numbers,
+                "holding": ledger.holding,
+            }
+            rows = pd.DataFrame(columns, walk.score.index)
+            if len(ledger.closeouts):  # A market whose prices ended gets one more row, which holds nothing.
+                closed = rows.reindex(ledger.closeouts, method="ffill")
+                closed = closed.assign(score=0.0, signal=SIGNALS[2], position=0.0, holding=0.0)
+                rows = pd.concat([rows, closed])
+            tables.append(rows.rename_axis("date").reset_index())
         return pd.concat(tables).sort_values("date", kind="stable", ignore_index=True)
 
     @cached_property

@@ -1,7 +1,7 @@
 """Writing a result into its output folder. `FILES` and `TABLES` list what it consists of."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,14 +15,16 @@ from ensemble.evidence.price_signature import PriceSignature
 from ensemble.report.structure import hierarchy_of, stop_dates
 from ensemble.store.access import writing
 from ensemble.store.folder import FORMAT, Drafts, Folder, Publication
+from ensemble.store.history import forget_previous, keep_replaced
 from ensemble.store.identity import Identity
 from ensemble.store.parts import append, as_arrow, packed
-from ensemble.store.published import EXPORTS, Published, export_advice, keep_replaced, price_pieces, publish
+from ensemble.store.published import EXPORTS, ORDER_COLUMNS, Published, export_advice, price_pieces, publish
 from ensemble.store.tables import as_csv, as_json
 from ensemble.store.tries import Variant, log_try
 from ensemble.study.config import StudyConfig
 from ensemble.study.prices import Prices
 from ensemble.study.saved_study import STUDY, frame_files, identity_of, study_name, study_text
+from ensemble.trading.orders import order_table
 
 if TYPE_CHECKING:
     from ensemble.study.result import Result
@@ -135,11 +137,14 @@ def save(result: "Result", path: Path) -> "Result":
             markets=list(result.outcome.walks),
             study=study_name(result.config, folder),
             try_number=None,
-            orders=[asdict(order) for order in result.orders],
+            orders=[order.plain() for order in result.orders],
+            sent=earlier.sent if earlier else [],
         )
-        result, record = draft(drafts, result, record)
+        result, record = draft(drafts, result, record, backtest_orders(result))
+        forget_previous(drafts)
         copy = keep_replaced(drafts)
-        record.live = bool(earlier and earlier.live and not copy)
+        if earlier and not copy:
+            record.live, record.live_after = earlier.live, earlier.live_after
         drafts.write(record.study, study_text(result.config, path))
         drafts.commit(record)
     return replace(result, replaced=path / copy if copy else None, notes=tuple(_notes(path, record, copy)))
@@ -154,20 +159,29 @@ def _notes(path: Path, record: Publication, copy: str | None) -> Iterator[str]:
         yield export_advice(path, table)
 
 
-def draft(drafts: Drafts, result: "Result", record: Publication) -> tuple["Result", Publication]:
-    """Draft the result's files, and those of its rows that come after the ones that `record` lists."""
+def backtest_orders(result: "Result") -> pd.DataFrame:
+    """Every order of the result's account, as in orders.csv."""
+    return order_table(result.outcome.book).assign(source="backtest")[ORDER_COLUMNS]
+
+
+def draft(
+    drafts: Drafts, result: "Result", record: Publication, orders: pd.DataFrame | None = None
+) -> tuple["Result", Publication]:
+    """Draft the result's files, and its rows after those that `record` lists, and these orders."""
     result = draft_evidence(drafts, result, record)
     for market, name in frame_files(result.config).items():
         drafts.write(name, as_csv(result.prices.readings[market].bars.reset_index()))
     assert result.outcome.tries
     prices = append(drafts, "prices", [], price_pieces(decided_on(result.prices)))
     known = {"try_number": result.outcome.tries.number, "awaited": list(result.prices.awaited())}
-    last = _last_rows(Published(record, drafts.path_of)) if record.parts else {}
+    last = _last_rows(Published(record, drafts.path_of))
     own = dict(list(result.signals.groupby("market", sort=False)))
     markets = [_Unpublished(result, market, own[market], last.get(market)) for market in record.markets]
     pieces: dict[str, Iterator[Any]] = {name: map(rows, markets) for name, rows in TABLES.items()}
     record = record.model_copy(update=known | {"parts": record.parts | {"prices": prices}})
-    return result, publish(drafts, record, pieces)
+    return result, publish(
+        drafts, record, pieces | {"orders": iter([] if orders is None else [as_arrow(orders)])}
+    )
 
 
 def draft_evidence(drafts: Drafts, result: "Result", record: Publication) -> "Result":
@@ -203,7 +217,9 @@ def decided_on(prices: Prices) -> dict[str, pd.DataFrame]:
 
 
 def _last_rows(published: Published) -> dict[Any, dict[Any, Any]]:
-    last = published.signals[["market", "date", "window"]].drop_duplicates("market", keep="last")
+    if (signals := published.table("signals")) is None:
+        return {}
+    last = signals.frame(["market", "date", "window"]).drop_duplicates("market", keep="last")
     if (windows := published.table("windows")) is not None:
         latest = windows.frame(["market", "start", "hierarchy"]).drop_duplicates("market", keep="last")
         last = last.merge(latest, "left", on="market")

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass, field
+from hashlib import sha256
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -48,13 +49,35 @@ class Order:
     """The capital that the holding is sized on."""
     value: float | None = None
     """The quantity in the account's money. A contract in points counts as the sum of equal risk."""
+    id: str = ""
+    """The same whenever this order is made again: see `order_id`."""
+    new: bool = field(default=False, compare=False)
+    """Whether an update is handing it over for the first time."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "id", order_id(self.date, self.market, self.start, self.holding))
 
     def __str__(self) -> str:
         return self.sentence
 
+    @property
+    def start(self) -> float:
+        """The holding that it starts from."""
+        return self.holding + (self.quantity if self.action == "sell" else -self.quantity)
+
+    def plain(self) -> dict[str, Any]:
+        """Its fields as they are saved, without `new`."""
+        return {name: value for name, value in asdict(self).items() if name != "new"}
+
+
+def order_id(date: str, market: str, start: float, holding: float) -> str:
+    """The day, and a digest of the bar, the market and the holdings before and after: 21 characters."""
+    amounts = (round(float(units), LOT_DECIMALS - 1) + 0.0 for units in (start, holding))
+    return f"{date[:10].replace('-', '')}-{sha256(repr((date, market, *amounts)).encode()).hexdigest()[:12]}"
+
 
 def order_table(book: Book) -> pd.DataFrame:
-    """Every order: `date`, `market`, `ticker`, `action`, `quantity`, `reference_price` and `holding`."""
+    """Every order: `id`, `date`, `market`, `ticker`, `action`, `quantity`, `reference_price`, `holding`."""
     tables = []
     for name, ledger in book.ledgers.items():
         dates = ledger.holding.index.append(ledger.closeouts).sort_values()
@@ -62,7 +85,9 @@ def order_table(book: Book) -> pd.DataFrame:
         change = np.round(np.diff(holding, prepend=0.0), LOT_DECIMALS)
         orders = np.flatnonzero(change)
         rows = ledger.holding.index.searchsorted(dates[orders], "right") - 1
+        steps = zip(map(show_date, dates[orders]), (holding - change)[orders], holding[orders], strict=True)
         columns = {
+            "id": pd.array([order_id(date, name, start, end) for date, start, end in steps], "str"),
             "date": dates[orders],
             "market": name,
             "ticker": ledger.forecast.execution.terms.ticker or name,
@@ -76,16 +101,22 @@ def order_table(book: Book) -> pd.DataFrame:
 
 
 def next_orders(
-    book: Book, held: Mapping[str, float] | None = None, capital: float | None = None
+    book: Book,
+    held: Mapping[str, float] | None = None,
+    capital: float | None = None,
+    kept: Mapping[str, float] | None = None,
 ) -> list[Order]:
     """For each market, the order from what is `held` (by default the row before) to the last row's holding.
 
-    With another `capital` than the study's, the holdings are those that the same positions give on it.
+    With another `capital` than the study's, the holdings are those that the same positions give on it,
+    or else those in `kept`, which a dividend must not cause to be counted again.
     """
     scale = 1.0 if capital is None else capital / book.execution.capital
     holdings = {name: ledger.holding.to_numpy() for name, ledger in book.ledgers.items()}
     if scale != 1 and book.ruin is None:
         holdings = dict(zip(sorted(holdings), whole_lots(book.sizing, scale, published=False), strict=True))
+        for name, holding in (kept or {}).items():
+            holdings[name] = np.append(holdings[name][:-1], holding)
     return [_next_order(book, name, holdings[name], (held or {}).get(name), scale) for name in book.ledgers]
 
 

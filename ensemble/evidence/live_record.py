@@ -1,0 +1,93 @@
+"""Live results beside what stretches of the backtest, as long as they are, would have given."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.arrays import Floats
+from ensemble.core.text import counted
+from ensemble.core.window import show_date
+
+TAIL = 0.01
+"""Each end of a range leaves out this share. It is small because the range is looked at every day."""
+BLOCK, FEWEST_BACKTEST_BARS, FEWEST_FOR_VOLATILITY = 60, 60, 20
+MOST_SAMPLES, FEWEST_SAMPLES, MOST_VALUES = 2000, 200, 4_000_000
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A live figure, with the range that held 98% of the backtest's stretches."""
+
+    live: float
+    low: float
+    high: float
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether the live figure is beyond either end."""
+        return not self.low <= self.live <= self.high
+
+
+@dataclass(frozen=True)
+class LiveRecord:
+    """The account's returns since the backtest ended. All figures add returns up, as shares of capital."""
+
+    first: str
+    bars: int
+    figures: dict[str, Figure]
+    """`return`, `max_drawdown` (a positive depth) and, after 20 bars, annual `volatility`."""
+    outside: tuple[str, ...]
+    """The figures that have left their range. A drawdown cannot be too shallow."""
+    sentence: str
+
+
+def live_record(returns: pd.Series, after: pd.Timestamp, bars_per_year: float) -> LiveRecord | None:
+    """Judge the returns later than `after` by those before. None until there are enough of both."""
+    live, backtest = returns[returns.index > after], returns[returns.index <= after].to_numpy()
+    if live.empty or len(backtest) < FEWEST_BACKTEST_BARS:
+        return None
+    own, usual = (
+        _figures(rows, bars_per_year) for rows in (live.to_numpy()[None], _stretches(backtest, len(live)))
+    )
+    figures = {}
+    for name, values in usual.items():
+        low, high = np.quantile(values, [TAIL, 1 - TAIL]).tolist()
+        figures[name] = Figure(float(own[name][0]), 0.0 if name == "max_drawdown" else low, high)
+    outside = tuple(name for name, figure in figures.items() if figure.is_outside)
+
+    first = show_date(live.index[0])
+    shown = [(name.removeprefix("max_"), figures[name]) for name in outside or ("return",)]
+    details = "; ".join(
+        f"{name} {one.live:z.1%}, against {one.low:z.1%} to {one.high:z.1%}" for name, one in shown
+    )
+    where = "have fallen outside" if outside else "are within"
+    sentence = (
+        f"Live results, {counted(len(live), 'bar')} from {first}, {where} the backtest's range: {details}."
+    )
+    return LiveRecord(first, len(live), figures, outside, sentence)
+
+
+def backtest_range(returns: pd.Series, after: pd.Timestamp) -> pd.DataFrame:
+    """For a chart: the `live` returns added up by date, between the `low` and `high` of their range."""
+    live, backtest = returns[returns.index > after], returns[returns.index <= after].to_numpy()
+    low, high = np.quantile(_stretches(backtest, len(live)).cumsum(axis=1), [TAIL, 1 - TAIL], axis=0)
+    return pd.DataFrame({"live": live.cumsum(), "low": low, "high": high})
+
+
+def _stretches(backtest: Floats, bars: int) -> Floats:
+    """(samples, bars): a circular block bootstrap, which keeps calm and wild spells together."""
+    samples = int(np.clip(MOST_VALUES // bars, FEWEST_SAMPLES, MOST_SAMPLES))
+    block = min(BLOCK, bars, len(backtest) // 4)
+    starts = np.random.default_rng(0).integers(len(backtest), size=(samples, -(-bars // block), 1))
+    rows = (starts + np.arange(block)).reshape(samples, -1)[:, :bars]
+    return np.asarray(backtest[rows % len(backtest)])
+
+
+def _figures(returns: Floats, bars_per_year: float) -> dict[str, Floats]:
+    total = returns.cumsum(axis=1)
+    peak = np.maximum.accumulate(np.maximum(total, 0.0), axis=1)
+    figures = {"return": total[:, -1], "max_drawdown": (peak - total).max(axis=1)}
+    if returns.shape[1] >= FEWEST_FOR_VOLATILITY:
+        figures["volatility"] = returns.std(axis=1) * np.sqrt(bars_per_year)
+    return figures

@@ -1,0 +1,109 @@
+"""Orders against the real account, and which of them the user has yet to be given."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ensemble.store.folder import Publication
+from ensemble.store.published import ORDER_COLUMNS, Published
+from ensemble.trading.account import Book
+from ensemble.trading.orders import Order, next_orders
+
+
+@dataclass(frozen=True, eq=False)
+class OrderDesk:
+    """A folder's latest orders, as an update replaces them."""
+
+    record: Publication
+    undelivered: set[str]
+    """The ids of those that no command has handed over yet."""
+    issued: list[Order] = field(default_factory=list)
+    """Those that this update made."""
+    is_changed: bool = False
+    """Whether it made an order to send, or changed the capital."""
+
+    @cached_property
+    def latest(self) -> list[Order]:
+        """One for each market."""
+        orders = [Order(**order) for order in self.record.orders]
+        return [replace(order, new=order.id in self.undelivered) for order in orders]
+
+    def issue(
+        self,
+        book: Book,
+        published: Published,
+        holdings: Mapping[str, float] | None,
+        capital: float | None,
+        splits: Mapping[str, float],
+        notes: list[str],
+    ) -> Self:
+        """Replace the orders that the book's new rows, the real `holdings` or a new `capital` overtake.
+
+        `splits` has what each market's shares were multiplied by since the last orders.
+        """
+        before = self.record.capital or book.execution.capital
+        capital, earlier = capital or before, {order.market: order for order in self.latest}
+        assumed, kept = {}, {}
+        for name, order in earlier.items():
+            ledger, multiple = book.ledgers[name], splits.get(name, 1.0)
+            lot = ledger.forecast.execution.lot or 1.0
+            # Nobody traded an undelivered order, nor the rows between two updates.
+            held = order.start if order.new else order.holding
+            assumed[name] = round(held * multiple / lot) * lot
+            if multiple != 1 and held and holdings is None:
+                notes.append(
+                    f"Old prices of '{name}' were rescaled by {1 / multiple:.4g}, which is taken for a split: "
+                    f"the order counts your {abs(held):,g} shares as {abs(assumed[name]):,g}."
+                )
+            since = ledger.fraction[ledger.position.index >= published.last_dates[name]]
+            if capital == before and not ledger.forecast.in_points and len(np.unique(since)) == 1:
+                kept[name] = round(order.holding * multiple / lot) * lot
+
+        orders, issued = [], []
+        for order in next_orders(book, holdings or assumed, capital, kept):
+            last = earlier[order.market]
+            if holdings is None and capital == before and order.date == last.date:
+                order = last
+            elif order.id not in self.sent:
+                issued += [order] * (order.id not in self.undelivered)
+                order = replace(order, new=True)
+            orders.append(order)
+
+        ids = {order.id for order in orders}
+        oldest = min(order.id for order in orders)[:8]
+        record = self.record.model_copy(
+            update={
+                "orders": [order.plain() for order in orders],
+                "capital": None if capital == book.execution.capital else capital,
+                "sent": sorted({one for one in self.sent if one >= oldest} | {o.id for o in orders if o.new}),
+                "overtaken": sorted({*self.record.overtaken, *self._unsent} - ids),
+            }
+        )
+        is_changed = capital != before or any(order.quantity for order in issued)
+        return type(self)(record, {order.id for order in orders if order.new}, issued, is_changed)
+
+    @cached_property
+    def sent(self) -> set[str]:
+        """The ids of recent orders that were delivered."""
+        return set(self.record.sent) - self.undelivered
+
+    @property
+    def _unsent(self) -> list[str]:
+        return [order.id for order in self.latest if order.new and order.quantity]
+
+    def recorded(self, record: Publication) -> Publication:
+        """The record, with these orders."""
+        own = ("orders", "capital", "sent", "overtaken")
+        return record.model_copy(update={name: getattr(self.record, name) for name in own})
+
+    def table(self, dates: Any) -> pd.DataFrame:
+        """The issued orders as rows of orders.csv, with dates of this type."""
+        rows = [order.plain() | {"source": "live"} for order in self.issued if order.quantity]
+        table = pd.DataFrame(rows, columns=ORDER_COLUMNS)
+        stamps = pd.to_datetime(table["date"], format="ISO8601", utc=isinstance(dates, pd.DatetimeTZDtype))
+        numbers = dict.fromkeys(("quantity", "reference_price", "holding"), float)
+        return table.assign(date=stamps).astype({"date": dates, **numbers})

@@ -1,0 +1,89 @@
+"""What a person must look at before an order goes out: a suspect bar, or an order out of all proportion."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.window import show_date
+from ensemble.data.bad_bars import bad_bars, large_moves
+from ensemble.data.bar_size import naive_times
+from ensemble.data.problems import Problem, on_bars
+from ensemble.live.revisions import Reconciled
+from ensemble.trading.account import Book
+from ensemble.trading.orders import Order
+
+LONGEST_CLOSURE = np.timedelta64(14, "D")
+"""No holiday shuts an exchange for as long. A mistyped month or year leaps further."""
+RECENT_BARS = 1000
+LARGEST_ORDER = 3.0
+"""As a multiple of the largest recent holding, or of the cap. Turning such a holding around takes 2."""
+LARGEST_DEPOSIT = 20.0
+"""A larger multiple of the capital so far is more likely a slip of the finger."""
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A reason to hold rows back until a file is mended, or `date` is accepted."""
+
+    kind: str
+    """`order`, `date`, or a kind of bad bar, such as `jump` or `split`."""
+    market: str
+    date: str
+    sentence: str
+
+    def __str__(self) -> str:
+        return self.sentence
+
+
+def suspect_bars(market: Reconciled, after: pd.Timestamp, accepted: Collection[str]) -> list[Suspect]:
+    """Among the bars later than `after`, and among old ones that the vendor has just changed."""
+    reading = market.reading
+    name, origin, index = reading.name, reading.source.origin, reading.bars.index
+    is_new = naive_times(index) > after.tz_localize(None).to_datetime64()
+    new, changed = (set(map(show_date, dates)) for dates in (index[is_new], market.corrected))
+    if not new and not changed:
+        return []
+    found: dict[str, Suspect] = {}
+    for problem in (*bad_bars(reading), *large_moves(reading), *on_bars("date", name, index, _leaps(index))):
+        watched = new | changed if problem.stops else new
+        for date in sorted(watched.intersection(problem.dates)):
+            if problem.kind == "date":
+                words = f"Its dates leap to {date}, as they would if one were mistyped."
+            else:
+                words = Problem(problem.kind, name, (date,)).sentence
+            if not date.startswith((*accepted, *reading.source.accept)):
+                found.setdefault(date, Suspect(problem.kind, name, date, f"'{name}' ({origin}): {words}"))
+    return list(found.values())
+
+
+def outsized_orders(
+    book: Book, orders: Sequence[Order], last: Mapping[str, pd.Timestamp], capital_before: float
+) -> Iterator[Suspect]:
+    """Orders far beyond the account's cap, or beyond all that it held up to the `last` published rows."""
+    largest = 0.0
+    for name, ledger in book.ledgers.items():
+        exposure = (ledger.holding * ledger.unit_exposure).abs()
+        largest = np.fmax(largest, exposure.loc[: last[name]].tail(RECENT_BARS).max())
+    cap = book.execution.max_exposure
+    for order in orders:
+        if not order.value or order.quantity <= (book.ledgers[order.market].forecast.execution.lot or 1):
+            continue
+        capital = min(order.capital or capital_before, LARGEST_DEPOSIT * capital_before)
+        usual, words = (largest, "largest recent holding") if 0 < largest < cap else (cap, "cap on exposure")
+        if (multiple := order.value / (usual * capital)) > LARGEST_ORDER:
+            sentence = (
+                f"'{order.market}': the order to {order.action} {order.quantity:,} is worth "
+                f"{order.value:,.0f}, {multiple:,.1f} times the account's {words}. Check the prices, the "
+                "holdings and the capital."
+            )
+            yield Suspect("order", order.market, order.date, sentence)
+
+
+def _leaps(index: pd.Index) -> np.ndarray:
+    """Bars that come after a far longer pause than the market's own."""
+    steps = np.diff(naive_times(index))
+    if not len(steps):
+        return np.zeros(len(index), bool)
+    return np.append(False, steps > max(LONGEST_CLOSURE, 2.5 * np.median(steps[-RECENT_BARS:])))
