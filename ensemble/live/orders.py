@@ -56,8 +56,8 @@ class OrderDesk:
             assumed[name] = round(held * multiple / lot) * lot
             if multiple != 1 and held and holdings is None:
                 notes.append(
-                    f"Old prices of '{name}' were rescaled by {1 / multiple:.4g}, which is taken for a split: "
-                    f"the order counts your {abs(held):,g} shares as {abs(assumed[name]):,g}."
+                    f"Old prices of '{name}' were rescaled by {1 / multiple:.4g}, as by a split: "
+                    f"the order counts your {abs(held):,.12g} shares as {abs(assumed[name]):,.12g}."
                 )
             since = ledger.fraction[ledger.position.index >= published.last_dates[name]]
             if capital == before and not ledger.forecast.in_points and len(np.unique(since)) == 1:

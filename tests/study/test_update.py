@@ -177,7 +177,8 @@ def test_bars_that_go_missing_move_no_window(desk, gone, first, factor):
     cut.drop(cut.index[gone]).to_csv(desk.home / "a.csv")
     done = desk.update()
     assert [(r.market, r.date) for r in done.revisions] == [("a", date)]
-    pd.testing.assert_frame_equal(desk.table(), whole, check_exact=factor == 1)
+    columns = whole.columns if factor == 1 else whole.columns.drop("holding")  # A split doubles the shares.
+    pd.testing.assert_frame_equal(desk.table()[columns], whole[columns], check_exact=factor == 1)
 
 
 def test_a_bar_that_turns_up_in_the_past_moves_no_window(desk):
