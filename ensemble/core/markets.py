@@ -58,7 +58,7 @@ class Market:
         """Whether each open is so near the previous close that only minutes can lie between them."""
         usual_move = self.close.diff().abs().rolling(60, min_periods=1).mean()
         days = self._days_between.rolling(5, min_periods=1).min()
-        daily_move = usual_move / np.sqrt(days.clip(lower=1))
+        daily_move = usual_move / days.clip(lower=1) ** 0.5
         return (self.open - self.close.shift()).abs() <= SLIGHT_GAP * daily_move
 
     @property
@@ -90,26 +90,32 @@ class Market:
 
     @property
     def index(self) -> pd.Index:
+        """The dates of its bars."""
         return self.bars.index
 
     @property
     def open(self) -> pd.Series:
+        """Each bar's first price."""
         return self["open"]
 
     @property
     def high(self) -> pd.Series:
+        """Each bar's highest price."""
         return self["high"]
 
     @property
     def low(self) -> pd.Series:
+        """Each bar's lowest price."""
         return self["low"]
 
     @property
     def close(self) -> pd.Series:
+        """Each bar's last price."""
         return self["close"]
 
     @property
     def volume(self) -> pd.Series:
+        """The amount traded in each bar."""
         return self["volume"]
 
 
@@ -177,10 +183,12 @@ class Markets:
 
     @property
     def traded(self) -> Market:
+        """The market that orders are for."""
         return self.by_name[self.trade]
 
     @property
     def index(self) -> pd.Index:
+        """The dates that all the markets share here."""
         return self.traded.index
 
     def __len__(self) -> int:

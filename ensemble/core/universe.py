@@ -99,7 +99,7 @@ class _LazyView(UniverseView):
         vars(self).update(_make=make, rows=rows)
 
     @cached_property
-    def universe(self) -> Universe:  # type: ignore[override]
+    def universe(self) -> Universe:
         return self._make()
 
 
@@ -119,10 +119,12 @@ class WithheldView:
 
     @property
     def universe(self) -> Universe:
+        """Asks for the view to be sent."""
         raise NotSent
 
     @property
     def rows(self) -> Ints:
+        """Asks for the view to be sent."""
         raise NotSent
 
     def cut(self, start: int, stop: int) -> "WithheldView":

@@ -22,7 +22,7 @@ SMALL_SPLIT_SIZE, SMALL_SPLIT_MOVES = 0.17, 14
 """A 5:4 split is no larger than a crash, so the bar's own open and range must give it away too."""
 SPIKE_SIZE, SPIKE_MOVES = 0.1, 9
 WILD_MOVES = 30
-"""Enough where only points can be measured. Crude oil's fall below zero in 2020 was about 10."""
+"""Enough where only points can be measured. Crude oil's fall below zero in 2020 was about 25."""
 INTRADAY_ALLOWANCE = 3
 """News and nights move a price by this many times more usual moves of a short bar than of a day."""
 OPEN_OUTSIDE, CLOSE_OUTSIDE = 0.5, 2.0
@@ -68,18 +68,18 @@ class _Moves:
 def _usual_moves(move: Floats) -> tuple[Floats, Floats]:
     """Bars that did not move are left out, and so are outliers, or bad bars would hide one another."""
     moved = np.abs(move) > 0
-    sizes = pd.Series(np.abs(move[moved]))
+    signed = pd.Series(move[moved])
+    sizes = signed.abs()
     if len(sizes) < 2 * NEIGHBOURS:
         return np.full(len(move), np.nan), np.full(len(move), np.nan)
     typical = (
         sizes.rolling(SEASON, min_periods=2 * NEIGHBOURS).median().shift().bfill().fillna(sizes.median())
     )
     # Two moves that cancel are a spike, and tell nothing of the mood.
-    signed = pd.Series(move[moved])
     undone = ((signed + signed.shift(-1)).abs() < sizes / 4) & (sizes > SPIKE_MOVES * typical)
     ordinary = sizes.mask(undone | undone.shift(fill_value=False) | (sizes > 25 * typical))
     recent = ordinary.rolling(NEIGHBOURS, min_periods=1).mean()
-    before = np.fmax(typical * 1.2, recent.shift()).to_numpy()  # a mean is at least 1.2 medians
+    before = np.fmax(1.2 * typical.to_numpy(), recent.shift().to_numpy())  # a mean is at least 1.2 medians
     around = np.fmax(before, recent.shift(-NEIGHBOURS - 1).fillna(0).to_numpy())
     latest = np.maximum(np.cumsum(moved) - 1, 0)
     return before[latest], around[latest]
@@ -141,10 +141,11 @@ def _unaccepted(problems: list[Problem], reading: Reading) -> list[Problem]:
 def _spikes(moves: _Moves) -> Flags:
     """Closes that leap and come straight back. Of a run of such moves, every other one is the way back."""
     back = np.append(moves.move[1:], np.nan)
-    spikes = moves.is_leap(moves.move) & (np.abs(moves.move + back) < np.abs(moves.move) / 4)
+    left_over = 1 / 4 if moves.in_logs else 1 / 8  # crude oil came back all but a seventh of the way
+    spikes = moves.is_leap(moves.move) & (np.abs(moves.move + back) < left_over * np.abs(moves.move))
     for bar in np.flatnonzero(spikes):
         spikes[bar] = not spikes[bar - 1]
-    return spikes
+    return np.asarray(spikes)
 
 
 def _jumps(moves: _Moves, log_ratio: Floats, bars: pd.DataFrame) -> Flags:
@@ -154,7 +155,7 @@ def _jumps(moves: _Moves, log_ratio: Floats, bars: pd.DataFrame) -> Flags:
         # A back-adjusted price has no true level, so it takes a wild move and a wild ratio together.
         wild = size > WILD_MOVES * moves.allowance * moves.around
         through_zero = np.isnan(log_ratio) & (size > 3 * WILD_MOVES * moves.allowance * moves.around)
-        return (wild & (log_ratio > np.log(1.8))) | through_zero
+        return np.asarray((wild & (log_ratio > np.log(1.8))) | through_zero)
     jumps = (size > SPLIT_SIZE) & (size > SPLIT_MOVES * moves.around)
     if {"open", "high", "low"} <= set(bars):
         day_range = moves.scaled(bars["high"].to_numpy()) - moves.scaled(bars["low"].to_numpy())
@@ -168,7 +169,7 @@ def _jumps(moves: _Moves, log_ratio: Floats, bars: pd.DataFrame) -> Flags:
         points = np.diff(moves.close, prepend=np.nan)
         jumps &= np.abs(points) > SPLIT_MOVES / 2 * _usual_moves(points)[0]
         jumps |= (size > np.log(20)) & (size > WILD_MOVES * moves.around)
-    return jumps
+    return np.asarray(jumps)
 
 
 def _spiked_opens(moves: _Moves, bars: pd.DataFrame) -> Flags:

@@ -21,6 +21,8 @@ TRADING_DAYS = 252
 
 @dataclass(frozen=True)
 class BarSize:
+    """The length of a bar: so many seconds, days or months, of which only one is set."""
+
     seconds: float = 0
     """The length of an intraday bar."""
     days: int = 0
@@ -34,6 +36,7 @@ class BarSize:
 
     @property
     def span(self) -> np.timedelta64:
+        """The longest that a bar lasts."""
         return np.timedelta64(round((self.seconds + (self.days + self.months * 31) * 86_400) * 1e6), "us")
 
     def __str__(self) -> str:
@@ -52,10 +55,12 @@ def naive_times(index: pd.Index) -> Times:
 
 
 def weekday(times: Times) -> Ints:
+    """From 0 for Monday to 6 for Sunday."""
     return (times.astype("M8[D]").astype(np.int64) + 3) % 7
 
 
 def is_intraday(times: Times) -> bool:
+    """Whether many of these bars follow the last within a session."""
     return len(times) > 1 and bool(np.mean(np.diff(times) < OVERNIGHT) > 1 / 3)
 
 
@@ -94,6 +99,7 @@ def _shuts(gaps: Times) -> bool:
 
 
 def bars_per_year(times: Times, size: BarSize) -> float:
+    """The usual count: 252 days or 365, times the bars in a day."""
     if size.months:
         return 12 / size.months
     if size.days > 1:

@@ -3,7 +3,7 @@
 The waiting rules in `timing` come first. These refusals cover what no amount of waiting settles.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -22,10 +22,13 @@ BEYOND_CHANCE = 4.5
 """Standard errors by which a correlation must stand clear of zero."""
 IMPLAUSIBLE_LEAD = 0.2
 """No honest lead is this strong. Junk bonds, which open slowly, followed stocks at 0.17 in 2007-11."""
-STALE, STALE_AT_ONCE = 0.2, 0.1
-"""Correlations between one move and the next; the second for orders that fill as good as at the close."""
+STALE, STALE_AT_ONCE, STALE_IN_PART = 0.2, 0.1, 0.42
+"""Correlations between one move and the next: in all, where orders fill at once, and in any one stretch."""
+FEW_MARKETS = 0.1
 RANGE_LEAD = 0.4
+"""A close from the start of its bar gives about 0.8."""
 STEP_ROWS = 4
+"""Rows for which a weekly figure holds, in a week with a holiday."""
 STATE_STAMPS = "Set stamped: open or stamped: close for both, by the end of a bar that each file's times mark"
 STATE_LAG = (
     "Set delay for '{name}' to the bars of the traded market that pass {wait}, or delay: 0 if each value "
@@ -42,21 +45,34 @@ def fill_prices(market: Market, fill: str) -> Floats:
     return np.append(np.where(np.isnan(opens), close, opens)[1:], np.nan)
 
 
-def refuse_untradable(market: Market, schedule: Schedule, fill: str) -> None:
-    """Stop if a traded market's own bars foretell the move after the fill."""
+def refuse_stale(traded: Sequence[tuple[Market, Schedule]]) -> None:
+    """Stop if the traded markets' prices are stale. A few among many are left for the verdict to weigh."""
+    stale = {market.name: _staleness(market, schedule) for market, schedule in traded}
+    named = [f"'{name}' ({correlation:+.2f})" for name, correlation in stale.items() if correlation]
+    if len(named) > FEW_MARKETS * len(traded):
+        raise LookAheadError(
+            f"{', '.join(named)}: the prices are stale or averaged. Each move foretells the next, with that "
+            "correlation, and such a profit cannot be traded. Use prices that were dealt at, or set "
+            "walk_forward.start after the stale years. To run anyway, state execution.fill, such as "
+            "next_close."
+        )
+
+
+def _staleness(market: Market, schedule: Schedule) -> float:
+    """The correlation of successive moves, if it is high enough to give a false edge; otherwise 0."""
+    earlier, later = _successive_moves(market.close.to_numpy())
+    at_once = np.broadcast_to(schedule.fills_at_once, len(earlier))
+    for rows, limit in ((slice(None), STALE), (at_once, STALE_AT_ONCE)):
+        correlation, pairs = _correlation(earlier[rows], later[rows])
+        if correlation >= limit and _is_clear(correlation, pairs) and pairs >= STRETCH / 4:
+            return correlation
+    stretches = _clear_stretches(earlier, later, STALE_IN_PART) if len(earlier) > STRETCH else ()
+    return max([0.0, *(correlation for _, _, correlation in stretches)])
+
+
+def refuse_early_close(market: Market, fill: str) -> None:
+    """Stop if a traded market's high and low foretell the move after the fill."""
     close, name = market.close.to_numpy(), market.name
-    if fill == "auto":
-        earlier, later = _successive_moves(close)
-        at_once = np.broadcast_to(schedule.fills_at_once, len(close))
-        for rows, limit in ((slice(None), STALE), (at_once, STALE_AT_ONCE)):
-            correlation, pairs = _correlation(earlier[rows], later[rows])
-            if correlation >= limit and _is_clear(correlation, pairs) and pairs >= STRETCH / 4:
-                raise LookAheadError(
-                    f"'{name}' has stale or averaged prices: each move foretells the next (correlation "
-                    f"{correlation:+.2f} over {pairs:,} bars), and such a profit cannot be traded. Use "
-                    "prices that were dealt at, or set walk_forward.start after the stale years. To run "
-                    "anyway, state execution.fill, such as next_close."
-                )
     if "high" in market and "low" in market and fill != "next_close":
         middle = (market.high + market.low).to_numpy() / 2
         earned = np.append(close[1:], np.nan) - fill_prices(market, fill)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from ensemble.core.arrays import Flags, Ints
 from ensemble.core.errors import EnsembleError
 from ensemble.core.window import show_date
 
@@ -78,7 +78,7 @@ class Problem:
 
 
 def on_bars(
-    kind: str, market: str, index: pd.Index, rows: Flags | Ints, figure: float | None = None
+    kind: str, market: str, index: pd.Index, rows: ArrayLike, figure: float | None = None
 ) -> list[Problem]:
     """The problem of these rows in a list, which is empty if there are no such rows."""
     dates = tuple(map(show_date, index[np.asarray(rows)]))

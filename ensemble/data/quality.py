@@ -109,7 +109,7 @@ def _flaws(reading: Reading, schedule: Schedule) -> list[Problem]:
     steps = np.diff(naive_times(bars.index))
     longest_usual = 4.5 * DAY if size.seconds else max(LONGEST_HOLIDAY, 1.6 * size.span)
     after_gaps = np.flatnonzero(steps > longest_usual) + 1
-    flaws += on_bars("gap", name, bars.index, after_gaps, float(steps.max(initial=0 * DAY) / DAY))
+    flaws += on_bars("gap", name, bars.index, after_gaps, float((steps / DAY).max(initial=0)))
 
     changes = np.flatnonzero(np.diff(bars["close"].to_numpy(), prepend=np.nan) != 0)
     lengths = np.diff(changes, append=len(bars))

@@ -150,6 +150,7 @@ class Source(Spec):
         return bool(self.session_close or self.calendar)
 
     def relation_to(self, traded: str) -> Relation:
+        """How it is believed to lead that market."""
         return self.relation.get(traded, "unknown") if isinstance(self.relation, dict) else self.relation
 
     def saved_as(self, path: Path) -> Self:

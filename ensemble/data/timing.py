@@ -126,7 +126,7 @@ class Schedule:
         """The next stamp that falls in one of the exchange's sessions; none if the calendar has run out."""
         sessions, last, date = sessions_around(code, self.times), self.times[-1:], self.dates[-1]
         if not self.size.seconds:
-            return last + (sessions.dates[sessions.dates > date][:1] - date)
+            return np.asarray(last + (sessions.dates[sessions.dates > date][:1] - date))
         # A bar that is stamped at its start is the session's last when it reaches the close.
         due = last + self.size.span
         unfinished = sessions.closes > (due if self.stamped == "open" else last)
@@ -153,7 +153,7 @@ def fills_at_once(market: Market, schedule: Schedule, fill: str) -> Flags | bool
     Those are all under `same_close`, and otherwise those where most of the recent opens that orders
     filled at repeated the previous close, or nearly.
     """
-    has_open = pd.Series(~np.isnan(market.opens_for(fill)))
+    has_open = pd.Series(market.opens_for(fill)).notna()
     if not has_open.any():
         return fill == "same_close"
     if schedule.size.seconds or schedule.stamped is None:
@@ -197,7 +197,7 @@ def _by_the_clock(related: Schedule, traded: Schedule) -> bool:
 
 def _assumes_like_stamps(related: Schedule, traded: Schedule) -> bool:
     """Whether both are taken to mark the same end of a bar. A shorter bar gets no such benefit."""
-    return related.stamped is None and traded.stamped is None and related.size.span >= traded.size.span
+    return related.stamped is None and traded.stamped is None and bool(related.size.span >= traded.size.span)
 
 
 def closing_times(related: Schedule, traded: Schedule) -> tuple[Times, Times]:

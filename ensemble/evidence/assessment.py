@@ -10,7 +10,7 @@ from ensemble.core.arrays import Floats
 from ensemble.core.window import Window
 from ensemble.engine.walk import META_GOAL, Walk
 from ensemble.evidence.findings import Finding, about_failures, about_fits, about_inputs, about_outputs
-from ensemble.evidence.fit_metrics import FitMetrics, Stretch, mark
+from ensemble.evidence.fit_metrics import FitMetrics, Stretch, measure_fit
 from ensemble.hierarchy.block import USUAL_SIZE
 from ensemble.trading.labels import Labeller
 from ensemble.trading.signals import Levels
@@ -24,7 +24,7 @@ COVERAGE = 3
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """One part over all windows. A sample on which it gave no output has no marks."""
+    """One part over all windows. A sample on which it gave no output has no metrics."""
 
     level: Level
     windows: int
@@ -37,10 +37,12 @@ class Assessment:
 
     @property
     def samples(self) -> dict[Sample, FitMetrics]:
-        return {sample: marks for sample in SAMPLES if (marks := getattr(self, sample))}
+        """The metrics of each sample that it gave outputs on."""
+        return {sample: metrics for sample in SAMPLES if (metrics := getattr(self, sample))}
 
 
 def assess(walk: Walk) -> dict[str, Assessment]:
+    """Each block, each collaboration and the meta-goal of one market's walk, by name."""
     plan = walk.plan
     labeller = Labeller(walk.markets.traded, plan.execution.fill)
 
@@ -60,11 +62,12 @@ def assess(walk: Walk) -> dict[str, Assessment]:
 def _assess(walk: Walk, targets: Floats, name: str, level: Level) -> Assessment:
     fits = walk.fits[name]
     failures = dict(Counter(fit.failure for fit in fits if fit.failure).most_common())
-    training, validation, test = (mark(_stretches(walk, targets, name, sample)) for sample in SAMPLES)
+    training, validation, test = (measure_fit(_stretches(walk, targets, name, sample)) for sample in SAMPLES)
     findings = [*about_failures(failures, len(fits))]
     if fitted := [fit for fit in fits if not fit.failure]:
         learner = walk.plan.blocks.get(name)
-        findings += about_outputs(training, validation, test, walk.plan.horizon_of(learner)) if test else ()
+        if test:
+            findings += about_outputs(training, validation, test, walk.plan.horizon_of(learner))
         findings += about_fits(fitted, learner)
         if level != "meta_goal" and not (learner and learner.pca):
             findings += about_inputs(list(fitted[-1].inputs), walk.outputs.tail(walk.plan.walk_forward.train))
@@ -73,9 +76,11 @@ def _assess(walk: Walk, targets: Floats, name: str, level: Level) -> Assessment:
 
 def _stretches(walk: Walk, targets: Floats, name: str, sample: Sample) -> dict[Levels, list[Stretch]]:
     plan, fits = walk.plan, walk.fits[name]
-    windows = [each for each in zip(walk.windows, fits, walk.levels, strict=True) if not each[1].failure]
+    all_windows = zip(walk.windows, fits, walk.levels, strict=True)
+    windows = [(window, fit, levels) for window, fit, levels in all_windows if not fit.failure]
     if sample != "test":
-        windows = windows[:: -max(len(fits[-1].training) // (COVERAGE * plan.walk_forward.test), 1)]
+        every = max(len(fits[-1].training) // (COVERAGE * plan.walk_forward.test), 1)
+        windows = windows[::-every]
     stretches = defaultdict(list)
     for window, fit, own_levels in windows:
         outputs = getattr(fit, sample)

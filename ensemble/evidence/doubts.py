@@ -72,6 +72,6 @@ def _profit_on_stale_prices(book: Book, qualities: Sequence[DataQuality]) -> dic
         if problem.kind == "stale_prices":
             ledger, (first, last) = book.ledgers[problem.market], problem.dates
             profit = pd.Series(ledger.profit.gross, ledger.position.index)
-            if (earned := profit.loc[first:last].sum()) > 0:  # type: ignore[misc]
+            if (earned := profit.loc[first:last].sum()) > 0:
                 profits[problem.market] = profits.get(problem.market, 0.0) + earned
     return profits

@@ -15,37 +15,44 @@ from ensemble.hierarchy.block import Fit
 from ensemble.learners import KernelRegression, KernelSVC, Learner
 
 SMALLEST_GAP = 0.03
+"""In hit rate, between a sample that it saw and the test sample."""
 SAMPLES_PER_WEIGHT = 10
 CONTRARY_ENTRIES = 0.15
 ONE_SIDED = 0.8
 RISE = 1.05
+"""The last training loss over the lowest."""
 NARROW, OFF_CENTRE = 0.25, 0.5
+"""In standard deviations of the target."""
 REDUNDANT, MOST_COMPARED, FEWEST_BARS = 0.9, 200, 30
 KERNEL_INPUTS = 15
 
 
 class Finding(NamedTuple):
+    """One fault of a model."""
+
     kind: str
     """A fixed name, such as `only_holds`, for programs to test."""
     sentence: str
 
 
 def about_failures(failures: Mapping[str, int], windows: int) -> Iterator[Finding]:
+    """How often it failed, and the commonest reason. `failures` counts windows by reason."""
     if failures:
         failed, reason = sum(failures.values()), next(iter(failures)).rstrip(".")
         when = "every window" if failed == windows else f"{failed} of {windows} windows"
-        yield Finding("failed", f"It failed in {when}{', most often' * (len(failures) > 1)}: {reason}.")
+        mostly = ", most often" if len(failures) > 1 else ""
+        yield Finding("failed", f"It failed in {when}{mostly}: {reason}.")
 
 
 def about_outputs(
     training: FitMetrics | None, validation: FitMetrics | None, test: FitMetrics, horizon: int
 ) -> Iterator[Finding]:
     """The faults that its out-of-sample outputs show."""
-    for sample, marks in {"training": training, "validation": validation}.items():
-        if marks and _flatters(marks, test, horizon):
+    for sample, metrics in {"training": training, "validation": validation}.items():
+        if metrics and _flatters(metrics, test, horizon):
             yield Finding(
                 f"specialised_on_{sample}",
-                f"It has specialised on the {sample} data: its hit rate is {marks.hit_rate:.0%} there, "
+                f"It has specialised on the {sample} data: its hit rate is {metrics.hit_rate:.0%} there, "
                 f"and {test.hit_rate:.0%} on test data.",
             )
     yield from _about_signals(test.matrix.counts)
@@ -72,7 +79,8 @@ def about_fits(fits: Sequence[Fit], learner: Learner | None) -> Iterator[Finding
             f"It has only {median(ratios):.1f} samples per weight, and wants about {SAMPLES_PER_WEIGHT}. "
             "Make it smaller, or train it on more bars.",
         )
-    if rising := sum(d["losses"][-1] > RISE * min(d["losses"]) for d in details if d.get("losses")):
+    loss_curves = [own["losses"] for own in details if own.get("losses")]
+    if rising := sum(losses[-1] > RISE * min(losses) for losses in loss_curves):
         yield Finding(
             "rising_error",
             f"Its training error rose in {rising} of {len(fits)} fits. Try a lower learning rate.",
@@ -84,7 +92,8 @@ def about_fits(fits: Sequence[Fit], learner: Learner | None) -> Iterator[Finding
             f"It has up to {inputs} inputs, and a kernel degrades past 10 to {KERNEL_INPUTS}. "
             "Give it fewer, or set pca.",
         )
-    for note, count in Counter(note for d in details for note in set(d.get("notes", ()))).most_common(1):
+    notes = Counter(note for own in details for note in set(own.get("notes", ())))
+    for note, count in notes.most_common(1):
         yield Finding("note", f"In {count} of {len(fits)} fits: {note}")
 
 
@@ -96,18 +105,19 @@ def about_inputs(names: Sequence[str], outputs: pd.DataFrame) -> Iterator[Findin
     alike = np.nan_to_num(np.triu(outputs[names].corr(min_periods=FEWEST_BARS).to_numpy(), 1))
     if pairs := int(np.count_nonzero(np.abs(alike) > REDUNDANT)):
         first, second = divmod(int(np.abs(alike).argmax()), len(names))
+        others = f", the closest of {pairs} such pairs" if pairs > 1 else ""
         yield Finding(
             "redundant_inputs",
             f"Its latest inputs are redundant: '{names[first]}' and '{names[second]}' have a correlation of "
-            f"{alike[first, second]:.2f}{f', the closest of {pairs} such pairs' * (pairs > 1)}.",
+            f"{alike[first, second]:.2f}{others}.",
         )
 
 
-def _flatters(marks: FitMetrics, test: FitMetrics, horizon: int) -> bool:
+def _flatters(metrics: FitMetrics, test: FitMetrics, horizon: int) -> bool:
     """Whether its lead over chance is greater than on test data, by more than the test's own noise."""
-    if not marks.confusion.calls or not test.confusion.calls:
+    if not metrics.confusion.calls or not test.confusion.calls:
         return False
-    own, tested = ((m.hit_rate or 0.0) - (m.confusion.chance or 0.0) for m in (marks, test))
+    own, tested = ((m.hit_rate or 0.0) - (m.confusion.chance or 0.0) for m in (metrics, test))
     # Labels overlap, so only one in `horizon` is a fresh toss. This is two standard errors.
     noise = math.sqrt(horizon / test.confusion.calls)
     return own > 0 and own - tested > max(SMALLEST_GAP, noise)

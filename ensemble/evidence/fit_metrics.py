@@ -33,18 +33,17 @@ class FitMetrics:
 
     @property
     def hit_rate(self) -> float | None:
+        """The share of its calls that had the target's sign."""
         return self.confusion.hit_rate
 
 
-def mark(stretches: Mapping[Levels, Sequence[Stretch]]) -> FitMetrics | None:
+def measure_fit(stretches: Mapping[Levels, Sequence[Stretch]]) -> FitMetrics | None:
     """Pool the stretches, each under the levels then in force. None if no bar has an output and a target."""
     known = {levels: _known(group) for levels, group in stretches.items()}
     if not any(len(outputs) for outputs, _ in known.values()):
         return None
-    predicted, desired = (
-        np.concatenate([signal_codes(pair[side], levels) for levels, pair in known.items()])
-        for side in (0, 1)
-    )
+    predicted = np.concatenate([signal_codes(outputs, levels) for levels, (outputs, _) in known.items()])
+    desired = np.concatenate([signal_codes(targets, levels) for levels, (_, targets) in known.items()])
     outputs, targets = map(np.concatenate, zip(*known.values(), strict=True))
     errors = np.abs(outputs - targets)
     return FitMetrics(

@@ -51,10 +51,13 @@ class PredictionMatrix:
 
     @classmethod
     def of(cls, predicted: Ints, desired: Ints) -> Self:
-        return cls(np.bincount(5 * predicted + desired + 12, minlength=25).reshape(5, 5))
+        """From signal codes, which run from -2 to 2."""
+        cells = 5 * (predicted + 2) + (desired + 2)
+        return cls(np.bincount(cells, minlength=25).reshape(5, 5))
 
     @property
     def percent(self) -> Floats:
+        """Each cell as a percentage of all."""
         return np.asarray(100 * self.counts / self.counts.sum())
 
     @property
@@ -64,6 +67,7 @@ class PredictionMatrix:
 
     @property
     def perfect(self) -> float:
+        """The share on the diagonal."""
         return float(self.counts.trace() / self.counts.sum())
 
     @property
@@ -88,10 +92,12 @@ class PredictionMatrix:
 
     @property
     def grade(self) -> str | None:
+        """The word for its accuracy."""
         return grade(self.accuracy)
 
     @property
     def chance_grade(self) -> str | None:
+        """The word for the accuracy of chance."""
         return grade(self.chance)
 
 
@@ -106,15 +112,18 @@ class Confusion:
 
     @classmethod
     def of(cls, outputs: Floats, targets: Floats) -> Self:
+        """From the signs of outputs and targets."""
         calls, moves = (outputs > 0, outputs < 0), (targets > 0, targets < 0)
         return cls(*(int(np.count_nonzero(call & move)) for call in calls for move in moves))
 
     @property
     def calls(self) -> int:
+        """The bars that are counted."""
         return self.true_up + self.false_up + self.false_down + self.true_down
 
     @property
     def hit_rate(self) -> float | None:
+        """The share of calls that were right."""
         return _share(self.true_up + self.true_down, self.calls)
 
     @property

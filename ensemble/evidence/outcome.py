@@ -22,6 +22,8 @@ from ensemble.trading.orders import Order, next_orders
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
+    """The walks, and all that follows from them. Each figure is worked out when it is first asked for."""
+
     walks: Mapping[str, Walk]
     """By traded market."""
     qualities: Sequence[DataQuality] = ()
@@ -39,6 +41,7 @@ class Outcome:
 
     @property
     def sizing(self) -> Sizing:
+        """How scores become positions."""
         return self.first_walk.plan.execution.sizing
 
     @cached_property
@@ -63,6 +66,7 @@ class Outcome:
 
     @cached_property
     def luck(self) -> Luck:
+        """The test against random positions."""
         return against_random_positions(self.book, self.first_walk.plan.walk_forward.train)
 
     @cached_property
@@ -102,6 +106,7 @@ class Outcome:
 
     @cached_property
     def orders(self) -> list[Order]:
+        """The next order for each traded market."""
         return next_orders(self.book)
 
 

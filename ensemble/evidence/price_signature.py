@@ -22,12 +22,14 @@ class PriceSignature:
 
     @classmethod
     def of(cls, close: pd.Series) -> Self:
+        """The signature of these closes."""
         stamps, moves = _moves(close)
         moved = np.flatnonzero(moves)
         rows = moved[:: max(len(moved) // SAMPLES, 1)]
         return cls(tuple(stamps[rows].tolist()), tuple(moves[rows].tolist()))
 
     def fits(self, close: pd.Series) -> bool:
+        """Whether these closes made the sampled moves, up to one scale, on the dates that both cover."""
         stamps, moves = _moves(close)
         if not self.stamps or not len(stamps):
             return not self.stamps and not moves.any()

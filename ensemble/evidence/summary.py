@@ -25,6 +25,7 @@ from ensemble.trading.metrics import (
 
 
 def summarise(outcome: Outcome) -> dict[str, Any]:
+    """Everything in summary.json but its format."""
     book, plan = outcome.book, outcome.first_walk.plan
     net, dates, break_even = book_performance(book, "net"), book.returns.index, break_even_cost(book)
     solvent = book.is_solvent
@@ -68,7 +69,7 @@ def summarise(outcome: Outcome) -> dict[str, Any]:
             market: {name: _assessment(part) for name, part in parts.items()}
             for market, parts in outcome.assessments.items()
         },
-        "data": [asdict(survey) for survey in outcome.qualities],
+        "data": [asdict(quality) for quality in outcome.qualities],
         "seed": plan.seed,
         "versions": library_versions(),
     }
@@ -123,20 +124,20 @@ def _assessment(part: Assessment) -> dict[str, Any]:
         "level": part.level,
         "windows": part.windows,
         "failed_windows": sum(part.failures.values()),
-        **{sample: _marks(marks) for sample, marks in part.samples.items()},
+        **{sample: _fit_metrics(metrics) for sample, metrics in part.samples.items()},
         "findings": dict(part.findings),
     }
 
 
-def _marks(marks: FitMetrics) -> dict[str, Any]:
-    confusion, matrix = marks.confusion, marks.matrix
+def _fit_metrics(metrics: FitMetrics) -> dict[str, Any]:
+    confusion, matrix = metrics.confusion, metrics.matrix
     return {
         "hit_rate": confusion.hit_rate,
         "chance_hit_rate": confusion.chance,
         "type_1": confusion.type_1,
         "type_2": confusion.type_2,
         "bias": confusion.bias,
-        "rms_error": marks.rms_error,
+        "rms_error": metrics.rms_error,
         "directional_accuracy": matrix.accuracy,
         "chance_accuracy": matrix.chance,
         "grade": matrix.grade,

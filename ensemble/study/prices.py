@@ -14,7 +14,7 @@ from ensemble.core.window import WalkForward, show_date
 from ensemble.data.alignment import Aligned, align, visible, without_extra_row
 from ensemble.data.bad_bars import bad_bars, large_moves
 from ensemble.data.baskets import BASKETS, Baskets
-from ensemble.data.leaks import refuse_untradable
+from ensemble.data.leaks import refuse_early_close, refuse_stale
 from ensemble.data.problems import Problem, refuse_bad_bars
 from ensemble.data.quality import DataQuality, assess_quality
 from ensemble.data.readers import Reading, load
@@ -58,35 +58,25 @@ class Prices:
     ) -> "Prices":
         """Align these readings. Timing that leaks stops it, and so do bad bars unless `refuse` is false."""
         _refuse_unstated_points(config)
-        limits = config.sections.walk_forward
-        for trade in config.plans:
-            if len(readings[trade].bars) and visible(readings[trade], limits, reveal).bars.empty:
-                raise EnsembleError(f"'{trade}' has no bars{_cut_words(limits)}. Choose a later date.")
-        readings = {name: visible(reading, limits, reveal) for name, reading in readings.items()}
-        trimmed = {name: without_extra_row(reading) for name, reading in readings.items()}
-        readings = {name: reading for name, (reading, _) in trimmed.items()}
-        extra_rows = [problem for _, problems in trimmed.values() for problem in problems]
-        aligned, watched = {}, _watched(config)
+        readings, extra_rows = _usable(config, readings, reveal)
+        aligned, baskets, watched = {}, {}, _watched(config)
         for trade, plan in config.plans.items():
             walk_forward, fill = plan.walk_forward, plan.execution.fill
             aligned[trade] = align(readings, trade, walk_forward, fill, watched[trade], config.plans)
             with blame(f"'{trade}' ({readings[trade].source.origin}){_cut_words(walk_forward)}"):
                 plan.require_bars(len(aligned[trade].markets), aligned[trade].markets.bars_per_year)
             check_rates(plan.execution, aligned[trade].markets.index)
-        baskets = {
-            trade: (
-                plan.relations,
-                [name for name in BASKETS if name in watched[trade] and name not in readings],
-            )
-            for trade, plan in config.plans.items()
-        }
+            named = [name for name in BASKETS if name in watched[trade] and name not in readings]
+            baskets[trade] = (plan.relations, named)
         prices = cls(readings, _as_portfolio(aligned) if len(aligned) > 1 else aligned, extra_rows, baskets)
+
         if refuse:
             refuse_bad_bars(prices.bad_bars())
-        for trade, plan in config.plans.items():
-            refuse_untradable(
-                aligned[trade].markets.traded, aligned[trade].schedules[trade], plan.execution.fill
-            )
+        fill = config.sections.execution.fill
+        if fill == "auto":
+            refuse_stale([(one.markets.traded, one.schedules[trade]) for trade, one in aligned.items()])
+        for one in aligned.values():
+            refuse_early_close(one.markets.traded, fill)
         return prices
 
     @property
@@ -178,6 +168,19 @@ def _with_views(aligned: Mapping[str, Aligned], views: Mapping[str, UniverseView
     return {
         name: replace(one, markets=replace(one.markets, view=views[name])) for name, one in aligned.items()
     }
+
+
+def _usable(
+    config: StudyConfig, readings: Mapping[str, Reading], reveal: bool
+) -> tuple[dict[str, Reading], list[Problem]]:
+    """The readings up to the study's end or holdout, and the extra rows that were then left out."""
+    limits, usable, extra_rows = config.sections.walk_forward, {}, []
+    for name, reading in readings.items():
+        usable[name], left_out = without_extra_row(visible(reading, limits, reveal))
+        extra_rows += left_out
+        if name in config.plans and usable[name].bars.empty and len(reading.bars):
+            raise EnsembleError(f"'{name}' has no bars{_cut_words(limits)}. Choose a later date.")
+    return usable, extra_rows
 
 
 def _cut_words(walk_forward: WalkForward) -> str:

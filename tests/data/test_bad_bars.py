@@ -78,7 +78,7 @@ def test_real_crashes_run(invent):
 
     assert not found(with_moves(-0.03, -0.02, -0.05, -0.286, 0.07, 0.19, -0.05, -0.01, -0.09))  # 1987
     assert not found(with_moves(0.21, -0.02, -0.02, 0.005))  # the franc
-    oil = (invent(DAYS).close - 1000) / 8
+    oil = invent(DAYS).close / 16 - 38
     oil.iloc[200:204] += [-55, -9, -4, -2]
     assert not found(oil.to_frame(), prices="points")
 

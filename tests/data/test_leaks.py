@@ -143,6 +143,18 @@ def test_smoothed_closes_are_refused(weight):
             read(close)
 
 
+def test_one_stale_market_among_many_is_left_to_the_verdict():
+    closes = {f"m{seed}": walk(noise(1200, seed), DAYS[:1200]) for seed in range(10)}
+    closes["m0"] = closes["m0"].ewm(alpha=0.6).mean()
+    parts = {"components": {"trend": {"type": "Trend"}}}
+    assert (
+        Prices.read(Study(closes, list(closes), **parts).config).qualities()[0].problems[0].kind
+        == "stale_prices"
+    )
+    with pytest.raises(LookAheadError, match=r"'m0'.*stale or averaged"):
+        Prices.read(Study(closes, ["m0", "m1"], **parts).config)
+
+
 @pytest.mark.parametrize("period", ["MS", "W-MON", "QS"])
 @pytest.mark.parametrize("figure", ["mean", "last"])
 @pytest.mark.parametrize("spread", ["ffill", "linear", "time", "cubic"])

@@ -7,7 +7,7 @@ from evidence_studies import Echo, Line, led_markets, small_study
 
 from ensemble import FitFailure, Learner
 from ensemble.evidence.findings import about_fits, about_inputs, about_outputs
-from ensemble.evidence.fit_metrics import mark
+from ensemble.evidence.fit_metrics import measure_fit
 from ensemble.hierarchy.block import Fit
 from ensemble.learners import KernelRegression
 from ensemble.trading.signals import Levels
@@ -16,7 +16,7 @@ TARGETS, NOISE = np.random.default_rng(0).uniform(-1, 1, (2, 2000))
 
 
 def marks(outputs):
-    return mark({Levels(): [(outputs, TARGETS)]})
+    return measure_fit({Levels(): [(outputs, TARGETS)]})
 
 
 def kinds(findings):

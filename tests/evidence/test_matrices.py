@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from ensemble.evidence.fit_metrics import mark
+from ensemble.evidence.fit_metrics import measure_fit
 from ensemble.evidence.matrices import KINDS, Confusion, PredictionMatrix, grade
 from ensemble.trading.signals import Levels, signal_codes
 
@@ -25,7 +25,7 @@ def test_marks_agree_with_scikit_learn():
     random = np.random.default_rng(0)
     targets = random.uniform(-0.8, 1, 2000)
     outputs = np.clip(0.3 * targets + random.normal(0.1, 0.4, 2000), -1, 1)
-    marks = mark({Levels(): [(outputs, targets), (np.array([np.nan, 1.0]), np.array([1.0, np.nan]))]})
+    marks = measure_fit({Levels(): [(outputs, targets), (np.array([np.nan, 1.0]), np.array([1.0, np.nan]))]})
     (true_down, false_up), (false_down, true_up) = metrics.confusion_matrix(targets > 0, outputs > 0)
     assert marks.confusion == Confusion(true_up, false_up, false_down, true_down)
     assert marks.hit_rate == pytest.approx(metrics.accuracy_score(targets > 0, outputs > 0))
