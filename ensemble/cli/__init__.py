@@ -51,12 +51,14 @@ def _options(
 
 
 def main() -> None:
+    """Run a command. An error that the user can mend is printed, and exits with status 2."""
     # Set before numpy loads, so that it starts no threads: the cores go to processes.
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
     for stream in (sys.stdout, sys.stderr):
         # Windows writes redirected output in the ANSI code page, which lacks most of the world's letters.
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    gc.set_threshold(50_000)  # Loading the libraries makes many objects, and no garbage.
     atexit.register(gc.freeze)  # Or a last search for garbage delays the exit.
     try:
         app(prog_name="ensemble")

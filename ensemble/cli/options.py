@@ -20,4 +20,5 @@ Quiet = Annotated[bool, typer.Option("--quiet", help="Print nothing but errors."
 
 
 def output_folder(study: Path, out: Path | None) -> Path:
+    """The folder that --out names, or the study's own under results/."""
     return out or study.parent / "results" / study.stem

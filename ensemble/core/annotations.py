@@ -25,6 +25,7 @@ def options_of(*annotations: Any) -> list[Any]:
 
 
 def is_list(option: Any) -> bool:
+    """Whether a study file writes this type as a list."""
     return (get_origin(option) or option) in LISTS
 
 
@@ -40,4 +41,5 @@ def values_of(options: Iterable[Any]) -> list[Any]:
 
 
 def subclass_among(options: Iterable[Any], base: type[Base]) -> type[Base] | None:
+    """The first of these options that is a subclass of `base`."""
     return next((o for o in options if isinstance(o, type) and issubclass(o, base)), None)

@@ -165,7 +165,11 @@ def _function_class(function: Callable[..., Any], name: str) -> type[Component]:
     if taken := [key for key in fields if key in reserved or key.startswith("_")]:
         raise ValueError(f"a component cannot have a setting named '{taken[0]}'. Rename it in {name}.")
     kind: type[_Function] = create_model(
-        name, __base__=_Function, __module__=function.__module__, __doc__=function.__doc__, **fields
+        name,
+        __base__=_Function,
+        __module__=function.__module__ or "__main__",
+        __doc__=function.__doc__,
+        **fields,
     )
     kind.__qualname__ = function.__qualname__
     kind.function, kind.keywords = staticmethod(function), tuple(fields)

@@ -36,6 +36,7 @@ class ConfigError(NamedTuple):
     """A key or item under `place` that the problem already names, and whose line is the one to show."""
 
     def under(self, *parents: str | int) -> "ConfigError":
+        """The same error, placed inside these keys."""
         return self._replace(place=(*parents, *self.place))
 
     def __str__(self) -> str:
@@ -52,6 +53,7 @@ class InvalidConfig(ValueError):
 
 
 def unknown_key(place: Place, key: str, known: list[str]) -> ConfigError:
+    """The error for a key that is none of the `known` ones."""
     # A colon with no space after it does not end a key.
     remedy = "Put a space after the colon." if ":" in key else suggest(key, known)
     return ConfigError(place, f"unknown key '{key}'. {remedy}", key)

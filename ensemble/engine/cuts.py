@@ -79,10 +79,12 @@ def changed(output: Floats) -> Flags:
 
 
 def same(one: Floats, other: Floats) -> Flags:
+    """Where the two are equal, or both NaN."""
     return np.asarray((one == other) | (np.isnan(one) & np.isnan(other)))
 
 
 def interleave(groups: Sequence[Ints]) -> Ints:
+    """The first of each group, then the second of each, and so on."""
     turns = zip_longest(*(group.tolist() for group in groups))
     return np.array([bar for bar in chain.from_iterable(turns) if bar is not None], dtype=int)
 

@@ -18,7 +18,7 @@ from ensemble.engine.plan import Plan
 from ensemble.engine.probe import probe
 from ensemble.hierarchy.block import USUAL_SIZE, Fit, out_of_sample
 from ensemble.runtime.runner import Runner
-from ensemble.runtime.workers import Task
+from ensemble.runtime.tasks import Task
 
 MOST_VALUES = 100_000_000
 MOST_SENT_SINGLY = 4

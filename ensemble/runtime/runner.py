@@ -1,6 +1,6 @@
 """Where a study's work is done, and the runner that takes each task from the cache or has it done."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,8 +29,8 @@ class Runner:
     cache: Cache | None = None
     progress: Callable[[int], None] = lambda finished: None
     finished: int = 0
-    keys: dict[Hashable, bytes | None] = field(default_factory=dict)
-    """The key in the cache of the latest task of each name."""
+    _keys: dict[Hashable, bytes | None] = field(default_factory=dict)
+    """Each task's key in the cache, by its name."""
 
     def run(self, tasks: Iterable[Task]) -> Fits:
         """The results of all these tasks."""
@@ -43,21 +43,11 @@ class Runner:
         """Put each task's result in `done`, pausing whenever there are more for the caller to use."""
         for name, result in self.workers.results(task for task in tasks if not self._is_cached(done, task)):
             done[name] = result
-            if self.cache and (key := self.keys[name]):
+            if self.cache and (key := self._keys.pop(name, None)):
                 self.cache.put(key, result)
             self._advance(1)
             yield
         yield
-
-    def recall(self, done: Fits, keys: Mapping[Hashable, bytes]) -> bool:
-        """Put all these results in `done`, or none if the cache lacks one."""
-        found = {name: self.cache.get(key) if self.cache else None for name, key in keys.items()}
-        if any(result is None for result in found.values()):
-            return False
-        done |= found
-        self.workers.cached += len(found)
-        self._advance(len(found))
-        return True
 
     def skip(self, tasks: int) -> None:
         """Count as done some tasks that will not be handed in, as the caller already has their results."""
@@ -65,8 +55,12 @@ class Runner:
         self._advance(tasks)
 
     def _is_cached(self, done: Fits, task: Task) -> bool:
-        key = self.keys[task.name] = self.cache.key(task) if self.cache else None
-        return key is not None and self.recall(done, {task.name: key})
+        key = self._keys[task.name] = self.cache.key(task) if self.cache else None
+        if not self.cache or not key or (result := self.cache.get(key)) is None:
+            return False
+        done[task.name] = result
+        self.skip(1)
+        return True
 
     def _advance(self, steps: int) -> None:
         self.finished += steps

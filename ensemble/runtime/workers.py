@@ -26,8 +26,7 @@ from threadpoolctl import threadpool_limits
 
 from ensemble.core.errors import EnsembleError
 from ensemble.runtime.plugins import Code
-from ensemble.runtime.tasks import Results, SharedArrays, run_batch, shared_by
-from ensemble.runtime.tasks import Task as Task
+from ensemble.runtime.tasks import Results, SharedArrays, Task, run_batch, shared_by
 
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"

@@ -45,6 +45,8 @@ BOUNDS = {"ge": "from", "gt": "above", "le": "up to", "lt": "below"}
 
 
 class Key(NamedTuple):
+    """One setting in words: a row of a reference table."""
+
     key: str
     takes: str
     default: str

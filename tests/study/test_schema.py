@@ -1,4 +1,5 @@
 import json
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from ensemble.study.reference import TABLES, keys_of, refreshed, summary_of
 
 ROOT = Path(__file__).parents[2]
 PLUGIN = '''
+from importlib import import_module
 from pathlib import Path
 from ensemble import Component
 
@@ -137,9 +139,30 @@ def test_the_manual_is_up_to_date(name):
     assert is_fresh, "Run: python -m ensemble.study.reference docs"
 
 
+LIMITS_ELSEWHERE = {
+    "ensemble.data.readers.table": "MAX_BYTES MAX_ROWS MAX_COLUMNS MAX_CELLS",
+    "ensemble.data.readers.text": "MAX_LINE MAX_ODD_ROWS",
+    "ensemble.data.readers.fields": "MAX_FIELDS",
+    "ensemble.engine.experts": "MOST_VALUES",
+    "ensemble.engine.pooling": "MOST_ROWS",
+    "ensemble.learners.smo": "MOST_ROWS",
+    "ensemble.research.grid": "MOST_CANDIDATES",
+    "ensemble.research.sweeping": "MOST_VALUES",
+    "ensemble.research.scanning": "MOST_MARKETS MOST_BARS",
+    "ensemble.research.permutation": "MOST_RUNS",
+    "ensemble.evidence.random_entries": "MOST_RUNS",
+    "ensemble.planted": "MOST_BARS",
+}
+
+
 def test_the_manual_states_every_limit():
-    limits = (ROOT / "docs" / "study-file.md").read_text(encoding="utf-8").partition("## Limits")[2]
+    page = (ROOT / "docs" / "limits.md").read_text(encoding="utf-8")
+    named = [
+        (import_module(home), name) for home, names in LIMITS_ELSEWHERE.items() for name in names.split()
+    ]
     for module in (config, source, errors, loader, variants):
-        for name, limit in vars(module).items():
-            if name.startswith("MOST_") and name != "MOST_ERRORS":
-                assert f" {limit:,} " in limits, name
+        named += [
+            (module, name) for name in vars(module) if name.startswith("MOST_") and name != "MOST_ERRORS"
+        ]
+    for module, name in named:
+        assert f" {getattr(module, name):,} " in page, name
