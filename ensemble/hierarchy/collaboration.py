@@ -64,6 +64,12 @@ class RecordVote(Collaboration):
         weights = np.maximum(fit.weights - np.linalg.solve(fit.precision, costs), 0.0)
         return dict(zip(panel.names, weights.tolist(), strict=True))
 
+    def combine(self, outputs: pd.DataFrame, weights: Mapping[str, float]) -> Any:
+        """A weight is an expected return, so a block with no opinion does not pass its own to the others."""
+        values = outputs.to_numpy()
+        vote = weighted_vote(np.nan_to_num(values), np.array([weights.get(n, 0.0) for n in outputs.columns]))
+        return np.where(np.isnan(values).all(axis=1), np.nan, vote)
+
 
 class TrainedVote(Collaboration):
     """A model trained on the blocks' out-of-sample outputs. Until there are enough, an equal vote."""

@@ -199,3 +199,9 @@ def test_the_record_vote_follows_the_record_and_shrinks_without_an_edge():
 def test_a_block_with_no_opinion_passes_its_vote_on():
     outputs = np.array([[1.0, 0.0], [0.5, np.nan], [np.nan, np.nan]])
     np.testing.assert_allclose(weighted_vote(outputs, np.array([0.25, 0.75])), [0.25, 0.5, np.nan])
+
+
+def test_a_weak_block_does_not_inherit_the_weight_of_a_strong_one_that_abstains():
+    outputs = pd.DataFrame({"strong": [0.5, np.nan, np.nan], "weak": [1.0, 1.0, np.nan]})
+    vote = RecordVote().combine(outputs, {"strong": 1.0, "weak": 0.1})
+    np.testing.assert_allclose(vote, [0.6, 0.1, np.nan])
