@@ -20,6 +20,11 @@ def test_it_tells_its_version():
     assert python("-m", "ensemble", "--version").stdout == f"expert-ensemble {__version__}\n"
 
 
+def test_a_name_that_the_code_page_lacks_is_spelled_out(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")  # As when Windows redirects the output.
+    assert "\\u65e5\\u7d4c" in python("-m", "ensemble", "init", tmp_path / "日経").stdout
+
+
 def test_a_log_gets_a_line_of_progress_now_and_then(monkeypatch, capsys):
     monkeypatch.setenv("TTY_COMPATIBLE", "0")
     monkeypatch.setattr(terminal, "monotonic", iter(range(0, 100, 4)).__next__)

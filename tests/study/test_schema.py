@@ -49,7 +49,8 @@ def beside_a_study(tmp_path, monkeypatch):
 
 
 def loaded(text):
-    return YAML(typ="safe", pure=True).load(text)
+    """As an editor reads it, with dates as text."""
+    return json.loads(json.dumps(YAML(typ="safe", pure=True).load(text), default=str))
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)
