@@ -153,6 +153,12 @@ class Prices:
 def _as_portfolio(aligned: Mapping[str, Aligned]) -> dict[str, Aligned]:
     """With each market's view of the universe, and with those that may close after others' fills marked."""
     schedules = {name: one.schedules[name] for name, one in aligned.items()}
+    zoned = {bool(schedule.utc and schedule.size.seconds): name for name, schedule in schedules.items()}
+    if len(zoned) > 1:
+        raise EnsembleError(
+            f"'{zoned[True]}' has intraday times with a zone and '{zoned[False]}' has not, so one account "
+            "cannot hold both. Trade bars of one size, and keep the other market as a related one."
+        )
     first = next(iter(aligned.values())).markets
     for name, schedule in schedules.items():
         if schedule.size.seconds or schedule.source.is_timed:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ensemble import Component, Study
+from ensemble import Component, EnsembleError, Study
 from ensemble.core.universe import NotSent
 from ensemble.runtime.runner import Runtime
 from ensemble.study.prices import Prices
@@ -76,6 +76,12 @@ def test_appended_bars_move_nothing(fill):
         for viewer in closes:
             for other in closes:
                 assert seen(early, viewer, other).equals(seen(whole, viewer, other)[:date])
+
+
+def test_dates_and_zoned_times_cannot_share_an_account():
+    hours = pd.date_range("2020-01-06", periods=500, freq="h", tz="UTC")
+    with pytest.raises(EnsembleError, match="'b' has intraday times with a zone"):
+        read({"a": walk(DAYS), "b": walk(hours)})
 
 
 def test_a_market_costs_nothing_until_it_is_asked_for():
