@@ -15,7 +15,7 @@ from ensemble.trading.fills import shift
 from ensemble.trading.forecast import REFERENCE_VOLATILITY, Forecast
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.lots import whole_lots
-from ensemble.trading.money import cash_rates, exchange_rates, last_known, years_elapsed
+from ensemble.trading.money import DAY, cash_rates, exchange_rates, last_known, stamps, years_elapsed
 from ensemble.trading.sizing import RISK_SPAN, Positions, size_positions
 from ensemble.trading.volatility import memory, trailing_volatility
 
@@ -117,6 +117,15 @@ class Book:
         sizing = size_positions(self.sizing.grid.forecasts, base_only=True)
         return _open_book(sizing, whole_lots(sizing, published=False), list(self.ledgers))
 
+    @property
+    def joined_late(self) -> dict[str, pd.Timestamp]:
+        """Markets with a stated base or benchmark weight that stayed in cash for a time, and until when."""
+        base = self.execution.base if isinstance(self.execution.base, dict) else {}
+        first_dates = {name: self.ledgers[name].forecast.dates[0] for name in base if base[name]}
+        for name, values in self._benchmark_values.items():
+            first_dates.setdefault(name, self.dates[min(int(np.isnan(values).sum()), len(values) - 1)])
+        return {name: date for name, date in first_dates.items() if date - self.dates[0] > 31 * DAY}
+
     def delayed(self) -> "Book":
         """The same orders, each filled one bar later."""
         return replace(self, ledgers={name: replace(one, delay=1) for name, one in self.ledgers.items()})
@@ -157,8 +166,10 @@ class Book:
     def _benchmark(self) -> Floats:
         execution, ledgers = self.execution, self.ordered
         if weights := execution.benchmark_weights:
-            held = [weight * self._returns_of(name) for name, weight in weights.items()]
-            return np.asarray(np.sum(held, axis=0) + (1 - sum(weights.values())) * self.cash)
+            values = np.column_stack([self._benchmark_values[name] for name in weights])
+            moves = pd.DataFrame(values).pct_change().to_numpy()
+            over_cash = np.nan_to_num(moves - self.cash[:, None]) * list(weights.values())
+            return np.asarray(over_cash.sum(axis=1) + self.cash)
         members = np.maximum(self.sizing.grid.is_live[self._rows].sum(axis=1), 1)
         paid_for = self.latest([np.full(len(one.holding), not one.forecast.is_future) for one in ledgers])
         long = self.total([ledger.returns["benchmark"].to_numpy() for ledger in ledgers])
@@ -170,16 +181,22 @@ class Book:
             excess *= execution.target_volatility / np.nan_to_num(annual, nan=REFERENCE_VOLATILITY)
         return np.asarray(excess + self.cash)
 
-    def _returns_of(self, name: str) -> Floats:
-        """A benchmark market's returns, on its own closes: as a related market it may be seen late."""
-        source, terms = self.execution.benchmark_markets[name]
-        if name in self.ledgers:
-            closes = self.ledgers[name].forecast.market.close
-        else:
-            closes = load(name, source).bars["close"]
-        value = last_known(closes.dropna(), self.dates, f"The benchmark '{name}'")
-        value = value * exchange_rates(terms, self.dates)
-        return np.nan_to_num(value / shift(value) - 1)
+    @cached_property
+    def _benchmark_values(self) -> dict[str, Floats]:
+        """What a unit of each of the stated benchmark's markets is worth; NaN before its first close."""
+        values = {}
+        for name, (source, terms) in self.execution.benchmark_markets.items():
+            # As a related market it may be seen late, so its own closes are read.
+            traded = self.ledgers.get(name)
+            closes = (traded.forecast.market.bars if traded else load(name, source).bars)["close"].dropna()
+            # Two days allow for a daily close, which intraday bars know only afterwards.
+            begins = stamps(closes.index)[0] + (0 if traded else 2) * DAY
+            has_begun, values[name] = stamps(self.dates) >= begins, np.full(len(self.dates), np.nan)
+            if has_begun.any():
+                dates = self.dates[has_begun]
+                known = last_known(closes, dates, f"The benchmark '{name}'")
+                values[name][has_begun] = known * exchange_rates(terms, dates)
+        return values
 
 
 def keep_book(forecasts: Mapping[str, Forecast]) -> Book:

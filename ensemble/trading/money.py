@@ -16,8 +16,8 @@ from ensemble.trading.execution import Execution
 
 YEAR = np.timedelta64(8766, "h")
 DAY = np.timedelta64(1, "D")
-# Long enough for a monthly series that is published late.
-OLDEST_RATE = 70 * DAY
+# A price may be as old as a monthly series that is published late. Interest moves slowly and sizes nothing.
+OLDEST_PRICE, OLDEST_INTEREST = 70 * DAY, 366 * DAY
 # Each of the first is worth less than any of the second, and is usually quoted the other way round.
 SMALL_CURRENCIES = {"BRL", "CNH", "CNY", "CZK", "DKK", "HKD", "HUF", "IDR", "ILS", "INR", "JPY", "KRW", "MXN"}
 SMALL_CURRENCIES |= {"NOK", "PLN", "SEK", "THB", "TRY", "TWD", "ZAR"}
@@ -41,7 +41,7 @@ def exchange_rates(execution: Execution, dates: pd.Index) -> Floats:
     if foreign is None or execution.fx is None:
         return np.ones(len(dates))
     given = execution.fx[foreign]
-    rates = _rates(given, f"execution.fx.{foreign}", dates)
+    rates = _rates(given, f"execution.fx.{foreign}", dates, OLDEST_PRICE)
     if (rates <= 0).any():
         raise EnsembleError(f"execution.fx.{foreign}: {given} has a rate of zero or less. Correct it.")
     if isinstance(given, Path) and f"{home}{foreign}" in re.sub("[^A-Z]", "", given.stem.upper()):
@@ -56,7 +56,7 @@ def exchange_rates(execution: Execution, dates: pd.Index) -> Floats:
 
 def cash_rates(execution: Execution, dates: pd.Index) -> Floats:
     """The yearly interest rate on each date, as a fraction."""
-    return _rates(execution.cash or 0.0, "execution.cash", dates) / 100
+    return _rates(execution.cash or 0.0, "execution.cash", dates, OLDEST_INTEREST) / 100
 
 
 def check_rates(execution: Execution, dates: pd.Index) -> None:
@@ -65,28 +65,30 @@ def check_rates(execution: Execution, dates: pd.Index) -> None:
     cash_rates(execution, dates[-2:])
 
 
-def last_known(values: pd.Series, dates: pd.Index, setting: str) -> Floats:
-    """The latest of the values on each date. They must cover all the dates, or nearly."""
+def last_known(
+    values: pd.Series, dates: pd.Index, setting: str, oldest: np.timedelta64 = OLDEST_PRICE
+) -> Floats:
+    """The latest of the values on each date. They must begin by the first, and end near the last."""
     known, wanted = stamps(values.index), stamps(dates)
     if _is_intraday(wanted) and not _is_intraday(known):
         known = known + DAY  # A day's figure is known only when the day is over.
     if _is_intraday(known) and not _is_intraday(wanted):
         known = known.astype("M8[D]")
     rows = np.searchsorted(known, wanted, "right") - 1
-    if rows[0] < 0 or wanted[-1] - known[-1] > OLDEST_RATE:
+    if rows[0] < 0 or wanted[-1] - known[-1] > oldest:
         raise EnsembleError(
             f"{setting} runs from {show_date(values.index[0])} to {show_date(values.index[-1])}, but is "
-            f"needed from {show_date(dates[0])} to {show_date(dates[-1])}. Give a longer history, or "
-            "shorten the study with walk_forward.start or end."
+            f"needed on {show_date(dates[0 if rows[0] < 0 else -1])}. Give a longer history, or "
+            "shorten the study with walk_forward.start or walk_forward.end."
         )
     return np.asarray(values.to_numpy(np.float64)[rows])
 
 
-def _rates(given: float | Path, setting: str, dates: pd.Index) -> Floats:
+def _rates(given: float | Path, setting: str, dates: pd.Index, oldest: np.timedelta64) -> Floats:
     if isinstance(given, Path):
         status = given.stat()
         closes = _read(given, setting, (status.st_mtime_ns, status.st_size))
-        return last_known(closes, dates, f"{setting} ({given.name})")
+        return last_known(closes, dates, f"{setting} ({given.name})", oldest)
     return np.full(len(dates), given)
 
 

@@ -77,5 +77,5 @@ def test_rates_must_cover_the_dates_and_be_the_right_way_round(tmp_path):
     assert holding("USDJPY.csv") == int(100_000 * 125 / market.close.iloc[-1])
     with pytest.raises(EnsembleError, match="the other way round"):
         holding("yen.csv")
-    with pytest.raises(EnsembleError, match="is needed from"):
+    with pytest.raises(EnsembleError, match="is needed on"):
         holding("USDJPY_old.csv", market.index[:300])

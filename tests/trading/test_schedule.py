@@ -16,7 +16,7 @@ def half_hours(first, last, stamped, days=("2023-10-30", "2023-11-17"), **settin
     """The ledger of bars that open from `first` to `last` in New York, and each bar's opening time there."""
     opens = pd.date_range(*days, freq="30min", tz=NEW_YORK)
     opens = opens[opens.indexer_between_time(first, last)]
-    opens = opens[(opens.dayofweek < 5) & ~((opens.strftime("%m-%d") == "11-24") & (opens.hour >= 13))]
+    opens = opens[(opens.day_of_week < 5) & ~((opens.strftime("%m-%d") == "11-24") & (opens.hour >= 13))]
     dates = (opens + pd.Timedelta(minutes=30 * (stamped == "close"))).tz_convert("UTC")
     forecast = forecast_of(walk(0, len(dates), dates=dates), wandering(0, len(dates) - 30))
     listing = listed(timezone=NEW_YORK, stamped=stamped, calendar=settings.pop("calendar", None))
