@@ -15,7 +15,7 @@ from ensemble.core.seeds import derive_seed
 from ensemble.core.window import DAILY_YEAR, Window, pace, show_date
 from ensemble.engine.plan import Plan, too_few_bars
 from ensemble.learners import Learner
-from ensemble.trading.costs import costs_in_volatility
+from ensemble.trading.costs import costs_of_following
 from ensemble.trading.labels import Labeller
 
 MEMORY = 3528
@@ -119,7 +119,7 @@ class History:
     @cached_property
     def costs(self) -> BarCosts:
         """The account's own costs on every bar, in the unit of the labels."""
-        costs = costs_in_volatility(self.markets.traded, self.plan.execution, self.markets.bars_per_year)
+        costs = costs_of_following(self.markets.traded, self.plan.execution, self.markets.bars_per_year)
         return BarCosts(*costs)
 
     def judged(self, number: int) -> Window | None:

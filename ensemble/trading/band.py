@@ -1,8 +1,8 @@
-"""The no-trade band: how far a position may lag its forecast before catching up is worth the cost."""
+"""The no-trade band and the trading rate: how fast it pays a position to follow its forecast."""
 
 import numpy as np
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.jit import jit
 from ensemble.core.window import pace
 from ensemble.data.bar_size import TRADING_DAYS
@@ -11,30 +11,34 @@ from ensemble.trading.forecast import Forecast
 from ensemble.trading.labels import LIMIT
 from ensemble.trading.volatility import memory
 
-# Half-widths, as shares of a full position. The widest never enters.
-WIDTHS = np.array([0, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0])
+# Half-widths as shares of a full position, of which the widest never enters; and shares of the way to the
+# band's edge that are traded on one bar, though never less than the buffer. Every pair is a rule, and
+# a tie goes to the more eager one.
+WIDTHS, RATES = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0), (1.0, 0.5, 0.25, 0.12, 0.06, 0.03)
+RULES = np.array([(width, rate) for rate in RATES for width in WIDTHS])
 RECORD_SPAN = 2000
+TIE = 1e-12
 # A score of 1 is first taken for a Sharpe ratio of 1, give or take this much. However poor its record, it
 # counts for LEAST_SHARPE: whether to follow a forecast at all is for the supervisors to say.
-PRIOR_DEVIATION, LEAST_SHARPE = 0.7, 0.5
+PRIOR_DEVIATION, LEAST_SHARPE = 1.0, 0.5
 
 
-def band_widths(forecast: Forecast, conviction: Floats) -> Floats:
-    """For each row, the half-width that would have served best so far, as a share of a full position.
+def trading_rules(forecast: Forecast, conviction: Floats, may_trade: Flags) -> Floats:
+    """(rows, 2): the band's half-width and the trading rate that would have served best so far.
 
     Holding `h` when the conviction is `c` gives up `edge * (c - h)**2 / 2` a bar against holding `c`, where
-    `edge` is what a conviction of 1 earns in a bar's usual moves. Every width is followed through the past,
+    `edge` is what a conviction of 1 earns in a bar's usual moves. Every rule is followed through the past,
     and the one with the least such loss plus trading cost is used. So a dear market, a quiet one or a
-    quickly fading forecast gets a wide band, and a forecast that never changes gets none.
+    quickly fading forecast is followed slowly, and a forecast that never changes is followed in full.
     """
-    execution = forecast.execution
-    if not execution.cost_band or execution.sizing == "unit":
-        return np.zeros(len(conviction))
-    cost = np.nan_to_num(forecast.costs.in_volatility()[0][forecast.rows])
-    decay = 1 - 2 / memory(RECORD_SPAN, forecast.bars_per_year)
-    best, records = np.zeros(len(conviction)), np.zeros((3, len(WIDTHS)))
-    _choose(conviction, _edge(forecast, conviction), cost, WIDTHS, execution.buffer, decay, records, best)
-    return best
+    execution, best = forecast.execution, np.zeros(len(conviction), np.int64)
+    if execution.is_paced:
+        costs = forecast.costs
+        cost = np.nan_to_num(costs.trading(costs.close) / (costs.volatility * costs.to_price))[forecast.rows]
+        decay = 1 - 2 / memory(RECORD_SPAN, forecast.bars_per_year)
+        edge, records = _edge(forecast, conviction), np.zeros((3, len(RULES)))
+        _choose(conviction, may_trade, edge, cost, RULES, execution.buffer, decay, records, best)
+    return RULES[best]
 
 
 def _edge(forecast: Forecast, conviction: Floats) -> Floats:
@@ -54,28 +58,32 @@ def _edge(forecast: Forecast, conviction: Floats) -> Floats:
 @jit(allocates=False)
 def _choose(
     conviction: Floats,
+    may_trade: Flags,
     edge: Floats,
     cost: Floats,
-    widths: Floats,
+    rules: Floats,
     buffer: float,
     decay: float,
     records: Floats,
-    best: Floats,
+    best: Ints,
 ) -> None:
     held, lag, paid = records[0], records[1], records[2]
     started = False
     for row in range(len(conviction)):
         wanted, least_loss = conviction[row], np.inf
-        for k in range(len(widths)):
+        for k in range(len(rules)):
+            width, rate = rules[k, 0], rules[k, 1]
             # All start from the first position, whose cost says nothing about how the forecast fades.
             old = held[k] if started else wanted
             new = old if old * wanted > 0 else 0.0
-            if new == 0 or abs(wanted - new) > widths[k] + buffer:
-                new = min(max(new, wanted - widths[k]), wanted + widths[k])
+            if may_trade[row] and (new == 0 or abs(wanted - new) > width + buffer):
+                edge_of_band = min(max(new, wanted - width), wanted + width)
+                step = max(rate * abs(edge_of_band - new), buffer)
+                new = min(max(edge_of_band, new - step), new + step)
             held[k] = new
             lag[k] = decay * lag[k] + (wanted - new) ** 2 / 2
             paid[k] = decay * paid[k] + cost[row] * abs(new - old)
             loss = edge[row] * lag[k] + paid[k]
-            if loss < least_loss:
-                best[row], least_loss = widths[k], loss
+            if loss < least_loss - TIE:
+                best[row], least_loss = k, loss
         started = started or wanted != 0

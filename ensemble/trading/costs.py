@@ -10,6 +10,8 @@ from ensemble.trading.fills import column, forward_fill
 from ensemble.trading.volatility import SPAN, close_changes, memory, trailing_volatility
 
 BASIS_POINT = 1e-4
+# Below this share of a bar's usual move, a cost hardly slows trading.
+CHEAP = 0.015
 # Daily bars, from a five-day week with many holidays to a seven-day one.
 DAILY_BARS_PER_YEAR = (200, 370)
 
@@ -25,10 +27,12 @@ class CostModel:
         self._bars_per_year = bars_per_year
         self.close = forward_fill(column(market, "close"))
         """The last close known."""
-        self._changes = close_changes(market)
-        self.volatility = trailing_volatility(self._changes, memory(SPAN, bars_per_year))
-        """A bar's usual change, as a fraction or in points."""
-        self._to_price = self.close if market.prices == "percent" else np.ones(len(self.close))
+        self.changes = close_changes(market)
+        """From close to close, as a fraction or in points."""
+        self.volatility = trailing_volatility(self.changes, memory(SPAN, bars_per_year))
+        """A bar's usual change."""
+        self.to_price = self.close if market.prices == "percent" else np.ones(len(self.close))
+        """What turns a change into units of price."""
         # Units are counted at adjusted prices, and each stands for this many of the shares really traded.
         self._real_shares = np.nan_to_num(
             forward_fill(self.close / column(market, "unadjusted_close")), nan=1.0
@@ -39,7 +43,7 @@ class CostModel:
         costs = self._costs
         is_daily = DAILY_BARS_PER_YEAR[0] <= self._bars_per_year <= DAILY_BARS_PER_YEAR[1]
         bars_per_day = 1.0 if is_daily else self._bars_per_year / TRADING_DAYS
-        daily_move = np.nan_to_num(self.volatility * self._to_price) * np.sqrt(bars_per_day)
+        daily_move = np.nan_to_num(self.volatility * self.to_price) * np.sqrt(bars_per_day)
 
         on_value = ((costs.cost_bps or 0.0) + (costs.slippage_bps or 0.0)) * BASIS_POINT * price
         in_points = (costs.cost_points or 0.0) + (costs.slippage_points or 0.0)
@@ -53,13 +57,6 @@ class CostModel:
         long = rolling + (costs.holding_points or 0.0) + (costs.holding_bps or 0.0) * BASIS_POINT * self.close
         return long, long + (costs.borrow_bps or 0.0) * BASIS_POINT * self.close
 
-    def in_volatility(self) -> tuple[Floats, Floats]:
-        """See `costs_in_volatility`."""
-        long, short = self.yearly()
-        holding = (long + short) / 2 / self._bars_per_year
-        usual_move = trailing_volatility(self._changes) * self._to_price
-        return self.trading(self.close) / usual_move, holding / usual_move
-
 
 def costs_in_volatility(market: Market, execution: Execution, bars_per_year: float) -> tuple[Floats, Floats]:
     """The cost of trading one unit, and of holding one for a bar, as shares of one bar's usual move.
@@ -67,4 +64,18 @@ def costs_in_volatility(market: Market, execution: Execution, bars_per_year: flo
     That is the unit of the labels. Both arrays cover all the market's bars, and are NaN until its usual move
     is known. The holding cost includes rolls, and is the mean of a long's and a short's.
     """
-    return CostModel(market, execution, bars_per_year).in_volatility()
+    costs = CostModel(market, execution, bars_per_year)
+    usual_move = trailing_volatility(costs.changes) * costs.to_price
+    long, short = costs.yearly()
+    return costs.trading(costs.close) / usual_move, (long + short) / 2 / bars_per_year / usual_move
+
+
+def costs_of_following(market: Market, execution: Execution, bars_per_year: float) -> tuple[Floats, Floats]:
+    """The same for an expert's or a block's output, of whose turnover the account trades only a share.
+
+    Outputs partly cancel when they are combined, and the position then follows the more slowly the more a
+    trade costs. The share falls as the square root of the cost, as the best trading rate does.
+    """
+    trading, holding = costs_in_volatility(market, execution, bars_per_year)
+    share = 1 / np.sqrt(1 + trading / CHEAP) if execution.is_paced else 1.0
+    return trading * share, holding

@@ -157,7 +157,7 @@ class Execution(Costs):
     """Leave a position alone while it is within this share of a full position from the one wanted, and a
     number of shares while prices have moved their value by less than this share."""
     cost_band: bool = True
-    """Let the position lag the score as far as the market's costs warrant. Never done with `unit` sizing, or
+    """Follow the score only as fast as the market's costs warrant. Never done with `unit` sizing, or
     where components are traded as they are."""
     capital: Annotated[float, Field(gt=0, le=1e15)] = 100_000.0
     """Money in the account. Positions are sized on it, and a bar's return is its profit over it."""
@@ -233,6 +233,11 @@ class Execution(Costs):
         """The market's currency, unless it is the account's."""
         own = _whole_currency(self.terms.currency)
         return own if self.currency and own != _whole_currency(self.currency) else None
+
+    @property
+    def is_paced(self) -> bool:
+        """Whether positions follow their scores only as fast as pays."""
+        return self.cost_band and self.sizing != "unit"
 
     @property
     def tilt_size(self) -> float:

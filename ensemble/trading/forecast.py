@@ -12,7 +12,7 @@ from ensemble.trading.costs import CostModel
 from ensemble.trading.execution import Execution
 from ensemble.trading.fills import Fills
 from ensemble.trading.money import YEAR, exchange_rates, stamps
-from ensemble.trading.volatility import close_changes, memory, trailing_volatility
+from ensemble.trading.volatility import memory, trailing_volatility
 
 # Back-adjusted prices give a contract no face value, so it counts as the sum that has the same risk in
 # a market of this annual volatility.
@@ -72,10 +72,10 @@ class Forecast:
         """What it costs, on all the market's bars."""
         return CostModel(self.market, self.execution, self.bars_per_year)
 
-    @cached_property
+    @property
     def changes(self) -> Floats:
         """Close-to-close changes, on all the market's bars."""
-        return close_changes(self.market)
+        return self.costs.changes
 
     @property
     def close(self) -> Floats:

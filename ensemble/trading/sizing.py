@@ -9,7 +9,7 @@ import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats
 from ensemble.core.jit import jit
-from ensemble.trading.band import band_widths
+from ensemble.trading.band import trading_rules
 from ensemble.trading.fills import forward_fill
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.grid import Grid
@@ -118,7 +118,9 @@ def _side(forecast: Forecast, score: Floats, is_due: Flags, in_hours: Flags, ste
 def _positions(grid: Grid, sides: Sequence[TargetSide], may_trade: Flags, standing: Floats) -> Positions:
     forecasts, execution = grid.forecasts, grid.forecasts[0].execution
     conviction = grid.latest(side.conviction for side in sides)
-    band = grid.own(map(band_widths, forecasts, (side.conviction for side in sides)))
+    markets = zip(forecasts, sides, grid.split(may_trade), strict=True)
+    rules = [trading_rules(forecast, side.conviction, allowed > 0) for forecast, side, allowed in markets]
+    band, rate = grid.own(own[:, 0] for own in rules), grid.own(own[:, 1] for own in rules)
     units = grid.latest(forecast.units_per_position for forecast in forecasts)
     exposure = grid.latest(forecast.unit_exposure for forecast in forecasts)
     if execution.sizing == "unit" and len(forecasts) == 1 and forecasts[0].in_points and not execution.base:
@@ -148,6 +150,7 @@ def _positions(grid: Grid, sides: Sequence[TargetSide], may_trade: Flags, standi
             lowest=lowest,
             highest=highest,
             limit=limit,
+            rate=rate,
             exposure=position_exposure,
             units=units,
             standing=standing,
@@ -226,6 +229,7 @@ class _Rules(NamedTuple):
     lowest: Floats
     highest: Floats
     limit: Floats
+    rate: Floats
     exposure: Floats
     units: Floats
     standing: Floats
@@ -290,7 +294,10 @@ def _take_turns(
                 old, target, band = held[k], granted * rules.target[t, k], granted * rules.band[t, k]
                 new = min(max(old, granted * rules.lowest[t, k]), granted * rules.highest[t, k])
                 if new != old or new == 0 or abs(target - new) > band + granted * rules.buffer[t, k]:
-                    new = min(max(new, target - band), target + band)
+                    edge = min(max(new, target - band), target + band)
+                    stride = max(rules.rate[t, k] * abs(edge - new), granted * rules.buffer[t, k])
+                    is_gradual = rules.rate[t, k] < 1
+                    new = min(max(edge, new - stride), new + stride) if is_gradual else edge
                 if rules.is_frozen[t, k]:
                     new = min(max(new, min(old, 0.0)), max(old, 0.0))
                 held[k] = new + 0.0  # Adding zero drops the sign of -0.0.

@@ -13,15 +13,18 @@ def foretold(seed, bars=6000, span=20):
     return market_of(100 * np.cumprod(1 + returns)), score[100:]
 
 
-def width(cost_bps=10, span=20, volatility=0.01):
-    market, score = walk(0, 2000, volatility=volatility), wandering(0, 1900, span)
-    return ledger_of(market, score, cost_bps=cost_bps).band[500:].mean()
+def share_traded(cost_bps=10, span=20, volatility=0.01):
+    market, score = walk(0, 3000, volatility=volatility), wandering(0, 2900, span)
+    position = ledger_of(market, score, cost_bps=cost_bps, buffer=0).position
+    return np.abs(np.diff(position)).sum() / np.abs(np.diff(score)).sum()
 
 
-def test_the_band_is_wider_for_a_dear_market_a_quiet_one_and_a_fast_forecast():
-    assert width(cost_bps=0) == 0 < width(cost_bps=2) < width() < width(cost_bps=30)
-    assert width(volatility=0.03) < width() < width(volatility=0.004)
-    assert width(span=400) < width()
+def test_a_dear_market_a_quiet_one_and_a_fast_forecast_are_followed_more_slowly():
+    assert (
+        share_traded(cost_bps=0) == 1 > share_traded(cost_bps=2) > share_traded() > share_traded(cost_bps=30)
+    )
+    assert share_traded(volatility=0.03) > share_traded() > share_traded(volatility=0.004)
+    assert share_traded(span=400) > share_traded(span=5)
 
 
 def test_a_forecast_that_never_changes_is_followed_in_full():

@@ -151,7 +151,9 @@ def test_unit_position_follows_the_signal():
 @pytest.mark.parametrize("prices", ["percent", "points"])
 def test_volatility_sizing_reaches_its_target(prices):
     market = walk(5, 4000, prices, volatility=0.02)
-    ledger = ledger_of(market, wandering(5, 3500), sizing="volatility", target_volatility=0.12)
+    ledger = ledger_of(
+        market, wandering(5, 3500), sizing="volatility", target_volatility=0.12, cost_band=False
+    )
     assert performance(ledger.returns["net"], 252)["volatility"] == pytest.approx(0.12, rel=0.12)
 
 
