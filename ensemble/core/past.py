@@ -17,10 +17,12 @@ class BarCosts(NamedTuple):
     """To buy or sell it."""
     holding: Floats
     """To keep it until the next bar: rolls and financing."""
+    paced: Floats
+    """The part of `trading` that the account pays on a slow series, which it follows at its own pace."""
 
     def at(self, bars: object) -> "BarCosts":
         """On these bars only: a slice, a mask or a list of their numbers."""
-        return BarCosts(self.trading[bars], self.holding[bars])  # type: ignore[call-overload]
+        return BarCosts(*(values[bars] for values in self))  # type: ignore[call-overload]
 
 
 @dataclass(frozen=True, eq=False)

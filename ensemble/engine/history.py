@@ -15,7 +15,7 @@ from ensemble.core.seeds import derive_seed
 from ensemble.core.window import DAILY_YEAR, Window, pace, show_date
 from ensemble.engine.plan import Plan, too_few_bars
 from ensemble.learners import Learner
-from ensemble.trading.costs import costs_of_following
+from ensemble.trading.costs import costs_in_volatility, paced_costs
 from ensemble.trading.labels import Labeller
 
 MEMORY = 3528
@@ -119,8 +119,9 @@ class History:
     @cached_property
     def costs(self) -> BarCosts:
         """The account's own costs on every bar, in the unit of the labels."""
-        costs = costs_of_following(self.markets.traded, self.plan.execution, self.markets.bars_per_year)
-        return BarCosts(*costs)
+        execution = self.plan.execution
+        trading, holding = costs_in_volatility(self.markets.traded, execution, self.markets.bars_per_year)
+        return BarCosts(trading, holding, paced_costs(trading, execution))
 
     def judged(self, number: int) -> Window | None:
         """The window for which the component supervisor sits at this refit, if it does.

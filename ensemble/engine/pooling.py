@@ -172,7 +172,7 @@ class PooledBlocks:
         bars = np.flatnonzero(np.diff(periods, prepend=-1))
         inputs = np.full((len(bars), len(self.columns)), np.nan, dtype=np.float32)
         inputs[:, [self.columns[name] for name in track.experts.rows]] = track.experts.comparable[:, bars].T
-        trading, holding = (np.nan_to_num(cost[bars]) * sqrt(horizon) for cost in history.costs)
+        trading, holding, _ = (np.nan_to_num(cost[bars]) * sqrt(horizon) for cost in history.costs)
         return {
             "inputs": inputs,
             "labels": history.labeller.labels(0, len(periods), horizon)[bars],

@@ -68,6 +68,8 @@ def yearly_costs(outputs: Floats, costs: BarCosts | None, year: float) -> Floats
     """What following each row of `outputs` costs, as a Sharpe ratio times the size of its position.
 
     That is sqrt(year) times the mean of trading cost x |change of position| + holding cost x |position|.
+    The account waits out a slow series' brief turns, and pays only the paced cost. A series that turns over
+    on most bars cannot be slowed without being lost, and pays that share of the full cost if it is more.
     """
     if costs is None:
         return np.zeros(len(outputs))
@@ -199,21 +201,27 @@ def _sum_quarters(
             years[quarter, k] = exposure / (variance * year)
 
 
-def _mean_costs(outputs: Floats, trading: Floats, holding: Floats) -> Floats:
+def _mean_costs(outputs: Floats, trading: Floats, holding: Floats, paced: Floats) -> Floats:
     means = np.zeros(len(outputs))
-    _fill_costs(outputs, trading, holding, means)
+    _fill_costs(outputs, trading, holding, paced, means)
     return means
 
 
 @jit(fastmath={"reassoc", "contract"}, allocates=False)
-def _fill_costs(outputs: Floats, trading: Floats, holding: Floats, means: Floats) -> None:
+def _fill_costs(outputs: Floats, trading: Floats, holding: Floats, paced: Floats, means: Floats) -> None:
     for k in range(len(outputs)):
-        row, total, bars = outputs[k], 0.0, 0.0
+        row, in_full, at_pace, carrying, changes, sizes, bars = outputs[k], 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
         for t in range(1, len(row)):
-            cost = trading[t] * abs(row[t] - row[t - 1]) + holding[t] * abs(row[t])
-            known = not np.isnan(cost)
-            total, bars = total + (cost if known else 0.0), bars + (1.0 if known else 0.0)
-        means[k] = total / bars if bars else 0.0
+            change, size = abs(row[t] - row[t - 1]), abs(row[t])
+            known = not np.isnan(trading[t] * change + holding[t])
+            in_full += trading[t] * change if known else 0.0
+            at_pace += paced[t] * change if known else 0.0
+            carrying += holding[t] * size if known else 0.0
+            changes += change if known else 0.0
+            sizes += size if known else 0.0
+            bars += 1.0 if known else 0.0
+        turnover = changes / sizes if changes < sizes else 1.0
+        means[k] = (max(at_pace, turnover * in_full) + carrying) / bars if bars else 0.0
 
 
 def _filter(gains: Floats, years: Floats, chance: float, rivals: bool) -> Floats:

@@ -10,8 +10,8 @@ from ensemble.trading.fills import column, forward_fill
 from ensemble.trading.volatility import SPAN, close_changes, memory, trailing_volatility
 
 BASIS_POINT = 1e-4
-# Below this share of a bar's usual move, a cost hardly slows trading.
-CHEAP = 0.015
+# Below this share of a bar's usual move, a cost hardly slows trading. However dear, lasting turns are traded.
+CHEAP, LEAST_SHARE = 0.015, 0.2
 # Daily bars, from a five-day week with many holidays to a seven-day one.
 DAILY_BARS_PER_YEAR = (200, 370)
 
@@ -70,12 +70,11 @@ def costs_in_volatility(market: Market, execution: Execution, bars_per_year: flo
     return costs.trading(costs.close) / usual_move, (long + short) / 2 / bars_per_year / usual_move
 
 
-def costs_of_following(market: Market, execution: Execution, bars_per_year: float) -> tuple[Floats, Floats]:
-    """The same for an expert's or a block's output, of whose turnover the account trades only a share.
+def paced_costs(trading: Floats, execution: Execution) -> Floats:
+    """The part of such trading costs that the account pays on a slow expert's turnover.
 
-    Outputs partly cancel when they are combined, and the position then follows the more slowly the more a
+    Experts partly cancel when they are combined, and the position then follows the more slowly the more a
     trade costs. The share falls as the square root of the cost, as the best trading rate does.
     """
-    trading, holding = costs_in_volatility(market, execution, bars_per_year)
-    share = 1 / np.sqrt(1 + trading / CHEAP) if execution.is_paced else 1.0
-    return trading * share, holding
+    share = np.maximum(1 / np.sqrt(1 + trading / CHEAP), LEAST_SHARE)
+    return trading * share if execution.is_paced else trading

@@ -159,7 +159,7 @@ def test_a_market_departs_from_the_pool_as_far_as_its_record_warrants():
 
 def test_a_dear_market_leans_on_slow_experts():
     markets = futures(6, 1500, edge=1.0)
-    markets["m0"]["cost_volatility"] = 2.0
+    markets["m0"]["cost_volatility"] = 6.0
     components = {"carry": {"type": "Carry", "length": 2}, "premium": {"type": "RiskPremium"}}
     result = portfolio(markets, components=components, knowledge=BELIEF).run(jobs=1)
     assert latest(result, "m0", "carry")["reason"].startswith("too costly")

@@ -24,14 +24,14 @@ RETURNS = RANDOM.standard_normal(BARS) + 2.5 / 16 * (FAST + SLOW)
 
 def shown(outputs, cost, part):
     index, names = pd.RangeIndex(BARS), list(outputs)
-    returns, costs = pd.Series(RETURNS), BarCosts(np.full(BARS, cost), np.zeros(BARS))
+    returns, costs = pd.Series(RETURNS), BarCosts(np.full(BARS, cost), np.zeros(BARS), np.full(BARS, cost))
     rows = {name: row for row, name in enumerate(names)}
     panel = Panel(names, index, np.array(list(outputs.values())), rows, dict.fromkeys(names, part))
     return Past(None, returns, returns, 1, 0, 0, costs), panel
 
 
 def test_costs_are_turnover_times_the_rate_and_holding_times_its_own():
-    costs = BarCosts(np.full(4, 0.1), np.full(4, 0.01))
+    costs = BarCosts(np.full(4, 0.1), np.full(4, 0.01), np.full(4, 0.1))
     found = yearly_costs(np.array([[1.0, -1.0, -1.0, 0.0]]), costs, year=100)
     assert found == pytest.approx([10 * (3 * 0.1 + 2 * 0.01) / 3])
 
@@ -92,3 +92,9 @@ def test_windows_scale_with_the_bar_size_unless_stated(bars_per_year, sizes):
     sized = WalkForward().sized(bars_per_year)
     assert (sized.train, sized.test) == sizes
     assert WalkForward(train=1000).sized(bars_per_year).train == 1000
+
+
+def test_only_a_slow_series_gains_from_the_accounts_pace():
+    slow, fast = np.repeat([1.0, -1.0] * 5, 100), np.array([1.0, -1.0] * 500)
+    costs = BarCosts(np.full(1000, 0.4), np.zeros(1000), np.full(1000, 0.1))
+    np.testing.assert_allclose(yearly_costs(np.array([slow, fast]), costs, 1), [0.1 * 18 / 999, 0.4 * 2])

@@ -7,7 +7,7 @@ from trading.made_up import book_of, forecast_of, ledger_of, listed, market_of, 
 
 from ensemble import EnsembleError
 from ensemble.trading.account import keep_book
-from ensemble.trading.costs import costs_in_volatility, costs_of_following
+from ensemble.trading.costs import costs_in_volatility, paced_costs
 from ensemble.trading.execution import Execution
 from ensemble.trading.metrics import book_performance, exposure
 
@@ -81,13 +81,8 @@ def test_rates_must_cover_the_dates_and_be_the_right_way_round(tmp_path):
         holding("USDJPY_old.csv", market.index[:300])
 
 
-def test_a_series_is_charged_less_than_its_turnover_only_where_the_account_paces_it():
-    def charged(**settings):
-        execution = Execution(cost_bps=40, **settings)
-        return (
-            costs_of_following(walk(0), execution, 252)[0][-1]
-            / costs_in_volatility(walk(0), execution, 252)[0][-1]
-        )
-
-    assert charged() < 0.5
-    assert charged(sizing="unit") == charged(cost_band=False) == 1
+def test_an_expert_is_charged_less_than_its_turnover_only_where_the_account_paces_it():
+    costs = np.array([0.001, 0.4])
+    np.testing.assert_allclose(paced_costs(costs, Execution()) / costs, [1, 0.2], atol=0.04)
+    for settings in ({"sizing": "unit"}, {"cost_band": False}):
+        assert (paced_costs(costs, Execution(**settings)) == costs).all()
