@@ -151,7 +151,12 @@ class _Function(Component):
     keywords: ClassVar[tuple[str, ...]]
 
     def compute(self, markets: Markets) -> Any:
-        return type(self).function(markets, **{key: getattr(self, key) for key in self.keywords})
+        try:
+            return type(self).function(markets, **{key: getattr(self, key) for key in self.keywords})
+        except AttributeError as error:
+            if error.obj is markets:
+                error.args = (f"{error}. The traded market's prices are in markets.traded.close.",)
+            raise
 
 
 @cache

@@ -202,7 +202,9 @@ class Markets:
         if name is None:
             return self.traded
         if name not in self.by_name:
-            raise EnsembleError(f"unknown market '{name}'. {suggest(name, self.by_name)}")
+            is_column = str(name).lower() in COLUMNS
+            remedy = f"Write markets.traded.{name.lower()}." if is_column else suggest(name, self.by_name)
+            raise EnsembleError(f"unknown market '{name}'. {remedy}")
         return self.by_name[name]
 
     def sign(self, name: str | None) -> int:

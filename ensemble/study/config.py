@@ -62,8 +62,8 @@ class StudyConfig:
             "markets": {name: stated(entry.settings()) for name, entry in sections.markets.items()},
             "trade": list(sections.trade) if len(sections.trade) > 1 else sections.trade[0],
             "components": {family: variants.written_out(family) for family in variants.declared},
-            "knowledge": plain(self.blocks),
-            "collaboration": plain(self.collaborations),
+            "knowledge": plain(self.blocks) or None,
+            "collaboration": plain(self.collaborations) or None,
             "supervisors": {
                 k: not isinstance(s, Unsupervised) and s.settings() for k, s in self.supervisors.items()
             },
@@ -217,7 +217,7 @@ class StudyConfig:
         goal: MetaGoal = self.sections.meta_goal
         if goal.components:
             goal = self._resolved(("meta_goal", "components"), goal, "components", variants.families)
-        if goal.components and not goal.collaborations:
+        if self.sections.meta_goal.components and not goal.collaborations:
             return goal
         if goal.collaborations is None:
             goal = goal.model_copy(update={"collaborations": ("*",)})

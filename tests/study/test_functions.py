@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from typed_studies import MARKETS, assert_round_trip, components, mistakes
+from typed_studies import MARKETS, assert_round_trip, components, mistakes, read
 
 from components import Gated, Trend
 from ensemble import EnsembleError, LookAheadError, Study
@@ -108,3 +108,16 @@ def test_a_study_file_names_a_plugins_function(tmp_path):
 def test_errors_with_a_plugins_function(tmp_path, section, words):
     (only,) = mistakes(tmp_path, f"{MARKETS}plugins: mine.py\n{section}", PLUGIN)
     assert words in only
+
+
+def test_a_study_that_trains_nothing_is_saved_and_read_back(tmp_path):
+    text = f"{MARKETS}plugins: mine.py\ncomponents: {{c: {{type: change}}}}\nmeta_goal: {{components: c}}"
+    assert_round_trip(tmp_path, read(tmp_path, text, PLUGIN))
+    (only,) = mistakes(tmp_path, text.replace("type: change", "type: change, length: 0"), PLUGIN)
+    assert "length" in only
+
+
+@pytest.mark.parametrize("rule", [lambda bars: bars.close, lambda bars: bars["Close"]])
+def test_taking_the_markets_for_one_table_says_where_the_prices_are(rule):
+    with pytest.raises(EnsembleError, match=r"markets\.traded\.close"):
+        study(mine=rule).check()
