@@ -2,15 +2,19 @@
 
 from components.combinations import Consensus, Gated
 from components.correlation import CorrelatedLead, Correlation, PredictiveCorrelation
-from components.divergence import IntermarketDivergence
-from components.divergence_state import DivergenceAge, DivergenceMode
-from components.divergence_sum import DivergenceSum, EvolvedDivergenceSum
+from components.divergence import (
+    DivergenceAge,
+    DivergenceMode,
+    DivergenceSum,
+    EvolvedDivergenceSum,
+    IntermarketDivergence,
+)
 from components.evolved import EvolvedComponent, EvolvedRule
 from components.forecast import CorrectedForecast, Correction, LastError, RegressionForecast
 from components.fuzzy import FuzzyDivergence, FuzzyRule
-from components.indicators import Indicator, Price
+from components.indicators import Indicator, Price, RelativeVolume
 from components.lags import Lagged, LaggedReturns, LagSampler, WeightedSum
-from components.outside import OutsideSeries, Verdict
+from components.outside import AdmittedChange, OutsideSeries
 from components.regimes import MarketMode, PretrainedMarketMode, classify_regime
 from components.regimes.market_mode import _NetworkMode
 from components.series import (
@@ -35,9 +39,7 @@ from components.styles import (
     ScaledPrice,
     Skew,
 )
-from components.trend import Lead, Trend
-from components.trend_strength import TrendStrength
-from components.volume import RelativeVolume
+from components.trend import Lead, Trend, TrendStrength
 from ensemble import certify
 
 __all__ = [
@@ -90,4 +92,4 @@ __all__ = [
 
 # The tests probe all of these in full, and with them the plain components that their fits return.
 certify(*(globals()[name] for name in __all__))
-certify(Correction, EvolvedRule, LastError, ScaledPrice, Verdict, WeightedSum, _NetworkMode)
+certify(Correction, EvolvedRule, LastError, ScaledPrice, AdmittedChange, WeightedSum, _NetworkMode)

@@ -1,15 +1,20 @@
-"""Intermarket divergence: the related market leads when the two disagree."""
+"""Intermarket divergence: the related market leads when the two disagree. With its age, mode and sums."""
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Self
+from itertools import pairwise
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pydantic import Field, model_validator
 
+from components.fitting import Generations, Population, labelled_rows
 from components.rolling import fit_line
-from ensemble import Bars, Component, Floats, Markets, jit
+from components.series import Span
+from ensemble import Bars, Component, Floats, Markets, Past, jit
+from ensemble.learners import search_integers
 
 Sides = NDArray[np.int8]
 MISSING = 4
@@ -89,3 +94,140 @@ def _follow(own: Sides, related: Sides, held: Sides, signals: Floats) -> None:
     for bar in range(len(signals)):
         unknown = (held[bar] == 0) | (own[bar] == MISSING) | (related[bar] == MISSING)
         signals[bar] = np.nan if unknown else held[bar]
+
+
+class DivergenceAge(Divergence):
+    """Bars since the divergence last reversed: 0 on the bar of a new signal."""
+
+    directional: ClassVar[bool] = False
+
+    def compute(self, markets: Markets) -> pd.Series:
+        [signals] = Divergences(markets).signals([self.pair])
+        return pd.Series(age_of(signals), markets.index, copy=False)
+
+
+class TwoSpeedDivergence(Divergence):
+    """The settings of a divergence and of a faster one beside it."""
+
+    fast_length: Bars | None = None
+    """Bars in the traded market's average for the faster divergence; a third of `length` if left out."""
+    fast_market_length: Bars | None = None
+    """The same for the related market; a third of `market_length` if left out."""
+
+    @model_validator(mode="after")
+    def _is_faster(self) -> Self:
+        fast, slow = self._fast_lengths(), (self.length, self.market_length)
+        if fast == slow or fast[0] > slow[0] or fast[1] > slow[1]:
+            raise ValueError(
+                f"the fast lengths {fast} must be shorter than the slow ones {slow}. "
+                "Lower fast_length and fast_market_length, or raise length and market_length"
+            )
+        return self
+
+    def slow_and_fast(self, markets: Markets) -> Floats:
+        """The two divergences' signals, as a row each."""
+        return Divergences(markets).signals([self.pair, (self.market, *self._fast_lengths())])
+
+    def _fast_lengths(self) -> tuple[int, int]:
+        own, related = (max(round(slow / 3), 2) for slow in (self.length, self.market_length))
+        return self.fast_length or own, self.fast_market_length or related
+
+
+class DivergenceMode(TwoSpeedDivergence):
+    """1 while a faster divergence has reversed and the slower one has not yet, otherwise 0."""
+
+    directional: ClassVar[bool] = False
+
+    def compute(self, markets: Markets) -> pd.Series:
+        return pd.Series(mode_of(*self.slow_and_fast(markets)), markets.index, copy=False)
+
+
+def age_of(signals: Floats) -> Floats:
+    """Bars since the signal changed. A blank in between is no change."""
+    bars = np.flatnonzero(~np.isnan(signals))
+    reverses = np.diff(signals[bars], prepend=0) != 0
+    age = np.full(len(signals), np.nan)
+    age[bars] = bars - np.maximum.accumulate(bars * reverses)
+    return age
+
+
+def mode_of(slow: Floats, fast: Floats) -> Floats:
+    """1 where the fast signal has reversed since the slow one and now opposes it, otherwise 0."""
+    turning = (fast != slow) & (age_of(fast) < age_of(slow))
+    return np.where(np.isnan(slow + fast), np.nan, turning)
+
+
+class DivergenceSum(Component):
+    """The sum of divergences whose lengths lie well apart, over their number so that it spans -1 to 1."""
+
+    market: str
+    """The related market."""
+    lengths: Annotated[tuple[Bars, ...], Field(min_length=1)] = (4, 12, 36)
+    """Bars in the traded market's average, for each divergence."""
+    market_lengths: tuple[Bars, ...] = (9, 26, 78)
+    """Bars in the related market's average, for each divergence."""
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if len(self.lengths) != len(self.market_lengths):
+            raise ValueError(
+                f"there are {len(self.lengths)} lengths but {len(self.market_lengths)} market_lengths. "
+                "Give one of each for every divergence"
+            )
+        return self
+
+    def compute(self, markets: Markets) -> pd.Series:
+        pairs = zip(self.lengths, self.market_lengths, strict=True)
+        signals = Divergences(markets).signals([(self.market, *pair) for pair in pairs])
+        total = np.where(np.isnan(signals).all(axis=0), np.nan, np.nansum(signals, axis=0))
+        return pd.Series(total / len(signals), markets.index, copy=False)
+
+    def believed(self, markets: Markets) -> bool:
+        return markets[self.market].relation != "unknown"
+
+    def describe(self) -> str:
+        pairs = ", ".join(f"{a}/{b}" for a, b in zip(self.lengths, self.market_lengths, strict=True))
+        return f"The sum of the divergences from {self.market} with lengths {pairs}."
+
+
+class EvolvedDivergenceSum(Component):
+    """A divergence sum whose lengths a genetic search picks in each window, for the best n-bar return."""
+
+    market: str
+    """The related market."""
+    ranges: Annotated[tuple[tuple[Span, Span], ...], Field(min_length=1)] = ((2, 8), (12, 30), (45, 120))
+    """For each divergence, the shortest and longest that its two averages may be. They must not overlap."""
+    population: Population = 40
+    """Sets of lengths in each generation."""
+    generations: Generations = 15
+    """Rounds of selection, crossover and mutation."""
+
+    @model_validator(mode="after")
+    def _apart(self) -> Self:
+        backward = any(shortest > longest for shortest, longest in self.ranges)
+        if backward or any(faster[1] >= slower[0] for faster, slower in pairwise(self.ranges)):
+            raise ValueError("ranges must rise and not overlap, as in [[2, 8], [12, 30], [45, 120]]")
+        return self
+
+    def fit(self, past: Past) -> DivergenceSum:
+        divergences = Divergences(past.markets)
+        closes = past.markets.traded.close + past.markets[self.market].close
+        # Every candidate is judged on the same bars: those on which the longest average is known.
+        warm = closes.notna().cumsum() >= self.ranges[-1][1]
+        rows = labelled_rows(past, closes.where(warm).to_numpy())
+        labels = past.labels.to_numpy()[rows]
+
+        @cache
+        def earned(length: int, market_length: int) -> float:
+            signals = divergences.signals([(self.market, length, market_length)])[0][rows]
+            return np.nan if np.isnan(signals).all() else float(np.nansum(signals * labels))
+
+        def score(genes: tuple[int, ...]) -> float:
+            return sum(map(earned, genes[::2], genes[1::2]))
+
+        bounds = [span for span in self.ranges for _ in ("traded", "related")]
+        best = search_integers(score, bounds, self.population, self.generations, past.seed)
+        return DivergenceSum(market=self.market, lengths=best[::2], market_lengths=best[1::2])
+
+    def believed(self, markets: Markets) -> bool:
+        return markets[self.market].relation != "unknown"

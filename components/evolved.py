@@ -8,8 +8,7 @@ from pydantic import InstanceOf
 from components.correlation import Correlation
 from components.divergence import IntermarketDivergence
 from components.fitting import Generations, Population, labelled_rows, short_name, with_opinions
-from components.trend import Lead, Trend
-from components.trend_strength import TrendStrength
+from components.trend import Lead, Trend, TrendStrength
 from ensemble import Component, FitFailure, Floats, Markets, Past
 from ensemble.learners import Context, EvolvedRules, RuleModel
 

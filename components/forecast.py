@@ -15,8 +15,7 @@ from components.series import (
     skipping_gaps,
     volatility,
 )
-from components.trend import Trend
-from components.trend_strength import TrendStrength
+from components.trend import Trend, TrendStrength
 from ensemble import Bars, Component, Markets, Past
 
 LARGEST_ERROR = 4.0

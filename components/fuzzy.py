@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pydantic import AfterValidator, Field, model_validator
 
-from components.divergence_state import TwoSpeedDivergence, age_of, mode_of
+from components.divergence import TwoSpeedDivergence, age_of, mode_of
 from components.series import scaled_distance
 from ensemble import Floats, Markets, Spec, suggest
 

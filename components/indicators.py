@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, Strict, StrictInt, model_validator
 
-from components.series import skipping_gaps, volatility
+from components.series import Span, skipping_gaps, volatility
 from ensemble import Bars, Component, EnsembleError, Floats, Markets, suggest
 
 LONGEST_LOOKBACK = 100_000
@@ -79,6 +79,24 @@ class Price(Component):
 
     def compute(self, markets: Markets) -> pd.Series:
         return markets[self.market][self.column]
+
+
+class RelativeVolume(Component):
+    """Volume against its average: -1 with none, 0 at the average, and toward 1 far above it."""
+
+    directional: ClassVar[bool] = False
+
+    length: Span = 20
+    """Bars in the average."""
+    market: str | None = None
+    """The market to measure; the traded one if left out."""
+
+    def compute(self, markets: Markets) -> pd.Series:
+        return skipping_gaps(self._against_average, markets[self.market].volume)
+
+    def _against_average(self, volume: pd.Series) -> pd.Series:
+        average = volume.rolling(self.length).mean()
+        return (volume - average) / (volume + average)
 
 
 @dataclass(frozen=True)

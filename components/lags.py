@@ -8,9 +8,9 @@ import pandas as pd
 from pydantic import Field
 
 from components.fitting import labelled_rows, short_name
+from components.indicators import RelativeVolume
 from components.series import conviction, skipping_gaps
 from components.trend import Trend
-from components.volume import RelativeVolume
 from ensemble import Component, FitFailure, Markets, Past
 
 Lag = Annotated[int, Field(ge=0, le=1_000_000)]

@@ -42,7 +42,7 @@ class OutsideSeries(Component):
         p_value = min(erfc(abs(best.t) / sqrt(2)) * tests, 1.0)
         sign = int(np.sign(best.t)) if p_value <= self.significance else 0
         decision = {-1: "Faded", 0: "Not admitted", 1: "Followed"}[sign]
-        return Verdict(
+        return AdmittedChange(
             change=self._change(best.length),
             sign=sign,
             description=(
@@ -85,7 +85,7 @@ def _hodrick_test(past: Past, length: int, change: Floats) -> Evidence:
     return Evidence(length, float(np.corrcoef(change[rows], labels)[0, 1]), float(t))
 
 
-class Verdict(Component):
+class AdmittedChange(Component):
     """An outside series' change times the sign that the test found, or no opinion where it found none."""
 
     change: Trend

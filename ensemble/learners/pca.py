@@ -16,6 +16,7 @@ class Projection:
 
     centre: Floats
     axes: Floats
+    """(components, columns): each axis over its standard deviation."""
 
     def __call__(self, x: Floats) -> Floats:
         return np.asarray(np.einsum("kc,pc->kp", x - self.centre, self.axes, order="C"))
@@ -29,10 +30,12 @@ class Projected:
     model: Model
 
     def predict(self, x: Floats) -> Any:
+        """The model's forecast for each row of the original columns."""
         return self.model.predict(self.project(x))
 
     @property
     def validation(self) -> Floats | None:
+        """The model's own held-out forecasts, if it has any."""
         return getattr(self.model, "validation", None)
 
     @property
@@ -46,7 +49,7 @@ def fit_learner(learner: Learner, x: Floats, y: Floats) -> Model:
     """Fit the learner, on principal components if its `pca` asks for them."""
     if learner.pca is None:
         return learner.fit(x, y)
-    # A calibrated or pooled learner reads zero as "no call", so its inputs keep their zero.
+    # A calibrated or pooled learner reads zero as "no signal", so its inputs keep their zero.
     project = principal_components(x, learner.pca, centred=not (learner.calibrated or learner.pooled))
     count = len(project.axes)
     context = replace(
@@ -63,14 +66,16 @@ def fit_learner(learner: Learner, x: Floats, y: Floats) -> Model:
 def principal_components(x: Floats, keep: float, centred: bool = True) -> Projection:
     """Keep this many components or, below 1, the fewest that hold this share of the variance."""
     centre = x.mean(axis=0) if centred else np.zeros(x.shape[1])
-    _, sizes, axes = np.linalg.svd(x - centre, full_matrices=False)
-    deviations = sizes / np.sqrt(len(x))
+    _, singular_values, axes = np.linalg.svd(x - centre, full_matrices=False)
+    deviations = singular_values / np.sqrt(len(x))
     rank = int(np.sum(deviations > 1e-7))
     if not rank:
         raise FitFailure("every input is constant")
     if keep < 1:
-        keep = int(np.searchsorted(np.cumsum(sizes**2) / np.sum(sizes**2), keep)) + 1
+        explained = np.cumsum(singular_values**2) / np.sum(singular_values**2)
+        keep = int(np.searchsorted(explained, keep)) + 1
     axes = axes[: min(int(keep), rank)]
     # An axis has no sign of its own. Point each along its heaviest input.
-    signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
+    heaviest = np.abs(axes).argmax(axis=1)
+    signs = np.sign(axes[np.arange(len(axes)), heaviest])
     return Projection(centre, axes * (signs / deviations[: len(axes)])[:, None])

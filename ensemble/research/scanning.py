@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Flags, Floats
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.spec import stated
 from ensemble.core.text import counted
 from ensemble.core.window import show_date
 from ensemble.data.leaks import stale_prices
+from ensemble.evidence.doubts import FROM_STALE_PRICES, LOST_BY_WAITING, Doubt
 from ensemble.evidence.verdict import SIGNIFICANT
 from ensemble.research.leads import FAMILIES, GATE, Lead, LeadTester, Rule
 from ensemble.runtime.runner import Progress
@@ -32,8 +33,8 @@ FEWEST_BARS = 30
 BLOCK = 40
 """Bars over which a slow rule holds much the same position."""
 PERIODS = [f"period_{number}" for number in (1, 2, 3, 4)]
-FLEETING = 1 / 3
-"""A lead that keeps less than this share of itself one bar later may be a matter of closing times."""
+FADED = 1 / 3
+"""A lead whose last period has less than this share of its Sharpe ratio may be over."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,8 +102,15 @@ def scan(study: Study, *, trade: str | None = None, progress: Progress | None = 
 
     edges = np.linspace(tester.start, len(markets), len(PERIODS) + 1).astype(int)
     periods = [slice(start, stop) for start, stop in pairwise(edges)]
-    stale = stale_prices(markets.traded.cut(tester.start, len(markets)))
-    table = _ranked(leads, periods, markets.bars_per_year, trusted=not stale)
+    stale = pd.Series(False, markets.index)
+    for first, last in (problem.dates for problem in stale_prices(markets.traded)):
+        stale.loc[first:last] = True
+    doubts = {}
+    for name, lead in leads.items():
+        entry = config.sections.markets[name]
+        is_timed = plan.execution.fill != "auto" and (entry.delay is not None or entry.is_timed)
+        doubts[name] = _doubt(lead, trade, stale.to_numpy(), is_timed)
+    table = _ranked(leads, doubts, periods, markets.bars_per_year)
     named = {name: leads[name].best for name in table["market"][table["leads"]]}
     returns = pd.DataFrame({name: leads[name].excess for name in table["market"]}, markets.index)
     execution = plan.execution.describe(markets.traded)
@@ -115,7 +123,7 @@ def scan(study: Study, *, trade: str | None = None, progress: Progress | None = 
         table,
         returns.iloc[tester.start :],
         [dates(period) for period in periods],
-        f"No lead can be named. {stale[0].sentence}" if stale else _verdict(table, trade),
+        _verdict(table, doubts, trade),
         _paste(config, trade, {name: rule for name, rule in named.items() if rule}),
         f"Out of sample on {trade}, {dates(slice(tester.start, None))}. {execution}",
     )
@@ -139,10 +147,21 @@ def _candidates(config: StudyConfig, trade: str | None) -> tuple[str, list[str]]
     return trade, names
 
 
+def _doubt(lead: Lead, trade: str, stale: Flags, is_timed: bool) -> Doubt | None:
+    """The same signs of a leak as in a run. A study that states its timing vouches for a quick lead."""
+    if (edge := np.nansum(lead.excess)) <= 0:
+        return None
+    if (share := np.nansum(lead.excess[stale]) / edge) > FROM_STALE_PRICES:
+        return Doubt("stale_prices", float(share), (trade,))
+    if not is_timed and (share := 1 - np.nansum(lead.delayed) / edge) > LOST_BY_WAITING:
+        return Doubt("fades", float(share))
+    return None
+
+
 def _ranked(
-    leads: dict[str, Lead], periods: list[slice], bars_per_year: float, trusted: bool
+    leads: dict[str, Lead], doubts: dict[str, Doubt | None], periods: list[slice], bars_per_year: float
 ) -> pd.DataFrame:
-    """The table of scan.csv. Unless the prices are `trusted`, no market is said to lead."""
+    """The table of scan.csv."""
     annual, rows = sqrt(bars_per_year), []
     for name, lead in leads.items():
         by_period = np.array([_sharpe(lead.excess[period]) * annual for period in periods])
@@ -167,9 +186,10 @@ def _ranked(
     # Two-sided, which leaves room for the skew of a self-normalised t. A loss is never a lead.
     table["p_alone"] = [erfc(t / sqrt(2)) if t > 0 else 1.0 for t in table["t"]]
     table["p_value"] = holm(table["p_alone"].to_numpy())
-    table["leads"] = (
-        trusted & (table["p_value"] <= SIGNIFICANT) & (table["sharpe"] > 0) & (table["rule"] != "")
-    )
+    pairs = zip(table["market"], table["p_value"] <= SIGNIFICANT, strict=True)
+    table["doubt"] = [str(doubts[name] or "") if significant else "" for name, significant in pairs]
+    pays = (table["sharpe"] > 0) & (table["rule"] != "")
+    table["leads"] = (table["p_value"] <= SIGNIFICANT) & pays & (table["doubt"] == "")
     return table
 
 
@@ -201,7 +221,7 @@ def _t_statistic(returns: Floats) -> float:
     return float(known.sum() / np.sqrt(max(known @ known, blocks @ blocks)))
 
 
-def _verdict(table: pd.DataFrame, trade: str) -> str:
+def _verdict(table: pd.DataFrame, doubts: dict[str, Doubt | None], trade: str) -> str:
     scanned, leads = counted(len(table), "market"), table[table["leads"]]
     best = (leads if len(leads) else table).iloc[0]
     if np.isnan(best["t"]):
@@ -211,18 +231,23 @@ def _verdict(table: pd.DataFrame, trade: str) -> str:
         f"a Sharpe ratio of {best['lead_sharpe']:z.2f} beyond {trade}'s own trends "
         f"({p_value}, allowing for the {scanned} scanned)."
     )
-    if leads.empty:
-        return f"Could be luck: no market clearly leads {trade}. The best, {best['market']}, has {figures}"
-    sentences = [f"{best['market']} leads {trade}, with {figures}"]
+    doubted = table[table["doubt"] != ""]
+    sentences = []
+    if len(leads):
+        sentences.append(f"{best['market']} leads {trade}, with {figures}")
+    elif doubted.empty:
+        sentences.append(
+            f"Could be luck: no market clearly leads {trade}. The best, {best['market']}, has {figures}"
+        )
     if others := ", ".join(leads["market"][1:]):
         sentences.append(f"So do {others}." if len(leads) > 2 else f"So does {others}.")
-    if fading := ", ".join(leads["market"][leads[PERIODS[-1]] < leads["lead_sharpe"] * FLEETING]):
-        sentences.append(f"In the latest period little was left of the lead of {fading}.")
-    if fleeting := ", ".join(leads["market"][leads["delayed_sharpe"] < leads["lead_sharpe"] * FLEETING]):
-        sentences.append(
-            f"One bar later little is left of the lead of {fleeting}: make sure that its bars close before "
-            "your orders fill."
-        )
+    if faded := ", ".join(leads["market"][leads[PERIODS[-1]] < leads["lead_sharpe"] * FADED]):
+        sentences.append(f"In the latest period little was left of the lead of {faded}.")
+    if len(doubted):
+        first, more = doubted.iloc[0], f" (and {len(doubted) - 1} more)" * (len(doubted) > 1)
+        sentences.append(f"Not to be trusted: {first['market']}{more} seems to lead, but {first['doubt']}.")
+        if (doubt := doubts[first["market"]]) and doubt.kind == "fades":
+            sentences.append("If its bars are known before orders fill, state its delay and execution.fill.")
     return " ".join(sentences)
 
 

@@ -45,7 +45,6 @@ def test_a_lead_is_named_with_its_sign_whatever_relation_is_stated(strength, sig
     best = found.table.iloc[0]
     assert (found.leads, best["sign"], best["family"], best["stability"]) == (["leader"], sign, "lead", 1)
     assert YAML().load(found.paste)["markets"]["leader"]["relation"] == sign
-    assert "make sure that its bars close before" in found.verdict
     stated = scan(study_of(led(strength=strength, lag=1), relation="negative"))
     pd.testing.assert_frame_equal(stated.table, found.table)
 
@@ -66,6 +65,21 @@ def test_the_sharpe_ratio_is_that_of_the_rule_worked_out_by_hand():
 def test_a_lead_that_the_fill_misses_or_the_costs_eat_is_not_named(execution):
     found = scan(study_of(led(strength=0.4, lag=1), execution))
     assert (found.leads, found.paste) == ([], "")
+
+
+def test_a_lead_that_is_gone_one_bar_later_needs_its_timing_stated():
+    frames = led(strength=0.3, lag=2)
+    unstated = scan(study_of(frames, {"cost_bps": 0}))
+    assert not unstated.leads and unstated.verdict.startswith("Not to be trusted: leader")
+    assert scan(study_of(frames, {"cost_bps": 0, "fill": "next_close"})).leads == ["leader"]
+
+
+def test_sealed_bars_are_not_read():
+    frames, sealed = led(), {"holdout": DATES[1200].date()}
+    other = {name: pd.concat([frame[:1200], frame[1200:] * 50]) for name, frame in frames.items()}
+    found = scan(study_of(frames, walk_forward=sealed))
+    assert found.returns.index[-1] == DATES[1199]
+    pd.testing.assert_frame_equal(scan(study_of(other, walk_forward=sealed)).table, found.table)
 
 
 def test_later_bars_change_no_earlier_return():
