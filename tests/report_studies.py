@@ -97,6 +97,19 @@ def _hostile():
     )
 
 
+def _pool():
+    """More markets than get a page each, with numbers for names."""
+    markets = {
+        str(7200 + n): {"frame": prices(n), "asset_class": ("grain", "metal")[n % 2]} for n in range(6)
+    }
+    return study(
+        markets=markets,
+        trade=list(markets),
+        knowledge={"adding": Adding(pooled=True), "own": Adding()},
+        execution={"capital": 250_000},
+    )
+
+
 STUDIES = {
     "plain": lambda: study(execution={"stop": {"multiple": 1}}),
     "flat": lambda: study(components={"slow": Change(length=5000)}),
@@ -108,8 +121,14 @@ STUDIES = {
         trade=["corn", "oats"],
     ),
     "many": lambda: study(
-        components={f"{family}_{n}": Change(length=n) for family in ("fast", "slow") for n in range(1, 151)}
+        components={family: {"type": Change, "length": list(range(1, 151))} for family in ("fast", "slow")}
     ),
+    "rule": lambda: Study(
+        markets={"corn": prices(1)},
+        components={"mood": Mood(), "change": Change()},
+        meta_goal={"components": ["mood", "change"]},
+    ),
+    "pool": _pool,
     "hostile": _hostile,
 }
 
@@ -120,4 +139,13 @@ def result_of(name):
 
 
 def unpack(packed):
-    return json.loads(gzip.decompress(base64.b64decode(packed)))
+    text, _, body = gzip.decompress(base64.b64decode(packed)).partition(b"\0")
+
+    def array(header):
+        if "packed" not in header:
+            return header
+        kind, count = np.dtype(header["packed"]), int(np.prod(header["shape"]))
+        planes = np.frombuffer(body, np.uint8, count * kind.itemsize, header["at"]).reshape(kind.itemsize, -1)
+        return planes.T.copy().view(kind).reshape(header["shape"])
+
+    return json.loads(text, object_hook=array)

@@ -20,6 +20,8 @@ Sample = Literal["training", "validation", "test"]
 SAMPLES: tuple[Sample, ...] = ("training", "validation", "test")
 # Neighbouring windows train on nearly the same bars, so only enough are pooled to cover each this often.
 COVERAGE = 3
+MOST_ASSESSED = 5
+"""With more markets, the report and the summary leave out each one's findings, which wait to be asked for."""
 
 
 @dataclass(frozen=True, eq=False)

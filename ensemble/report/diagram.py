@@ -1,133 +1,105 @@
 """The hierarchy as it stands in the last window."""
 
 import textwrap
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections import defaultdict
+from typing import Any
 
 from ensemble.core.window import show_date
-from ensemble.engine.walk import META_GOAL, Walk
-from ensemble.report.look import BLUE, GREY, INK, MUTED, ORANGE, PAPER, STATUS_COLOURS, Chart, chart, label
+from ensemble.engine.walk import META_GOAL
+from ensemble.report import look
+from ensemble.report.attribution import Influence
+from ensemble.report.look import Chart, caption, chart, label
 
 MOST_FAMILIES = 12
 # Each column's heading, place, the side it is pinned by, and the longest name that fits.
 COLUMNS = (
-    ("Components", 0.37, "right", 20),
+    ("Families", 0.37, "right", 24),
     ("Blocks", 0.58, "center", 10),
     ("Votes", 0.79, "center", 8),
     ("Goal", 1.0, "right", 8),
 )
 
-Key = tuple[int, str]
+Place = tuple[float, float]
 
 
-class Node(NamedTuple):
-    status: str
-    detail: str
-    hover: str
+def hierarchy_chart(influence: Influence) -> Chart:
+    """Boxes for the families, blocks and votes, joined by lines as wide as their shares of the vote."""
+    walk, plan = influence.walk, influence.walk.plan
+    levels = [
+        _families(influence),
+        *({name: [name] for name in own} for own in (plan.blocks, plan.collaborations)),
+    ]
+    places: dict[str, Place] = {META_GOAL: (1.0, 0.5)}
+    boxes = [
+        _box(3, "score", f"{walk.score.iloc[-1]:+z.2f}", True, places[META_GOAL], "The last bar's score.")
+    ]
+    for column, groups in enumerate(levels):
+        for row, (name, members) in enumerate(groups.items()):
+            place = (COLUMNS[column][1], 1 - (row + 0.5) / len(groups))
+            places |= dict.fromkeys(members, place)
+            heard = [member for member in members if influence.share_now(member)]
+            share = sum(map(influence.share_now, heard))
+            hover = f"{name}: {textwrap.shorten(', '.join(heard), 300)}" if heard and not column else name
+            boxes.append(
+                _box(column, name, f"{share:.0%}" if heard else "no vote", bool(heard), place, hover)
+            )
 
+    names = list(influence.columns)
+    widths: dict[tuple[Place, Place, bool], float] = defaultdict(float)
+    for part, links in influence.links.items():
+        above = 1.0 if part == META_GOAL else influence.share_now(part)
+        is_now = links.window == len(walk.windows) - 1
+        for column, share in zip(links.column[is_now].tolist(), links.share[is_now].tolist(), strict=True):
+            widths[places[names[column]], places[part], share < 0] += above * abs(share)
 
-def hierarchy_chart(walk: Walk, members: dict[str, list[str]]) -> Chart:
-    inputs = {name: fits[-1].inputs for name, fits in walk.fits.items()}
-    picks = Counter(name for block in walk.plan.blocks for name in inputs[block])
-    groups = _fewer(members, picks)
-    nodes = {(0, family): _family(family, names, picks) for family, names in groups.items()}
-    nodes |= dict(_upper_nodes(walk))
-    counts, places = Counter(column for column, _ in nodes), {}
-    for column, count in counts.items():
-        for row, key in enumerate(key for key in nodes if key[0] == column):
-            places[key] = (COLUMNS[column][1], 1 - (row + 0.5) / count)
-
-    links: dict[tuple[Key, Key, bool], float] = defaultdict(float)
-    family_of = {name: family for family, names in groups.items() for name in names}
-    for column, parts in enumerate((walk.plan.blocks, walk.plan.collaborations, [META_GOAL]), 1):
-        for part in parts:
-            total = sum(map(abs, inputs[part].values())) or 1.0
-            for name, weight in inputs[part].items():
-                source = (0, family_of[name]) if name in family_of else (column - 1, name)
-                links[source, (column, part), weight < 0] += abs(weight) / total
-
-    start, hidden = (
-        show_date(walk.markets.index[walk.windows[-1].start]),
-        {"visible": False, "fixedrange": True},
-    )
+    start = show_date(walk.markets.index[walk.windows[-1].start])
+    hidden = {"visible": False, "fixedrange": True}
+    headings = [caption(heading, x, xanchor=anchor) for heading, x, anchor, _ in COLUMNS]
     return chart(
         "The hierarchy now",
         [{"type": "scatter", "x": [0, 1], "y": [0, 1], "mode": "markers", "opacity": 0, "hoverinfo": "skip"}],
-        f"The window from {start}. A line's width is its share of the inputs, or of the vote; "
-        "an orange one is inverted.",
-        height=max(60 + 38 * max(counts.values()), 260),
+        f"The window from {start}. Figures and widths are shares of the vote; an orange line is inverted.",
+        height=max(60 + 38 * max(map(len, levels)), 260),
         xaxis={"range": [0, 1.005], **hidden},
         yaxis={"range": [0, 1], **hidden},
         margin={"l": 2, "r": 2, "t": 28, "b": 4},
-        shapes=[
-            _link(places[a], places[b], share, turned) for (a, b, turned), share in links.items() if share
-        ],
-        annotations=[*_headings(), *(_box(key, node, places[key]) for key, node in nodes.items())],
+        shapes=[_link(*ends, share) for ends, share in widths.items() if share > 0.001],
+        annotations=[*headings, *boxes],
     )
 
 
-def _fewer(members: dict[str, list[str]], picks: Mapping[str, int]) -> dict[str, list[str]]:
-    """The families most picked now, and the rest as one."""
-    ranked = sorted(members, key=lambda family: -sum(picks[name] for name in members[family]))
+def _families(influence: Influence) -> dict[str, list[str]]:
+    """Those with the most say now, and the rest as one."""
+    ranked = sorted(influence.families.items(), key=lambda family: -sum(map(influence.share_now, family[1])))
     if len(ranked) <= MOST_FAMILIES:
-        return {family: members[family] for family in ranked}
+        return dict(ranked)
     first, rest = ranked[: MOST_FAMILIES - 1], ranked[MOST_FAMILIES - 1 :]
-    others = [name for family in rest for name in members[family]]
-    return {family: members[family] for family in first} | {f"{len(rest)} more families": others}
+    return dict(first) | {f"{len(rest)} more families": [name for _, names in rest for name in names]}
 
 
-def _family(family: str, names: list[str], picks: Mapping[str, int]) -> Node:
-    picked = [name for name in names if picks[name]]
-    detail = f"{len(picked)} of {len(names)} picked"
-    hover = f"{family}: {detail}. {textwrap.shorten(', '.join(picked), 300)}"
-    return Node("used" if picked else "benched", detail, hover)
-
-
-def _upper_nodes(walk: Walk) -> Iterator[tuple[Key, Node]]:
-    last = walk.decisions.iloc[walk.decisions["window"].searchsorted(walk.windows[-1].number) :]
-    last = last[last["supervisor"] == "collaboration"]
-    decided = {n: (s, why) for n, s, why in zip(last["name"], last["status"], last["reason"], strict=True)}
-    for column, parts in enumerate((walk.plan.blocks, walk.plan.collaborations), 1):
-        for name, part in parts.items():
-            is_heard = name in walk.fits[META_GOAL][-1].inputs
-            status, reason = decided.get(name, ("used" if is_heard else "benched", ""))
-            yield (column, name), Node(status, status, f"{name} ({type(part).__name__}): {status}. {reason}")
-    failure, score = walk.fits[META_GOAL][-1].failure, f"{walk.score.iloc[-1]:+z.2f}"
-    yield (3, META_GOAL), Node("benched" if failure else "used", score, failure or "The last bar's score.")
-
-
-def _headings() -> Iterator[dict[str, Any]]:
-    for heading, x, anchor, _ in COLUMNS:
-        place = {"x": x, "xanchor": anchor, "y": 1, "yref": "paper", "yanchor": "bottom"}
-        yield {"text": heading, "showarrow": False, "font": {"size": 11, "color": MUTED}, **place}
-
-
-def _box(key: Key, node: Node, place: tuple[float, float]) -> dict[str, Any]:
-    column, name = key
+def _box(column: int, name: str, detail: str, is_heard: bool, place: Place, hover: str) -> dict[str, Any]:
     _, _, anchor, longest = COLUMNS[column]
-    title = "score" if column == len(COLUMNS) - 1 else label(name, longest)
     return {
         "x": place[0],
         "y": place[1],
         "xanchor": anchor,
         "align": anchor if column == 0 else "center",
         "showarrow": False,
-        "text": f'{title}<br><span style="font-size:10px">{node.detail}</span>',
-        "hovertext": "<br>".join(label(line) for line in textwrap.wrap(node.hover, 44)),
-        "font": {"size": 11, "color": PAPER if node.status in ("used", "failed") else INK},
-        "bgcolor": STATUS_COLOURS[node.status],
+        "text": f'{label(name, longest)}<br><span style="font-size:10px">{detail}</span>',
+        "hovertext": "<br>".join(label(line) for line in textwrap.wrap(hover, 44)),
+        "font": {"size": 11, "color": look.PAPER if is_heard else look.INK},
+        "bgcolor": look.BLUE if is_heard else look.PALE,
         "borderpad": 2,
-        "hoverlabel": {"bgcolor": PAPER, "bordercolor": GREY, "font": {"color": INK}},
+        "hoverlabel": {"bgcolor": look.PAPER, "bordercolor": look.GREY, "font": {"color": look.INK}},
     }
 
 
-def _link(start: tuple[float, float], end: tuple[float, float], share: float, turned: bool) -> dict[str, Any]:
+def _link(start: Place, end: Place, is_inverted: bool, share: float) -> dict[str, Any]:
     (x0, y0), (x1, y1) = start, end
     bend = x0 + 0.4 * (x1 - x0)
     return {
         "type": "path",
         "path": f"M{x0},{y0:.4f} C{bend:.4f},{y0:.4f} {bend:.4f},{y1:.4f} {x1},{y1:.4f}",
-        "line": {"color": ORANGE if turned else BLUE, "width": round(0.6 + 7 * share, 1)},
+        "line": {"color": look.ORANGE if is_inverted else look.BLUE, "width": round(0.6 + 12 * share, 1)},
         "opacity": 0.45,
     }

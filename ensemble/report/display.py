@@ -8,36 +8,38 @@ import pandas as pd
 
 from ensemble.core.text import printable
 from ensemble.evidence.outcome import Outcome
-from ensemble.report.remarks import data_warnings, on_starting, remarks
-from ensemble.report.tables import HEADLINE, performance_table
+from ensemble.report.remarks import data_warnings, on_starting, on_the_order, remarks
+from ensemble.report.tables import HEADLINE, Table, holdout_table, performance_table
 from ensemble.trading.orders import Order
+
+MOST_TERMS = 3
 
 
 def as_text(outcome: Outcome, summary: Mapping[str, Any]) -> str:
-    lines = [outcome.verdict, *terms(summary), _figures(summary).to_string(), *_closing(outcome)]
-    return printable("\n".join(lines))
+    """For the Python prompt."""
+    tables = [table.to_string() for table in _tables(summary)]
+    return printable("\n".join([outcome.verdict, *terms(summary), *tables, *_closing(outcome, summary)]))
 
 
 def as_html(outcome: Outcome, summary: Mapping[str, Any]) -> str:
+    """For a notebook."""
     opening, closing = (
         "<br>".join(escape(printable(line)) for line in lines)
-        for lines in (terms(summary), _closing(outcome))
+        for lines in (terms(summary), _closing(outcome, summary))
     )
-    heading = f"<p><b>{escape(outcome.verdict)}</b><br>{opening}</p>"
+    heading = f"<p><b>{escape(printable(outcome.verdict))}</b><br>{opening}</p>"
+    tables = "".join(table.to_html(border=0) for table in _tables(summary))
     # The classes keep a notebook from reading a pair of dollar signs in a name as mathematics.
-    plain = 'class="tex2jax_ignore mathjax_ignore"'
-    return f"<div {plain}>{heading}{_figures(summary).to_html(border=0)}<p>{closing}</p></div>"
+    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{tables}<p>{closing}</p></div>'
 
 
 def terms(summary: Mapping[str, Any]) -> Iterator[str]:
-    """The period, and each market's fill, price mode and cost."""
+    """The period, the fills and costs, and what the account made."""
     yield (
         f"Out of sample from {summary['first']} to {summary['last']}: "
         f"{summary['bars']:,} bars, {summary['bars_per_year']:,.0f} a year."
     )
-    by_market = summary["execution"]
-    for words in dict.fromkeys(by_market.values()):
-        yield f"{', '.join(name for name, own in by_market.items() if own == words)}: {words}"
+    yield from execution_terms(summary)
     account = summary["account"]
     money = f"{account['profit']:+z,.0f} {account['currency'] or ''}".strip()
     yield f"Following the orders made {money}, always sized on capital of {account['capital']:,.0f}."
@@ -50,15 +52,34 @@ def terms(summary: Mapping[str, Any]) -> Iterator[str]:
         )
 
 
+def execution_terms(summary: Mapping[str, Any]) -> list[str]:
+    """The fill, the price mode and the cost, for each set of markets that share them."""
+    markets: dict[str, list[str]] = {}
+    for market, words in summary["execution"].items():
+        markets.setdefault(words, []).append(market)
+    if len(markets) > MOST_TERMS:
+        return ["Each market's fill and costs are in the report, under Data."]
+    return [f"{', '.join(names)}: {words}" for words, names in markets.items()]
+
+
 def show_order(order: Order) -> str:
+    """An order with its date."""
     return f"Next order, from the close of {order.date}: {order}"
 
 
-def _figures(summary: Mapping[str, Any]) -> pd.DataFrame:
-    headings, rows = performance_table(summary, HEADLINE)
-    return pd.DataFrame([row[1:] for row in rows], [row[0] for row in rows], list(headings))
+def _tables(summary: Mapping[str, Any]) -> Iterator[pd.DataFrame]:
+    tables: list[Table] = [performance_table(summary, HEADLINE)]
+    if summary["holdout"] and not summary["holdout"]["sealed"]:
+        tables.append(holdout_table(summary["holdout"]))
+    for headings, rows in tables:
+        yield pd.DataFrame([row[1:] for row in rows], [row[0] for row in rows], list(headings))
 
 
-def _closing(outcome: Outcome) -> Iterator[str]:
+def _closing(outcome: Outcome, summary: Mapping[str, Any]) -> Iterator[str]:
+    if summary["trades"]["trades"]:
+        yield f"With fills one bar later, the Sharpe ratio is {summary['one_bar_later']['sharpe']:z.2f}."
+    if outcome.alone:
+        yield outcome.alone.sentence
     yield from filter(None, [*data_warnings(outcome), *remarks(outcome), on_starting(outcome)])
     yield from map(show_order, outcome.orders)
+    yield from on_the_order(outcome)

@@ -13,7 +13,8 @@ from ensemble.core.text import printable
 BLUE, SKY, GREEN, ORANGE, RED, PINK = "#0072b2", "#56b4e9", "#009e73", "#e69f00", "#d55e00", "#cc79a7"
 INK, MUTED, GREY, PALE, PAPER = "#1b2733", "#5b6875", "#9aa5b1", "#e4e8ec", "#ffffff"
 SERIES = (BLUE, ORANGE, GREEN, PINK, SKY, RED, INK, GREY)
-STATUS_COLOURS = {"used": BLUE, "inverted": ORANGE, "benched": PALE, "failed": INK}
+STATUS_COLOURS = {"used": BLUE, "inverted": ORANGE, "failed": INK, "no vote": "#bfe0f5"}
+STATUS_COLOURS |= {"benched": PALE, "no input": "#f3ede2"}
 # Light enough at both ends for dark figures to be read on top.
 DIVERGING = [[0, "#e8853d"], [0.5, "#f8f9fa"], [1, "#4a9fd4"]]
 FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif"
@@ -27,6 +28,8 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;",
 
 @dataclass(frozen=True, eq=False)
 class Chart:
+    """A figure with its heading."""
+
     title: str
     figure: dict[str, Any]
     note: str = ""
@@ -86,11 +89,30 @@ def label(name: object, longest: int | None = None) -> str:
 
 
 def labels(names: Sequence[object]) -> list[str]:
+    """The `label` of each."""
     return [label(name) for name in names]
 
 
-def dates(index: Any) -> list[str]:
-    """On the bars' own clock, as text: plotly would move numbers into the reader's time zone."""
-    stamps = pd.DatetimeIndex(index).tz_localize(None).to_numpy()
-    days = stamps.astype("datetime64[D]")
-    return list(np.datetime_as_string(days if (days == stamps).all() else stamps.astype("M8[s]")).tolist())
+def dates(index: Any) -> np.ndarray:
+    """On the bars' own clock, as days where none has a time, and otherwise as seconds."""
+    index = pd.DatetimeIndex(index)
+    seconds = (index.tz_localize(None) if index.tz else index).to_numpy().astype("M8[s]")
+    return seconds if (seconds.view(np.int64) % 86_400).any() else seconds.astype("M8[D]")
+
+
+def as_text(stamps: np.ndarray) -> list[str]:
+    """Those `dates`, as the CSV files write them."""
+    return [text.replace("T", " ") for text in np.datetime_as_string(stamps).tolist()]
+
+
+def rule(axis: str, value: Any, colour: str = INK, **style: Any) -> dict[str, Any]:
+    """A shape: a line right across the chart, at a value on the axis `x` or `y`."""
+    other = "y" if axis == "x" else "x"
+    ends = {f"{axis}0": value, f"{axis}1": value, f"{other}ref": "paper", f"{other}0": 0, f"{other}1": 1}
+    return {"type": "line", **ends, "line": {"color": colour, "width": 1.5, **style}}
+
+
+def caption(text: str, x: Any, y: float = 1, colour: str = MUTED, **settings: Any) -> dict[str, Any]:
+    """An annotation that stands on a height given as a share of the chart's."""
+    place = {"x": x, "y": y, "yref": "paper", "yanchor": "bottom"}
+    return {"text": text, "showarrow": False, "font": {"size": 11, "color": colour}, **place, **settings}

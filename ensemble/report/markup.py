@@ -27,9 +27,25 @@ def whole_page(template: str, **values: Any) -> str:
 
 
 def pack(data: Any) -> str:
-    """JSON, gzipped, in base64: what `unpack` in charts.js undoes."""
-    text = json.dumps(data, default=_typed_array, separators=(",", ":"), allow_nan=False)
-    return base64.b64encode(gzip.compress(text.encode(), compresslevel=2, mtime=0)).decode()
+    """JSON, a zero byte and its arrays' bytes, gzipped, in base64: what `unpack` in charts.js undoes."""
+    body = bytearray()
+
+    def set_aside(values: np.ndarray) -> dict[str, Any]:
+        header: dict[str, Any] = {"at": len(body), "shape": values.shape}
+        if values.dtype.kind == "M":
+            ticks = values.view(np.int64)
+            header |= {"start": int(ticks[:1].sum()), "unit": np.datetime_data(values.dtype)[0]}
+            values = np.diff(ticks, prepend=ticks[:1])
+        # Single precision is finer than any screen.
+        kind = {"f": "f4", "i": "i4"}.get(values.dtype.kind, f"u{values.itemsize}")
+        with np.errstate(over="ignore"):
+            narrow = values.astype(f"<{kind}").ravel()
+        # All first bytes, then all second ones: neighbours differ little, so this packs to half the size.
+        body.extend(narrow.view(np.uint8).reshape(-1, narrow.itemsize).T.tobytes())
+        return header | {"packed": kind}
+
+    text = json.dumps(data, default=set_aside, separators=(",", ":"), allow_nan=False)
+    return base64.b64encode(gzip.compress(text.encode() + b"\0" + body, compresslevel=1, mtime=0)).decode()
 
 
 def shown(value: float | None, form: str) -> str:
@@ -41,14 +57,6 @@ def shown(value: float | None, form: str) -> str:
     if value is None or math.isnan(value):
         return "-"
     return format(float(value), f"+z{form[1:]}" if form.startswith("+") else f"z{form}")
-
-
-def _typed_array(values: np.ndarray) -> dict[str, str]:
-    """plotly's binary form. Single precision is finer than any screen."""
-    kind = {"f": "f4", "i": "i4", "u": "u1"}[values.dtype.kind]
-    with np.errstate(over="ignore"):
-        data = base64.b64encode(values.astype(f"<{kind}").tobytes()).decode()
-    return {"dtype": kind, "bdata": data, "shape": ",".join(map(str, values.shape))}
 
 
 @cache

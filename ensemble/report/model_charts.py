@@ -1,4 +1,4 @@
-"""Inside the models: what each chose, what it weighs, and how alike the components are."""
+"""Inside the hierarchy: who had the vote, what each model chose and weighs, and how alike the experts are."""
 
 from collections.abc import Mapping
 from itertools import groupby
@@ -6,17 +6,101 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ensemble.core.arrays import Floats
 from ensemble.engine.walk import Walk
-from ensemble.report.families import representatives
-from ensemble.report.look import BLUE, MUTED, Chart, Trace, chart, dates, heatmap, label, labels, named_axis
+from ensemble.report import look
+from ensemble.report.attribution import Split
+from ensemble.report.look import Chart, Trace, caption, chart, dates, heatmap, label, labels, named_axis
 from ensemble.report.structure import input_weights
+from ensemble.report.thinning import line, thinning_note
 
 MOST_COMPARED, LATEST_BARS = 30, 2500
 MOST_INPUTS, MOST_UNITS = 30, 40
 MOST_CHOSEN, MOST_WINDOWS = 8, 1000
+POINTS_IN_A_PART = 12_000
 WEIGHTS = {"weights": "Weights", "rbm_weights": "Pre-trained RBM weights"}
+
+
+def split_chart(title: str, split: Split) -> Chart:
+    """Each part's share of the vote, over what it earned."""
+    shares, earned = (folded(table, len(look.SERIES)) for table in split)
+    edges = dates(shares.index.append(earned.index[-1:]))
+    traces = _running_totals(earned, yaxis="y2", showlegend=False)
+    for name, colour in zip(shares.columns, look.SERIES, strict=False):
+        area = {"type": "scatter", "mode": "lines", "stackgroup": "vote", "fillcolor": colour}
+        area |= {"name": label(name), "legendgroup": label(name)}
+        values = np.pad(shares[name].to_numpy(), (0, 1), mode="edge")
+        traces.append(area | {"x": edges, "y": values, "line": {"shape": "hv", "width": 0, "color": colour}})
+    return chart(
+        title,
+        traces,
+        thinning_note(len(earned), POINTS_IN_A_PART),
+        height=420,
+        hovermode="x unified",
+        legend={"orientation": "h", "x": 0, "y": 1.05, "yanchor": "bottom", "traceorder": "normal"},
+        annotations=[
+            caption("Share of the vote", 0, xref="paper"),
+            caption("Earned before costs, added up, as a share of capital", 0, 0.52, xref="paper"),
+        ],
+        xaxis={"type": "date", "anchor": "y2"},
+        yaxis={"domain": [0.62, 1], "range": [0, 1], "fixedrange": True, "tickformat": ".0%"},
+        yaxis2={"domain": [0, 0.52], "tickformat": ".1~%", "hoverformat": ".1%"},
+    )
+
+
+def profits_chart(title: str, returns: pd.DataFrame) -> Chart:
+    """The running total of each column."""
+    return chart(
+        title,
+        _running_totals(folded(returns, len(look.SERIES))),
+        f"Net, added up, as a share of capital. {thinning_note(len(returns), POINTS_IN_A_PART)}",
+        height=400,
+        hovermode="x unified",
+        xaxis={"type": "date"},
+        yaxis={"tickformat": ".1~%", "hoverformat": ".1%"},
+    )
+
+
+def folded(table: pd.DataFrame, most: int) -> pd.DataFrame:
+    """With at most so many columns, the last of them the sum of the rest."""
+    if table.shape[1] <= most:
+        return table
+    rest = table.iloc[:, most - 1 :]
+    return table.iloc[:, : most - 1].assign(**{f"{rest.shape[1]:,} others": rest.sum(axis=1)})
+
+
+def _running_totals(returns: pd.DataFrame, **settings: Any) -> list[Trace]:
+    totals = returns.cumsum()
+    return [
+        line(totals[name], label(name), colour, POINTS_IN_A_PART, 1.4, legendgroup=label(name), **settings)
+        for name, colour in zip(totals.columns, look.SERIES, strict=False)
+    ]
+
+
+def leans_chart(leans: pd.DataFrame, last: pd.Timestamp) -> Chart:
+    """Each expert's signed share of the vote in each window."""
+    shown = 100 * leans.iloc[:, :MOST_INPUTS].T
+    names = list(shown.index)
+    cells = heatmap(
+        shown,
+        float(np.quantile(shown.abs(), 0.99)),
+        x=dates(leans.index.append(pd.DatetimeIndex([last]))),
+        y=labels(names),
+        xgap=0,
+        hovertemplate="%{y}: %{z:+.1f}% of the vote<extra></extra>",
+    )
+    fewer = f"It shows the {len(names)} with the most say, of {leans.shape[1]:,}."
+    return chart(
+        "Each expert's share of the vote",
+        [cells],
+        "In percent, through all blocks, as the mean over the markets. Blue is followed, and orange is "
+        f"traded against. {fewer if len(names) < leans.shape[1] else ''}",
+        height=80 + 17 * len(names),
+        xaxis={"type": "date"},
+        yaxis=named_axis(names, autorange="reversed", fixedrange=True),
+    )
 
 
 def model_charts(walk: Walk, name: str) -> dict[str, Chart]:
@@ -35,7 +119,9 @@ def rules_over_time(walk: Walk, name: str) -> list[tuple[str, list[str]]]:
 
 
 def correlation_chart(walk: Walk, members: dict[str, list[str]]) -> Chart | None:
-    names = representatives(members, MOST_COMPARED)
+    """Of the first of each family's `members`, then the second, and so on. Relatives stay side by side."""
+    ranks = pd.Series({name: rank for names in members.values() for rank, name in enumerate(names)})
+    names = list(ranks.index[np.sort(np.argsort(ranks.to_numpy(), kind="stable")[:MOST_COMPARED])])
     outputs, count = walk.outputs[names].tail(LATEST_BARS), len(walk.plan.components)
     correlations, whole = outputs.corr(), labels(names)
     if correlations.count().max() < 2:
@@ -43,7 +129,7 @@ def correlation_chart(walk: Walk, members: dict[str, list[str]]) -> Chart | None
     pairs = [[f"{down}<br>{across}" for across in whole] for down in whole]
     hover = "%{customdata}<br>%{z:.2f}<extra></extra>"
     cells = heatmap(correlations, 1, x=whole, y=whole, customdata=pairs, hovertemplate=hover)
-    fewer = f"Of {count:,} components, it shows the most picked of each family."
+    fewer = f"Of {count:,} components, it shows those with the most say in each family."
     numbers = [str(number) for number in range(1, len(names) + 1)]
     rows = [f"{label(name, 26)}  {number}" for name, number in zip(names, numbers, strict=True)]
     return chart(
@@ -68,15 +154,14 @@ def _chosen(walk: Walk, name: str) -> Chart | None:
         values, scale = _scaled([chosen.get(key) for chosen in choices])
         steps = {
             "mode": "lines+markers",
-            "line": {"shape": "hv", "color": BLUE, "width": 1},
+            "line": {"shape": "hv", "color": look.BLUE, "width": 1},
             "marker": {"size": 4},
         }
         traces.append(
             {"type": "scatter", "name": label(key), "x": starts, "y": values, "yaxis": f"y{suffix}"} | steps
         )
         axes[f"yaxis{suffix}"] = {"domain": [top - 0.76 / len(keys), top], **scale}
-        place = {"xref": "paper", "yref": "paper", "x": 0, "y": top, "yanchor": "bottom", "showarrow": False}
-        headings.append({"text": label(key), "font": {"color": MUTED}, **place})
+        headings.append(caption(label(key), 0, top, xref="paper"))
     cut = f"The last {MOST_WINDOWS:,} windows are shown." * (len(walk.windows) > MOST_WINDOWS)
     return chart(
         "Chosen hyperparameters",
@@ -139,4 +224,4 @@ def _grid(weights: Floats, names: list[str]) -> tuple[Trace, dict[str, Any]]:
 
 
 def _starts(walk: Walk) -> list[str]:
-    return dates(walk.markets.index[[window.start for window in walk.windows]])
+    return look.as_text(dates(walk.markets.index[[window.start for window in walk.windows]]))

@@ -3,32 +3,52 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from ensemble.evidence.assessment import MOST_ASSESSED
+from ensemble.evidence.matrices import KINDS
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.summary import summarise
-from ensemble.report import tables
-from ensemble.report.figures import MarketCharts, account_charts
+from ensemble.report import account_charts, diagram, display, model_charts, price_charts, remarks, tables
+from ensemble.report.figures import Charts
+from ensemble.report.look import as_text, dates
 from ensemble.report.markup import whole_page
-from ensemble.report.model_charts import rules_over_time
-from ensemble.report.remarks import on_starting, remarks
+from ensemble.report.thinning import MOST_POINTS
 from ensemble.trading.signals import SIGNALS
 
-MOST_RULES = 40
+POINTS_IN_ALL_MARKETS = 350_000
+"""Thirty markets' daily histories fit whole."""
+ZOOMS = {"10 years": 3653, "3 years": 1096, "1 year": 365, "3 months": 92, "1 week": 7, "1 day": 1}
+FEWEST_BARS_IN_VIEW = 15
 
 
 def render(outcome: Outcome, study_text: str, title: str, summary: Mapping[str, Any] | None = None) -> str:
     """The whole report, as one page that needs no network. Give the `summary` if it is already made."""
+    book, summary = outcome.book, summary or summarise(outcome)
+    days, profit = (book.dates[-1] - book.dates[0]).days, book.net.cumsum()
+    shortest = FEWEST_BARS_IN_VIEW * 365 / book.bars_per_year
+    if is_large := len(outcome.walks) > MOST_ASSESSED:
+        title = f"A portfolio of {len(outcome.walks)} markets"
     return whole_page(
         "report.html",
         title=title,
         study_text=study_text,
         outcome=outcome,
-        summary=summary or summarise(outcome),
-        remarks=remarks(outcome),
-        on_starting=on_starting(outcome),
-        charts=account_charts(outcome),
-        markets=[MarketCharts(outcome, market, len(outcome.walks)) for market in outcome.walks],
-        tables=tables,
-        rules_over_time=rules_over_time,
-        most_rules=MOST_RULES,
+        summary=summary,
+        is_large=is_large,
+        source=Charts(outcome),
+        most_points=min(MOST_POINTS, POINTS_IN_ALL_MARKETS // len(outcome.walks)),
+        ends=as_text(dates(book.dates[[0, -1]])),
+        deepest_loss=(np.maximum.accumulate(np.maximum(profit, 0.0)) - profit).max(),
+        zooms={name: span for name, span in ZOOMS.items() if shortest < span < days},
         signals=[signal.replace("_", " ") for signal in SIGNALS],
+        kinds=KINDS.tolist(),
+        tables=tables,
+        remarks=remarks,
+        execution_terms=display.execution_terms(summary),
+        benchmark=account_charts.benchmark_name(book),
+        drawdown=account_charts.worst_drawdown(book),
+        hierarchy_chart=diagram.hierarchy_chart,
+        price_chart=price_charts.price_chart,
+        models=model_charts,
     )

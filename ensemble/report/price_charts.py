@@ -7,39 +7,52 @@ import numpy as np
 import pandas as pd
 
 from ensemble.engine.walk import Walk
-from ensemble.report.look import BLUE, INK, MUTED, ORANGE, PINK, RED, Chart, Trace, chart, dates, label
-from ensemble.report.thinning import line, thinning_note
+from ensemble.report import look
+from ensemble.report.look import Chart, Trace, caption, chart, dates, label
+from ensemble.report.thinning import line, steps, thinning_note
 from ensemble.trading.ledger import Ledger
 
-LATEST_BARS = 500
+MOST_TRADES = 2000
 BAND_COLOURS = np.array([[232, 133, 61], [238, 240, 242], [74, 159, 212]])
 
 
-def price_chart(ledger: Ledger, most: int) -> Chart:
-    """It opens on the latest bars, since years of trades at once would hide the price."""
-    close = pd.Series(ledger.forecast.close, ledger.position.index)
-    trades = ledger.trades.tail(most // 3)
-    held: Trace = {"yaxis": "y2", "fill": "tozeroy", "line": {"shape": "hv"}, "showlegend": False}
-    traces = [line(close, "Close", MUTED, most, 1.2, LATEST_BARS, showlegend=False)]
+def price_chart(ledger: Ledger, most: int, with_position: bool = True) -> Chart:
+    """The price and its trades, over the holding and the position as signals.csv has them."""
+    forecast, trades = ledger.forecast, ledger.trades.tail(min(most // 15, MOST_TRADES))
+    close = pd.Series(forecast.close, forecast.dates)
+    traces = [line(close, "Close", look.MUTED, most, 1.2, showlegend=False), *_marks(trades)]
     if ledger.stop.count():
-        traces.append(line(ledger.stop, "Stop level", PINK, most, 1.2, LATEST_BARS, line={"shape": "hv"}))
-    traces += [*_marks(trades), line(ledger.position, "Position", BLUE, most, 0.8, LATEST_BARS, **held)]
-
-    ranges, notes = _latest_ranges(close, ledger.stop), ["The position, below, is decided at each close."]
-    if thinned := thinning_note(len(close) - LATEST_BARS, most):
-        notes.append(f"{thinned} The latest {LATEST_BARS} are whole.")
+        traces += steps(ledger.stop, "Stop level", look.PINK, most // 2)
+    units = "contracts" if forecast.is_contract else "shares"
+    panels = {"Holding": (ledger.holding, f"Holding, in {units}")}
+    if with_position:
+        measure = "in contracts" if forecast.in_points else "as a share of capital"
+        panels["Position"] = (ledger.position, f"Position before rounding, {measure}")
+    notes = ["What is decided at each close is held once its order fills.", thinning_note(len(close), most)]
+    axes, headings = {}, []
+    for number, (name, (series, heading)) in enumerate(panels.items(), 2):
+        if len(ledger.closeouts):
+            series = series.reindex(series.index.union(ledger.closeouts), fill_value=0.0)
+        drawn = steps(series, name, look.BLUE, most, yaxis=f"y{number}", fill="tozeroy", showlegend=False)
+        if len(drawn) > 1:
+            notes.append(f"Dots are the earlier highs and lows of the {name.lower()}, each on its own date.")
+        bottom = 0.22 * (len(panels) + 1 - number)
+        axes[f"yaxis{number}"] = {"domain": [bottom, bottom + 0.16], "rangemode": "tozero"}
+        headings.append(caption(heading, 0, bottom + 0.16, xref="paper"))
+        traces += drawn
+    if len(trades):
+        notes.append("Trades are marked when no more than 200 are in view.")
     if len(trades) < len(ledger.trades):
-        notes.append(f"The last {len(trades):,} of {len(ledger.trades):,} trades are marked.")
+        notes.append(f"The page has the last {len(trades):,} of {len(ledger.trades):,}.")
     return chart(
         "Price and trades",
         traces,
-        " ".join(notes if len(trades) else ["No trade was made."]),
-        height=480,
-        legend={"orientation": "h", "x": 0, "y": -0.12, "yanchor": "top"},
-        xaxis={"type": "date", "anchor": "y2", "range": ranges["xaxis"]},
-        yaxis={"domain": [0.26, 1], "hoverformat": ",.6~r", "range": ranges["yaxis"]},
-        yaxis2={"domain": [0, 0.2], "hoverformat": ".2f"},
-        updatemenus=[_range_buttons(ranges)] if len(close) > LATEST_BARS else [],
+        " ".join(notes),
+        height=400 + 70 * len(panels),
+        annotations=headings,
+        xaxis={"type": "date", "anchor": f"y{len(panels) + 1}"},
+        yaxis={"domain": [0.22 * len(panels), 1], "hoverformat": ",.6~r"},
+        **axes,
     )
 
 
@@ -63,7 +76,7 @@ def regime_chart(walk: Walk, name: str, most: int) -> Chart:
         f"Regimes: {name}",
         [
             *_bands(states, bands[changes], edges),
-            line(close, "Close", INK, most, 1, yaxis="y2", showlegend=False),
+            line(close, "Close", look.INK, most, 1, yaxis="y2", showlegend=False),
         ],
         f"The regime nearest to the component's output. {commonest} {thinning_note(len(close), most)}",
         xaxis={"type": "date", "showgrid": False},
@@ -72,7 +85,7 @@ def regime_chart(walk: Walk, name: str, most: int) -> Chart:
     )
 
 
-def _bands(states: Mapping[str, float], bands: Any, edges: list[str]) -> Iterator[Trace]:
+def _bands(states: Mapping[str, float], bands: Any, edges: np.ndarray) -> Iterator[Trace]:
     for number, state in enumerate(states):
         place = 2 * number / max(len(states) - 1, 1)
         red, green, blue = (int(np.interp(place, range(3), channel)) for channel in BAND_COLOURS.T)
@@ -91,46 +104,23 @@ def _bands(states: Mapping[str, float], bands: Any, edges: list[str]) -> Iterato
 
 def _marks(trades: pd.DataFrame) -> Iterator[Trace]:
     # An exit by reversal is where the next entry is marked.
+    side, reason = trades["side"].to_numpy(), trades["exit_reason"].to_numpy()
     kinds = (
-        ("Long", "entry", trades["side"] == "long", "triangle-up", BLUE),
-        ("Short", "entry", trades["side"] == "short", "triangle-down", ORANGE),
-        ("Exit", "exit", trades["exit_reason"] == "signal", "circle-open", INK),
-        ("Stopped", "exit", trades["exit_reason"] == "stop", "x", RED),
+        ("Long", "entry", side == "long", "triangle-up", look.BLUE),
+        ("Short", "entry", side == "short", "triangle-down", look.ORANGE),
+        ("Exit", "exit", (reason == "signal") | (reason == "closed out"), "circle-open", look.INK),
+        ("Stopped", "exit", reason == "stop", "x", look.RED),
     )
     for name, end, chosen, symbol, colour in kinds:
         if chosen.any():
             yield {
                 "type": "scatter",
                 "mode": "markers",
+                "meta": "trades",
                 "name": name,
-                "x": dates(trades[f"{end}_date"][chosen]),
-                "y": trades[f"{end}_price"][chosen].to_numpy(),
-                "customdata": trades["net"][chosen].to_numpy(),
+                "x": dates(trades[f"{end}_date"])[chosen],
+                "y": trades[f"{end}_price"].to_numpy()[chosen],
+                "customdata": trades["net"].to_numpy()[chosen],
                 "marker": {"symbol": symbol, "color": colour, "size": 8 if end == "entry" else 7},
                 "hovertemplate": "%{x} at %{y}<br>The trade made %{customdata:+,.0f}",
             }
-
-
-def _latest_ranges(close: pd.Series, stop: pd.Series) -> dict[str, list[Any]]:
-    seen = np.concatenate([close.to_numpy()[-LATEST_BARS:], stop.to_numpy()[-LATEST_BARS:]])
-    low, high = float(np.nanmin(seen)), float(np.nanmax(seen))
-    first, last = close.index[-LATEST_BARS:][0], close.index[-1]
-    room = 0.06 * (high - low) or 1.0
-    return {"xaxis": dates([first, last + (last - first) / 100]), "yaxis": [low - room, high + room]}
-
-
-def _range_buttons(latest: dict[str, list[Any]]) -> dict[str, Any]:
-    views = {
-        f"Last {LATEST_BARS} bars": {f"{axis}.range": list(limits) for axis, limits in latest.items()},
-        "All": {f"{axis}.autorange": True for axis in latest},
-    }
-    return {
-        "type": "buttons",
-        "direction": "right",
-        "buttons": [{"label": words, "method": "relayout", "args": [view]} for words, view in views.items()],
-        "x": 0,
-        "xanchor": "left",
-        "y": 1.02,
-        "yanchor": "bottom",
-        "font": {"size": 11},
-    }

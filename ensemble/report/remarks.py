@@ -4,32 +4,59 @@ from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
+from ensemble.core.text import counted, listed
+from ensemble.core.window import show_date
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
-from ensemble.report.account_remarks import account_remarks
+from ensemble.trading.account import Book
+from ensemble.trading.metrics import CLOSE_TRACKING, tracking
 
-MOST_WARNINGS = 3
-TOO_GOOD, ENOUGH_BARS = 0.3, 250
-"""A mean return of this many standard deviations, over this many bars: daily, a Sharpe ratio near 5."""
+MOST_WARNINGS = MOST_MARKETS = 3
 
 
 def remarks(outcome: Outcome) -> list[str]:
-    """On the study itself: its account, a result too good, windows spent flat, and failed fits."""
-    return [
-        *account_remarks(outcome.book),
-        *_too_good(outcome),
-        *_benched(outcome),
-        *_failed(outcome),
-        *_unsized(outcome),
-    ]
+    """On the account, on windows spent flat and why, and on failed fits."""
+    book = outcome.book
+    on_account = [*_ruin(book), *_too_small(book), *_too_costly(book), *_ended(book)]
+    return [*on_account, *_flat(outcome), *_failed(outcome), *_unsized(outcome)]
+
+
+def stale_markets(outcome: Outcome) -> dict[str, str]:
+    """Those whose newest bar the order had to do without, each with how far behind it is."""
+    today, behind = outcome.book.dates[-1].tz_localize(None), {}
+    for quality in outcome.qualities:
+        ends = {problem.kind: _clock_time(problem.dates[-1]) for problem in quality.problems}
+        if "awaited" in ends or ends.get("no_usable_bar") == today:
+            gap = today - _clock_time(quality.last)
+            age = counted(gap.days // 7, "week") if gap.days >= 14 else counted(gap.days, "day")
+            behind[quality.name] = f"{age} behind" if gap.days > 0 else "behind"
+    return behind
+
+
+def on_the_order(outcome: Outcome) -> list[str]:
+    """Why the order may not be the one for today: stale markets, or sealed bars."""
+    ends, sentences = {quality.name: quality.last for quality in outcome.qualities}, []
+    if stale := stale_markets(outcome):
+        each = [f"'{name}' ends on {ends[name]}, {age}" for name, age in stale.items()]
+        sentences.append(f"Decided without the newest bars: {_first_few(each)}.")
+    walk_forward = outcome.first_walk.plan.walk_forward
+    if walk_forward.holdout and not outcome.revealed:
+        sentences.append(
+            f"This is not today's order: bars from {walk_forward.holdout} are sealed until `run --reveal`."
+        )
+    elif walk_forward.end:
+        sentences.append(f"This is not today's order: the study ignores bars after {walk_forward.end}.")
+    return sentences
 
 
 def data_warnings(outcome: Outcome) -> list[str]:
     """The first few, for where the report's full list has no room."""
-    found = [f"Warning: {survey.name}: {words}" for survey in outcome.qualities for words in survey.warnings]
-    rest = [f"The report has all {len(found):,} warnings about the data."]
-    return found[:MOST_WARNINGS] + rest * (len(found) > MOST_WARNINGS)
+    found = [f"Warning: {one.name}: {words}" for one in outcome.qualities for words in one.warnings]
+    if len(found) <= MOST_WARNINGS:
+        return found
+    return [*found[:MOST_WARNINGS], f"The report has all {len(found):,} warnings about the data."]
 
 
 def on_starting(outcome: Outcome) -> str:
@@ -40,44 +67,115 @@ def on_starting(outcome: Outcome) -> str:
     return "An order follows on from the last position. If you start now, trade to the holding it names."
 
 
-def _too_good(outcome: Outcome) -> Iterator[str]:
-    per_bar = outcome.luck.sharpe / np.sqrt(outcome.book.bars_per_year)
-    if per_bar > TOO_GOOD and len(outcome.book.returns) >= ENOUGH_BARS:
+def _ruin(book: Book) -> Iterator[str]:
+    if book.ruin is not None:
         yield (
-            "This is too good for real markets, so look for a leak that the probe cannot see: code that "
-            "reads prices from anywhere but `markets`, or data stamped before they were known."
+            f"The account was ruined on {show_date(book.ruin)}: it had lost all of its capital. Everything "
+            "was sold at that close, and its figures end there."
         )
 
 
-def _benched(outcome: Outcome) -> Iterator[str]:
+def _too_small(book: Book) -> Iterator[str]:
+    figures = tracking(book)
+    needed, capital = figures["capital_needed"] or 0.0, book.execution.capital
+    if book.ruin is not None or needed <= capital or (figures["tracking_error"] or 0.0) <= CLOSE_TRACKING:
+        return
+    if figures["correlation"] is None:
+        outcome = "buys no whole lot, so the account never traded"
+    else:
+        outcome = (
+            f"buys few whole lots: the returns correlate {figures['correlation']:.2f} with those of "
+            f"fractions, at {figures['volatility_ratio']:.0%} of their volatility"
+        )
+    yield (
+        f"Capital of {capital:,.0f} {outcome}. Tracking the positions closely takes about {needed:,.0f}, "
+        "or smaller lots."
+    )
+
+
+def _too_costly(book: Book) -> Iterator[str]:
     spells = []
-    for market, walk in outcome.walks.items():
-        if len(idle := _idle_windows(walk)) == len(walk.windows):
-            spells.append(f"in every window of '{market}'")
-        elif idle:
-            now = ", the latest included" * (walk.windows[-1].number in idle)
-            spells.append(f"in {len(idle):,} of the {len(walk.windows):,} windows of '{market}'{now}")
+    for name, ledger in book.ledgers.items():
+        has_view = ledger.conviction != 0
+        stayed_out = has_view & (ledger.band >= np.abs(ledger.conviction)) & (ledger.position == 0)
+        if stayed_out.sum() > has_view.sum() / 2:
+            spells.append(f"'{name}' on {stayed_out.sum() / has_view.sum():.0%}")
     if spells:
         yield (
-            f"Every candidate was benched, and the study stayed flat, {'; '.join(spells)}. If you have a "
-            "reason to trust a component, state its market's `relation`, or give it `pinned: true`."
+            "The forecast was not worth its costs, so the study stayed flat on most of the bars on which it "
+            f"had one: {_first_few(spells)}."
         )
+
+
+def _ended(book: Book) -> Iterator[str]:
+    for name, ledger in book.ledgers.items():
+        if book.ruin is None and ledger.last_row is not None:
+            last = show_date(ledger.forecast.dates[-1])
+            yield f"The prices of '{name}' end on {last}, so it was closed out at that close."
+
+
+def _flat(outcome: Outcome) -> Iterator[str]:
+    """A portfolio is meant to pass over markets at times, so it names only those that are flat now."""
+    idle = {market: _idle_windows(walk) for market, walk in outcome.walks.items()}
+    idle_now = [market for market, walk in outcome.walks.items() if walk.windows[-1].number in idle[market]]
+    spells = []
+    for market in idle_now if len(idle) > 1 else filter(idle.get, idle):
+        count, total = len(idle[market]), len(outcome.walks[market].windows)
+        latest = ", the latest included" if market in idle_now else ""
+        some = f"in {count:,} of the {total:,} windows of '{market}'{latest}"
+        spells.append(some if count < total else f"in every window of '{market}'")
+    if spells:
+        why = _why_flat(outcome.walks[idle_now[0]], len(idle) > 1) if idle_now else ""
+        yield f"No block had a vote, and the study stayed flat, {_first_few(spells)}. {why}".strip()
 
 
 def _idle_windows(walk: Walk) -> set[int]:
-    """Those with no score, where components were benched and no block was left one that makes a call."""
+    """Those with no score because of a supervisor or a vote, and not because fits failed."""
     plan = walk.plan
     scored = set(walk.window_numbers[np.flatnonzero(walk.score)].tolist())
-    idle = {
+    return {
         window.number
         for place, window in enumerate(walk.windows)
-        if window.number not in scored
-        and not any(plan.components[c].directional for b in plan.blocks for c in walk.fits[b][place].inputs)
+        if plan.blocks
+        and window.number not in scored
+        and not all(walk.fits[name][place].failure and walk.fits[name][place].inputs for name in plan.blocks)
     }
-    if not idle:
-        return idle
-    benched = (walk.decisions["supervisor"] == "component") & (walk.decisions["status"] == "benched")
-    return idle & set(walk.decisions["window"][benched].unique().tolist())
+
+
+def _why_flat(walk: Walk, is_portfolio: bool) -> str:
+    """The candidate that came nearest in the latest window, with its score and the hurdle."""
+    plan, log = walk.plan, walk.log[walk.log["window"] == walk.windows[-1].number]
+    calls = [name for name, component in plan.components.items() if component.directional]
+    judged = log[(log["supervisor"] == "component") & log["part"].isin(calls)]
+    level, remedy = "component", "give it `pinned: true`, or name it in `meta_goal: {components: [...]}`"
+    if (judged["status"] != "benched").any() or judged.empty:
+        level, remedy = "collaboration", "set `supervisors: {collaboration: false}` and use a plain `Vote`"
+        judged = log[(log["supervisor"] == level) & log["part"].isin(list(plan.blocks))]
+        judged = judged[judged["status"] != "failed"]
+    elif (judged["code"] == "silent").all():
+        return f"No component has given a call that varies: {listed(judged['part'])}."
+    if judged.empty:
+        return ""
+    is_costly, scores = judged["code"] == "too_costly", judged["score"].fillna(-np.inf)
+    nearness = judged["score"].abs().fillna(0.0) if level == "component" else scores
+    best = judged.iloc[np.lexsort([nearness, is_costly])[-1]]
+    opening = "Nothing is worth its costs. " if is_costly.any() else ""
+    figures = "" if np.isnan(best["score"]) else f" with a score of {best['score']:+z.2f}"
+    if best["status"] != "benched":
+        figures += ", but the vote gave it no weight"
+    elif (hurdle := getattr(plan.supervisors[level], "hurdle", None)) is not None:
+        figures += f" against a hurdle of {hurdle:.2f}{' for all markets together' if is_portfolio else ''}"
+    nearest = f"The nearest now is '{best['part']}'{figures} ({best['reason']})."
+    return f"{opening}{nearest} To trade it anyway, {remedy}."
+
+
+def _first_few(clauses: list[str]) -> str:
+    rest = len(clauses) - MOST_MARKETS
+    return "; ".join(clauses[:MOST_MARKETS]) + (f"; and {counted(rest, 'more market')}" if rest > 0 else "")
+
+
+def _clock_time(date: str) -> pd.Timestamp:
+    return pd.Timestamp(date).tz_localize(None)
 
 
 def _failed(outcome: Outcome) -> Iterator[str]:
@@ -91,12 +189,12 @@ def _failed(outcome: Outcome) -> Iterator[str]:
 
 def _unsized(outcome: Outcome) -> Iterator[str]:
     unsized = [
-        f"'{market}'"
+        market
         for market, walk in outcome.walks.items()
         if walk.markets.traded.prices == "points" and walk.plan.execution.point_value is None
     ]
     if unsized:
         yield (
-            f"No `point_value` is set for {', '.join(unsized)}, so returns and orders take a point to be "
+            f"No `point_value` is set for {listed(unsized)}, so returns and orders take a point to be "
             "worth 1. Set the contract's, such as 50 for the E-mini S&P 500."
         )

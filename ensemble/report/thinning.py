@@ -1,4 +1,4 @@
-"""Long series, cut down to what a screen can show without losing a peak or a trough."""
+"""Series as traces. One that is too long for a page is cut down without losing a peak or a trough."""
 
 from typing import Any
 
@@ -8,7 +8,9 @@ import pandas as pd
 from ensemble.core.arrays import Floats, Ints
 from ensemble.report.look import Trace, dates
 
-MOST_POINTS = 6000
+MOST_POINTS = 30_000
+"""More than a century of daily bars."""
+LATEST_BARS, MOST_DOTS = 500, 3000
 
 
 def extremes(values: Floats, most: int) -> Ints:
@@ -27,26 +29,50 @@ def extremes(values: Floats, most: int) -> Ints:
     return np.unique(np.concatenate([[0, len(values) - 1], lows, highs]))
 
 
-def line(
-    series: pd.Series, name: str, colour: str, most: int, width: float, whole: int = 0, **settings: Any
-) -> Trace:
-    """The series in about `most` points, and then its last `whole` bars as they are."""
+def line(series: pd.Series, name: str, colour: str, most: int, width: float, **settings: Any) -> Trace:
+    """The series in about `most` points. Its latest bars are always whole."""
     values = series.to_numpy(dtype=float)
-    older = max(len(values) - whole, 0)
+    older = max(len(values) - LATEST_BARS, 0)
     kept = np.concatenate([extremes(values[:older], most), np.arange(older, len(values))])
-    return {
-        "type": "scatter",
-        "mode": "lines",
-        "name": name,
-        "x": dates(series.index[kept]),
-        "y": values[kept],
-        **settings,
-        "line": {"color": colour, "width": width, **settings.get("line", {})},
-    }
+    style = {"mode": "lines", "line": {"color": colour, "width": width}}
+    return _trace(series, kept, name) | style | settings
+
+
+def steps(series: pd.Series, name: str, colour: str, most: int, **settings: Any) -> list[Trace]:
+    """A value that stands until it changes, such as a holding, drawn exactly from its changes.
+
+    With more than `most` of them, the older extremes follow as dots in a second trace. Steps between those
+    would show values on dates when they were not held.
+    """
+    values = series.to_numpy(dtype=float)
+    is_new = np.diff(values, prepend=np.nan) != 0
+    is_new[1:] &= ~(np.isnan(values[1:]) & np.isnan(values[:-1]))
+    is_new[-1] = True
+    changes = np.flatnonzero(is_new)
+    style = {"mode": "lines", "line": {"color": colour, "width": 1, "shape": "hv", "simplify": False}}
+    if len(changes) <= most:
+        return [_trace(series, changes, name) | style | settings]
+    latest = changes[-most // 2 :]
+    older = extremes(values[: latest[0]], min(most // 2, MOST_DOTS))
+    dots = {"mode": "markers", "marker": {"color": colour, "size": 2}, "fill": "none", "showlegend": False}
+    return [_trace(series, latest, name) | style | settings, _trace(series, older, name) | settings | dots]
 
 
 def thinning_note(bars: int, most: int) -> str:
-    return f"Thinned to the high and low of every {_stretch(bars, most):,} bars." if bars > most else ""
+    """What `line` leaves out of so many bars, if anything."""
+    if bars - LATEST_BARS <= most:
+        return ""
+    stretch = _stretch(bars - LATEST_BARS, most)
+    return f"Thinned to the high and low of every {stretch:,} bars, apart from the latest {LATEST_BARS}."
+
+
+def _trace(series: pd.Series, rows: Ints, name: str) -> Trace:
+    return {
+        "type": "scatter",
+        "name": name,
+        "x": dates(series.index)[rows],
+        "y": series.to_numpy(float)[rows],
+    }
 
 
 def _stretch(bars: int, most: int) -> int:

@@ -1,95 +1,126 @@
 """Every supervisor's decision on every component and block, window by window."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Ints
 from ensemble.core.text import printable
-from ensemble.engine.walk import META_GOAL, Walk
-from ensemble.report.look import PAPER, STATUS_COLOURS, Chart, chart, dates, labels
+from ensemble.report.attribution import Influence, window_starts
+from ensemble.report.look import PAPER, STATUS_COLOURS, Chart, as_text, chart, dates, labels
 from ensemble.report.markup import pack
 
 STATUSES = ("not judged", *STATUS_COLOURS)
 COLOURS = (PAPER, *STATUS_COLOURS.values())
 LEVELS = ("collaboration", "component", "knowledge")
-# For the whole page: a portfolio's markets share them.
-MOST_CELLS, MOST_REASONS, MOST_BYTES = 4_000_000, 120_000, 1_800_000
+# For the whole page.
+MOST_CELLS, MOST_REASONS, MOST_BYTES = 3_000_000, 120_000, 800_000
 MOST_WINDOWS = 1500
 
 
 class Group(NamedTuple):
+    """Rows that fold into one strip."""
+
     level: str
     name: str
     members: list[str]
 
-    @property
-    def decided_as(self) -> list[str]:
-        """The members' names in the table of decisions."""
-        return [f"{self.name}/{m}" for m in self.members] if self.level == "knowledge" else self.members
 
-
-@dataclass(frozen=True, eq=False)
 class Timeline:
-    groups: list[Group]
-    starts: list[str]
-    """The first date of each window shown."""
-    step: int
-    """One window in so many is shown."""
-    statuses: Ints
-    """A row for each member of each group, as positions in `STATUSES`."""
-    decisions: pd.DataFrame
-    """Those shown, each with its `cell` in the flattened statuses, the most telling first."""
-    share: float
-    """Its share of what the page can hold."""
+    """One market's parts grouped by family, or a portfolio's with a row for each market under each part.
 
-    @classmethod
-    def of(cls, walk: Walk, members: dict[str, list[str]], share: float = 1.0) -> Self:
-        groups, count = list(_groups(walk, members)), len(walk.windows)
-        rows = _rows(groups, walk.decisions)
-        height = sum(len(group.members) for group in groups)
-        step = -(-count // max(min(MOST_WINDOWS, int(MOST_CELLS * share) // height), 1))
-        shown = walk.windows[(count - 1) % step :: step]
-        places = np.searchsorted([window.number for window in walk.windows], walk.log["window"])
-        column, off = np.divmod(places - (count - 1) % step, step)
-        kept = (off == 0) & (rows >= 0)
-        decisions, cells = walk.decisions[kept], (rows * len(shown) + column)[kept]
+    `room` is its share of what a page can hold.
+    """
 
-        statuses = np.zeros((height, len(shown)), np.uint8)
-        # No supervisor judges a collaboration, so it has a decision only where there was something to say.
-        for row, name in enumerate(walk.plan.collaborations, len(walk.plan.blocks)):
-            statuses[row] = [name in fit.inputs for fit in walk.fits[META_GOAL][(count - 1) % step :: step]]
-        statuses.flat[cells] = _positions(decisions["status"], STATUSES)
-        order = _most_telling_first(statuses, cells, _positions(decisions["supervisor"], LEVELS))
-        order = order[: int(MOST_REASONS * share) + 1]
-        told = decisions[["weight", "reason"]].assign(cell=cells).iloc[order]
-        starts = dates(walk.markets.index[[window.start for window in shown]])
-        return cls(groups, starts, step, statuses, told, share)
+    def __init__(self, influences: Mapping[str, Influence], room: float = 1.0) -> None:
+        self.room, self.is_portfolio = room, len(influences) > 1
+        self.groups = list(_by_part(influences) if self.is_portfolio else _by_family(*influences.values()))
+        starts = window_starts([one.walk for one in influences.values()])
+        height = sum(len(group.members) for group in self.groups)
+        self.step = -(-len(starts) // max(min(MOST_WINDOWS, int(MOST_CELLS * room) // height), 1))
+        """One window in so many is shown, and always the last."""
+        shown = starts.iloc[(len(starts) - 1) % self.step :: self.step]
+        self.starts = as_text(dates(shown))
+        self.statuses = np.zeros((height, len(shown)), np.uint8)
+        """A row for each member of each group, as positions in `STATUSES`."""
+        self.shares = np.zeros(self.statuses.shape, np.uint16)
+        """Of the vote, in thousandths."""
+        column_of = np.full(starts.index[-1] + 1, -1)
+        column_of[shown.index] = range(len(shown))
+
+        logs = pd.concat([one.walk.log for one in influences.values()], ignore_index=True)
+        markets = np.repeat(range(len(influences)), [len(one.walk.log) for one in influences.values()])
+        row_of, levels = self._first_rows(), _positions(logs["supervisor"], LEVELS)
+        codes, names = pd.factorize(logs["name"])
+        by_name = np.array(
+            [[row_of.get((level, name), -1) for name in names.tolist()] for level in LEVELS], int
+        )
+        rows, columns = by_name[levels, codes], column_of[logs["window"].to_numpy()]
+        kept = np.flatnonzero((rows >= 0) & (columns >= 0))
+        cells = ((rows + markets) * len(shown) + columns)[kept]
+        self.statuses.flat[cells] = _positions(logs["status"], STATUSES)[kept]
+        for market, influence in enumerate(influences.values()):
+            self._enter_vote(influence, {key: row + market for key, row in row_of.items()}, column_of)
+
+        order = _most_telling_first(self.statuses, cells, levels[kept])
+        self.cells, self.reasons = cells[order], logs["reason"].take(kept[order])
+        """Each decision's place in the flattened statuses, and its reason."""
+
+    def _first_rows(self) -> dict[tuple[str, str], int]:
+        """By the level and the name in the log. A portfolio's markets follow on from that row."""
+        rows, row = {}, 0
+        for level, name, members in self.groups:
+            if self.is_portfolio:
+                rows[level, name] = row
+            else:
+                prefix = f"{name}/" if level == "knowledge" else ""
+                rows |= {(level, prefix + member): row + place for place, member in enumerate(members)}
+            row += len(members)
+        return rows
+
+    def _enter_vote(
+        self, influence: Influence, row_of: Mapping[tuple[str, str], int], column_of: Ints
+    ) -> None:
+        """The supervisors admit a part, but the vote decides whether it counts."""
+        walk, plan = influence.walk, influence.walk.plan
+        columns = column_of[[window.number for window in walk.windows]]
+        places = np.flatnonzero(columns >= 0)
+        columns, shares = columns[places], influence.share[places].T
+        levels = ("component" if name in plan.components else "collaboration" for name in influence.columns)
+        rows = [row_of[key] for key in zip(levels, influence.columns, strict=True)]
+        self.shares[np.ix_(rows, columns)] = np.round(1000 * shares)
+        used, no_vote, no_input = map(STATUSES.index, ("used", "no vote", "no input"))
+        for name in (*plan.blocks, *plan.collaborations):
+            row, fits = row_of["collaboration", name], [walk.fits[name][place] for place in places]
+            statuses = np.maximum(self.statuses[row, columns], used)  # No supervisor judges a vote.
+            is_admitted = statuses <= STATUSES.index("inverted")
+            statuses[is_admitted & (shares[influence.columns[name]] == 0)] = no_vote
+            statuses[np.array([bool(fit.failure) and not fit.inputs for fit in fits], bool)] = no_input
+            self.statuses[row, columns] = statuses
 
     def packed(self) -> tuple[str, str]:
         """The data for timeline.js, and a note on what it leaves out."""
-        count = min(len(self.decisions), int(MOST_REASONS * self.share))
-        while len(data := pack(self._plain(count))) > MOST_BYTES * self.share and count:
-            count //= 2
-        fewer = (
-            f"To keep the page small, it holds {count:,} reasons, favouring the latest and those for a "
-            "change of status. decisions.csv has them all."
-        )
-        return data, f"{self._skipping()} {fewer * (count < len(self.decisions))}".strip()
+        count = min(len(self.cells), int(MOST_REASONS * self.room))
+        while len(data := pack(self._plain(count))) > MOST_BYTES * self.room and count:
+            count //= 3
+        notes = [self._skipping()]
+        if count < len(self.cells):
+            notes.append(
+                f"To keep the page small, it holds {count:,} reasons, favouring the latest and those for a "
+                "change of status. decisions.csv has them all."
+            )
+        return data, " ".join(notes).strip()
 
     def chart(self) -> Chart:
-        """The blocks' and the components' rows as a plotly figure, for use from Python."""
+        """One market's blocks and components as a plotly figure, for use from Python."""
         names = [name for group in self.groups if group.level != "knowledge" for name in group.members]
         statuses = self.statuses[: len(names)]
         words = np.array(STATUSES, dtype=object)[statuses]
-        told = self.decisions[self.decisions["cell"] < statuses.size].drop_duplicates("cell")
-        for cell, weight, reason in zip(
-            told["cell"], told["weight"], labels(list(told["reason"])), strict=True
-        ):
-            words.flat[cell] += f", weight {weight:.2g}<br>{reason}"
+        for cell, reason in zip(self.cells, labels(self.reasons.tolist()), strict=True):
+            if cell < words.size:
+                words.flat[cell] += f", {self.shares.flat[cell] / 10}% of the vote<br>{reason}"
         cells = {
             "type": "heatmap",
             "x": self.starts,
@@ -100,49 +131,49 @@ class Timeline:
             "zmax": len(STATUSES) - 0.5,
             "colorscale": [[(n + end) / len(COLOURS), c] for n, c in enumerate(COLOURS) for end in (0, 1)],
             "colorbar": {"tickvals": list(range(len(STATUSES))), "ticktext": STATUSES, "y": 1}
-            | {"yanchor": "top", "lenmode": "pixels", "len": 120, "thickness": 10},
+            | {"yanchor": "top", "lenmode": "pixels", "len": 150, "thickness": 10},
             "hovertemplate": "%{y}, from %{x}<br>%{text}<extra></extra>",
         }
-        height = 160 + 14 * len(names)
         axis = {"type": "category", "dtick": 1, "autorange": "reversed", "tickfont": {"size": 11}}
-        return chart("Who was trusted when", [cells], self._skipping(), height, yaxis=axis)
+        return chart("Who was trusted when", [cells], self._skipping(), 160 + 14 * len(names), yaxis=axis)
 
     def _skipping(self) -> str:
         return f"One window in {self.step:,} is shown." if self.step > 1 else ""
 
     def _plain(self, count: int) -> dict[str, Any]:
-        told = self.decisions.iloc[:count].sort_values("cell", kind="stable")
-        reason_of, reasons = pd.factorize(told["reason"], use_na_sentinel=False)
+        order = np.argsort(self.cells[:count], kind="stable")
+        reason_of, reasons = pd.factorize(self.reasons.take(order))
         return {
             "legend": list(zip(STATUSES, COLOURS, strict=True)),
             "starts": self.starts,
+            "isPortfolio": self.is_portfolio,
             "groups": [(g.level, printable(g.name), list(map(printable, g.members))) for g in self.groups],
-            "statuses": [row.tobytes().decode() for row in self.statuses + np.uint8(ord("0"))],
-            "gaps": np.diff(told["cell"], prepend=0).tolist(),
-            "thousandths": np.nan_to_num(told["weight"] * 1000.0, posinf=0, neginf=0).round().tolist(),
-            "reasonOf": reason_of.tolist(),
-            "reasons": reasons.astype(str).fillna("").tolist(),
+            "statuses": self.statuses,
+            "shares": self.shares,
+            "gaps": np.diff(self.cells[order], prepend=0),
+            "reasonOf": reason_of,
+            "reasons": reasons.tolist(),
         }
 
 
-def _groups(walk: Walk, members: dict[str, list[str]]) -> Iterator[Group]:
-    yield Group("collaboration", "blocks", [*walk.plan.blocks, *walk.plan.collaborations])
-    for family, names in members.items():
-        yield Group("component", family, names)
+def _by_family(influence: Influence) -> Iterator[Group]:
+    walk, families = influence.walk, influence.families
+    yield Group("collaboration", "", [*walk.plan.blocks, *walk.plan.collaborations])
+    yield from (Group("component", family, names) for family, names in families.items())
     for block in walk.plan.blocks:
         # Most candidates are never picked, and their rows would hide those that were.
         picked = {name for fit in walk.fits[block] for name in fit.inputs}
-        if names := [name for family in members.values() for name in family if name in picked]:
-            yield Group("knowledge", block, names)
+        yield Group(
+            "knowledge", block, [name for names in families.values() for name in names if name in picked]
+        )
 
 
-def _rows(groups: list[Group], decisions: pd.DataFrame) -> Ints:
-    """The row of each decision, or -1."""
-    keys = [(group.level, name) for group in groups for name in group.decided_as]
-    row_of = {key: row for row, key in enumerate(keys)}
-    codes, names = pd.factorize(decisions["name"])
-    rows = np.array([[row_of.get((level, name), -1) for name in names.tolist()] for level in LEVELS], int)
-    return np.asarray(rows[_positions(decisions["supervisor"], LEVELS), codes])
+def _by_part(influences: Mapping[str, Influence]) -> Iterator[Group]:
+    plans = [one.walk.plan for one in influences.values()]
+    for name in dict.fromkeys(name for plan in plans for name in (*plan.blocks, *plan.collaborations)):
+        yield Group("collaboration", name, list(influences))
+    for name in dict.fromkeys(name for plan in plans for name in plan.components):
+        yield Group("component", name, list(influences))
 
 
 def _positions(words: pd.Series, among: tuple[str, ...]) -> Ints:
@@ -150,7 +181,7 @@ def _positions(words: pd.Series, among: tuple[str, ...]) -> Ints:
     return np.asarray(np.array([among.index(word) for word in distinct], dtype=int)[codes])
 
 
-def _most_telling_first(statuses: Ints, cells: Ints, levels: Ints) -> Ints:
+def _most_telling_first(statuses: np.ndarray, cells: Ints, levels: Ints) -> Ints:
     """Decisions on blocks; then the last window's; then changes of status; then the rest. Newest first."""
     age = statuses.shape[1] - 1 - cells % statuses.shape[1]
     changed = (np.diff(statuses, prepend=0) != 0).ravel()[cells]

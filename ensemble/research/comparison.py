@@ -32,9 +32,6 @@ from ensemble.store.folder import Folder
 from ensemble.store.tries import Try, count_independent, read_tries
 from ensemble.trading.metrics import performance
 
-MOST_CHANGES = 3
-MOST_CURVES = 8
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
@@ -49,7 +46,7 @@ class Comparison:
     independent: float
     """How many independent tries they are worth."""
     best: str | None
-    """The run with the highest detrended Sharpe ratio. None if none trades."""
+    """Of the runs that made money after costs, the one with the highest detrended Sharpe ratio."""
     overfitting: float | None
     """The probability of backtest overfitting. None with fewer than two tries that trade differently."""
     spa_p_value: float
@@ -81,7 +78,8 @@ class Comparison:
     def verdict(self) -> str:
         """Skill or luck, for the best run, in one sentence."""
         if self.best is None:
-            return "No run ever trades, so none is best."
+            trades = self.table["detrended_sharpe"].notna().any()
+            return f"No run {'made money after costs' if trades else 'ever trades'}, so none is best."
         best = self.table.loc[self.best].to_dict()
         opening = SKILL if self.skill else SUSPECT if self.best in self.suspect else "Could be luck"
         tries, deflated = show_tries(self.tries, self.independent), show_deflated(best["deflated_sharpe"])
@@ -99,16 +97,16 @@ class Comparison:
         return f"{opening}: {'; '.join(clauses)}."
 
     def ranked(self) -> pd.DataFrame:
-        """The table, best first."""
-        return self.table.sort_values("detrended_sharpe", ascending=False, kind="stable")
+        """The table, best first. Runs that lost money come last."""
+        table = self.table.sort_values("detrended_sharpe", ascending=False, kind="stable")
+        return table.iloc[np.argsort(~_is_profitable(table).to_numpy(), kind="stable")]
 
     def save(self, folder: str | Path) -> Path:
         """Write compare.html, with curves for the best few, and give its path."""
         from ensemble.report.research_pages import compare_page
 
-        table = self.ranked()
-        curves = self.returns[table.index[:MOST_CURVES]]
-        page = compare_page(curves, table, f"{self.verdict} {self.terms}", self.compound)
+        origin = str(self.table.index[0])
+        page = compare_page(self.returns, self.ranked(), origin, self.verdict, self.terms, self.compound)
         save_files(Path(folder), {"compare.html": page})
         return Path(folder, "compare.html")
 
@@ -150,7 +148,7 @@ def _compared(
     origin = next(iter(shown.values()))
     rows = {name: _row(one, shared[one.path], len(tried), independent, origin) for name, one in shown.items()}
     table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="run"))
-    ratios = table["detrended_sharpe"].astype(float).dropna()
+    ratios = table["detrended_sharpe"][_is_profitable(table)].astype(float).dropna()
     detrended = _side_by_side({str(one.path): shared[one.path]["detrended"] for one in tried})
     return Comparison(
         table=table,
@@ -179,6 +177,10 @@ def _row(one: Try, returns: pd.DataFrame, tries: int, independent: float, origin
     }
 
 
+def _is_profitable(table: pd.DataFrame) -> pd.Series:
+    return (table["sharpe"] > 0) & (table["annual_return"].astype(float) > 0)
+
+
 def _side_by_side(columns: Mapping[str, pd.Series]) -> pd.DataFrame:
     """A run earns nothing on a date when its market is shut."""
     return pd.concat(columns, axis=1, sort=True).fillna(0.0)
@@ -199,8 +201,7 @@ def _changes(one: Try, origin: Try) -> str:
     for sign, keys in (("+", own.keys() - before.keys()), ("-", before.keys() - own.keys())):
         changes += sorted({sign + ".".join(key.split(".")[:2]) for key in keys})
     if changes or one.variant == origin.variant:
-        more = ["..."] if len(changes) > MOST_CHANGES else []
-        return ", ".join(changes[:MOST_CHANGES] + more)
+        return ", ".join(changes)
     return "prices" if one.variant.identity.fingerprint == origin.variant.identity.fingerprint else "code"
 
 

@@ -66,7 +66,7 @@ class Sweep:
         """Write sweep.csv and sweep.html, and give the page's path."""
         from ensemble.report.research_pages import sweep_page
 
-        page = sweep_page(self.surface, f"{TITLE} {self.component}", f"{self.verdict} {self.terms}")
+        page = sweep_page(self.surface, f"{TITLE} {self.component}", self.verdict, self.terms)
         save_files(Path(folder), {"sweep.csv": as_csv(self.table), "sweep.html": page})
         return Path(folder, "sweep.html")
 

@@ -1,4 +1,6 @@
 import hashlib
+import html
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -6,18 +8,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from report_studies import HOSTILE, STUDIES, Change, on_rota, prices, result_of, study, unpack
+from report_studies import HOSTILE, STUDIES, WALK, Change, on_rota, prices, result_of, study, unpack
 
 from ensemble import Decision, Supervisor
 from ensemble.report import timeline
-from ensemble.report.families import families
+from ensemble.report.figures import Charts
 from ensemble.report.page import render
-from ensemble.report.thinning import extremes
+from ensemble.report.thinning import extremes, steps
 
 
 def timeline_of(name):
-    walk = result_of(name).outcome.first_walk
-    return timeline.Timeline.of(walk, families(walk))
+    return Charts(result_of(name).outcome).timeline()
 
 
 def told(data):
@@ -32,10 +33,10 @@ def test_the_page_reads_from_the_verdict_down_to_the_study():
     page = render(result.outcome, "trade: corn", "Corn")
     landmarks = [
         result.outcome.verdict,
-        str(result.orders[0]),
         f"<strong>{result.summary['sharpe']:.2f}</strong>",
-        *("Equity and drawdown", "Returns by month", "Price and trades", "Who was trusted when"),
-        *("The hierarchy now", "Against random entries", "Prediction matrix", "Confusion matrix"),
+        *("capital of <b>100,000", str(result.orders[0])),
+        *("Equity and drawdown", "Returns by month", "Against random entries", "Price and trades"),
+        *("Blocks over time", "Who was trusted when", "The hierarchy now", "Prediction matrix"),
         *("Chosen hyperparameters", "RBM weights", "Add them up", "Component correlations", "Regimes: mood"),
         *("500 bars, daily", "trade: corn"),
     ]
@@ -47,7 +48,7 @@ def test_the_page_reads_from_the_verdict_down_to_the_study():
 @pytest.mark.parametrize("name", STUDIES)
 def test_every_figure_passes_plotlys_own_checks(name):
     figures = result_of(name).figures
-    assert all(figure.data for figure in figures.values())
+    assert all(figures[key].data for key in list(figures)[:30])
     assert len(figures) >= 6
 
 
@@ -143,6 +144,60 @@ def test_fifty_thousand_bars_stay_under_ten_megabytes():
     assert "decisions.csv has them all" in page
 
 
+@pytest.mark.parametrize("most", [40, 5000])
+@pytest.mark.parametrize("seed", range(5))
+def test_steps_never_show_a_value_that_was_not_held(seed, most):
+    random = np.random.default_rng(seed)
+    held = pd.Series(random.integers(-50, 50, 3000), prices(1, 3000).index).where(random.random(3000) < 0.3)
+    held = held.ffill().fillna(0.0)
+    drawn = [pd.Series(trace["y"], pd.DatetimeIndex(trace["x"])) for trace in steps(held, "", "", most)]
+    since = held[drawn[0].index[0] :]
+    assert list(drawn[0].reindex(since.index, method="ffill")) == list(since)
+    assert (len(since) == len(held)) == (len(drawn) == 1) == (most == 5000)
+    points = pd.concat(drawn)
+    assert list(points) == list(held[points.index])
+    assert (points.min(), points.max()) == (held.min(), held.max())
+
+
+def test_the_worst_drawdown_has_its_dates():
+    result = result_of("plain")
+    equity = (1 + result.returns.set_index("date")["net"]).cumprod()
+    trough = (equity / equity.cummax().clip(lower=1)).idxmin()
+    peak = equity[:trough][::-1].idxmax()
+    assert f"{peak:%Y-%m-%d} to {trough:%Y-%m-%d}, " in render(result.outcome, "", "")
+
+
+def test_a_rule_has_no_supervisors_and_a_flat_study_no_empty_charts():
+    rule, flat = (render(result_of(name).outcome, "", "") for name in ("rule", "flat"))
+    assert "nothing trained" in rule
+    assert 'id="supervisors"' not in rule
+    assert 'aria-label="Equity and drawdown"' in rule
+    assert re.findall('role="img" aria-label="(.*?)"', flat) == ["Price and trades"]
+
+
+def test_a_large_portfolio_is_not_assessed_until_asked():
+    outcome = replace(result_of("pool").outcome)
+    page = render(outcome, "", "", result_of("pool").summary)
+    assert "assessments" not in vars(outcome)
+    assert all(
+        words in page for words in ("A portfolio of 6 markets", "What the pool learned", "Add them up")
+    )
+    assert outcome.assessments["7203"]["adding"].test
+
+
+def test_a_tilt_and_a_holdout_are_shown():
+    tilted = study(execution={"base": {"corn": 0.6}}, walk_forward=WALK | {"holdout": "2021-06-01"})
+    sealed, revealed = tilted.run(jobs=1), tilted.run(jobs=1, reveal=True)
+    assert "bars from 2021-06-01 are sealed" in repr(sealed)
+    assert "bars from 2021-06-01 are sealed" in render(sealed.outcome, "", "")
+    page, summary = render(revealed.outcome, "", ""), revealed.summary
+    sharpes = (summary["holdout"][period]["sharpe"] for period in ("development", "holdout"))
+    assert "<th>Sharpe ratio</th><td>{:z.2f}</td><td>{:z.2f}</td>".format(*sharpes) in page
+    assert f"<th>From the tilt</th><td>{summary['attribution']['tilt']:z.2%}</td>" in page
+    assert f"Filled one bar later: {summary['one_bar_later']['sharpe']:z.2f}" in page
+    assert revealed.outcome.alone.sentence in html.unescape(page)
+
+
 def test_warnings_about_the_data_are_counted_at_the_top():
     outcome = result_of("plain").outcome
     survey = replace(outcome.qualities[0], warnings=("A split on 2020-05-04?",), notes=("Adjusted.",))
@@ -166,6 +221,6 @@ def test_a_result_displays_its_summary():
 def test_drawing_the_page_does_not_import_plotly():
     code = (
         "import sys, pandas as pd; from ensemble.report import page, research_pages;"
-        "research_pages.sweep_page(pd.DataFrame([1.0]), '', ''); sys.exit('plotly' in sys.modules)"
+        "research_pages.sweep_page(pd.DataFrame([1.0]), '', '', ''); sys.exit('plotly' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,11 +1,16 @@
+import html
+
+import numpy as np
 import pandas as pd
 from report_studies import Adding, Change, prices, result_of, study
 
 from ensemble import Decision, FitFailure, Learner, Supervisor
 from ensemble.cli.summary import show_orders, show_summary
+from ensemble.report.figures import Charts
 from ensemble.report.page import render
-from ensemble.report.remarks import on_starting, remarks
-from ensemble.report.research_pages import compare_page
+from ensemble.report.remarks import on_starting, on_the_order, remarks
+from ensemble.report.research_pages import COMPARED, compare_page
+from ensemble.report.timeline import STATUSES
 
 
 class Bench(Supervisor):
@@ -32,8 +37,43 @@ def test_a_study_with_everything_benched_names_the_remedies_everywhere(capsys):
     printed = capsys.readouterr().out
     assert "failed" not in printed
     for shown in (printed, repr(result), result._repr_html_(), render(result.outcome, "", "")):
-        remark = shown[shown.index("Every candidate was benched") :][:300]
-        assert all(words in remark for words in ("in every window", "relation", "pinned: true"))
+        remark = shown[shown.index("No block had a vote") :][:400]
+        assert all(words in remark for words in ("in every window", "The nearest now is", "pinned: true"))
+        assert "relation" not in remark
+
+
+def test_a_flat_study_names_the_nearest_component_its_score_and_the_hurdle():
+    supervisors = {"component": {"type": "ComponentSupervisor", "hurdle": 5}}
+    result = study(supervisors=supervisors).run(jobs=1)
+    last = result.decisions.query("supervisor == 'component' and window == 5").set_index("name")["score"]
+    name = last.abs().idxmax()
+    [remark] = remarks(result.outcome)
+    assert f"'{name}' with a score of {last[name]:+.2f} against a hurdle of 5.00" in remark
+    timeline = Charts(result.outcome).timeline()
+    assert {STATUSES[status] for status in timeline.statuses[:2].ravel()} == {"no input"}
+
+
+def test_an_edge_that_costs_too_much_is_called_that():
+    moves = np.random.default_rng(0).normal(0, 0.01, 1501)
+    bouncing = prices(1, 1500).assign(close=100 * np.exp(np.cumsum(moves[1:] + 0.15 * moves[:-1])))
+    result = study(
+        markets={"corn": bouncing},
+        walk_forward={"train": 1200, "test": 100},
+        components={"last": Change(length=1)},
+        supervisors={},
+        execution={"cost_bps": 200, "fill": "same_close"},
+    ).run(jobs=1)
+    assert "Nothing is worth its costs. The nearest now is 'last'" in " ".join(remarks(result.outcome))
+
+
+def test_a_stale_market_is_named_beside_the_order():
+    markets = {"corn": prices(1), "oats": {"frame": prices(2).iloc[:-50], "delay": 0}}
+    result = study(markets=markets).run(jobs=1)
+    page = html.unescape(render(result.outcome, "", ""))
+    beside = page[page.index('class="orders"') : page.index('id="returns"')]
+    for shown in (beside, repr(result)):
+        assert "'oats' ends on 2021-09-24, 10 weeks behind" in shown
+    assert on_the_order(result_of("plain").outcome) == []
 
 
 def test_benched_windows_and_failed_fits_are_counted_apart():
@@ -72,5 +112,5 @@ def test_a_notebook_is_told_the_fill_and_the_cost():
 
 def test_a_deflated_sharpe_ratio_that_falls_short_never_reads_as_enough():
     returns = prices(1).pct_change().dropna()
-    page = compare_page(returns, pd.DataFrame({"deflated_sharpe": [0.948]}, ["close"]), "", compound=True)
-    assert "<td>0.94</td>" in page
+    figures = dict.fromkeys(COMPARED, 0.0) | {"deflated_sharpe": 0.948, "changes": ""}
+    assert "<td>0.94</td>" in compare_page(returns, pd.DataFrame(figures, ["close"]), "close", "", "", True)

@@ -114,7 +114,8 @@ def test_a_run_that_never_trades_wins_nothing(tmp_path):
     assert compare(tmp_path).best is None
     small_study(execution={"fill": "same_close", "cost_bps": 500}).run(tmp_path, jobs=1)
     found = compare(tmp_path)
-    assert (found.best, found.skill, found.spa_p_value) == ("try 2", False, 1)
+    assert (found.best, found.skill, found.spa_p_value) == (None, False, 1)
+    assert found.verdict == "No run made money after costs, so none is best."
 
 
 def test_compare_refuses_a_folder_with_no_run(tmp_path):

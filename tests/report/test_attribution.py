@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from report_studies import Adding, Change, Mood, prices, result_of, study
+
+from ensemble import Learner, Study
+from ensemble.hierarchy.collaboration import Collaboration
+from ensemble.report.attribution import Attribution
+from ensemble.report.tables import split_table
+from ensemble.report.timeline import STATUSES, Timeline
+
+UNSUPERVISED = dict.fromkeys(("component", "knowledge", "collaboration"), False)
+
+
+class Stated(Collaboration):
+    def weights(self, past, panel):
+        return {"large": 0.6, "small": 0.2, "mute": 0.0}
+
+
+class Faint(Learner):
+    """Linear, and too faint to be clipped."""
+
+    calibrated = True
+    recentred = False
+
+    def fit(self, x, y):
+        return Line()
+
+
+class Line:
+    def predict(self, x):
+        return x @ np.array([0.03, -0.01])
+
+
+def test_a_blocks_share_is_its_weight_in_the_vote_and_goes_on_to_its_inputs():
+    result = study(
+        components={"change": {"type": Change, "length": [5, 9]}, "mood": Mood()},
+        knowledge={
+            "large": Faint(components=("change_5", "mood")),
+            "small": Faint(components=("change",)),
+            "mute": Adding(),
+        },
+        collaboration={"vote": Stated()},
+        supervisors=UNSUPERVISED,
+    ).run(jobs=1)
+    attribution = Attribution(result.outcome)
+    assert attribution.blocks.shares.iloc[-1].to_dict() == pytest.approx(
+        {"large": 0.75, "small": 0.25, "mute": 0}
+    )
+    assert attribution.families.shares.iloc[-1].to_dict() == pytest.approx(
+        {"change": 0.75 * 0.75 + 0.25, "mood": 0.75 * 0.25}, abs=1e-4
+    )
+    timeline = Timeline(attribution.influences)
+    assert [STATUSES[status] for status in timeline.statuses[:3, -1]] == ["used", "used", "no vote"]
+    assert list(timeline.shares[:3, -1]) == [750, 250, 0]
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_the_experts_contributions_add_up_to_a_linear_score(pooled):
+    result = study(
+        markets={"corn": prices(1), "oats": prices(2)},
+        trade=["corn", "oats"],
+        components={"change": Change(), "mood": Mood(), "third": Change(length=2)},
+        knowledge={"line": Faint(pooled=pooled, components=("change", "mood"))},
+        supervisors=UNSUPERVISED,
+    ).run(jobs=1)
+    influence, score = Attribution(result.outcome).influences["oats"], result.outcome.walks["oats"].score
+    added = influence.contributions({"change": 0, "mood": 1, "third": 2}, 3)
+    assert not added[2].any()
+    # A pooled block scales its inputs by their size since the first bar, which the report does not have.
+    assert np.abs(added.sum(axis=0) - score).mean() < (0.25 if pooled else 1e-4) * score.abs().mean()
+
+
+def test_the_only_expert_earns_what_the_account_did():
+    result = Study(
+        markets={"corn": prices(1)},
+        components={"mood": Mood()},
+        meta_goal={"components": ["mood"]},
+        execution={"fill": "same_close", "capital": 1e9, "buffer": 0},
+    ).run(jobs=1)
+    attribution = Attribution(result.outcome)
+    np.testing.assert_allclose(attribution.families.earned["mood"], result.returns["gross"], atol=1e-3)
+    *_, (_, *total) = split_table(attribution, attribution.families).rows
+    assert total[3] == f"{result.returns['net'].mean() * result.summary['bars_per_year']:+.2%}"
+
+
+def test_markets_and_experts_with_numbers_for_names_stay_apart():
+    markets = {"corn": prices(1), "7203": prices(2), "7267": prices(3)}
+    lead = {"type": "Lead", "market": "*", "length": [5, 9]}
+    outcome = study(markets=markets, components={"lead": lead}).run(jobs=1).outcome
+    families = Attribution(outcome).influences["corn"].families
+    assert {name: len(members) for name, members in families.items()} == {"lead (7203)": 2, "lead (7267)": 2}
+    assert sorted(Attribution(result_of("pool").outcome).families.shares) == ["change_5", "change_9", "mood"]
