@@ -13,7 +13,7 @@ from ensemble.engine.plan import Plan
 from ensemble.engine.walk import META_GOAL, Walk
 from ensemble.evidence.outcome import Outcome
 from ensemble.hierarchy.block import Fit
-from ensemble.hierarchy.collaboration import TrainedVote
+from ensemble.hierarchy.collaboration import Vote
 from ensemble.trading.account import Book
 from ensemble.trading.fills import shift
 
@@ -107,14 +107,15 @@ class Influence:
                 gain, offset = (np.repeat(of[layer, :, column], lengths) for of in (self._gain, self._offset))
                 own = values * gain - offset
                 added[groups[name]] += np.where(np.isnan(own), 0.0, own)
-        return np.asarray(added / np.where(self.heard > NEGLIGIBLE, self.heard, 1.0))
+        if all(isinstance(vote, Vote) for vote in walk.plan.collaborations.values()):
+            # A plain mean passes the weight of those with no opinion on to the rest.
+            added /= np.where(self.heard > NEGLIGIBLE, self.heard, 1.0)
+        return added
 
     @cached_property
     def heard(self) -> Floats:
-        """On each row, the share of the vote that had an opinion. A vote passes the rest on to those."""
+        """On each row, the share of the vote that had an opinion."""
         walk, plan = self.walk, self.walk.plan
-        if any(isinstance(vote, TrainedVote) for vote in plan.collaborations.values()):
-            return np.ones(len(walk.score))
         voters = [self.columns[name] for name in (*plan.blocks, *plan.meta_goal.components)]
         shares = np.repeat(self.share[:, voters], [w.stop - w.start for w in walk.windows], axis=0)
         silent = (shares * np.isnan(walk.outputs.to_numpy()[:, voters])).sum(axis=1)
@@ -192,7 +193,7 @@ class Attribution:
             rows = starts.index.searchsorted([window.number for window in one.walk.windows])
             names = [name for name in one.columns if name in places]
             values = getattr(one, measure)[:, [one.columns[name] for name in names]]
-            np.add.at(sums, np.ix_(rows, [places[name] for name in names]), values)
+            np.add.at(sums, (rows[:, None], np.array([places[name] for name in names], int)), values)
             voters[rows, 0] += values.any(axis=1)
         table = pd.DataFrame(sums / np.maximum(voters, 1), pd.DatetimeIndex(starts), groups)
         return table.iloc[:, np.argsort(-np.abs(sums).sum(axis=0), kind="stable")]

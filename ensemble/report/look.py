@@ -96,7 +96,7 @@ def labels(names: Sequence[object]) -> list[str]:
 def dates(index: Any) -> np.ndarray:
     """On the bars' own clock, as days where none has a time, and otherwise as seconds."""
     index = pd.DatetimeIndex(index)
-    seconds = (index.tz_localize(None) if index.tz else index).to_numpy().astype("M8[s]")
+    seconds = np.asarray(index.tz_localize(None) if index.tz else index, "M8[s]")
     return seconds if (seconds.view(np.int64) % 86_400).any() else seconds.astype("M8[D]")
 
 

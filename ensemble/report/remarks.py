@@ -18,9 +18,12 @@ MOST_WARNINGS = MOST_MARKETS = 3
 
 def remarks(outcome: Outcome) -> list[str]:
     """On the account, on windows spent flat and why, and on failed fits."""
-    book = outcome.book
-    on_account = [*_ruin(book), *_too_small(book), *_too_costly(book), *_ended(book)]
-    return [*on_account, *_flat(outcome), *_failed(outcome), *_unsized(outcome)]
+    return [*account_remarks(outcome.book), *_flat(outcome), *_failed(outcome), *_unsized(outcome)]
+
+
+def account_remarks(book: Book) -> list[str]:
+    """On ruin, too little capital, forecasts not worth their costs, and markets that ended or began late."""
+    return [*_ruin(book), *_too_small(book), *_too_costly(book), *_ended(book), *_joined_late(book)]
 
 
 def stale_markets(outcome: Outcome) -> dict[str, str]:
@@ -108,10 +111,18 @@ def _too_costly(book: Book) -> Iterator[str]:
 
 
 def _ended(book: Book) -> Iterator[str]:
-    for name, ledger in book.ledgers.items():
-        if book.ruin is None and ledger.last_row is not None:
-            last = show_date(ledger.forecast.dates[-1])
-            yield f"The prices of '{name}' end on {last}, so it was closed out at that close."
+    ended = {name: one.forecast.dates[-1] for name, one in book.ledgers.items() if one.last_row is not None}
+    if ended and book.ruin is None:
+        each = [f"'{name}' on {show_date(date)}" for name, date in ended.items()]
+        yield f"A market was closed out at the close where its prices end: {_first_few(each)}."
+
+
+def _joined_late(book: Book) -> Iterator[str]:
+    if each := [f"'{name}' on {show_date(date)}" for name, date in book.joined_late.items()]:
+        yield (
+            f"A base or benchmark weight stayed in cash until its market joined: {_first_few(each)}. To "
+            "compare like with like, set a later `walk_forward.start`."
+        )
 
 
 def _flat(outcome: Outcome) -> Iterator[str]:

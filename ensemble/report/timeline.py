@@ -90,7 +90,7 @@ class Timeline:
         columns, shares = columns[places], influence.share[places].T
         levels = ("component" if name in plan.components else "collaboration" for name in influence.columns)
         rows = [row_of[key] for key in zip(levels, influence.columns, strict=True)]
-        self.shares[np.ix_(rows, columns)] = np.round(1000 * shares)
+        self.shares[np.ix_(np.array(rows), columns)] = np.round(1000 * shares)
         used, no_vote, no_input = map(STATUSES.index, ("used", "no vote", "no input"))
         for name in (*plan.blocks, *plan.collaborations):
             row, fits = row_of["collaboration", name], [walk.fits[name][place] for place in places]

@@ -43,10 +43,8 @@ def test_future_prices_from_outside_the_study_draw_a_warning():
         def compute(self, markets):
             return PRICES["close"].diff().shift(-1).reindex(markets.index)
 
-    assert "too good for real markets" in repr(
-        study(Smuggles(), execution={"fill": "same_close"}).run(jobs=1)
-    )
-    assert "too good" not in repr(study({"type": "Trend"}).run(jobs=1))
+    assert "as a leak would" in repr(study(Smuggles(), execution={"fill": "same_close"}).run(jobs=1))
+    assert "leak" not in repr(study({"type": "Trend"}).run(jobs=1))
 
 
 def test_parts_that_draw_on_the_global_generator_repeat():

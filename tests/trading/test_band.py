@@ -1,7 +1,7 @@
 import numpy as np
 from trading.made_up import book_of, ledger_of, market_of, walk, wandering
 
-from ensemble.report.account_remarks import account_remarks
+from ensemble.report.remarks import account_remarks
 from ensemble.trading.metrics import sharpe_ratio
 
 
