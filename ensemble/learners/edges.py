@@ -21,6 +21,8 @@ RENEWAL = 63 / 5000
 """The chance, each quarter, that it is drawn anew which series has a strong edge: once in twenty years."""
 REDRAW = 63 / 2000
 """The chance that only its size and direction are: once in eight years."""
+MOST_SPARED = 0.75
+"""The most Sharpe ratio that following a series at the account's pace is taken to save in costs."""
 
 
 class Record(NamedTuple):
@@ -70,11 +72,14 @@ def yearly_costs(outputs: Floats, costs: BarCosts | None, year: float) -> Floats
     That is sqrt(year) times the mean of trading cost x |change of position| + holding cost x |position|.
     The account waits out a slow series' brief turns, and pays only the paced cost. A series that turns over
     on most bars cannot be slowed without being lost, and pays that share of the full cost if it is more.
+    Lasting turns must be traded at any pace, so no series is spared more than `MOST_SPARED`.
     """
     if costs is None:
         return np.zeros(len(outputs))
-    arrays = [np.require(values, float, ["C", "W"]) for values in (outputs, *costs)]
-    return np.asarray(_mean_costs(*arrays) * np.sqrt(year))
+    x, trading, holding, paced = (np.require(values, float, ["C", "W"]) for values in (outputs, *costs))
+    means = np.zeros(len(x))
+    _fill_costs(x, trading, holding, paced, MOST_SPARED / np.sqrt(year), means)
+    return np.asarray(means * np.sqrt(year))
 
 
 def running_costs(outputs: Floats, record: Record, costs: BarCosts | None, year: float) -> Floats:
@@ -201,14 +206,10 @@ def _sum_quarters(
             years[quarter, k] = exposure / (variance * year)
 
 
-def _mean_costs(outputs: Floats, trading: Floats, holding: Floats, paced: Floats) -> Floats:
-    means = np.zeros(len(outputs))
-    _fill_costs(outputs, trading, holding, paced, means)
-    return means
-
-
 @jit(fastmath={"reassoc", "contract"}, allocates=False)
-def _fill_costs(outputs: Floats, trading: Floats, holding: Floats, paced: Floats, means: Floats) -> None:
+def _fill_costs(
+    outputs: Floats, trading: Floats, holding: Floats, paced: Floats, spared: float, means: Floats
+) -> None:
     for k in range(len(outputs)):
         row, in_full, at_pace, carrying, changes, sizes, bars = outputs[k], 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
         for t in range(1, len(row)):
@@ -221,7 +222,9 @@ def _fill_costs(outputs: Floats, trading: Floats, holding: Floats, paced: Floats
             sizes += size if known else 0.0
             bars += 1.0 if known else 0.0
         turnover = changes / sizes if changes < sizes else 1.0
-        means[k] = (max(at_pace, turnover * in_full) + carrying) / bars if bars else 0.0
+        means[k] = (
+            (max(at_pace, turnover * in_full, in_full - spared * sizes) + carrying) / bars if bars else 0.0
+        )
 
 
 def _filter(gains: Floats, years: Floats, chance: float, rivals: bool) -> Floats:

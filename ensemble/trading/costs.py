@@ -10,8 +10,8 @@ from ensemble.trading.fills import column, forward_fill
 from ensemble.trading.volatility import SPAN, close_changes, memory, trailing_volatility
 
 BASIS_POINT = 1e-4
-# Below this share of a bar's usual move, a cost hardly slows trading. However dear, lasting turns are traded.
-CHEAP, LEAST_SHARE = 0.015, 0.2
+# Below this share of a bar's usual move, a cost hardly slows trading.
+CHEAP = 0.015
 # Daily bars, from a five-day week with many holidays to a seven-day one.
 DAILY_BARS_PER_YEAR = (200, 370)
 
@@ -76,5 +76,4 @@ def paced_costs(trading: Floats, execution: Execution) -> Floats:
     Experts partly cancel when they are combined, and the position then follows the more slowly the more a
     trade costs. The share falls as the square root of the cost, as the best trading rate does.
     """
-    share = np.maximum(1 / np.sqrt(1 + trading / CHEAP), LEAST_SHARE)
-    return trading * share if execution.is_paced else trading
+    return trading / np.sqrt(1 + trading / CHEAP) if execution.is_paced else trading

@@ -98,3 +98,5 @@ def test_only_a_slow_series_gains_from_the_accounts_pace():
     slow, fast = np.repeat([1.0, -1.0] * 5, 100), np.array([1.0, -1.0] * 500)
     costs = BarCosts(np.full(1000, 0.4), np.zeros(1000), np.full(1000, 0.1))
     np.testing.assert_allclose(yearly_costs(np.array([slow, fast]), costs, 1), [0.1 * 18 / 999, 0.4 * 2])
+    ruinous = BarCosts(np.full(1000, 100.0), np.zeros(1000), np.full(1000, 1.0))
+    np.testing.assert_allclose(yearly_costs(slow[None], ruinous, 1), 100 * 18 / 999 - 0.75)
