@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats
-from ensemble.core.errors import EnsembleError, suggest
+from ensemble.core.errors import EnsembleError
 from ensemble.core.spec import stated
 from ensemble.core.text import counted
 from ensemble.core.window import show_date
@@ -19,6 +19,7 @@ from ensemble.data.leaks import stale_prices
 from ensemble.evidence.doubts import FROM_STALE_PRICES, LOST_BY_WAITING, Doubt
 from ensemble.evidence.verdict import SIGNIFICANT
 from ensemble.research.leads import FAMILIES, GATE, Lead, LeadTester, Rule
+from ensemble.research.sweeping import chosen_market
 from ensemble.runtime.runner import Progress
 from ensemble.runtime.workers import one_thread
 from ensemble.store.access import save_files
@@ -80,7 +81,8 @@ def scan(study: Study, *, trade: str | None = None, progress: Progress | None = 
     stated relations play no part. `trade` says which market of a portfolio to scan for.
     """
     config = study.config
-    trade, names = _candidates(config, trade)
+    trade = chosen_market(list(config.plans), trade)
+    names = _candidates(config, trade)
     markets, plan = study.markets(trade), config.plans[trade]
     if len(markets) > MOST_BARS:
         raise EnsembleError(
@@ -129,14 +131,7 @@ def scan(study: Study, *, trade: str | None = None, progress: Progress | None = 
     )
 
 
-def _candidates(config: StudyConfig, trade: str | None) -> tuple[str, list[str]]:
-    """The market to scan for, and those to scan."""
-    traded = config.sections.trade
-    if trade is None and len(traded) > 1:
-        raise EnsembleError(f"the study trades a portfolio. Say which market, such as --trade {traded[0]}.")
-    if trade is not None and trade not in traded:
-        raise EnsembleError(f"the study does not trade '{trade}'. {suggest(trade, traded)}")
-    trade = trade or traded[0]
+def _candidates(config: StudyConfig, trade: str) -> list[str]:
     names = [name for name in config.sections.markets if name != trade]
     if not names:
         raise EnsembleError(f"the study has no market but '{trade}'. List those to scan under markets.")
@@ -144,7 +139,7 @@ def _candidates(config: StudyConfig, trade: str | None) -> tuple[str, list[str]]
         raise EnsembleError(
             f"there are {len(names):,} related markets, past the limit of {MOST_MARKETS} for a scan."
         )
-    return trade, names
+    return names
 
 
 def _doubt(lead: Lead, trade: str, stale: Flags, is_timed: bool) -> Doubt | None:

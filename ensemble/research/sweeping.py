@@ -84,7 +84,7 @@ def sweep(
     `vary` is like `{"length": range(5, 101, 5)}`. `trade` says which market of a portfolio to trade.
     """
     config = study.config
-    trade = _traded(list(config.plans), trade)
+    trade = chosen_market(list(config.plans), trade)
     grid, execution = Grid(config.variants[trade], component, vary), config.plans[trade].execution
     markets = Prices.read(config).aligned[trade].markets
     if prod(grid.shape) * len(markets) > MOST_VALUES:
@@ -108,7 +108,8 @@ def sweep(
     return Sweep(component, *_tables(grid, ratios), best, deflated, terms)
 
 
-def _traded(traded: list[str], trade: str | None) -> str:
+def chosen_market(traded: list[str], trade: str | None) -> str:
+    """The one traded market to work on. In a portfolio it must be named."""
     if trade is None and len(traded) > 1:
         raise EnsembleError(f"the study trades a portfolio. Say which market, such as --trade {traded[0]}.")
     if trade is not None and trade not in traded:
