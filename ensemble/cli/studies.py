@@ -1,11 +1,13 @@
 """`init`, `check` and `run`."""
 
+from contextlib import ExitStack
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from ensemble.cli.daily import AsJson, for_scripts, print_json
 from ensemble.cli.options import ClusterAddress, Jobs, Out, Quiet, StudyFile, output_folder
 
 STARTER = ("study.yaml", "my_components.py")
@@ -62,6 +64,7 @@ def run(
     jobs: Jobs = None,
     cluster: ClusterAddress = None,
     quiet: Quiet = False,
+    as_json: AsJson = False,
     ablate: Annotated[
         bool, typer.Option("--ablate", help="Also run it without each supervisor, and beside simpler models.")
     ] = False,
@@ -78,16 +81,24 @@ def run(
         raise typer.BadParameter(
             "a holdout tests one study, and not its rivals. Run --ablate without --reveal."
         )
-    folder, loaded = output_folder(study, out), Study.from_yaml(study)
-    with progress_bar("Walking forward", quiet) as progress:
-        if ablate:
-            from ensemble.research.ablation import run_ablated
-            from ensemble.runtime.runner import Runtime
+    folder = output_folder(study, out)
+    with ExitStack() as delivery:
+        with for_scripts(as_json), progress_bar("Walking forward", quiet or as_json) as progress:
+            loaded = Study.from_yaml(study)
+            if ablate:
+                from ensemble.research.ablation import run_ablated
+                from ensemble.runtime.runner import Runtime
 
-            result = run_ablated(loaded, folder, Runtime(jobs, cluster, progress))
-        else:
-            result = loaded.run(folder, jobs=jobs, cluster=cluster, progress=progress, reveal=reveal)
-    if not quiet:
+                result = run_ablated(loaded, folder, Runtime(jobs, cluster, progress))
+            else:
+                result = loaded.run(folder, jobs=jobs, cluster=cluster, progress=progress, reveal=reveal)
+            if as_json:
+                from ensemble.live.update import delivering
+
+                done = delivery.enter_context(delivering(result, folder))
+        if as_json:
+            print_json(done, skill=result.outcome.skill, verdict=result.outcome.verdict)
+    if not quiet and not as_json:
         show_summary(result.outcome, result.summary)
         if ablate and result.outcome.ablation:
             show_ablation(result.outcome.ablation)

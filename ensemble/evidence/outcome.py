@@ -1,8 +1,9 @@
 """A finished study: the walks, what trading them earned, and how that compares with luck."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -12,6 +13,7 @@ from ensemble.evidence.alone import HIERARCHY, Alone, rival, traded_alone
 from ensemble.evidence.assessment import Assessment, assess
 from ensemble.evidence.doubts import Doubt, find_doubts
 from ensemble.evidence.holdout import Revealed, reveal
+from ensemble.evidence.live_record import LiveRecord, live_record
 from ensemble.evidence.luck import Luck, against_random_positions
 from ensemble.evidence.trials import Ablation, Permutation, Tries
 from ensemble.evidence.verdict import SIGNIFICANT, is_skill, verdict
@@ -33,6 +35,16 @@ class Outcome:
     """Known once the study is saved in a folder, as are the next two where the folder has them."""
     permutation: Permutation | None = None
     ablation: Ablation | None = None
+    live_after: pd.Timestamp | None = None
+    """The last date of the backtest, where `update` has published rows since."""
+    issued: Sequence[Order] = ()
+    """The orders that an update gave, which start from what was really held."""
+
+    def with_evidence(self, **fields: Any) -> "Outcome":
+        """With other values for the fields after `published`. What was already worked out is kept."""
+        changed = replace(self, **fields)
+        vars(changed).update(vars(self) | vars(changed))
+        return changed
 
     @property
     def first_walk(self) -> Walk:
@@ -105,8 +117,19 @@ class Outcome:
         return {name: assess(walk) for name, walk in self.walks.items()}
 
     @cached_property
+    def live(self) -> LiveRecord | None:
+        """The results since the backtest ended, beside its range."""
+        if self.live_after is None:
+            return None
+        return live_record(self.book.excess, self.live_after, self.book.bars_per_year)
+
+    @property
     def orders(self) -> list[Order]:
-        """The next order for each traded market."""
+        """The next order for each market."""
+        return list(self.issued or self._next_orders)
+
+    @cached_property
+    def _next_orders(self) -> list[Order]:
         return next_orders(self.book)
 
 

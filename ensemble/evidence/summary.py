@@ -64,7 +64,8 @@ def summarise(outcome: Outcome) -> dict[str, Any]:
         "trades": trade_statistics(book.trades),
         "break_even_cost": break_even and {"cost": break_even[0], "unit": break_even[1]},
         "execution": {n: w.plan.execution.describe(w.markets.traded) for n, w in outcome.walks.items()},
-        "orders": [asdict(order) for order in outcome.orders],
+        "orders": [order.plain() for order in outcome.orders],
+        "live": outcome.live and asdict(outcome.live),
         "assessments": {
             market: {name: _assessment(part) for name, part in parts.items()}
             for market, parts in outcome.assessments.items()

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ensemble.core.errors import EnsembleError, blame
 from ensemble.core.window import show_date
+from ensemble.data.alignment import visible
 from ensemble.data.bar_size import naive_times
 from ensemble.data.calendars import sessions_around
 from ensemble.data.readers import Reading, load
@@ -36,6 +37,10 @@ class Arrivals:
     suspects: list[Suspect]
     revisions: list[Revision]
     accepted: tuple[str, ...]
+    is_revealed: bool
+    """Whether the published rows already go into a holdout."""
+    is_sealed: bool
+    """Whether a holdout hides later bars."""
 
     @classmethod
     def read(
@@ -43,17 +48,27 @@ class Arrivals:
     ) -> Self:
         """Read the study's files. `accept` has the dates whose suspect bars are real."""
         accepted, last = tuple(map(_typed_date, accept)), published.signals["date"].iloc[-1]
-        markets, suspects = {}, []
+        limits, markets, suspects, is_sealed = config.sections.walk_forward, {}, [], False
+        is_revealed = bool(limits.holdout and last.date() >= limits.holdout)
+        if limits.end and last.date() > limits.end:
+            raise EnsembleError(
+                f"walk_forward.end is {limits.end}, but rows are published to {show_date(last)}."
+            )
         for name, entry in config.sections.markets.items():
             saved = published.bars.get(name, pd.DataFrame())
-            market = reconcile(load(name, entry), saved, traded=name in config.plans)
+            whole = visible(load(name, entry), limits, reveal=True)
+            reading = visible(whole, limits, is_revealed)
+            is_sealed |= len(reading.bars) < len(whole.bars)
+            market = reconcile(reading, saved, traded=name in config.plans)
             # A related market's bar may be older than the last row and still be new, or newer and known.
             seen = min(stamp.tz_localize(None) for stamp in (last, *saved.index[-1:]))
             if found := suspect_bars(market, seen, accepted):
                 market = _before(market, min(_stamp(one.date) for one in found), saved, seen)
             markets[name], suspects = market, suspects + found
 
-        arrived = Prices.of(config, {name: one.reading for name, one in markets.items()}, refuse=False)
+        arrived = Prices.of(
+            config, {name: one.reading for name, one in markets.items()}, refuse=False, reveal=is_revealed
+        )
         waits = {} if accept_stale else {name: _stamp(date) for name, date in arrived.awaited().items()}
         for suspect in suspects:
             waits[suspect.market] = min(_stamp(suspect.date), waits.get(suspect.market, pd.Timestamp.max))
@@ -65,7 +80,9 @@ class Arrivals:
             held_back = dict(_overdue(arrived.readings.values())) | held_back
         revisions = [revision for market in markets.values() for revision in market.revisions]
         revisions += _late_bars(arrived, published)
-        return cls(markets, prices, has_new_rows, held_back, suspects, revisions, accepted)
+        return cls(
+            markets, prices, has_new_rows, held_back, suspects, revisions, accepted, is_revealed, is_sealed
+        )
 
     @staticmethod
     def newest_suspects(prices: Prices) -> list[Suspect]:
@@ -94,7 +111,7 @@ class Arrivals:
             return None
         todays = {name: market.reading for name, market in self.markets.items()}
         rows = {name: len(own) for name, own in self.prices.markets.items()}
-        levelled = Prices.of(config, todays | readings, refuse=False).cut(rows)
+        levelled = Prices.of(config, todays | readings, refuse=False, reveal=self.is_revealed).cut(rows)
         return None if _depends_on_level(config, self.prices, levelled) else levelled
 
 

@@ -1,55 +1,74 @@
-"""An outcome that carries on from what was published: its rows, and the holdings that its orders left."""
+"""An outcome that carries on from what was published, whatever has become of the prices since."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from ensemble.core.window import show_date
 from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
+from ensemble.live.revisions import Reconciled
+from ensemble.store.folder import Publication
 from ensemble.store.published import Published
-from ensemble.trading.orders import Order, next_orders
+from ensemble.study.config import StudyConfig
+from ensemble.trading.orders import Order
 from ensemble.trading.signals import SIGNALS
 
 
-@dataclass(frozen=True, eq=False)
-class Continued(Outcome):
-    last_orders: Mapping[str, Order] = field(default_factory=dict)
-    """The last one published for each market."""
-    held: Mapping[str, float] = field(default_factory=dict)
-    """What those left, in today's shares."""
+def continued(
+    published: Published,
+    record: Publication,
+    walks: Mapping[str, Walk],
+    qualities: Sequence[DataQuality],
+    splits: Mapping[str, float],
+) -> Outcome:
+    """The walks, with the published rows in place of their first ones, and with the published orders.
 
-    @classmethod
-    def of(
-        cls,
-        published: Published,
-        walks: Mapping[str, Walk],
-        qualities: Sequence[DataQuality],
-        held: Mapping[str, float],
-    ) -> "Continued":
-        rows = {name: _standing(published.rows[name], walk) for name, walk in walks.items()}
-        return cls(
-            {name: _with_published(walk, rows[name]) for name, walk in walks.items()},
-            qualities,
-            {name: own.filter(["position", "holding"]) for name, own in rows.items()},
-            last_orders={order["market"]: Order(**order) for order in published.record.orders},
-            held=held,
-        )
-
-    @cached_property
-    def orders(self) -> list[Order]:
-        """Each starts from what is really held: nobody traded on rows between two updates."""
-        orders = next_orders(self.book, self.held)
-        return [last if (last := self.last_orders[o.market]).date == o.date else o for o in orders]
+    `splits` has what each market's shares were multiplied by since its last row.
+    """
+    standing, rows = {}, {}
+    for name, walk in walks.items():
+        own, zone = published.rows[name], pd.DatetimeIndex(walk.score.index).tz
+        holding = own["holding"].to_numpy(copy=True)
+        # Old holdings go on earning what they did. The last is the real count, which a dividend leaves alone.
+        for date, factor in record.rescalings.get(name, ()):
+            holding[own.index <= pd.Timestamp(date, tz=zone)] /= factor
+        holding[-1] = in_lots(own["holding"].iloc[-1] * splits.get(name, 1.0), walk.plan.execution.lot)
+        # Where an earlier method published no row, nothing was held.
+        own = own.assign(holding=holding).reindex(walk.score.index[walk.score.index <= own.index[-1]])
+        own = own.fillna({"score": 0.0, "signal": SIGNALS[2], "position": 0.0})
+        standing[name], rows[name] = _with_published(walk, own), own[["position", "holding"]]
+    live_after = pd.Timestamp(record.live_after, tz=zone) if record.live_after else None
+    orders = [Order(**order) for order in record.orders]
+    return Outcome(standing, qualities, rows, live_after=live_after, issued=orders)
 
 
-def _standing(rows: pd.DataFrame, walk: Walk) -> pd.DataFrame:
-    """The published rows on the walk's dates. Where an earlier method published none, nothing was held."""
-    dates = walk.score.index[walk.score.index <= rows.index[-1]]
-    return rows.reindex(dates).fillna({"score": 0.0, "signal": SIGNALS[2], "position": 0.0})
+def with_rescalings(
+    record: Publication, published: Published, markets: Mapping[str, Reconciled], config: StudyConfig
+) -> tuple[Publication, dict[str, float]]:
+    """The record with today's rescalings of traded prices, and what a split multiplied the shares held by."""
+    rescalings, splits = dict(record.rescalings), {}
+    for name, plan in config.plans.items():
+        market, rows = markets[name], published.rows[name]
+        if market.adjustment.factor == 1 or market.reading.source.prices == "points":
+            continue
+        # If the vendor adjusted late, shares that were counted after the split are already the new ones.
+        counted = rows.index[rows["holding"].diff() != 0]
+        recounted = counted[counted > rows.index.difference(market.corrected).max()]
+        last = rows.index[rows.index < recounted[0]][-1] if len(recounted) else rows.index[-1]
+        rescalings[name] = [*rescalings.get(name, ()), (show_date(last), market.adjustment.factor)]
+        is_share = plan.execution.point_value in (None, 1) and not plan.execution.rolls
+        if is_share and market.adjustment.is_split and not len(recounted):
+            splits[name] = 1 / market.adjustment.factor
+    return record.model_copy(update={"rescalings": rescalings}), splits
+
+
+def in_lots(units: float, lot: float | None) -> float:
+    """The nearest amount that can be held."""
+    return float(round(round(units / (lot or 1)) * (lot or 1), 9))
 
 
 def _with_published(walk: Walk, rows: pd.DataFrame) -> Walk:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ensemble.live.continued import in_lots
 from ensemble.store.folder import Publication
 from ensemble.store.published import ORDER_COLUMNS, Published
 from ensemble.trading.account import Book
@@ -50,10 +51,10 @@ class OrderDesk:
         assumed, kept = {}, {}
         for name, order in earlier.items():
             ledger, multiple = book.ledgers[name], splits.get(name, 1.0)
-            lot = ledger.forecast.execution.lot or 1.0
+            lot = ledger.forecast.execution.lot
             # Nobody traded an undelivered order, nor the rows between two updates.
             held = order.start if order.new else order.holding
-            assumed[name] = round(held * multiple / lot) * lot
+            assumed[name] = in_lots(held * multiple, lot)
             if multiple != 1 and held and holdings is None:
                 notes.append(
                     f"Old prices of '{name}' were rescaled by {1 / multiple:.4g}, as by a split: "
@@ -61,7 +62,7 @@ class OrderDesk:
                 )
             since = ledger.fraction[ledger.position.index >= published.last_dates[name]]
             if capital == before and not ledger.forecast.in_points and len(np.unique(since)) == 1:
-                kept[name] = round(order.holding * multiple / lot) * lot
+                kept[name] = in_lots(order.holding * multiple, lot)
 
         orders, issued = [], []
         for order in next_orders(book, holdings or assumed, capital, kept):

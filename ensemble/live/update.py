@@ -1,39 +1,66 @@
-"""Adding rows for new bars to those that were published."""
+"""Adding rows for new bars to those that were published, and handing over their orders."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
 from ensemble.core.errors import EnsembleError
+from ensemble.core.text import counted
 from ensemble.core.window import show_date
-from ensemble.data.quality import DataQuality
-from ensemble.data.readers import load
 from ensemble.engine.walk import Walk
-from ensemble.live.continued import Continued
-from ensemble.live.revisions import Reconciled, Revision, reconcile
+from ensemble.live.arrivals import Arrivals
+from ensemble.live.continued import continued, with_rescalings
+from ensemble.live.holdings import Holdings, read_holdings
+from ensemble.live.orders import OrderDesk
+from ensemble.live.revisions import Revision
+from ensemble.live.suspects import Suspect, outsized_orders
 from ensemble.runtime.runner import Runtime
-from ensemble.store.access import has_results, writing
-from ensemble.store.folder import Drafts, Folder
+from ensemble.store.access import has_results, scratch_copy, writing
+from ensemble.store.folder import Drafts, Folder, Publication
+from ensemble.store.history import await_delivery, keep_previous, mark_delivered, undelivered, withdraw_update
 from ensemble.store.identity import METHOD
-from ensemble.store.published import Published, draft_exports
-from ensemble.study.prices import Prices
+from ensemble.store.parts import append
+from ensemble.store.published import Published, draft_exports, export_advice, price_pieces
 from ensemble.study.result import Result
 from ensemble.study.saved_study import as_saved, identity_of
-from ensemble.study.saving import FILES, draft, prepare
+from ensemble.study.saving import FILES, backtest_orders, decided_on, draft, prepare
 from ensemble.study.study import Study
 from ensemble.trading.orders import Order
 
-SMALLEST_SPLIT = 1.18
-"""A rescaling by less than this is taken for a dividend, which leaves the number of shares alone."""
+Status = Literal["trade", "suspect", "waiting", "idle"]
 MOST_CHANGES = 12
+SEALED = (
+    "Later bars are sealed by walk_forward.holdout, so these orders are not today's. "
+    "`ensemble run --reveal` opens them, and updates then go on from there."
+)
 NEW_METHOD = (
     "This version of expert-ensemble decides and trades by another method than the one that published these "
     "rows. They stand. New rows follow the new method, with the settings and the parts that the folder saved."
 )
-DATE = re.compile(r"\d{4}-\d\d-\d\d(?: \d\d:\d\d:\d\d)?")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asks of an update. `Study.update` describes each."""
+
+    accept_stale: bool = False
+    accept: Sequence[str] = ()
+    holdings: Holdings | None = None
+    capital: float | None = None
+    dry_run: bool = False
+    undo: bool = False
+
+    def __post_init__(self) -> None:
+        if self.undo and replace(self, undo=False, dry_run=False) != Request():
+            raise EnsembleError(
+                "undo only withdraws the last update. Give the other options to the next one."
+            )
+        if self.capital is not None and (isinstance(self.capital, bool) or not 0 < self.capital <= 1e15):
+            raise EnsembleError(f"the capital must be a sum of money above 0, not {self.capital}.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,71 +72,170 @@ class Update:
     added: pd.DataFrame
     """Those that this update added."""
     orders: list[Order]
-    """The next order for each market. For one with no added row, it is the order published before."""
-    held_back: Mapping[str, str]
-    """For each market whose bar has not arrived, the first date that waits for it."""
-    revisions: list[Revision]
-    notes: list[str]
+    """The latest order for each market. Send it only if it is `new`."""
+    held_back: Mapping[str, str] = field(default_factory=dict)
+    """For each market whose bar is missing or suspect, the first date that waits for it."""
+    suspects: list[Suspect] = field(default_factory=list)
+    revisions: list[Revision] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def status(self) -> Status:
+        """`trade` if there is an order to send. Or else why not: `suspect`, `waiting` or just `idle`."""
+        if any(order.new and order.quantity for order in self.orders):
+            return "trade"
+        return "suspect" if self.suspects else "waiting" if self.held_back else "idle"
+
+    def warnings(self) -> Iterator[str]:
+        """All that a person should read before the orders."""
+        yield from (*map(str, self.revisions), *self.notes)
+        for suspect in self.suspects:
+            yield f"Held back: {suspect} Mend that, or if it is right use --accept {suspect.date[:10]}."
+        for market, date in self.held_back.items():
+            if not any(suspect.market == market for suspect in self.suspects):
+                yield (
+                    f"Held back from {date}: the bar of '{market}' has not arrived. Update its file, or use "
+                    "--accept-stale if it was shut. With a `calendar`, holidays hold nothing back."
+                )
 
     def __repr__(self) -> str:
-        waits = [f"Rows from {date} on wait for a bar of '{name}'." for name, date in self.held_back.items()]
-        revised = [revision.sentence for revision in self.revisions]
-        return "\n".join(
-            [f"Rows added: {len(self.added)}.", *waits, *revised, *self.notes, *map(str, self.orders)]
-        )
+        return "\n".join([f"Rows added: {len(self.added)}.", *self.warnings(), *map(str, self.orders)])
 
 
-def update(study: Study, path: Path, accept_stale: bool, runtime: Runtime) -> Update:
-    """Add rows for the study's new bars to those published in the folder at `path`."""
+@contextmanager
+def updating(study: Study, path: Path, request: Request, runtime: Runtime) -> Iterator[Update]:
+    """Update the folder. Its new orders count as delivered only once the block has ended without an error."""
     if not has_results(path):
         raise EnsembleError(f"{path} has no results to update. Start with `ensemble run`, into that folder.")
     # Prices are read under the lock, or a command that waited could bring older ones than were published.
-    with writing(path) as folder, Drafts(folder) as drafts:
-        study, published = carried_on(study, folder)
-        config, record = study.config, published.record
-        markets = {
-            name: reconcile(load(name, entry), published.bars[name], traded=name in config.plans)
-            for name, entry in config.sections.markets.items()
-        }
-        arrived = Prices.of(config, {name: market.reading for name, market in markets.items()})
-        prices, held_back = (arrived, {}) if accept_stale else _hold_back(arrived, published)
-        revisions = [revision for market in markets.values() for revision in market.revisions]
-        revisions += _late_bars(arrived, published)
-        orders, notes = (
-            [Order(**order) for order in record.orders],
-            [NEW_METHOD] * (record.reported_method < METHOD),
-        )
-        grown = any(one.markets.index[-1] > _last(published, name) for name, one in prices.aligned.items())
-        if grown or not all((path / name).exists() for name in FILES):
-            walks, qualities = study.walk(prices, path, runtime), arrived.qualities()
-            notes += _suspect_new_bars(qualities, arrived, published)
-            if record.method == METHOD and not revisions and all(m.untouched for m in markets.values()):
-                notes += _unrepeated(walks, published)
-            held = {o.market: _held(o, markets[o.market], published.rows[o.market], notes) for o in orders}
-            outcome = Continued.of(published, walks, qualities, held)
-            result, record = draft(drafts, Result(config, prices, outcome), record)
-            orders, record.orders = result.orders, [asdict(order) for order in result.orders]
-            record.live, record.method = record.live or grown, METHOD if grown else record.method
+    with scratch_copy(path) if request.dry_run else writing(path) as folder:
+        if request.undo:
+            yield _undo(folder, path)
         else:
-            record = draft_exports(drafts, record)
-        record.reported_method = METHOD
+            done = _update(study, folder, request, runtime)
+            stale = [replace(order, new=False) for order in done.orders]
+            yield replace(done, orders=stale) if SEALED in done.notes else done
+            mark_delivered(folder)
+
+
+@contextmanager
+def delivering(result: Result, path: Path) -> Iterator[Update]:
+    """A saved run's last rows and orders, as an update would give them."""
+    with writing(path) as folder:
+        record, rows = Published.of(folder).record, result.signals
+        suspects, holdout = (
+            Arrivals.newest_suspects(result.prices),
+            result.config.sections.walk_forward.holdout,
+        )
+        notes = [f"The orders were decided without the newest bar of '{name}'." for name in record.awaited]
+        notes += [SEALED] if (is_sealed := holdout and not result.outcome.revealed) else []
+        ids = set() if suspects or is_sealed else {order.id for order in result.orders} - set(record.sent)
+        orders = [replace(order, new=order.id in ids) for order in result.orders]
+        last = rows.drop_duplicates("market", keep="last")
+        yield Update(rows, last, orders, suspects=suspects, notes=[*result.notes, *notes])
+        folder.save({}, record.model_copy(update={"sent": sorted({*record.sent, *ids})}))
+
+
+def _update(study: Study, folder: Folder, request: Request, runtime: Runtime) -> Update:
+    study, published = _carried_on(study, folder)
+    config, record = study.config, published.record
+    holdings = None if request.holdings is None else read_holdings(request.holdings, config)
+    arrivals = Arrivals.read(config, published, request.accept, request.accept_stale)
+    desk = OrderDesk(record, undelivered(folder))
+    notes = [NEW_METHOD] if record.reported_method < METHOD else []
+    notes += [SEALED] * arrivals.is_sealed
+    record = record.model_copy(update={"reported_method": METHOD})
+    standing = Update(
+        published.signals, published.signals[:0], desk.latest, arrivals.held_back, arrivals.suspects,
+        arrivals.revisions, notes,
+    )  # fmt: skip
+    is_whole = all((folder.path / name).exists() for name in FILES)
+    if is_whole and not arrivals.has_new_rows and holdings is None and request.capital is None:
+        return _unchanged(standing, folder, record)
+
+    walked = arrivals.to_walk(config, published)
+    today = arrivals.prices.markets
+    # The account trades at today's prices, whichever level the models saw them on.
+    walks = study.walk(walked or arrivals.prices, folder.path, runtime)
+    walks = {name: replace(walk, markets=today[name]) for name, walk in walks.items()} if walked else walks
+    if record.method == METHOD and arrivals.is_untouched and not record.awaited:
+        notes += _unrepeated(walks, published)
+
+    record, splits = with_rescalings(record, published, arrivals.markets, config)
+    if arrivals.has_new_rows:
+        live_after = record.live_after or show_date(published.signals["date"].iloc[-1])
+        record = record.model_copy(update={"live": True, "live_after": live_after, "method": METHOD})
+    outcome = continued(published, record, walks, arrivals.prices.qualities(), splits)
+    capital_before = record.capital or outcome.book.execution.capital
+    desk = desk.issue(outcome.book, published, holdings, request.capital, splits, notes)
+    outsized = outsized_orders(outcome.book, desk.issued, published.last_dates, capital_before)
+    if suspects := [one for one in outsized if not one.date.startswith(arrivals.accepted)]:
+        held_back = {**standing.held_back, **{one.market: one.date for one in suspects}}
+        held = replace(standing, held_back=held_back, suspects=[*standing.suspects, *suspects])
+        return _unchanged(held, folder, published.record.model_copy(update={"reported_method": METHOD}))
+
+    result = Result(config, arrivals.prices, outcome.with_evidence(issued=desk.latest))
+    if live := result.outcome.live:
+        notes += [live.sentence] * bool(live.outside)
+    is_undoable = arrivals.has_new_rows or desk.is_changed
+    record = desk.recorded(record)
+    if is_undoable:
+        record.previous = published.record.model_copy(update={"previous": None, "reported_method": METHOD})
+    orders = desk.table(published.signals["date"].dtype)
+    if "orders" not in record.parts:  # Format 1 kept no orders.
+        earlier = backtest_orders(result)
+        orders = pd.concat([earlier[earlier["date"] <= earlier["market"].map(published.last_dates)], orders])
+    with Drafts(folder) as drafts:
+        seen, bars = decided_on(walked) if walked else {}, decided_on(arrivals.prices)
+        levelled = {name: own for name, own in seen.items() if not own.equals(bars[name])}
+        record.parts = record.parts | {"levelled": append(drafts, "levelled", [], price_pieces(levelled))}
+        result, record = draft(drafts, result, record, orders)
+        await_delivery(drafts, desk.undelivered)
+        if is_undoable:
+            keep_previous(drafts)
         signals = Published(record, drafts.path_of).signals
         drafts.commit(record)
-    is_new = signals["date"] > signals["market"].map(
-        {name: _last(published, name) for name in record.markets}
+    notes += [export_advice(folder.path, t) for t in record.too_large if t not in published.record.too_large]
+    is_added = signals["date"] > signals["market"].map(published.last_dates)
+    return replace(
+        standing, signals=signals, added=signals[is_added].reset_index(drop=True), orders=desk.latest
     )
-    return Update(signals, signals[is_new].reset_index(drop=True), orders, held_back, revisions, notes)
 
 
-def carried_on(study: Study, folder: Folder) -> tuple[Study, Published]:
+def _unchanged(standing: Update, folder: Folder, record: Publication) -> Update:
+    """No row is added, but files that went missing are written again."""
+    with Drafts(folder) as drafts:
+        record = draft_exports(drafts, record)
+        if drafts.written or drafts.removed or record != folder.manifest.publication:
+            drafts.commit(record)
+    return standing
+
+
+def _undo(folder: Folder, path: Path) -> Update:
+    withdrawn = Published.of(folder)
+    rows, orders = len(withdrawn.signals), withdrawn.record.orders
+    record, copy = withdraw_update(folder)
+    signals = Published.of(folder).signals
+    withdrawn_rows = counted(rows - len(signals), "row")
+    notes = [f"The last update is withdrawn, with its {withdrawn_rows}. A copy is in {path / str(copy)}."]
+    if any(order["quantity"] and order not in record.orders for order in orders):
+        notes.append("Its orders now count as never sent. Cancel them, or give the next update --holdings.")
+    return Update(signals, signals[:0], [Order(**order) for order in record.orders], notes=notes)
+
+
+def _carried_on(study: Study, folder: Folder) -> tuple[Study, Published]:
     """The study as the folder saved it, and its published rows. It refuses if the user has changed it."""
     record = Published.of(folder).record
     config, changes = as_saved(study.config, record.identity)
     if changes:
-        listed = "".join(f"\n  {change}" for change in changes[:MOST_CHANGES])
-        more = f"\n  and {len(changes) - MOST_CHANGES:,} more" * (len(changes) > MOST_CHANGES)
+        lines = changes[:MOST_CHANGES]
+        if len(changes) > MOST_CHANGES:
+            lines.append(f"and {len(changes) - MOST_CHANGES:,} more")
+        if any(change.startswith("execution.capital ") for change in changes):
+            lines.append("(for a deposit or a withdrawal, leave the study as it was and use --capital)")
+        listed = "".join(f"\n  {line}" for line in lines)
         raise EnsembleError(
-            f"the study has changed since the rows in {folder.path} were published:{listed}{more}\n"
+            f"the study has changed since the rows in {folder.path} were published:{listed}\n"
             f"It was as in {folder.path / record.study}. Undo the change, or use `ensemble run`, which keeps "
             "a copy of any published rows that it replaces."
         )
@@ -128,75 +254,14 @@ def carried_on(study: Study, folder: Folder) -> tuple[Study, Published]:
     return Study.of(config), Published(record.model_copy(update={"identity": identity}), folder.path.joinpath)
 
 
-def _last(published: Published, market: str) -> pd.Timestamp:
-    return pd.DatetimeIndex(published.rows[market].index)[-1]
-
-
-def _hold_back(prices: Prices, published: Published) -> tuple[Prices, dict[str, str]]:
-    """Markets in a portfolio size each other, so a date that waits for one bar waits for all of them."""
-    if not (awaited := prices.awaited()):
-        return prices, {}
-    bars, waiting = {}, []
-    for name, aligned in prices.aligned.items():
-        dates = aligned.markets.index
-        waits = (dates >= min(awaited.values())) & (dates > _last(published, name))
-        bars[name] = len(dates) - int(waits.sum())
-        waiting += dates[bars[name] :][:1].tolist()
-    if not waiting:
-        return prices, {}
-    return prices.cut(bars), {name: show_date(max(date, min(waiting))) for name, date in awaited.items()}
-
-
-def _late_bars(prices: Prices, published: Published) -> Iterator[Revision]:
-    """Bars that came after a row was published without them."""
-    last = published.signals["date"].iloc[-1]
-    for name, reading in prices.readings.items():
-        old = published.bars[name]
-        fresh = reading.bars.index[reading.bars.index > old.index[-1]] if len(old) else reading.bars.index
-        if name in published.record.awaited and len(fresh) and show_date(fresh[0])[:10] <= show_date(last):
-            date = show_date(fresh[0])
-            sentence = (
-                f"The bar of '{name}' for {date} came after rows were published without it. "
-                "They stand, and new rows use it."
-            )
-            yield Revision(name, date, sentence)
-
-
-def _suspect_new_bars(
-    qualities: Sequence[DataQuality], prices: Prices, published: Published
-) -> Iterator[str]:
-    """What looks wrong after the last published row, such as a split that the vendor has yet to adjust."""
-    last, awaited = show_date(published.signals["date"].iloc[-1]), prices.awaited()
-    for survey in qualities:
-        # An awaited market's first warning says only that, and so does the row that is held back.
-        for warning in survey.warnings[survey.name in awaited :]:
-            if any(date > last for date in DATE.findall(warning)):
-                yield f"Check the new bars of '{survey.name}' before trading. {warning}"
-
-
 def _unrepeated(walks: Mapping[str, Walk], published: Published) -> Iterator[str]:
     """The last published score came from these very prices, so it tests code that we cannot watch."""
     for name, walk in walks.items():
-        then, now = published.rows[name]["score"].iloc[-1], walk.score[_last(published, name)]
-        if abs(now - then) > 1e-6 and not published.record.awaited:
+        date = published.last_dates[name]
+        then = published.rows[name]["score"].iloc[-1]
+        if abs((now := walk.score.get(date, then)) - then) > 1e-6:
             yield (
-                f"On the same prices, the score of '{name}' for {show_date(_last(published, name))} is now "
-                f"{now:.4f}, not the published {then:.4f}. A library, or something that your code reads, has "
-                "changed. Published rows stand; `ensemble run` shows the study as it is now."
+                f"On the same prices, the score of '{name}' for {show_date(date)} is now {now:.4f}, not the "
+                f"published {then:.4f}. A library, or something that your code reads, has changed. Published "
+                "rows stand; `ensemble run` shows the study as it is now."
             )
-
-
-def _held(order: Order, market: Reconciled, rows: pd.DataFrame, notes: list[str]) -> float:
-    """What the last published order left, in today's shares."""
-    factor = market.adjustment.factor
-    if order.unit != "share" or not order.holding or 1 / SMALLEST_SPLIT < factor < SMALLEST_SPLIT:
-        return order.holding
-    # Shares were counted when the position last changed. If the vendor was late, that was after the split.
-    if rows.index[rows["position"].diff() != 0][-1] in market.corrected:
-        return order.holding
-    held = round(order.holding / factor)
-    notes.append(
-        f"Old prices of '{order.market}' were rescaled by {factor:.4g}, which is taken for a split: "
-        f"the order counts your {abs(order.holding):,} shares as {abs(held):,}."
-    )
-    return held

@@ -8,7 +8,7 @@ from ensemble.core.errors import EnsembleError
 from ensemble.evidence.holdout import is_sealed
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import Permutation
-from ensemble.live.continued import Continued
+from ensemble.live.continued import continued
 from ensemble.runtime.runner import Runtime
 from ensemble.store.access import writing
 from ensemble.store.folder import Drafts, Folder
@@ -51,7 +51,7 @@ def file_permutation(test: Permutation, real: Result, path: Path, runtime: Runti
         # New bars are for `update` to publish, so the report stays with the rows that it had.
         same = all(one.bars.equals(real.prices.readings[name].bars) for name, one in then.readings.items())
         run, published = real if same else unsaved_run(study, then, path, runtime), Published.of(folder)
-        outcome = Continued.of(published, run.outcome.walks, run.outcome.qualities, held={})
+        outcome = continued(published, published.record, run.outcome.walks, run.outcome.qualities, {})
         with Drafts(folder) as drafts:
             draft_evidence(drafts, replace(run, outcome=replace(outcome, permutation=test)), published.record)
             drafts.commit()

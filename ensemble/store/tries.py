@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -168,7 +168,7 @@ def log_try(
         permutation=outcome.permutation or (earlier.permutation if earlier else None),
         ablation=outcome.ablation or (earlier.ablation if earlier else None),
         is_suspect=bool(outcome.doubts),
-        reveals=(earlier.reveals if earlier else 0) + bool(outcome.revealed),
+        reveals=(earlier.reveals if earlier else 0) + bool(outcome.revealed and number is None),
     )
     tries[own.number] = own
     beside = _tries_beside(drafts.folder.path, variant, closes)
@@ -199,10 +199,7 @@ def log_try(
         elsewhere=len(elsewhere),
         reveals=reveals + len(unsealed),
     )
-    recorded = replace(outcome, tries=among, permutation=own.permutation, ablation=own.ablation)
-    # Books and assessments that were already worked out do not depend on the records.
-    vars(recorded).update(vars(outcome) | vars(recorded))
-    return recorded
+    return outcome.with_evidence(tries=among, permutation=own.permutation, ablation=own.ablation)
 
 
 def count_independent(tries: Iterable[Try], returns: Mapping[Path, pd.DataFrame]) -> float:

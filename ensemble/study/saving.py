@@ -165,7 +165,7 @@ def backtest_orders(result: "Result") -> pd.DataFrame:
 
 
 def draft(
-    drafts: Drafts, result: "Result", record: Publication, orders: pd.DataFrame | None = None
+    drafts: Drafts, result: "Result", record: Publication, orders: pd.DataFrame
 ) -> tuple["Result", Publication]:
     """Draft the result's files, and its rows after those that `record` lists, and these orders."""
     result = draft_evidence(drafts, result, record)
@@ -179,9 +179,7 @@ def draft(
     markets = [_Unpublished(result, market, own[market], last.get(market)) for market in record.markets]
     pieces: dict[str, Iterator[Any]] = {name: map(rows, markets) for name, rows in TABLES.items()}
     record = record.model_copy(update=known | {"parts": record.parts | {"prices": prices}})
-    return result, publish(
-        drafts, record, pieces | {"orders": iter([] if orders is None else [as_arrow(orders)])}
-    )
+    return result, publish(drafts, record, pieces | {"orders": iter([as_arrow(orders)])})
 
 
 def draft_evidence(drafts: Drafts, result: "Result", record: Publication) -> "Result":

@@ -1,5 +1,6 @@
 """The study: described in YAML or in Python, checked at once, and run on request."""
 
+import datetime as dt
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -111,17 +112,31 @@ class Study:
         out: str | Path,
         *,
         accept_stale: bool = False,
+        accept: str | dt.date | Sequence[str | dt.date] = (),
+        holdings: str | Path | Mapping[str, float] | None = None,
+        capital: float | None = None,
+        dry_run: bool = False,
+        undo: bool = False,
         jobs: int | None = None,
         cluster: str | None = None,
         progress: Progress | None = None,
     ) -> "Update":
-        """Add rows for new bars to those published in `out`, which stand.
+        """Add rows for new bars to those published in `out`, which stand, and give the next orders.
 
-        A row waits until every market's bar for it has arrived, unless `accept_stale` is set.
+        A row waits until every market's bar for it has arrived, unless `accept_stale` is set. A suspect bar
+        or an outsized order holds it back too, unless `accept` has that date.
+
+        `holdings` are the shares or contracts really held, by market or as a CSV file with the columns
+        `market` and `holding`. `capital` is what orders are sized on from now on. `dry_run` changes nothing
+        in the folder, and `undo` withdraws the last update. An order is `new` until this method has returned
+        it, or the command has printed it, once.
         """
-        from ensemble.live.update import update
+        from ensemble.live.update import Request, updating
 
-        return update(self, Path(out), accept_stale, Runtime(jobs, cluster, progress))
+        dates = [accept] if isinstance(accept, str | dt.date) else accept
+        request = Request(accept_stale, tuple(map(str, dates)), holdings, capital, dry_run, undo)
+        with updating(self, Path(out), request, Runtime(jobs, cluster, progress)) as done:
+            return done
 
     def walk(self, prices: Prices, folder: Path | None, runtime: Runtime) -> dict[str, Walk]:
         """Each traded market's walk forward over these prices, with the folder's cache. Hold its lock."""

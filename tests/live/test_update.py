@@ -106,22 +106,21 @@ def test_a_split_multiplies_the_shares_held(desk):
     assert "split" in done.notes[0]
 
 
-def test_a_split_that_the_vendor_adjusts_a_day_late(desk):
-    desk.describe(execution={"buffer": 0}, components={"other": {"type": "Drift", "market": "b"}})
-    desk.run()
+@pytest.mark.parametrize("accepted", [False, True])
+def test_a_split_that_the_vendor_adjusts_a_day_late(desk, accepted):
+    desk.describe(execution={"buffer": 0, "cost_band": False})
+    [old] = desk.run().orders
     desk.prices["a"].iloc[300:] /= 2
     desk.deliver(301)
-    first = desk.update()
-    [note], [old] = first.notes, first.orders
-    assert f"Check the new bars of 'a' before trading. Likely 2:1 split on {desk.date(300)}" in note
-    assert old.holding
-    assert first.signals["position"].diff().iloc[-1]
-
+    assert [(one.kind, one.date) for one in desk.update().suspects] == [("split", desk.date(300))]
+    held = 2 * old.holding
+    if accepted:
+        held = desk.update(accept=desk.date(300), holdings={"a": held}).orders[0].holding
     desk.prices["a"].iloc[:300] /= 2
     desk.deliver(302)
-    done = desk.update()
-    assert done.orders[0].quantity == abs(done.orders[0].holding - old.holding)
-    assert done.notes == []
+    [order] = desk.update().orders
+    assert (order.new, order.start) == (True, held)
+    assert held
 
 
 def test_the_order_of_relations_makes_no_other_study(desk):
