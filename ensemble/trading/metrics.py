@@ -31,8 +31,9 @@ def sharpe_ratio(returns: pd.Series | Floats, bars_per_year: float) -> float:
 def performance(
     returns: pd.Series | Floats, bars_per_year: float, compound: bool = True, cash: Floats | float = 0.0
 ) -> Figures:
-    """The usual figures of one series of returns. The drawdown is a positive fraction.
+    """The usual figures of one series of returns. The drawdown is a positive share of the peak.
 
+    `deepest_loss` is the largest fall in money, as a share of capital.
     The Sharpe and Sortino ratios are of the returns less `cash`, which is each bar's interest.
 
     >>> round(performance(np.array([-0.1, -1 / 6]), 252)["max_drawdown"], 6)
@@ -42,7 +43,7 @@ def performance(
     equity = equity_curve(values, compound)
     below_peak = _drawdowns(equity)
     annual = _annual_return(equity[-1], len(values) / bars_per_year, compound)
-    excess = values - cash
+    excess, profit = values - cash, np.cumsum(values)
     downside = math.sqrt(np.mean(np.minimum(excess, 0.0) ** 2))
     peaks = np.flatnonzero(below_peak == 0)
     return {
@@ -52,6 +53,7 @@ def performance(
         "sharpe": sharpe_ratio(excess, bars_per_year),
         "sortino": _ratio(excess.mean() * math.sqrt(bars_per_year), downside),
         "max_drawdown": _figure(below_peak.max()),
+        "deepest_loss": _figure((np.maximum.accumulate(np.maximum(profit, 0.0)) - profit).max()),
         "longest_drawdown_bars": float(np.diff(peaks, prepend=-1, append=len(values)).max() - 1),
         "calmar": _ratio(annual, below_peak.max()),
         "best_bar": _figure(values.max()),

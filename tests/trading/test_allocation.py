@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -89,3 +91,15 @@ def test_the_benchmark_may_be_weights_of_markets_that_are_not_traded():
     )
     expected = sum(weight * bars[name]["close"].pct_change() for name, weight in SIXTY_FORTY.items())
     np.testing.assert_allclose(returns["benchmark"].iloc[1:], expected[returns.index[1:]])
+
+
+def test_the_example_trades_monthly_within_its_limits():
+    result = Study.from_yaml(Path(__file__).parents[2] / "examples" / "allocation.yaml").run(jobs=1)
+    weights = result.signals.pivot(index="date", columns="market", values="position")
+    assert weights["sp500"].between(0.2, 0.55).all()
+    assert weights["nasdaq"].between(0, 0.4).all()
+    assert (weights.groupby(weights.index.to_period("M")).nunique() == 1).all(axis=None)
+    parts, returns = result.summary["attribution"], result.returns
+    assert parts["tilt"] == pytest.approx(
+        (returns["net"] - returns["base"]).mean() * result.summary["bars_per_year"]
+    )
