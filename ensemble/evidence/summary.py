@@ -5,7 +5,7 @@ from typing import Any
 
 from ensemble.core.window import show_date
 from ensemble.evidence.alone import Alone
-from ensemble.evidence.assessment import Assessment
+from ensemble.evidence.assessment import MOST_ASSESSED, Assessment
 from ensemble.evidence.fit_metrics import FitMetrics
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import Permutation, Tries
@@ -29,6 +29,7 @@ def summarise(outcome: Outcome) -> dict[str, Any]:
     book, plan = outcome.book, outcome.first_walk.plan
     net, dates, break_even = book_performance(book, "net"), book.returns.index, break_even_cost(book)
     solvent = book.is_solvent
+    assessments = outcome.assessments if len(outcome.walks) <= MOST_ASSESSED else {}
     return {
         "sharpe": net["sharpe"],
         "p_value": outcome.luck.p_value,
@@ -68,7 +69,7 @@ def summarise(outcome: Outcome) -> dict[str, Any]:
         "live": outcome.live and asdict(outcome.live),
         "assessments": {
             market: {name: _assessment(part) for name, part in parts.items()}
-            for market, parts in outcome.assessments.items()
+            for market, parts in assessments.items()
         },
         "data": [asdict(quality) for quality in outcome.qualities],
         "seed": plan.seed,

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ensemble.core.arrays import Floats
 from ensemble.core.window import show_date
+from ensemble.evidence.live_record import TAIL, backtest_range
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import Tries
 from ensemble.evidence.verdict import permuted, show_deflated, show_p
@@ -68,6 +69,8 @@ def account_charts(outcome: Outcome) -> dict[str, Chart]:
     charts = {"equity": _equity(outcome), "years": _years(book), "months": _months(book)}
     if len(book.ledgers) > 1:
         charts["markets"] = _markets(book)
+    if outcome.live and outcome.live_after:
+        charts["live"] = _live(backtest_range(book.excess, outcome.live_after))
     if len(luck.null):
         sample = f", of which {len(luck.null):,} are drawn" if len(luck.null) < luck.shifts else ""
         note = (
@@ -128,14 +131,36 @@ def _equity(outcome: Outcome) -> Chart:
     shapes, captions, note = [], [], ""
     if worst := worst_drawdown(book):
         x0, x1 = look.as_text(look.dates([worst.peak, worst.trough]))
-        shade = {"type": "rect", "layer": "below", "fillcolor": "#fbe3b5", "line": {"width": 0}}
+        shade = {"type": "rect", "layer": "below", "fillcolor": "#fbe9e7", "line": {"width": 0}}
         shapes.append(shade | {"x0": x0, "x1": x1, "yref": "paper", "y0": 0, "y1": 1})
         note = f"The worst drawdown is shaded: {worst}."
-    if outcome.revealed:
-        [start] = look.as_text(look.dates([outcome.revealed.holdout.first]))
-        shapes.append(rule("x", start, dash="dot"))
-        captions.append(caption("Holdout", start, xanchor="left"))
+    starts = {"Holdout": outcome.revealed and outcome.revealed.holdout, "Live": outcome.live}
+    for name, period in starts.items():
+        if period:
+            [start] = look.as_text(look.dates([period.first]))
+            shapes.append(rule("x", start, dash="dot"))
+            captions.append(caption(name, start, xanchor="right" if name == "Live" else "left"))
     return equity_chart(curves, book.compound, note, shapes=shapes, annotations=captions)
+
+
+def _live(totals: pd.DataFrame) -> Chart:
+    band = {"fill": "tonexty", "fillcolor": look.PALE, "showlegend": False}
+    traces = [
+        line(totals["low"], "Low", look.GREY, MOST_POINTS, 1, showlegend=False),
+        line(totals["high"], "High", look.GREY, MOST_POINTS, 1, **band),
+        line(totals["live"], "Live", look.BLUE, MOST_POINTS, 2, showlegend=False),
+    ]
+    for trace in traces if len(totals) == 1 else ():
+        trace["mode"] = "markers"
+    return chart(
+        "Live against the backtest",
+        traces,
+        f"Net returns over cash, added up. The band holds {1 - 2 * TAIL:.0%} of the backtest's stretches.",
+        hovermode="x unified",
+        meta="own dates",
+        xaxis={"type": "date"},
+        yaxis={"tickformat": ".1~%", "hoverformat": ".2%"},
+    )
 
 
 def _years(book: Book) -> Chart:
@@ -199,7 +224,7 @@ def _markets(book: Book) -> Chart:
     return chart(
         "Profit by market",
         [bars],
-        "Net, as a share of starting capital. With any interest, the bars add up to the whole.",
+        "Net, as a share of starting capital. With any interest, the bars add up to the equity curve's gain.",
         height=min(80 + 15 * len(names), 940),
         xaxis={"tickformat": ".1~%"},
         yaxis=named_axis(names, tickfont={"size": min(11, max(800 // len(names), 1))}),

@@ -78,8 +78,7 @@ def _tables(summary: Mapping[str, Any]) -> Iterator[pd.DataFrame]:
 def _closing(outcome: Outcome, summary: Mapping[str, Any]) -> Iterator[str]:
     if summary["trades"]["trades"]:
         yield f"With fills one bar later, the Sharpe ratio is {summary['one_bar_later']['sharpe']:z.2f}."
-    if outcome.alone:
-        yield outcome.alone.sentence
+    yield from (test.sentence for test in (outcome.alone, outcome.live) if test)
     yield from filter(None, [*data_warnings(outcome), *remarks(outcome), on_starting(outcome)])
     yield from map(show_order, outcome.orders)
     yield from on_the_order(outcome)

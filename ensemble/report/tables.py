@@ -199,13 +199,14 @@ def split_table(attribution: Attribution, split: Split) -> Table:
     """Each block's or family's share of the vote and what it earned, down to the account's own return."""
     book = attribution.outcome.book
     shares, earned = (folded(table, MOST_PARTS) for table in split)
-    gross = book.total([ledger.profit.gross for ledger in book.ordered])
-    costs = book.total([ledger.profit.costs for ledger in book.ordered])
-    if book.base:
-        gross = gross - book.base.total([ledger.profit.gross for ledger in book.base.ordered])
-        costs = costs - book.base.total([ledger.profit.costs for ledger in book.base.ordered])
-    total = "The tilt, net" if book.base else "The account, net"
-    rest = {"Not assigned": gross - earned.sum(axis=1), "Costs": -costs, total: gross - costs}
+    gross, net = book.total([ledger.profit.gross for ledger in book.ordered]), book.net
+    if base := book.base:
+        gross, net = gross - base.total([ledger.profit.gross for ledger in base.ordered]), net - base.net
+    rest = {
+        "Not assigned": gross - earned.sum(axis=1),
+        "Costs" if book.execution.cash is None else "Costs and interest": net - gross,
+        "The tilt, net" if base else "The account, net": net,
+    }
     returns = pd.concat([earned, pd.DataFrame(rest, book.dates)], axis=1, ignore_index=True)
     by_part = {
         "Vote now": (shares.iloc[-1], ".1%"),
@@ -214,10 +215,8 @@ def split_table(attribution: Attribution, split: Split) -> Table:
     }
     columns = {heading: (values.reset_index(drop=True), form) for heading, (values, form) in by_part.items()}
     columns["Earned a year"] = (returns.mean() * book.bars_per_year, "+.2%")
-    columns["In the last year"] = (
-        returns[book.dates > book.dates[-1] - pd.DateOffset(years=1)].sum(),
-        "+.2%",
-    )
+    is_recent = book.dates > book.dates[-1] - pd.DateOffset(years=1)
+    columns["In the last year"] = (returns[is_recent].sum(), "+.2%")
     headings, rows = _table(columns, returns.columns)
     return Table(headings, [[name, *row[1:]] for name, row in zip([*earned, *rest], rows, strict=True)])
 

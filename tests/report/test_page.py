@@ -177,12 +177,22 @@ def test_a_rule_has_no_supervisors_and_a_flat_study_no_empty_charts():
 
 def test_a_large_portfolio_is_not_assessed_until_asked():
     outcome = replace(result_of("pool").outcome)
-    page = render(outcome, "", "", result_of("pool").summary)
+    page = render(outcome, "", "")
     assert "assessments" not in vars(outcome)
     assert all(
         words in page for words in ("A portfolio of 6 markets", "What the pool learned", "Add them up")
     )
     assert outcome.assessments["7203"]["adding"].test
+
+
+def test_live_results_are_drawn_within_the_backtests_range():
+    result = result_of("plain")
+    live = replace(result, outcome=replace(result.outcome, live_after=result.returns["date"].iloc[-31]))
+    low, high, own = (trace.y for trace in live.figures["live"].data)
+    np.testing.assert_allclose(own, result.returns["net"].tail(30).cumsum())
+    assert (low < high).all()
+    assert live.outcome.live.sentence in html.unescape(render(live.outcome, "", ""))
+    assert live.outcome.live.sentence in repr(live)
 
 
 def test_a_tilt_and_a_holdout_are_shown():

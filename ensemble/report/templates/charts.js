@@ -72,7 +72,7 @@ function follow({ data, layout }, fitted) {
 }
 
 async function drawChart(element, figure) {
-  const { layout } = figure, isTimed = layout.xaxis.type === "date";
+  const { layout } = figure, isTimed = layout.xaxis.type === "date" && layout.meta !== "own dates";
   const axes = isTimed ? Object.keys(layout).filter((name) => name.startsWith("yaxis")) : [];
   const fitted = axes.filter((name) => !layout[name].fixedrange && layout[name].type !== "category");
   for (const name of axes) layout[name].fixedrange = true;
