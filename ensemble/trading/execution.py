@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field, PrivateAttr, field_validator, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
 
 from ensemble.core.errors import EnsembleError, blame, suggest
 from ensemble.core.markets import Market, PriceMode
@@ -19,15 +19,22 @@ Weight = Annotated[float, Field(ge=-100, le=100)]
 MaxWeight = Annotated[float, Field(ge=0, le=100)]
 BasisPoints = Annotated[float, Field(ge=0, le=10_000)]
 Amount = Annotated[float, Field(ge=0, le=1e12)]
-Currency = Annotated[str, Field(pattern=r"^[A-Za-z]{3,5}$")]
+# Yahoo tells pence from pounds by a small letter.
+Currency = Annotated[
+    str,
+    Field(pattern=r"^[A-Za-z]{3,5}$"),
+    AfterValidator(lambda code: "GBX" if code == "GBp" else code.upper()),
+]
 
 DEFAULT_COST_BPS = 1.0
 # Half a tick and a commission come to about 2% of a day's move in a typical future, which rolls quarterly.
 DEFAULT_COST_VOLATILITY, DEFAULT_ROLLS = 0.02, 4.0
 DEFAULT_TILT = 0.1
-NO_LIMIT, MOST_BENCHMARK_LEVERAGE = 1e9, 10
+NO_LIMIT = 1e9
+# A share of capital this large was meant as a percentage, unless the account is levered that far.
+SMALLEST_PERCENTAGE = 5
 # Quotes in hundredths of a currency: pence, South African cents, agorot and US cents.
-SUBUNITS = {"GBX": "GBP", "GBp": "GBP", "ZAC": "ZAR", "ZAc": "ZAR", "ILA": "ILS", "USX": "USD"}
+SUBUNITS = {"GBX": "GBP", "ZAC": "ZAR", "ILA": "ILS", "USX": "USD"}
 
 REFUSED: dict[PriceMode, tuple[str, ...]] = {
     "percent": ("cost_points", "slippage_points", "holding_points"),
@@ -114,7 +121,7 @@ class Terms(NamedTuple):
 
 
 class Session(Spec):
-    """The hours in which orders may fill. `09:30-16:00` is short for `start` and `end`."""
+    """The hours in which orders may fill. `09:30-16:00`, alone or as `hours`, gives `start` and `end`."""
 
     start: TimeOfDay
     """The time of the first fill, such as `09:30`."""
@@ -128,10 +135,12 @@ class Session(Spec):
     @model_validator(mode="before")
     @classmethod
     def _from_hours(cls, given: Any) -> Any:
-        if isinstance(given, str):
-            start, _, end = given.partition("-")
-            return {"start": start.strip(), "end": end.strip()}
-        return given
+        given = {"hours": given} if isinstance(given, str) else given
+        if not isinstance(given, Mapping) or not isinstance(given.get("hours"), str):
+            return given
+        start, _, end = given["hours"].partition("-")
+        others = {key: value for key, value in given.items() if key != "hours"}
+        return {"start": start.strip(), "end": end.strip()} | others
 
 
 class Stop(Spec):
@@ -214,8 +223,19 @@ class Execution(Costs):
                 f"the base weights add up to {total:g} times the capital, past max_exposure of "
                 f"{self.max_exposure:g}. Write 60% as 0.6, or raise max_exposure"
             )
-        if sum(map(abs, self.benchmark_weights.values())) > MOST_BENCHMARK_LEVERAGE:
-            raise ValueError("the benchmark's weights are shares of capital. Write 60% as 0.6")
+        if self.long_only and min(weights.values(), default=0) < 0:
+            raise ValueError("a base weight is negative, which long_only forbids. Remove one or the other")
+        limits = self.max_weight.values() if isinstance(self.max_weight, dict) else [self.max_weight or 0.0]
+        shares = {
+            "tilt": self.tilt or 0.0,
+            "max_weight": max(limits, default=0.0),
+            "benchmark": sum(map(abs, self.benchmark_weights.values())),
+        }
+        for key, share in shares.items():
+            if share >= max(SMALLEST_PERCENTAGE, 2 * self.max_exposure):
+                raise ValueError(
+                    f"{key} is a share of capital, and {share:g} is out of reach. Write 10% as 0.1"
+                )
         return self
 
     @property
@@ -232,7 +252,7 @@ class Execution(Costs):
     def foreign_currency(self) -> str | None:
         """The market's currency, unless it is the account's."""
         own = _whole_currency(self.terms.currency)
-        return own if self.currency and own != _whole_currency(self.currency) else None
+        return own if self.currency and own != self.currency else None
 
     @property
     def is_paced(self) -> bool:
@@ -368,4 +388,4 @@ class Execution(Costs):
 
 
 def _whole_currency(quoted: str | None) -> str | None:
-    return quoted and SUBUNITS.get(quoted, quoted).upper()
+    return quoted and SUBUNITS.get(quoted, quoted)

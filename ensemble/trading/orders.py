@@ -210,7 +210,7 @@ def _on_the_rounding(ledger: Ledger, holding: float, unit: str, scale: float, al
     if abs(fraction - holding) <= ROUGH * abs(fraction):
         return
     if not alone and ledger.forecast.is_contract:
-        yield f"Its position is {fraction:+,.2f}, and whole contracts are chosen together."
+        yield f"Its position is {fraction:+,.3g}, and whole contracts are chosen together."
     elif holding:
         yield f"This is rounded from the {abs(fraction):,.3g} {unit}s that its position comes to."
     else:

@@ -56,10 +56,19 @@ def test_description_names_fill_mode_and_cost():
         ({}, "quoted in EUR. Set the account's `currency`"),
         ({"currency": "USD"}, "fx: {EUR: EURUSD.csv}"),
         ({"currency": "GBX"}, "kept in GBP"),
-        ({"session": "9-16"}, "not a time of day"),
+        ({"base": "equal", "tilt": 10}, "Write 10% as 0.1"),
+        ({"max_weight": {"a": 40}}, "Write 10% as 0.1"),
+        ({"base": {"a": -0.5}, "long_only": True}, "long_only forbids"),
+        ({"session": {"hours": "9-16", "flat": True}}, "not a time of day"),
     ],
 )
 def test_mistakes_are_named(settings, words):
     markets = {"a": listed(), "b": listed(currency="EUR"), "watched": listed(prices="points")}
     with pytest.raises(EnsembleError, match=words):
         Execution(**settings).for_markets(markets, ["a", "b"])
+
+
+@pytest.mark.parametrize(("quoted", "multiplier"), [("GBX", 0.01), ("gbx", 0.01), ("GBp", 0.01), ("gbp", 1)])
+def test_pence_are_known_however_they_are_written(quoted, multiplier):
+    execution = Execution(currency="gbp").for_market(listed(currency=quoted))
+    assert (execution.multiplier, execution.foreign_currency) == (multiplier, None)
