@@ -1,6 +1,7 @@
 """Daily prices from Yahoo Finance, saved as files that a study can name."""
 
 import hashlib
+import logging
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -57,6 +58,12 @@ def _save(yfinance: Any, symbol: str, folder: Path) -> Path:
     # The receipt goes first and names both versions, so a crash in between disowns neither.
     write_atomically(receipt, b"\n".join([*old, _digest(data)]))
     write_atomically(path, data)
+    if symbol.upper().endswith("=F"):
+        logging.getLogger("ensemble").warning(
+            "Yahoo does not adjust %s for rolls, so each one shows as a return that nobody earned. "
+            "To trade futures, use back-adjusted prices.",
+            symbol,
+        )
     return path
 
 

@@ -43,6 +43,11 @@ def test_prices_are_saved_and_read_back(yahoo, tmp_path, invent):
     pd.testing.assert_frame_equal(read_prices(paths[0]), invent(DAYS), check_exact=True)
 
 
+def test_futures_are_said_to_be_unadjusted_for_rolls(yahoo, tmp_path, caplog):
+    fetch(["SPY", "ES=F"], tmp_path)
+    assert [message.split(",")[0] for message in caplog.messages] == ["Yahoo does not adjust ES=F for rolls"]
+
+
 def test_the_call_fits_the_installed_yfinance(yahoo, tmp_path, monkeypatch):
     fetch(["SPY"], tmp_path)
     monkeypatch.undo()

@@ -70,11 +70,22 @@ def test_dates_in_other_languages(read, language, monthly):
 
 
 @pytest.mark.parametrize(
-    "cells", [("Juill 2021", "Août 2021"), ("juil.-21", "août-21"), ("2021. 07. 01.", "2021. 08. 01.")]
+    "cells",
+    [
+        ("Juill 2021", "Août 2021"),
+        ("juil.-21", "août-21"),
+        ("Jul 21", "Aug 21"),
+        ("2021. 07. 01.", "2021. 08. 01."),
+    ],
 )
 def test_other_spellings_of_july_and_august(read, cells):
     bars = read("date,close\n" + "".join(f"{cell},5\n" for cell in cells))
     assert bars.index.tolist() == [pd.Timestamp("2021-07-01"), pd.Timestamp("2021-08-01")]
+
+
+def test_headings_shaped_like_dates_are_headings(read):
+    bars = read("Date,Close,SMA-20,RSI 14,MACD 12 26\n2021-01-04,5,1,2,3\n")
+    assert bars.iloc[0].to_dict() == {"close": 5, "sma_20": 1, "rsi_14": 2, "macd_12_26": 3}
 
 
 @pytest.mark.parametrize("heading", ["{Side}{Price}", "{price}{Side}", "{side}_{letter}", "{Price} ({Side})"])
@@ -107,6 +118,17 @@ def test_bid_and_ask_bars(read, invent, heading):
 def test_the_bars_own_close_is_taken(read, header, close):
     bars = read(f"Date,{header}\n2021-01-04,1,2,3,4,5,6,7,8,9\n")
     assert bars[OHLC].iloc[0].tolist() == [1, 2, 3, close]
+
+
+def test_a_mostly_blank_settlement_gives_way_to_the_last_price(read):
+    bars = read("Date,Last,Settle\n2021-01-04,5,\n2021-01-05,6,n/a\n2021-01-06,7,8\n")
+    assert bars.close.tolist() == [5, 6, 7]
+
+
+@pytest.mark.parametrize(("position", "bar"), [(5, [1, 2, 3, 4]), (9, [5, 6, 7, 8])])
+def test_a_stated_close_brings_its_own_open_high_and_low(read, position, bar):
+    text = "Date,Open,High,Low,Close,Open,High,Low,Close\n2021-01-04,1,2,3,4,5,6,7,8\n"
+    assert read(text, columns={"close": position}).iloc[0].tolist() == bar
 
 
 @pytest.mark.parametrize("scale", [1, 10**9])

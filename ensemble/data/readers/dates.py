@@ -3,7 +3,6 @@
 import datetime as dt
 import re
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ensemble.core.arrays import Flags, Floats, Ints, Times
-from ensemble.data.readers.headings import key
+from ensemble.data.readers.headings import month_number
 from ensemble.data.readers.table import (
     GAP,
     ORDINAL,
@@ -28,29 +27,6 @@ from ensemble.data.readers.table import (
 )
 
 YEARS = (1700, 2200)
-LANGUAGES = (
-    "en",
-    "de",
-    "fr",
-    "es",
-    "pt",
-    "it",
-    "nl",
-    "pl",
-    "sv",
-    "da",
-    "nb",
-    "fi",
-    "cs",
-    "hu",
-    "ro",
-    "tr",
-    "ru",
-    "id",
-)
-"""Whose month names are read, in the order in which they are asked."""
-OTHER_MONTHS = {"mrz": 3, "maerz": 3}
-"""Spellings of Excel's that the Unicode tables lack."""
 DAY_MONTH_YEAR = (
     rf"^{WEEKDAY}(?P<a>\d{{1,4}}|\pL+){ORDINAL}{GAP}*(?P<b>\d{{1,2}}|\pL+){ORDINAL}"
     rf"{GAP}*(?P<c>\d{{1,4}})[.日일]?$"
@@ -59,7 +35,7 @@ DAY_MONTH_YEAR = (
 SPELLINGS = (
     (r"^(\d{4})(?:[-/.m]?(\d\d)|[年년] ?(\d\d?)[月월])$", r"\1-\2\3-01"),
     (rf"^(\d\d?|[^\d ./-]+){GAP}+(\d{{4}})$", r"\2-\1-01"),
-    (r"^([^\d ./-]+)\.?[-/](\d\d)$", r"\2-\1-01"),
+    (r"^([^\d ./-]+)\.?[-/ ](\d\d)$", r"\2-\1-01"),
     (r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3"),
     (r"^(\d\d)(\d\d)(\d{4})$", r"\1-\2-\3"),
     (r"^(\d\d)(\d\d)(\d\d)$", r"\1-\2-\3"),
@@ -299,35 +275,9 @@ class _Part:
     def __init__(self, cells: Cells) -> None:
         coded = cells.fill_null("").dictionary_encode()
         spellings, rows = coded.dictionary.to_pylist(), coded.indices.to_numpy()
-        values = [int(text) if text.isdecimal() else _month(key(text)) for text in spellings]
+        values = [int(text) if text.isdecimal() else month_number(text) for text in spellings]
         self.value: Ints = np.array(values)[rows]
         self.digits: Ints = np.array([len(text) * text.isdecimal() for text in spellings])[rows]
-
-
-@lru_cache(maxsize=1024)
-def _month(name: str) -> int:
-    """The number of the month that has this name, or alone begins with it; -1 if there is none.
-
-    >>> [_month(name) for name in ("sept", "juill", "out", "jui")]
-    [9, 7, 10, -1]
-    """
-    for language in LANGUAGES if len(name) >= 3 else ():
-        months = {month for spelt, month in _month_names(language).items() if spelt.startswith(name)}
-        if len(months) == 1 or name in _month_names(language):
-            return _month_names(language).get(name) or months.pop()
-    return OTHER_MONTHS.get(name, -1)
-
-
-@lru_cache
-def _month_names(language: str) -> dict[str, int]:
-    from babel.dates import get_month_names
-
-    return {
-        key(name): month
-        for context in ("format", "stand-alone")
-        for width in ("wide", "abbreviated")
-        for month, name in get_month_names(width, context, language).items()
-    }
 
 
 def _dates(year: _Part, month: _Part, day: _Part) -> Times:

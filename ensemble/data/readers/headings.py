@@ -1,7 +1,8 @@
-"""What vendors call their columns."""
+"""What vendors call their columns, and the months."""
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -41,6 +42,10 @@ SIDES = ("mid", "bid", "ask")
 SIDE = re.compile(rf"({'|'.join(SIDES)})?(.*?)({'|'.join(SIDES)})?$")
 NO_MARKET = {"prev", "previous", "prior", "next", "change", "chg", "pct", "time", "date", "interest", "adj"}
 NO_MARKET |= {"pre", "前日", "전일", "前", "昨"}
+LANGUAGES = "en de fr es pt it nl pl sv da nb fi cs hu ro tr ru id"
+"""Whose month names are read, in the order in which they are asked."""
+OTHER_MONTHS = {"mrz": 3, "maerz": 3}
+"""Spellings of Excel's that the Unicode tables lack."""
 TOOLTIP = re.compile(r"\s*(Adjusted c|C)lose price adjusted for .*", re.DOTALL)
 """Yahoo's page puts one in the heading itself."""
 
@@ -115,8 +120,35 @@ def _with_unit(heading: str) -> Meaning | None:
     return MEANINGS.get(key(re.split(r"[(\[\uff08]", heading)[0]))
 
 
-def meanings(headings: list[str]) -> list[Meaning | None]:
+def meanings(headings: Sequence[str]) -> list[Meaning | None]:
     """The same for a whole header, where single letters count only as a full set: C alone is a ticker."""
     keys = [key(heading) for heading in headings]
     letters = {name: Meaning(role, 0) for name, role in LETTERS.items()} if set("ohlc") <= set(keys) else {}
     return [letters.get(name) or meaning(heading) for name, heading in zip(keys, headings, strict=True)]
+
+
+@lru_cache(maxsize=1024)
+def month_number(name: str) -> int:
+    """The number of the month that has this name, or alone begins with it; -1 if there is none.
+
+    >>> [month_number(name) for name in ("sept", "juill", "out", "jui")]
+    [9, 7, 10, -1]
+    """
+    name = key(name)
+    for language in LANGUAGES.split() if len(name) >= 3 else ():
+        months = {month for spelt, month in _month_names(language).items() if spelt.startswith(name)}
+        if len(months) == 1 or name in _month_names(language):
+            return _month_names(language).get(name) or months.pop()
+    return OTHER_MONTHS.get(name, -1)
+
+
+@lru_cache
+def _month_names(language: str) -> dict[str, int]:
+    from babel.dates import get_month_names
+
+    return {
+        key(name): month
+        for context in ("format", "stand-alone")
+        for width in ("wide", "abbreviated")
+        for month, name in get_month_names(width, context, language).items()
+    }

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import zip_longest
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +16,7 @@ from ensemble.data.source import Role, Source
 
 Layout = dict[Role, Column]
 Known = dict[Column, Meaning]
+"""The columns whose headings mean something."""
 
 NOT = ("not", "non", "un")
 ROW_NUMBERS = re.compile(r"|unnamed\d+|index|id|no|row|x")
@@ -47,16 +49,14 @@ def _nearest_like(first: Column, before: list[Column], symbol: str | None) -> Co
 
     for column in reversed(before[before.index(first) + 1 :] if first in before else []):
         own = heading(column)
-        if own and own == heading(first):
-            return column
-        if (own & set(WHEN) and own <= heading(first)) or (
-            not own and first.is_dated() and column.is_dated()
-        ):
+        is_alike = own == heading(first) or (own & set(WHEN) and own <= heading(first))
+        if is_alike if own else first.is_dated() and column.is_dated():
             return column
     return first
 
 
 def _roles(columns: list[Column], source: Source) -> Layout:
+    """The stated columns first, then the dates, then the symbol, then the prices among those left."""
     stated = {role: _stated(columns, which) for role, which in (source.columns or {}).items()}
     free = [column for column in columns if column not in stated.values()]
     found = meanings([column.heading for column in free])
@@ -70,22 +70,21 @@ def _roles(columns: list[Column], source: Source) -> Layout:
         if not known[column].rank or not column.is_numeric():  # a column headed Stock may hold its prices
             layout.setdefault("symbol", column)
     if "close" in stated or "adj_close" in stated:
-        return _beside_stated(known) | layout
+        return _beside_stated(known, close_of(stated)) | layout
     return _price_columns(free, known, None if "symbol" in layout else source.symbol) | layout
 
 
 def headings_first(columns: list[Column]) -> list[Column]:
     """Where there are levels of labels, put the one that says Open or Close first."""
-    depth = max((len(column.labels) for column in columns), default=0)
-    levels = [[c.labels[n] if n < len(c.labels) else "" for c in columns] for n in range(depth)]
-    roles = [{m.role for m in meanings(level) if m and m.role in PRICES} for level in levels]
-    top = max(range(depth), key=lambda n: ("close" in roles[n], len(roles[n])), default=0)
-    return [
-        replace(c, labels=(c.labels[top], *c.labels[:top], *c.labels[top + 1 :]))
-        if top < len(c.labels) and c.labels[top]
-        else c
-        for c in columns
-    ]
+    levels = list(zip_longest(*(column.labels for column in columns), fillvalue=""))
+    roles = [{found.role for found in meanings(level) if found and found.role in PRICES} for level in levels]
+    top = max(range(len(levels)), key=lambda n: ("close" in roles[n], len(roles[n])), default=0)
+
+    def reordered(column: Column) -> Column:
+        above, heading, below = column.labels[:top], column.labels[top : top + 1], column.labels[top + 1 :]
+        return replace(column, labels=heading + above + below) if any(heading) else column
+
+    return [reordered(column) for column in columns]
 
 
 def _stated(columns: list[Column], which: int | str) -> Column:
@@ -164,10 +163,20 @@ def _may_be_times(after: list[Column]) -> bool:
     return not most(re.fullmatch(r"\d{6}", cell) for cell in after[1].sample()) or ":" in after[0].sample()[0]
 
 
-def _beside_stated(known: Known) -> Layout:
-    """The unstated prices, where each has one column. A stated close is taken as it is, unadjusted."""
+def _beside_stated(known: Known, close: Column) -> Layout:
+    """The unstated prices. A stated close is taken as it is, unadjusted.
+
+    Where every bar's headings repeat, the second close goes with the second open, and so on.
+    """
     plain = {column: meaning for column, meaning in known.items() if not meaning.market}
-    return {role: found[0] for role in BY_POSITION if len(found := _best(plain, role)) == 1}
+    rivals = [column for column, meaning in plain.items() if meaning.role == "close"]
+    place = sum(rival.position < close.position for rival in rivals)
+    layout: Layout = {}
+    for role in BY_POSITION:
+        found = _best(plain, role)
+        if len(found) in (1, len(rivals) + 1):
+            layout[role] = found[place if len(found) > 1 else 0]
+    return layout
 
 
 def _best(known: Known, role: Role) -> list[Column]:
@@ -181,16 +190,14 @@ def _price_columns(free: list[Column], known: Known, symbol: str | None) -> Layo
     """One market's prices among the columns: the symbol's if there is one, or else the only market's."""
     known = _without_overlay({column: meaning for column, meaning in known.items() if meaning.role in PRICES})
     if side := _side(known, symbol):
-        known = {
-            c: meaning._replace(market="") for c, meaning in known.items() if meaning.market in ("", side)
-        }
+        known = {c: found._replace(market="") for c, found in known.items() if found.market in ("", side)}
         symbol = None if key(symbol or "") == side else symbol
     if symbol is not None and (own := [c for c in free if _is_of(c, known.get(c), symbol)]):
         if len(own) == 1 and (own[0] not in known or key(own[0].heading) == key(symbol)):
             return {"close": own[0]}
         free, known = own, {column: known[column] for column in own if column in known}
     elif any(meaning.role in ("close", "adj_close") and not meaning.market for meaning in known.values()):
-        known = _plain(known)
+        known = _without_sparse(_plain(known))
         _refuse_symbol(symbol, (_market(column, known[column]) for column in _best(known, "close")))
     else:
         _refuse_symbol(symbol, (_market(column, known.get(column)) for column in free))
@@ -242,6 +249,16 @@ def _plain(known: Known) -> Known:
     return plain
 
 
+def _without_sparse(known: Known) -> Known:
+    """A close that is mostly blank, such as Settle in an intraday file, gives way to a fuller one."""
+    closes = [column for column, meaning in known.items() if meaning.role == "close"]
+    if len({known[column].rank for column in closes}) < 2:
+        return known
+    filled = {column: column.has_digit().sum() for column in closes}
+    sparse = [column for column in closes if 2 * filled[column] < max(filled.values())]
+    return {column: meaning for column, meaning in known.items() if column not in sparse}
+
+
 def _market(column: Column, meaning: Meaning | None) -> str:
     """The market that a column's labels name, if they name one."""
     if meaning is None:
@@ -280,9 +297,8 @@ def _only_values(free: list[Column], known: Known) -> Column:
 
 def _numbers_rows(column: Column) -> bool:
     """A heading that is lost to a wrong encoding is not a blank one."""
-    return ROW_NUMBERS.fullmatch(key(column.heading)) is not None and not re.search(
-        "[?\ufffd]", column.heading
-    )
+    is_lost = re.search("[?\ufffd]", column.heading)
+    return not is_lost and ROW_NUMBERS.fullmatch(key(column.heading)) is not None
 
 
 def _placed(columns: list[Column]) -> str:

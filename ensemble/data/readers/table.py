@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ensemble.core.arrays import Flags, Ints
+from ensemble.data.readers.headings import month_number
 
 Cells = Any
 """An Arrow array: text as it was written, or numbers and times where the format has types."""
@@ -28,7 +29,7 @@ GAP = r"(?:[-/., '年月년월]|de[ ])"
 """What may part the day, the month and the year."""
 MONTH = r"[^\W\d_]{3,12}"
 DATE = re.compile(
-    rf"""\s*{WEEKDAY}(
+    rf"""\s*{WEEKDAY}(?P<day>
         \d{{1,4}} ([-/.]) \d\d? \2 \d{{1,4}} \.?                        # 2020-01-02, 2.1.20
       | \d{{4}} ([-.年년][ ]|[年년]) \d\d? [-.月월] ([ ]? \d\d? [.日일]?)?  # 2020年1月2日, 2020. 1. 2.
       | \d{{4}} [-/m] \d\d                                              # 2020-01
@@ -36,7 +37,7 @@ DATE = re.compile(
       | \d{{1,4}} {ORDINAL} {GAP}* {MONTH} {GAP}* \d{{2,4}}             # 2 Jan 2020
       | {MONTH} {GAP}+ \d\d? {ORDINAL} {GAP}+ \d{{2,4}}                 # Jan 2, 2020
       | {MONTH} {GAP}+ \d{{4}}                                          # Jan 2020
-      | [^\W\d_]{{3,5}} \.? [-/] \d\d                                   # Jan-20
+      | {MONTH} \.? [-/ ] \d\d                                          # Jan-20
     ) ((,?[ ]+|T) \d[\d:.]* (\s?[ap]m)? [ ]? [a-z/_]* ([-+][\d:]+)?)? \s*""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -64,10 +65,12 @@ class Column:
 
     @property
     def heading(self) -> str:
+        """Its first label, or nothing with no header."""
         return self.labels[0] if self.labels else ""
 
     @property
     def is_text(self) -> bool:
+        """Whether its cells are text, and not typed numbers or times."""
         return bool(pa.types.is_string(self.cells.type))
 
     def sample(self) -> list[str]:
@@ -91,12 +94,15 @@ class Column:
         return [cell for cell in self.sample() if re.search(r"\d", cell)][:9]
 
     def has_digit(self) -> Flags:
+        """Which cells could be a number or a date."""
         return matches(self.cells, r"\p{Nd}") if self.is_text else flags(self.cells.is_valid())
 
     def only(self, rows: Flags) -> "Column":
+        """With only these rows."""
         return self if rows.all() else replace(self, cells=self.cells.filter(rows), lines=self.lines[rows])
 
     def blank_unless(self, rows: Cells) -> "Column":
+        """With the other rows blank."""
         return replace(self, cells=pc.if_else(rows, self.cells, None))
 
     def refuse(self, rows: Flags, problem: str, setting: str | None = None) -> None:
@@ -121,14 +127,18 @@ class Table:
 
 
 def looks_like_date(cell: str) -> bool:
-    return len(cell) < 64 and DATE.fullmatch(cell) is not None
+    """Whether it has a date's shape, and any word in it is a month: a heading such as SMA-20 is none."""
+    found = DATE.fullmatch(cell) if len(cell) < 64 else None
+    return found is not None and all(month_number(word) > 0 for word in re.findall(MONTH, found["day"]))
 
 
 def looks_like_number(cell: str) -> bool:
+    """Whether it is a number, with any sign, currency or thousands marks."""
     return len(cell) < 64 and NUMBER.fullmatch(cell) is not None
 
 
 def most(answers: Iterable[object]) -> bool:
+    """Whether more than half are true."""
     truths = [bool(answer) for answer in answers]
     return 2 * sum(truths) > len(truths)
 
@@ -139,6 +149,7 @@ def flags(answers: Cells) -> Flags:
 
 
 def matches(cells: Cells, pattern: str) -> Flags:
+    """Which cells hold the pattern somewhere."""
     return flags(pc.match_substring_regex(cells, pattern))
 
 
