@@ -127,7 +127,7 @@ def scan(
     out: Out = None,
     quiet: Quiet = False,
 ) -> None:
-    """Rank the related markets by how well each leads the traded one, out of sample."""
+    """Rank the related markets by how well they lead the traded one."""
     from ensemble.cli.terminal import progress_bar, say, show_table, show_verdict
     from ensemble.report.scan_page import FIGURES, LEGEND, figures
     from ensemble.research import scanning

@@ -73,8 +73,8 @@ def run(
     ] = False,
 ) -> None:
     """Run the walk-forward study, and write its signals and report."""
-    from ensemble.cli.summary import show_ablation, show_orders, show_summary
-    from ensemble.cli.terminal import progress_bar, say
+    from ensemble.cli.summary import show_result
+    from ensemble.cli.terminal import progress_bar
     from ensemble.study.study import Study
 
     if ablate and reveal:
@@ -99,12 +99,4 @@ def run(
         if as_json:
             print_json(done, skill=result.outcome.skill, verdict=result.outcome.verdict)
     if not quiet and not as_json:
-        show_summary(result.outcome, result.summary)
-        if ablate and result.outcome.ablation:
-            show_ablation(result.outcome.ablation)
-        say(f"Saved in {folder}: open report.html")
-        for note in result.notes:
-            say(note)
-        if late := ", ".join(map(repr, result.prices.awaited())):
-            say(f"The order was decided without the newest bar of {late}.", "yellow")
-        show_orders(result.outcome)
+        show_result(result, folder, ablate)

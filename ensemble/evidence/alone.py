@@ -45,13 +45,14 @@ class Alone:
     def sentence(self) -> str:
         """The outcome in a line, with its figures."""
         best, count = self.best, len(self.rivals) - 1
-        outcome = "beat" if best.shortfall > 0 else "did not beat"
-        which = f" for {best.name}" + (f", the best of {count} in hindsight" if count > 1 else "")
-        is_clear = abs(best.shortfall) > CLEAR_LEAD * best.shortfall_error
+        outcome = "did not beat"
+        if best.shortfall > 0:
+            outcome = "beat" if self.hierarchy_won else "did not clearly beat"
+        gap = "" if abs(best.shortfall) > CLEAR_LEAD * best.shortfall_error else " The gap may be noise."
+        which = best.name + (f", the best of {count} in hindsight" if count > 1 else "")
         return (
             f"The hierarchy {outcome} your components traded alone: a net Sharpe ratio of "
-            f"{self.rivals[0].sharpe:z.2f} against {best.sharpe:z.2f}{which}. "
-            f"The gap is {'more than noise' if is_clear else 'within noise'}."
+            f"{self.rivals[0].sharpe:z.2f} against {best.sharpe:z.2f} for {which}.{gap}"
         )
 
 

@@ -1,8 +1,10 @@
 import subprocess
 import sys
 
-from ensemble import __version__
+from ensemble import Study, __version__
 from ensemble.cli import terminal
+from ensemble.cli.summary import show_result
+from ensemble.planted import simulate
 
 
 def python(*arguments):
@@ -34,3 +36,21 @@ def test_a_log_gets_a_line_of_progress_now_and_then(monkeypatch, capsys):
     assert capsys.readouterr() == ("", "Walking: 38% after 12 s\nWalking: 75% after 24 s\n")
     with terminal.progress_bar("Walking", quiet=True) as progress:
         assert progress is None
+
+
+def test_a_large_portfolio_ends_with_only_the_orders_to_place(tmp_path, capsys):
+    markets = {f"m{seed}": simulate("null", seed, bars=300).markets["target"] for seed in range(24)}
+    result = Study(
+        markets,
+        list(markets),
+        components={"trend": {"type": "Trend", "length": 3}},
+        meta_goal={"components": "trend"},
+        execution={"fill": "same_close", "capital": 1e7},
+    ).run(jobs=1)
+    show_result(result, tmp_path, with_ablation=False)
+    lines = capsys.readouterr().out.splitlines()
+    to_place = sorted((order for order in result.orders if order.quantity), key=lambda order: -order.value)
+    assert len(to_place) > 10
+    assert f"{len(to_place)} orders to place" in lines[-11]
+    assert all(line.endswith(str(order)) for line, order in zip(lines[-10:], to_place, strict=False))
+    assert len(lines) < 35
