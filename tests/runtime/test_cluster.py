@@ -13,7 +13,8 @@ from live_desk import PLUGIN, same, wait_until
 from live_desk import desk as desk
 from portfolios import futures, portfolio
 
-from ensemble import EnsembleError
+from ensemble import EnsembleError, Study
+from ensemble.planted import simulate
 from ensemble.research.permutation import permute
 from ensemble.runtime.plugins import Code
 from ensemble.runtime.runner import Runtime
@@ -136,6 +137,14 @@ def test_a_plugins_function_as_the_input_of_a_fitted_component(desk, cluster):
     evolved = {"type": "EvolvedComponent", "components": "change", "population": 10, "generations": 1}
     desk.describe(components={"change": {"type": "change", "n": [2, 5]}, "evolved": evolved})
     same(desk.study().run(cluster=cluster.address).outputs, desk.backtest().outputs)
+
+
+def test_pooled_fits_are_those_of_a_local_run(cluster):
+    markets = {f"m{seed}": simulate("null", seed, bars=800).markets["target"] for seed in range(4)}
+    study = Study(markets, list(markets), walk_forward={"train": 300, "test": 100})
+    local = study.run(jobs=1)
+    assert local.signals["score"].any()
+    same(study.run(cluster=cluster.address).outputs, local.outputs)
 
 
 def test_a_fault_names_the_users_line(desk, cluster):
