@@ -146,6 +146,8 @@ class Variants:
         is_list = isinstance(given, list | tuple)
         inputs: dict[str, Any] = {}
         for number, item in enumerate(given if is_list else [given], 1):
+            if isinstance(item, Mapping) and not self.errors.type_of(place, Component, item):
+                item = STAND_IN
             found = self._named(place, as_text(item)) if _is_name(item) else {str(number): item}
             inputs |= found or {str(number): STAND_IN}
         if together:

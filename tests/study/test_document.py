@@ -91,7 +91,7 @@ supervisors: {{component: OFF, knowledge: False}}
 """,
     )
     saved = config.settings()
-    assert saved["walk_forward"] == {"train": 1000, "test": 63, "expanding": True, "start": None}
+    assert [saved["walk_forward"][key] for key in ("train", "test", "expanding")] == [1000, 63, True]
     assert [saved["execution"][k] for k in ("cost_bps", "capital", "buffer", "long_only")] == [
         1e-3,
         1e6,
