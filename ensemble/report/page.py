@@ -18,37 +18,40 @@ from ensemble.trading.signals import SIGNALS
 
 POINTS_IN_ALL_MARKETS = 350_000
 """Thirty markets' daily histories fit whole."""
+MOST_CHARACTERS, FEWEST_POINTS = 9_900_000, 200
 ZOOMS = {"10 years": 3653, "3 years": 1096, "1 year": 365, "3 months": 92, "1 week": 7, "1 day": 1}
 FEWEST_BARS_IN_VIEW = 15
 
 
 def render(outcome: Outcome, study_text: str, title: str, summary: Mapping[str, Any] | None = None) -> str:
     """The whole report, as one page that needs no network. Give the `summary` if it is already made."""
-    book, summary = outcome.book, summary or summarise(outcome)
+    book, summary, markets = outcome.book, summary or summarise(outcome), len(outcome.walks)
     days, profit = (book.dates[-1] - book.dates[0]).days, book.net.cumsum()
     shortest = FEWEST_BARS_IN_VIEW * 365 / book.bars_per_year
-    if is_large := len(outcome.walks) > MOST_ASSESSED:
-        title = f"A portfolio of {len(outcome.walks)} markets"
-    return whole_page(
-        "report.html",
-        title=title,
-        study_text=study_text,
-        outcome=outcome,
-        summary=summary,
-        is_large=is_large,
-        source=Charts(outcome),
-        most_points=min(MOST_POINTS, POINTS_IN_ALL_MARKETS // len(outcome.walks)),
-        ends=as_text(dates(book.dates[[0, -1]])),
-        deepest_loss=(np.maximum.accumulate(np.maximum(profit, 0.0)) - profit).max(),
-        zooms={name: span for name, span in ZOOMS.items() if shortest < span < days},
-        signals=[signal.replace("_", " ") for signal in SIGNALS],
-        kinds=KINDS.tolist(),
-        tables=tables,
-        remarks=remarks,
-        execution_terms=display.execution_terms(summary),
-        benchmark=account_charts.benchmark_name(book),
-        drawdown=account_charts.worst_drawdown(book),
-        hierarchy_chart=diagram.hierarchy_chart,
-        price_chart=price_charts.price_chart,
-        models=model_charts,
-    )
+    values = {
+        "title": f"A portfolio of {markets} markets" if markets > MOST_ASSESSED else title,
+        "is_large": markets > MOST_ASSESSED,
+        "study_text": study_text,
+        "outcome": outcome,
+        "summary": summary,
+        "source": Charts(outcome),
+        "ends": as_text(dates(book.dates[[0, -1]])),
+        "zooms": {name: span for name, span in ZOOMS.items() if shortest < span < days},
+        "deepest_loss": (np.maximum.accumulate(np.maximum(profit, 0.0)) - profit).max(),
+        "drawdown": account_charts.worst_drawdown(book),
+        "benchmark": account_charts.benchmark_name(book),
+        "execution_terms": display.execution_terms(summary),
+        "signals": [signal.replace("_", " ") for signal in SIGNALS],
+        "kinds": KINDS.tolist(),
+        "tables": tables,
+        "remarks": remarks,
+        "models": model_charts,
+        "hierarchy_chart": diagram.hierarchy_chart,
+        "price_chart": price_charts.price_chart,
+    }
+    most = max(min(MOST_POINTS, POINTS_IN_ALL_MARKETS // markets), FEWEST_POINTS)
+    # How well the markets' charts pack is only known afterwards. Stops and busy holdings take more room.
+    while len(page := whole_page("report.html", most_points=most, **values)) > MOST_CHARACTERS:
+        if (most := most // 2) < FEWEST_POINTS:
+            break
+    return page
