@@ -12,7 +12,7 @@ from ensemble.engine.experts import on_common_scale
 from ensemble.engine.plan import Plan
 from ensemble.engine.walk import META_GOAL, Walk
 from ensemble.evidence.outcome import Outcome
-from ensemble.hierarchy.block import Fit
+from ensemble.hierarchy.block import USUAL_SIZE, Fit
 from ensemble.hierarchy.collaboration import Vote
 from ensemble.trading.account import Book
 from ensemble.trading.fills import shift
@@ -71,11 +71,10 @@ class Influence:
         self._gain, self._offset = np.zeros((2, *shape)), np.zeros((2, *shape))
         for part in (META_GOAL, *plan.collaborations, *plan.blocks):
             self._pass_down(part)
-        # A block that leans on nothing passes none of its share down.
         count = len(plan.components)
         heard = self.share[:, :count].sum(axis=1, keepdims=True)
         for table in (self.share, self.lean):
-            table[:, :count] /= np.where(heard > 0, heard, 1.0)
+            table[:, :count] /= np.where(heard > NEGLIGIBLE, heard, np.inf)
 
     def _pass_down(self, part: str) -> None:
         links = self.links[part] = Links.of(self.walk.fits[part], self.columns)
@@ -85,8 +84,10 @@ class Influence:
             share, lean, gain = self.share[own], self.lean[own], self._gain[0][own]
         block, cells = self.walk.plan.blocks.get(part), (links.window, links.column)
         layer, gain = int(bool(block and block.pooled)), gain * links.slope / links.scale
-        self.share[cells] += share * np.abs(links.share)
-        self.lean[cells] += lean * links.share
+        # A block that hardly moves gives its experts little say, whatever its weight in the vote.
+        passed = links.slope / USUAL_SIZE if block else links.share
+        self.share[cells] += share * np.abs(passed)
+        self.lean[cells] += lean * passed
         self._gain[layer][cells] += gain
         self._offset[layer][cells] += gain * links.centre
 
@@ -216,6 +217,8 @@ def _payoff(book: Book, market: str, walk: Walk) -> Floats:
     """What a score of 1 earned on each row, at the size that the account gave to scores in that window."""
     ledger, score = book.ledgers[market], walk.score.to_numpy()
     forecast, holding = ledger.forecast, ledger.holding.to_numpy()
+    is_open = np.arange(len(score)) < (len(score) if ledger.last_row is None else ledger.last_row)
+    score = score * is_open
     if book.base:
         holding = holding - book.base.ledgers[market].holding.to_numpy()
     is_sized_by_risk = forecast.in_points or forecast.execution.targets_volatility(len(book.ledgers))
@@ -226,5 +229,5 @@ def _payoff(book: Book, market: str, walk: Walk) -> Floats:
     squares = np.add.reduceat(score**2, firsts)
     size = np.repeat(products / np.where(squares > NEGLIGIBLE, squares, np.inf), lengths)
     with np.errstate(divide="ignore", invalid="ignore"):
-        payoff = size / (unit * forecast.units_per_position) * ledger.earned.to_numpy()
+        payoff = is_open * size / (unit * forecast.units_per_position) * ledger.earned.to_numpy()
     return np.asarray(np.nan_to_num(payoff, posinf=0.0, neginf=0.0))

@@ -58,7 +58,7 @@ def hierarchy_chart(influence: Influence) -> Chart:
     return chart(
         "The hierarchy now",
         [{"type": "scatter", "x": [0, 1], "y": [0, 1], "mode": "markers", "opacity": 0, "hoverinfo": "skip"}],
-        f"The window from {start}. Figures and widths are shares of the vote; an orange line is inverted.",
+        f"The window from {start}. Figures are shares of the vote, and an orange line is inverted.",
         height=max(60 + 38 * max(map(len, levels)), 260),
         xaxis={"range": [0, 1.005], **hidden},
         yaxis={"range": [0, 1], **hidden},

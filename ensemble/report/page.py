@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from ensemble.evidence.assessment import MOST_ASSESSED
 from ensemble.evidence.matrices import KINDS
 from ensemble.evidence.outcome import Outcome
@@ -26,7 +24,7 @@ FEWEST_BARS_IN_VIEW = 15
 def render(outcome: Outcome, study_text: str, title: str, summary: Mapping[str, Any] | None = None) -> str:
     """The whole report, as one page that needs no network. Give the `summary` if it is already made."""
     book, summary, markets = outcome.book, summary or summarise(outcome), len(outcome.walks)
-    days, profit = (book.dates[-1] - book.dates[0]).days, book.net.cumsum()
+    days = (book.dates[-1] - book.dates[0]).days
     shortest = FEWEST_BARS_IN_VIEW * 365 / book.bars_per_year
     values = {
         "title": f"A portfolio of {markets} markets" if markets > MOST_ASSESSED else title,
@@ -37,7 +35,6 @@ def render(outcome: Outcome, study_text: str, title: str, summary: Mapping[str, 
         "source": Charts(outcome),
         "ends": as_text(dates(book.dates[[0, -1]])),
         "zooms": {name: span for name, span in ZOOMS.items() if shortest < span < days},
-        "deepest_loss": (np.maximum.accumulate(np.maximum(profit, 0.0)) - profit).max(),
         "drawdown": account_charts.worst_drawdown(book),
         "benchmark": account_charts.benchmark_name(book),
         "execution_terms": display.execution_terms(summary),

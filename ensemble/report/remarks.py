@@ -29,7 +29,8 @@ def account_remarks(book: Book) -> list[str]:
 def stale_markets(outcome: Outcome) -> dict[str, str]:
     """Those whose newest bar the order had to do without, each with how far behind it is."""
     today, behind = outcome.book.dates[-1].tz_localize(None), {}
-    for quality in outcome.qualities:
+    closed = {name for name, ledger in outcome.book.ledgers.items() if ledger.last_row is not None}
+    for quality in (one for one in outcome.qualities if one.name not in closed):
         ends = {problem.kind: _clock_time(problem.dates[-1]) for problem in quality.problems}
         if "awaited" in ends or ends.get("no_usable_bar") == today:
             gap = today - _clock_time(quality.last)

@@ -26,6 +26,7 @@ HEADLINE = {
 }
 PERFORMANCE = HEADLINE | {
     "Total return": ("total_return", ",.1%"),
+    "Deepest loss, of capital": ("deepest_loss", ".1%"),
     "Sortino ratio": ("sortino", ".2f"),
     "Longest drawdown, bars": ("longest_drawdown_bars", ",.0f"),
 }

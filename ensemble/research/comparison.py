@@ -198,11 +198,15 @@ def _changes(one: Try, origin: Try) -> str:
     """How it differs from the first run."""
     own, before = dict(_flat(one.variant.identity.settings)), dict(_flat(origin.variant.identity.settings))
     changes = [f"{key}={value}" for key, value in own.items() if key in before and before[key] != value]
-    for sign, keys in (("+", own.keys() - before.keys()), ("-", before.keys() - own.keys())):
+    for sign, keys in (("+", _only_in(own, before)), ("-", _only_in(before, own))):
         changes += sorted({sign + ".".join(key.split(".")[:2]) for key in keys})
     if changes or one.variant == origin.variant:
         return ", ".join(changes)
     return "prices" if one.variant.identity.fingerprint == origin.variant.identity.fingerprint else "code"
+
+
+def _only_in(settings: Mapping[str, Any], others: Mapping[str, Any]) -> list[str]:
+    return [key for key, value in settings.items() if key not in others and value is not None]
 
 
 def _flat(settings: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
