@@ -37,9 +37,8 @@ def measure(count: int) -> None:
     walked = time.process_time()
     page = render(result.outcome, "", "", result.summary)
     spent = time.process_time() - walked
-    print(
-        f"{count} markets: {len(page.encode()) / 1e6:.1f} MB, {spent:.2f} s, {spent / (walked - start):.0%} of the run"
-    )
+    size = len(page.encode()) / 1e6
+    print(f"{count} markets: {size:.1f} MB, {spent:.2f} s, {spent / (walked - start):.0%} of the run")
 
 
 if __name__ == "__main__":

@@ -97,6 +97,7 @@ def sweep(
     from ensemble.cli.terminal import progress_bar, say, show_table, show_verdict
     from ensemble.core.errors import EnsembleError
     from ensemble.report.markup import shown
+    from ensemble.report.research_pages import IN_SAMPLE
     from ensemble.research import sweeping
     from ensemble.study.study import Study
 
@@ -117,7 +118,7 @@ def sweep(
     show_table([*ranges, "Sharpe", "detrended"], rows, text_columns=len(ranges))
     say()
     show_verdict(found.verdict, skill=False)
-    say("Values picked here have seen every bar, so a run that uses them is no longer out of sample.")
+    say(IN_SAMPLE)
     say(f"Wrote {page} and {page.with_suffix('.csv').name}")
 
 
