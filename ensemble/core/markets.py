@@ -37,8 +37,12 @@ class Market:
     """Whether its bar is, or may be, still unknown when other traded markets fill their orders."""
     asset_class: str | None = None
     """Markets that share one are peers."""
+    withheld: Mapping[str, str] = field(default_factory=dict)
+    """The fields that were kept out of `bars` because their timing is unknown, each with what to do."""
 
     def __getitem__(self, column: str) -> pd.Series:
+        if column in self.withheld:
+            raise EnsembleError(self.withheld[column])
         if column not in self.bars:
             raise EnsembleError(
                 f"it needs the '{column}' column, but '{self.name}' has only {', '.join(self.bars.columns)}. "
@@ -47,7 +51,7 @@ class Market:
         return self.bars[column]
 
     def __contains__(self, column: str) -> bool:
-        return column in self.bars
+        return column in self.bars or column in self.withheld
 
     def cut(self, start: int, stop: int) -> "Market":
         """With only the bars from `start` up to, but not including, `stop`."""

@@ -28,6 +28,7 @@ from ensemble.data.leaks import (
     refuse_opposite_stamps,
     refuse_other_clock,
     refuse_unknown_lag,
+    unlagged_fields,
 )
 from ensemble.data.problems import Problem, on_bars
 from ensemble.data.readers import Reading
@@ -73,7 +74,7 @@ def align(
         raise EnsembleError(f"trade: unknown market '{trade}'. {suggest(trade, readings)}")
     traded, bars = _traded(readings[trade], walk_forward)
     window = traded.times[: max(2, walk_forward.train)]
-    own = _market(readings[trade], bars, trade)
+    own = _market(readings[trade], bars, trade, unlagged_fields(trade, bars, traded, is_traded=True))
     traded = replace(traded, fills_at_once=fills_at_once(own, traded, fill))
     waits = fill != "same_close" and bool(np.isnan(own.opens_for(fill)).all())
 
@@ -82,7 +83,8 @@ def align(
         stages = _stages(reading, window)
         rows, awaited = _serving_rows(reading, stages, traded)
         schedule = stages[-1][0] if stages else None
-        market = _market(reading, _taken(reading.bars, rows, bars.index), trade)
+        withheld = unlagged_fields(name, reading.bars, schedule, is_traded=False) if schedule else {}
+        market = _market(reading, _taken(reading.bars, rows, bars.index), trade, withheld)
         if schedule:
             _refuse_change_of_pace(reading, schedule, since=window[0])
         if schedule and reading.source.delay is None:
@@ -107,10 +109,11 @@ def align(
     )
 
 
-def _market(reading: Reading, bars: pd.DataFrame, trade: str) -> Market:
+def _market(reading: Reading, bars: pd.DataFrame, trade: str, withheld: Mapping[str, str]) -> Market:
     source = reading.source
-    relation = source.relation_to(trade)
-    return Market(reading.name, bars, relation, source.prices, bool(source.delay), source.asset_class)
+    relation, late = source.relation_to(trade), bool(source.delay)
+    shown = bars.drop(columns=list(withheld)) if withheld else bars
+    return Market(reading.name, shown, relation, source.prices, late, source.asset_class, withheld)
 
 
 def _times(bars: pd.DataFrame) -> tuple[Times, bool]:

@@ -18,9 +18,16 @@ NEIGHBOURS, SEASON = 5, 60
 """Bars on each side that show the mood of the days around, and bars that show the usual size of a move."""
 SPLIT_SIZE, SPLIT_MOVES = 0.36, 10
 """In logs, just under a 3:2 split. Index futures fell by 0.34 on 19 October 1987."""
-SMALL_SPLIT_SIZE, SMALL_SPLIT_MOVES = 0.17, 14
-"""A 5:4 split is no larger than a crash, so the bar's own open and range must give it away too."""
+HALVING_SIZE, HALVING_MOVES = 0.55, 5
+"""A fall this deep is a split even in the middle of a crash."""
+SMALL_SPLIT_SIZE, SMALL_SPLIT_MOVES = 0.085, 14
+"""An 11:10 or a 5:4 split is no larger than a crash, so the calm around it must give it away too."""
+ROUND_SPLITS = np.log([4 / 5, 3 / 4, 5 / 7])
 SPIKE_SIZE, SPIKE_MOVES = 0.1, 9
+OPEN_SPIKE_SIZE = 0.15
+"""Sector funds opened 0.12 down on 22 January 2008, and closed where they had been."""
+SUDDEN_MOVES, LONGEST_SPIKE = 12, 3
+"""Usual moves of the bars before alone, and the bars for which a wrong price may last."""
 WILD_MOVES = 30
 """Enough where only points can be measured. Crude oil's fall below zero in 2020 was about 25."""
 INTRADAY_ALLOWANCE = 3
@@ -62,7 +69,9 @@ class _Moves:
         wild = size > WILD_MOVES * self.allowance * self.around
         if not self.in_logs:
             return wild
-        return (wild & (size > SPIKE_SIZE / 5)) | ((size > SPIKE_SIZE) & (size > SPIKE_MOVES * self.around))
+        sudden = (size > SUDDEN_MOVES * self.before) & (size > SPIKE_MOVES / 2 * self.around)
+        large = sudden | (size > SPIKE_MOVES * self.around)
+        return np.asarray((wild & (size > SPIKE_SIZE / 5)) | (large & (size > SPIKE_SIZE)))
 
 
 def _usual_moves(move: Floats) -> tuple[Floats, Floats]:
@@ -157,13 +166,8 @@ def _jumps(moves: _Moves, log_ratio: Floats, bars: pd.DataFrame) -> Flags:
         through_zero = np.isnan(log_ratio) & (size > 3 * WILD_MOVES * moves.allowance * moves.around)
         return np.asarray((wild & (log_ratio > np.log(1.8))) | through_zero)
     jumps = (size > SPLIT_SIZE) & (size > SPLIT_MOVES * moves.around)
-    if {"open", "high", "low"} <= set(bars):
-        day_range = moves.scaled(bars["high"].to_numpy()) - moves.scaled(bars["low"].to_numpy())
-        calm_day = (day_range > 0) & (day_range < 3 * moves.before) & (moves.around < 2 * moves.before)
-        ratios = np.log([5 / 4, 4 / 3, 6 / 5, 7 / 5])
-        round_ratio = np.abs(size[:, None] - ratios).min(axis=1) < 2.5 * moves.before
-        large = (size > SMALL_SPLIT_SIZE) & (size > SMALL_SPLIT_MOVES * moves.around)
-        jumps |= large & calm_day & round_ratio
+    jumps |= (moves.move < -HALVING_SIZE) & (size > HALVING_MOVES * moves.around)
+    jumps |= _small_splits(moves, bars) | _long_spikes(moves)
     if jumps.any():
         # A rate near zero can double in one ordinary step.
         points = np.diff(moves.close, prepend=np.nan)
@@ -172,13 +176,36 @@ def _jumps(moves: _Moves, log_ratio: Floats, bars: pd.DataFrame) -> Flags:
     return np.asarray(jumps)
 
 
+def _small_splits(moves: _Moves, bars: pd.DataFrame) -> Flags:
+    """Large moves on a calm day. Where there is no range to show that, falls by a round ratio."""
+    size = np.abs(moves.move)
+    high, low = (moves.scaled(bars.get(name, bars["close"]).to_numpy()) for name in ("high", "low"))
+    is_round = np.abs(moves.move[:, None] - ROUND_SPLITS).min(axis=1) < 3 * moves.before
+    is_round[-NEIGHBOURS:] = False  # only the days after it tell such a split from a crash
+    is_calm = np.where(high > low, high - low < 3 * moves.before, is_round) & (
+        moves.around < 2 * moves.before
+    )
+    return np.asarray(is_calm & (size > SMALL_SPLIT_SIZE) & (size > SMALL_SPLIT_MOVES * moves.around))
+
+
+def _long_spikes(moves: _Moves) -> Flags:
+    """The moves that begin and end a few bars of wrong prices, each of which would excuse the other."""
+    size, ends = np.abs(moves.move), np.zeros(len(moves.move), bool)
+    for first in np.flatnonzero((size > SPIKE_SIZE) & (size > SUDDEN_MOVES * moves.allowance * moves.before)):
+        later = moves.move[first + 1 : first + 1 + LONGEST_SPIKE]
+        for step in np.flatnonzero(np.abs(later) > size[first] / 4)[:1]:
+            if step and abs(later[step] + moves.move[first]) < size[first] / 4:
+                ends[[first, first + 1 + step]] = True
+    return ends
+
+
 def _spiked_opens(moves: _Moves, bars: pd.DataFrame) -> Flags:
     """Opens that are far from both the close before and their own. A low may share the bad price."""
     if "open" not in bars:
         return np.zeros(len(bars), bool)
     to_close = moves.scaled(moves.close) - moves.scaled(bars["open"].to_numpy())
     gap = moves.move - to_close
-    far = np.abs(gap) > SPLIT_SIZE if moves.in_logs else True
+    far = np.abs(gap) > OPEN_SPIKE_SIZE if moves.in_logs else True
     return far & moves.is_leap(gap) & (np.abs(moves.move) < np.abs(gap) / 4)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats, Ints, Times
 from ensemble.core.errors import LookAheadError
-from ensemble.core.markets import Market
+from ensemble.core.markets import COLUMNS, Market
 from ensemble.core.window import show_date
 from ensemble.data.bar_size import FRIDAY, HOUR, MONDAY, SATURDAY, weekday
 from ensemble.data.problems import Problem, on_bars
@@ -22,13 +22,19 @@ BEYOND_CHANCE = 4.5
 """Standard errors by which a correlation must stand clear of zero."""
 IMPLAUSIBLE_LEAD = 0.2
 """No honest lead is this strong. Junk bonds, which open slowly, followed stocks at 0.17 in 2007-11."""
-STALE, STALE_AT_ONCE, STALE_IN_PART = 0.2, 0.1, 0.42
-"""Correlations between one move and the next: in all, where orders fill at once, and in any one stretch."""
+STALE, STALE_IN_PART = 0.2, 0.42
+"""Correlations between one move and the next: in all, and in any one stretch."""
+STALE_AT_OPENS, STALE_AT_OPENS_IN_PART = 0.1, 0.25
+"""The same where orders fill at an open, and so earn most of that next move."""
 FEW_MARKETS = 0.1
-RANGE_LEAD = 0.4
-"""A close from the start of its bar gives about 0.8."""
+RANGE_LEAD = 0.3
+"""A close from the start of its bar gives about 0.8, and real funds up to 0.18."""
 STEP_ROWS = 4
 """Rows for which a weekly figure holds, in a week with a holiday."""
+FEWEST_STEPS, STEP_SIZE = 6, 3
+"""The steps that it takes to judge a series, and their size in its usual moves. A weekend is worth 1.7."""
+MARKET_FIELDS = ("carry", "unadjusted_close")
+"""Fields that come from the market's own prices, and so are known with them."""
 STATE_STAMPS = "Set stamped: open or stamped: close for both, by the end of a bar that each file's times mark"
 STATE_LAG = (
     "Set delay for '{name}' to the bars of the traded market that pass {wait}, or delay: 0 if each value "
@@ -45,9 +51,9 @@ def fill_prices(market: Market, fill: str) -> Floats:
     return np.append(np.where(np.isnan(opens), close, opens)[1:], np.nan)
 
 
-def refuse_stale(traded: Sequence[tuple[Market, Schedule]]) -> None:
+def refuse_stale(traded: Sequence[Market]) -> None:
     """Stop if the traded markets' prices are stale. A few among many are left for the verdict to weigh."""
-    stale = {market.name: _staleness(market, schedule) for market, schedule in traded}
+    stale = {market.name: _staleness(market) for market in traded}
     named = [f"'{name}' ({correlation:+.2f})" for name, correlation in stale.items() if correlation]
     if len(named) > FEW_MARKETS * len(traded):
         raise LookAheadError(
@@ -58,16 +64,21 @@ def refuse_stale(traded: Sequence[tuple[Market, Schedule]]) -> None:
         )
 
 
-def _staleness(market: Market, schedule: Schedule) -> float:
+def _staleness(market: Market) -> float:
     """The correlation of successive moves, if it is high enough to give a false edge; otherwise 0."""
     earlier, later = _successive_moves(market.close.to_numpy())
-    at_once = np.broadcast_to(schedule.fills_at_once, len(earlier))
-    for rows, limit in ((slice(None), STALE), (at_once, STALE_AT_ONCE)):
-        correlation, pairs = _correlation(earlier[rows], later[rows])
-        if correlation >= limit and _is_clear(correlation, pairs) and pairs >= STRETCH / 4:
+    at_opens = np.where(np.isnan(market.real_opens), np.nan, earlier)
+    found = [0.0]
+    for moves, in_all, in_part in (
+        (earlier, STALE, STALE_IN_PART),
+        (at_opens, STALE_AT_OPENS, STALE_AT_OPENS_IN_PART),
+    ):
+        correlation, pairs = _correlation(moves, later)
+        if correlation >= in_all and _is_clear(correlation, pairs) and pairs >= STRETCH / 4:
             return correlation
-    stretches = _clear_stretches(earlier, later, STALE_IN_PART) if len(earlier) > STRETCH else ()
-    return max([0.0, *(correlation for _, _, correlation in stretches)])
+        if pairs > STRETCH:
+            found += [correlation for _, _, correlation in _clear_stretches(moves, later, in_part)]
+    return max(found)
 
 
 def refuse_early_close(market: Market, fill: str) -> None:
@@ -134,20 +145,70 @@ def refuse_unknown_lag(
                 f"period ends. {STATE_LAG.format(name=name, wait=wait)}"
             )
         return
-    moves = np.diff(bars["close"].to_numpy())
-    changes = np.flatnonzero(moves)
-    held = np.diff(changes) >= STEP_ROWS
-    turns = np.diff(np.sign(moves[changes])) != 0
-    run = 24 if size.days else STRETCH
-    filled_forward = len(held) >= 6 and (held.mean() > 0.7 or _most_in_a_row(held, run) == run)
-    interpolated = turns.sum() >= 6 and (turns.mean() < 0.15 or _most_in_a_row(~turns, 250) > 225)
-    if filled_forward or interpolated:
+    if how := _how_spread(bars["close"].to_numpy(), related):
         wait = "from a row's date until the last figure that went into it is published"
         raise LookAheadError(
-            f"'{name}' seems to be a slower series {'filled forward' if filled_forward else 'interpolated'} "
-            f"to {size} rows, which then hold figures from later in the month or week. Use the series as "
-            f"it is published. {STATE_LAG.format(name=name, wait=wait)}"
+            f"'{name}' seems to be a slower series {how} to {size} rows, which then hold figures from later "
+            "in the month or week. Use the series as it is published. "
+            + STATE_LAG.format(name=name, wait=wait)
         )
+
+
+def unlagged_fields(name: str, bars: pd.DataFrame, schedule: Schedule, is_traded: bool) -> dict[str, str]:
+    """The fields that look like statistics, each with the refusal for a component that reads it.
+
+    A traded market's own rows never wait, so only `delay: 0` vouches for its fields.
+    """
+    delay, size = schedule.source.delay, schedule.size
+    if delay == 0 or (delay and not is_traded) or not (size.seconds or size.days == 1):
+        return {}
+    remedy = STATE_LAG.format(name=name, wait="from a row's date until its figure is published")
+    if is_traded:
+        remedy = (
+            "List the file again as a related market, with its publication lag as delay, and read the field "
+            f"there. Or set delay: 0 for '{name}' if each value really is known on its date."
+        )
+    refusals = {}
+    for field in bars.columns.difference([*COLUMNS, *MARKET_FIELDS]):
+        if how := _how_field_spread(bars[field].to_numpy(), schedule):
+            refusals[field] = (
+                f"the field '{field}' of '{name}' seems to be a slower series {how} to {size} rows, like a "
+                f"statistic that is published after its date. {remedy}"
+            )
+    return refusals
+
+
+def _how_field_spread(values: Floats, schedule: Schedule) -> str | None:
+    """As `_how_spread`, but a field may be blank between its figures, or be a flag or a moving average."""
+    rows = np.flatnonzero(~np.isnan(values))
+    if len(np.unique(values[rows])) <= FEWEST_STEPS:
+        return None
+    if np.median(np.diff(rows)) >= STEP_ROWS:
+        return "added"
+    how, moves = _how_spread(values, schedule), np.diff(values[rows])
+    is_straight = np.isclose(moves[1:], moves[:-1], rtol=0.02).mean() > 0.5
+    return how if how != "interpolated" or is_straight else None
+
+
+def _how_spread(values: Floats, schedule: Schedule) -> str | None:
+    """How a weekly or slower figure seems to have been spread over these rows, if it has."""
+    moves = np.diff(values)
+    changes = np.flatnonzero(np.abs(moves) > 0)
+    held = np.diff(changes) >= STEP_ROWS
+    run = 24 if schedule.size.days else STRETCH
+    if len(held) >= FEWEST_STEPS and (held.mean() > 0.7 or _most_in_a_row(held, run) == run):
+        return "filled forward"
+    turns = np.diff(np.sign(moves[changes])) != 0
+    if turns.sum() >= FEWEST_STEPS and (turns.mean() < 0.15 or _most_in_a_row(~turns, 250) > 225):
+        return "interpolated"
+    # In a ratio or a spread with a daily series, the steps still stand out on each period's first row.
+    dates = schedule.dates
+    for periods in (dates.astype("M8[M]"), dates - weekday(dates)) if schedule.size.days else ():
+        is_first, sizes = periods[changes + 1] > periods[changes], np.abs(moves[changes])
+        is_enough = min(is_first.sum(), (~is_first).sum()) >= 4 * FEWEST_STEPS
+        if is_enough and np.median(sizes[is_first]) > STEP_SIZE * np.median(sizes[~is_first]):
+            return "filled forward"
+    return None
 
 
 def _is_stated_price(related: Schedule) -> bool:
@@ -170,7 +231,10 @@ def refuse_other_clock(
     clear = np.abs(correlations) * np.sqrt(pairs) >= BEYOND_CHANCE
     together = np.abs(offsets) < max(related.size.span, traded.size.span)
     agreement = np.abs(correlations[together]).max()
-    elsewhere = clear & ~together & (np.abs(correlations) > agreement / 3)
+    # Clocks that differ for only a few weeks of each year leave a small peak of its own.
+    nearer = np.arange(len(offsets)) - np.sign(offsets).astype(int)
+    is_peak = ~clear[nearer]
+    elsewhere = clear & ~together & (is_peak | (np.abs(correlations) > agreement / 3))
     if elsewhere.any():
         hours = abs(offsets[np.argmax(np.abs(correlations) * elsewhere)] / HOUR)
         reason = f"their moves agree {hours:g} {'hour' if hours == 1 else 'hours'} apart"

@@ -74,7 +74,7 @@ class Prices:
             refuse_bad_bars(prices.bad_bars())
         fill = config.sections.execution.fill
         if fill == "auto":
-            refuse_stale([(one.markets.traded, one.schedules[trade]) for trade, one in aligned.items()])
+            refuse_stale([one.markets.traded for one in aligned.values()])
         for one in aligned.values():
             refuse_early_close(one.markets.traded, fill)
         return prices

@@ -131,3 +131,36 @@ def test_fat_tails_alone_are_not_bad_bars(seed):
     days = pd.bdate_range("2000-01-03", periods=5000)
     moves = 0.008 * np.random.default_rng(seed).standard_t(4, len(days))
     assert not found(pd.Series(100 * np.exp(moves.cumsum()), days))
+
+
+def calm(row=0, stated=()):
+    """Closes of a calm market, apart from the moves that are stated from this row on."""
+    moves = np.random.default_rng(3).normal(0, 0.008, len(DAYS))
+    moves[row : row + len(stated)] = stated
+    return pd.DataFrame({"close": 100 * np.exp(np.cumsum(moves))}, DAYS)
+
+
+@pytest.mark.parametrize("factor", [4 / 5, 3 / 4])
+def test_a_small_split_in_closes_alone(factor):
+    assert found(scaled(calm(), slice(200, None), factor, ["close"])) == {"split": [DATES[200]]}
+    assert not found(calm(200, [np.log(factor), 0.05, 0.08, -0.04, 0.01, -0.08]))  # a crash has aftershocks
+
+
+def test_a_split_in_the_middle_of_a_crash():
+    crash = calm(195, [-0.08, 0.05, -0.05, -0.1, 0.09, -0.12, 0.06, -0.05, 0.01, -0.04, -0.03, 0.09])
+    assert not found(crash)
+    assert found(scaled(crash, slice(201, None), 0.5, ["close"])) == {"split": [DATES[201]]}
+
+
+@pytest.mark.parametrize("bars", [2, 3])
+def test_a_wrong_price_that_lasts_a_few_bars(bars):
+    wrong = scaled(calm(), slice(200, 200 + bars), 1.15, ["close"])
+    assert found(wrong) == {"split": [DATES[200], DATES[200 + bars]]}
+
+
+def test_a_spike_just_before_lively_days():
+    assert found(calm(200, [0.14, -0.14, -0.03, 0.01, -0.03, 0.02, -0.02])) == {"spike": [DATES[200]]}
+
+
+def test_a_spiked_open_that_the_low_shares(invent):
+    assert found(scaled(invent(DAYS), [70], 0.8, ["open", "low"])) == {"spike": [DATES[70]]}

@@ -222,3 +222,51 @@ def test_point_value_needs_a_price_mode():
     with pytest.raises(EnsembleError, match="prices: points"):
         read({"frame": close, "point_value": 50})
     assert read({"frame": close, "point_value": 50, "prices": "percent"}).traded.prices == "percent"
+
+
+def test_clocks_that_change_on_different_sundays_are_refused():
+    times = pd.date_range("2022-01-03", periods=50_000, freq="15min", tz="UTC")
+    times = times[times.weekday < 5]
+    own = noise(len(times))
+    broker = times.tz_convert("America/New_York").tz_localize(None) + pd.Timedelta(hours=7)
+    athens = times.tz_convert("Europe/Athens").tz_localize(None)
+    with pytest.raises(LookAheadError, match="agree 1 hour apart. Set timezone"):
+        read(walk(own / 9, broker), walk((own + noise(len(times), 1)) / 9, athens))
+
+
+@pytest.mark.parametrize(("weight", "begins"), [(0.15, 0), (0.33, 2000)])
+def test_slightly_smoothed_prices_are_refused_where_orders_fill_at_opens(weight, begins):
+    close = walk(noise(len(DAYS)), DAYS)
+    close.iloc[begins:] = close.ewm(alpha=1 - weight).mean().iloc[begins:]
+    with pytest.raises(LookAheadError, match="stale or averaged"):
+        read(pd.DataFrame({"open": close.shift() * (1 + 0.003 * noise(len(DAYS), 1)), "close": close}))
+
+
+@pytest.mark.parametrize("period", ["M", "W"])
+def test_a_slow_series_shows_through_a_daily_one(period):
+    figure = walk(noise(len(DAYS), 1), DAYS).groupby(DAYS.to_period(period)).transform("mean")
+    with pytest.raises(LookAheadError, match="filled forward.*Set delay"):
+        read(walk(noise(len(DAYS)), DAYS), figure / walk(noise(len(DAYS), 2) / 5, DAYS))
+
+
+@pytest.mark.parametrize("spread", [pd.Series.ffill, pd.Series.interpolate, pd.Series.copy])
+def test_a_statistic_in_a_field_needs_its_publication_lag(spread):
+    close = walk(noise(len(DAYS)), DAYS)
+    figure = spread(close.resample("BMS").mean().reindex(DAYS))
+    bars = pd.DataFrame({"close": close, "cpi": figure})
+    for name, remedy in (("a", "List the file again"), ("b", "Set delay for 'b'")):
+        market = read(bars, bars)[name]
+        assert "cpi" not in market.bars
+        with pytest.raises(EnsembleError, match=f"field 'cpi' of '{name}'.*{remedy}"):
+            market["cpi"]
+    stated = read({"frame": bars, "delay": 0}, {"frame": bars, "delay": 30})
+    np.testing.assert_array_equal(stated["a"]["cpi"], figure)
+    np.testing.assert_array_equal(stated["b"]["cpi"], figure.shift(30))
+    assert "cpi" not in read({"frame": bars, "delay": 30})["a"].bars  # its own rows do not wait
+
+
+def test_indicators_and_flags_are_ordinary_fields():
+    close = walk(noise(len(DAYS)), DAYS)
+    average = close.rolling(100).mean()
+    bars = pd.DataFrame({"close": close, "sma": average, "rising": (average.diff(20) > 0).astype(float)})
+    assert list(read(bars)["a"].bars) == list(bars)
