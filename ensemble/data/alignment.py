@@ -20,7 +20,6 @@ from ensemble.data.bar_size import (
     BarSize,
     bars_per_year,
     measure,
-    naive_times,
     weekday,
 )
 from ensemble.data.leaks import (
@@ -30,7 +29,6 @@ from ensemble.data.leaks import (
     refuse_unknown_lag,
     unlagged_fields,
 )
-from ensemble.data.problems import Problem, on_bars
 from ensemble.data.readers import Reading
 from ensemble.data.timing import Schedule, fills_at_once, latest_closed, still_fresh
 
@@ -116,13 +114,9 @@ def _market(reading: Reading, bars: pd.DataFrame, trade: str, withheld: Mapping[
     return Market(reading.name, shown, relation, source.prices, late, source.asset_class, withheld)
 
 
-def _times(bars: pd.DataFrame) -> tuple[Times, bool]:
-    return naive_times(bars.index), pd.DatetimeIndex(bars.index).tz is not None
-
-
 def _traded(reading: Reading, walk_forward: WalkForward) -> tuple[Schedule, pd.DataFrame]:
     reading.require_bars()
-    times, utc = _times(reading.bars)
+    times = reading.times
     first = int(np.searchsorted(times, np.datetime64(walk_forward.start))) if walk_forward.start else 0
     if first == len(times):
         raise EnsembleError(
@@ -131,7 +125,7 @@ def _traded(reading: Reading, walk_forward: WalkForward) -> tuple[Schedule, pd.D
         )
     times, bars = times[first:], reading.bars.iloc[first:]
     size = measure(times[: max(2, walk_forward.train)]) if len(times) > 1 else BarSize(days=1)
-    schedule = Schedule(times, utc, size, reading.source)
+    schedule = Schedule(times, reading.is_utc, size, reading.source)
     _refuse_change_of_pace(reading, schedule, since=times[0])
     if not size.seconds:
         bars = bars.set_axis(pd.DatetimeIndex(schedule.dates.astype("M8[us]"), name="date"))
@@ -183,7 +177,7 @@ def _stages(reading: Reading, window: Times) -> list[tuple[Schedule, int]]:
     Its bars up to the end of the first training window settle that. One that starts later is judged
     afresh at each of its first bars, from those before, so that no later bar can change an earlier row.
     """
-    times, utc = _times(reading.bars)
+    times = reading.times
     start, seen = (int(n) for n in np.searchsorted(times, window[[0, -1]], "right"))
     sizes: list[tuple[int, BarSize]] = []
     for count in range(max(2, seen), min(len(times), max(seen, FIRST_BARS)) + 1):
@@ -192,7 +186,7 @@ def _stages(reading: Reading, window: Times) -> list[tuple[Schedule, int]]:
             sizes.append((0 if count == seen else count - 1, size))
     stops = [first for first, _ in sizes[1:]] + [len(times)]
     return [
-        (Schedule(times[:stop], utc, size, reading.source), first)
+        (Schedule(times[:stop], reading.is_utc, size, reading.source), first)
         for (first, size), stop in zip(sizes, stops, strict=False)
     ]
 
@@ -210,7 +204,7 @@ def _serving_rows(reading: Reading, stages: list[tuple[Schedule, int]], traded: 
         due = replace(related, times=related.next_stamp())
         awaited = int((latest_closed(due, traded).bars >= 0).sum())
     elif len(reading.bars):
-        awaited = int((traded.times > _times(reading.bars)[0][-1]).sum())
+        awaited = int((traded.times > reading.times[-1]).sum())
     delay = reading.source.delay or 0
     return np.concatenate([np.full(delay, -1), rows])[: len(rows)], max(0, awaited - delay)
 
@@ -225,46 +219,6 @@ def _refuse_unknown_zone(name: str, related: Schedule, traded: Schedule) -> None
             f"{bare.source.origin}: its times have no time zone, so '{name}' cannot be matched with the "
             f"traded market, as only one of them has. Set timezone for {which}, such as America/New_York."
         )
-
-
-def visible(reading: Reading, walk_forward: WalkForward, reveal: bool = False) -> Reading:
-    """Without the bars after `end`, and unless they are revealed those that reach into the `holdout`."""
-    holdout = None if reveal else walk_forward.holdout
-    times, utc = _times(reading.bars)
-    count = len(times)
-    if walk_forward.end:
-        count = int(np.searchsorted(times, np.datetime64(walk_forward.end) + DAY))
-    if holdout:
-        count = min(count, int(np.searchsorted(times, np.datetime64(holdout))))
-        if count > 1:  # the last bar may be stamped before the holdout, and end in it
-            last = Schedule(
-                times[count - 1 : count], utc, measure(times[:count][-FIRST_BARS:]), reading.source
-            )
-            ends = (
-                last.dates if last.size.seconds else last.last_days(latest=True, weekends=last.size.week == 7)
-            )
-            count -= int(ends[0] >= np.datetime64(holdout))
-    return replace(reading, bars=reading.bars.iloc[:count]) if count < len(times) else reading
-
-
-def without_extra_row(reading: Reading) -> tuple[Reading, list[Problem]]:
-    """Vendors end a weekly or monthly file with a second row for the last period, which is no bar."""
-    times, utc = _times(reading.bars)
-    if len(times) < 4 or times[-2] - times[-3] < 4 * DAY:
-        return reading, []
-    schedule = Schedule(times[-3:], utc, measure(times[-FIRST_BARS:-2]), reading.source)
-    size = schedule.size
-    if size.days != 7 and not size.months:
-        return reading, []
-    if schedule.stamped == "open" or (size.days == 7 and size.anchor == SUNDAY):
-        extra = -1 if schedule.dates[-1] <= schedule.last_days(latest=True, weekends=True)[-2] else None
-    else:  # the period's closing row has come, and the one before it was written midway
-        extra = -2 if times[-1] - times[-3] <= size.span + DAY else None
-    if extra is None:
-        return reading, []
-    index = reading.bars.index
-    problems = on_bars("extra_row", reading.name, index, np.array([extra]))
-    return replace(reading, bars=reading.bars.drop(index[extra])), problems
 
 
 def _taken(bars: pd.DataFrame, rows: Ints, index: pd.Index) -> pd.DataFrame:

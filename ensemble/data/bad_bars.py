@@ -57,7 +57,7 @@ class _Moves:
         close = reading.bars["close"].to_numpy()
         in_logs = reading.source.prices == "percent" and bool((close > 0).all())
         move = np.diff(np.log(close) if in_logs else close, prepend=np.nan)
-        allowance = INTRADAY_ALLOWANCE if is_intraday(naive_times(reading.bars.index)) else 1
+        allowance = INTRADAY_ALLOWANCE if is_intraday(reading.times) else 1
         return cls(in_logs, close, move, *_usual_moves(move), allowance)
 
     def scaled(self, prices: Floats) -> Floats:
@@ -171,7 +171,7 @@ def _jumps(moves: _Moves, log_ratio: Floats, bars: pd.DataFrame) -> Flags:
     if jumps.any():
         # A rate near zero can double in one ordinary step.
         points = np.diff(moves.close, prepend=np.nan)
-        jumps &= np.abs(points) > SPLIT_MOVES / 2 * _usual_moves(points)[0]
+        jumps &= np.abs(points) > SPLIT_MOVES / 3 * _usual_moves(points)[0]
         jumps |= (size > np.log(20)) & (size > WILD_MOVES * moves.around)
     return np.asarray(jumps)
 

@@ -11,14 +11,15 @@ from ensemble.core.errors import EnsembleError, blame
 from ensemble.core.markets import LazyMarkets, Markets, Relation, named_markets
 from ensemble.core.universe import UniverseView
 from ensemble.core.window import WalkForward, show_date
-from ensemble.data.alignment import Aligned, align, visible, without_extra_row
+from ensemble.data.alignment import Aligned, align
 from ensemble.data.bad_bars import bad_bars, large_moves
 from ensemble.data.baskets import BASKETS, Baskets
 from ensemble.data.leaks import refuse_early_close, refuse_stale
 from ensemble.data.problems import Problem, refuse_bad_bars
 from ensemble.data.quality import DataQuality, assess_quality
-from ensemble.data.readers import Reading, load
+from ensemble.data.readers import Reading
 from ensemble.data.universe import closing_late, view_universe
+from ensemble.data.visible import load_visible, visible, without_extra_row
 from ensemble.study.config import StudyConfig
 from ensemble.trading.money import check_rates
 
@@ -38,10 +39,11 @@ class Prices:
     @classmethod
     def read(cls, config: StudyConfig, reveal: bool = False) -> "Prices":
         """Read the study's files, with the holdout only if it is to be revealed."""
-        holdout = config.sections.walk_forward.holdout
+        limits, entries = config.sections.walk_forward, config.sections.markets
+        holdout = limits.holdout
         if reveal and not holdout:
             raise EnsembleError("there is nothing to reveal: the study has no walk_forward.holdout.")
-        readings = {name: load(name, entry) for name, entry in config.sections.markets.items()}
+        readings = {name: load_visible(name, entry, limits, reveal) for name, entry in entries.items()}
         prices = cls.of(config, readings, reveal=reveal)
         if reveal:
             cls.of(config, readings)  # a study that cannot run sealed has no development to compare with
@@ -184,7 +186,7 @@ def _usable(
     for name, reading in readings.items():
         usable[name], left_out = without_extra_row(visible(reading, limits, reveal))
         extra_rows += left_out
-        if name in config.plans and usable[name].bars.empty and len(reading.bars):
+        if name in config.plans and usable[name].bars.empty and usable[name].has_later:
             raise EnsembleError(f"'{name}' has no bars{_cut_words(limits)}. Choose a later date.")
     return usable, extra_rows
 

@@ -15,7 +15,15 @@ from ensemble.trading.fills import shift
 from ensemble.trading.forecast import REFERENCE_VOLATILITY, Forecast
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.lots import whole_lots
-from ensemble.trading.money import DAY, cash_rates, exchange_rates, last_known, stamps, years_elapsed
+from ensemble.trading.money import (
+    DAY,
+    cash_rates,
+    day_after,
+    exchange_rates,
+    last_known,
+    stamps,
+    years_elapsed,
+)
 from ensemble.trading.sizing import RISK_SPAN, Positions, size_positions
 from ensemble.trading.volatility import memory, trailing_volatility
 
@@ -188,10 +196,12 @@ class Book:
         for name, (source, terms) in self.execution.benchmark_markets.items():
             # As a related market it may be seen late, so its own closes are read.
             traded = self.ledgers.get(name)
-            closes = (traded.forecast.market.bars if traded else load(name, source).bars)["close"].dropna()
+            market = traded.forecast.market if traded else load(name, source, day_after(self.dates))
+            closes = market.bars["close"].dropna()
             # Two days allow for a daily close, which intraday bars know only afterwards.
-            begins = stamps(closes.index)[0] + (0 if traded else 2) * DAY
-            has_begun, values[name] = stamps(self.dates) >= begins, np.full(len(self.dates), np.nan)
+            known_at = stamps(closes.index) + (0 if traded else 2) * DAY
+            has_begun = np.searchsorted(known_at, stamps(self.dates), "right") > 0
+            values[name] = np.full(len(self.dates), np.nan)
             if has_begun.any():
                 dates = self.dates[has_begun]
                 known = last_known(closes, dates, f"The benchmark '{name}'")

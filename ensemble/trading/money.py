@@ -1,5 +1,6 @@
 """Exchange rates and interest rates, as known on given dates."""
 
+import datetime as dt
 import re
 from functools import lru_cache
 from pathlib import Path
@@ -27,6 +28,11 @@ LARGE_CURRENCIES = {"AUD", "CAD", "CHF", "EUR", "GBP", "NZD", "SGD", "USD"}
 def stamps(dates: pd.Index) -> np.ndarray:
     """The dates as plain times, in UTC if they have a zone."""
     return pd.DatetimeIndex(dates).tz_localize(None).to_numpy("M8[us]")
+
+
+def day_after(dates: pd.Index) -> dt.date:
+    """The date from which a file's rows are not needed for these bars, and may be sealed."""
+    return pd.Timestamp(dates[-1]).date() + dt.timedelta(days=1)
 
 
 def years_elapsed(dates: pd.Index) -> Floats:
@@ -87,15 +93,19 @@ def last_known(
 def _rates(given: float | Path, setting: str, dates: pd.Index, oldest: np.timedelta64) -> Floats:
     if isinstance(given, Path):
         status = given.stat()
-        closes = _read(given, setting, (status.st_mtime_ns, status.st_size))
+        closes = _read(given, setting, day_after(dates), (status.st_mtime_ns, status.st_size))
         return last_known(closes, dates, f"{setting} ({given.name})", oldest)
     return np.full(len(dates), given)
 
 
 @lru_cache(maxsize=32)
-def _read(path: Path, setting: str, _version: tuple[int, int]) -> pd.Series:
+def _read(path: Path, setting: str, before: dt.date, _version: tuple[int, int]) -> pd.Series:
     """A file's closes, read once for all the markets that need them."""
-    reading = load(setting, Source(path=path, prices="points"))
+    reading = load(setting, Source(path=path, prices="points"), before)
+    if reading.bars.empty and reading.has_later:
+        raise EnsembleError(
+            f"{setting} ({path.name}) begins after the study's last bar. Give a longer history."
+        )
     reading.require_bars()
     return reading.bars["close"].dropna()
 

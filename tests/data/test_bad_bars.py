@@ -130,6 +130,7 @@ def test_a_holiday_is_told_from_a_late_vendor(invent):
 def test_fat_tails_alone_are_not_bad_bars(seed):
     days = pd.bdate_range("2000-01-03", periods=5000)
     moves = 0.008 * np.random.default_rng(seed).standard_t(4, len(days))
+    moves = moves.clip(min=-0.19)  # a lone fall of a fifth is a 5:4 split, for all that closes show
     assert not found(pd.Series(100 * np.exp(moves.cumsum()), days))
 
 

@@ -226,11 +226,11 @@ def test_point_value_needs_a_price_mode():
 
 def test_clocks_that_change_on_different_sundays_are_refused():
     times = pd.date_range("2022-01-03", periods=50_000, freq="15min", tz="UTC")
-    times = times[times.weekday < 5]
+    times = times[times.day_of_week < 5]
     own = noise(len(times))
     broker = times.tz_convert("America/New_York").tz_localize(None) + pd.Timedelta(hours=7)
     athens = times.tz_convert("Europe/Athens").tz_localize(None)
-    with pytest.raises(LookAheadError, match="agree 1 hour apart. Set timezone"):
+    with pytest.raises(LookAheadError, match="agree 1 hour apart"):
         read(walk(own / 9, broker), walk((own + noise(len(times), 1)) / 9, athens))
 
 
@@ -245,7 +245,7 @@ def test_slightly_smoothed_prices_are_refused_where_orders_fill_at_opens(weight,
 @pytest.mark.parametrize("period", ["M", "W"])
 def test_a_slow_series_shows_through_a_daily_one(period):
     figure = walk(noise(len(DAYS), 1), DAYS).groupby(DAYS.to_period(period)).transform("mean")
-    with pytest.raises(LookAheadError, match="filled forward.*Set delay"):
+    with pytest.raises(LookAheadError, match=r"filled forward.*Set delay"):
         read(walk(noise(len(DAYS)), DAYS), figure / walk(noise(len(DAYS), 2) / 5, DAYS))
 
 

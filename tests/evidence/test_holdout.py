@@ -100,3 +100,49 @@ def test_an_edge_that_fails_in_the_holdout_is_no_skill():
 def test_dates_that_leave_nothing_are_refused(dates, words):
     with pytest.raises(EnsembleError, match=words):
         small_study(walk_forward=WINDOWS | dates).run(jobs=1, reveal=True)
+
+
+GARBAGE = {
+    "words": lambda rows: [f"{row[:10]},no price" for row in rows],
+    "uneven": lambda rows: [f"{row},1,2" for row in rows],
+    "duplicates": lambda rows: [*rows, rows[0][:11] + "1"],
+    "disorder": lambda rows: rows[1::2] + rows[::2],
+    "blanks": lambda rows: [f"{row[:10]}," for row in rows],
+    "dates": lambda rows: [rows[0], "2011-13-45,7", "what,8", *rows[1:]],
+}
+
+
+def saved(folder, spoil, newest_first=False):
+    """The usual markets as files, and a rate of interest, whose sealed rows are spoilt."""
+    folder.mkdir()
+    markets = led_markets()
+    for name, bars in (markets | {"cash": markets["leader"] / 50}).items():
+        header, *rows = bars.to_csv(lineterminator="\n").splitlines()
+        kept = int((bars.index < DATE).sum())
+        rows = rows[:kept] + spoil(rows[kept:])
+        (folder / f"{name}.csv").write_text("\n".join([header, *rows[:: -1 if newest_first else 1]]))
+    execution = {"fill": "same_close", "cash": folder / "cash.csv", "benchmark": "leader"}
+    return sealed(
+        {name: {"path": folder / f"{name}.csv", "delay": 0} for name in markets}, execution=execution
+    )
+
+
+@pytest.mark.parametrize(("kind", "newest_first"), [*((kind, False) for kind in GARBAGE), ("words", True)])
+def test_sealed_rows_need_not_be_readable(tmp_path, kind, newest_first):
+    clean = saved(tmp_path / "clean", lambda rows: [], newest_first)
+    study = saved(tmp_path / "spoilt", GARBAGE[kind], newest_first)
+    assert study.check() == clean.check()
+    assert study.run(jobs=1).returns.equals(clean.run(jobs=1).returns)
+    with pytest.raises(EnsembleError):
+        study.run(jobs=1, reveal=True)
+
+
+@pytest.mark.parametrize("newest_first", [False, True])
+@pytest.mark.parametrize("row", ["2011-13-45,7", "2011-03-05,7,8", "2011-03-05,seven7"])
+def test_an_unreadable_row_before_the_holdout_is_still_refused(tmp_path, row, newest_first):
+    study = saved(tmp_path / "files", list, newest_first)
+    path = tmp_path / "files" / "leader.csv"
+    lines = path.read_text().splitlines()
+    path.write_text("\n".join([*lines[:300], row, *lines[300:]]))
+    with pytest.raises(EnsembleError, match=r"leader\.csv:301"):
+        study.check()

@@ -1,6 +1,8 @@
 """From a source to clean bars. The modules in this folder know the dialects, and `load` is the way in."""
 
+import datetime as dt
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -8,8 +10,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from ensemble.core.arrays import Flags, Times
 from ensemble.core.errors import EnsembleError
-from ensemble.data.readers.dates import read_stamps
+from ensemble.data.bar_size import naive_times
+from ensemble.data.readers.dates import Stamps, read_stamps
 from ensemble.data.readers.fields import find_fields, read_fields
 from ensemble.data.readers.formats import open_table
 from ensemble.data.readers.headings import PRICES, SIDES, key, meaning
@@ -34,6 +38,18 @@ class Reading:
     notes: tuple[str, ...] = ()
     close_column: str = "close"
     """The heading of the column that the closes came from."""
+    has_later: bool = False
+    """Whether the file has later rows, which were left out."""
+
+    @property
+    def times(self) -> Times:
+        """The stamps of its bars, in UTC if they have a zone."""
+        return naive_times(self.bars.index)
+
+    @property
+    def is_utc(self) -> bool:
+        """Whether its stamps have a zone."""
+        return pd.DatetimeIndex(self.bars.index).tz is not None
 
     def require_bars(self) -> None:
         """Refuse a market that has no bars."""
@@ -72,12 +88,17 @@ def read_prices(
     return reading.bars
 
 
-def load(name: str, source: Source) -> Reading:
-    """Read a market. It may have no bars, as when a study is cut before a related market begins."""
+def load(name: str, source: Source, before: dt.date | None = None) -> Reading:
+    """Read a market. It may have no bars, as when a study is cut before a related market begins.
+
+    With `before`, nothing but the date is read from the rows of that date and later.
+    """
     table = Table([])
     try:
         table = open_table(source)
-        return _read(name, source, table)
+        if table.uneven and not before:
+            raise table.uneven[0]
+        return _read(name, source, table, before)
     except Unreadable as error:
         if source.frame is None:
             where = source.origin + (f":{error.line}" if error.line else "")
@@ -89,18 +110,20 @@ def load(name: str, source: Source) -> Reading:
         raise EnsembleError(f"{where}: {error}{remedy}") from None
 
 
-def _read(name: str, source: Source, table: Table) -> Reading:
+def _read(name: str, source: Source, table: Table, before: dt.date | None) -> Reading:
     notes = list(table.notes)
     if table.guessed_encoding:
         notes.append(f"Read the text as {table.guessed_encoding}.")
     columns = headings_first(table.columns)
     layout = find_layout(columns, source)
-    rows = select_rows(layout, source.symbol, notes)
+    rows, stamps, later = _dated_rows(layout, source, before, notes)
+    skipped = set(layout["date"].lines[later].tolist()) if table.uneven else ()
+    for error in table.uneven:
+        if error.line not in skipped:
+            raise error
     others = {name: column.only(rows) for name, column in find_fields(columns, layout, source, notes).items()}
     layout = {role: column.only(rows) for role, column in layout.items()}
 
-    stamps = read_stamps(layout["date"], layout.get("time"), source.date_format)
-    notes += stamps.notes
     values = _read_values(layout, source.decimal, table, notes)
     fields = read_fields(others, [layout[role] for role in PRICES if role in layout], source.decimal, notes)
     close = layout["adj_close" if "adj_close" in values else "close"]
@@ -110,7 +133,33 @@ def _read(name: str, source: Source, table: Table) -> Reading:
     if (found := meaning(close.heading)) and found.market in SIDES:
         notes.append(f"Took the {found.market} prices.")
     bars = clean(stamps, values, fields, close.lines, source, notes)
-    return Reading(name, source, bars, tuple(notes), close.heading or "the close by position")
+    return Reading(
+        name, source, bars, tuple(notes), close.heading or "the close by position", bool(later.any())
+    )
+
+
+def _dated_rows(
+    layout: Layout, source: Source, before: dt.date | None, notes: list[str], end: float = np.inf
+) -> tuple[Flags, Stamps, Flags]:
+    """The rows to read, their times, and the rows that are later than those. `end` is a line to stop at."""
+    above, own_notes = layout["date"].lines < end, list[str]()
+    head, rows, later = {role: column.only(above) for role, column in layout.items()}, above.copy(), ~above
+    try:
+        rows[above] = own = select_rows(head, source.symbol, own_notes)
+        time = head["time"].only(own) if "time" in head else None
+        stamps = read_stamps(head["date"].only(own), time, source.date_format)
+    except Unreadable as error:
+        # A date that cannot be read is known to be later only if it comes after one that is.
+        if before and error.line and error.line < end:
+            with suppress(Unreadable):
+                return _dated_rows(layout, source, before, notes, error.line)
+        raise
+    is_later = stamps.from_date(before, source.zone) if before else np.zeros(len(stamps.local), bool)
+    if not above.all() and (is_later.all() or not is_later[-1]):
+        raise Unreadable("the rows above the unreadable one do not reach the date.")
+    later[rows] = is_later
+    notes += [*own_notes, *stamps.notes]
+    return rows & ~later, stamps.only(~is_later), later
 
 
 def _read_values(layout: Layout, decimal: str | None, table: Table, notes: list[str]) -> Values:

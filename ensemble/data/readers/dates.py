@@ -4,6 +4,7 @@ import datetime as dt
 import re
 from dataclasses import replace
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -63,6 +64,19 @@ class Stamps(NamedTuple):
     offset: Times | None = None
     """How far ahead of UTC each is, where the file says."""
     notes: tuple[str, ...] = ()
+
+    def only(self, rows: Flags) -> "Stamps":
+        return Stamps(self.local[rows], None if self.offset is None else self.offset[rows], self.notes)
+
+    def from_date(self, date: dt.date, zone: str | None) -> Flags:
+        """The rows of this date or later: by their own clock, and if they have times of day, in UTC too."""
+        start, ahead = np.datetime64(date), self.offset
+        if ahead is None:
+            ahead = np.array(
+                ZoneInfo(zone or "UTC").utcoffset(dt.datetime.combine(date, dt.time())), "m8[us]"
+            )
+        is_dates = (self.local == self.local.astype("M8[D]")).all()
+        return np.asarray((self.local >= start) & (is_dates | (self.local - ahead >= start)))
 
 
 def read_stamps(date: Column, time: Column | None, date_format: str | None) -> Stamps:

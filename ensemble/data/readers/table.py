@@ -124,6 +124,8 @@ class Table:
     """Semicolons come from countries where 1.234 is as likely to be a thousand as one."""
     guessed_encoding: str | None = None
     """The encoding taken for text that is not Unicode, where none was stated."""
+    uneven: tuple[Unreadable, ...] = ()
+    """The refusal of each bar that has a cell too few or too many."""
 
 
 def looks_like_date(cell: str) -> bool:

@@ -69,8 +69,8 @@ def text_table(data: bytes, encoding: str | None) -> Table:
     header = _fitted(header, bars[0])
     body = text[sum(len(line) + 1 for line in lines[: header.body]) :].encode()
     del text
-    columns = _columns(body, separator, header, width)
-    return Table(columns, header.notes, separator == ";", None if guessed in UNICODE else guessed)
+    columns, uneven = _columns(body, separator, header, width)
+    return Table(columns, header.notes, separator == ";", None if guessed in UNICODE else guessed, uneven)
 
 
 def _likeliest_encoding(data: bytes) -> str:
@@ -132,13 +132,24 @@ def _uneven(found: int, expected: int, line: int) -> Unreadable:
     )
 
 
-def _columns(body: bytes, separator: str, header: Header, width: int) -> list[Column]:
+def _columns(
+    body: bytes, separator: str, header: Header, width: int
+) -> tuple[list[Column], tuple[Unreadable, ...]]:
+    """The columns, and the refusal of each bar that does not fill them."""
     odd: dict[int, str] = {}
+    uneven = []
     table = _parse(body or b"\n", separator, width, odd)
     lines = np.arange(len(table) + len(odd)) + header.body + 1
     if odd:
         needed = min(width, filled(header.labels[0])) if header.labels else width
-        rows = [_evened(_split(text, separator), needed, width, lines[n]) for n, text in odd.items()]
+        rows = []
+        for number, text in odd.items():
+            row, line = _split(text, separator), int(lines[number])
+            if re.search(SWALLOWED_ROW, " ".join(row)):
+                raise _uneven(len(row), width, line)
+            if _is_bar(row) and (len(row) < needed or filled(row) > width):
+                uneven.append(_uneven(len(row), width, line))
+            rows.append([cell or None for cell in row[:width]] + [None] * (width - len(row)))
         order = np.argsort(np.concatenate([np.delete(np.arange(len(lines)), list(odd)), list(odd)]))
         extra = pa.table([pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)], table.schema)
         table = pa.concat_tables([table, extra]).take(order)
@@ -149,7 +160,7 @@ def _columns(body: bytes, separator: str, header: Header, width: int) -> list[Co
         for column in columns:
             swallowed = matches(column.cells, SWALLOWED_ROW)
             column.refuse(swallowed, "opens a quote that runs on past its line. Close or remove the quote.")
-    return columns
+    return columns, tuple(uneven)
 
 
 def _parse(body: bytes, separator: str, width: int, odd: dict[int, str]) -> Any:
@@ -173,10 +184,7 @@ def _parse(body: bytes, separator: str, width: int, odd: dict[int, str]) -> Any:
     )
 
 
-def _evened(row: Row, needed: int, width: int, line: int) -> list[str | None]:
-    """A footer or a bare date, at the table's width. A bar with a cell too few or too many is refused."""
-    numbers = sum(looks_like_number(cell) for cell in row[1:])
-    is_bar = numbers and (date_position(row) is not None or looks_like_number(row[0]))
-    if (is_bar and (len(row) < needed or filled(row) > width)) or re.search(SWALLOWED_ROW, " ".join(row)):
-        raise _uneven(len(row), width, int(line))
-    return [cell or None for cell in row[:width]] + [None] * (width - len(row))
+def _is_bar(row: Row) -> bool:
+    """Not a footer or a bare date, which may have any number of cells."""
+    has_numbers = any(looks_like_number(cell) for cell in row[1:])
+    return has_numbers and (date_position(row) is not None or looks_like_number(row[0]))
