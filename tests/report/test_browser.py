@@ -135,7 +135,7 @@ def test_a_portfolios_page_agrees_with_its_files_and_fits_on_a4(visit, tmp_path)
     html, signals, returns = saved("pool", tmp_path / "out")
     page = visit(html)
     book = result_of("pool").outcome.book
-    holdings = book.positions.set_index("date").groupby("market")["holding"]
+    holdings = signals.groupby("market")["holding"]
     orders = table_after(page, "Holdings and next orders")
     assert orders["Holding"].str.replace(",", "").astype(float).to_dict() == holdings.last().to_dict()
     assert (
