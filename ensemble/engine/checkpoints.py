@@ -1,26 +1,36 @@
 """Each finished refit, kept whole in the cache, so that an update works only on the one still open."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
+from ensemble.core.catalog import is_certified
 from ensemble.engine.decision_log import DecisionLog, Decisions
 from ensemble.engine.history import Schedule
 from ensemble.engine.track import Track
 from ensemble.runtime.cache import Cache
 from ensemble.runtime.tasks import Task
+from ensemble.trading.execution import Execution
 
 
 class Checkpoints:
-    """A refit's key covers the last one's and all that is new since, so it stands for the whole past."""
+    """A refit's key covers the last one's and all that is new since, so it stands for the whole past.
+
+    A supervisor or a vote of the user's may read any market, which no key covers. A study with one is judged
+    afresh in every run, and only its fits come from the cache.
+    """
 
     def __init__(
         self, tracks: Sequence[Track], pool_log: DecisionLog, schedule: Schedule, cache: Cache | None
     ) -> None:
         self.tracks, self.cache, self.schedule = tracks, cache, schedule
         self.logs = [pool_log, *(track.log for track in tracks)]
-        self._keys = list(self._chained_keys(cache)) if cache else []
+        plan = tracks[0].plan
+        judges = (*plan.supervisors.values(), *plan.collaborations.values())
+        are_built_in = all(is_certified(type(judge)) for judge in judges)
+        self._keys = list(self._chained_keys(cache)) if cache and are_built_in else []
 
     def restore(self) -> int:
         """Put back the refits that the cache holds, from the first on, and say how many that was."""
@@ -37,29 +47,16 @@ class Checkpoints:
 
     def keep(self, first: int) -> None:
         """Once the walk is over, keep the refits from this one on."""
-        for number, key in list(enumerate(self._keys))[first:]:
+        for number, key in enumerate(self._keys[first:], first):
             decisions = [list(map(list, log.windows[number])) for log in self.logs]
-            fits = [
-                {name: by_window[number] for name, by_window in track.fits.items() if number in by_window}
-                for track in self.tracks
-            ]
+            fits = [track.fits_at(number) for track in self.tracks]
             assert self.cache
             self.cache.put(key, {"decisions": decisions, "fits": fits})
 
     def _chained_keys(self, cache: Cache) -> Iterator[bytes]:
-        traded = {track.history.name for track in self.tracks}
-        settings, series = [], []
-        for track in self.tracks:
-            # A supervisor of the user's may read any market. The other traded ones are covered in their turn.
-            markets = track.history.markets
-            watched = [markets[name] for name in markets.in_use()]
-            if track is self.tracks[0]:
-                watched += [markets[name] for name in markets.by_name if name not in traded]
-            terms = [(one.name, one.relation, one.prices, one.asset_class, list(one.bars)) for one in watched]
-            settings.append((track.plan, markets.bars_per_year, terms))
-            stamps = pd.DatetimeIndex(markets.index).as_unit("us").asi8
-            series.append([stamps, *track.history.costs, *(one.bars.to_numpy() for one in watched)])
-        key = cache.key(Task("", Checkpoints, tuple(settings)))
+        """A key for each refit; none if anything in the study could change unseen."""
+        key = cache.key(Task("", Checkpoints, tuple(map(_settings, self.tracks))))
+        series = list(map(_series, self.tracks))
         for number in range(len(self.schedule)):
             new = [_new_in(track, number, arrays) for track, arrays in zip(self.tracks, series, strict=True)]
             if not (key := key and cache.key(Task("", Checkpoints, (key, *new)))):
@@ -67,7 +64,25 @@ class Checkpoints:
             yield key
 
 
+def _settings(track: Track) -> tuple[Any, ...]:
+    """All that one market's refits rest on, apart from its bars."""
+    plan, markets = track.plan, track.history.markets
+    traded = markets.traded
+    # The account reaches a refit only through its fill and its costs, which are among the series.
+    hierarchy = replace(plan, execution=Execution(fill=plan.execution.fill))
+    terms = (traded.name, traded.prices, traded.asset_class, list(traded.bars))
+    return hierarchy, markets.bars_per_year, terms, sorted(track.believed)
+
+
+def _series(track: Track) -> list[Any]:
+    """The same by bar. Other markets reach a refit only through the experts' record."""
+    markets = track.history.markets
+    stamps = pd.DatetimeIndex(markets.index).as_unit("us").asi8
+    return [stamps, *track.history.costs, markets.traded.bars.to_numpy()]
+
+
 def _new_in(track: Track, number: int, series: Sequence[Any]) -> tuple[Any, ...]:
+    """What one market adds to a refit's key."""
     history, experts = track.history, track.experts
     bars = slice(history.edges[number] if number else 0, history.edges[number + 1])
     fitted = [

@@ -101,7 +101,8 @@ def _training_task(track: Track, window: Window, name: str, signs: dict[str, flo
     inputs = track.record[[track.rows[block] for block in signs], first : window.stop].T
     # Each block was trained to be right, so its sign is believed.
     context = Context(believed=(True,) * len(signs), candidates=len(signs))
-    return training_task(track.history, window, name, vote.learner.within(context), inputs, signs)
+    learner = vote.learner.sized(track.history.markets.bars_per_year).within(context)
+    return training_task(track.history, window, name, learner, inputs, signs)
 
 
 def _vote(

@@ -44,7 +44,13 @@ class Decisions(NamedTuple):
         ]
         return cls(level, owner, columns, is_note)
 
+    def signs(self) -> dict[str, int]:
+        """For each name, 1 if it is used, -1 if inverted and 0 if left out."""
+        names, statuses, *_ = self.columns
+        return {name: SIGNS[status] for name, status in zip(names, statuses, strict=True)}
+
     def by_name(self) -> dict[str, Decision]:
+        """The decisions, by the name that each is about."""
         names, statuses, reasons, scores, weights, _ = self.columns
         decisions = map(
             Decision, names, statuses, reasons, np.asarray(scores).tolist(), np.asarray(weights).tolist()

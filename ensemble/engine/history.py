@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats, Ints
-from ensemble.core.errors import EnsembleError, blame
+from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import Markets
 from ensemble.core.past import BarCosts, Past
 from ensemble.core.seeds import derive_seed
@@ -37,6 +37,9 @@ class Schedule:
     starts: Ints
     """For each refit, the row of its first date."""
     test: int
+    """Dates from one refit to the next."""
+    bars_per_year: float
+    """That of the market with the shortest bars, by which every interval is sized."""
     rows: Mapping[str, Ints]
     """For each market, the row of each of its bars."""
     shared: Mapping[str, Ints]
@@ -47,9 +50,10 @@ class Schedule:
         cls, plans: Mapping[str, Plan], markets: Mapping[str, Markets], first: Mapping[str, int]
     ) -> "Schedule":
         """`first` is the first bar on which each market could decide."""
-        densest = max(sorted(markets), key=lambda name: markets[name].bars_per_year)
-        plan, view = plans[densest].sized(markets[densest].bars_per_year), markets[densest].view
-        dates = view.universe.dates if view else markets[densest].index
+        densest = max(markets.values(), key=lambda own: own.bars_per_year)
+        bars_per_year = densest.bars_per_year
+        plan = plans[densest.trade].sized(bars_per_year)
+        dates = densest.view.universe.dates if densest.view else densest.index
         stamps = _stamps(dates)
         rows = {name: stamps.searchsorted(_stamps(own.index)) for name, own in markets.items()}
         opening = min(rows[name][bar] for name, bar in first.items())
@@ -59,7 +63,9 @@ class Schedule:
         if length <= opening:
             raise too_few_bars(opening, length)
         starts = np.arange(opening, length, plan.walk_forward.test)
-        return cls(dates, starts, plan.walk_forward.test, rows, _shared_bars(markets, rows, starts))
+        return cls(
+            dates, starts, plan.walk_forward.test, bars_per_year, rows, _shared_bars(markets, rows, starts)
+        )
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -92,7 +98,8 @@ class History:
 
     def __init__(self, plan: Plan, markets: Markets, schedule: Schedule, first: int) -> None:
         sized = plan.walk_forward.sized(markets.bars_per_year).model_copy(update={"test": schedule.test})
-        self.plan, self.markets, self.name = replace(plan, walk_forward=sized), markets, markets.trade
+        self.plan = replace(plan.sized(schedule.bars_per_year), walk_forward=sized)
+        self.markets, self.name = markets, markets.trade
         self.rows, self.shared = schedule.rows[self.name], schedule.shared[self.name].tolist()
         self.labeller = Labeller(markets.traded, plan.execution.fill)
         self.year = DAILY_YEAR * pace(markets.bars_per_year)
@@ -107,13 +114,7 @@ class History:
         }
         """By number, those in which it has bars to decide on."""
         if not self.windows:
-            opening = show_date(schedule.dates[schedule.starts[0]])
-            with blame(f"'{self.name}'"):
-                raise EnsembleError(
-                    f"it has no bar to decide on: the study starts trading on {opening}, and a market "
-                    "joins at the first refit after its own first bar. Use a longer file, or lower "
-                    "walk_forward.train or test."
-                )
+            self._refuse(schedule)
         self.first = next(iter(self.windows.values())).start
 
     @cached_property
@@ -159,6 +160,19 @@ class History:
         """A fitted component's past. It is bounded even in an expanding study, to keep time linear."""
         labelled = max(window.start - self.plan.walk_forward.train, 0)
         return self._past(window, name, max(labelled - WARM_UP, 0), labelled)
+
+    def _refuse(self, schedule: Schedule) -> None:
+        """Say why the market has no bar to decide on."""
+        if self.rows[-1] < schedule.starts[0]:
+            opening = show_date(schedule.dates[schedule.starts[0]])
+            raise EnsembleError(
+                f"'{self.name}' ends on {show_date(self.markets.index[-1])}, before the study starts trading "
+                f"on {opening}. Leave it out of trade, or lower walk_forward.train."
+            )
+        raise EnsembleError(
+            f"'{self.name}' has no bar to decide on, as a market joins at the first refit after its own "
+            "first bar. Use a longer file, or lower walk_forward.test."
+        )
 
     def _window(self, number: int, start: int, stop: int) -> Window:
         sizes = self.plan.walk_forward

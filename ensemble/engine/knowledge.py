@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ensemble.core.arrays import Floats
+from ensemble.core.component import Component
 from ensemble.core.errors import blame
 from ensemble.core.past import Past
 from ensemble.core.seeds import seeded
@@ -49,7 +50,7 @@ def train_blocks(
             if window := track.history.windows.get(number):
                 fits[track.history.name] = {
                     name: pooled.fit(done, track, name, window)
-                    if block.pooled
+                    if block.is_pooled
                     else done[track.history.name, name, number]
                     for name, block in track.plan.blocks.items()
                 }
@@ -60,7 +61,7 @@ def train_blocks(
             (track.history.name, name, number)
             for track in tracks
             for name, block in track.plan.blocks.items()
-            if number in track.history.windows and not block.pooled
+            if number in track.history.windows and not block.is_pooled
         )
         return all(name in done for name in (*pooled.task_names(number), *own))
 
@@ -85,7 +86,7 @@ def _market_tasks(track: Track, number: int, pool: Pool | None) -> Iterator[Task
     for name, failure in failures.items() if plan.is_pooled else ():
         track.log.note(number, failed(name, failure), "component")
     for name, learner in plan.blocks.items():
-        if window and not learner.pooled:
+        if window and not learner.is_pooled:
             candidates = [one for one in learner.components if one in verdicts and verdicts[one].sign]
             offered = replace(panel, names=candidates, verdicts=verdicts, owner=name, learner=learner)
             yield _block_task(track, window, past, offered)
@@ -95,15 +96,15 @@ def _block_task(track: Track, window: Window, past: Past, panel: Panel) -> Task:
     history, learner = track.history, track.plan.blocks[panel.owner]
     signs = _signs(track.log.consult("knowledge", past, panel, {}), panel.verdicts, panel.names)
     components = [panel.component(name) for name in signs]
+    # A portfolio searches every market, and so has that many more chances to be fooled.
+    searched = max(panel.pool.markets, 1) if panel.pool else 1
     context = Context(
         believed=tuple(name in track.believed and sign > 0 for name, sign in signs.items()),
-        pinned=tuple(component.pinned for component in components),
-        # A portfolio searches every market, and so has that many more chances to be fooled.
-        candidates=len(learner.components) * (max(panel.pool.markets, 1) if panel.pool else 1),
+        pinned=tuple(component.pinned and component.directional for component in components),
+        candidates=len(learner.components) * searched,
     )
-    uncentred = tuple(component.pinned or component.is_forecast for component in components)
     inputs = track.experts.seen_in(window, list(signs), history.first_training_bar(learner, window))
-    return training_task(history, window, panel.owner, learner.within(context), inputs, signs, uncentred)
+    return training_task(history, window, panel.owner, learner.within(context), inputs, signs, components)
 
 
 def _signs(
@@ -121,15 +122,20 @@ def training_task(
     learner: Learner,
     inputs: Floats,
     signs: dict[str, float],
-    uncentred: tuple[bool, ...] = (),
+    components: Sequence[Component] = (),
 ) -> Task:
-    """`inputs` has a column for each of `signs`, from the first training bar to the window's end."""
+    """The fit of a block or a trained vote on one market, in one window.
+
+    `inputs` has a column for each of `signs`, from the first training bar to the window's end. For a block,
+    `components` are what they come from.
+    """
     first, horizon = window.stop - len(inputs), history.plan.horizon_of(learner)
-    inputs = inputs * np.array(list(signs.values()))
+    earlier, later = np.split(inputs * np.array(list(signs.values())), [window.start - first])
     upcoming = np.full((history.plan.walk_forward.test, len(signs)), np.nan)
-    upcoming[: window.stop - window.start] = inputs[window.start - first :]
-    labels = history.labeller.labels(first, window.start, horizon)
-    training_set = TrainingSet(np.ascontiguousarray(inputs[: window.start - first]), labels, signs, uncentred)
+    upcoming[: len(later)] = later
+    training_set = _training_set(
+        earlier, history.labeller.labels(first, window.start, horizon), signs, components
+    )
     context = replace(
         learner.context,
         seed=history.seed(name, window.number),
@@ -140,15 +146,23 @@ def training_task(
     )
     # The list of candidates has done its work, and would only weigh down the task.
     learner = learner.model_copy(update={"components": ()})
-    arguments = (
-        f"block '{name}', window {window.number}",
-        learner,
-        context,
-        training_set,
-        upcoming,
-        history.kept(window),
-    )
+    part = f"block '{name}', window {window.number}"
+    arguments = (part, learner, context, training_set, upcoming, history.kept(window))
     return Task((history.name, name, window.number), _train, arguments)
+
+
+def _training_set(
+    inputs: Floats, labels: Floats, signs: dict[str, float], components: Sequence[Component]
+) -> TrainingSet:
+    calls, uncentred, taken_as_given = [], [], []
+    for component, sign in zip(components, signs.values(), strict=False):
+        # What inverts a call is its timing, which says nothing for always taking the other side.
+        is_followed = component.directional and sign > 0
+        calls.append(component.directional)
+        uncentred.append(is_followed and (component.pinned or component.is_forecast))
+        taken_as_given.append(is_followed and (component.is_forecast or not component.is_certified()))
+    flags = map(tuple, (calls, uncentred, taken_as_given))
+    return TrainingSet(np.ascontiguousarray(inputs), labels, signs, *flags)
 
 
 def _train(

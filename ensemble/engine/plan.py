@@ -62,7 +62,7 @@ class Plan:
     @property
     def is_pooled(self) -> bool:
         """Whether any block learns from all traded markets."""
-        return any(block.pooled for block in self.blocks.values())
+        return any(block.is_pooled for block in self.blocks.values())
 
     @property
     def is_trained(self) -> bool:
@@ -74,22 +74,38 @@ class Plan:
         return Baskets(markets, self.relations).added() if markets.view else markets
 
     def horizon_of(self, learner: Learner | None) -> int:
-        """The bars that this block's labels span."""
-        return learner.horizon if learner and isinstance(learner.horizon, int) else self.horizon
+        """The bars that this block's labels span; the study's for None."""
+        return learner.label_bars if learner and isinstance(learner.label_bars, int) else self.horizon
 
     def sized(self, bars_per_year: float) -> "Plan":
-        """With the windows' sizes, where they were left out, chosen to suit the bars."""
-        return replace(self, walk_forward=self.walk_forward.sized(bars_per_year, self.is_pooled))
+        """With the windows, horizons and refit intervals that are left to the bars chosen to suit them."""
+        blocks = {name: block.sized(bars_per_year) for name, block in self.blocks.items()}
+        walk_forward = self.walk_forward.sized(bars_per_year, self.is_pooled)
+        return replace(self, blocks=blocks, walk_forward=walk_forward)
 
     def warm_up(self, bars_per_year: float) -> int:
         """The bars of its own that a market needs before it trades. In a pool, it learns from the others."""
-        train = self.walk_forward.sized(bars_per_year).train if self.is_trained else 0
-        return min(train, round(DAILY_YEAR * pace(bars_per_year))) if self.is_pooled else train
+        if not self.is_trained:
+            return 0
+        train, scale = self.walk_forward.sized(bars_per_year).train, pace(bars_per_year)
+        if not self.is_pooled:
+            return train
+        year = round(DAILY_YEAR * scale)
+        # The bars in a day are counted on this many. Until then, later bars could change the count.
+        counted = self.walk_forward.train if scale > 1 else 0
+        return min(train, max(year, counted))
 
     def require_bars(self, bars: int, bars_per_year: float) -> None:
         """Refuse a market that is too short to decide on any bar."""
-        if bars <= (needed := self.warm_up(bars_per_year)):
-            raise too_few_bars(needed, bars)
+        needed = self.warm_up(bars_per_year)
+        if bars > needed:
+            return
+        if self.is_pooled:
+            raise EnsembleError(
+                f"a market needs more than {needed} bars to warm its experts up, but this one has {bars}. "
+                "Use a longer file, or leave it out of trade until it has them."
+            )
+        raise too_few_bars(needed, bars)
 
 
 def too_few_bars(needed: int, bars: int) -> EnsembleError:

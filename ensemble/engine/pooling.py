@@ -62,7 +62,7 @@ class PooledBlocks:
         self.components = {name: part for track in tracks for name, part in track.plan.components.items()}
         self.columns = {name: column for column, name in enumerate(self.components)}
         self.blocks = {
-            name: self._for_all_markets(name) for name, block in self.plan.blocks.items() if block.pooled
+            name: self._for_all_markets(name) for name, block in self.plan.blocks.items() if block.is_pooled
         }
         self._numbers = {track.history.name: number for number, track in enumerate(tracks)}
         self._panels: dict[int, SharedArrays] = {}
@@ -112,7 +112,7 @@ class PooledBlocks:
 
     def _served(self, name: str, number: int) -> range:
         """The refits that share a fit with this one."""
-        count = ceil((self.blocks[name].refit or 1) / self.schedule.test)
+        count = ceil((self.blocks[name].refit_bars or 1) / self.schedule.test)
         first = number - number % count
         return range(first, min(first + count, len(self.schedule)))
 
@@ -207,7 +207,7 @@ class PooledBlocks:
             seed=derive_seed(self.plan.seed, name, first),
             names=tuple(chosen),
             believed=tuple(map(self._is_believed, chosen, signs.T)),
-            pinned=tuple(component.pinned for component in components),
+            pinned=tuple(component.pinned and component.directional for component in components),
             directional=tuple(component.directional for component in components),
             candidates=len(learner.components),
             year=self._year,
@@ -223,7 +223,7 @@ class PooledBlocks:
             upcoming={
                 market: self._upcoming(track, served, chosen) for market, track in enumerate(self.tracks)
             },
-            span=ceil((learner.refit or 1) / self.schedule.test) * self.schedule.test,
+            span=ceil((learner.refit_bars or 1) / self.schedule.test) * self.schedule.test,
             kept_from=np.array(kept_from),
         )
         digest = sha256()
@@ -254,9 +254,8 @@ class PooledBlocks:
 def train_pooled(task: PooledTask, rows: Arrays) -> dict[str, Any]:
     """Fit one pooled block, and apply it to each market's bars until the next fit."""
     inputs = rows["inputs"][:, task.columns] * task.signs[rows["market"]]
-    training_set = TrainingSet(
-        inputs, rows["labels"], dict.fromkeys(task.context.names, 1.0), task.context.directional
-    )
+    signs, calls = dict.fromkeys(task.context.names, 1.0), task.context.directional
+    training_set = TrainingSet(inputs, rows["labels"], signs, calls=calls, uncentred=calls)
     pool = PooledRows(
         rows["period"],
         rows["market"],

@@ -13,7 +13,6 @@ from ensemble.engine.experts import Experts
 from ensemble.engine.history import LONGEST_WAIT, History
 from ensemble.hierarchy.block import Fit
 from ensemble.hierarchy.pool import Pool, PooledRecord, Stretch
-from ensemble.hierarchy.supervisor import SIGNS
 
 
 class Track:
@@ -39,11 +38,11 @@ class Track:
     def signs(self, number: int) -> dict[str, int]:
         """How the component supervisor turned each component at this refit: 1, -1, or 0 for benched."""
         decisions = self.log.find(number, "component")
-        return (
-            dict(zip(decisions.columns[0], map(SIGNS.__getitem__, decisions.columns[1]), strict=True))
-            if decisions
-            else {}
-        )
+        return decisions.signs() if decisions else {}
+
+    def fits_at(self, number: int) -> dict[str, Fit]:
+        """Each block's and collaboration's fit at this refit. There are none if it has no bars then."""
+        return {name: by_window[number] for name, by_window in self.fits.items() if number in by_window}
 
     def enter(self, name: str, window: Window, fit: Fit) -> None:
         """Keep a part's fit, without the padding of a window that is not full."""

@@ -79,13 +79,14 @@ def count_fits(plans: Mapping[str, Plan], markets: Mapping[str, Markets]) -> int
     own_fits, pooled_fits = 0, 0
     for name, plan in plans.items():
         bars_per_year = markets[name].bars_per_year
-        test = plan.sized(bars_per_year).walk_forward.test
+        sized = plan.sized(bars_per_year)
+        test, blocks = sized.walk_forward.test, sized.blocks.values()
         bars = max(len(markets[name]) - plan.warm_up(bars_per_year), 0)
         parts = sum(component.needs_fitting() for component in plan.components.values())
         parts += sum(isinstance(vote, TrainedVote) for vote in plan.collaborations.values())
-        parts += sum(not block.pooled for block in plan.blocks.values())
+        parts += sum(not block.is_pooled for block in blocks)
         own_fits += parts * ceil(bars / test)
-        spans = [max(block.refit or test, test) for block in plan.blocks.values() if block.pooled]
+        spans = [max(block.refit_bars or test, test) for block in blocks if block.is_pooled]
         pooled_fits = max(pooled_fits, sum(ceil(bars / span) for span in spans))
     return own_fits + pooled_fits
 

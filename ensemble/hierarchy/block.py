@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from ensemble.core.arrays import Flags, Floats
 from ensemble.core.errors import NUMERICAL_FAILURES, EnsembleError, FitFailure
 from ensemble.hierarchy.rowwise import refuse_peeking
-from ensemble.learners import Learner, Model
+from ensemble.learners import Context, Learner, Model
 from ensemble.learners.details import details_of
 from ensemble.learners.pca import fit_learner
 
@@ -18,6 +19,10 @@ USUAL_SIZE = 0.5
 """The root mean square of a block's output, so that a typical call just reaches the entry level."""
 FARTHEST_INPUT = 5.0
 ROWS_FOR_SLOPES = 4000
+ONE_SIDED = 0.5
+"""A call whose mean is this many of its standard deviations from 0 would often change side if centred."""
+LEAST_SLOPE = 1e-3
+"""A block that leans on an input by less than this does not lean on it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +60,40 @@ class TrainingSet:
     labels: Floats
     signs: dict[str, float]
     """Each column's name, with -1 where it was inverted."""
+    calls: tuple[bool, ...] = ()
+    """Columns that are calls, and not context."""
     uncentred: tuple[bool, ...] = ()
-    """Columns whose zero must stay flat: taking the mean off would turn a small carry into a short."""
+    """Calls whose zero must stay flat: taking the mean off would turn a small carry into a short."""
+    taken_as_given: tuple[bool, ...] = ()
+    """Calls that may be a carry of the user's. They keep their side wherever they are one-sided."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """From a block's inputs to its learner's columns, and from the learner's predictions to its outputs."""
+
+    centres: Floats
+    scales: Floats
+    calls: Flags
+    protected: Flags
+    """The calls that the block may not contradict, unless another call does."""
+    muted: Flags
+    """The inputs that the learner does not get to see."""
+    offset: float = 0.0
+    size: float = 1.0
+
+    def columns(self, inputs: Floats) -> Floats:
+        """Standardised and winsorised. An input with no opinion counts as its centre."""
+        scaled = np.clip((inputs - self.centres) / self.scales, -FARTHEST_INPUT, FARTHEST_INPUT)
+        return np.ascontiguousarray(np.where(np.isnan(scaled) | self.muted, 0.0, scaled))
+
+    def outputs(self, predictions: Floats, inputs: Floats) -> Floats:
+        """From -1 to 1, and flat where the prediction is against a protected call that no call disputes."""
+        protected, calls = inputs[:, self.protected], inputs[:, self.calls]
+        never_short = (protected > 0).any(axis=1) & ~(calls < 0).any(axis=1)
+        never_long = (protected < 0).any(axis=1) & ~(calls > 0).any(axis=1)
+        lowest, highest = np.where(never_short, 0.0, -1.0), np.where(never_long, 0.0, 1.0)
+        return np.asarray(np.clip((predictions - self.offset) / self.size, lowest, highest))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,20 +101,19 @@ class TrainedBlock:
     """A fitted model with the scaling on either side of it."""
 
     model: Model
-    centres: Floats
-    scales: Floats
-    offset: float
-    size: float
+    scaling: Scaling
     training: Floats
     """Its output for each row of the training set; NaN for one that was not used."""
     validation: Floats
     """The same while that row was held out."""
+    slopes: Floats
+    """How much it leans on each input."""
     details: dict[str, Any]
 
     def outputs(self, inputs: Floats) -> Floats:
         """From -1 to 1 for each row. Pad the rows to a fixed number: other shapes differ in the last bits."""
-        predictions = _predict(self.model, _standardised(inputs, self.centres, self.scales))
-        return np.where(_has_opinion(inputs), _scored(predictions, self.offset, self.size), np.nan)
+        predictions = _predict(self.model, self.scaling.columns(inputs))
+        return np.where(_has_opinion(inputs), self.scaling.outputs(predictions, inputs), np.nan)
 
 
 def train_block(learner: Learner, training_set: TrainingSet, upcoming: Floats, kept: int) -> Fit:
@@ -98,38 +134,83 @@ def train_block(learner: Learner, training_set: TrainingSet, upcoming: Floats, k
 
 
 def fit_block(learner: Learner, training_set: TrainingSet, batch: int) -> TrainedBlock:
-    """Fit the learner, or raise `FitFailure`. `batch` is how many rows it will be asked about at a time."""
+    """Fit the learner, or raise `FitFailure`. `batch` is how many rows it will be asked about at a time.
+
+    A model that comes to lean against a pinned input is fitted again without it.
+    """
     if not training_set.signs:
         raise FitFailure("none of its candidates is valid")
+    pinned = _flags(learner.context.pinned, training_set)
+    muted = np.zeros_like(pinned)
+    while not muted.all():
+        block = _fit_once(learner, training_set, batch, muted)
+        inverted = pinned & (block.slopes < -LEAST_SLOPE)
+        if not inverted.any():
+            return block
+        muted = muted | inverted
+    raise FitFailure("it would invert its inputs, and they are pinned")
+
+
+def _fit_once(learner: Learner, training_set: TrainingSet, batch: int, muted: Flags) -> TrainedBlock:
     usable = _has_opinion(training_set.inputs) & ~np.isnan(training_set.labels)
     if usable.sum() < FEWEST_ROWS:
         raise FitFailure(f"only {usable.sum()} bars have inputs and a finished label; it needs {FEWEST_ROWS}")
-    inputs, context = training_set.inputs[usable], learner.context.take(usable)
-    centres, scales = _centres_and_scales(inputs, np.array(training_set.uncentred or False))
-    x = _standardised(inputs, centres, scales)
-    y = _scaled_labels(training_set.labels[usable], detrend=not learner.pooled)
+    inputs = training_set.inputs[usable]
+    scaling = _scaling(learner, training_set, inputs, muted)
+    x = scaling.columns(inputs)
+    y = _scaled_labels(training_set.labels[usable], detrend=not learner.is_pooled)
 
-    # In an inverted column, the negative scale leads back to the component's own units.
-    signs = np.array(list(training_set.signs.values()))
-    context = replace(
-        context, centres=tuple((centres * signs).tolist()), scales=tuple((scales * signs).tolist())
-    )
-    if context.pool:
-        context = replace(context, horizon=context.pool.purge)
-    learner = learner.within(context)
+    learner = learner.within(_context(learner.context.take(usable), scaling, training_set))
     model = fit_learner(learner, x.copy(), y.copy())
     training = _predict(model, x)
     if np.isnan(training).all():
         raise FitFailure("its predictions are not numbers")
     refuse_peeking(learner, lambda rows: _predict(model, rows), x[-batch:])
 
-    offset = float(np.nanmean(training)) if learner.recentred and not learner.pooled else 0.0
-    size = 1.0 if learner.calibrated else _size(training - offset)
+    offset = float(np.nanmean(training)) if learner.recentred and not learner.is_pooled else 0.0
+    scaling = replace(scaling, offset=offset, size=1.0 if learner.calibrated else _size(training - offset))
     in_sample = np.full((2, len(usable)), np.nan)
-    in_sample[:, usable] = _scored(np.array([training, _validation(learner, model, x, y)]), offset, size)
-    line = np.column_stack([_slopes(x, in_sample[0, usable]), centres, scales])
+    in_sample[:, usable] = scaling.outputs(np.array([training, _validation(learner, model, x, y)]), inputs)
+    slopes = _slopes(x, in_sample[0, usable])
+    line = np.column_stack([slopes, scaling.centres, scaling.scales])
     details = {**details_of(model), "rows": len(y), "line": line.tolist()}
-    return TrainedBlock(model, centres, scales, offset, size, in_sample[0], in_sample[1], details)
+    return TrainedBlock(model, scaling, in_sample[0], in_sample[1], slopes, details)
+
+
+def _scaling(learner: Learner, training_set: TrainingSet, inputs: Floats, muted: Flags) -> Scaling:
+    uncentred = _flags(training_set.uncentred, training_set)
+    protected = _flags(learner.context.pinned, training_set)
+    if any(training_set.taken_as_given):
+        means, deviations = _moments(inputs, uncentred=np.zeros_like(uncentred))
+        one_sided = _flags(training_set.taken_as_given, training_set) & (
+            np.abs(means) > ONE_SIDED * deviations
+        )
+        protected = protected | one_sided
+        # A linear block has no intercept, so its zero is its inputs'. Other learners expect centred columns.
+        uncentred = uncentred | (one_sided & learner.calibrated)
+    centres, scales = _moments(inputs, uncentred)
+    varies = scales > 1e-12 * np.abs(centres)
+    if not (varies & ~muted).any():
+        raise FitFailure("none of its inputs varied over the training bars")
+    calls = _flags(training_set.calls, training_set)
+    return Scaling(centres, np.where(varies, scales, 1.0), calls, protected, muted)
+
+
+def _context(context: Context, scaling: Scaling, training_set: TrainingSet) -> Context:
+    # In an inverted column, the negative scale leads back to the component's own units.
+    signs = np.array(list(training_set.signs.values()))
+    return replace(
+        context,
+        centres=tuple((scaling.centres * signs).tolist()),
+        scales=tuple((scaling.scales * signs).tolist()),
+        pinned=tuple(scaling.protected.tolist()),
+        horizon=context.pool.purge if context.pool else context.horizon,
+    )
+
+
+def _flags(stated: tuple[bool, ...], training_set: TrainingSet) -> Flags:
+    """One for each column. Left out, all are false."""
+    return np.array(stated or [False] * len(training_set.signs), dtype=bool)
 
 
 def _slopes(x: Floats, outputs: Floats) -> Floats:
@@ -137,7 +218,8 @@ def _slopes(x: Floats, outputs: Floats) -> Floats:
 
     It is exact for a linear block. `details["line"]` has each input's slope, centre and scale.
     """
-    rows = np.flatnonzero(~np.isnan(outputs))[:: -(-len(x) // ROWS_FOR_SLOPES)]
+    step = ceil(len(x) / ROWS_FOR_SLOPES)
+    rows = np.flatnonzero(~np.isnan(outputs))[::step]
     unclipped = rows[np.abs(outputs[rows]) < 1]
     if len(unclipped) > len(rows) / 2:
         rows = unclipped
@@ -151,21 +233,13 @@ def _has_opinion(inputs: Floats) -> Any:
     return ~np.isnan(inputs).all(axis=1)
 
 
-def _centres_and_scales(inputs: Floats, uncentred: Flags) -> tuple[Floats, Floats]:
+def _moments(inputs: Floats, uncentred: Flags) -> tuple[Floats, Floats]:
+    """Each column's mean, or 0 if it is uncentred, and its root mean square distance from that."""
     known = ~np.isnan(inputs)
     counts, values = np.maximum(known.sum(axis=0), 1), np.where(known, inputs, 0.0)
     centres = np.where(uncentred, 0.0, values.sum(axis=0) / counts)
-    scales = np.sqrt((np.where(known, values - centres, 0.0) ** 2).sum(axis=0) / counts)
-    varies = scales > 1e-12 * np.abs(centres)
-    if not varies.any():
-        raise FitFailure("none of its inputs varied over the training bars")
-    return centres, np.where(varies, scales, 1.0)
-
-
-def _standardised(inputs: Floats, centres: Floats, scales: Floats) -> Floats:
-    """An input with no opinion counts as its centre."""
-    scaled = np.clip((inputs - centres) / scales, -FARTHEST_INPUT, FARTHEST_INPUT)
-    return np.ascontiguousarray(np.where(np.isnan(scaled), 0.0, scaled))
+    distances = np.where(known, values - centres, 0.0)
+    return centres, np.sqrt((distances**2).sum(axis=0) / counts)
 
 
 def _scaled_labels(labels: Floats, detrend: bool) -> Floats:
@@ -178,10 +252,6 @@ def _scaled_labels(labels: Floats, detrend: bool) -> Floats:
 def _size(predictions: Floats) -> float:
     calls = predictions[np.abs(predictions) > 1e-12]
     return float(np.sqrt(np.mean(calls**2))) / USUAL_SIZE if len(calls) else 1.0
-
-
-def _scored(predictions: Floats, offset: float, size: float) -> Floats:
-    return np.asarray(np.clip((predictions - offset) / size, -1, 1))
 
 
 def _predict(model: Model, x: Floats) -> Floats:

@@ -1,10 +1,11 @@
 """Collaboration blocks: several knowledge blocks in, one output out."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import model_validator
 
 from ensemble.core.arrays import Floats
 from ensemble.core.catalog import Part
@@ -78,6 +79,14 @@ class TrainedVote(Collaboration):
     """Any learner. It is trained on each market's own record."""
     shortest_record: Bars = 126
     """Bars of out-of-sample outputs to wait for."""
+
+    @model_validator(mode="after")
+    def _is_one_model_of_one_market(self) -> Self:
+        if self.learner.is_pooled:
+            raise ValueError("its learner cannot be pooled. RecordVote is the vote that pools all markets")
+        if isinstance(self.learner.label_bars, tuple):
+            raise ValueError("its learner takes one horizon. Write a TrainedVote for each")
+        return self
 
 
 def weighted_vote(outputs: Floats, weights: Floats) -> Floats:

@@ -48,7 +48,7 @@ class KnowledgeSupervisor(Supervisor):
             return [*idle.values(), *_left_out(idle, [], panel)]
         # A calibrated block weighs the evidence itself, and being linear has no use for context.
         calibrated = bool(panel.learner and panel.learner.calibrated)
-        pooled = bool(panel.learner and panel.learner.pooled)
+        pooled = bool(panel.learner and panel.learner.is_pooled)
         scores = _rank_scores(panel, jitter=not calibrated)
         ranked = sorted(scores, key=scores.__getitem__, reverse=True)
         reserved = _reserved(ranked, panel, 0 if calibrated else CONTEXT_PLACES)

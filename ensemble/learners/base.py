@@ -2,7 +2,9 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, Protocol, Self
+from functools import cache
+from inspect import get_annotations
+from typing import Annotated, Any, ClassVar, Protocol, Self, cast
 
 from pydantic import Field, PrivateAttr, model_validator
 
@@ -10,7 +12,7 @@ from ensemble.core.arrays import Flags, Floats
 from ensemble.core.catalog import Part
 from ensemble.core.past import BarCosts
 from ensemble.core.spec import Bars, Count
-from ensemble.core.window import DAILY_YEAR
+from ensemble.core.window import DAILY_YEAR, pace
 from ensemble.learners.pooled_rows import PooledRows
 
 
@@ -31,7 +33,7 @@ class Context:
     candidates: int = 1
     """How many components the columns were picked from."""
     pinned: tuple[bool, ...] = ()
-    """Whether each column is pinned, and so must not be inverted."""
+    """Whether each column is a call that must not be inverted."""
     directional: tuple[bool, ...] = ()
     """In a pooled block, whether each column is a call, already turned the right way round."""
     year: float = DAILY_YEAR
@@ -57,11 +59,16 @@ class Model(Protocol):
     fitted), `losses` (training error by epoch) and `notes` (sentences, such as a solver's warning).
     """
 
-    def predict(self, x: Floats) -> Any: ...
+    def predict(self, x: Floats) -> Any:
+        """A value for each row, from that row alone. Above 0 is a call to be long."""
 
 
 class Learner(Part):
-    """One model on a few components: a knowledge block."""
+    """One model on a few components: a knowledge block.
+
+    A subclass that declares its own `pooled`, `horizon` or `refit` keeps it to itself: the study does not
+    take it for the block's setting of that name.
+    """
 
     calibrated: ClassVar[bool] = False
     """Whether a prediction is the Sharpe ratio to expect, which shrinks with the evidence. Other learners'
@@ -86,14 +93,22 @@ class Learner(Part):
     `kernel_5`, and the collaboration supervisor chooses among them after costs."""
     refit: Bars | None = None
     """For a pooled block, bars between its fits, rounded up to whole windows. Left out, every window."""
+    scale_with_bars: bool = False
+    """Take `horizon` and `refit` for daily bars, and scale them to the study's as the default windows are."""
     pca: Count | Annotated[float, Field(gt=0, lt=1)] | None = None
     """Reduce the inputs first, to this many principal components or this share of their variance."""
 
     _context: Context = PrivateAttr(default=Context())
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # Pydantic would take a method of one of these names for the inherited field's default.
+        for name in vars(cls).keys() & {"pooled", "horizon", "refit"}:
+            cls.__annotations__.setdefault(name, ClassVar)
+
     @model_validator(mode="after")
     def _refits_are_pooled(self) -> Self:
-        if self.refit and not self.pooled:
+        if self.refit_bars and not self.is_pooled:
             raise ValueError("refit is for pooled blocks. Set pooled: true, or use walk_forward.test")
         return self
 
@@ -105,7 +120,35 @@ class Learner(Part):
         """
 
     @property
+    def is_pooled(self) -> bool:
+        """Whether the block learns from all traded markets."""
+        return bool(self._block_setting("pooled"))
+
+    @property
+    def label_bars(self) -> int | tuple[int, ...] | None:
+        """The horizon or horizons of the block's labels, if it has its own."""
+        return cast(int | tuple[int, ...] | None, self._block_setting("horizon"))
+
+    @property
+    def refit_bars(self) -> int | None:
+        """The bars between a pooled block's fits, if it has its own interval."""
+        return cast(int | None, self._block_setting("refit"))
+
+    def sized(self, bars_per_year: float) -> Self:
+        """With its horizon and refit interval in bars of this size, if they were stated for daily ones."""
+        if not self.scale_with_bars:
+            return self
+        stated = {"horizon": self.label_bars, "refit": self.refit_bars}
+        scale = pace(bars_per_year)
+        scaled = {key: max(int(bars * scale), 1) for key, bars in stated.items() if isinstance(bars, int)}
+        return self.model_copy(update={**scaled, "scale_with_bars": False})
+
+    def _block_setting(self, name: str) -> object:
+        return None if name in _own_fields(type(self)) else getattr(self, name)
+
+    @property
     def context(self) -> Context:
+        """What is known about the rows that `fit` is given."""
         return self._context
 
     def within(self, context: Context) -> Self:
@@ -113,3 +156,9 @@ class Learner(Part):
         learner = self.model_copy()
         learner._context = context
         return learner
+
+
+@cache
+def _own_fields(kind: type[Learner]) -> set[str]:
+    """The names that a learner's class declares itself, or takes from any parent but `Learner`."""
+    return {name for parent in kind.__mro__ if parent is not Learner for name in get_annotations(parent)}

@@ -97,7 +97,10 @@ class BeliefWeighted(Calibrated):
         return LinearModel(gross.net_weights(self._costs(x) * len(x), sides))
 
     def _best_mix(self, pool: PooledRows, x: Floats, y: Floats, prior: Floats) -> Floats:
-        """Mean-variance weights, none negative: the supervisors have already turned each input round."""
+        """Mean-variance weights. A call's is never negative: the supervisors have turned it round already.
+
+        Context and principal components have no side of their own, and take the one that their record shows.
+        """
         gains = pool.gains(x, y)
         periods = np.maximum((gains != 0).sum(axis=0), 1)
         risk = np.sqrt((gains**2).sum(axis=0) / periods)
@@ -105,12 +108,14 @@ class BeliefWeighted(Calibrated):
         years = periods * pool.years_each
         observed = gains.sum(axis=0) / periods * per_risk * pool.annual
         costs = pool.costs(x).sum(axis=0) / periods * per_risk * pool.annual
-        edges = posterior_edges(prior, self.doubt, observed * years, years) - costs
+        gross = posterior_edges(prior, self.doubt, observed * years, years)
+        sides = np.where(self._flags(self.context.directional, x), 1.0, np.sign(gross))
+        edges = gross - sides * costs
 
         scaled = gains * per_risk / np.sqrt(periods)
         correlation = (1 - CORRELATION_SHRINKAGE) * scaled.T @ scaled
         np.fill_diagonal(correlation, 1.0)
-        shares = one_sided_solution(correlation, edges, np.sign(risk))
+        shares = one_sided_solution(correlation, edges, sides * (risk > 0))
         # An expert that speaks on few markets has little risk there, and must not be geared up without end.
         weights = shares / np.maximum(risk, np.median(risk) / 2 or 1.0)
         if not weights.any():

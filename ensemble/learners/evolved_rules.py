@@ -83,9 +83,7 @@ class EvolvedRules(Learner):
         # Condition 2n is "above cut n", and 2n + 1 its opposite.
         truths = np.array([side for cut in cuts for side in _sides(x, cut)])
         # A call that is known to point the right way is never a reason to do the opposite.
-        calls = {
-            column for column, is_call in enumerate(self.context.directional) if is_call and not self.pca
-        }
+        calls = {column for column, is_call in enumerate(self.context.directional) if is_call}
         numbers = _evenly_by_column(cuts)
         pset = grammar(
             [number for number in numbers if number % 2 == 0 or cuts[number // 2].column not in calls]

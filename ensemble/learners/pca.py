@@ -50,7 +50,7 @@ def fit_learner(learner: Learner, x: Floats, y: Floats) -> Model:
     if learner.pca is None:
         return learner.fit(x, y)
     # A calibrated or pooled learner reads zero as "no signal", so its inputs keep their zero.
-    project = principal_components(x, learner.pca, centred=not (learner.calibrated or learner.pooled))
+    project = principal_components(x, learner.pca, centred=not (learner.calibrated or learner.is_pooled))
     count = len(project.axes)
     context = replace(
         learner.context,
@@ -59,6 +59,7 @@ def fit_learner(learner: Learner, x: Floats, y: Floats) -> Model:
         scales=(1.0,) * count,
         believed=(),
         pinned=(),
+        directional=(),
     )
     return Projected(project, learner.within(context).fit(project(x), y))
 

@@ -89,6 +89,10 @@ class StudyConfig:
         """Whether it trades more than one market."""
         return len(self.sections.trade) > 1
 
+    def _standard_components(self, trade: str) -> dict[str, Any]:
+        taken = {*(self.sections.knowledge or ()), *(self.sections.collaboration or ())}
+        return standard_components(bool(self.related_to(trade)), self.is_portfolio, taken)
+
     def _standard_knowledge(self, taken: set[str]) -> dict[str, Any]:
         """None where the meta-goal trades components, unless it or the study also asks for a vote."""
         sections, goal = self.sections, self.sections.meta_goal
@@ -101,9 +105,9 @@ class StudyConfig:
         families = {}
         for name, block in self.blocks.items():
             families[name] = {name: block}
-            if block and isinstance(block.horizon, tuple):
+            if block and isinstance(block.label_bars, tuple):
                 families[name] = {
-                    f"{name}_{n}": block.model_copy(update={"horizon": n}) for n in block.horizon
+                    f"{name}_{n}": block.model_copy(update={"horizon": n}) for n in block.label_bars
                 }
         return families
 
@@ -120,7 +124,7 @@ class StudyConfig:
         markets = [*self.sections.markets, *(BASKETS if self.is_portfolio else ())]
         for trade in self.sections.trade:
             related = self.related_to(trade)
-            section = declared or standard_components(bool(related), self.is_portfolio)
+            section = declared or self._standard_components(trade)
             own = variants[trade] = Variants(section, markets, related, self._errors)
             tried, items = tried + own.tried, items + own.items
             if tried > MOST_IN_PORTFOLIO or items > MOST_ITEMS:
@@ -194,7 +198,6 @@ class StudyConfig:
             for name in sorted(sections.trade)
             if name in sections.markets
         }
-        standard = standard_components(bool(self.related_to(trade)), self.is_portfolio)
         return Plan(
             components=variants.components,
             blocks=blocks,
@@ -209,7 +212,7 @@ class StudyConfig:
             execution=execution,
             seed=sections.seed,
             families={name: family for family, members in variants.families.items() for name in members},
-            has_standard_components=variants.declared.keys() == standard.keys(),
+            has_standard_components=variants.declared.keys() == self._standard_components(trade).keys(),
             relations={name: relation for name, relation in relations.items() if relation != "unknown"},
         )
 

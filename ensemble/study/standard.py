@@ -14,10 +14,13 @@ BROAD = ["divergence_sum", "lead_*_50", "trend_6", "trend_50", "trend_200", "car
 TWO_YEARS = 504
 
 
-def standard_components(has_related: bool, is_portfolio: bool) -> Section:
-    """One market gets many intermarket experts to search among; a portfolio, the styles that pool well."""
+def standard_components(has_related: bool, is_portfolio: bool, taken: Collection[str] = ()) -> Section:
+    """One market gets many intermarket experts to search among; a portfolio, the styles that pool well.
+
+    They give way to the names that the study's own blocks and votes have `taken`.
+    """
     if is_portfolio:
-        return {
+        styles: Section = {
             "trend": {"type": "Crossover", "length": [4, 8, 16, 32, 64]},
             "breakout": {"type": "Breakout", "length": [80, 160, 320]},
             "carry": {"type": "Carry", "length": [20, 120]},
@@ -30,10 +33,11 @@ def standard_components(has_related: bool, is_portfolio: bool) -> Section:
             "divergence_sum": {"type": "DivergenceSum", "market": "*"},
             "lead": {"type": "Lead", "market": "*", "length": [6, 50], "measure": "average"},
         }
+        return _free_names(styles, taken)
     own: Section = {
         "trend": {"type": "Trend", "length": TRENDS},
         "strength": {"type": "TrendStrength", "length": 20},
-        "carry": {"type": "Carry"},
+        **_free_names({"carry": {"type": "Carry"}}, taken),
     }
     related: Section = {
         "divergence": {
@@ -60,12 +64,13 @@ def standard_components(has_related: bool, is_portfolio: bool) -> Section:
 def standard_knowledge(taken: Collection[str], on_standard_components: bool, is_portfolio: bool) -> Section:
     """The blocks, under names that no component has `taken`."""
     if is_portfolio:
-        slow = {"pooled": True, "refit": TWO_YEARS}
+        pooled = {"pooled": True, "scale_with_bars": True}
+        slow = {**pooled, "refit": TWO_YEARS}
         blocks: Section = {
             "kernel": {"type": "KernelRegression", **slow, "horizon": 20},
             "network": {"type": "NeuralNetwork", **slow, "horizon": 10, "hidden": 8, "restarts": 3},
             "rules": {"type": "EvolvedRules", **slow, "horizon": 10, "max_conditions": 3},
-            "belief": {"type": "BeliefWeighted", "pooled": True, "horizon": 10, "doubt": 0.2},
+            "belief": {"type": "BeliefWeighted", **pooled, "horizon": 10, "doubt": 0.2},
         }
         blocks["network"] |= {"epochs": 30, "learning_rate": 0.005}
         blocks["rules"] |= {"population": 60, "generations": 4, "committee": 16}

@@ -6,7 +6,7 @@ import pytest
 from portfolios import QUICK_BLOCKS, SIZES, changed, futures, portfolio
 from small_studies import Change, Linear, random_walk
 
-from ensemble import Component, EnsembleError, Study, explain, permute
+from ensemble import Component, EnsembleError, Study, TrainedVote, explain, permute
 
 CARRY = {"carry": {"type": "Carry", "length": 2}, "trend": {"type": "Crossover", "length": 8}}
 BELIEF = {"belief": QUICK_BLOCKS["belief"]}
@@ -206,3 +206,100 @@ def test_a_list_of_horizons_makes_a_block_of_each():
 def test_only_a_pooled_block_has_its_own_refit():
     with pytest.raises(EnsembleError, match="pooled: true"):
         Linear(refit=100)
+
+
+def on_dates(markets, dates):
+    return changed(markets, lambda name, frame: frame.set_axis(pd.DatetimeIndex(dates, name="date")))
+
+
+@pytest.mark.parametrize(
+    ("frequency", "horizon", "refit"), [("B", 20, 504), ("W-FRI", 4, 104), ("ME", 1, 24)]
+)
+def test_the_standard_blocks_keep_their_calendar_time_on_longer_bars(frequency, horizon, refit):
+    markets = on_dates(futures(2, 330, edge=2.0), pd.date_range("1990-01-01", periods=330, freq=frequency))
+    result = Study(markets, list(markets), walk_forward={"train": 260}).run(jobs=1)
+    kernel = result.outcome.first_walk.plan.blocks["kernel"]
+    assert (kernel.horizon, kernel.refit) == (horizon, refit)
+    assert frequency == "B" or "failed" not in set(result.decisions["status"])
+
+
+def test_a_young_intraday_market_waits_until_its_bars_in_a_day_are_settled():
+    """Its days grow longer, so a count on its first bars alone would be changed by later ones."""
+    days = pd.bdate_range("2020-01-01", periods=720)
+    hours = [day + pd.Timedelta(hours=hour) for day in days for hour in range(10, 15)]
+    markets = on_dates(futures(2, 3600, edge=1.0), hours)
+    young = markets["m1"]["frame"].iloc[2200:]
+    young = young[(np.arange(len(young)) > 500) | (young.index.hour > 10)]
+    markets["m1"]["frame"] = young
+
+    def run(last):
+        cut = changed(markets, lambda name, frame: frame.loc[:last])
+        return Study(cut, list(cut), components=CARRY, knowledge=BELIEF).run(jobs=1)
+
+    with pytest.raises(EnsembleError, match="more than 1000 bars"):
+        run(young.index[620])
+    last = young.index[1000]
+    pd.testing.assert_frame_equal(scores(run(last)), scores(run(None), last), check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("bars", "words"),
+    [
+        (slice(280), r"'m0' ends on 2002-01-25, before .* out of trade"),
+        (slice(-100, None), "warm its experts"),
+    ],
+)
+def test_a_market_that_cannot_trade_is_named(bars, words):
+    markets = futures(2, 500)
+    markets["m0"]["frame"] = markets["m0"]["frame"].iloc[bars]
+    with pytest.raises(EnsembleError, match=words):
+        portfolio(markets).run(jobs=1)
+
+
+def test_a_learners_own_fields_are_not_taken_for_the_blocks_settings():
+    class Older(Linear):
+        horizon: tuple[int, ...] = (5, 20)
+        pooled: bool = True
+        refit: bool = True
+
+    def outputs(learner):
+        return (
+            Study({"a": random_walk(500, 0)}, "a", knowledge={"k": learner}, walk_forward=SIZES)
+            .run(jobs=1)
+            .outputs
+        )
+
+    pd.testing.assert_frame_equal(outputs(Older()), outputs(Linear()))
+    assert Older(pooled=False).refit is True
+
+    class Refitting(Linear):
+        def fit(self, x, y):
+            return self.refit(x, y)
+
+        def refit(self, x, y):
+            return super().fit(x, y)
+
+    pd.testing.assert_frame_equal(outputs(Refitting()), outputs(Linear()))
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_block_may_have_the_name_of_a_standard_component(count):
+    outputs = portfolio(futures(count, 400), knowledge={"carry": Linear()}).run(jobs=1).outputs
+    assert "carry" in outputs and any(name.startswith("standard_carry") for name in outputs)
+
+
+@pytest.mark.parametrize("settings", [{"pooled": True}, {"horizon": [1, 5]}])
+def test_a_trained_vote_refuses_settings_that_it_would_ignore(settings):
+    with pytest.raises(EnsembleError, match="its learner"):
+        TrainedVote(learner=Linear(**settings))
+
+
+def test_a_pooled_linear_block_takes_either_side_of_a_principal_component():
+    class Backwards(Component):
+        def compute(self, markets):
+            return -markets.traded["carry"]
+
+    block = QUICK_BLOCKS["belief"] | {"pca": 1}
+    sections = {"components": {"backwards": Backwards()}, "knowledge": {"b": block}, "supervisors": False}
+    outputs = portfolio(futures(4, 700, edge=3.0), **sections).run(jobs=1).outputs
+    assert outputs["b"].corr(outputs["backwards"]) < -0.8
