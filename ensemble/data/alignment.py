@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -42,19 +41,10 @@ class Aligned:
     """A traded market with the others on its calendar. The dictionaries cover those that it watches."""
 
     markets: Markets
-    stale: dict[str, int]
-    """For each related market, the bars on which it had no usable bar."""
     awaited: dict[str, int]
     """For each related market, the last bars that could still change, because its bar has not arrived."""
     schedules: dict[str, Schedule]
     """How each market's times were understood, for those with at least two bars."""
-
-
-class _Related(NamedTuple):
-    market: Market
-    stale: int
-    awaited: int
-    schedule: Schedule | None
 
 
 def align(
@@ -77,16 +67,18 @@ def align(
     traded = replace(traded, fills_at_once=fills_at_once(own, traded, fill))
     waits = fill != "same_close" and bool(np.isnan(own.opens_for(fill)).all())
 
-    def relate(name: str) -> _Related:
+    schedules, awaited = {trade: traded}, {}
+
+    def relate(name: str) -> Market:
         reading = readings[name]
         stages = _stages(reading, window)
-        rows, awaited = _serving_rows(reading, stages, traded)
-        schedule = stages[-1][0] if stages else None
-        withheld = unlagged_fields(name, reading.bars, schedule, is_traded=False) if schedule else {}
-        market = _market(reading, _taken(reading.bars, rows, bars.index), trade, withheld)
-        if schedule:
-            _refuse_change_of_pace(reading, schedule, since=window[0])
-        if schedule and reading.source.delay is None:
+        rows, awaited[name] = _serving_rows(reading, stages, traded)
+        served = _taken(reading.bars, rows, bars.index)
+        if not stages:
+            return _market(reading, served, trade, {})
+        schedules[name] = schedule = stages[-1][0]
+        _refuse_change_of_pace(reading, schedule, since=window[0])
+        if reading.source.delay is None:
             if name not in portfolio:
                 refuse_unknown_lag(name, reading.bars, schedule, traded, waits)
             refuse_opposite_stamps(name, schedule, replace(traded, times=window))
@@ -94,17 +86,17 @@ def align(
                 closes = reading.bars["close"].to_numpy()
                 refuse_other_clock(name, schedule, closes, traded, own.close.to_numpy())
             if not (schedule.is_exact and traded.is_exact):
-                refuse_late_close(name, market.close.to_numpy(), own, fill)
-        return _Related(market, int((rows < 0).sum()), awaited, schedule)
+                refuse_late_close(name, served["close"].to_numpy(), own, fill)
+        return _market(reading, served, trade, unlagged_fields(name, reading.bars, schedule, is_traded=False))
 
-    related = {n: relate(n) for n in readings if n != trade and (watched is None or n in watched)}
-    by_name = LazyMarkets(readings, lambda name: relate(name).market)
-    by_name.made.update({trade: own} | {name: one.market for name, one in related.items()})
+    by_name = LazyMarkets(readings, relate)
+    by_name.made[trade] = own
+    for name in readings:
+        if name != trade and (watched is None or name in watched):
+            by_name.made[name] = relate(name)
+    # Copies, so that a market that is asked for later is not taken as watched.
     return Aligned(
-        Markets(by_name, trade, bars_per_year(window, traded.size)),
-        stale={name: one.stale for name, one in related.items()},
-        awaited={name: one.awaited for name, one in related.items()},
-        schedules={trade: traded} | {name: one.schedule for name, one in related.items() if one.schedule},
+        Markets(by_name, trade, bars_per_year(window, traded.size)), dict(awaited), dict(schedules)
     )
 
 
@@ -202,8 +194,7 @@ def _serving_rows(reading: Reading, stages: list[tuple[Schedule, int]], traded: 
         serving = np.where(still_fresh(related, traded, known, decided), latest, -1)
         rows = np.where(latest >= first, serving, rows)
     if stages:
-        due = replace(related, times=related.next_stamp())
-        awaited = int((latest_closed(due, traded).bars >= 0).sum())
+        awaited = int((latest_closed(related.next_bar(), traded).bars >= 0).sum())
     elif len(reading.bars):
         awaited = int((traded.times > reading.times[-1]).sum())
     delay = reading.source.delay or 0

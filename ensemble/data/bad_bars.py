@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats
+from ensemble.core.window import show_date
 from ensemble.data.bar_size import DAY, is_intraday, naive_times
-from ensemble.data.problems import Problem, on_bars
+from ensemble.data.problems import Problem
 from ensemble.data.readers import Reading
 
 NEIGHBOURS, SEASON = 5, 60
@@ -94,8 +95,11 @@ def _usual_moves(move: Floats) -> tuple[Floats, Floats]:
     return before[latest], around[latest]
 
 
-def bad_bars(reading: Reading) -> list[Problem]:
-    """Splits, flips of unit, spikes, prices outside their range and dates in the future, less `accept`."""
+def bad_bars(reading: Reading, since: np.datetime64 | None = None) -> list[Problem]:
+    """Splits, flips of unit, spikes, prices outside their range and dates in the future, less `accept`.
+
+    With `since`, earlier bars only show what is usual.
+    """
     bars = reading.bars
     if bars.empty:
         return []
@@ -116,8 +120,8 @@ def bad_bars(reading: Reading) -> list[Problem]:
         "outside_range": _outside_range(moves, bars),
         "future": future_bars(bars.index) & (not is_simulated(bars.index)),
     }
-    problems = [one for kind, rows in found.items() for one in on_bars(kind, reading.name, bars.index, rows)]
-    return _unaccepted(problems, reading)
+    counts = since is None or reading.times >= since
+    return [problem for kind, rows in found.items() for problem in _unaccepted(kind, reading, rows & counts)]
 
 
 def large_moves(reading: Reading) -> list[Problem]:
@@ -126,7 +130,7 @@ def large_moves(reading: Reading) -> list[Problem]:
         return []
     moves = _Moves.of(reading)
     large = np.abs(moves.move) > SUSPECT_MOVES * moves.allowance * moves.before
-    return _unaccepted(on_bars("jump", reading.name, reading.bars.index, large), reading)
+    return _unaccepted("jump", reading, large)
 
 
 def future_bars(index: pd.Index) -> Flags:
@@ -143,8 +147,11 @@ def is_simulated(index: pd.Index) -> bool:
     return bool(steps[future.argmax() - 1] <= max(7 * DAY, 2 * np.median(steps)))
 
 
-def _unaccepted(problems: list[Problem], reading: Reading) -> list[Problem]:
-    return [left for problem in problems if (left := problem.without(reading.source.accept))]
+def _unaccepted(kind: str, reading: Reading, rows: Flags) -> list[Problem]:
+    """The problem of these rows, less those in `accept`, where a bare date covers that day's bars."""
+    shown = map(show_date, reading.bars.index[rows])
+    dates = tuple(date for date in shown if not date.startswith(reading.source.accept))
+    return [Problem(kind, reading.name, dates)] if dates else []
 
 
 def _spikes(moves: _Moves) -> Flags:

@@ -13,7 +13,7 @@ from ensemble.core.errors import LookAheadError
 from ensemble.core.markets import COLUMNS, Market
 from ensemble.core.window import show_date
 from ensemble.data.bar_size import FRIDAY, HOUR, MONDAY, SATURDAY, weekday
-from ensemble.data.problems import Problem, on_bars
+from ensemble.data.problems import Problem
 from ensemble.data.timing import Schedule, closing_times
 
 STRETCH = 1000
@@ -106,11 +106,8 @@ def stale_prices(market: Market) -> list[Problem]:
             correlation = max(earlier, correlation, key=abs)
         merged.append((first, last, correlation))
     return [
-        problem
+        Problem("stale_prices", market.name, tuple(map(show_date, market.index[[first, last]])), correlation)
         for first, last, correlation in merged
-        for problem in on_bars(
-            "stale_prices", market.name, market.index, np.array([first, last]), correlation
-        )
     ]
 
 

@@ -1,7 +1,7 @@
 """What is wrong with a market's data: a kind, the market and all the dates. Sentences only show it."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -63,19 +63,6 @@ class Problem:
         words = (STOPPING | WARNING)[self.kind]
         return words.format(dates=dates, first=self.dates[0], last=self.dates[-1], figure=self.figure)
 
-    def without(self, accepted: Collection[str]) -> "Problem | None":
-        """The problem less these dates, or None if none is left. A bare date covers that day's bars."""
-        return self._on(date for date in self.dates if not date.startswith(tuple(accepted)))
-
-    def after(self, stamp: pd.Timestamp) -> "Problem | None":
-        """The problem on later dates only, or None."""
-        last = stamp.tz_localize(None)
-        return self._on(date for date in self.dates if pd.Timestamp(date).tz_localize(None) > last)
-
-    def _on(self, dates: Iterable[str]) -> "Problem | None":
-        kept = tuple(dates)
-        return replace(self, dates=kept) if kept else None
-
 
 def on_bars(
     kind: str, market: str, index: pd.Index, rows: ArrayLike, figure: float | None = None
@@ -86,11 +73,10 @@ def on_bars(
 
 
 def refuse_bad_bars(problems: Iterable[Problem]) -> None:
-    """Stop if any of these stops a run, naming every date and the setting that accepts them."""
+    """Stop if there are any, naming every date and the setting that accepts them."""
     by_market: dict[str, list[Problem]] = {}
     for problem in problems:
-        if problem.stops:
-            by_market.setdefault(problem.market, []).append(problem)
+        by_market.setdefault(problem.market, []).append(problem)
     lines = []
     for market, own in by_market.items():
         dates = ", ".join(sorted({date for problem in own for date in problem.dates}))

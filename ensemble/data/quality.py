@@ -9,7 +9,7 @@ from ensemble.core.markets import PRICE_COLUMNS, SAME_PRICE, Market
 from ensemble.core.window import show_date
 from ensemble.data.alignment import Aligned
 from ensemble.data.bad_bars import future_bars, is_simulated
-from ensemble.data.bar_size import DAY, naive_times
+from ensemble.data.bar_size import DAY
 from ensemble.data.leaks import stale_prices
 from ensemble.data.problems import Problem, on_bars
 from ensemble.data.readers import Reading
@@ -52,8 +52,7 @@ def assess_quality(reading: Reading, aligned: Aligned, known: Sequence[Problem] 
         problems += _flaws(reading, schedule)
     if is_traded:
         problems += stale_prices(aligned.markets.traded) + _repeated_opens(aligned.markets.traded)
-    elif aligned.stale.get(name):
-        unusable = aligned.markets[name].close.isna().to_numpy()
+    elif (unusable := aligned.markets[name].close.isna().to_numpy()).any():
         rows = np.flatnonzero(unusable)
         (problem,) = on_bars("no_usable_bar", name, aligned.markets.index, rows[[0, -1]], len(rows))
         only_starts_later = rows[-1] == len(rows) - 1 and not unusable.all()
@@ -86,6 +85,8 @@ def _timing_notes(schedule: Schedule, aligned: Aligned, is_traded: bool) -> Iter
             yield f"Each bar's date was taken as the {end} of its period. If it is not, set stamped."
         else:
             yield "A bar's date may start its period or end it, so other markets wait for it. Set stamped."
+    if source.session_close and not source.calendar and is_traded and len(aligned.schedules) > 1:
+        yield "Its session_close holds on half days too, where it could see later bars. Set calendar."
     waits = aligned.schedules[aligned.markets.trade].waits_for(schedule)
     if not is_traded and waits > len(aligned.markets) / 50:
         settings = "stamped for both" if size.seconds else "calendar or session_close for both"
@@ -106,7 +107,7 @@ def _flaws(reading: Reading, schedule: Schedule) -> list[Problem]:
         outside = np.fmax(above, below) > SAME_PRICE * bars["close"].abs().to_numpy()
         flaws += on_bars("odd_range", name, bars.index, outside)
 
-    steps = np.diff(naive_times(bars.index))
+    steps = np.diff(reading.times)
     longest_usual = 4.5 * DAY if size.seconds else max(LONGEST_HOLIDAY, 1.6 * size.span)
     after_gaps = np.flatnonzero(steps > longest_usual) + 1
     flaws += on_bars("gap", name, bars.index, after_gaps, float((steps / DAY).max(initial=0)))

@@ -4,7 +4,7 @@ Where that stays in doubt, a related bar is taken to close as late as it could, 
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -103,8 +103,11 @@ class Schedule:
             ends = dates + (size.days - 1)
         return np.asarray(ends if weekends else np.maximum(dates, np.busday_offset(ends, 0, "backward")))
 
-    def next_stamp(self) -> Times:
-        """When the bar after the last is due to be stamped."""
+    def next_bar(self) -> "Schedule":
+        """The schedule of the one bar that is due after the last."""
+        return replace(self, times=self._next_stamp())
+
+    def _next_stamp(self) -> Times:
         size, last, date = self.size, self.times[-1:], self.dates[-1:]
         if self.source.calendar and size.days <= 1 and not size.months:
             due = self._next_in_calendar(self.source.calendar)

@@ -1,6 +1,6 @@
 """A study's prices: read once, then aligned and checked for each traded market."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import cast
@@ -12,7 +12,8 @@ from ensemble.core.markets import LazyMarkets, Markets, Relation, named_markets
 from ensemble.core.universe import UniverseView
 from ensemble.core.window import WalkForward, show_date
 from ensemble.data.alignment import Aligned, align
-from ensemble.data.bad_bars import bad_bars, large_moves
+from ensemble.data.bad_bars import bad_bars
+from ensemble.data.bar_size import naive_times
 from ensemble.data.baskets import BASKETS, Baskets
 from ensemble.data.leaks import refuse_early_close, refuse_stale
 from ensemble.data.problems import Problem, refuse_bad_bars
@@ -45,10 +46,9 @@ class Prices:
             raise EnsembleError("there is nothing to reveal: the study has no walk_forward.holdout.")
         readings = {name: load_visible(name, entry, limits, reveal) for name, entry in entries.items()}
         prices = cls.of(config, readings, reveal=reveal)
-        if reveal:
+        if reveal and holdout:
             cls.of(config, readings)  # a study that cannot run sealed has no development to compare with
-            last = max(markets.index[-1] for markets in prices.markets.values())
-            if holdout and last.date() < holdout:
+            if all(markets.index[-1].date() < holdout for markets in prices.markets.values()):
                 raise EnsembleError(
                     f"there is nothing to reveal: the bars end before the holdout, {holdout}."
                 )
@@ -73,7 +73,7 @@ class Prices:
         prices = cls(readings, _as_portfolio(aligned) if len(aligned) > 1 else aligned, extra_rows, baskets)
 
         if refuse:
-            refuse_bad_bars(prices.bad_bars())
+            refuse_bad_bars(prices.bad_bars)
         fill = config.sections.execution.fill
         if fill == "auto":
             refuse_stale([one.markets.traded for one in aligned.values()])
@@ -86,28 +86,11 @@ class Prices:
         """What the components see, by traded market."""
         return {trade: aligned.markets for trade, aligned in self.aligned.items()}
 
+    @cached_property
     def bad_bars(self) -> list[Problem]:
         """The bars that stop a run, from the day on which the study starts."""
-        return self._bad_bars
-
-    @cached_property
-    def _bad_bars(self) -> list[Problem]:
-        return self._found(bad_bars)
-
-    def suspect_bars(self, after: pd.Timestamp) -> list[Problem]:
-        """Bad bars after a date, and any other move there that is far beyond the usual."""
-        bad = self.bad_bars()
-        suspects = list(bad)
-        for move in self._found(large_moves):
-            named = [date for problem in bad if problem.market == move.market for date in problem.dates]
-            if unexplained := move.without(named):
-                suspects.append(unexplained)
-        return [later for problem in suspects if (later := problem.after(after))]
-
-    def _found(self, check: Callable[[Reading], list[Problem]]) -> list[Problem]:
-        start = min(one.markets.index[0].tz_localize(None) for one in self.aligned.values())
-        problems = [problem for reading in self.readings.values() for problem in check(reading)]
-        return [kept for problem in problems if (kept := problem.after(start - pd.Timedelta(seconds=1)))]
+        start = min(naive_times(markets.index)[0] for markets in self.markets.values())
+        return [problem for reading in self.readings.values() for problem in bad_bars(reading, start)]
 
     def awaited(self) -> dict[str, pd.Timestamp]:
         """Markets whose next bar is due and missing, with the first date whose rows it could change."""
@@ -116,9 +99,8 @@ class Prices:
         for trade, aligned in self.aligned.items():
             dates, schedule = aligned.markets.index, aligned.schedules[trade]
             waits += [(dates[-count], name) for name, count in aligned.awaited.items() if count]
-            due = replace(schedule, times=replace(schedule, times=schedule.times[: len(dates)]).next_stamp())
-            stamp = (due.times if schedule.size.seconds else due.dates)[0]
-            waits.append((pd.Timestamp(stamp, tz=last.tz), trade))
+            due = replace(schedule, times=schedule.times[: len(dates)]).next_bar()
+            waits.append((pd.Timestamp(due.stamps[0], tz=last.tz), trade))
         return {name: date for date, name in sorted(waits, reverse=True) if date <= last}
 
     def cut(self, bars: Mapping[str, int]) -> "Prices":
@@ -138,10 +120,10 @@ class Prices:
 
     def qualities(self) -> list[DataQuality]:
         """Each market as it trades, or else as the first traded market that watches it sees it."""
-        homes = {name: aligned for aligned in reversed(list(self.aligned.values())) for name in aligned.stale}
+        homes = {name: one for one in reversed(list(self.aligned.values())) for name in one.awaited}
         homes |= self.aligned
         awaited = [Problem("awaited", name, (show_date(date),)) for name, date in self.awaited().items()]
-        known = [*awaited, *self.bad_bars(), *self.extra_rows]
+        known = [*awaited, *self.bad_bars, *self.extra_rows]
         qualities = {
             name: assess_quality(reading, homes[name], [one for one in known if one.market == name])
             for name, reading in self.readings.items()

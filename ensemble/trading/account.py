@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats
+from ensemble.data.bar_size import DAY, naive_times
 from ensemble.data.readers import load
 from ensemble.trading.costs import BASIS_POINT
 from ensemble.trading.execution import Execution
@@ -15,15 +16,7 @@ from ensemble.trading.fills import shift
 from ensemble.trading.forecast import REFERENCE_VOLATILITY, Forecast
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.lots import whole_lots
-from ensemble.trading.money import (
-    DAY,
-    cash_rates,
-    day_after,
-    exchange_rates,
-    last_known,
-    stamps,
-    years_elapsed,
-)
+from ensemble.trading.money import cash_rates, day_after, exchange_rates, last_known, years_elapsed
 from ensemble.trading.sizing import RISK_SPAN, Positions, size_positions
 from ensemble.trading.volatility import memory, trailing_volatility
 
@@ -199,8 +192,8 @@ class Book:
             market = traded.forecast.market if traded else load(name, source, day_after(self.dates))
             closes = market.bars["close"].dropna()
             # Two days allow for a daily close, which intraday bars know only afterwards.
-            known_at = stamps(closes.index) + (0 if traded else 2) * DAY
-            has_begun = np.searchsorted(known_at, stamps(self.dates), "right") > 0
+            known_at = naive_times(closes.index) + (0 if traded else 2) * DAY
+            has_begun = np.searchsorted(known_at, naive_times(self.dates), "right") > 0
             values[name] = np.full(len(self.dates), np.nan)
             if has_begun.any():
                 dates = self.dates[has_begun]

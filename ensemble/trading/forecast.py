@@ -8,10 +8,11 @@ import pandas as pd
 
 from ensemble.core.arrays import Floats, Ints
 from ensemble.core.markets import Market
+from ensemble.data.bar_size import naive_times
 from ensemble.trading.costs import CostModel
 from ensemble.trading.execution import Execution
 from ensemble.trading.fills import Fills
-from ensemble.trading.money import YEAR, exchange_rates, stamps
+from ensemble.trading.money import YEAR, exchange_rates
 from ensemble.trading.volatility import memory, trailing_volatility
 
 # Back-adjusted prices give a contract no face value, so it counts as the sum that has the same risk in
@@ -119,7 +120,7 @@ class Forecast:
 
     def _bars_in_last_year(self) -> Floats:
         """Counted, because sessions change. The first year takes the nominal figure."""
-        times = stamps(self.market.index)
+        times = naive_times(self.market.index)
         a_year_ago = np.searchsorted(times, times[self.rows] - YEAR, "right")
         counted = np.arange(len(times))[self.rows] + 1 - a_year_ago
         # Holidays and weekends move the count a little, and a closure is no change of session.

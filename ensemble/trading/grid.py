@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats
+from ensemble.data.bar_size import DAY, naive_times
 from ensemble.trading.fills import shift
 from ensemble.trading.forecast import Forecast
-from ensemble.trading.money import DAY, stamps
 from ensemble.trading.volatility import memory
 
 # A market with no bar for five of its own, and for longer than any holiday, has left the portfolio.
@@ -28,7 +28,7 @@ class Grid:
 
     def __init__(self, forecasts: Sequence[Forecast]) -> None:
         self.forecasts = forecasts
-        own_times = [stamps(forecast.market.index) for forecast in forecasts]
+        own_times = [naive_times(forecast.market.index) for forecast in forecasts]
         times = np.unique(np.concatenate(own_times))
         self.dates = pd.DatetimeIndex(times, name="date").tz_localize(pd.DatetimeIndex(forecasts[0].dates).tz)
         self.bars_per_year = max(forecast.bars_per_year for forecast in forecasts)

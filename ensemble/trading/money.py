@@ -11,23 +11,18 @@ import pandas as pd
 from ensemble.core.arrays import Floats
 from ensemble.core.errors import EnsembleError
 from ensemble.core.window import show_date
+from ensemble.data.bar_size import DAY, naive_times
 from ensemble.data.readers import load
 from ensemble.data.source import Source
 from ensemble.trading.execution import Execution
 
 YEAR = np.timedelta64(8766, "h")
-DAY = np.timedelta64(1, "D")
 # A price may be as old as a monthly series that is published late. Interest moves slowly and sizes nothing.
 OLDEST_PRICE, OLDEST_INTEREST = 70 * DAY, 366 * DAY
 # Each of the first is worth less than any of the second, and is usually quoted the other way round.
 SMALL_CURRENCIES = {"BRL", "CNH", "CNY", "CZK", "DKK", "HKD", "HUF", "IDR", "ILS", "INR", "JPY", "KRW", "MXN"}
 SMALL_CURRENCIES |= {"NOK", "PLN", "SEK", "THB", "TRY", "TWD", "ZAR"}
 LARGE_CURRENCIES = {"AUD", "CAD", "CHF", "EUR", "GBP", "NZD", "SGD", "USD"}
-
-
-def stamps(dates: pd.Index) -> np.ndarray:
-    """The dates as plain times, in UTC if they have a zone."""
-    return pd.DatetimeIndex(dates).tz_localize(None).to_numpy("M8[us]")
 
 
 def day_after(dates: pd.Index) -> dt.date:
@@ -37,7 +32,7 @@ def day_after(dates: pd.Index) -> dt.date:
 
 def years_elapsed(dates: pd.Index) -> Floats:
     """The calendar time from the date before to each date, in years of 365.25 days; 0 for the first."""
-    times = stamps(dates)
+    times = naive_times(dates)
     return np.asarray(np.diff(times, prepend=times[:1]) / YEAR)
 
 
@@ -75,7 +70,7 @@ def last_known(
     values: pd.Series, dates: pd.Index, setting: str, oldest: np.timedelta64 = OLDEST_PRICE
 ) -> Floats:
     """The latest of the values on each date. They must begin by the first, and end near the last."""
-    known, wanted = stamps(values.index), stamps(dates)
+    known, wanted = naive_times(values.index), naive_times(dates)
     if _is_intraday(wanted) and not _is_intraday(known):
         known = known + DAY  # A day's figure is known only when the day is over.
     if _is_intraday(known) and not _is_intraday(wanted):

@@ -5,12 +5,11 @@ import pandas as pd
 
 from ensemble.core.arrays import Flags, Times
 from ensemble.core.errors import EnsembleError
-from ensemble.data.bar_size import FIRST_BARS, measure
+from ensemble.data.bar_size import FIRST_BARS, measure, naive_times
 from ensemble.data.calendars import sessions_around
 from ensemble.trading.execution import Rebalance
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.grid import Grid
-from ensemble.trading.money import stamps
 
 MINUTES_A_DAY = 24 * 60
 
@@ -23,7 +22,7 @@ def in_session(forecast: Forecast) -> Flags:
     session, terms = forecast.execution.session, forecast.execution.terms
     if session is None:
         return np.ones(len(forecast.score), bool)
-    first_times = stamps(forecast.market.index[: max(forecast.rows.start, FIRST_BARS)])
+    first_times = naive_times(forecast.market.index[: max(forecast.rows.start, FIRST_BARS)])
     bar = measure(first_times).seconds / 60
     if not bar:
         raise EnsembleError(
@@ -47,14 +46,14 @@ def in_session(forecast: Forecast) -> Flags:
     since_start = (minutes + to_earliest_close - start) % MINUTES_A_DAY
     is_inside = np.asarray(since_start - to_earliest_close + to_latest_fill < length)
     if terms.calendar:
-        filled_by = stamps(dates.tz_convert("UTC") + pd.Timedelta(minutes=to_latest_fill))
+        filled_by = naive_times(dates.tz_convert("UTC") + pd.Timedelta(minutes=to_latest_fill))
         is_inside &= ~_after_an_early_close(terms.calendar, filled_by)
     return is_inside
 
 
 def rebalancing_rows(grid: Grid, rebalance: Rebalance) -> Flags:
     """(dates, markets): each market's first row of a week or month, and its first since another joined."""
-    days = stamps(grid.dates).astype("M8[D]")
+    days = naive_times(grid.dates).astype("M8[D]")
     # Day 0 is a Thursday, and some markets open their week on a Sunday.
     period = (days.astype(int) + 4) // 7 if rebalance == "weekly" else days.astype("M8[M]").astype(int)
     members = grid.is_live.sum(axis=1)

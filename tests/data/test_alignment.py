@@ -56,7 +56,7 @@ def test_the_last_bar_serves_five_more_and_then_goes_stale(aligned):
     close = result.markets["b"].close.to_numpy()
     assert np.isnan(close[:10]).all() and close[10] == 11 and close[50] == 50
     assert (close[99:105] == 100).all() and np.isnan(close[105:]).all()
-    assert result.stale == {"b": 10 + len(DAYS) - 105}
+    assert result.markets["b"].close.isna().sum() == 10 + len(DAYS) - 105
 
 
 def test_delay_waits_bars_of_the_traded_market(aligned):

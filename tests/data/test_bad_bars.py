@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from ensemble import EnsembleError, Study
+from ensemble.data.bad_bars import large_moves
 from ensemble.data.readers import load
 from ensemble.study.prices import Prices
 
@@ -17,7 +18,7 @@ def prices(bars, refuse=False, **settings):
 
 
 def found(bars, **settings):
-    return {problem.kind: list(problem.dates) for problem in prices(bars, **settings).bad_bars()}
+    return {problem.kind: list(problem.dates) for problem in prices(bars, **settings).bad_bars}
 
 
 def scaled(bars, rows, factor, columns=PRICES):
@@ -88,16 +89,15 @@ def test_bad_bars_stop_a_run_unless_accepted(invent):
     with pytest.raises(EnsembleError, match=rf"accept: \[{DATES[50]}, {DATES[200]}\]"):
         prices(bars, refuse=True)
     assert found(bars, accept=DAYS[50].date()) == {"split": [DATES[200]]}
-    assert prices(bars, refuse=True, accept=[DATES[50], DATES[200]])
-    assert prices(bars, refuse=True, accept=[DATES[50], DATES[200]]).suspect_bars(DAYS[60]) == []
+    assert prices(bars, refuse=True, accept=[DATES[50], DATES[200]]).bad_bars == []
     with pytest.raises(EnsembleError, match="not a date"):
         prices(bars, accept=["12/03/2020"])
 
 
 def test_a_new_bar_is_suspect_on_less_whatever_came_before(invent):
     closes = scaled(scaled(invent(DAYS)[["close"]], [50], 3, ["close"]), [-1], 0.88, ["close"])
-    (suspect,) = prices(closes).suspect_bars(after=DAYS[-5])
-    assert (suspect.kind, suspect.market, suspect.dates) == ("jump", "a", (DATES[-1],))
+    (suspect,) = large_moves(prices(closes).readings["a"])
+    assert (suspect.kind, suspect.market, suspect.dates[-1]) == ("jump", "a", DATES[-1])
 
 
 @pytest.mark.parametrize(

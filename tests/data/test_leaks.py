@@ -270,3 +270,11 @@ def test_indicators_and_flags_are_ordinary_fields():
     average = close.rolling(100).mean()
     bars = pd.DataFrame({"close": close, "sma": average, "rising": (average.diff(20) > 0).astype(float)})
     assert list(read(bars)["a"].bars) == list(bars)
+
+
+def test_a_stated_close_says_that_it_knows_no_half_days():
+    close = walk(noise(len(DAYS)), DAYS)
+    for stated, is_noted in (({}, True), ({"calendar": "XNYS"}, False)):
+        markets = {"a": {"frame": close, "session_close": "16:00", **stated}, "b": close}
+        notes = Prices.read(Study(markets, "a").config).qualities()[0].notes
+        assert any("half days" in note for note in notes) == is_noted
