@@ -172,7 +172,7 @@ def _next_order(book: Book, name: str, holdings: np.ndarray, held: float | None,
         ticker=execution.terms.ticker or name,
         reference_price=float(forecast.close[-1]),
         signal=SIGNALS[forecast.signal[-1] + 2],
-        capital=execution.capital * scale,
+        capital=round(execution.capital * scale, 6),
         value=float(np.nan_to_num(abs(change) * ledger.unit_exposure[-1] * execution.capital)),
     )
 
