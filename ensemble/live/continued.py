@@ -6,14 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ensemble.core.arrays import Floats
 from ensemble.core.window import show_date
 from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
-from ensemble.live.revisions import Reconciled
+from ensemble.live.revisions import Adjustment, Reconciled
 from ensemble.store.folder import Publication
 from ensemble.store.published import Published
 from ensemble.study.config import StudyConfig
+from ensemble.trading.execution import Execution
 from ensemble.trading.orders import Order
 from ensemble.trading.signals import SIGNALS
 
@@ -23,20 +25,12 @@ def continued(
     record: Publication,
     walks: Mapping[str, Walk],
     qualities: Sequence[DataQuality],
-    splits: Mapping[str, float],
 ) -> Outcome:
-    """The walks, with the published rows in place of their first ones, and with the published orders.
-
-    `splits` has what each market's shares were multiplied by since its last row.
-    """
+    """The walks, with the published rows in place of their first ones, and with the published orders."""
     standing, rows = {}, {}
     for name, walk in walks.items():
         own, zone = published.rows[name], pd.DatetimeIndex(walk.score.index).tz
-        holding = own["holding"].to_numpy(copy=True)
-        # Old holdings go on earning what they did. The last is the real count, which a dividend leaves alone.
-        for date, factor in record.rescalings.get(name, ()):
-            holding[own.index <= pd.Timestamp(date, tz=zone)] /= factor
-        holding[-1] = in_lots(own["holding"].iloc[-1] * splits.get(name, 1.0), walk.plan.execution.lot)
+        holding = _in_todays_shares(own["holding"], record.rescalings.get(name, ()), walk.plan.execution)
         # Where an earlier method published no row, nothing was held.
         own = own.assign(holding=holding).reindex(walk.score.index[walk.score.index <= own.index[-1]])
         own = own.fillna({"score": 0.0, "signal": SIGNALS[2], "position": 0.0})
@@ -47,10 +41,10 @@ def continued(
 
 
 def with_rescalings(
-    record: Publication, published: Published, markets: Mapping[str, Reconciled], config: StudyConfig
+    published: Published, markets: Mapping[str, Reconciled], config: StudyConfig
 ) -> tuple[Publication, dict[str, float]]:
     """The record with today's rescalings of traded prices, and what a split multiplied the shares held by."""
-    rescalings, splits = dict(record.rescalings), {}
+    rescalings, splits = dict(published.record.rescalings), {}
     for name, plan in config.plans.items():
         market, rows = markets[name], published.rows[name]
         if market.adjustment.factor == 1 or market.reading.source.prices == "points":
@@ -60,15 +54,32 @@ def with_rescalings(
         recounted = counted[counted > rows.index.difference(market.corrected).max()]
         last = rows.index[rows.index < recounted[0]][-1] if len(recounted) else rows.index[-1]
         rescalings[name] = [*rescalings.get(name, ()), (show_date(last), market.adjustment.factor)]
-        is_share = plan.execution.point_value in (None, 1) and not plan.execution.rolls
-        if is_share and market.adjustment.is_split and not len(recounted):
+        if _is_split(market.adjustment.factor, plan.execution) and not len(recounted):
             splits[name] = 1 / market.adjustment.factor
-    return record.model_copy(update={"rescalings": rescalings}), splits
+    return published.record.model_copy(update={"rescalings": rescalings}), splits
 
 
 def in_lots(units: float, lot: float | None) -> float:
     """The nearest amount that can be held."""
     return float(round(round(units / (lot or 1)) * (lot or 1), 9))
+
+
+def _is_split(factor: float, execution: Execution) -> bool:
+    """Contracts are never split, however far a roll rescales their prices."""
+    return Adjustment(factor).is_split and execution.point_value in (None, 1) and not execution.rolls
+
+
+def _in_todays_shares(
+    holding: pd.Series, rescalings: Sequence[tuple[str, float]], execution: Execution
+) -> Floats:
+    """Old holdings go on earning what they did. The last is the real count, which a dividend leaves alone."""
+    units, dates = holding.to_numpy(copy=True), pd.DatetimeIndex(holding.index)
+    for date, factor in rescalings:
+        is_before = dates <= pd.Timestamp(date, tz=dates.tz)
+        is_before[-1] &= _is_split(factor, execution)
+        units[is_before] /= factor
+    units[-1] = in_lots(units[-1], execution.lot)
+    return units
 
 
 def _with_published(walk: Walk, rows: pd.DataFrame) -> Walk:

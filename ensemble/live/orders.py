@@ -26,6 +26,7 @@ class OrderDesk:
     """Those that this update made."""
     is_changed: bool = False
     """Whether it made an order to send, or changed the capital."""
+    notes: list[str] = field(default_factory=list)
 
     @cached_property
     def latest(self) -> list[Order]:
@@ -40,7 +41,6 @@ class OrderDesk:
         holdings: Mapping[str, float] | None,
         capital: float | None,
         splits: Mapping[str, float],
-        notes: list[str],
     ) -> Self:
         """Replace the orders that the book's new rows, the real `holdings` or a new `capital` overtake.
 
@@ -48,7 +48,7 @@ class OrderDesk:
         """
         before = self.record.capital or book.execution.capital
         capital, earlier = capital or before, {order.market: order for order in self.latest}
-        assumed, kept = {}, {}
+        assumed, kept, notes = {}, {}, []
         for name, order in earlier.items():
             ledger, multiple = book.ledgers[name], splits.get(name, 1.0)
             lot = ledger.forecast.execution.lot
@@ -67,15 +67,17 @@ class OrderDesk:
         orders, issued = [], []
         for order in next_orders(book, holdings or assumed, capital, kept):
             last = earlier[order.market]
-            if holdings is None and capital == before and order.date == last.date:
+            is_same_account = holdings is None and capital == before and order.market not in splits
+            if is_same_account and order.date == last.date:
                 order = last
             elif order.id not in self.sent:
-                issued += [order] * (order.id not in self.undelivered)
+                if order.id not in self.undelivered:
+                    issued.append(order)
                 order = replace(order, new=True)
             orders.append(order)
 
         ids = {order.id for order in orders}
-        oldest = min(order.id for order in orders)[:8]
+        oldest = min(ids).partition("-")[0]  # An id starts with its day.
         record = self.record.model_copy(
             update={
                 "orders": [order.plain() for order in orders],
@@ -85,7 +87,7 @@ class OrderDesk:
             }
         )
         is_changed = capital != before or any(order.quantity for order in issued)
-        return type(self)(record, {order.id for order in orders if order.new}, issued, is_changed)
+        return type(self)(record, {order.id for order in orders if order.new}, issued, is_changed, notes)
 
     @cached_property
     def sent(self) -> set[str]:

@@ -1,22 +1,23 @@
 """What a person must look at before an order goes out: a suspect bar, or an order out of all proportion."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from ensemble.core.window import show_date
-from ensemble.data.bad_bars import bad_bars, large_moves
+from ensemble.data.bad_bars import bad_bars, future_bars, large_moves
 from ensemble.data.bar_size import naive_times
 from ensemble.data.problems import Problem, on_bars
 from ensemble.live.revisions import Reconciled
+from ensemble.store.published import Published
 from ensemble.trading.account import Book
 from ensemble.trading.orders import Order
 
 LONGEST_CLOSURE = np.timedelta64(14, "D")
 """No holiday shuts an exchange for as long. A mistyped month or year leaps further."""
-RECENT_BARS = 1000
+RECENT_BARS, JUDGED_BY = 1000, 500
 LARGEST_ORDER = 3.0
 """As a multiple of the largest recent holding, or of the cap. Turning such a holding around takes 2."""
 LARGEST_DEPOSIT = 20.0
@@ -45,6 +46,9 @@ def suspect_bars(market: Reconciled, after: pd.Timestamp, accepted: Collection[s
     new, changed = (set(map(show_date, dates)) for dates in (index[is_new], market.corrected))
     if not new and not changed:
         return []
+    if not changed and not future_bars(index[-1:]).any():  # New bars are judged by the last few before them.
+        reading = replace(reading, bars=reading.bars.iloc[-len(new) - JUDGED_BY :])
+        index = reading.bars.index
     found: dict[str, Suspect] = {}
     for problem in (*bad_bars(reading), *large_moves(reading), *on_bars("date", name, index, _leaps(index))):
         watched = new | changed if problem.stops else new
@@ -58,15 +62,13 @@ def suspect_bars(market: Reconciled, after: pd.Timestamp, accepted: Collection[s
     return list(found.values())
 
 
-def outsized_orders(
-    book: Book, orders: Sequence[Order], last: Mapping[str, pd.Timestamp], capital_before: float
-) -> Iterator[Suspect]:
-    """Orders far beyond the account's cap, or beyond all that it held up to the `last` published rows."""
+def outsized_orders(book: Book, orders: Sequence[Order], published: Published) -> Iterator[Suspect]:
+    """Orders far beyond the account's cap, or beyond all that it held in the recent published rows."""
     largest = 0.0
     for name, ledger in book.ledgers.items():
         exposure = (ledger.holding * ledger.unit_exposure).abs()
-        largest = np.fmax(largest, exposure.loc[: last[name]].tail(RECENT_BARS).max())
-    cap = book.execution.max_exposure
+        largest = np.fmax(largest, exposure.loc[: published.last_dates[name]].tail(RECENT_BARS).max())
+    cap, capital_before = book.execution.max_exposure, published.record.capital or book.execution.capital
     for order in orders:
         if not order.value or order.quantity <= (book.ledgers[order.market].forecast.execution.lot or 1):
             continue

@@ -34,7 +34,7 @@ from ensemble.trading.orders import Order
 Status = Literal["trade", "suspect", "waiting", "idle"]
 MOST_CHANGES = 12
 SEALED = (
-    "Later bars are sealed by walk_forward.holdout, so these orders are not today's. "
+    "Later bars are sealed by walk_forward.holdout, so there is no order for today. "
     "`ensemble run --reveal` opens them, and updates then go on from there."
 )
 NEW_METHOD = (
@@ -72,7 +72,7 @@ class Update:
     added: pd.DataFrame
     """Those that this update added."""
     orders: list[Order]
-    """The latest order for each market. Send it only if it is `new`."""
+    """The latest order for each market. Send it only if it is `new`. Empty where none of them may be sent."""
     held_back: Mapping[str, str] = field(default_factory=dict)
     """For each market whose bar is missing or suspect, the first date that waits for it."""
     suspects: list[Suspect] = field(default_factory=list)
@@ -113,9 +113,9 @@ def updating(study: Study, path: Path, request: Request, runtime: Runtime) -> It
             yield _undo(folder, path)
         else:
             done = _update(study, folder, request, runtime)
-            stale = [replace(order, new=False) for order in done.orders]
-            yield replace(done, orders=stale) if SEALED in done.notes else done
-            mark_delivered(folder)
+            yield done
+            if done.orders:
+                mark_delivered(folder)
 
 
 @contextmanager
@@ -130,76 +130,102 @@ def delivering(result: Result, path: Path) -> Iterator[Update]:
         notes = [f"The orders were decided without the newest bar of '{name}'." for name in record.awaited]
         notes += [SEALED] if (is_sealed := holdout and not result.outcome.revealed) else []
         ids = set() if suspects or is_sealed else {order.id for order in result.orders} - set(record.sent)
-        orders = [replace(order, new=order.id in ids) for order in result.orders]
+        orders = [] if is_sealed else [replace(order, new=order.id in ids) for order in result.orders]
         last = rows.drop_duplicates("market", keep="last")
         yield Update(rows, last, orders, suspects=suspects, notes=[*result.notes, *notes])
         folder.save({}, record.model_copy(update={"sent": sorted({*record.sent, *ids})}))
 
 
 def _update(study: Study, folder: Folder, request: Request, runtime: Runtime) -> Update:
-    study, published = _carried_on(study, folder)
-    config, record = study.config, published.record
+    study, published, notes = _carried_on(study, folder)
+    config = study.config
     holdings = None if request.holdings is None else read_holdings(request.holdings, config)
     arrivals = Arrivals.read(config, published, request.accept, request.accept_stale)
-    desk = OrderDesk(record, undelivered(folder))
-    notes = [NEW_METHOD] if record.reported_method < METHOD else []
-    notes += [SEALED] * arrivals.is_sealed
-    record = record.model_copy(update={"reported_method": METHOD})
+    desk = OrderDesk(published.record, undelivered(folder))
     standing = Update(
-        published.signals, published.signals[:0], desk.latest, arrivals.held_back, arrivals.suspects,
-        arrivals.revisions, notes,
-    )  # fmt: skip
+        signals=published.signals,
+        added=published.signals[:0],
+        orders=[] if arrivals.is_sealed else desk.latest,
+        held_back=arrivals.held_back,
+        suspects=arrivals.suspects,
+        revisions=arrivals.revisions,
+        notes=[*notes, *_on_arrivals(arrivals, published)],
+    )
     is_whole = all((folder.path / name).exists() for name in FILES)
     if is_whole and not arrivals.has_new_rows and holdings is None and request.capital is None:
-        return _unchanged(standing, folder, record)
+        return _unchanged(standing, folder, published.record)
 
-    walked = arrivals.to_walk(config, published)
-    today = arrivals.prices.markets
-    # The account trades at today's prices, whichever level the models saw them on.
-    walks = study.walk(walked or arrivals.prices, folder.path, runtime)
-    walks = {name: replace(walk, markets=today[name]) for name, walk in walks.items()} if walked else walks
-    if record.method == METHOD and arrivals.is_untouched and not record.awaited:
-        notes += _unrepeated(walks, published)
-
-    record, splits = with_rescalings(record, published, arrivals.markets, config)
+    walks, levelled = _walk(study, arrivals, published, folder.path, runtime)
+    record, splits = with_rescalings(published, arrivals.markets, config)
     if arrivals.has_new_rows:
         live_after = record.live_after or show_date(published.signals["date"].iloc[-1])
         record = record.model_copy(update={"live": True, "live_after": live_after, "method": METHOD})
-    outcome = continued(published, record, walks, arrivals.prices.qualities(), splits)
-    capital_before = record.capital or outcome.book.execution.capital
-    desk = desk.issue(outcome.book, published, holdings, request.capital, splits, notes)
-    outsized = outsized_orders(outcome.book, desk.issued, published.last_dates, capital_before)
-    if suspects := [one for one in outsized if not one.date.startswith(arrivals.accepted)]:
-        held_back = {**standing.held_back, **{one.market: one.date for one in suspects}}
-        held = replace(standing, held_back=held_back, suspects=[*standing.suspects, *suspects])
-        return _unchanged(held, folder, published.record.model_copy(update={"reported_method": METHOD}))
+    outcome = continued(published, record, walks, arrivals.prices.qualities())
+    desk = desk.issue(outcome.book, published, holdings, request.capital, splits)
 
+    outsized = outsized_orders(outcome.book, desk.issued, published)
+    if suspects := [one for one in outsized if not one.date.startswith(arrivals.accepted)]:
+        held = replace(
+            standing,
+            orders=standing.orders if holdings is None else [],  # They start from other holdings.
+            held_back={**standing.held_back, **{one.market: one.date for one in suspects}},
+            suspects=[*standing.suspects, *suspects],
+        )
+        return _unchanged(held, folder, published.record)
+
+    notes = [*standing.notes, *desk.notes]
+    if published.record.method == METHOD and arrivals.is_untouched and not published.record.awaited:
+        notes += _unrepeated(walks, published)
+    if outcome.live and outcome.live.outside:
+        notes.append(outcome.live.sentence)
     result = Result(config, arrivals.prices, outcome.with_evidence(issued=desk.latest))
-    if live := result.outcome.live:
-        notes += [live.sentence] * bool(live.outside)
-    is_undoable = arrivals.has_new_rows or desk.is_changed
-    record = desk.recorded(record)
+    saved = _save(folder, result, record, published, desk, levelled, arrivals.has_new_rows or desk.is_changed)
+    notes += [
+        export_advice(folder.path, name) for name in saved.record.too_large if name not in record.too_large
+    ]
+    added = saved.signals[saved.signals["date"] > saved.signals["market"].map(published.last_dates)]
+    orders = [] if arrivals.is_sealed else desk.latest
+    return replace(
+        standing, signals=saved.signals, added=added.reset_index(drop=True), orders=orders, notes=notes
+    )
+
+
+def _walk(
+    study: Study, arrivals: Arrivals, published: Published, path: Path, runtime: Runtime
+) -> tuple[dict[str, Walk], dict[str, pd.DataFrame]]:
+    """The walks, on today's prices for the account; and any bars that the models saw on another level."""
+    today = arrivals.prices
+    if not (walked := arrivals.to_walk(study.config, published)):
+        return study.walk(today, path, runtime), {}
+    walks, bars = study.walk(walked, path, runtime), decided_on(today)
+    levelled = {name: own for name, own in decided_on(walked).items() if not own.equals(bars[name])}
+    return {name: replace(walk, markets=today.markets[name]) for name, walk in walks.items()}, levelled
+
+
+def _save(
+    folder: Folder,
+    result: Result,
+    record: Publication,
+    before: Published,
+    desk: OrderDesk,
+    levelled: Mapping[str, pd.DataFrame],
+    is_undoable: bool,
+) -> Published:
+    """Commit the new rows and orders together, with the orders as yet undelivered."""
+    record, orders = desk.recorded(record), desk.table(before.signals["date"].dtype)
     if is_undoable:
-        record.previous = published.record.model_copy(update={"previous": None, "reported_method": METHOD})
-    orders = desk.table(published.signals["date"].dtype)
+        record.previous = before.record.model_copy(update={"previous": None})
     if "orders" not in record.parts:  # Format 1 kept no orders.
         earlier = backtest_orders(result)
-        orders = pd.concat([earlier[earlier["date"] <= earlier["market"].map(published.last_dates)], orders])
+        orders = pd.concat([earlier[earlier["date"] <= earlier["market"].map(before.last_dates)], orders])
     with Drafts(folder) as drafts:
-        seen, bars = decided_on(walked) if walked else {}, decided_on(arrivals.prices)
-        levelled = {name: own for name, own in seen.items() if not own.equals(bars[name])}
         record.parts = record.parts | {"levelled": append(drafts, "levelled", [], price_pieces(levelled))}
-        result, record = draft(drafts, result, record, orders)
+        _, record = draft(drafts, result, record, orders)
         await_delivery(drafts, desk.undelivered)
         if is_undoable:
             keep_previous(drafts)
-        signals = Published(record, drafts.path_of).signals
         drafts.commit(record)
-    notes += [export_advice(folder.path, t) for t in record.too_large if t not in published.record.too_large]
-    is_added = signals["date"] > signals["market"].map(published.last_dates)
-    return replace(
-        standing, signals=signals, added=signals[is_added].reset_index(drop=True), orders=desk.latest
-    )
+    return Published.of(folder)
 
 
 def _unchanged(standing: Update, folder: Folder, record: Publication) -> Update:
@@ -209,6 +235,18 @@ def _unchanged(standing: Update, folder: Folder, record: Publication) -> Update:
         if drafts.written or drafts.removed or record != folder.manifest.publication:
             drafts.commit(record)
     return standing
+
+
+def _on_arrivals(arrivals: Arrivals, published: Published) -> Iterator[str]:
+    if arrivals.is_sealed:
+        yield SEALED
+    last = published.signals["date"].iloc[-1]
+    for name, market in arrivals.markets.items():
+        if last in market.corrected and published.record.previous and not arrivals.has_new_rows:
+            yield (
+                f"The last orders rest on a bar of '{name}' that has been corrected since. To decide them "
+                "again, use --undo and then update."
+            )
 
 
 def _undo(folder: Folder, path: Path) -> Update:
@@ -223,10 +261,12 @@ def _undo(folder: Folder, path: Path) -> Update:
     return Update(signals, signals[:0], [Order(**order) for order in record.orders], notes=notes)
 
 
-def _carried_on(study: Study, folder: Folder) -> tuple[Study, Published]:
-    """The study as the folder saved it, and its published rows. It refuses if the user has changed it."""
+def _carried_on(study: Study, folder: Folder) -> tuple[Study, Published, list[str]]:
+    """The study as the folder saved it, its published rows, and notes. It refuses a changed study."""
     record = Published.of(folder).record
-    config, changes = as_saved(study.config, record.identity)
+    now = identity_of(study.config)
+    saved, timed = record.identity.with_timing_of(now, any_key=record.method < METHOD)
+    config, changes = as_saved(study.config, saved)
     if changes:
         lines = changes[:MOST_CHANGES]
         if len(changes) > MOST_CHANGES:
@@ -249,9 +289,12 @@ def _carried_on(study: Study, folder: Folder) -> tuple[Study, Published]:
     stated = record.identity.stated
     # Format 1 did not say what the user had stated, and the saved study states everything.
     if record.identity.format_1 and study.config.folder.resolve() != folder.path.resolve():
-        stated = identity_of(study.config).stated
-    identity = identity_of(config).model_copy(update={"stated": stated})
-    return Study.of(config), Published(record.model_copy(update={"identity": identity}), folder.path.joinpath)
+        stated = now.stated
+    identity = (now if config is study.config else identity_of(config)).model_copy(update={"stated": stated})
+    notes = [NEW_METHOD] if record.reported_method < METHOD else []
+    notes += [f"{change}. New rows follow it, and published rows stand." for change in timed]
+    record = record.model_copy(update={"identity": identity, "reported_method": METHOD})
+    return Study.of(config), Published(record, folder.path.joinpath), notes
 
 
 def _unrepeated(walks: Mapping[str, Walk], published: Published) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """One market's hierarchy on one bar, from the signal down to the components."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -35,6 +36,8 @@ class ExplainedBar:
             f"{signal['market']} on {signal['written']}: {signal['signal']}, "
             f"score {score:+z.3f}, position {signal['position']:+z.2f}"
         )
+        if not math.isnan(signal["holding"]):  # Format 1 kept none.
+            heading += f", holding {signal['holding']:,.12g}"
         notes = list(self._circumstances(alone))
         return Explanation(signal["market"], heading, score, None, notes, [goal, *self._left_out()])
 

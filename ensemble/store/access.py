@@ -124,11 +124,12 @@ def _opened(path: Path) -> Folder:
             f"{path} is in format {number}, and this version knows only formats up to {FORMAT}. "
             "Upgrade expert-ensemble, or choose another folder."
         )
-    manifest = _manifest(path / MANIFEST_COPY) or _manifest(path / MANIFEST)
-    if manifest and written == manifest.model_dump(mode="json"):
-        return Folder(path, manifest)
+    copy = _manifest(path / MANIFEST_COPY)
+    if copy and written and (path / MANIFEST).read_bytes() == (path / MANIFEST_COPY).read_bytes():
+        return Folder(path, copy)
     from ensemble.store import migration
 
+    manifest = copy or _manifest(path / MANIFEST)
     return migration.with_manifest_mended(path, manifest) if manifest else migration.migrated(path, written)
 
 

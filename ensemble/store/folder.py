@@ -10,7 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from ensemble.core.errors import EnsembleError
 from ensemble.core.files import move_into_place, write_atomically, writing_to
@@ -63,6 +63,8 @@ class Publication(BaseModel):
 
 class Manifest(BaseModel):
     """What the folder holds. A save takes effect at the moment when its manifest is drafted."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
 
     format: int = FORMAT
     files: dict[str, str]

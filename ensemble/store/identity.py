@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from ensemble.core.spec import stated
 
@@ -25,6 +25,7 @@ FREE = (
     "accept",
 )
 """A market's settings that say where its prices are, or what its broker calls it. They may change."""
+TIMING = ("calendar", "session_close", "stamped", "delay")
 COMPOSITION = ("components", "knowledge", "collaboration")
 
 Settings = dict[str, Any]
@@ -49,6 +50,8 @@ class Difference(NamedTuple):
 
 class Identity(BaseModel):
     """A study's settings and the user's code. Prices, and where files are kept, are no part of it."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
 
     settings: Settings
     """With every default written out."""
@@ -80,6 +83,19 @@ class Identity(BaseModel):
     def left_standard(self, now: "Identity") -> list[str]:
         """The sections of parts that both leave to the standard study."""
         return [name for name in COMPOSITION if name not in self.stated | now.stated]
+
+    def with_timing_of(self, now: "Identity", any_key: bool) -> tuple["Identity", list[Difference]]:
+        """With the `calendar` that a market has been given since, and those additions.
+
+        With `any_key` the same goes for the other facts of timing, which a newer method may insist on.
+        """
+        markets, added = dict(self.settings["markets"]), []
+        for name in markets.keys() & now.settings["markets"].keys():
+            for key in TIMING if any_key else TIMING[:1]:
+                if key not in markets[name] and (value := now.settings["markets"][name].get(key)) is not None:
+                    markets[name] = markets[name] | {key: value}
+                    added.append(Difference(("markets", name, key), None, value))
+        return self.model_copy(update={"settings": self.settings | {"markets": markets}}), sorted(added)
 
     def changed_code(self, now: "Identity") -> list[str]:
         """The files and classes that do something else now."""
@@ -114,7 +130,7 @@ def _differences(
         before, now, place = old.get(key), new.get(key), (*above, key)
         if isinstance(before, dict) and isinstance(now, dict):
             yield from _differences(before, now, old_stated.get(key, {}), new_stated.get(key, {}), place)
-        elif before != now:
+        elif before != now and repr(before) != repr(now):  # An estimator's setting may be NaN.
             is_whole_entry = key not in new or isinstance(before, dict) or isinstance(now, dict)
             if is_whole_entry or key == "type" or key in old_stated or key in new_stated:
                 yield Difference(place, before, now)

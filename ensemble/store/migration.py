@@ -52,7 +52,7 @@ CELLS_AT_ONCE = 4_000_000
 
 
 def with_manifest_mended(path: Path, copy: Manifest) -> Folder:
-    """The folder, with its manifest written again from the copy."""
+    """The folder, with its manifest written again from whichever copy is sound."""
     folder = Folder(path, copy)
     _set_aside(path, [MANIFEST])
     folder.save({})

@@ -16,10 +16,13 @@ from live_desk import bars, same
 from live_desk import desk as desk
 from typer.testing import CliRunner
 
+from ensemble import EnsembleError
 from ensemble.cli import app
 
 MANUAL = Path(__file__).parents[2] / "docs" / "daily.md"
 EAGER = {"buffer": 0, "cost_band": False}
+# Built-in components need no replay of every bar, which would take most of the time here.
+TRENDS = {"own": {"type": "Trend", "length": 5}, "other": {"type": "Trend", "market": "b", "length": 9}}
 
 
 class Killed(BaseException):
@@ -69,15 +72,13 @@ def failing(monkeypatch, step, error, lasting=True):
 
 def run_command(arguments, **_):
     """Stands in for `subprocess.run`, so that a year does not take a year."""
-    printed = []
     with CliRunner().isolation() as (stdout, *_):
         try:
             app([*map(str, arguments[1:]), "--jobs", "1"], standalone_mode=False)
             code = 0
-        except (Killed, Exception):
+        except (Killed, EnsembleError):
             code = 2
-        printed.append(stdout.getvalue().decode())
-    return SimpleNamespace(stdout=printed[0], returncode=code)
+        return SimpleNamespace(stdout=stdout.getvalue().decode(), returncode=code)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +86,8 @@ def run_command(arguments, **_):
 )
 def test_whichever_step_fails_the_order_is_new_exactly_once(desk, monkeypatch, error, lasting):
     """The script here is the plainest: it trusts `new`, and only after exit code 0."""
-    desk.describe(execution=EAGER)
+    rule = {"meta_goal": {"components": ["own"]}, "knowledge": None, "collaboration": None}
+    desk.describe(execution=EAGER, components=TRENDS, **rule)
     desk.run()
     desk.deliver(301)
     [expected], signals, saved = desk.backtest().orders, desk.backtest().signals, desk.out
@@ -93,6 +95,7 @@ def test_whichever_step_fails_the_order_is_new_exactly_once(desk, monkeypatch, e
         desk.out = shutil.copytree(saved, desk.home / "counted")
         desk.update()
     assert done["steps"] > 30
+    assert expected.quantity
     for step in range(done["steps"]):
         desk.out = shutil.copytree(saved, desk.home / f"step{step}")
         line = ["ensemble", "update", desk.file, "--out", desk.out, "--json"]
@@ -113,6 +116,7 @@ def test_the_manuals_script_holds_the_target_all_year(desk, monkeypatch):
     desk.describe(
         markets={"a": {"path": "a.csv", "ticker": "AAA"}, "b": {"path": "b.csv", "calendar": "XNYS"}},
         execution={"buffer": 0.1, "cost_band": False},
+        components=TRENDS,
     )
 
     def deliver(day, **own):

@@ -139,6 +139,26 @@ def test_daily_orders_are_the_backtests_under_the_same_ids(live):
     same(pd.read_csv(kept), log)
 
 
+def test_a_split_is_counted_once_even_if_no_row_comes_with_it(desk):
+    desk.describe(execution={"sizing": "unit"})
+    [old] = desk.run().orders
+    desk.prices["a"] /= 2
+    desk.deliver(300)
+    [same_day] = desk.update(capital=100_000).orders
+    assert (same_day.action, same_day.holding) == ("none", 2 * old.holding)
+    desk.deliver(301)
+    assert desk.update().orders[0].start == 2 * old.holding != 0
+
+
+def test_a_bar_that_is_mended_after_its_order_points_to_undo(live):
+    live.prices["a"].iloc[300, 1] += 1
+    live.deliver(301)
+    live.update()
+    live.prices["a"].iloc[300, 1] -= 1
+    live.deliver(301)
+    assert "--undo" in live.update().notes[0]
+
+
 def test_a_dry_run_changes_nothing(live):
     before = everything(live.out)
     shown = command(live, "--json", "--dry-run", "--capital", "150000")
@@ -225,15 +245,27 @@ def test_fields_are_revised_as_what_they_are(desk):
 def test_with_a_calendar_a_holiday_holds_nothing_back_and_a_late_bar_does(desk):
     dates = pd.bdate_range(end="2021-07-07", periods=303, name="date")  # New York was shut on 5 July.
     desk.prices = {"a": bars(1, index=dates), "b": bars(2, index=dates).drop(dates[300])}
-    desk.describe(markets={"a": "a.csv", "b": {"path": "b.csv", "calendar": "XNYS"}})
     desk.deliver(300)
     desk.run()
     desk.deliver(301, b=300)
+    assert desk.update().status == "waiting"
+    desk.describe(markets={"a": "a.csv", "b": {"path": "b.csv", "calendar": "XNYS"}})
     done = desk.update()
     assert (len(done.added), done.held_back) == (1, {})
     desk.deliver(302, b=300)
     done = desk.update()
     assert (done.status, done.held_back) == ("waiting", {"b": "2021-07-06"})
+
+
+def test_with_a_calendar_files_that_lack_the_last_close_are_waited_for(desk):
+    now = pd.Timestamp.now("UTC").tz_localize(None).normalize()
+    dates = pd.date_range(end=now - pd.Timedelta(days=3), periods=300, name="date")
+    desk.prices = {"a": bars(1, index=dates), "b": bars(2, index=dates)}
+    desk.describe(markets={"a": {"path": "a.csv", "calendar": "24/7"}, "b": "b.csv"})
+    desk.deliver(300)
+    desk.run()
+    done = desk.update()
+    assert (done.status, done.held_back) == ("waiting", {"a": f"{now - pd.Timedelta(days=2):%Y-%m-%d}"})
 
 
 def test_a_sealed_holdout_gives_no_order_and_a_revealed_one_goes_on(desk):

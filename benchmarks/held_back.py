@@ -1,0 +1,62 @@
+"""How often `update` would have held a row back, on the real history in a folder of price files.
+
+    python benchmarks/held_back.py FOLDER [--points] [--orders OUTPUT_FOLDER]
+
+It counts suspect bars in each CSV file. With `--orders`, it also counts the backtest's orders in that
+output folder that were more than the allowed multiple of the largest recent holding.
+"""
+
+import argparse
+from pathlib import Path
+
+import pandas as pd
+
+from ensemble import Study
+from ensemble.data.readers import load
+from ensemble.data.source import Source
+from ensemble.live.revisions import Adjustment, Reconciled
+from ensemble.live.suspects import LARGEST_ORDER, RECENT_BARS, suspect_bars
+
+WARM_UP = 250
+
+
+def count_bars(folder: Path, points: bool) -> None:
+    suspects, dates, bars = [], set(), 0
+    for path in sorted(folder.glob("*.csv")):
+        if path.stem == "markets":
+            continue
+        in_points = points or path.stem.startswith(("fut_", "yield_"))
+        reading = load(path.stem, Source(path=path, prices="points" if in_points else "percent"))
+        index = reading.bars.index
+        found = suspect_bars(Reconciled(reading, Adjustment(), [], index[:0]), index[WARM_UP], ())
+        print(
+            f"{path.stem:16} {len(found):4} of {len(index) - WARM_UP:7,}  {[one.date for one in found[-3:]]}"
+        )
+        suspects, bars = suspects + found, bars + len(index) - WARM_UP
+        dates.update(index[WARM_UP:])
+    held = {one.date for one in suspects}
+    print(f"{len(suspects):,} of {bars:,} bars; all together, {len(held):,} of {len(dates):,} dates")
+
+
+def count_orders(folder: Path) -> None:
+    ledgers = Study.from_yaml(folder / "study.yaml").run(folder, jobs=1).outcome.book.ledgers.values()
+    exposures = [(one.holding * one.unit_exposure).abs().rolling(RECENT_BARS, 1).max() for one in ledgers]
+    largest = pd.concat(exposures, axis=1, sort=True).ffill().max(axis=1).shift()[WARM_UP:]
+    orders = outsized = 0
+    for ledger in ledgers:
+        quantity = ledger.holding.diff().abs()
+        multiple = (quantity * ledger.unit_exposure / largest[largest > 0]).dropna()
+        orders += int((multiple > 0).sum())
+        outsized += int(((multiple > LARGEST_ORDER) & (quantity.reindex(multiple.index) > 1)).sum())
+    print(f"{outsized:,} of {orders:,} orders are outsized")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--points", action="store_true", help="all files are back-adjusted futures")
+    parser.add_argument("--orders", type=Path, metavar="OUTPUT_FOLDER")
+    arguments = parser.parse_args()
+    count_bars(arguments.folder, arguments.points)
+    if arguments.orders:
+        count_orders(arguments.orders)
