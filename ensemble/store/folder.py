@@ -179,6 +179,8 @@ def finish_saving(path: Path) -> None:
                 for name in json.loads((drafts / REMOVALS).read_bytes()):
                     if (path / name).resolve().is_relative_to(path.resolve()):
                         (path / name).unlink(missing_ok=True)
+                        with suppress(OSError):  # It goes only if that was its last file.
+                            (path / name).parent.rmdir()
                 (drafts / REMOVALS).unlink()
             names = [file.relative_to(drafts).as_posix() for file in drafts.rglob("*") if file.is_file()]
             for name in sorted(names, key=lambda name: name == MANIFEST):

@@ -131,8 +131,9 @@ def _differences(
         if isinstance(before, dict) and isinstance(now, dict):
             yield from _differences(before, now, old_stated.get(key, {}), new_stated.get(key, {}), place)
         elif before != now and repr(before) != repr(now):  # An estimator's setting may be NaN.
-            is_whole_entry = key not in new or isinstance(before, dict) or isinstance(now, dict)
-            if is_whole_entry or key == "type" or key in old_stated or key in new_stated:
+            is_entry = isinstance(before, dict) or isinstance(now, dict)
+            has_no_default = key == "type" or "parameters" in above or (key in TIMING and "markets" in above)
+            if is_entry or has_no_default or key in old_stated or key in new_stated:
                 yield Difference(place, before, now)
 
 

@@ -101,6 +101,22 @@ def test_a_folder_keeps_its_composition_when_the_standard_study_moves_on(desk, m
     assert desk.run().summary["tries"]["count"] == 2
 
 
+def test_a_folder_keeps_the_defaults_that_it_saved(desk):
+    def as_they_were(record):
+        record["identity"]["settings"]["walk_forward"]["test"] = 63
+        record["identity"]["settings"]["execution"]["buffer"] = 0.5
+
+    desk.describe(walk_forward={"train": 200, "test": 63}, execution={"buffer": 0.5})
+    desk.deliver(330)
+    expected = desk.backtest().signals
+    desk.describe(walk_forward={"train": 200})
+    desk.deliver(201)
+    desk.run()
+    edit_manifest(desk, as_they_were)
+    desk.deliver(330)
+    same(desk.update().signals, expected)
+
+
 def test_a_new_method_is_reported_once(desk):
     desk.run()
     edit_manifest(desk, lambda record: record.update(method=1, reported_method=1))
