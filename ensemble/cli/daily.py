@@ -74,11 +74,6 @@ def fetch(
 
     for path in download(symbols, out):
         say(f"Saved {path}")
-    if futures := [symbol for symbol in symbols if symbol.upper().endswith("=F")]:
-        say(
-            f"Yahoo does not adjust futures for rolls, so each roll reads as a move: {', '.join(futures)}.",
-            "yellow",
-        )
 
 
 @contextmanager

@@ -10,10 +10,10 @@ import pandas as pd
 
 from ensemble.core.errors import EnsembleError, blame
 from ensemble.core.window import show_date
-from ensemble.data.alignment import visible
 from ensemble.data.bar_size import naive_times
 from ensemble.data.calendars import sessions_around
-from ensemble.data.readers import Reading, load
+from ensemble.data.readers import Reading
+from ensemble.data.visible import load_visible
 from ensemble.live.revisions import Adjustment, Reconciled, Revision, on_saved_level, reconcile
 from ensemble.live.suspects import Suspect, suspect_bars
 from ensemble.store.published import Published
@@ -48,7 +48,8 @@ class Arrivals:
     ) -> Self:
         """Read the study's files. `accept` has the dates whose suspect bars are real."""
         accepted, last = tuple(map(_typed_date, accept)), published.signals["date"].iloc[-1]
-        limits, markets, suspects, is_sealed = config.sections.walk_forward, {}, [], False
+        limits, markets, is_sealed = config.sections.walk_forward, {}, False
+        suspects: list[Suspect] = []
         is_revealed = bool(limits.holdout and last.date() >= limits.holdout)
         if limits.end and last.date() > limits.end:
             raise EnsembleError(
@@ -56,9 +57,8 @@ class Arrivals:
             )
         for name, entry in config.sections.markets.items():
             saved = published.bars.get(name, pd.DataFrame())
-            whole = visible(load(name, entry), limits, reveal=True)
-            reading = visible(whole, limits, is_revealed)
-            is_sealed |= len(reading.bars) < len(whole.bars)
+            reading = load_visible(name, entry, limits, is_revealed)
+            is_sealed |= bool(limits.holdout and not is_revealed and reading.has_later)
             market = reconcile(reading, saved, traded=name in config.plans)
             # A related market's bar may be older than the last row and still be new, or newer and known.
             seen = min(stamp.tz_localize(None) for stamp in (last, *saved.index[-1:]))
@@ -144,7 +144,8 @@ def _hold_back(
     """Markets in a portfolio size each other, so a date that waits for one bar waits for all of them."""
     if not waits:
         return prices, {}
-    bars, waiting = {}, []
+    bars = {}
+    waiting: list[pd.Timestamp] = []
     for name, markets in prices.markets.items():
         dates = pd.DatetimeIndex(markets.index)
         is_held = (dates.tz_localize(None) >= min(waits.values())) & (dates > published.last_dates[name])
