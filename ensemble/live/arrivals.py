@@ -133,7 +133,7 @@ def _before(market: Reconciled, suspect: pd.Timestamp, saved: pd.DataFrame, seen
     """The market without its suspect bar, which must be neither walked nor saved."""
     reading = market.reading
     if suspect <= seen:  # An old bar has gone bad, so all of today's file waits.
-        return Reconciled(replace(reading, bars=saved), Adjustment(), [], saved.index[:0], untouched=True)
+        return Reconciled(replace(reading, bars=saved), Adjustment(), market.revisions, saved.index[:0])
     sound = reading.bars[naive_times(reading.bars.index) < suspect.to_datetime64()]
     return replace(market, reading=replace(reading, bars=sound))
 

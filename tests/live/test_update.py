@@ -142,7 +142,7 @@ def test_a_correction_is_reported_with_its_first_date(desk, market, factor, erro
     desk.prices[market] = (desk.prices[market] * factor).round(2)
     desk.prices[market].iloc[[250, 270], 1] += error
     desk.deliver(303)
-    [revision] = desk.update().revisions
+    [revision] = desk.update(accept=[desk.date(250), desk.date(270)]).revisions
     assert (revision.market, revision.date) == (market, desk.date(250))
     assert_only_appended(before, contents(desk.out))
     desk.deliver(304)

@@ -10,6 +10,7 @@ from live_desk import desk as desk
 from ensemble import Component, EnsembleError, Study, compare, explain, export
 from ensemble.store.access import writing
 from ensemble.store.folder import MANIFEST, MANIFEST_COPY
+from ensemble.store.history import mark_delivered
 from ensemble.store.tables import read_table
 from ensemble.study.saved_study import identity_of
 
@@ -160,7 +161,8 @@ def test_a_kill_at_any_step_of_a_save_leaves_the_old_or_the_new(desk, monkeypatc
         desk.update()
     new, found = contents(desk.out), []
     for folder in photographs:
-        with writing(folder), writing(folder):
+        with writing(folder) as opened, writing(folder):
+            mark_delivered(opened)
             found.append([old, new].index(contents(folder)))
     assert found == sorted(found)
     assert found.count(0) >= 1
@@ -247,7 +249,7 @@ def test_updates_append_parts_and_merge_them_in_time(desk, monkeypatch):
     for count in range(301, 307):
         desk.deliver(count)
         desk.update()
-        assert 2 <= len(list(first.parent.iterdir())) <= 3
+        assert 2 <= len(list(first.parent.iterdir())) <= 4  # One may be kept for an undo.
     assert first.read_bytes() == content
     same(desk.table("outputs"), desk.backtest().outputs)
 
