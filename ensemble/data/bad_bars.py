@@ -20,7 +20,7 @@ NEIGHBOURS, SEASON = 5, 60
 SPLIT_SIZE, SPLIT_MOVES = 0.36, 10
 """In logs, just under a 3:2 split. Index futures fell by 0.34 on 19 October 1987."""
 HALVING_SIZE, HALVING_MOVES = 0.55, 5
-"""A fall this deep is a split even in the middle of a crash."""
+"""A day's fall this deep is a split even in the middle of a crash. Oil funds lost more in March 2020."""
 SMALL_SPLIT_SIZE, SMALL_SPLIT_MOVES = 0.085, 14
 """An 11:10 or a 5:4 split is no larger than a crash, so the calm around it must give it away too."""
 ROUND_SPLITS = np.log([4 / 5, 3 / 4, 5 / 7])
@@ -67,7 +67,7 @@ class _Moves:
     def is_leap(self, move: Floats) -> Flags:
         """Whether a move that is undone at once is too large to have been traded."""
         size = np.abs(move)
-        wild = size > WILD_MOVES * self.allowance * self.around
+        wild = size > WILD_MOVES / 2 * self.allowance * self.around
         if not self.in_logs:
             return wild
         sudden = (size > SUDDEN_MOVES * self.before) & (size > SPIKE_MOVES / 2 * self.around)
@@ -173,7 +173,8 @@ def _jumps(moves: _Moves, log_ratio: Floats, bars: pd.DataFrame) -> Flags:
         through_zero = np.isnan(log_ratio) & (size > 3 * WILD_MOVES * moves.allowance * moves.around)
         return np.asarray((wild & (log_ratio > np.log(1.8))) | through_zero)
     jumps = (size > SPLIT_SIZE) & (size > SPLIT_MOVES * moves.around)
-    jumps |= (moves.move < -HALVING_SIZE) & (size > HALVING_MOVES * moves.around)
+    within_days = np.append(False, np.diff(naive_times(bars.index)) < 5 * DAY)
+    jumps |= within_days & (moves.move < -HALVING_SIZE) & (size > HALVING_MOVES * moves.around)
     jumps |= _small_splits(moves, bars) | _long_spikes(moves)
     if jumps.any():
         # A rate near zero can double in one ordinary step.

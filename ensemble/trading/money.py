@@ -27,7 +27,8 @@ LARGE_CURRENCIES = {"AUD", "CAD", "CHF", "EUR", "GBP", "NZD", "SGD", "USD"}
 
 def day_after(dates: pd.Index) -> dt.date:
     """The date from which a file's rows are not needed for these bars, and may be sealed."""
-    return pd.Timestamp(dates[-1]).date() + dt.timedelta(days=1)
+    last: dt.date = dates[-1].date()
+    return last + dt.timedelta(days=1)
 
 
 def years_elapsed(dates: pd.Index) -> Floats:

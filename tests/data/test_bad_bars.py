@@ -165,3 +165,13 @@ def test_a_spike_just_before_lively_days():
 
 def test_a_spiked_open_that_the_low_shares(invent):
     assert found(scaled(invent(DAYS), [70], 0.8, ["open", "low"])) == {"spike": [DATES[70]]}
+
+
+def test_a_month_may_halve_a_price():
+    moves = np.random.default_rng(0).normal(0, 0.08, 200)
+    moves[150:153] = -0.8, -0.3, 0.3
+    assert not found(pd.Series(100 * np.exp(moves.cumsum()), pd.date_range("2005", periods=200, freq="ME")))
+
+
+def test_a_spike_in_points_needs_no_large_ratio():
+    assert found(calm(200, [0.16, -0.16]) + 500, prices="points") == {"spike": [DATES[200]]}
