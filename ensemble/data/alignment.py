@@ -30,7 +30,6 @@ from ensemble.data.leaks import (
 )
 from ensemble.data.readers import Reading
 from ensemble.data.timing import Schedule, fills_at_once, latest_closed, still_fresh
-from ensemble.data.visible import visible as visible
 
 WEEKEND_BARS = 10
 """More than this in a year are more than an exchange's special sessions."""

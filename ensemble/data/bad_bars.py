@@ -59,7 +59,8 @@ class _Moves:
         in_logs = reading.source.prices == "percent" and bool((close > 0).all())
         move = np.diff(np.log(close) if in_logs else close, prepend=np.nan)
         allowance = INTRADAY_ALLOWANCE if is_intraday(reading.times) else 1
-        return cls(in_logs, close, move, *_usual_moves(move), allowance)
+        whole = 1.0 if in_logs else close
+        return cls(in_logs, close, move, *_usual_moves(move, whole), allowance)
 
     def scaled(self, prices: Floats) -> Floats:
         return np.log(np.where(prices > 0, prices, np.nan)) if self.in_logs else prices
@@ -75,8 +76,11 @@ class _Moves:
         return np.asarray((wild & (size > SPIKE_SIZE / 5)) | (large & (size > SPIKE_SIZE)))
 
 
-def _usual_moves(move: Floats) -> tuple[Floats, Floats]:
-    """Bars that did not move are left out, and so are outliers, or bad bars would hide one another."""
+def _usual_moves(move: Floats, whole: Floats | float) -> tuple[Floats, Floats]:
+    """Bars that did not move are left out, and so are outliers, or bad bars would hide one another.
+
+    An outlier is also a good part of the `whole` price. The days after a peg breaks are none.
+    """
     moved = np.abs(move) > 0
     signed = pd.Series(move[moved])
     sizes = signed.abs()
@@ -87,7 +91,8 @@ def _usual_moves(move: Floats) -> tuple[Floats, Floats]:
     )
     # Two moves that cancel are a spike, and tell nothing of the mood.
     undone = ((signed + signed.shift(-1)).abs() < sizes / 4) & (sizes > SPIKE_MOVES * typical)
-    ordinary = sizes.mask(undone | undone.shift(fill_value=False) | (sizes > 25 * typical))
+    outliers = (sizes > 25 * typical) & (np.abs(move) > np.abs(whole) / 20)[moved]
+    ordinary = sizes.mask(undone | undone.shift(fill_value=False) | outliers)
     recent = ordinary.rolling(NEIGHBOURS, min_periods=1).mean()
     before = np.fmax(1.2 * typical.to_numpy(), recent.shift().to_numpy())  # a mean is at least 1.2 medians
     around = np.fmax(before, recent.shift(-NEIGHBOURS - 1).fillna(0).to_numpy())
@@ -179,7 +184,7 @@ def _jumps(moves: _Moves, log_ratio: Floats, bars: pd.DataFrame) -> Flags:
     if jumps.any():
         # A rate near zero can double in one ordinary step.
         points = np.diff(moves.close, prepend=np.nan)
-        jumps &= np.abs(points) > SPLIT_MOVES / 3 * _usual_moves(points)[0]
+        jumps &= np.abs(points) > SPLIT_MOVES / 3 * _usual_moves(points, moves.close)[0]
         jumps |= (size > np.log(20)) & (size > WILD_MOVES * moves.around)
     return np.asarray(jumps)
 

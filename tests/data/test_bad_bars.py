@@ -175,3 +175,10 @@ def test_a_month_may_halve_a_price():
 
 def test_a_spike_in_points_needs_no_large_ratio():
     assert found(calm(200, [0.16, -0.16]) + 500, prices="points") == {"spike": [DATES[200]]}
+
+
+@pytest.mark.parametrize("mode", ["percent", "points"])
+def test_the_days_after_a_peg_breaks_are_real(mode):
+    moves = np.random.default_rng(0).normal(0, np.where(np.arange(len(DAYS)) < 200, 0.0001, 0.006))
+    moves[200:210] = -0.223, 0.02, 0.025, -0.01, -0.012, -0.01, 0.03, -0.029, 0.01, 0.02
+    assert not found(pd.Series(1.2 * np.exp(moves.cumsum()), DAYS), prices=mode)

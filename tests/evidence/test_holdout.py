@@ -132,7 +132,8 @@ def test_sealed_rows_need_not_be_readable(tmp_path, kind, newest_first):
     clean = saved(tmp_path / "clean", lambda rows: [], newest_first)
     study = saved(tmp_path / "spoilt", GARBAGE[kind], newest_first)
     assert study.check() == clean.check()
-    assert study.run(jobs=1).returns.equals(clean.run(jobs=1).returns)
+    assert study.run(tmp_path / "out", jobs=1).returns.equals(clean.run(jobs=1).returns)
+    assert study.update(tmp_path / "out", jobs=1).added.empty
     with pytest.raises(EnsembleError):
         study.run(jobs=1, reveal=True)
 
