@@ -26,8 +26,10 @@ LEAST_PEER_CORRELATION = 0.4
 STATED_CORRELATION, STATED_SHARE = 0.5, 0.5
 """A stated relation counts as this correlation, and has this share of the say beside the measured one."""
 CARRY_LASTS = 120
+"""Bars that a carry figure stands for when later ones are blank."""
 SIGNS = {"positive": 1.0, "negative": -1.0, "unknown": 0.0}
 NAMED = 3
+"""Partners that `describe` names."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +83,8 @@ class Baskets:
         else:
             peers = np.where(correlations >= LEAST_PEER_CORRELATION, correlations**2, 0.0)
         stated = np.array([SIGNS[self.relations.get(name, "unknown")] for name in universe.names])
-        blended = correlations + STATED_SHARE * np.abs(stated) * (STATED_CORRELATION * stated - correlations)
+        pull = STATED_SHARE * np.abs(stated)
+        blended = correlations + pull * (STATED_CORRELATION * stated - correlations)
         partners = blended * np.abs(blended)
         partners[:, own] = 0.0
         return {PEERS: peers, PARTNERS: partners}
@@ -90,18 +93,16 @@ class Baskets:
         """Who is in the basket now, the weightiest first."""
         names, weights = self.view.universe.names, self.weights[basket][-1]
         shares = weights / (np.abs(weights).sum() or 1.0)
-        members = [
-            k for k in np.argsort(-np.abs(shares), kind="stable") if shares[k] and names[k] != self.name
-        ]
+        by_weight = np.argsort(-np.abs(shares), kind="stable")
+        members = {names[k]: shares[k] for k in by_weight if shares[k] and names[k] != self.name}
+        if not members:
+            return "It has no peers." if basket == PEERS else "It has no partners yet."
         if basket == PEERS:
-            return f"Its peers are {', '.join(names[k] for k in members)}." if members else "It has no peers."
-        named = ", ".join(f"{names[k]} {shares[k]:+.0%}" for k in members[:NAMED])
-        rest = f", and {len(members) - NAMED} more" if len(members) > NAMED else ""
-        return (
-            f"Its partners, by past correlation, are now {named}{rest}."
-            if members
-            else "It has no partners yet."
-        )
+            return f"Its peers are {', '.join(members)}."
+        named = [f"{name} {share:+.0%}" for name, share in members.items()][:NAMED]
+        if len(members) > NAMED:
+            named.append(f"and {len(members) - NAMED} more")
+        return f"Its partners, by past correlation, are now {', '.join(named)}."
 
 
 class _Table(NamedTuple):

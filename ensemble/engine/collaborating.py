@@ -25,6 +25,7 @@ from ensemble.runtime.runner import Runner
 from ensemble.runtime.tasks import Task
 
 TRIAL_ROWS = 64
+"""Rows on which a vote of the user's is checked for look-ahead."""
 
 
 class Collaborating:
@@ -62,25 +63,22 @@ class Collaborating:
             self._convene(track, window, replace(past, seed=track.history.seed(name, window.number)), kept)
 
     def _convene(self, track: Track, window: Window, past: Past, panel: Panel) -> None:
+        """Hold the vote of the panel's owner, or put it down for training."""
         name, collaboration = panel.owner, track.plan.collaborations[panel.owner]
         signs = {block: float(panel.verdicts[block].sign) for block in panel.names}
         if not signs:
             why = "none of its blocks is in use, so it stays flat"
-            _enter(
-                track, name, window, Fit.failed(why, track.history.kept(window), window.stop - window.start)
-            )
+            flat = Fit.failed(why, track.history.kept(window), window.stop - window.start)
+            _enter(track, name, window, flat)
             return
         if isinstance(collaboration, TrainedVote):
-            bars, needed = (
-                int((~np.isnan(panel.values(panel.names)).all(axis=0)).sum()),
-                collaboration.shortest_record,
-            )
+            has_opinion = ~np.isnan(panel.values(panel.names)).all(axis=0)
+            bars, needed = int(has_opinion.sum()), collaboration.shortest_record
             if bars >= needed:
                 self._to_train.append((track, window, name, signs))
                 return
-            track.log.note(
-                window.number, Decision(name, "used", Reason.of("short_record", bars=bars, needed=needed))
-            )
+            reason = Reason.of("short_record", bars=bars, needed=needed)
+            track.log.note(window.number, Decision(name, "used", reason))
         fits = [track.fits[block][window.number] for block in signs]
         with blame(f"collaboration '{name}', window {window.number}"), seeded(past.seed):
             track.enter(name, window, _vote(collaboration, past, panel, signs, fits))
@@ -126,8 +124,12 @@ def _vote(
 
 def combined(fits: list[Fit], combine: Callable[[Floats], Floats]) -> Fit:
     """The same rule applied to the parts' test, training and validation outputs."""
-    test, training, validation = (
-        np.clip(combine(np.array([getattr(fit, sample) for fit in fits], dtype=float).T), -1, 1)
-        for sample in ("test", "training", "validation")
+
+    def apply(outputs: list[Floats]) -> Floats:
+        return np.asarray(np.clip(combine(np.array(outputs, dtype=float).T), -1, 1))
+
+    return Fit(
+        test=apply([fit.test for fit in fits]),
+        training=apply([fit.training for fit in fits]).astype(np.float32),
+        validation=apply([fit.validation for fit in fits]).astype(np.float32),
     )
-    return Fit(test, training.astype(np.float32), validation.astype(np.float32))

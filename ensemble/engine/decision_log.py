@@ -19,6 +19,8 @@ from ensemble.hierarchy.supervisor import SIGNS, Decision, Panel
 
 NUMBERS = (float, int, np.number)
 COLUMNS = (*Decision._fields, "code")
+EXPORTED = ("window", "start", "supervisor", "name", "status", "score", "weight", "reason")
+"""The columns of decisions.csv, after the market."""
 
 
 class Decisions(NamedTuple):
@@ -32,12 +34,14 @@ class Decisions(NamedTuple):
 
     @classmethod
     def of(cls, level: str, owner: str, decisions: Iterable[Decision], is_note: bool = False) -> "Decisions":
+        """These decisions, column by column."""
         names, statuses, reasons, scores, weights = list(zip(*decisions, strict=True)) or [()] * 5
+        sentences = list(map(str.__str__, reasons))  # Plain text, which the cache can hold.
         codes = [getattr(reason, "code", "") for reason in reasons]
         columns: list[Any] = [
             names,
             statuses,
-            [*map(str.__str__, reasons)],
+            sentences,
             np.array(scores, float),
             np.array(weights, float),
             codes,
@@ -52,9 +56,8 @@ class Decisions(NamedTuple):
     def by_name(self) -> dict[str, Decision]:
         """The decisions, by the name that each is about."""
         names, statuses, reasons, scores, weights, _ = self.columns
-        decisions = map(
-            Decision, names, statuses, reasons, np.asarray(scores).tolist(), np.asarray(weights).tolist()
-        )
+        scores, weights = np.asarray(scores).tolist(), np.asarray(weights).tolist()
+        decisions = map(Decision, names, statuses, reasons, scores, weights)
         return dict(zip(names, decisions, strict=True))
 
 
@@ -98,38 +101,27 @@ class DecisionLog:
 
     def table(self, history: History) -> pd.DataFrame:
         """A row for each decision in the windows in which the market has bars."""
-        entries = [
-            (window, entry) for number, window in history.windows.items() for entry in self.windows[number]
-        ]
-        sizes = [len(entry.columns[0]) for _, entry in entries]
-
-        def each(values: list[Any], kind: type) -> Any:
-            return np.repeat(np.array(values, dtype=kind), sizes)
-
-        def joined(column: str) -> list[Any]:
-            return list(chain.from_iterable(entry.columns[COLUMNS.index(column)] for _, entry in entries))
+        windows, entries = [], []
+        for number, window in history.windows.items():
+            entries += self.windows[number]
+            windows += [window] * len(self.windows[number])
+        sizes = [len(entry.columns[0]) for entry in entries]
 
         table = pd.DataFrame(
             {
-                "window": each([window.number for window, _ in entries], int),
-                "start": history.markets.index[each([window.start for window, _ in entries], int)],
-                "supervisor": pd.Index([entry.level for _, entry in entries], dtype=str).repeat(sizes),
-                "owner": pd.Index([entry.owner for _, entry in entries], dtype=str).repeat(sizes),
-                **{
-                    column: pd.Index(joined(column), dtype=str)
-                    for column in ("name", "status", "reason", "code")
-                },
-                **{column: np.array(joined(column), dtype=float) for column in ("score", "weight")},
+                "window": pd.Index([window.number for window in windows], dtype=int).repeat(sizes),
+                "start": history.markets.index[[window.start for window in windows]].repeat(sizes),
+                "supervisor": pd.Index([entry.level for entry in entries], dtype=str).repeat(sizes),
+                "owner": pd.Index([entry.owner for entry in entries], dtype=str).repeat(sizes),
             }
         )
+        for place, column in enumerate(COLUMNS):
+            values = list(chain.from_iterable(entry.columns[place] for entry in entries))
+            table[column] = pd.Index(values, dtype=float if column in ("score", "weight") else str)
         table["part"] = table["name"]
         table["name"] = table["name"].mask(table["owner"] != "", table["owner"] + "/" + table["name"])
         table.loc[table["status"].isin(["benched", "failed"]), "weight"] = 0.0
         return table[[*EXPORTED, "owner", "part", "code"]]
-
-
-EXPORTED = ("window", "start", "supervisor", "name", "status", "score", "weight", "reason")
-"""The columns of decisions.csv, after the market."""
 
 
 def failed(name: str, failure: str) -> Decision:
@@ -138,6 +130,7 @@ def failed(name: str, failure: str) -> Decision:
 
 
 def _checked(decisions: Iterable[Decision], panel: Panel) -> dict[str, Decision]:
+    """What a supervisor returned, by name, or an error that says what is wrong with it."""
     names, checked = set(panel.names), {}
     for decision in decisions:
         if not isinstance(decision, Decision):

@@ -21,9 +21,12 @@ from ensemble.runtime.runner import Runner
 from ensemble.runtime.tasks import Task
 
 MOST_VALUES = 100_000_000
+"""Components times bars, in one market."""
 MOST_SENT_SINGLY = 4
+"""A fitted component that asks for more markets than this is sent them all."""
 FULLY_PROBED_WINDOWS = 2
 LATER_SHARE_OF_CUTS = 0.05
+"""What a fit returns is probed in full in the first windows, and with this share of the cuts after them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +127,7 @@ def _fit_windows(history: History, name: str, runner: Runner) -> dict[int, Fit]:
 def fitting_tasks(
     history: History, name: str, strict: bool = False, needs: Collection[str | None] | None = None
 ) -> Iterator[Task]:
+    """A task for each window. With `needs`, they carry only those markets beside the traded one."""
     component = history.plan.components[name]
     for window in history.windows.values():
         past = history.training(window, name)

@@ -83,9 +83,11 @@ def _shared_bars(markets: Mapping[str, Markets], rows: Mapping[str, Ints], start
     last_seen = starts - 1
     for name, view in views.items():
         latest = rows[name].searchsorted(starts) - 1
-        lag = np.where((latest >= 0) & (view.rows[latest] >= 0), rows[name][latest] - view.rows[latest], 0)
+        has_view = (latest >= 0) & (view.rows[latest] >= 0)
+        lag = np.where(has_view, rows[name][latest] - view.rows[latest], 0)  # in dates, on its latest bar
         last_seen = np.minimum(last_seen, starts - lag)
     universe = next(iter(views.values())).universe
+    # Each market's bars known by each date, after a row of zeros. Going stale unlearns nothing.
     known = np.pad(np.maximum.accumulate(universe.known) + 1, ((1, 0), (0, 0)))
     counts = known[np.clip(last_seen + 1, 0, len(known) - 1)]
     return {
@@ -96,17 +98,22 @@ def _shared_bars(markets: Mapping[str, Markets], rows: Mapping[str, Ints], start
 class History:
     """One market's bars, labels and costs, and its windows in the schedule."""
 
-    def __init__(self, plan: Plan, markets: Markets, schedule: Schedule, first: int) -> None:
+    def __init__(self, plan: Plan, markets: Markets, schedule: Schedule, warm_up: int) -> None:
         sized = plan.walk_forward.sized(markets.bars_per_year).model_copy(update={"test": schedule.test})
         self.plan = replace(plan.sized(schedule.bars_per_year), walk_forward=sized)
         self.markets, self.name = markets, markets.trade
-        self.rows, self.shared = schedule.rows[self.name], schedule.shared[self.name].tolist()
+        self.rows = schedule.rows[self.name]
+        """Each bar's row in the schedule's dates."""
+        self.shared: list[int] = schedule.shared[self.name].tolist()
+        """For each refit, how many of its bars every market may learn from."""
         self.labeller = Labeller(markets.traded, plan.execution.fill)
         self.year = DAILY_YEAR * pace(markets.bars_per_year)
-        self.memory = max(round(MEMORY * pace(markets.bars_per_year)), sized.train)
+        """The bars over which a Sharpe ratio is stated."""
+        self.memory = round(MEMORY * pace(markets.bars_per_year))
+        """Fourteen years, for daily and longer bars."""
         self.edges = [*self.rows.searchsorted(schedule.starts).tolist(), len(markets)]
         """The market's first bar at or after each refit, and then its end."""
-        spans = {n: (max(self.edges[n], first), self.edges[n + 1]) for n in range(len(schedule))}
+        spans = {n: (max(self.edges[n], warm_up), self.edges[n + 1]) for n in range(len(schedule))}
         self.windows = {
             number: self._window(number, start, stop)
             for number, (start, stop) in spans.items()
@@ -116,6 +123,7 @@ class History:
         if not self.windows:
             self._refuse(schedule)
         self.first = next(iter(self.windows.values())).start
+        """The first bar that it decides on."""
 
     @cached_property
     def costs(self) -> BarCosts:
@@ -146,14 +154,13 @@ class History:
 
     def first_training_bar(self, learner: Learner, window: Window) -> int:
         """Where a block that learns from this market alone starts."""
-        bars = learner.train or (
-            round(MEMORY * pace(self.markets.bars_per_year)) if learner.long_memory else 0
-        )
-        return max(window.start - bars, 0) if bars else window.train_start
+        if learner.train or learner.long_memory:
+            return max(window.start - (learner.train or self.memory), 0)
+        return window.train_start
 
     def remembered(self, window: Window) -> Past:
         """The long past that a supervisor judges by."""
-        first = max(window.start - self.memory, 0)
+        first = max(window.start - max(self.memory, self.plan.walk_forward.train), 0)
         return self._past(window, "", first, first)
 
     def training(self, window: Window, name: str) -> Past:

@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
+from typing import cast
 
 import numpy as np
 
@@ -36,6 +38,7 @@ def train_blocks(
     """
     done: Fits = {}
     waiting = deque(numbers)
+    unpooled = [name for name in pooled.plan.blocks if name not in pooled.blocks]
     evidence = PooledEvidence(tracks, lambda track: (track.experts.rows, track.experts.comparable))
 
     def tasks() -> Iterator[Task]:
@@ -44,26 +47,22 @@ def train_blocks(
                 yield from _market_tasks(track, number, pool)
             yield from pooled.tasks(number)
 
+    def fit_of(track: Track, name: str, window: Window) -> Fit:
+        if name in pooled.blocks:
+            return pooled.fit(done, track, name, window)
+        return cast(Fit, done[track.history.name, name, window.number])
+
     def fits_of(number: int) -> BlockFits:
         fits: BlockFits = {}
         for track in tracks:
             if window := track.history.windows.get(number):
-                fits[track.history.name] = {
-                    name: pooled.fit(done, track, name, window)
-                    if block.is_pooled
-                    else done[track.history.name, name, number]
-                    for name, block in track.plan.blocks.items()
-                }
+                fits[track.history.name] = {name: fit_of(track, name, window) for name in track.plan.blocks}
         return fits
 
     def is_ready(number: int) -> bool:
-        own = (
-            (track.history.name, name, number)
-            for track in tracks
-            for name, block in track.plan.blocks.items()
-            if number in track.history.windows and not block.is_pooled
-        )
-        return all(name in done for name in (*pooled.task_names(number), *own))
+        trading = [track.history.name for track in tracks if number in track.history.windows]
+        needed = [*pooled.task_names(number), *product(trading, unpooled, [number])]
+        return all(name in done for name in needed)
 
     for _ in runner.fill(done, tasks()):
         while waiting and is_ready(waiting[0]):
@@ -80,11 +79,14 @@ def _market_tasks(track: Track, number: int, pool: Pool | None) -> Iterator[Task
     past = history.remembered(judged)
     record = experts.record[:, judged.start - len(past.markets) : judged.start]
     panel = Panel(list(plan.components), past.markets.index, record, experts.rows, plan.components, pool=pool)
-    # Whether a fit fails in this market's window is not yet known to the others, who hear these verdicts.
     failures = experts.failures(number)
-    verdicts = track.log.consult("component", past, panel, {} if plan.is_pooled else failures)
-    for name, failure in failures.items() if plan.is_pooled else ():
-        track.log.note(number, failed(name, failure), "component")
+    if plan.is_pooled:
+        # Whether a fit fails in this market's window is not yet known to the others, who hear these verdicts.
+        verdicts = track.log.consult("component", past, panel, failures={})
+        for name, failure in failures.items():
+            track.log.note(number, failed(name, failure), "component")
+    else:
+        verdicts = track.log.consult("component", past, panel, failures)
     for name, learner in plan.blocks.items():
         if window and not learner.is_pooled:
             candidates = [one for one in learner.components if one in verdicts and verdicts[one].sign]
@@ -93,6 +95,7 @@ def _market_tasks(track: Track, number: int, pool: Pool | None) -> Iterator[Task
 
 
 def _block_task(track: Track, window: Window, past: Past, panel: Panel) -> Task:
+    """Let the knowledge supervisor pick from the panel, and hand out its owner's fit."""
     history, learner = track.history, track.plan.blocks[panel.owner]
     signs = _signs(track.log.consult("knowledge", past, panel, {}), panel.verdicts, panel.names)
     components = [panel.component(name) for name in signs]

@@ -14,7 +14,7 @@ from ensemble.core.errors import NUMERICAL_FAILURES, blame
 from ensemble.core.past import Past
 from ensemble.core.seeds import derive_seed, seeded
 from ensemble.core.window import Window
-from ensemble.engine.decision_log import DecisionLog
+from ensemble.engine.decision_log import DecisionLog, Decisions
 from ensemble.engine.history import LONGEST_WAIT, Schedule
 from ensemble.engine.track import Track
 from ensemble.hierarchy.block import Fit, TrainedBlock, TrainingSet, fit_block
@@ -45,7 +45,7 @@ class PooledTask:
     signs: Floats
     """(markets, inputs): how each market's supervisor turned each input; NaN where it benched it."""
     horizon: int
-    upcoming: Mapping[int, Floats]
+    upcoming: Sequence[Floats]
     """By market, the inputs on the bars until the next fit, already turned."""
     span: int
     """The most bars that a market can have until then."""
@@ -59,12 +59,14 @@ class PooledBlocks:
     def __init__(self, tracks: Sequence[Track], schedule: Schedule) -> None:
         self.tracks, self.schedule, self.plan = tracks, schedule, tracks[0].plan
         self.log = DecisionLog(self.plan)
+        """The knowledge supervisor's decisions, which are made once for all markets."""
         self.components = {name: part for track in tracks for name, part in track.plan.components.items()}
         self.columns = {name: column for column, name in enumerate(self.components)}
+        """The panel's column for each role that any market has."""
         self.blocks = {
             name: self._for_all_markets(name) for name, block in self.plan.blocks.items() if block.is_pooled
         }
-        self._numbers = {track.history.name: number for number, track in enumerate(tracks)}
+        self._market_numbers = {track.history.name: number for number, track in enumerate(tracks)}
         self._panels: dict[int, SharedArrays] = {}
         self._year = max(track.history.year for track in tracks)
 
@@ -77,10 +79,8 @@ class PooledBlocks:
             served = self._served(name, number)
             if number == served.start:
                 self._choose_inputs(name, number)
-            chosen = self.log.find(served.start, "knowledge", name)
-            assert chosen
             for track in self.tracks:
-                track.log.enter(number, chosen)
+                track.log.enter(number, self._decisions(name, served.start))
             if number == served[-1]:
                 yield self._task(name, served)
 
@@ -91,55 +91,74 @@ class PooledBlocks:
     def fit(self, done: Fits, track: Track, name: str, window: Window) -> Fit:
         """One market's share, in one window, of the fit that serves it."""
         history, served = track.history, self._served(name, window.number)
-        result, market, kept = done[name, served.start], self._numbers[history.name], history.kept(window)
+        result, market = done[name, served.start], self._market_numbers[history.name]
+        kept, bars = history.kept(window), window.stop - window.start
         chosen = self._chosen(name, served.start)
-        signs = self._signs(track, window.number, chosen).tolist()
+        signs = _signs(track, window.number, chosen).tolist()
         inputs = {one: sign for one, sign in zip(chosen, signs, strict=True) if not np.isnan(sign)}
         if result["failure"] or not inputs:
             failure = result["failure"] or "none of its inputs is valid in this market"
-            return replace(Fit.failed(failure, kept, window.stop - window.start), inputs=inputs)
-        before = window.start - history.edges[served.start]
+            return replace(Fit.failed(failure, kept, bars), inputs=inputs)
+
+        since_fit = window.start - history.edges[served.start]
+        test = result["test"][market][since_fit : since_fit + bars]
         in_sample = np.full((2, kept), np.nan, dtype=np.float32)
-        places = result["bar"] - (window.start - kept)
-        own = (result["market"] == market) & (places >= 0) & (window.number == served.start)
-        in_sample[:, places[own]] = result["in_sample"][:, own]
-        test = result["test"][market][before : before + window.stop - window.start]
+        if window.number == served.start:  # The bars before a later window were out of sample.
+            places = result["bar"] - (window.start - kept)
+            own = (result["market"] == market) & (places >= 0)
+            in_sample[:, places[own]] = result["in_sample"][:, own]
         return Fit(test, in_sample[0], in_sample[1], inputs, _own_details(result["details"], signs))
 
     def _for_all_markets(self, name: str) -> Learner:
+        """The block, with every candidate that it has in any market."""
         candidates = dict.fromkeys(one for track in self.tracks for one in track.plan.blocks[name].components)
         return self.plan.blocks[name].model_copy(update={"components": tuple(candidates)})
 
+    def _windows_served(self, name: str) -> int:
+        return ceil((self.blocks[name].refit_bars or 1) / self.schedule.test)
+
     def _served(self, name: str, number: int) -> range:
         """The refits that share a fit with this one."""
-        count = ceil((self.blocks[name].refit_bars or 1) / self.schedule.test)
+        count = self._windows_served(name)
         first = number - number % count
         return range(first, min(first + count, len(self.schedule)))
 
-    def _chosen(self, name: str, number: int) -> dict[str, int]:
+    def _decisions(self, name: str, number: int) -> Decisions:
         decisions = self.log.find(number, "knowledge", name)
         assert decisions
-        signs = {one: decision.sign for one, decision in decisions.by_name().items()}
+        return decisions
+
+    def _chosen(self, name: str, number: int) -> dict[str, int]:
+        """The block's inputs in the order of its candidates, each with the knowledge supervisor's sign."""
+        signs = self._decisions(name, number).signs()
         return {one: signs[one] for one in self.blocks[name].components if signs.get(one)}
 
-    def _signs(self, track: Track, number: int, chosen: Mapping[str, int]) -> Floats:
-        """How one market turns each input in one window: as its own component supervisor decided."""
-        own = track.signs(number)
-        return np.array(
-            [min(own[one], sign) if own.get(one) else nan for one, sign in chosen.items()], dtype=float
-        )
-
     def _choose_inputs(self, name: str, number: int) -> None:
+        """Consult the knowledge supervisor, on the latest rows of all markets."""
         learner, verdicts = self.blocks[name], self._pooled_verdicts(number)
-        candidates = [one for one in learner.components if one in verdicts]
         arrays, rows = self._panel(learner).arrays, self._training_rows(learner, number)[-COMPARED_ROWS:]
         index = self.schedule.dates[arrays["date"][rows]]
-        horizon, record = self.plan.horizon_of(learner), arrays["inputs"][rows].T.astype(float)
-        labels, returns = (pd.Series(arrays[key][rows], index) for key in ("labels", "returns"))
         oldest = max((track.history for track in self.tracks), key=lambda history: history.shared[number])
-        past = Past(oldest.markets.cut(0, oldest.shared[number]), labels, returns, horizon, number, 0)
-        panel = Panel(candidates, index, record, self.columns, self.components, {}, verdicts, name, learner)
-        self.log.consult("knowledge", past, panel, {})
+        past = Past(
+            markets=oldest.markets.cut(0, oldest.shared[number]),
+            labels=pd.Series(arrays["labels"][rows], index),
+            returns=pd.Series(arrays["returns"][rows], index),
+            horizon=self.plan.horizon_of(learner),
+            window=number,
+            seed=0,  # The log gives each supervisor its own.
+            year=self._year,
+        )
+        panel = Panel(
+            names=[one for one in learner.components if one in verdicts],
+            index=index,
+            record=arrays["inputs"][rows].T.astype(float),
+            rows=self.columns,
+            parts=self.components,
+            verdicts=verdicts,
+            owner=name,
+            learner=learner,
+        )
+        self.log.consult("knowledge", past, panel, failures={})
 
     def _pooled_verdicts(self, number: int) -> dict[str, Decision]:
         """A role is valid if any market uses it, and weighs the mean of its weights in those that have it."""
@@ -157,6 +176,7 @@ class PooledBlocks:
         return verdicts
 
     def _panel(self, learner: Learner) -> SharedArrays:
+        """All markets' sampled rows, by period and then by market. Blocks of one horizon share it."""
         horizon = self.plan.horizon_of(learner)
         if horizon not in self._panels:
             parts = [self._sampled(market, track, horizon) for market, track in enumerate(self.tracks)]
@@ -172,6 +192,7 @@ class PooledBlocks:
         bars = np.flatnonzero(np.diff(periods, prepend=-1))
         inputs = np.full((len(bars), len(self.columns)), np.nan, dtype=np.float32)
         inputs[:, [self.columns[name] for name in track.experts.rows]] = track.experts.comparable[:, bars].T
+        # A position is kept for `stride` bars, and its label earns over `horizon` in units of their root.
         trading, holding, _ = (np.nan_to_num(cost[bars]) * sqrt(horizon) for cost in history.costs)
         return {
             "inputs": inputs,
@@ -196,12 +217,8 @@ class PooledBlocks:
 
     def _task(self, name: str, served: range) -> Task:
         learner, first = self.blocks[name], served.start
-        chosen, panel, rows = (
-            self._chosen(name, first),
-            self._panel(learner),
-            self._training_rows(learner, first),
-        )
-        signs = np.array([self._signs(track, first, chosen) for track in self.tracks])
+        chosen = self._chosen(name, first)
+        signs = np.array([_signs(track, first, chosen) for track in self.tracks])
         components = [self.components[one] for one in chosen]
         context = Context(
             seed=derive_seed(self.plan.seed, name, first),
@@ -212,7 +229,6 @@ class PooledBlocks:
             candidates=len(learner.components),
             year=self._year,
         )
-        kept_from = [track.history.edges[first] - self.schedule.test for track in self.tracks]
         task = PooledTask(
             part=f"block '{name}', window {first}",
             learner=learner.model_copy(update={"components": ()}),
@@ -220,12 +236,11 @@ class PooledBlocks:
             columns=np.array([self.columns[one] for one in chosen], dtype=int),
             signs=signs,
             horizon=self.plan.horizon_of(learner),
-            upcoming={
-                market: self._upcoming(track, served, chosen) for market, track in enumerate(self.tracks)
-            },
-            span=ceil((learner.refit_bars or 1) / self.schedule.test) * self.schedule.test,
-            kept_from=np.array(kept_from),
+            upcoming=[_upcoming(track, served, chosen) for track in self.tracks],
+            span=self._windows_served(name) * self.schedule.test,
+            kept_from=np.array([track.history.edges[first] - self.schedule.test for track in self.tracks]),
         )
+        panel, rows = self._panel(learner), self._training_rows(learner, first)
         digest = sha256()
         for array in panel.arrays.values():
             digest.update(array[rows].data)
@@ -233,42 +248,53 @@ class PooledBlocks:
 
     def _is_believed(self, name: str, signs: Floats) -> bool:
         """Whether most of the markets that use it take it the way round that was believed."""
-        believers = sum(
-            sign > 0 and name in track.believed for track, sign in zip(self.tracks, signs, strict=True)
-        )
-        return bool(2 * believers > (~np.isnan(signs)).sum())
+        is_believed = np.array([name in track.believed for track in self.tracks])
+        believers, users = (is_believed & (signs > 0)).sum(), (~np.isnan(signs)).sum()
+        return bool(2 * believers > users)
 
-    def _upcoming(self, track: Track, served: range, chosen: Mapping[str, int]) -> Floats:
-        history, experts = track.history, track.experts
-        first = history.edges[served.start]
-        inputs = np.full((history.edges[served.stop] - first, len(chosen)), np.nan, dtype=np.float32)
-        rows = [experts.rows.get(one, 0) for one in chosen]  # One that the market lacks has the sign NaN.
-        for window in filter(None, map(history.windows.get, served)):
-            values = experts.comparable[rows, window.start : window.stop].T
-            inputs[window.start - first : window.stop - first] = values * self._signs(
-                track, window.number, chosen
-            )
-        return inputs
+
+def _signs(track: Track, number: int, chosen: Mapping[str, int]) -> Floats:
+    """How one market turns each input in one window: -1 if either supervisor inverts it, NaN if benched."""
+    own = track.signs(number)
+    signs = [min(own[one], sign) if own.get(one) else nan for one, sign in chosen.items()]
+    return np.array(signs, dtype=float)
+
+
+def _upcoming(track: Track, served: range, chosen: Mapping[str, int]) -> Floats:
+    """One market's inputs on all the bars that a fit serves, turned as each window's verdicts say."""
+    history, experts = track.history, track.experts
+    first = history.edges[served.start]
+    inputs = np.full((history.edges[served.stop] - first, len(chosen)), np.nan, dtype=np.float32)
+    rows = [experts.rows.get(one, 0) for one in chosen]  # One that the market lacks has the sign NaN.
+    for window in filter(None, map(history.windows.get, served)):
+        values = experts.comparable[rows, window.start : window.stop].T
+        signs = _signs(track, window.number, chosen)
+        inputs[window.start - first : window.stop - first] = values * signs
+    return inputs
 
 
 def train_pooled(task: PooledTask, rows: Arrays) -> dict[str, Any]:
-    """Fit one pooled block, and apply it to each market's bars until the next fit."""
+    """Fit one pooled block, and apply it to each market's bars until the next fit.
+
+    It gives a `failure`, or else each market's `test` outputs, the model's `details`, and the latest
+    `in_sample` outputs with the `market` and `bar` of each.
+    """
     inputs = rows["inputs"][:, task.columns] * task.signs[rows["market"]]
     signs, calls = dict.fromkeys(task.context.names, 1.0), task.context.directional
     training_set = TrainingSet(inputs, rows["labels"], signs, calls=calls, uncentred=calls)
     pool = PooledRows(
-        rows["period"],
-        rows["market"],
-        rows["trading"],
-        rows["holding"],
-        task.horizon,
-        _stride(task.horizon),
-        task.context.year,
+        period=rows["period"],
+        market=rows["market"],
+        trading=rows["trading"],
+        holding=rows["holding"],
+        horizon=task.horizon,
+        stride=_stride(task.horizon),
+        year=task.context.year,
     )
     with blame(task.part), seeded(task.context.seed):
         try:
             block = fit_block(task.learner.within(replace(task.context, pool=pool)), training_set, task.span)
-            test = {market: _outputs(block, own, task.span) for market, own in task.upcoming.items()}
+            test = [_outputs(block, own, task.span) for own in task.upcoming]
         except NUMERICAL_FAILURES as failure:
             return {"failure": str(failure) or type(failure).__name__}
     kept = rows["bar"] >= task.kept_from[rows["market"]]
@@ -283,6 +309,7 @@ def train_pooled(task: PooledTask, rows: Arrays) -> dict[str, Any]:
 
 
 def _outputs(block: TrainedBlock, inputs: Floats, span: int) -> Floats:
+    """Always from `span` rows, so that a bar's output does not depend on how many have come after it."""
     if np.isnan(inputs).all():
         return np.full(len(inputs), np.nan)
     padded = np.full((span, inputs.shape[1]), np.nan)

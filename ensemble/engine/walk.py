@@ -16,8 +16,7 @@ from ensemble.engine.collaborating import Collaborating, combined
 from ensemble.engine.experts import consult_experts, fit_component, fitting_tasks, plain_outputs
 from ensemble.engine.history import History, Schedule
 from ensemble.engine.knowledge import train_blocks
-from ensemble.engine.plan import META_GOAL as META_GOAL
-from ensemble.engine.plan import Plan
+from ensemble.engine.plan import META_GOAL, Plan
 from ensemble.engine.pooling import PooledBlocks
 from ensemble.engine.track import Track
 from ensemble.hierarchy.block import Fit, out_of_sample
@@ -114,6 +113,7 @@ def _prepare(
 
 
 def _first_bar(plan: Plan, markets: Markets, record: Floats) -> int:
+    """The first bar on which a market could decide: after its warm-up, or a rule's first opinion."""
     plan.require_bars(len(markets), markets.bars_per_year)
     if plan.is_trained:
         return plan.warm_up(markets.bars_per_year)
@@ -128,6 +128,7 @@ def _first_bar(plan: Plan, markets: Markets, record: Floats) -> int:
 
 
 def _finished(track: Track) -> Walk:
+    """Apply the meta-goal to one market's fits, and put its windows end to end."""
     history, experts = track.history, track.experts
     windows, first, index = list(history.windows.values()), history.first, history.markets.index
     goal = [_meta_goal(track, window) for window in windows]

@@ -8,7 +8,8 @@ import numpy as np
 
 from ensemble.core.arrays import Floats
 from ensemble.core.window import Window
-from ensemble.engine.walk import META_GOAL, Walk
+from ensemble.engine.plan import META_GOAL
+from ensemble.engine.walk import Walk
 from ensemble.evidence.findings import Finding, about_failures, about_fits, about_inputs, about_outputs
 from ensemble.evidence.fit_metrics import FitMetrics, Stretch, measure_fit
 from ensemble.hierarchy.block import USUAL_SIZE

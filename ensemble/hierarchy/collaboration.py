@@ -17,8 +17,11 @@ from ensemble.learners import BeliefWeighted, Learner
 from ensemble.learners.edges import Regression, yearly_costs
 
 SHARE_BESIDE_CALIBRATED = 0.2
+"""The part of one vote that the other blocks start out sharing, where there are calibrated ones."""
 PRIOR_DEVIATION = 0.2
+"""How far a calibrated block's weight may lie from a full vote."""
 DEVIATION_OF_SHARE = 0.7
+"""The same for any other block, over the square root of its share."""
 DEPARTURE = 0.3
 """How far a market's weight may lie from the pool's, as a share of the prior deviation."""
 
@@ -35,7 +38,7 @@ class Collaboration(Part):
 
     def combine(self, outputs: pd.DataFrame, weights: Mapping[str, float]) -> Any:
         """One value in [-1, 1] for each row of the blocks' outputs."""
-        return weighted_vote(outputs.to_numpy(), np.array([weights.get(n, 0.0) for n in outputs.columns]))
+        return weighted_vote(outputs.to_numpy(), _by_column(weights, outputs))
 
 
 class Vote(Collaboration):
@@ -50,6 +53,7 @@ class RecordVote(Collaboration):
     """
 
     def weights(self, past: Past, panel: Panel) -> Mapping[str, float]:
+        """Each block's ridge coefficient, less what its trading costs. With no record, an equal vote."""
         outputs, returns, year = panel.values(panel.names), past.returns.to_numpy(), past.year
         heard = ~np.isnan(outputs).all(axis=0) & ~np.isnan(returns)
         x, y = np.nan_to_num(outputs.T[heard]), returns[heard]
@@ -68,7 +72,7 @@ class RecordVote(Collaboration):
     def combine(self, outputs: pd.DataFrame, weights: Mapping[str, float]) -> Any:
         """A weight is an expected return, so a block with no opinion does not pass its own to the others."""
         values = outputs.to_numpy()
-        vote = weighted_vote(np.nan_to_num(values), np.array([weights.get(n, 0.0) for n in outputs.columns]))
+        vote = weighted_vote(np.nan_to_num(values), _by_column(weights, outputs))
         return np.where(np.isnan(values).all(axis=1), np.nan, vote)
 
 
@@ -99,6 +103,10 @@ def weighted_vote(outputs: Floats, weights: Floats) -> Floats:
     return np.where(known.any(axis=1), total, np.nan)
 
 
+def _by_column(weights: Mapping[str, float], outputs: pd.DataFrame) -> Floats:
+    return np.array([weights.get(name, 0.0) for name in outputs.columns])
+
+
 def _priors(panel: Panel) -> tuple[Floats, Floats]:
     """Calibrated blocks count in full. The others share one vote, or beside calibrated ones a part of one."""
     calibrated = np.array([panel.is_calibrated(name) for name in panel.names])
@@ -108,6 +116,7 @@ def _priors(panel: Panel) -> tuple[Floats, Floats]:
 
 
 def _pooled_weights(pool: Pool, panel: Panel, prior: Floats, deviations: Floats, year: float) -> Floats:
+    """The same regression on all markets' records, from their running sums."""
     rows = pool.select(panel.names)
     products = pool.products[np.ix_(rows, rows)]
     precision = products + np.diag(year / deviations**2)

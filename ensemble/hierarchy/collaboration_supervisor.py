@@ -22,6 +22,7 @@ class CollaborationSupervisor(Supervisor):
     """The expected Sharpe ratio that gets a benched block back in. It stays while that is above 0."""
 
     def judge(self, past: Past, panel: Panel) -> list[Decision]:
+        """Keep or bench each block. The score is the Sharpe ratio to expect from it after costs."""
         beliefs = np.array([BELIEF[panel.is_calibrated(name)] for name in panel.names])
         estimates = estimate_edges(past, panel, beliefs, PRIOR_DEVIATION, CHANCE_OF_STRONG_EDGE)
         return [self._decide(panel, *pair) for pair in zip(panel.names, estimates, strict=True)]
@@ -36,8 +37,7 @@ class CollaborationSupervisor(Supervisor):
         source = f"{estimate.bars:,.0f} bars out of sample{' and the other markets' if panel.pool else ''}"
         figures = {"edge": edge, "gross": estimate.gross, "cost": estimate.cost, "source": source}
         if edge > hurdle:
-            return Decision(
-                name, "used", Reason.of("readmitted" if was_benched else "kept", **figures), edge, edge
-            )
+            code = "readmitted" if was_benched else "kept"
+            return Decision(name, "used", Reason.of(code, **figures), edge, edge)
         code = "too_costly" if estimate.gross > hurdle else "poor_record"
         return Decision(name, "benched", Reason.of(code, **figures), edge)

@@ -36,11 +36,11 @@ class ComponentSupervisor(Supervisor):
     slow trend, breakout, carry, skew and the risk premium. Any other starts from 0."""
 
     def judge(self, past: Past, panel: Panel) -> list[Decision]:
+        """Judge each component alone. The score is the Sharpe ratio to expect from it after costs."""
         components = map(panel.component, panel.names)
         believed = [component.pinned or component.believed(past.markets) for component in components]
-        estimates = estimate_edges(
-            past, panel, self.belief * np.array(believed), PRIOR_DEVIATION, CHANCE_OF_STRONG_EDGE
-        )
+        beliefs = self.belief * np.array(believed)
+        estimates = estimate_edges(past, panel, beliefs, PRIOR_DEVIATION, CHANCE_OF_STRONG_EDGE)
         return [
             self._decide(panel, name, estimate, SOURCES[bool(is_believed), panel.pool is not None])
             for name, estimate, is_believed in zip(panel.names, estimates, believed, strict=True)
@@ -48,7 +48,7 @@ class ComponentSupervisor(Supervisor):
 
     def _decide(self, panel: Panel, name: str, estimate: Estimate, source: str) -> Decision:
         component, gross = panel.component(name), estimate.gross
-        edge = copysign(max(abs(gross) - estimate.cost, 0.0), gross) + 0.0
+        edge = copysign(max(abs(gross) - estimate.cost, 0.0), gross) + 0.0  # never -0.0
         if component.pinned:
             return Decision(name, "used", Reason.of("pinned"), edge, max(abs(edge), BELIEF))
         if not estimate.is_known and component.needs_fitting():

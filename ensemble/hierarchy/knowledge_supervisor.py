@@ -21,7 +21,9 @@ RANK_JITTER = 0.3
 WORTH_A_PLACE = 0.3
 """Past the fewest, a component needs this share of the best one's rank score."""
 CONTEXT_PLACES = 2
+"""Places kept for context, which has no record to be ranked by."""
 COMPARED_BARS = 500
+"""The latest bars on which candidates are compared, to find copies."""
 
 
 class KnowledgeSupervisor(Supervisor):
@@ -43,6 +45,7 @@ class KnowledgeSupervisor(Supervisor):
         return self
 
     def judge(self, past: Past, panel: Panel) -> list[Decision]:
+        """Take the reserved candidates and then the best, passing over copies, until the block is full."""
         if _has_lost_its_calls(panel):
             idle = {name: Decision(name, "benched", Reason.of("context_alone")) for name in panel.names}
             return [*idle.values(), *_left_out(idle, [], panel)]
@@ -67,9 +70,8 @@ class KnowledgeSupervisor(Supervisor):
                 decisions[name] = Decision(name, "benched", Reason.of("duplicate", original=original), score)
                 continue
             chosen[name] = shape
-            reason = Reason.of(
-                reserved.get(name, "ranked"), rank=ranked.index(name) + 1, candidates=len(ranked)
-            )
+            code, rank = reserved.get(name, "ranked"), ranked.index(name) + 1
+            reason = Reason.of(code, rank=rank, candidates=len(ranked))
             decisions[name] = Decision(name, "used", reason, score)
         return [*decisions.values(), *_left_out(decisions, ranked, panel)]
 
@@ -101,7 +103,8 @@ def _reserved(ranked: list[str], panel: Panel, context_places: int) -> dict[str,
     """Those that go first, each with the code of its reason."""
     pinned = {name: "pinned_input" for name in ranked if panel.component(name).pinned}
     context = [name for name in ranked if not panel.component(name).directional][:context_places]
-    return pinned | dict.fromkeys(ranked[:2], "best_two") | dict.fromkeys(context, "context_input") | pinned
+    others = dict.fromkeys(ranked[:2], "best_two") | dict.fromkeys(context, "context_input")
+    return pinned | {name: code for name, code in others.items() if name not in pinned}
 
 
 def _shapes(names: list[str], panel: Panel, batch: int, pooled: bool) -> Iterator[tuple[str, Floats]]:

@@ -85,7 +85,9 @@ class PooledRecord:
         """(groups, markets): first the whole pool, then each asset class."""
         self._class_of = [stated.index(name) + 1 if name else None for name in asset_classes]
         self._payoffs, self._squares, self._bars, self._apart = np.zeros((4, len(asset_classes), len(roles)))
+        """(markets, roles): the sums of the gains, the squared positions, the bars and the squared gains."""
         self._together = np.zeros((len(self._groups), len(roles)))
+        """(groups, roles): the sum of the squares of a group's total gain on each date."""
         self._products = np.zeros((len(roles), len(roles)))
 
     def add(self, stretches: Mapping[int, Stretch]) -> None:
@@ -117,12 +119,14 @@ class PooledRecord:
         discount = 1 / (1 + (CLASS_DEVIATION**2 + MARKET_DEVIATION**2) * years)
         gains, years = gains * discount, years * discount
 
+        # Crowding is the variance of the markets' gains together, over the sum of their own variances.
         apart = self._groups @ self._apart
         crowding = np.maximum(self._together / np.where(apart > 0, apart, 1.0), 1.0)
         group_gains, group_years = self._groups @ gains, self._groups @ years
         breadth = np.maximum(has_record.sum(axis=0) / crowding[0], 1.0)
-        typical = float(np.average(crowding[0], weights=self._squares.sum(axis=0) + 1e-12))
-        products, payoffs = self._products / typical, self._payoffs.sum(axis=0) / typical
+        typical_crowding = float(np.average(crowding[0], weights=self._squares.sum(axis=0) + 1e-12))
+        products = self._products / typical_crowding
+        payoffs = self._payoffs.sum(axis=0) / typical_crowding
         count = int(has_record.any(axis=1).sum())
 
         def rest_of(group: int | None, market: int) -> Evidence:

@@ -51,6 +51,7 @@ class Reason(str):
 
     @classmethod
     def of(cls, code: str, **figures: Any) -> Self:
+        """The reason with this code of `WORDS`, and the figures that its sentence needs."""
         reason = cls(WORDS[code].format_map(figures))
         reason.code, reason.figures = code, figures
         return reason

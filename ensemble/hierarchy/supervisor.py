@@ -45,7 +45,7 @@ class Decision(NamedTuple):
 class Panel:
     """The components or blocks to judge, with their out-of-sample outputs on the bars of the past.
 
-    For a pooled block's knowledge supervisor, the bars are recent ones of all markets, one after another.
+    For a pooled block's knowledge supervisor, the rows are recent bars of all markets, so dates repeat.
     """
 
     names: Sequence[str]
@@ -97,6 +97,7 @@ class Unsupervised(Supervisor):
     """Stands in for a supervisor that is switched off."""
 
     def judge(self, past: Past, panel: Panel) -> list[Decision]:
+        """Use everything."""
         reason = Reason.of("switched_off")
         return [Decision(name, "used", reason) for name in panel.names]
 

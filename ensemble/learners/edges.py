@@ -4,6 +4,7 @@ Two kinds are told apart. A *strong* edge is rare, shows within a year or two, a
 A *faint* one lasts, but takes decades to prove, so what was believed beforehand matters most.
 """
 
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +64,11 @@ def record_of(
     # Overlapping labels repeat each bar's return `horizon` times.
     returns /= np.sqrt(horizon)
     positions = np.require(outputs, float, ["C", "W"])
-    return Record(*_by_quarter(positions, returns, known * 1.0, float(year), timing))
+    count, quarter = len(positions), max(round(year / 4), 1)
+    by_quarter = (ceil(positions.shape[1] / quarter), count)
+    record = Record(np.zeros(by_quarter), np.zeros(by_quarter), np.zeros(count), np.zeros(count))
+    _sum_quarters(positions, returns, known * 1.0, float(year), timing, quarter, *record)
+    return record
 
 
 def yearly_costs(outputs: Floats, costs: BarCosts | None, year: float) -> Floats:
@@ -101,7 +106,9 @@ def strong_edges(record: Record, chance: float, rivals: bool) -> StrongEdges:
 
     Each series has this prior `chance` of a strong edge. Among `rivals`, at most one has it at a time.
     """
-    belief = _filter(record.gains, record.years, chance, rivals)
+    count = record.gains.shape[1]
+    belief = np.full((count, len(STRONG)), chance / len(STRONG))
+    _update_belief(record.gains, record.years, chance, max(count, 1) if rivals else 1, belief)
     return StrongEdges((belief * STRONG).sum(axis=1), belief.sum(axis=1))
 
 
@@ -158,18 +165,6 @@ def _standardised(values: Floats) -> Floats:
     return np.asarray((values - values.mean()) / values.std())
 
 
-def _by_quarter(
-    outputs: Floats, labels: Floats, known: Floats, year: float, centred: bool
-) -> tuple[Floats, Floats, Floats, Floats]:
-    count, length = outputs.shape
-    span = max(round(year / 4), 1)
-    quarters = -(-length // span)
-    gains, years = np.zeros((quarters, count)), np.zeros((quarters, count))
-    bars, sizes = np.zeros(count), np.zeros(count)
-    _sum_quarters(outputs, labels, known, year, centred, span, gains, years, bars, sizes)
-    return gains, years, bars, sizes
-
-
 @jit(fastmath={"reassoc", "contract"}, allocates=False)
 def _sum_quarters(
     outputs: Floats,
@@ -183,6 +178,7 @@ def _sum_quarters(
     bars: Floats,
     sizes: Floats,
 ) -> None:
+    """Fill in a `Record`. Quarters count back from the last bar, so only the oldest may be short."""
     (count, length), quarters = outputs.shape, len(gains)
     for k in range(count):
         row, heard, total, squares = outputs[k], 0.0, 0.0, 0.0
@@ -210,6 +206,7 @@ def _sum_quarters(
 def _fill_costs(
     outputs: Floats, trading: Floats, holding: Floats, paced: Floats, spared: float, means: Floats
 ) -> None:
+    """Fill in each series' mean cost on a bar, as `yearly_costs` describes it."""
     for k in range(len(outputs)):
         row, in_full, at_pace, carrying, changes, sizes, bars = outputs[k], 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
         for t in range(1, len(row)):
@@ -227,16 +224,12 @@ def _fill_costs(
         )
 
 
-def _filter(gains: Floats, years: Floats, chance: float, rivals: bool) -> Floats:
-    """The probability of each series having each size of strong edge, after the last quarter."""
-    count = gains.shape[1]
-    belief = np.full((count, len(STRONG)), chance / len(STRONG))
-    _update_belief(gains, years, chance, max(count, 1) if rivals else 1, belief)
-    return belief
-
-
 @jit(allocates=False)
 def _update_belief(gains: Floats, years: Floats, chance: float, together: int, belief: Floats) -> None:
+    """Carry the probability of each series having each size of strong edge through all the quarters.
+
+    Among each `together` series at most one has an edge, and `none` is the probability that none has.
+    """
     count, sizes = belief.shape
     for first in range(0, count, together):
         none = 1 - chance * together

@@ -32,9 +32,11 @@ class LinearModel:
 
     @property
     def details(self) -> dict[str, Any]:
+        """The weights, for the report."""
         return {"weights": self.weights[:, None].tolist(), "parameters": len(self.weights)}
 
     def predict(self, x: Floats) -> Floats:
+        """The Sharpe ratio to expect on each row."""
         return np.asarray((x * self.weights).sum(axis=1))
 
 
@@ -45,9 +47,11 @@ class Calibrated(Learner):
     long_memory: ClassVar[bool] = True
 
     def _flags(self, stated: tuple[bool, ...], x: Floats) -> Flags:
+        """One of the context's flags for each column; all false where it has none."""
         return np.array(stated if len(stated) == x.shape[1] else [False] * x.shape[1])
 
     def _costs(self, x: Floats) -> Floats:
+        """What following each input costs on one market."""
         return yearly_costs(x.T, self.context.costs, self.context.year)
 
 
@@ -58,6 +62,7 @@ class EvidenceWeighted(Calibrated):
     """The prior chance that any of its candidates has a strong edge."""
 
     def fit(self, x: Floats, y: Floats) -> LinearModel:
+        """Each weight is the strong edge to expect of its input, after costs."""
         context = self.context
         # The inputs are the best-looking of many, so the prior is spread over all that were looked at.
         each = self.chance / max(context.candidates, x.shape[1])
@@ -86,6 +91,7 @@ class BeliefWeighted(Calibrated):
     """How far off that may be. The larger it is, the sooner the record takes over."""
 
     def fit(self, x: Floats, y: Floats) -> LinearModel:
+        """Each weight is the faint edge to expect of its input, given the others and after costs."""
         context, count = self.context, x.shape[1]
         believed = self._flags(context.believed, x)
         if context.pool:
@@ -117,7 +123,8 @@ class BeliefWeighted(Calibrated):
         np.fill_diagonal(correlation, 1.0)
         shares = one_sided_solution(correlation, edges, sides * (risk > 0))
         # An expert that speaks on few markets has little risk there, and must not be geared up without end.
-        weights = shares / np.maximum(risk, np.median(risk) / 2 or 1.0)
+        least_risk = np.median(risk) / 2 or 1.0
+        weights = shares / np.maximum(risk, least_risk)
         if not weights.any():
             return np.zeros(len(weights))
 

@@ -27,10 +27,12 @@ class RuleModel:
     validation: Floats | None = field(default=None, compare=False, repr=False)
 
     def predict(self, x: Floats) -> Floats:
+        """1 or -1 for each row."""
         return np.where(np.isnan(x).any(axis=1), np.nan, np.where(self.rule.holds(x), 1.0, -1.0))
 
     @property
     def details(self) -> dict[str, Any]:
+        """The rule in words."""
         return {"rules": [f"Long when {self.rule}; otherwise short."]}
 
 
@@ -42,10 +44,12 @@ class RuleCommittee:
     validation: Floats
 
     def predict(self, x: Floats) -> Floats:
+        """From -1 to 1 for each row."""
         return np.asarray(sum(member.predict(x) for member in self.members) / len(self.members))
 
     @property
     def details(self) -> dict[str, Any]:
+        """Each rule in words."""
         return {"rules": [rule for member in self.members for rule in member.details["rules"]]}
 
 
@@ -82,12 +86,7 @@ class EvolvedRules(Learner):
             raise FitFailure("every input is constant")
         # Condition 2n is "above cut n", and 2n + 1 its opposite.
         truths = np.array([side for cut in cuts for side in _sides(x, cut)])
-        # A call that is known to point the right way is never a reason to do the opposite.
-        calls = {column for column, is_call in enumerate(self.context.directional) if is_call}
-        numbers = _evenly_by_column(cuts)
-        pset = grammar(
-            [number for number in numbers if number % 2 == 0 or cuts[number // 2].column not in calls]
-        )
+        pset = grammar(_allowed_conditions(cuts, self.context.directional))
         depth = 1 if self.context.pool else 3
         twig = partial(gp.genGrow, min_=0, max_=depth - 1)
 
@@ -131,8 +130,13 @@ def _sides(x: Floats, cut: Cut) -> tuple[Any, Any]:
     return above, ~above
 
 
-def _evenly_by_column(cuts: list[Cut]) -> list[int]:
+def _allowed_conditions(cuts: list[Cut], is_call: tuple[bool, ...]) -> list[int]:
     """Condition numbers, repeated so that a two-valued component is drawn as often as a continuous one."""
-    counts = Counter(cut.column for cut in cuts)
-    repeats = [round(LEVELS / counts[cut.column]) for cut in cuts]
-    return [number for number in range(2 * len(cuts)) for _ in range(repeats[number // 2])]
+    counts, numbers = Counter(cut.column for cut in cuts), []
+    for place, cut in enumerate(cuts):
+        repeats = round(LEVELS / counts[cut.column])
+        numbers += [2 * place] * repeats
+        # A call that is known to point the right way is never a reason to do the opposite.
+        if not (is_call and is_call[cut.column]):
+            numbers += [2 * place + 1] * repeats
+    return numbers

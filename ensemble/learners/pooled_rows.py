@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 
 import numpy as np
 
@@ -21,7 +22,9 @@ class PooledRows:
     horizon: int
     """Bars that each label spans."""
     stride: int
+    """Dates in a period."""
     year: float
+    """The number of bars over which a Sharpe ratio is stated."""
 
     def take(self, rows: Flags | slice) -> "PooledRows":
         """Only these rows."""
@@ -31,7 +34,7 @@ class PooledRows:
     @property
     def purge(self) -> int:
         """Enough rows to span a label in every market, so that leaving them out purges by date."""
-        periods = -(-self.horizon // self.stride) + 1
+        periods = ceil(self.horizon / self.stride) + 1
         return int(periods * self.present.shape[1])
 
     @property

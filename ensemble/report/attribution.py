@@ -9,8 +9,8 @@ import pandas as pd
 
 from ensemble.core.arrays import Floats, Ints
 from ensemble.engine.experts import on_common_scale
-from ensemble.engine.plan import Plan
-from ensemble.engine.walk import META_GOAL, Walk
+from ensemble.engine.plan import META_GOAL, Plan
+from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
 from ensemble.hierarchy.block import USUAL_SIZE, Fit
 from ensemble.hierarchy.collaboration import Vote

@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from ensemble.core.window import show_date
-from ensemble.engine.walk import META_GOAL
+from ensemble.engine.plan import META_GOAL
 from ensemble.report import look
 from ensemble.report.attribution import Influence
 from ensemble.report.look import Chart, caption, chart, label

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.window import show_date
-from ensemble.engine.walk import META_GOAL, Walk
+from ensemble.engine.plan import META_GOAL
+from ensemble.engine.walk import Walk
 from ensemble.hierarchy.block import Fit
 from ensemble.trading.ledger import Ledger
 

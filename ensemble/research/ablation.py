@@ -1,6 +1,6 @@
 """The study beside simpler versions of itself, to see whether each supervisor and block earns its place."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -93,7 +93,7 @@ def _simpler_plans(plan: Plan, train: int) -> Iterator[tuple[str, Plan]]:
             others = {**plan.supervisors, level: Unsupervised()}
             yield f"without the {level} supervisor", replace(plan, supervisors=others)
     for name in plan.blocks if len(plan.blocks) > 1 else ():
-        yield f"without the block '{name}'", without_blocks(plan, {name})
+        yield f"without the block '{name}'", _without_block(plan, name)
     # Inputs have unit variance, so this penalty halves the weight of one that stands alone.
     ridge = Estimator(
         estimator="sklearn.linear_model.Ridge", parameters={"alpha": train}, pooled=plan.is_pooled
@@ -108,12 +108,12 @@ def _simpler_plans(plan: Plan, train: int) -> Iterator[tuple[str, Plan]]:
     yield "one flat model (ridge)", flat
 
 
-def without_blocks(plan: Plan, names: Collection[str]) -> Plan:
-    """The plan with these blocks out of every vote. They stay in it, so that its schedule stays the same."""
-    votes = {
-        name: vote.model_copy(update={"blocks": tuple(block for block in vote.blocks if block not in names)})
-        for name, vote in plan.collaborations.items()
-    }
+def _without_block(plan: Plan, left_out: str) -> Plan:
+    """The plan with this block out of every vote. It stays in the plan, so that the schedule is the same."""
+    votes = {}
+    for name, vote in plan.collaborations.items():
+        others = tuple(block for block in vote.blocks if block != left_out)
+        votes[name] = vote.model_copy(update={"blocks": others})
     return replace(plan, collaborations=votes)
 
 

@@ -106,9 +106,8 @@ class StudyConfig:
         for name, block in self.blocks.items():
             families[name] = {name: block}
             if block and isinstance(block.label_bars, tuple):
-                families[name] = {
-                    f"{name}_{n}": block.model_copy(update={"horizon": n}) for n in block.label_bars
-                }
+                variants = {bars: block.model_copy(update={"horizon": bars}) for bars in block.label_bars}
+                families[name] = {f"{name}_{bars}": variant for bars, variant in variants.items()}
         return families
 
     def _refuse_horizon_names(self, taken: set[str]) -> None:
@@ -245,8 +244,6 @@ class StudyConfig:
         for key in place:
             given = given.get(key) if isinstance(given, Mapping) else None
         patterns = as_meant(given, [tuple[str, ...]], self._errors.catalog)
-        return (
-            [pattern for pattern in patterns if isinstance(pattern, str)]
-            if isinstance(patterns, list)
-            else []
-        )
+        if not isinstance(patterns, list):
+            return []
+        return [pattern for pattern in patterns if isinstance(pattern, str)]
