@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from components.series import Span, conviction, skipping_gaps, volatility
-from ensemble import Bars, Component, Floats, Markets, jit
+from ensemble import Bars, Component, Floats, Market, Markets, jit
 
 LARGEST_MOVE = 5.0
 SLOW_TREND, SLOW_BREAKOUT = 16, 80
@@ -94,7 +94,7 @@ class PeerTrend(Crossover):
 
 
 class RelativeTrend(Crossover):
-    """The trend of the market against its peers."""
+    """The trend of the market against its peers. It has no opinion while the market is its own only peer."""
 
     market: str | None = "peers"
     """The basket or market to compare it with."""
@@ -105,7 +105,7 @@ class RelativeTrend(Crossover):
         def path(spread: pd.Series) -> pd.Series:
             return (spread.diff() / volatility(spread).shift()).clip(-LARGEST_MOVE, LARGEST_MOVE).cumsum()
 
-        return self._of(skipping_gaps(path, own - peers))
+        return _with_company(self._of(skipping_gaps(path, own - peers)), markets[self.market])
 
     def believed(self, markets: Markets) -> bool:
         return False
@@ -154,11 +154,11 @@ class Carry(Style):
 
 
 class RelativeCarry(Carry):
-    """The market's carry less the mean of its peers'."""
+    """The market's carry less the mean of its peers'. It has no opinion while it is its own only peer."""
 
     def compute(self, markets: Markets) -> pd.Series:
         peers = markets["peers"]["carry"].to_numpy()  # A basket's is in usual moves already.
-        return self._forecast(_carry_in_moves(markets) - peers, markets)
+        return _with_company(self._forecast(_carry_in_moves(markets) - peers, markets), markets["peers"])
 
     def believed(self, markets: Markets) -> bool:
         return False
@@ -195,6 +195,11 @@ class RiskPremium(Style):
     def believed(self, markets: Markets) -> bool:
         asset_class = (markets.traded.asset_class or "").lower().replace("_", " ")
         return any(word.lower() in asset_class for word in self.words)
+
+
+def _with_company(forecast: pd.Series, basket: Market) -> pd.Series:
+    """A market's gap to itself is an artefact of scaling, which would be blown up to a full forecast."""
+    return forecast.where(basket["members"] > 1) if "members" in basket else forecast
 
 
 def _carry_in_moves(markets: Markets) -> Floats:

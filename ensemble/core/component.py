@@ -51,7 +51,7 @@ class Component(Part):
     """The output that stands for each regime, if it names any. The report draws them as bands."""
 
     pinned: bool = False
-    """Exempt from the component supervisor, for a relationship that you trust over the long term."""
+    """Believed, never benched and never inverted, for a relationship that you trust over the long term."""
 
     def __new__(cls, /, *_: Any, **settings: Any) -> Any:
         varied = {key: value for key, value in settings.items() if varies(cls, key, value)}

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Flags, Floats
 from ensemble.core.markets import LazyMarkets, Market, Markets, Relation
 from ensemble.core.universe import Universe, UniverseView
 
@@ -61,13 +61,18 @@ class Baskets:
         return replace(self.markets, by_name=LazyMarkets(dict.fromkeys([*real, *BASKETS]), make))
 
     def market(self, basket: str) -> Market:
-        """The basket on this market's bars, in points. The peers also have their mean `carry`."""
+        """The basket on this market's bars, in points.
+
+        The peers also have two fields: their mean `carry`, and how many `members` have a move on the date.
+        """
         universe, weights = self.view.universe, self.weights[basket]
-        changes = universe.shared("moves", _scaled_moves).mean(weights)
+        moves = universe.shared("moves", _scaled_moves)
+        changes = moves.mean(weights)
         has_started = np.logical_or.accumulate(~np.isnan(changes))
         columns = {"close": np.where(has_started, np.nancumsum(changes), np.nan)}
         if basket == PEERS:
             columns["carry"] = universe.shared("carry", _scaled_carry).mean(weights)
+            columns["members"] = moves.weight_heard(weights != 0)
         seen = {name: np.append(values, np.nan)[self.view.rows] for name, values in columns.items()}
         return Market(basket, pd.DataFrame(seen, self.markets.index), prices="points")
 
@@ -122,8 +127,12 @@ class _Table(NamedTuple):
     def mean(self, weights: Floats) -> Floats:
         """Each date's weighted mean over the markets that have a value; NaN where none has."""
         total = np.einsum("rdm,rm->rd", self.values, weights).ravel()
-        heard = np.einsum("rdm,rm->rd", self.known, np.abs(weights)).ravel()
+        heard = self.weight_heard(weights)
         return np.asarray(total / np.where(heard > 0, heard, np.nan))
+
+    def weight_heard(self, weights: Floats | Flags) -> Floats:
+        """Each date's total absolute weight of the markets that have a value."""
+        return np.asarray(np.einsum("rdm,rm->rd", self.known, np.abs(weights)).ravel())
 
 
 def _volatility(market: Market) -> pd.Series:

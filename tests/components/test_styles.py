@@ -6,7 +6,7 @@ import pytest
 from portfolios import futures, portfolio
 from scipy.stats import skew
 
-from components import Breakout, Carry, Crossover, RelativeCarry, RiskPremium, Skew, volatility
+from components import Breakout, Carry, Crossover, RelativeCarry, RelativeTrend, RiskPremium, Skew, volatility
 from ensemble import Market, Markets, Study
 
 DATES = pd.bdate_range("2001-01-01", periods=20_000)
@@ -74,6 +74,14 @@ def test_peers_are_the_asset_class_or_else_the_correlated(stated):
     moves = seen_by(portfolio(markets, **RULE), "m0")["peers"].close.diff().iloc[500:]
     correlations = [moves.corr(entry["frame"]["close"].diff()) for entry in markets.values()]
     assert min(correlations[::2]) > 0.85 and max(correlations[1::2]) < 0.15
+
+
+@pytest.mark.parametrize("component", [RelativeCarry(), RelativeTrend(length=8)])
+def test_a_market_alone_in_its_class_has_nothing_to_be_compared_with(component):
+    sections = RULE | {"components": {"c": Carry(), "relative": component}}
+    outputs = portfolio(futures(3, 400), **sections).run(jobs=1).outputs
+    opinions = outputs.groupby("market")["relative"].count()
+    assert opinions["m1"] == 0 and min(opinions["m0"], opinions["m2"]) > 300
 
 
 def test_partners_come_from_the_past_with_a_stated_relation_as_a_prior():
