@@ -89,6 +89,7 @@ def _account(book: Book) -> dict[str, Any]:
         "profit": float(book.net.sum() * execution.capital),
         "cash_rate": None if execution.cash is None else float(book.cash.sum() / years),
         "benchmark": execution.benchmark_weights or None,
+        "joined_late": {name: show_date(date) for name, date in book.joined_late.items()},
         "ruin": book.ruin and show_date(book.ruin),
     }
 

@@ -42,7 +42,11 @@ def trading_rules(forecast: Forecast, conviction: Floats, may_trade: Flags) -> F
 
 
 def _edge(forecast: Forecast, conviction: Floats) -> Floats:
-    """The slope of finished returns on the conviction, shrunk toward what the score claims."""
+    """The slope of finished returns on the conviction, shrunk toward what the score claims.
+
+    It is taken one standard error high, since scores are clipped at 1 and a short record that keeps the
+    account out would otherwise cost years of a real edge.
+    """
     earned = (forecast.fills.earned(1) / forecast.costs.volatility)[forecast.rows]
     earned = np.clip(np.nan_to_num(earned), -LIMIT, LIMIT)
     unfinished = forecast.fills.wait + 1
@@ -51,7 +55,8 @@ def _edge(forecast: Forecast, conviction: Floats) -> Floats:
 
     claimed = 1 / np.sqrt(TRADING_DAYS * pace(forecast.bars_per_year))
     prior_weight = 1 / (PRIOR_DEVIATION * claimed) ** 2
-    slope = (prior_weight * claimed + products) / (prior_weight + squares)
+    precision = prior_weight + squares
+    slope = (prior_weight * claimed + products) / precision + 1 / np.sqrt(precision)
     return np.asarray(np.maximum(slope, LEAST_SHARPE * claimed))
 
 

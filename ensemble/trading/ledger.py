@@ -120,6 +120,9 @@ class Ledger:
         old = shift(held, 1, 0.0)
         has_turned = (np.sign(held) != np.sign(old)) | self._reopens
         traded = np.where(has_turned, np.abs(old) + np.abs(held), np.abs(held - old))
+        # The last order before a gap fills with the closeout, and both are paid for.
+        last_ordered = shift(holding, 1, 0.0)
+        traded += self._reopens * (np.abs(last_ordered - old) + np.abs(last_ordered) - np.abs(old))
         rate = forecast.trading_cost(price)
         if (last := self.last_row) is not None:
             # The last order, and the one that closes it out, both fill at the last close.

@@ -46,7 +46,7 @@ def whole_lots(positions: Positions, scale: float = 1.0, published: bool = True)
         cost = grid.latest(forecast.trading_cost(forecast.close) for forecast in forecasts)
         choice = _Choice(
             wanted=wanted,
-            rounded=lots,
+            rounded=np.where(is_contract, decided, lots),
             most=np.floor(max_weights / np.maximum(exposure, SLACK) + SLACK),
             risk=grid.latest(forecast.unit_risk for forecast in forecasts) * lot / scale,
             cost=cost * lot / scale,
@@ -65,6 +65,7 @@ class _Choice(NamedTuple):
 
     wanted: Floats
     rounded: Floats
+    """NaN where a contract's fraction has not changed, so that its holding stays."""
     most: Floats
     risk: Floats
     cost: Floats
@@ -97,7 +98,8 @@ def _choose_together(
                     choice.exposure[t, k],
                 )
             is_coarse[k] = is_free and risk[k] > FINE * target and wanted[k] != 0
-            if (is_free and not is_coarse[k]) or (late[k] == turn and choice.is_given[t, k]):
+            is_rounded = (is_free and not is_coarse[k]) or (late[k] == turn and choice.is_given[t, k])
+            if is_rounded and not np.isnan(choice.rounded[t, k]):
                 held[k] = choice.rounded[t, k]
             if is_free:
                 side = np.sign(wanted[k])

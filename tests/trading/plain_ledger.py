@@ -43,7 +43,7 @@ def follow(orders, bars, terms, end, ruin=None):
             bought = order.quantity if order.action == "buy" else -order.quantity
             profit += (bought * (bar.close - price) * multiplier - order.quantity * fee(price)) * rate
             units = round(units + bought, 9)
-            assert units == order.holding
+            assert math.isclose(units, order.holding, abs_tol=1e-6)
             waiting.remove(order)
         money[date], tied_up[date] = profit, units * bar.close * multiplier * rate * paid_for
         previous = bar

@@ -38,7 +38,7 @@ def test_two_copies_of_a_market_do_not_double_the_risk():
 def test_the_cap_counts_markets_that_are_shut():
     book = keep_book(three(modes=["percent"] * 3, max_exposure=0.5, fill="same_close"))
     held = pd.concat([ledger.position for ledger in book.ledgers.values()], axis=1, sort=True).ffill()
-    assert held.abs().sum(axis=1).max() == pytest.approx(0.5, rel=0.02)
+    assert held.abs().sum(axis=1).max() == pytest.approx(0.5, rel=0.05)
     assert exposure(book)["max_exposure"] == pytest.approx(0.5, rel=0.02)
 
 

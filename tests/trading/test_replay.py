@@ -104,7 +104,7 @@ def test_holdings_obey_their_signals_and_limits(seed, tmp_path):
         assert used[all_open].max() <= execution.max_exposure + 1e-6
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", [*range(25), 110])
 def test_later_bars_published_rows_and_the_order_of_markets_change_nothing(seed, tmp_path):
     forecasts, _ = random_study(seed, tmp_path)
     whole = keep_book(forecasts)
