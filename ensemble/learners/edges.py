@@ -22,7 +22,7 @@ RENEWAL = 63 / 5000
 """The chance, each quarter, that it is drawn anew which series has a strong edge: once in twenty years."""
 REDRAW = 63 / 2000
 """The chance that only its size and direction are: once in eight years."""
-MOST_SPARED = 0.75
+MOST_SPARED = 1.25
 """The most Sharpe ratio that following a series at the account's pace is taken to save in costs."""
 
 

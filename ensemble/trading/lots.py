@@ -17,6 +17,8 @@ FINE = 0.01
 COST_AVERSION, INERTIA, MOST_RELUCTANCE = 20.0, 0.1, 0.5
 LOT_DECIMALS = 9
 SLACK = 1e-9
+# Dividing by a fractional lot leaves a count this far from whole, at most.
+WHOLE = 1e-5
 
 
 def whole_lots(positions: Positions, scale: float = 1.0, published: bool = True) -> list[Floats]:
@@ -30,6 +32,7 @@ def whole_lots(positions: Positions, scale: float = 1.0, published: bool = True)
     standing = np.full(wanted.shape, np.nan)
     if published:
         standing = grid.own((forecast.standing("holding") for forecast in forecasts), np.nan) / lot
+        standing = np.where(np.abs(standing - np.round(standing)) < WHOLE, np.round(standing), standing)
     # Shares round down, so that they never cost more than was allotted. A holding changes only when the
     # fraction does, so one that was published and then rescaled for a dividend causes no order.
     rounded = np.trunc(wanted + np.sign(wanted) * np.where(is_contract, 0.5, SLACK))

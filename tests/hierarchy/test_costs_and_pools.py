@@ -99,4 +99,4 @@ def test_only_a_slow_series_gains_from_the_accounts_pace():
     costs = BarCosts(np.full(1000, 0.4), np.zeros(1000), np.full(1000, 0.1))
     np.testing.assert_allclose(yearly_costs(np.array([slow, fast]), costs, 1), [0.1 * 18 / 999, 0.4 * 2])
     ruinous = BarCosts(np.full(1000, 100.0), np.zeros(1000), np.full(1000, 1.0))
-    np.testing.assert_allclose(yearly_costs(slow[None], ruinous, 1), 100 * 18 / 999 - 0.75)
+    np.testing.assert_allclose(yearly_costs(slow[None], ruinous, 1), 100 * 18 / 999 - 1.25)
