@@ -22,6 +22,8 @@ BEYOND_CHANCE = 4.5
 """Standard errors by which a correlation must stand clear of zero."""
 IMPLAUSIBLE_LEAD = 0.2
 """No honest lead is this strong. Junk bonds, which open slowly, followed stocks at 0.17 in 2007-11."""
+BRIEF_LEAD = 0.1
+"""Nor is one this strong over a whole history, if it is over after one bar."""
 STALE, STALE_IN_PART = 0.2, 0.42
 """Correlations between one move and the next: in all, and in any one stretch."""
 STALE_AT_OPENS, STALE_AT_OPENS_IN_PART = 0.1, 0.25
@@ -115,7 +117,15 @@ def refuse_late_close(name: str, seen: Floats, traded: Market, fill: str) -> Non
     """Stop if a related market's latest move foretells what the traded one earns until its next."""
     news = np.flatnonzero(np.abs(np.diff(seen)) > 0) + 1
     moves, earned = seen[news] - seen[news - 1], np.diff(fill_prices(traded, fill)[news])
-    for first, _, correlation in _clear_stretches(_scaled(moves[:-1]), _scaled(earned), IMPLAUSIBLE_LEAD):
+    moves, earned = _scaled(moves[:-1]), _scaled(earned)
+    leads = [
+        (first, correlation) for first, _, correlation in _clear_stretches(moves, earned, IMPLAUSIBLE_LEAD)
+    ]
+    correlation, pairs = _correlation(moves, earned)
+    if abs(correlation) >= BRIEF_LEAD and _is_clear(correlation, pairs):
+        lasts = _correlation(moves[:-1], earned[1:])[0] / correlation > 1 / 3
+        leads += [] if lasts else [(0, correlation)]
+    for first, correlation in leads[:1]:
         raise LookAheadError(
             f"'{name}' seems to close after '{traded.name}': from {show_date(traded.index[news[first]])} its "
             f"move foretells the move of '{traded.name}' that follows the fill (correlation "

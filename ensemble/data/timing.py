@@ -28,6 +28,8 @@ from ensemble.data.calendars import sessions_around, zone_of
 from ensemble.data.source import Source
 
 NO_TIME = np.timedelta64(0, "us")
+FURTHEST_EAST = np.timedelta64(9, "h")
+"""Times with no zone may be Sydney's, where New York's day ends at up to nine on the next morning."""
 OPENS_JUDGED = 60
 """Bars over which opens are compared with the closes before them."""
 STALE_AFTER = 5
@@ -211,7 +213,11 @@ def closing_times(related: Schedule, traded: Schedule) -> tuple[Times, Times]:
     if _by_the_clock(related, traded):
         zoned = [market.utc or bool(market.source.zone) for market in (related, traded)]
         utc = related.utc or traded.utc or all(zoned)
-        return _instants(related, True, weekends, utc), _instants(traded, False, weekends, utc)
+        known = _instants(related, True, weekends, utc)
+        is_stated = utc or related.source.is_timed or related.source.delay is not None
+        if traded.size.seconds and not is_stated:
+            known = known + FURTHEST_EAST
+        return known, _instants(traded, False, weekends, utc)
     if related.size == traded.size and related.stamped == traded.stamped:
         return related.dates.astype("M8[us]"), traded.dates.astype("M8[us]")
     known, decided = (

@@ -278,3 +278,27 @@ def test_a_stated_close_says_that_it_knows_no_half_days():
         markets = {"a": {"frame": close, "session_close": "16:00", **stated}, "b": close}
         notes = Prices.read(Study(markets, "a").config).qualities()[0].notes
         assert any("half days" in note for note in notes) == is_noted
+
+
+def test_a_daily_close_may_come_after_midnight_on_a_clock_with_no_zone():
+    tokyo = walk(noise(len(HOURS)) / 5, HOURS)
+    new_york = tokyo[HOURS.hour == 7]
+    new_york.index = new_york.index.normalize() - pd.Timedelta(days=1)
+    seen = read(tokyo, new_york)["b"].close
+    assert seen["2020-03-04 08:00"] == tokyo["2020-03-03 07:00"]
+    assert seen["2020-03-04 09:00"] == tokyo["2020-03-04 07:00"]
+    stated = read(tokyo, {"frame": new_york, "delay": 0})["b"].close
+    assert stated["2020-03-04 00:00"] == tokyo["2020-03-04 07:00"]
+
+
+def test_a_small_overlap_with_a_real_open_is_refused_unless_the_lead_lasts():
+    news, gap = noise(len(DAYS), 1), noise(len(DAYS), 2) / 2
+
+    def led(*shares):
+        lead = sum(share * np.roll(news, lag) for lag, share in enumerate(shares, 1))
+        close = walk(gap + noise(len(DAYS)) + lead, DAYS)
+        return pd.DataFrame({"open": close.shift() * np.exp(0.005 * gap), "close": close})
+
+    with pytest.raises(LookAheadError, match="seems to close after"):
+        read(led(0.15), walk(news, DAYS))
+    assert edge(led(0.14, 0.12), walk(news, DAYS)) > 0.1
