@@ -117,21 +117,23 @@ def refuse_late_close(name: str, seen: Floats, traded: Market, fill: str) -> Non
     """Stop if a related market's latest move foretells what the traded one earns until its next."""
     news = np.flatnonzero(np.abs(np.diff(seen)) > 0) + 1
     moves, earned = seen[news] - seen[news - 1], np.diff(fill_prices(traded, fill)[news])
-    moves, earned = _scaled(moves[:-1]), _scaled(earned)
-    leads = [
-        (first, correlation) for first, _, correlation in _clear_stretches(moves, earned, IMPLAUSIBLE_LEAD)
-    ]
-    correlation, pairs = _correlation(moves, earned)
-    if abs(correlation) >= BRIEF_LEAD and _is_clear(correlation, pairs):
-        lasts = _correlation(moves[:-1], earned[1:])[0] / correlation > 1 / 3
-        leads += [] if lasts else [(0, correlation)]
-    for first, correlation in leads[:1]:
+    for first, _, correlation in _implausible_leads(_scaled(moves[:-1]), _scaled(earned)):
         raise LookAheadError(
             f"'{name}' seems to close after '{traded.name}': from {show_date(traded.index[news[first]])} its "
             f"move foretells the move of '{traded.name}' that follows the fill (correlation "
             f"{correlation:+.2f}). Check its dates. Set delay: 1 or more for '{name}', or delay: 0 if its "
             "bar really is known by then."
         )
+
+
+def _implausible_leads(moves: Floats, earned: Floats) -> Iterator[tuple[int, int, float]]:
+    """Strong ones in any stretch, and then a slighter one over all the rows if it is over after one bar."""
+    yield from _clear_stretches(moves, earned, IMPLAUSIBLE_LEAD)
+    correlation, pairs = _correlation(moves, earned)
+    if abs(correlation) >= BRIEF_LEAD and _is_clear(correlation, pairs):
+        a_bar_later, _ = _correlation(moves[:-1], earned[1:])
+        if a_bar_later / correlation < 1 / 3:
+            yield 0, len(moves) - 1, correlation
 
 
 def refuse_unknown_lag(

@@ -7,12 +7,12 @@ from ensemble import compare
 
 
 def test_an_edge_that_one_bar_removes_is_not_skill_until_its_timing_is_stated(tmp_path):
-    markets = led_markets(lead=0.13, bars=3000)
+    markets = led_markets(lead=0.06, bars=6000)  # too slight a lead to be refused
     # Dated a day early, the leader is still a bar ahead once it has waited.
     early = markets | {"leader": {"frame": markets["leader"].shift(-1).dropna()}}
     leaky = small_study(early, walk_forward={"train": 500, "test": 500}).run(tmp_path, jobs=1).summary
     assert leaky["p_value"] < 0.001
-    assert abs(leaky["one_bar_later"]["sharpe"]) < 0.7 < 1.2 < leaky["sharpe"]
+    assert abs(leaky["one_bar_later"]["sharpe"]) < 0.5 < 0.7 < leaky["sharpe"]
     assert ([doubt["kind"] for doubt in leaky["doubts"]], leaky["skill"]) == (["fades"], False)
     assert leaky["verdict"].startswith("Not to be trusted")
     assert not compare(tmp_path).skill

@@ -2,7 +2,6 @@
 
 import datetime as dt
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,16 +9,15 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Times
+from ensemble.core.arrays import Times
 from ensemble.core.errors import EnsembleError
 from ensemble.data.bar_size import naive_times
-from ensemble.data.readers.dates import Stamps, read_stamps
 from ensemble.data.readers.fields import find_fields, read_fields
 from ensemble.data.readers.formats import open_table
 from ensemble.data.readers.headings import PRICES, SIDES, key, meaning
 from ensemble.data.readers.layout import Layout, find_layout, headings_first
 from ensemble.data.readers.numbers import decimal_mark, read_numbers
-from ensemble.data.readers.rows import RANGE, Values, clean, select_rows
+from ensemble.data.readers.rows import RANGE, Values, clean, dated_rows
 from ensemble.data.readers.table import Table, Unreadable
 from ensemble.data.source import Source
 
@@ -116,7 +114,7 @@ def _read(name: str, source: Source, table: Table, before: dt.date | None) -> Re
         notes.append(f"Read the text as {table.guessed_encoding}.")
     columns = headings_first(table.columns)
     layout = find_layout(columns, source)
-    rows, stamps, later = _dated_rows(layout, source, before, notes)
+    rows, stamps, later = dated_rows(layout, source, before, notes)
     skipped = set(layout["date"].lines[later].tolist()) if table.uneven else ()
     for error in table.uneven:
         if error.line not in skipped:
@@ -133,33 +131,8 @@ def _read(name: str, source: Source, table: Table, before: dt.date | None) -> Re
     if (found := meaning(close.heading)) and found.market in SIDES:
         notes.append(f"Took the {found.market} prices.")
     bars = clean(stamps, values, fields, close.lines, source, notes)
-    return Reading(
-        name, source, bars, tuple(notes), close.heading or "the close by position", bool(later.any())
-    )
-
-
-def _dated_rows(
-    layout: Layout, source: Source, before: dt.date | None, notes: list[str], end: float = np.inf
-) -> tuple[Flags, Stamps, Flags]:
-    """The rows to read, their times, and the rows that are later than those. `end` is a line to stop at."""
-    above, own_notes = layout["date"].lines < end, list[str]()
-    head, rows, later = {role: column.only(above) for role, column in layout.items()}, above.copy(), ~above
-    try:
-        rows[above] = own = select_rows(head, source.symbol, own_notes)
-        time = head["time"].only(own) if "time" in head else None
-        stamps = read_stamps(head["date"].only(own), time, source.date_format)
-    except Unreadable as error:
-        # A date that cannot be read is known to be later only if it comes after one that is.
-        if before and error.line and error.line < end:
-            with suppress(Unreadable):
-                return _dated_rows(layout, source, before, notes, error.line)
-        raise
-    is_later = stamps.from_date(before, source.zone) if before else np.zeros(len(stamps.local), bool)
-    if not above.all() and (is_later.all() or not is_later[-1]):
-        raise Unreadable("the rows above the unreadable one do not reach the date.")
-    later[rows] = is_later
-    notes += [*own_notes, *stamps.notes]
-    return rows & ~later, stamps.only(~is_later), later
+    heading = close.heading or "the close by position"
+    return Reading(name, source, bars, tuple(notes), heading, has_later=bool(later.any()))
 
 
 def _read_values(layout: Layout, decimal: str | None, table: Table, notes: list[str]) -> Values:

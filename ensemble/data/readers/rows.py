@@ -1,7 +1,9 @@
 """From a file's rows to one market's bars: one for each time, in order. Every change goes into the notes."""
 
+import datetime as dt
 import re
 import reprlib
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ from ensemble.core.markets import COLUMNS
 from ensemble.core.text import counted, listed
 from ensemble.core.window import show_date
 from ensemble.data.bar_size import FIRST_BARS, is_intraday, weekday
-from ensemble.data.readers.dates import Stamps
+from ensemble.data.readers.dates import Stamps, read_stamps
 from ensemble.data.readers.layout import Layout, close_of
 from ensemble.data.readers.table import SAMPLE, Column, Unreadable, flags, looks_like_date, matches
 from ensemble.data.source import Source
@@ -26,7 +28,34 @@ SHORTEST_PAGE = 5
 """Days in the shortest stretch that is taken for a download of its own, joined to others out of turn."""
 
 
-def select_rows(layout: Layout, symbol: str | None, notes: list[str]) -> Flags:
+def dated_rows(
+    layout: Layout, source: Source, before: dt.date | None, notes: list[str], end_line: float = np.inf
+) -> tuple[Flags, Stamps, Flags]:
+    """This market's rows before a date, their times, and which rows are later."""
+    above = layout["date"].lines < end_line
+    head = {role: column.only(above) for role, column in layout.items()}
+    own_notes: list[str] = []
+    try:
+        own = _select_rows(head, source.symbol, own_notes)
+        time = head["time"].only(own) if "time" in head else None
+        stamps = read_stamps(head["date"].only(own), time, source.date_format)
+    except Unreadable as error:
+        # A row whose date cannot be read is later if it follows one that is, so try the rows above it.
+        if before and error.line and error.line < end_line:
+            with suppress(Unreadable):
+                return dated_rows(layout, source, before, notes, error.line)
+        raise
+    is_later = stamps.from_date(before, source.zone) if before else np.zeros(len(stamps.local), bool)
+    if not above.all() and (is_later.all() or not is_later[-1]):
+        raise Unreadable("the rows above the unreadable one do not run up to the date.")
+    notes += [*own_notes, *stamps.notes]
+    rows, later = above.copy(), ~above
+    rows[above] = own
+    later[rows] = is_later
+    return rows & ~later, stamps.only(~is_later), later
+
+
+def _select_rows(layout: Layout, symbol: str | None, notes: list[str]) -> Flags:
     """Which rows are this market's bars, and not blanks, footers or other markets."""
     date, close = layout["date"], close_of(layout)
     keep = date.has_digit()
