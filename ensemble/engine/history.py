@@ -82,10 +82,10 @@ def _shared_bars(markets: Mapping[str, Markets], rows: Mapping[str, Ints], start
         return dict.fromkeys(markets, starts)
     last_seen = starts - 1
     for name, view in views.items():
-        latest = rows[name].searchsorted(starts) - 1
-        has_view = (latest >= 0) & (view.rows[latest] >= 0)
-        lag = np.where(has_view, rows[name][latest] - view.rows[latest], 0)  # in dates, on its latest bar
-        last_seen = np.minimum(last_seen, starts - lag)
+        # A view's lag changes with the day of the week or the hour, so the longest so far is assumed.
+        lags = np.where(view.rows >= 0, rows[name] - view.rows, 0)
+        longest_before = np.maximum.accumulate(np.append(0, lags))
+        last_seen = np.minimum(last_seen, starts - longest_before[rows[name].searchsorted(starts)])
     universe = next(iter(views.values())).universe
     # Each market's bars known by each date, after a row of zeros. Going stale unlearns nothing.
     known = np.pad(np.maximum.accumulate(universe.known) + 1, ((1, 0), (0, 0)))

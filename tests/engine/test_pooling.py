@@ -7,6 +7,8 @@ from portfolios import QUICK_BLOCKS, SIZES, changed, futures, portfolio
 from small_studies import Change, Linear, random_walk
 
 from ensemble import Component, EnsembleError, Study, TrainedVote, explain, permute
+from ensemble.engine.history import Schedule
+from ensemble.study.prices import Prices
 
 CARRY = {"carry": {"type": "Carry", "length": 2}, "trend": {"type": "Crossover", "length": 8}}
 BELIEF = {"belief": QUICK_BLOCKS["belief"]}
@@ -303,3 +305,18 @@ def test_a_pooled_linear_block_takes_either_side_of_a_principal_component():
     sections = {"components": {"backwards": Backwards()}, "knowledge": {"b": block}, "supervisors": False}
     outputs = portfolio(futures(4, 700, edge=3.0), **sections).run(jobs=1).outputs
     assert outputs["b"].corr(outputs["backwards"]) < -0.8
+
+
+def test_a_fit_learns_only_from_closes_that_the_earliest_market_has_seen():
+    """Auckland's morning is before Chicago's close of the day before, except on Mondays."""
+    markets = futures(2, 400)
+    markets["m0"] |= {"timezone": "Pacific/Auckland", "session_close": "09:00"}
+    markets["m1"] |= {"timezone": "America/Chicago", "session_close": "16:00"}
+    config = portfolio(
+        markets, walk_forward={"train": 300, "test": 7}, execution={"fill": "same_close"}
+    ).config
+    schedule = Schedule.of(config.plans, Prices.read(config).markets, {"m0": 0, "m1": 0})
+    days = markets["m0"]["frame"].index
+    fills = (days[schedule.starts] + pd.Timedelta(hours=9)).tz_localize("Pacific/Auckland")
+    closes = (days[schedule.shared["m1"] - 1] + pd.Timedelta(hours=16)).tz_localize("America/Chicago")
+    assert (closes < fills).all()
