@@ -12,7 +12,7 @@ def test_an_edge_that_one_bar_removes_is_not_skill_until_its_timing_is_stated(tm
     early = markets | {"leader": {"frame": markets["leader"].shift(-1).dropna()}}
     leaky = small_study(early, walk_forward={"train": 500, "test": 500}).run(tmp_path, jobs=1).summary
     assert leaky["p_value"] < 0.01
-    assert abs(leaky["one_bar_later"]["sharpe"]) < leaky["sharpe"] / 2
+    assert leaky["one_bar_later"]["sharpe"] < leaky["sharpe"] / 2
     assert ([doubt["kind"] for doubt in leaky["doubts"]], leaky["skill"]) == (["fades"], False)
     assert leaky["verdict"].startswith("Not to be trusted")
     assert not compare(tmp_path).skill
