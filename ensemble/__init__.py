@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from ensemble.study.result import Result as Result
     from ensemble.study.study import Study as Study
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "core.arrays": ["Floats"],
