@@ -218,8 +218,12 @@ def _spiked_opens(moves: _Moves, bars: pd.DataFrame) -> Flags:
         return np.zeros(len(bars), bool)
     to_close = moves.scaled(moves.close) - moves.scaled(bars["open"].to_numpy())
     gap = moves.move - to_close
-    far = np.abs(gap) > OPEN_SPIKE_SIZE if moves.in_logs else True
-    return far & moves.is_leap(gap) & (np.abs(moves.move) < np.abs(gap) / 4)
+    size = np.abs(gap)
+    spiked = moves.is_leap(gap) & (np.abs(moves.move) < size / 4)
+    if moves.in_logs and spiked.any():
+        usual_gap = pd.Series(size).rolling(4 * NEIGHBOURS + 1, 1, center=True).median().to_numpy()
+        spiked &= (size > SPLIT_SIZE) | ((size > OPEN_SPIKE_SIZE) & (size > SPIKE_MOVES / 2 * usual_gap))
+    return np.asarray(spiked)
 
 
 def _outside_range(moves: _Moves, bars: pd.DataFrame) -> Flags:
