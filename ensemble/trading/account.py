@@ -14,10 +14,12 @@ from ensemble.trading.costs import BASIS_POINT
 from ensemble.trading.execution import Execution
 from ensemble.trading.fills import shift
 from ensemble.trading.forecast import REFERENCE_VOLATILITY, Forecast
+from ensemble.trading.grid import Grid
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.lots import whole_lots
 from ensemble.trading.money import cash_rates, day_after, exchange_rates, last_known, years_elapsed
-from ensemble.trading.sizing import RISK_SPAN, Positions, size_positions
+from ensemble.trading.sizing import Positions, size_positions
+from ensemble.trading.targets import RISK_SPAN
 from ensemble.trading.volatility import memory, trailing_volatility
 
 __all__ = ["Book", "Forecast", "Ledger", "equity_curve", "keep_book"]
@@ -34,11 +36,13 @@ class Book:
     sizing: Positions
     ruin: pd.Timestamp | None = None
     """The close at which the money ran out. Everything was sold there, and nothing was traded after."""
+    is_base: bool = False
+    """Whether this is another book's base allocation."""
 
     @property
     def execution(self) -> Execution:
         """For the settings that all markets share."""
-        return self.sizing.grid.forecasts[0].execution
+        return self.sizing.grid.execution
 
     @property
     def compound(self) -> bool:
@@ -113,10 +117,10 @@ class Book:
     @cached_property
     def base(self) -> "Book | None":
         """The same account without its tilts, where it has a base allocation."""
-        if self.execution.base is None or self.sizing.base_only:
+        if self.execution.base is None or self.is_base:
             return None
-        sizing = size_positions(self.sizing.grid.forecasts, base_only=True)
-        return _open_book(sizing, whole_lots(sizing, published=False), list(self.ledgers))
+        untilted = {name: _untilted(ledger.forecast) for name, ledger in self.ledgers.items()}
+        return replace(keep_book(untilted), is_base=True)
 
     @property
     def joined_late(self) -> dict[str, pd.Timestamp]:
@@ -204,7 +208,7 @@ class Book:
 
 def keep_book(forecasts: Mapping[str, Forecast]) -> Book:
     """Trade one market by its own sizing, or several as a portfolio. Their order makes no difference."""
-    sizing = size_positions([forecasts[name] for name in sorted(forecasts)])
+    sizing = size_positions(Grid([forecasts[name] for name in sorted(forecasts)]))
     return _open_book(sizing, whole_lots(sizing), list(forecasts))
 
 
@@ -212,6 +216,10 @@ def equity_curve(returns: Floats, compound: bool = True) -> Floats:
     """Equity at each close, from a start of 1. Once it reaches zero, it stays there."""
     equity = np.cumprod(np.maximum(1 + returns, 0.0)) if compound else 1 + np.cumsum(returns)
     return np.where(np.minimum.accumulate(equity) > 0, equity, 0.0)
+
+
+def _untilted(forecast: Forecast) -> Forecast:
+    return replace(forecast, score=pd.Series(0.0, forecast.score.index), published=None)
 
 
 def _open_book(sizing: Positions, holdings: Sequence[Floats], names: Sequence[str]) -> Book:

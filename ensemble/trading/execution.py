@@ -260,6 +260,11 @@ class Execution(Costs):
         return self.cost_band and self.sizing != "unit"
 
     @property
+    def ends_flat(self) -> bool:
+        """Whether each session ends with no position."""
+        return self.session is not None and self.session.flat
+
+    @property
     def tilt_size(self) -> float:
         """`tilt`, or its default."""
         return DEFAULT_TILT if self.tilt is None else self.tilt

@@ -63,6 +63,16 @@ class Forecast:
         """Whether its unit is a contract, and not a share."""
         return self.is_future or self.execution.point_value not in (None, 1)
 
+    @property
+    def trades_one_contract(self) -> bool:
+        """Whether a full position, outside a portfolio, is one contract whatever its risk."""
+        return self.in_points and self.execution.sizing == "unit" and self.execution.base is None
+
+    @property
+    def lot(self) -> float:
+        """The smallest amount that can be traded."""
+        return self.execution.lot or 1.0
+
     @cached_property
     def fills(self) -> Fills:
         """When and where its orders fill, on all the market's bars."""

@@ -10,7 +10,7 @@ from ensemble.core.arrays import Flags, Floats
 from ensemble.data.bar_size import DAY, naive_times
 from ensemble.trading.fills import shift
 from ensemble.trading.forecast import Forecast
-from ensemble.trading.volatility import memory
+from ensemble.trading.volatility import is_frozen, memory
 
 # A market with no bar for five of its own, and for longer than any holiday, has left the portfolio.
 STALE_BARS, LONGEST_HOLIDAY_DAYS = 5, 14
@@ -18,6 +18,8 @@ STALE_BARS, LONGEST_HOLIDAY_DAYS = 5, 14
 # They remember about three years of daily bars, start from none, and are renewed about monthly.
 CORRELATED_BARS, CORRELATION_SPAN, PRIOR_BARS, RENEW_EVERY = 3, 750, 30, 20
 WINSORISING_SCALE = 5.0
+# Correlations that measure risk are shrunk a little toward none, so that no hedge looks perfect.
+RISK_SHRINKAGE = 0.1
 
 
 class Grid:
@@ -28,6 +30,9 @@ class Grid:
 
     def __init__(self, forecasts: Sequence[Forecast]) -> None:
         self.forecasts = forecasts
+        self.execution = forecasts[0].execution
+        """For the settings that all markets share."""
+        self.max_weights = np.array([self.execution.weight_limit(one.market.name) for one in forecasts])
         own_times = [naive_times(forecast.market.index) for forecast in forecasts]
         times = np.unique(np.concatenate(own_times))
         self.dates = pd.DatetimeIndex(times, name="date").tz_localize(pd.DatetimeIndex(forecasts[0].dates).tz)
@@ -49,6 +54,7 @@ class Grid:
         """Where a market has a row."""
         self.is_live: Flags = self.latest(present) > 0
         """Where it has had a row, and has not gone stale."""
+        self.is_frozen: Flags = self.own(is_frozen(forecast.changes) for forecast in forecasts) > 0
 
     def own(self, columns: Iterable[Floats | Flags], blank: float = 0.0) -> Floats:
         """Values on each market's own dates, and `blank` on the others."""
@@ -83,7 +89,8 @@ class Grid:
         shocks = self.own(forecast.changes / shift(forecast.costs.volatility) for forecast in self.forecasts)
         shocks = np.clip(np.nan_to_num(shocks), -WINSORISING_SCALE, WINSORISING_SCALE)
         padded = np.pad(shocks, ((CORRELATED_BARS - 1, 0), (0, 0)))
-        moves = self.in_periods(np.sum([padded[lag:][: len(shocks)] for lag in range(CORRELATED_BARS)], 0))
+        lagged = [padded[lag : lag + len(shocks)] for lag in range(CORRELATED_BARS)]
+        moves = self.in_periods(np.sum(lagged, axis=0))
 
         decay = (1 - 2 / (memory(CORRELATION_SPAN, self.bars_per_year) + 1)) ** self.renew_every
         prior = PRIOR_BARS * np.eye(markets)
@@ -95,6 +102,11 @@ class Grid:
             products = decay * products + moves[period].T @ moves[period]
         return correlations
 
+    @cached_property
+    def risk_correlations(self) -> Floats:
+        """The correlations with which a portfolio's risk is measured."""
+        return shrunk(self.correlations, RISK_SHRINKAGE)
+
     def in_periods(self, table: Floats) -> Floats:
         """(periods, dates, markets). The last is padded, so that later dates change no earlier product."""
         padding = -len(table) % self.renew_every
@@ -103,3 +115,8 @@ class Grid:
     def times(self, table: Floats, matrices: Floats) -> Floats:
         """Each date's row times its period's matrix."""
         return np.asarray((self.in_periods(table) @ matrices).reshape(-1, table.shape[1])[: len(table)])
+
+
+def shrunk(correlations: Floats, shrinkage: float) -> Floats:
+    """Correlation matrices, moved this share of the way to no correlation."""
+    return (1 - shrinkage) * correlations + shrinkage * np.eye(correlations.shape[-1])

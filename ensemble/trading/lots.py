@@ -7,8 +7,7 @@ import numpy as np
 from ensemble.core.arrays import Flags, Floats
 from ensemble.core.jit import jit
 from ensemble.trading.fills import forward_fill
-from ensemble.trading.sizing import RISK_SHRINKAGE, Positions, shrunk
-from ensemble.trading.volatility import is_frozen
+from ensemble.trading.sizing import Positions
 
 # A lot with less than this share of the target volatility is simply rounded.
 FINE = 0.01
@@ -24,8 +23,8 @@ WHOLE = 1e-5
 def whole_lots(positions: Positions, scale: float = 1.0, published: bool = True) -> list[Floats]:
     """Each market's holding on its rows, in units, for `scale` times the study's capital."""
     grid = positions.grid
-    forecasts, execution = grid.forecasts, grid.forecasts[0].execution
-    lot = np.array([forecast.execution.lot or 1.0 for forecast in forecasts])
+    forecasts = grid.forecasts
+    lot = np.array([forecast.lot for forecast in forecasts])
     is_contract = np.array([forecast.is_contract for forecast in forecasts])
     wanted = positions.units * scale / lot
 
@@ -38,112 +37,151 @@ def whole_lots(positions: Positions, scale: float = 1.0, published: bool = True)
     rounded = np.trunc(wanted + np.sign(wanted) * np.where(is_contract, 0.5, SLACK))
     has_changed = np.diff(wanted, axis=0, prepend=np.nan) != 0
     decided = np.where(np.isnan(standing), np.where(has_changed, rounded, np.nan), standing)
-    lots = np.column_stack([forward_fill(column) for column in decided.T])
 
     if is_contract.any():
-        is_moving = grid.own(~is_frozen(forecast.changes) for forecast in forecasts) > 0
-        is_free = is_contract & np.isnan(standing) & grid.is_open
-        is_free &= has_changed | (positions.may_trade & is_moving)
+        may_order = (
+            np.isnan(standing) & grid.is_open & (has_changed | (positions.may_trade & ~grid.is_frozen))
+        )
         exposure = positions.exposure * lot / scale
-        max_weights = np.array([execution.weight_limit(forecast.market.name) for forecast in forecasts])
-        cost = grid.latest(forecast.trading_cost(forecast.close) for forecast in forecasts)
         choice = _Choice(
             wanted=wanted,
-            rounded=np.where(is_contract, decided, lots),
-            most=np.floor(max_weights / np.maximum(exposure, SLACK) + SLACK),
+            decided=decided,
+            most=np.floor(grid.max_weights / np.maximum(exposure, SLACK) + SLACK),
             risk=grid.latest(forecast.unit_risk for forecast in forecasts) * lot / scale,
-            cost=cost * lot / scale,
+            cost=grid.latest(forecast.trading_cost(forecast.close) for forecast in forecasts) * lot / scale,
             exposure=exposure,
-            is_free=is_free,
-            is_given=~is_contract | ~np.isnan(standing) | ~grid.is_live,
+            may_order=may_order,
+            is_contract=is_contract,
+            late=grid.late,
+            correlations=grid.risk_correlations,
+            renew_every=grid.renew_every,
+            cap=grid.execution.max_exposure,
+            target_volatility=grid.execution.target_volatility,
         )
-        correlations = shrunk(grid.correlations, RISK_SHRINKAGE)
-        limits = (execution.max_exposure, execution.target_volatility)
-        lots = _choose_together(choice, correlations, grid.renew_every, grid.late, *limits)
+        lots = np.zeros(wanted.shape)
+        _choose_together(choice, _State(*np.zeros((5, len(lot))), *np.zeros((2, len(lot)), bool)), lots)
+    else:
+        lots = np.column_stack([forward_fill(column) for column in decided.T])
     return grid.split(np.round(lots * lot, LOT_DECIMALS) + 0.0)
 
 
 class _Choice(NamedTuple):
-    """Tables in lots. `risk`, `cost` and `exposure` are one lot's, as shares of capital."""
+    """(dates, markets) tables in lots. `risk`, `cost` and `exposure` are one lot's, as shares of capital."""
 
     wanted: Floats
-    rounded: Floats
-    """NaN where a contract's fraction has not changed, so that its holding stays."""
+    decided: Floats
+    """Published, or rounded alone. NaN where the fraction has not changed, so that the holding stays."""
     most: Floats
     risk: Floats
     cost: Floats
     exposure: Floats
+    may_order: Flags
+    is_contract: Flags
+    late: Flags
+    correlations: Floats
+    renew_every: int
+    cap: float
+    target_volatility: float
+
+
+class _State(NamedTuple):
+    """The latest figures of each market."""
+
+    held: Floats
+    wanted: Floats
+    risk: Floats
+    exposure: Floats
+    pull: Floats
+    """Its covariance with the tracking error, for a risk of 1."""
     is_free: Flags
-    is_given: Flags
+    """Whether it is a contract that may be ordered in this turn."""
+    is_coarse: Flags
+    """Whether it is also too large to round alone."""
 
 
-@jit()
-def _choose_together(
-    choice: _Choice, correlations: Floats, renew_every: int, late: Flags, cap: float, target: float
-) -> Floats:
-    """Add or remove one lot at a time, whichever most lowers tracking error plus cost (after Robert Carver).
+@jit(allocates=False)
+def _choose_together(choice: _Choice, state: _State, lots: Floats) -> None:
+    """Fill `lots`. Late markets choose second, as in sizing."""
+    for step in range(2 * len(lots)):
+        t, is_late_turn = step // 2, step % 2 == 1
+        _start(choice, state, t, is_late_turn)
+        room = _fit_under_cap(state, choice.cap)
+        _improve(choice, state, t, room)
+        for k in range(len(state.held)):
+            lots[t, k] = state.held[k]
 
-    A market is held only on the side of its own position. Late markets choose second, as in sizing.
-    """
-    dates, markets = choice.wanted.shape
-    lots, held = np.zeros((dates, markets)), np.zeros(markets)
-    wanted, risk, exposure = np.zeros(markets), np.zeros(markets), np.zeros(markets)
-    pull, is_coarse = np.zeros(markets), np.zeros(markets, np.bool_)
-    for step in range(2 * dates):
-        t, turn = step // 2, step % 2 == 1
-        room, used, asked = cap, 0.0, 0.0
+
+@jit(inline="always")
+def _start(choice: _Choice, state: _State, t: int, is_late_turn: bool) -> None:
+    """Coarse contracts start from what is held, as far as their side and cap allow. The rest are decided."""
+    for k in range(len(state.held)):
+        state.is_free[k] = state.is_coarse[k] = False
+        if choice.late[k] != is_late_turn:
+            continue
+        wanted, risk = choice.wanted[t, k], choice.risk[t, k]
+        state.wanted[k], state.risk[k], state.exposure[k] = wanted, risk, choice.exposure[t, k]
+        state.is_free[k] = choice.is_contract[k] and choice.may_order[t, k]
+        state.is_coarse[k] = state.is_free[k] and risk > FINE * choice.target_volatility and wanted != 0
+        if not state.is_coarse[k] and not np.isnan(choice.decided[t, k]):
+            state.held[k] = choice.decided[t, k]
+        if state.is_free[k]:
+            side = np.sign(wanted)
+            state.held[k] = side * min(max(side * state.held[k], 0.0), choice.most[t, k])
+
+
+@jit(inline="always")
+def _fit_under_cap(state: _State, cap: float) -> float:
+    """Past the cap, the free contracts start again from below it. Returns the exposure that is left."""
+    room, used, asked = cap, 0.0, 0.0
+    for k in range(len(state.held)):
+        if state.is_free[k]:
+            used += abs(state.held[k]) * state.exposure[k]
+            asked += abs(state.wanted[k]) * state.exposure[k]
+        else:
+            room -= abs(state.held[k]) * state.exposure[k]
+    if used <= max(room, 0.0) + SLACK:
+        return room - used
+    granted = min(max(room, 0.0) / asked, 1.0)
+    for k in range(len(state.held)):
+        if state.is_free[k]:
+            state.held[k] = np.trunc(state.wanted[k] * granted)
+            room -= abs(state.held[k]) * state.exposure[k]
+    return room
+
+
+@jit(inline="always")
+def _improve(choice: _Choice, state: _State, t: int, room: float) -> None:
+    """Trade one lot at a time, whichever most lowers tracking error plus cost (after Robert Carver)."""
+    markets, correlation = len(state.held), choice.correlations[t // choice.renew_every]
+    for k in range(markets):
+        pull = 0.0
+        for other in range(markets if state.is_coarse[k] else 0):
+            pull += correlation[k, other] * (state.held[other] - state.wanted[other]) * state.risk[other]
+        state.pull[k] = pull
+    while True:
+        best = _best_trade(choice, state, t, room)
+        if best < 0:
+            return
+        change = -np.sign(state.pull[best])
+        state.held[best] += change
+        room -= change * np.sign(state.wanted[best]) * state.exposure[best]
         for k in range(markets):
-            is_free = late[k] == turn and choice.is_free[t, k]
-            if late[k] == turn:
-                wanted[k], risk[k], exposure[k] = (
-                    choice.wanted[t, k],
-                    choice.risk[t, k],
-                    choice.exposure[t, k],
-                )
-            is_coarse[k] = is_free and risk[k] > FINE * target and wanted[k] != 0
-            is_rounded = (is_free and not is_coarse[k]) or (late[k] == turn and choice.is_given[t, k])
-            if is_rounded and not np.isnan(choice.rounded[t, k]):
-                held[k] = choice.rounded[t, k]
-            if is_free:
-                side = np.sign(wanted[k])
-                held[k] = side * min(max(side * held[k], 0.0), choice.most[t, k])
-                used, asked = used + abs(held[k]) * exposure[k], asked + abs(wanted[k]) * exposure[k]
-            else:
-                room -= abs(held[k]) * exposure[k]
+            state.pull[k] += correlation[best, k] * change * state.risk[best]
 
-        # Past the cap, start again from below it.
-        is_over, any_coarse = used > max(room, 0.0) + SLACK, False
-        granted = min(max(room, 0.0) / asked, 1.0) if is_over else 1.0
-        for k in range(markets):
-            if late[k] == turn and choice.is_free[t, k]:
-                if is_over:
-                    held[k] = np.sign(wanted[k]) * np.floor(abs(wanted[k]) * granted)
-                room -= abs(held[k]) * exposure[k]
-            any_coarse = any_coarse or is_coarse[k]
 
-        correlation = correlations[t // renew_every]
-        for k in range(markets):
-            pull[k] = 0.0  # The covariance of this market with the tracking error.
-            for other in range(markets if is_coarse[k] else 0):
-                pull[k] += correlation[k, other] * (held[other] - wanted[other]) * risk[other]
-        while any_coarse:
-            best, best_change, best_gain = -1, 0.0, 0.0
-            for k in range(markets):
-                change = -np.sign(pull[k])
-                growth = change * np.sign(wanted[k])
-                size = abs(held[k]) + growth
-                if not is_coarse[k] or size < 0 or size > choice.most[t, k]:
-                    continue
-                reluctance = INERTIA + COST_AVERSION * target * choice.cost[t, k] / risk[k] ** 2
-                gain = 2 * abs(pull[k]) * risk[k] - (1 + min(reluctance, MOST_RELUCTANCE)) * risk[k] ** 2
-                if gain > best_gain and (growth < 0 or exposure[k] <= room + SLACK):
-                    best, best_change, best_gain = k, change, gain
-            if best < 0:
-                break
-            held[best] += best_change
-            room -= best_change * np.sign(wanted[best]) * exposure[best]
-            for k in range(markets):
-                pull[k] += correlation[best, k] * best_change * risk[best]
-        for k in range(markets):
-            lots[t, k] = held[k]
-    return lots
+@jit(inline="always")
+def _best_trade(choice: _Choice, state: _State, t: int, room: float) -> int:
+    """The market where one lot against the pull gains most, or -1. Each stays on its own position's side."""
+    best, best_gain = -1, 0.0
+    for k in range(len(state.held)):
+        if not state.is_coarse[k]:
+            continue
+        growth = -np.sign(state.pull[k]) * np.sign(state.wanted[k])
+        is_allowed = 0 <= abs(state.held[k]) + growth <= choice.most[t, k]
+        has_room = growth < 0 or state.exposure[k] <= room + SLACK
+        variance = state.risk[k] ** 2
+        reluctance = INERTIA + COST_AVERSION * choice.target_volatility * choice.cost[t, k] / variance
+        gain = 2 * abs(state.pull[k]) * state.risk[k] - (1 + min(reluctance, MOST_RELUCTANCE)) * variance
+        if is_allowed and has_room and gain > best_gain:
+            best, best_gain = k, gain
+    return best
