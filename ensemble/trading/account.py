@@ -8,19 +8,17 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats
-from ensemble.data.bar_size import DAY, naive_times
-from ensemble.data.readers import load
+from ensemble.data.bar_size import DAY
+from ensemble.trading.benchmark import all_long, stated_values
 from ensemble.trading.costs import BASIS_POINT
 from ensemble.trading.execution import Execution
 from ensemble.trading.fills import shift
-from ensemble.trading.forecast import REFERENCE_VOLATILITY, Forecast
+from ensemble.trading.forecast import Forecast
 from ensemble.trading.grid import Grid
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.lots import whole_lots
-from ensemble.trading.money import cash_rates, day_after, exchange_rates, last_known, years_elapsed
+from ensemble.trading.money import cash_rates, years_elapsed
 from ensemble.trading.sizing import Positions, size_positions
-from ensemble.trading.targets import RISK_SPAN
-from ensemble.trading.volatility import memory, trailing_volatility
 
 __all__ = ["Book", "Forecast", "Ledger", "equity_curve", "keep_book"]
 
@@ -40,9 +38,14 @@ class Book:
     """Whether this is another book's base allocation."""
 
     @property
+    def grid(self) -> Grid:
+        """The markets side by side."""
+        return self.sizing.grid
+
+    @property
     def execution(self) -> Execution:
         """For the settings that all markets share."""
-        return self.sizing.grid.execution
+        return self.grid.execution
 
     @property
     def compound(self) -> bool:
@@ -52,15 +55,13 @@ class Book:
     @cached_property
     def dates(self) -> pd.DatetimeIndex:
         """The dates on which any market has a row."""
-        return self.sizing.grid.dates[self._rows]
+        return self.grid.dates[self.grid.account_rows]
 
     @cached_property
     def bars_per_year(self) -> float:
         """Counted on the calendar, since sessions change and a union of calendars is denser than any one."""
         years = years_elapsed(self.dates).sum()
-        return float(
-            (len(self.dates) - 1) / years if years > YEARS_TO_MEASURE else self.sizing.grid.bars_per_year
-        )
+        return float((len(self.dates) - 1) / years if years > YEARS_TO_MEASURE else self.grid.bars_per_year)
 
     @cached_property
     def returns(self) -> pd.DataFrame:
@@ -76,7 +77,7 @@ class Book:
     @cached_property
     def net(self) -> Floats:
         """The returns after costs, with interest."""
-        return self.total([one.profit.gross - one.profit.costs for one in self.ordered]) + self._interest
+        return self.total([ledger.profit.net for ledger in self.ordered]) + self._interest
 
     @cached_property
     def cash(self) -> Floats:
@@ -112,7 +113,7 @@ class Book:
     @cached_property
     def ideal(self) -> "Book":
         """The same account if it could hold fractions."""
-        return _open_book(self.sizing, self.sizing.grid.split(self.sizing.units), list(self.ledgers))
+        return _open_book(self.sizing, self.grid.split(self.sizing.units), list(self.ledgers))
 
     @cached_property
     def base(self) -> "Book | None":
@@ -128,7 +129,7 @@ class Book:
         base = self.execution.base if isinstance(self.execution.base, dict) else {}
         first_dates = {name: self.ledgers[name].forecast.dates[0] for name in base if base[name]}
         for name, values in self._benchmark_values.items():
-            first_dates.setdefault(name, self.dates[min(int(np.isnan(values).sum()), len(values) - 1)])
+            first_dates.setdefault(str(name), values.first_valid_index() or self.dates[-1])
         return {name: date for name, date in first_dates.items() if date - self.dates[0] > 31 * DAY}
 
     def delayed(self) -> "Book":
@@ -137,11 +138,11 @@ class Book:
 
     def total(self, columns: Sequence[Floats]) -> Floats:
         """The sum on each date of arrays on the markets' own rows."""
-        return np.asarray(self.sizing.grid.own(columns)[self._rows].sum(axis=1))
+        return np.asarray(self.grid.own(columns)[self.grid.account_rows].sum(axis=1))
 
     def latest(self, columns: Sequence[Floats]) -> Floats:
         """(dates, markets): the last known value of each such array."""
-        return np.asarray(self.sizing.grid.latest(columns)[self._rows])
+        return np.asarray(self.grid.latest(columns)[self.grid.account_rows])
 
     @property
     def ordered(self) -> list[Ledger]:
@@ -149,61 +150,31 @@ class Book:
         return [self.ledgers[name] for name in sorted(self.ledgers)]
 
     @cached_property
-    def _rows(self) -> np.ndarray:
-        return np.flatnonzero(self.sizing.grid.is_open.any(axis=1))
+    def balance(self) -> Floats:
+        """The cash held up to each date, as a share of capital. Shares take cash, and futures none."""
+        paid = []
+        for ledger in self.ordered:
+            is_kept = np.arange(len(ledger.holding)) != ledger.last_row
+            paid.append(ledger.profit.held * ledger.unit_exposure * is_kept * (not ledger.forecast.is_future))
+        return shift(1 - self.latest(paid).sum(axis=1), 1, 1.0)
 
     @cached_property
     def _interest(self) -> Floats:
-        """On the capital less what shares cost, or on the loan if they cost more. Futures take no cash."""
-        execution = self.execution
-        if execution.cash is None and not execution.loan_bps:
+        loan_rate = (self.execution.loan_bps or 0.0) * BASIS_POINT
+        if self.execution.cash is None and not loan_rate:
             return np.zeros(len(self.dates))
-        paid = []
-        for ledger in self.ordered:
-            kept = np.arange(len(ledger.holding)) != ledger.last_row
-            paid.append(ledger.profit.held * ledger.unit_exposure * kept * (not ledger.forecast.is_future))
-        balance = shift(1 - self.latest(paid).sum(axis=1), 1, 1.0)
-        spread = (
-            np.minimum(balance, 0.0) * (execution.loan_bps or 0.0) * BASIS_POINT * years_elapsed(self.dates)
-        )
-        return np.asarray((balance * self.cash + spread) * self.is_solvent)
+        loan_spread = np.minimum(self.balance, 0.0) * loan_rate * years_elapsed(self.dates)
+        return np.asarray((self.balance * self.cash + loan_spread) * self.is_solvent)
 
     def _benchmark(self) -> Floats:
-        execution, ledgers = self.execution, self.ordered
-        if weights := execution.benchmark_weights:
-            values = np.column_stack([self._benchmark_values[name] for name in weights])
-            moves = pd.DataFrame(values).pct_change().to_numpy()
-            over_cash = np.nan_to_num(moves - self.cash[:, None]) * list(weights.values())
-            return np.asarray(over_cash.sum(axis=1) + self.cash)
-        members = np.maximum(self.sizing.grid.is_live[self._rows].sum(axis=1), 1)
-        paid_for = self.latest([np.full(len(one.holding), not one.forecast.is_future) for one in ledgers])
-        long = self.total([ledger.returns["benchmark"].to_numpy() for ledger in ledgers])
-        excess = (long - paid_for.sum(axis=1) * self.cash) / members
-        if not self.compound and execution.targets_volatility(len(ledgers)):
-            # Contracts have no face value to share out equally, so they run at the study's own target.
-            usual = trailing_volatility(excess, memory(RISK_SPAN, self.sizing.grid.bars_per_year))
-            annual = shift(usual) * np.sqrt(self.sizing.grid.bars_per_year)
-            excess *= execution.target_volatility / np.nan_to_num(annual, nan=REFERENCE_VOLATILITY)
-        return np.asarray(excess + self.cash)
+        if not (weights := self.execution.benchmark_weights):
+            return all_long(self.grid, self.cash) + self.cash
+        over_cash = self._benchmark_values.pct_change().sub(self.cash, axis=0).fillna(0.0)
+        return np.asarray((over_cash * pd.Series(weights)).sum(axis=1) + self.cash)
 
     @cached_property
-    def _benchmark_values(self) -> dict[str, Floats]:
-        """What a unit of each of the stated benchmark's markets is worth; NaN before its first close."""
-        values = {}
-        for name, (source, terms) in self.execution.benchmark_markets.items():
-            # As a related market it may be seen late, so its own closes are read.
-            traded = self.ledgers.get(name)
-            market = traded.forecast.market if traded else load(name, source, day_after(self.dates))
-            closes = market.bars["close"].dropna()
-            # Two days allow for a daily close, which intraday bars know only afterwards.
-            known_at = naive_times(closes.index) + (0 if traded else 2) * DAY
-            has_begun = np.searchsorted(known_at, naive_times(self.dates), "right") > 0
-            values[name] = np.full(len(self.dates), np.nan)
-            if has_begun.any():
-                dates = self.dates[has_begun]
-                known = last_known(closes, dates, f"The benchmark '{name}'")
-                values[name][has_begun] = known * exchange_rates(terms, dates)
-        return values
+    def _benchmark_values(self) -> pd.DataFrame:
+        return stated_values(self.grid)
 
 
 def keep_book(forecasts: Mapping[str, Forecast]) -> Book:
@@ -226,7 +197,8 @@ def _open_book(sizing: Positions, holdings: Sequence[Floats], names: Sequence[st
     """The book of these holdings, which ends where its equity does."""
     grid = sizing.grid
     has_left = np.diff(grid.is_live.astype(np.int8), axis=0, prepend=0) < 0
-    positions, fractions, bands = (grid.split(t) for t in (sizing.position, sizing.units, sizing.band))
+    positions, fractions = grid.split(sizing.position), grid.split(sizing.units)
+    bands, may_trade = grid.split(sizing.band), grid.split(sizing.may_trade)
     ledgers = {}
     for market, name in enumerate(sorted(names)):
         forecast, side, holding = grid.forecasts[market], sizing.sides[market], holdings[market]
@@ -239,6 +211,7 @@ def _open_book(sizing: Positions, holdings: Sequence[Floats], names: Sequence[st
             fraction=fractions[market],
             conviction=side.conviction,
             band=bands[market],
+            may_trade=may_trade[market] > 0,
             stop=pd.Series(np.where(positions[market] != 0, side.stop, np.nan), dates, name="stop"),
             stopped=pd.Series(side.stopped, dates, name="stopped"),
             closeouts=left[holding[dates.searchsorted(left) - 1] != 0],

@@ -25,6 +25,8 @@ class CostModel:
     def __init__(self, market: Market, execution: Execution, bars_per_year: float) -> None:
         self._costs = execution.with_default_costs(market.prices)
         self._bars_per_year = bars_per_year
+        self.rolls = self._costs.rolls or 0.0
+        """How often it rolls in a year."""
         self.close = forward_fill(column(market, "close"))
         """The last close known."""
         self.changes = close_changes(market)
@@ -53,7 +55,7 @@ class CostModel:
     def yearly(self) -> tuple[Floats, Floats]:
         """The cost of holding one unit for a year, rolls included: long, and short."""
         costs = self._costs
-        rolling = 2 * (costs.rolls or 0.0) * self.trading(self.close)
+        rolling = 2 * self.rolls * self.trading(self.close)
         long = rolling + (costs.holding_points or 0.0) + (costs.holding_bps or 0.0) * BASIS_POINT * self.close
         return long, long + (costs.borrow_bps or 0.0) * BASIS_POINT * self.close
 

@@ -52,6 +52,8 @@ class Grid:
         present = [np.ones(len(forecast.score)) for forecast in forecasts]
         self.is_open: Flags = self.own(present) > 0
         """Where a market has a row."""
+        self.account_rows = np.flatnonzero(self.is_open.any(axis=1))
+        """The places of the dates on which any market has one."""
         self.is_live: Flags = self.latest(present) > 0
         """Where it has had a row, and has not gone stale."""
         self.is_frozen: Flags = self.own(is_frozen(forecast.changes) for forecast in forecasts) > 0

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats
-from ensemble.trading.fills import change, forward_fill, shift
+from ensemble.trading.fills import forward_fill, shift
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.money import years_elapsed
 
@@ -45,6 +45,11 @@ class BarProfit:
         """All costs."""
         return self.traded * self.rate + self.carrying
 
+    @property
+    def net(self) -> Floats:
+        """The profit after costs."""
+        return self.gross - self.costs
+
 
 @dataclass(frozen=True, eq=False)
 class Ledger:
@@ -61,6 +66,8 @@ class Ledger:
     """From -1 to 1: the score, or with unit sizing the side, after the stop and the session."""
     band: Floats
     """The no-trade band's half-width, as a share of a full position."""
+    may_trade: Flags
+    """False while it waits for the session or for the next rebalancing."""
     stop: pd.Series
     """The level that the next close is tested against; NaN when there is none."""
     stopped: pd.Series
@@ -78,16 +85,6 @@ class Ledger:
         return self.forecast.unit_exposure
 
     @property
-    def turnover(self) -> pd.Series:
-        """Units bought or sold on each bar."""
-        return pd.Series(self.profit.traded, self.position.index, name="turnover")
-
-    @property
-    def costs(self) -> pd.Series:
-        """Trading and holding costs on each bar, as a return."""
-        return pd.Series(self.profit.costs, self.position.index, name="costs")
-
-    @property
     def earned(self) -> pd.Series:
         """The return that a position of 1 decided at each close goes on to earn; NaN until it has."""
         forecast = self.forecast
@@ -95,47 +92,20 @@ class Ledger:
         return pd.Series(earned, forecast.dates, name="earned")
 
     @cached_property
-    def returns(self) -> pd.DataFrame:
-        """`net` and `gross` returns without interest, and `benchmark`: a full long position's."""
-        profit = self.profit
-        columns = {
-            "net": profit.gross - profit.costs,
-            "gross": profit.gross,
-            "benchmark": self._long_returns(),
-        }
-        return pd.DataFrame(columns, self.forecast.dates)
-
-    @cached_property
     def profit(self) -> BarProfit:
         """The holdings marked to market at every fill and close."""
-        forecast, holding = self.forecast, self.holding.to_numpy()
-        rows, close, worth = forecast.rows, forecast.close, forecast.worth
-        quoted = forecast.fills.price[rows]
+        forecast, close, worth = self.forecast, self.forecast.close, self.forecast.worth
+        quoted = forecast.fills.price[forecast.rows]
         price = np.where(np.isnan(quoted), close, quoted)
-        ordered = shift(holding, forecast.fills.wait + self.delay, 0.0)
-        if forecast.fills.wait:
-            ordered[self._reopens] = 0.0
-        # On a bar with no price nothing can fill, and the order waits for the next.
-        held = np.nan_to_num(forward_fill(np.where(np.isnan(quoted), np.nan, ordered)))
-        old = shift(held, 1, 0.0)
-        has_turned = (np.sign(held) != np.sign(old)) | self._reopens
-        traded = np.where(has_turned, np.abs(old) + np.abs(held), np.abs(held - old))
-        # The last order before a gap fills with the closeout, and both are paid for.
-        last_ordered = shift(holding, 1, 0.0)
-        traded += self._reopens * (np.abs(last_ordered - old) + np.abs(last_ordered) - np.abs(old))
-        rate = forecast.trading_cost(price)
-        if (last := self.last_row) is not None:
-            # The last order, and the one that closes it out, both fill at the last close.
-            at_close = abs(holding[last] - held[last]) + abs(holding[last])
-            paid = traded[last] * rate[last] + at_close * forecast.trading_cost(close)[last]
-            traded[last] += at_close
-            rate[last] = paid / traded[last] if traded[last] else 0.0
-            for values in (held, old, traded, has_turned):
-                values[last + 1 :] = 0
+        is_trading = np.arange(len(close)) <= self._final_row
+        held = self._filled(has_price=~np.isnan(quoted))
+        old, held = shift(held, 1, 0.0) * is_trading, held * is_trading
+        has_turned = (np.sign(held) != np.sign(old)) | (self._reopens & is_trading)
+        traded, rate = self._traded(old, held, price)
 
         # A share is paid for, so the exchange rate moves its whole value. A future's moves only its profit.
         cost_basis = shift(close) * (worth if forecast.is_future else shift(worth))
-        long, short = (shift(yearly[rows]) for yearly in forecast.costs.yearly())
+        long, short = (shift(yearly[forecast.rows]) for yearly in forecast.costs.yearly())
         carrying = np.abs(old) * np.where(old > 0, long, short) * years_elapsed(forecast.dates)
         return BarProfit(
             old=old,
@@ -144,7 +114,7 @@ class Ledger:
             before=np.nan_to_num(old * (price * worth - cost_basis)),
             after=np.nan_to_num(held * (close - price) * worth),
             closed=np.where(has_turned, np.abs(old), 0.0),
-            traded=traded,
+            traded=traded * is_trading,
             rate=rate,
             carrying=np.nan_to_num(carrying * worth),
         )
@@ -156,7 +126,7 @@ class Ledger:
         `gross`, `cost` and `net` are in money, and `size` is the largest holding.
         """
         forecast, profit = self.forecast, self.profit
-        last = len(profit.held) - 1 if self.last_row is None else self.last_row
+        last = self._final_row
         opens = (profit.held != 0) & ((profit.old == 0) | (profit.closed > 0))
         entries, closes = np.flatnonzero(opens), np.flatnonzero(profit.closed)
         is_last = np.arange(len(entries)) >= len(closes)
@@ -199,20 +169,35 @@ class Ledger:
             }
         )
 
+    @property
+    def _final_row(self) -> int:
+        return len(self.holding) - 1 if self.last_row is None else self.last_row
+
+    def _filled(self, has_price: Flags) -> Floats:
+        """The units held after each bar's fill. On a bar with no price, the order waits for the next."""
+        wait = self.forecast.fills.wait
+        ordered = shift(self.holding.to_numpy(), wait + self.delay, 0.0)
+        if wait:
+            ordered[self._reopens] = 0.0
+        return np.nan_to_num(forward_fill(np.where(has_price, ordered, np.nan)))
+
+    def _traded(self, old: Floats, held: Floats, price: Floats) -> tuple[Floats, Floats]:
+        """The units traded on each bar, and the mean cost of each.
+
+        A closeout fills together with the last order before it, and both are paid for.
+        """
+        forecast, holding = self.forecast, self.holding.to_numpy()
+        last_ordered = shift(holding, 1, 0.0)
+        through_flat = np.abs(last_ordered - old) + np.abs(last_ordered) + np.abs(held)
+        traded, rate = np.where(self._reopens, through_flat, np.abs(held - old)), forecast.trading_cost(price)
+        if (last := self.last_row) is not None:
+            at_last_close = abs(holding[last] - held[last]) + abs(holding[last])
+            paid = traded[last] * rate[last] + at_last_close * forecast.trading_cost(forecast.close)[last]
+            traded[last] += at_last_close
+            rate[last] = paid / traded[last] if traded[last] else 0.0
+        return traded, rate
+
     @cached_property
     def _reopens(self) -> Flags:
         """The first bar after each closeout, on which its order fills."""
         return np.isin(np.arange(len(self.holding)), self.forecast.dates.searchsorted(self.closeouts))
-
-    def _long_returns(self) -> Floats:
-        """From the first fill on, free of cost."""
-        forecast = self.forecast
-        first, price, worth = forecast.fills.wait, forecast.fills.price[forecast.rows], forecast.worth
-        start = shift(forecast.close)
-        start[:first], start[first : first + 1] = np.nan, price[first : first + 1]
-        if not forecast.in_points:
-            exchange = 1.0 if forecast.is_future else np.nan_to_num(worth / shift(worth), nan=1.0)
-            return np.nan_to_num(change(start, forecast.close * exchange, "percent"))
-        is_one_contract = forecast.execution.sizing == "unit" and not forecast.execution.base
-        contracts = 1.0 if is_one_contract else shift(1 / forecast.unit_exposure)
-        return np.nan_to_num(contracts * (forecast.close - start) * worth)

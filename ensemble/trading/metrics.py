@@ -148,17 +148,16 @@ def break_even_cost(book: Book) -> tuple[float, str] | None:
         return (max(float(gross / paid), 0.0), "times its costs") if paid else None
     [profit], [ledger] = profits, book.ledgers.values()
     forecast = ledger.forecast
-    rolls = forecast.execution.with_default_costs(forecast.market.prices).rolls or 0.0
-    units = profit.traded + 2 * rolls * np.abs(profit.old) * years_elapsed(forecast.dates)
-    size = (
-        forecast.worth if forecast.in_points else np.nan_to_num(profit.price * forecast.worth * BASIS_POINT)
-    )
+    rolled = 2 * forecast.costs.rolls * np.abs(profit.old) * years_elapsed(forecast.dates)
+    units = profit.traded + rolled
     if not units.any():
         return None
-    before_trading_costs = (profit.gross - profit.costs + units * profit.rate).sum()
-    return max(
-        float(before_trading_costs / (units * size).sum()), 0.0
-    ), "points" if forecast.in_points else "bp"
+    before_trading_costs = (profit.net + units * profit.rate).sum()
+    if forecast.in_points:
+        unit, worth = "points", forecast.worth
+    else:
+        unit, worth = "bp", np.nan_to_num(profit.price * forecast.worth * BASIS_POINT)
+    return max(float(before_trading_costs / (units * worth).sum()), 0.0), unit
 
 
 def exposure(book: Book) -> Figures:
@@ -197,7 +196,7 @@ def tracking(book: Book) -> Figures:
         forecast = ledger.forecast
         # Rounding down, as shares do, errs twice as far as rounding to the nearest.
         spread = 1 / 12 if forecast.is_contract else 1 / 3
-        lot_variances.append(spread * (forecast.unit_risk * (forecast.execution.lot or 1.0)) ** 2)
+        lot_variances.append(spread * (forecast.unit_risk * forecast.lot) ** 2)
     rounding = math.sqrt(book.latest(lot_variances)[last_year].sum(axis=1).mean())
     tolerated = CLOSE_TRACKING * ideal.std() * math.sqrt(book.bars_per_year)
     error = (real - ideal).std() / ideal.std()

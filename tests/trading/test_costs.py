@@ -30,7 +30,7 @@ def test_a_future_pays_a_typical_cost_and_rolls_by_default():
 def test_a_fee_for_each_share_uses_the_price_really_paid():
     market = market_of([8.0, 8.0], unadjusted_close=[160.0, 160.0])
     ledger = ledger_of(market, [1, 1], cost_per_contract=0.01)
-    assert ledger.costs.sum() == pytest.approx(0.01 / 160)
+    assert ledger.profit.costs.sum() == pytest.approx(0.01 / 160)
 
 
 def test_yearly_figures_follow_the_calendar_when_sessions_change():

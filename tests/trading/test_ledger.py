@@ -34,7 +34,7 @@ SETTINGS = [
 )
 def test_five_bars_in_points(fill, points, benchmark, traded, prices):
     market = market_of(**FIVE, prices="points")
-    ledger = ledger_of(
+    book = book_of(
         market,
         [1, 1, -1, 0, 0],
         sizing="unit",
@@ -45,8 +45,9 @@ def test_five_bars_in_points(fill, points, benchmark, traded, prices):
         capital=10_000,
     )
     expected = np.column_stack([np.array(points) - 0.25 * np.array(traded), points, benchmark])
-    np.testing.assert_allclose(ledger.returns, expected * 50 / 10_000, atol=1e-15)
-    assert ledger.turnover.tolist() == traded
+    ledger = book.ledgers["it"]
+    np.testing.assert_allclose(book.returns, expected * 50 / 10_000, atol=1e-15)
+    assert ledger.profit.traded.tolist() == traded
     assert ledger.trades[["entry_price", "exit_price"]].to_numpy().ravel().tolist() == prices
     assert ledger.trades["exit_reason"].tolist() == ["reversal", "signal"]
     np.testing.assert_allclose(
@@ -66,7 +67,7 @@ def test_five_bars_in_points(fill, points, benchmark, traded, prices):
 def test_five_bars_in_percent(fill, money):
     ledger = ledger_of(market_of(**FIVE), [1, 1, -1, 0, 0], fill=fill, capital=10_000)
     assert ledger.holding.tolist() == [100, 100, -99, 0, 0]
-    np.testing.assert_allclose(ledger.returns["gross"] * 10_000, money, atol=1e-9)
+    np.testing.assert_allclose(ledger.profit.gross * 10_000, money, atol=1e-9)
 
 
 def test_a_short_earns_what_its_shares_earn():
@@ -85,12 +86,12 @@ def test_shares_are_counted_again_as_the_price_moves():
 def test_the_sign_of_todays_return_has_no_edge(fill):
     market = walk(0, 20_000)
     ledger = ledger_of(market, np.sign(market.close.diff().iloc[1:]).to_numpy(), fill=fill)
-    assert abs(sharpe_ratio(ledger.returns["gross"], 252)) < 0.35
+    assert abs(sharpe_ratio(ledger.profit.gross, 252)) < 0.35
 
 
 def test_always_long_follows_the_benchmark():
     market = walk(1)
-    returns = ledger_of(market, np.ones(500), cost_bps=0).returns
+    returns = book_of(market, np.ones(500), cost_bps=0).returns
     np.testing.assert_allclose(returns["net"], returns["benchmark"], rtol=0.06, atol=3e-4)
     assert (1 + returns["benchmark"]).prod() == pytest.approx(market.close.iloc[-1] / market.open.iloc[101])
 
@@ -114,8 +115,8 @@ def test_points_do_not_depend_on_the_level(settings):
     market = walk(2, prices="points")
     shifted = replace(market, bars=market.bars - 150)
     one, other = (ledger_of(m, wandering(2, 500), **settings) for m in (market, shifted))
-    np.testing.assert_allclose(one.returns, other.returns, atol=1e-12)
-    assert one.costs.sum() > 0
+    np.testing.assert_allclose(one.profit.net, other.profit.net, atol=1e-12)
+    assert one.profit.costs.sum() > 0
 
 
 @pytest.mark.parametrize("prices", ["percent", "points"])
@@ -124,12 +125,12 @@ def test_trades_add_up_to_the_profit(settings, prices):
     holding = {"holding_points": 3} if prices == "points" else {"holding_bps": 50, "borrow_bps": 200}
     ledger = ledger_of(walk(3, prices=prices), wandering(3, 500), **settings, **holding)
     assert len(ledger.trades) > 5
-    assert ledger.trades["net"].sum() == pytest.approx(ledger.returns["net"].sum() * 100_000)
+    assert ledger.trades["net"].sum() == pytest.approx(ledger.profit.net.sum() * 100_000)
 
 
 def test_net_of_the_same_orders_never_rises_with_costs():
     nets = [
-        ledger_of(walk(4), wandering(4, 500), cost_band=False, cost_bps=cost).returns["net"]
+        book_of(walk(4), wandering(4, 500), cost_band=False, cost_bps=cost).returns["net"]
         for cost in (0, 1, 50)
     ]
     assert (nets[0] >= nets[1]).all()
@@ -154,7 +155,7 @@ def test_volatility_sizing_reaches_its_target(prices):
     ledger = ledger_of(
         market, wandering(5, 3500), sizing="volatility", target_volatility=0.12, cost_band=False
     )
-    assert performance(ledger.returns["net"], 252)["volatility"] == pytest.approx(0.12, rel=0.12)
+    assert performance(ledger.profit.net, 252)["volatility"] == pytest.approx(0.12, rel=0.12)
 
 
 def test_a_quiet_market_is_levered_only_up_to_the_cap():
@@ -193,9 +194,10 @@ def test_appended_bars_and_published_positions_change_nothing(settings, prices):
     for rows in (1, 2, 63, 317, 500):
         part = trade_alone(until(forecast, forecast.dates[rows - 1]))
         assert part.position.equals(whole.position.iloc[:rows])
-        assert part.returns.equals(whole.returns.iloc[:rows])
+        np.testing.assert_array_equal(part.profit.net, whole.profit.net[:rows])
         resumed = trade_alone(replace(forecast, published=pd.concat([part.position, part.holding], axis=1)))
-        for name in ("position", "holding", "stop", "returns", "trades"):
+        np.testing.assert_array_equal(resumed.profit.net, whole.profit.net)
+        for name in ("position", "holding", "stop", "trades"):
             assert getattr(resumed, name).equals(getattr(whole, name))
 
 
@@ -219,9 +221,9 @@ def test_an_order_waits_through_a_blank_close():
     settings = {"sizing": "unit", "cost_points": 0, "capital": 100}
     market = market_of([100, np.nan, 110, 121], "points")
     ledger = ledger_of(market, [1, 1, 1, 1], fill="next_close", **settings)
-    np.testing.assert_allclose(ledger.returns["net"], [0, 0, 0, 0.11])
+    np.testing.assert_allclose(ledger.profit.net, [0, 0, 0, 0.11])
     held = ledger_of(market, [1, 0, 1, 1], fill="same_close", **settings)
-    np.testing.assert_allclose(held.returns["net"], [0, 0, 0.1, 0.11])
+    np.testing.assert_allclose(held.profit.net, [0, 0, 0.1, 0.11])
 
 
 @pytest.mark.parametrize("prices", ["percent", "points"])
@@ -255,7 +257,7 @@ def test_a_flat_study_has_no_trades():
     ledger = ledger_of(walk(0), np.zeros(50), sizing="volatility")
     assert ledger.trades.empty
     assert pd.api.types.is_float_dtype(ledger.trades["net"])
-    assert not ledger.returns["net"].any()
+    assert not ledger.profit.net.any()
 
 
 def test_volatility_sizing_waits_until_the_volatility_is_known():

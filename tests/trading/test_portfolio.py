@@ -32,7 +32,7 @@ def test_two_copies_of_a_market_do_not_double_the_risk():
     forecasts = forecast_of(walk(0, 3000), wandering(0, 2500), cost_band=False)
     book = keep_book({"a": forecasts, "b": forecasts})
     assert performance(book.returns["net"], 252)["volatility"] == pytest.approx(0.1, rel=0.1)
-    np.testing.assert_allclose(book.returns["benchmark"], book.ledgers["a"].returns["benchmark"])
+    np.testing.assert_allclose(book.returns["benchmark"], keep_book({"a": forecasts}).returns["benchmark"])
 
 
 def test_the_cap_counts_markets_that_are_shut():
