@@ -24,6 +24,8 @@ WARM_UP = 500
 """Bars before the training window that a fitted component may use to start its indicators."""
 LONGEST_WAIT = 1
 """The most bars between a decision and its fill."""
+LONGEST_DAILY_LAG = 3
+"""The same date's closes lie at most 50 hours apart, so a daily bar this many dates old is known to all."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +82,7 @@ def _shared_bars(markets: Mapping[str, Markets], rows: Mapping[str, Ints], start
     views = {name: own.view for name, own in markets.items() if own.view}
     if not views:
         return dict.fromkeys(markets, starts)
-    last_seen = starts - 1
+    last_seen = starts - LONGEST_DAILY_LAG
     for name, view in views.items():
         # A view's lag changes with the day of the week or the hour, so the longest so far is assumed.
         lags = np.where(view.rows >= 0, rows[name] - view.rows, 0)

@@ -34,7 +34,9 @@ def test_a_test_that_fell_short_is_not_forgotten(tmp_path):
 
 
 def test_no_lead_is_no_better_than_its_permutations():
-    assert permute(small_study(led_markets(lead=0)), 19, jobs=1).p_value > 0.1
+    # One p-value falls under 0.1 one time in ten, so several are averaged. Luck alone gives 0.6.
+    tests = [permute(small_study(led_markets(lead=0, seed=seed)), 4, jobs=1) for seed in range(14, 24)]
+    assert sum(test.p_value for test in tests) / len(tests) > 0.4
 
 
 def test_it_resumes_extends_and_never_mixes(tmp_path):
