@@ -16,7 +16,7 @@ from ensemble import Bars, Component, Floats, Market, Markets, jit
 
 LARGEST_MOVE = 5.0
 SLOW_TREND, SLOW_BREAKOUT = 16, 80
-"""From these lengths on, decades of published results speak for the style, and it starts out trusted."""
+"""From these lengths on, decades of published results speak for the style, and it starts out believed."""
 CARRY_LASTS = 120
 """Bars that a carry figure stands for when later ones are blank."""
 USUAL_BREAKOUT, USUAL_SKEW = 0.55, 0.4
@@ -59,7 +59,7 @@ class Crossover(Style):
     """
 
     length: Span = 32
-    """Bars in the fast average. From 16 on, it starts out trusted."""
+    """Bars in the fast average. From 16 on, it starts out believed."""
     market: str | None = None
     """The market to measure; the traded one if left out. `partners` gives the network trend."""
 
@@ -118,7 +118,7 @@ class Breakout(Style):
     """The close's place in the range of the last `length` closes, smoothed over a quarter as many."""
 
     length: Span = 160
-    """Bars in the range. From 80 on, it starts out trusted."""
+    """Bars in the range. From 80 on, it starts out believed."""
 
     def compute(self, markets: Markets) -> pd.Series:
         def place(close: pd.Series) -> Floats:

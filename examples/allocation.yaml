@@ -1,6 +1,6 @@
 # Hold two indices and some cash, and once a month tilt each by up to a fifth of the capital toward its trend.
 # Leave out `components` and `meta_goal` to have the standard study make the tilts.
-# Run it with: ensemble run allocation.yaml
+#   ensemble run examples/allocation.yaml
 
 markets:
   sp500: {dataset: sp500, lot: 0.01}

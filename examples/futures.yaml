@@ -1,5 +1,7 @@
 # A futures portfolio, learned from all its markets together. Put your own back-adjusted files beside this
-# one, each with a date, a close and, if you have it, a year's carry in points.
+# one, each with a date, a close and, if you have it, a `carry` column: a year's carry in points. Then:
+#   ensemble run examples/futures.yaml
+
 markets:
   sp500: {path: sp500.csv, prices: points, point_value: 5, asset_class: equity, cost_volatility: 0.004, rolls: 4}
   tbond: {path: tbond.csv, prices: points, point_value: 1000, asset_class: bond, cost_volatility: 0.018, rolls: 4}

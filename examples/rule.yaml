@@ -1,5 +1,5 @@
 # Hold the S&P 500 while it is above its 200-day average, and nothing otherwise. Nothing is trained.
-# Run it with: ensemble run rule.yaml
+#   ensemble run examples/rule.yaml
 
 markets:
   sp500: {dataset: sp500}

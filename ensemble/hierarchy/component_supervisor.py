@@ -32,8 +32,8 @@ class ComponentSupervisor(Supervisor):
     invert: bool = True
     """Whether to use the opposite of a component that is reliably wrong."""
     belief: Annotated[float, Field(ge=0, le=5)] = BELIEF
-    """The Sharpe ratio in one market that a believed call starts from: one that follows a stated relation,
-    slow trend, breakout, carry, skew and the risk premium. Any other starts from 0."""
+    """The Sharpe ratio in one market that a believed expert starts from: one that follows a stated
+    relation, a slow trend, a breakout, carry, skew or the risk premium. Any other starts from 0."""
 
     def judge(self, past: Past, panel: Panel) -> list[Decision]:
         """Judge each component alone. The score is the Sharpe ratio to expect from it after costs."""

@@ -135,7 +135,8 @@ def _catalog() -> Iterator[str]:
         if common := keys_of(kind):
             yield from ("Each also takes:", _table(common))
         for name, part in sorted(Catalog().of_kind(kind).items()):
-            yield from (f"### {name}", inspect.cleandoc(part.__doc__ or ""))
+            description = inspect.cleandoc(part.__doc__ or "").partition("\n\n>>>")[0]
+            yield from (f"### {name}", description)
             if own := [key for key in keys_of(part) if key not in common]:
                 yield _table(own)
 
