@@ -12,8 +12,10 @@ from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
 from ensemble.trading.account import Book
 from ensemble.trading.metrics import CLOSE_TRACKING, tracking
+from ensemble.trading.schedule import session_minutes
 
 MOST_WARNINGS = MOST_MARKETS = 3
+NOTABLE_LOAN = 0.05
 
 
 def remarks(outcome: Outcome) -> list[str]:
@@ -22,8 +24,9 @@ def remarks(outcome: Outcome) -> list[str]:
 
 
 def account_remarks(book: Book) -> list[str]:
-    """On ruin, too little capital, forecasts not worth their costs, and markets that ended or began late."""
-    return [*_ruin(book), *_too_small(book), *_too_costly(book), *_ended(book), *_joined_late(book)]
+    """On ruin, loans, too little capital, costs, short sessions, and markets that ended or began late."""
+    topics = (_ruin, _free_loan, _too_small, _too_costly, _kept_overnight, _ended, _joined_late)
+    return [remark for topic in topics for remark in topic(book)]
 
 
 def stale_markets(outcome: Outcome) -> dict[str, str]:
@@ -76,6 +79,32 @@ def _ruin(book: Book) -> Iterator[str]:
         yield (
             f"The account was ruined on {show_date(book.ruin)}: it had lost all of its capital. Everything "
             "was sold at that close, and its figures end there."
+        )
+    elif (is_spent := np.cumsum(book.net) <= -1).any():
+        yield (
+            f"By {show_date(book.dates[int(is_spent.argmax())])} these orders had lost all of the capital. "
+            "The equity curve survives only because it compounds, as if you had sized down with each loss."
+        )
+
+
+def _free_loan(book: Book) -> Iterator[str]:
+    loan = np.maximum(-book.balance, 0.0)
+    if book.execution.cash is None and not book.execution.loan_bps and loan.mean() > NOTABLE_LOAN:
+        yield (
+            f"The account borrows {loan.mean():.0%} of its capital on average, and up to {loan.max():.0%}, "
+            "free of interest. Set `cash` to charge it, or `max_exposure: 1` to borrow nothing."
+        )
+
+
+def _kept_overnight(book: Book) -> Iterator[str]:
+    session = book.execution.session
+    if session is None or not session.flat:
+        return
+    durations = book.trades["exit_date"] - book.trades["entry_date"]
+    if kept := int((durations > pd.Timedelta(minutes=session_minutes(session))).sum()):
+        yield (
+            f"{counted(kept, 'trade')} outlasted the session, because the day's bars ended before it did. "
+            "Where those were early closes, state the market's `calendar`."
         )
 
 

@@ -211,13 +211,11 @@ def _move(rules: Rules, state: _State, t: int, granted: float) -> float:
     for k in range(len(rules.late)):
         if not state.is_free[k]:
             continue
-        old = state.positions[t, k]
-        target, band, buffer = (
-            granted * rules.target[t, k],
-            granted * rules.band[t, k],
-            granted * rules.buffer[t, k],
-        )
-        new = min(max(old, granted * rules.lowest[t, k]), granted * rules.highest[t, k])
+        old, lowest, highest = state.positions[t, k], rules.lowest[t, k], rules.highest[t, k]
+        target = granted * rules.target[t, k]
+        band, buffer = granted * rules.band[t, k], granted * rules.buffer[t, k]
+        # The cap may hold a position below its base, but only `_cut_back` makes it go there.
+        new = min(max(old, min(lowest, granted * lowest)), max(highest, granted * highest))
         if new != old or new == 0 or abs(target - new) > band + buffer:
             new = _toward(new, target, band, rules.rate[t, k], buffer)
         if rules.is_frozen[t, k]:
@@ -229,14 +227,17 @@ def _move(rules: Rules, state: _State, t: int, granted: float) -> float:
 
 @jit(inline="always")
 def _cut_back(rules: Rules, state: _State, t: int, granted: float, room: float) -> None:
-    """Past the cap, positions that lag above their targets go to them."""
-    for k in range(len(rules.late)):
-        if (
-            state.is_free[k]
-            and room < -TIE
-            and abs(state.positions[t, k]) > granted * abs(rules.target[t, k])
-        ):
-            state.positions[t, k] = granted * rules.target[t, k] + 0.0
+    """Past the cap, the position that lags furthest above its target goes to it, and so on until all fit."""
+    while room < -TIE:
+        furthest, most = -1, 0.0
+        for k in range(len(rules.late)):
+            excess = (abs(state.positions[t, k]) - granted * abs(rules.target[t, k])) * rules.exposure[t, k]
+            if state.is_free[k] and excess > most:
+                furthest, most = k, excess
+        if furthest < 0:
+            break
+        state.positions[t, furthest] = granted * rules.target[t, furthest] + 0.0
+        room += most
 
 
 @jit(inline="always")
@@ -259,13 +260,16 @@ def _count(rules: Rules, state: _State, t: int) -> float:
 
 @jit(inline="always")
 def _trim(rules: Rules, state: _State, t: int, room: float) -> None:
-    """Past the cap, shares that prices have lifted above their positions are counted again."""
-    for k in range(len(rules.late)):
-        position, units = state.positions[t, k], rules.units[t, k]
-        if (
-            state.has_turn[k]
-            and rules.may_trade[t, k]
-            and room < -TIE
-            and abs(state.counts[t, k]) > abs(position) * units
-        ):
-            state.counts[t, k], state.used[k] = position * units, abs(position) * rules.exposure[t, k]
+    """Past the cap, the shares that prices have lifted furthest are counted again, until all fit."""
+    while room < -TIE:
+        furthest, most = -1, 0.0
+        for k in range(len(rules.late)):
+            excess = state.used[k] - abs(state.positions[t, k]) * rules.exposure[t, k]
+            if state.has_turn[k] and rules.may_trade[t, k] and excess > most:
+                furthest, most = k, excess
+        if furthest < 0:
+            break
+        position = state.positions[t, furthest]
+        state.counts[t, furthest] = position * rules.units[t, furthest]
+        state.used[furthest] = abs(position) * rules.exposure[t, furthest]
+        room += most

@@ -1,5 +1,7 @@
 """The one cost model, for the account, the sweep and the supervisors."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ensemble.core.arrays import Floats
@@ -43,14 +45,11 @@ class CostModel:
     def trading(self, price: Floats) -> Floats:
         """The cost of buying or selling one unit at each bar's `price`, slippage included."""
         costs = self._costs
-        is_daily = DAILY_BARS_PER_YEAR[0] <= self._bars_per_year <= DAILY_BARS_PER_YEAR[1]
-        bars_per_day = 1.0 if is_daily else self._bars_per_year / TRADING_DAYS
-        daily_move = np.nan_to_num(self.volatility * self.to_price) * np.sqrt(bars_per_day)
-
         on_value = ((costs.cost_bps or 0.0) + (costs.slippage_bps or 0.0)) * BASIS_POINT * price
         in_points = (costs.cost_points or 0.0) + (costs.slippage_points or 0.0)
         fee = (costs.cost_per_contract or 0.0) * self._real_shares / costs.multiplier
-        return np.asarray(on_value + in_points + fee + (costs.cost_volatility or 0.0) * daily_move)
+        on_moves = costs.cost_volatility * self._daily_move if costs.cost_volatility else 0.0
+        return np.asarray(on_value + in_points + fee + on_moves)
 
     def yearly(self) -> tuple[Floats, Floats]:
         """The cost of holding one unit for a year, rolls included: long, and short."""
@@ -58,6 +57,14 @@ class CostModel:
         rolling = 2 * self.rolls * self.trading(self.close)
         long = rolling + (costs.holding_points or 0.0) + (costs.holding_bps or 0.0) * BASIS_POINT * self.close
         return long, long + (costs.borrow_bps or 0.0) * BASIS_POINT * self.close
+
+    @cached_property
+    def _daily_move(self) -> Floats:
+        """In units of price. It does not wait to warm up, or a study's first orders would be free."""
+        is_daily = DAILY_BARS_PER_YEAR[0] <= self._bars_per_year <= DAILY_BARS_PER_YEAR[1]
+        bars_per_day = 1.0 if is_daily else self._bars_per_year / TRADING_DAYS
+        usual = trailing_volatility(self.changes, memory(SPAN, self._bars_per_year), warm_up=1)
+        return np.asarray(np.nan_to_num(usual * self.to_price) * np.sqrt(bars_per_day))
 
 
 def costs_in_volatility(market: Market, execution: Execution, bars_per_year: float) -> tuple[Floats, Floats]:

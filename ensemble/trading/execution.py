@@ -329,10 +329,7 @@ class Execution(Costs):
     def for_markets(self, markets: Mapping[str, Listing], traded: Collection[str]) -> dict[str, Self]:
         """The same for all traded markets. Where modes mix, study-wide costs go to the markets they suit."""
         self._refuse_unknown_names(markets, traded)
-        currencies = {_whole_currency(markets[name].currency) for name in (*traded, *self.benchmark_weights)}
-        if self.currency is None and len(currencies) > 1:
-            named = ", ".join(sorted(filter(None, currencies)))
-            raise EnsembleError(f"some markets are quoted in {named}. Set the account's `currency`.")
+        self._refuse_unsettled_currencies(markets, traded)
 
         shared = self.model_copy()
         shared._benchmark_markets = {}
@@ -363,23 +360,35 @@ class Execution(Costs):
         mode = f"{prices}, quoted in {self.terms.currency}" if self.terms.currency else prices
         if prices == "points":
             mode += f", worth {self.point_value or 1:,g} each on capital of {self.capital:,.0f}"
-        fill = FILL_WORDS[self.fill]
+        return f"Filled at {self._fill_words(market)}; prices in {mode}; cost {', plus '.join(costs)}."
+
+    def _fill_words(self, market: Market) -> str:
+        words = [FILL_WORDS[self.fill]]
         if self.fill in ("auto", "next_open") and "open" not in market:
-            fill = f"{FILL_WORDS['next_close']}, as the file has no opens"
+            words = [FILL_WORDS["next_close"], "as the file has no opens"]
         elif self.fill == "auto" and (share := np.isnan(market.real_opens).mean()) >= 0.005:
-            fill += f", or at the next close on the {share:.0%} of bars whose open repeats the last close"
+            words.append(f"or at the next close on the {share:.0%} of bars whose open repeats the last close")
         if session := self.session:
-            zone = (
-                session.timezone
-                or self.terms.timezone
-                or ("UTC" if getattr(market.index, "tz", None) else "")
-            )
-            fill += (
-                f", from {session.start} to {session.end} {zone}".rstrip() + ", ending flat" * session.flat
-            )
+            file_clock = "UTC" if getattr(market.index, "tz", None) else ""
+            zone = session.timezone or self.terms.timezone or file_clock
+            words.append(f"from {session.start} to {session.end} {zone}".rstrip())
+        if self.ends_flat:
+            words.append("ending flat")
         if self.rebalance:
-            fill += f", {self.rebalance}"
-        return f"Filled at {fill}; prices in {mode}; cost {', plus '.join(costs)}."
+            words.append(self.rebalance)
+        return ", ".join(words)
+
+    def _refuse_unsettled_currencies(self, markets: Mapping[str, Listing], traded: Collection[str]) -> None:
+        """Rates that would convert nothing are refused too, or the account would be in the wrong money."""
+        held = {_whole_currency(markets[name].currency) for name in (*traded, *self.benchmark_weights)}
+        named = ", ".join(sorted(filter(None, held)))
+        if self.fx and not any(listing.currency for listing in markets.values()):
+            raise EnsembleError(
+                f"fx converts nothing, as no market states its currency. Add `currency: {min(self.fx)}` "
+                "to those that are quoted in it."
+            )
+        if self.currency is None and (len(held) > 1 or held & set(self.fx or ())):
+            raise EnsembleError(f"some markets are quoted in {named}. Set the account's `currency`.")
 
     def _refuse_unknown_names(self, markets: Collection[str], traded: Collection[str]) -> None:
         for key, weights in (("base", self.base), ("max_weight", self.max_weight)):

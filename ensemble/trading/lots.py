@@ -106,6 +106,8 @@ def _choose_together(choice: _Choice, state: _State, lots: Floats) -> None:
         t, is_late_turn = step // 2, step % 2 == 1
         _start(choice, state, t, is_late_turn)
         room = _fit_under_cap(state, choice.cap)
+        if room < -SLACK:
+            _trim_shares(choice, state, t, is_late_turn, -room)
         _improve(choice, state, t, room)
         for k in range(len(state.held)):
             lots[t, k] = state.held[k]
@@ -147,6 +149,16 @@ def _fit_under_cap(state: _State, cap: float) -> float:
             state.held[k] = np.trunc(state.wanted[k] * granted)
             room -= abs(state.held[k]) * state.exposure[k]
     return room
+
+
+@jit(inline="always")
+def _trim_shares(choice: _Choice, state: _State, t: int, is_late_turn: bool, excess: float) -> None:
+    """Contracts that were rounded up and cannot trade now may take room that sizing gave to shares."""
+    for k in range(len(state.held)):
+        if excess > 0 and choice.late[k] == is_late_turn and choice.may_order[t, k] and state.held[k] != 0:
+            sold = min(np.ceil(excess / state.exposure[k]), abs(state.held[k]))
+            state.held[k] -= np.sign(state.held[k]) * sold
+            excess -= sold * state.exposure[k]
 
 
 @jit(inline="always")

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from ensemble.core.arrays import Floats
 from ensemble.core.window import show_date
 from ensemble.trading.account import Book
 from ensemble.trading.fills import FILL_WORDS, Fill
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.lots import LOT_DECIMALS, whole_lots
+from ensemble.trading.schedule import in_session
 from ensemble.trading.signals import SIGNALS, Signal
 
 RECENT_BARS = 20
@@ -120,7 +122,7 @@ def next_orders(
     return [_next_order(book, name, holdings[name], (held or {}).get(name), scale) for name in book.ledgers]
 
 
-def _next_order(book: Book, name: str, holdings: np.ndarray, held: float | None, scale: float) -> Order:
+def _next_order(book: Book, name: str, holdings: Floats, held: float | None, scale: float) -> Order:
     ledger = book.ledgers[name]
     forecast, execution = ledger.forecast, ledger.forecast.execution
     date, position = forecast.dates[-1], float(ledger.position.iloc[-1])
@@ -132,77 +134,113 @@ def _next_order(book: Book, name: str, holdings: np.ndarray, held: float | None,
         before = 0.0
     change = round(holding - (before if held is None else held), LOT_DECIMALS)
 
-    unit: Literal["share", "contract"] = "contract" if forecast.is_contract else "share"
     action: Literal["buy", "sell", "none"] = "buy" if change > 0 else "sell" if change else "none"
     fill: Fill = "same_close"
     if forecast.fills.wait and book.ruin is None:
         fill = "next_open" if forecast.fills.at_open[-RECENT_BARS:].mean() > 0.5 else "next_close"
     level = float(ledger.stop.iloc[-1])
-    stop = level if holding and not math.isnan(level) else None
-
-    state = f"{'long' if holding > 0 else 'short'} {_amount(holding, unit)}" if holding else "flat"
-    if change:
-        words = [f"{action.title()} {_amount(change, unit)} of {name} at {FILL_WORDS[fill]}, to be {state}."]
-    else:
-        words = [f"No order for {name}: stay {state}."]
-    if book.ruin is not None:
-        words.append(f"The account was ruined on {show_date(book.ruin)}, and trades no more.")
-    elif ledger.last_row is not None:
-        words.append(f"Its prices ended on {show_date(forecast.dates[-1])}, so it is closed out.")
-    else:
-        words += _on_the_signal(ledger, change, holding)
-        words += _on_the_rounding(ledger, holding, unit, scale, alone=len(book.ledgers) == 1)
-    if stop is not None:
-        words.append(
-            f"Exit after a close at or {'below' if ledger.conviction[-1] > 0 else 'above'} {stop:,.7g}."
-        )
-
-    return Order(
+    order = Order(
         market=name,
         date=show_date(date),
         action=action,
         quantity=_plain(abs(change)),
-        unit=unit,
+        unit="contract" if forecast.is_contract else "share",
         holding=_plain(holding),
         position=position * (scale if forecast.in_points else 1.0),
         fill=fill,
-        stop=stop,
+        stop=level if holding and not math.isnan(level) else None,
         stopped=bool(ledger.stopped.iloc[-1]),
-        sentence=" ".join(words),
+        sentence="",
         ticker=execution.terms.ticker or name,
         reference_price=float(forecast.close[-1]),
         signal=SIGNALS[forecast.signal[-1] + 2],
         capital=round(execution.capital * scale, 6),
         value=float(np.nan_to_num(abs(change) * ledger.unit_exposure[-1] * execution.capital)),
     )
+    return replace(order, sentence=" ".join(_sentences(order, book, scale)))
 
 
-def _on_the_signal(ledger: Ledger, change: float, holding: float) -> Iterator[str]:
-    """Why the order is not what its signal alone would suggest."""
-    forecast, execution = ledger.forecast, ledger.forecast.execution
-    signal, score, conviction = forecast.signal[-1], float(forecast.score.iloc[-1]), ledger.conviction[-1]
-    side = "long" if score > 0 else "short"
-    if ledger.stopped.iloc[-1]:
+def _sentences(order: Order, book: Book, scale: float) -> Iterator[str]:
+    """What to do, and then whatever its signal, position and holding would leave unexplained."""
+    ledger, name, holding = book.ledgers[order.market], order.market, order.holding
+    state = f"{_side(holding)} {_amount(holding, order.unit)}" if holding else "flat"
+    if order.quantity:
+        trade = f"{order.action.title()} {_amount(order.quantity, order.unit)} of {name}"
+        yield f"{trade} at {FILL_WORDS[order.fill]}, to be {state}."
+    else:
+        yield f"No order for {name}: stay {state}."
+
+    if book.ruin is not None:
+        yield f"The account was ruined on {show_date(book.ruin)}, and trades no more."
+        return
+    if ledger.last_row is not None:
+        yield f"Its prices ended on {show_date(ledger.forecast.dates[-1])}, so it is closed out."
+        return
+    if order.stopped:
         yield "The stop was reached."
-    elif execution.base is not None:
-        if conviction and execution.tilt_size:
-            yield f"The score tilts it {'above' if conviction > 0 else 'below'} its base weight."
-    elif holding * signal < 0:
-        yield f"The score is now {side}, and waits for the next time that trading is allowed."
-    elif abs(signal) == Signal.ENTER_LONG and not ledger.position.iloc[-1]:
-        if execution.long_only and score < 0:
-            why = "the study is long only"
-        elif conviction == 0 and (execution.session or execution.rebalance):
-            why = "it is not yet time to trade" + " or the stop bars that side" * bool(execution.stop)
-        elif conviction == 0 and execution.stop:
-            why = "that side was stopped out, and waits for a fresh signal"
-        elif ledger.band[-1] >= abs(conviction) > 0:
-            why = "it is not worth its costs"
+    elif not ledger.may_trade[-1]:
+        yield from _on_waiting(ledger)
+    elif order.quantity and _is_only_recounted(ledger):
+        yield "The position is unchanged, and the holding is counted again at today's prices."
+    elif book.base:
+        yield from _on_the_tilt(ledger, book.base.ledgers[name])
+    else:
+        yield from _on_the_signal(ledger, order)
+    yield from _on_the_rounding(ledger, holding, order.unit, scale, alone=len(book.ledgers) == 1)
+    if order.stop is not None:
+        beyond = "below" if ledger.conviction[-1] > 0 else "above"
+        yield f"{'The tilt ends' if book.base else 'Exit'} after a close at or {beyond} {order.stop:,.7g}."
+
+
+def _is_only_recounted(ledger: Ledger) -> bool:
+    position, holding = ledger.position.to_numpy(), ledger.holding.to_numpy()
+    return len(position) > 1 and position[-1] == position[-2] and holding[-1] != holding[-2]
+
+
+def _on_waiting(ledger: Ledger) -> Iterator[str]:
+    execution, position = ledger.forecast.execution, ledger.position.iloc[-1]
+    occasion = f"{execution.rebalance} rebalancing" if execution.rebalance else "session"
+    yield f"It does not follow the score until the next {occasion}."
+    weight = ledger.fraction[-1] / ledger.forecast.units_per_position[-1]
+    if abs(weight - position) > ROUGH / 2 * abs(position):
+        yield f"Prices have moved its weight from {position:.1%} to {weight:.1%}."
+
+
+def _on_the_tilt(ledger: Ledger, base: Ledger) -> Iterator[str]:
+    conviction, tilt = ledger.conviction[-1], ledger.position.iloc[-1] - base.position.iloc[-1]
+    direction = "above" if conviction > 0 else "below"
+    if conviction * tilt > 0:
+        yield f"The score tilts it {direction} its base weight."
+    elif conviction:
+        yield f"The score would tilt it {direction} its base weight, but its costs or the caps prevent that."
+    elif ledger.forecast.signal[-1]:
+        yield "It is held for its base weight, with no tilt."
+
+
+def _on_the_signal(ledger: Ledger, order: Order) -> Iterator[str]:
+    forecast = ledger.forecast
+    signal, score = int(forecast.signal[-1]), float(forecast.score.iloc[-1])
+    change = order.holding - order.start
+    if abs(signal) == Signal.ENTER_LONG and not order.position:
+        yield f"The score is {_side(score)}, but {_why_flat(ledger, score)}."
+    elif order.holding and change and change * signal <= 0:
+        if forecast.execution.sizing == "unit":
+            yield "It keeps its side, and only its size changes."
         else:
-            why = "other holdings, the caps or its prices leave no room for it"
-        yield f"The score is {side}, but {why}."
-    elif holding and (change * signal < 0 or (change and signal == Signal.HOLD)):
-        yield f"The size follows the score of {score:+.2f}, which is {side}."
+            yield f"The size follows the score of {score:+.2f}, which is {_side(score)}."
+
+
+def _why_flat(ledger: Ledger, score: float) -> str:
+    forecast, execution, conviction = ledger.forecast, ledger.forecast.execution, ledger.conviction[-1]
+    if execution.long_only and score < 0:
+        return "the study is long only"
+    if not in_session(forecast)[-1]:
+        return "the session is over"
+    if conviction == 0 and execution.stop:
+        return "that side was stopped out, and waits for a fresh signal"
+    if ledger.band[-1] >= abs(conviction) > 0:
+        return "it is not worth its costs"
+    return "other holdings, the caps or its prices leave no room for it"
 
 
 def _on_the_rounding(ledger: Ledger, holding: float, unit: str, scale: float, alone: bool) -> Iterator[str]:
@@ -214,11 +252,15 @@ def _on_the_rounding(ledger: Ledger, holding: float, unit: str, scale: float, al
     elif holding:
         yield f"This is rounded from the {abs(fraction):,.3g} {unit}s that its position comes to."
     else:
-        needed = execution.capital * scale * (execution.lot or 1.0) / abs(fraction)
+        needed = execution.capital * scale * ledger.forecast.lot / abs(fraction)
         yield (
-            f"The position is {'long' if fraction > 0 else 'short'} {abs(fraction):.2g} of a {unit}, which "
+            f"The position is {_side(fraction)} {abs(fraction):.2g} of a {unit}, which "
             f"rounds to none. A whole lot would take capital of about {float(f'{needed:.2g}'):,.0f}."
         )
+
+
+def _side(amount: float) -> str:
+    return "long" if amount > 0 else "short"
 
 
 def _amount(units: float, unit: str) -> str:

@@ -7,7 +7,7 @@ from ensemble.core.arrays import Flags, Times
 from ensemble.core.errors import EnsembleError
 from ensemble.data.bar_size import FIRST_BARS, measure, naive_times
 from ensemble.data.calendars import sessions_around
-from ensemble.trading.execution import Rebalance
+from ensemble.trading.execution import Rebalance, Session
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.grid import Grid
 
@@ -36,8 +36,7 @@ def in_session(forecast: Forecast) -> Flags:
             f"execution.session has a time zone, but '{forecast.market.name}' has none. Set its timezone."
         )
     local = dates.tz_convert(session.timezone or terms.timezone or "UTC") if dates.tz else dates
-    start = _minute_of_day(session.start)
-    length = (_minute_of_day(session.end) - start - 1) % MINUTES_A_DAY + 1
+    start, length = _minute_of_day(session.start), session_minutes(session)
     minutes = np.asarray(local.hour * 60 + local.minute + local.second / 60)
 
     # Where a stamp may mark either end of its bar, the order must be inside the hours both ways.
@@ -49,6 +48,11 @@ def in_session(forecast: Forecast) -> Flags:
         filled_by = naive_times(dates.tz_convert("UTC") + pd.Timedelta(minutes=to_latest_fill))
         is_inside &= ~_after_an_early_close(terms.calendar, filled_by)
     return is_inside
+
+
+def session_minutes(session: Session) -> int:
+    """Its length. One that ends when it starts takes the whole day."""
+    return (_minute_of_day(session.end) - _minute_of_day(session.start) - 1) % MINUTES_A_DAY + 1
 
 
 def rebalancing_rows(grid: Grid, rebalance: Rebalance) -> Flags:

@@ -15,6 +15,8 @@ from ensemble.trading.target_side import TargetSide, stop_distances, target_side
 from ensemble.trading.targets import divided, target_positions
 
 UNLIMITED = 1e30
+# For the buffer, a full position with a base counts as at most this many tilts.
+MOST_TILTS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,8 @@ def _side(forecast: Forecast, is_due: Flags, in_hours: Flags, is_steered: bool) 
     execution, score = forecast.execution, np.nan_to_num(forecast.score.to_numpy(np.float64))
     if execution.sizing == "volatility" or (forecast.in_points and execution.sizing != "unit"):
         score = np.where(np.isnan(forecast.unit_risk), 0.0, score)
+    if execution.base is not None and not execution.tilt_size:
+        score = np.zeros(len(score))  # Or a stop on nothing would rebalance the plain allocation.
     # The stop guards what is held, so it follows the score that was last acted on.
     acted_on = is_due if execution.ends_flat else is_due & in_hours
     score = forward_fill(np.where(acted_on, score, np.nan))
@@ -101,10 +105,13 @@ def _positions(grid: Grid, sides: Sequence[TargetSide], may_trade: Flags, standi
     markets = zip(forecasts, sides, grid.split(may_trade), strict=True)
     paces = [trading_rules(forecast, side.conviction, allowed > 0) for forecast, side, allowed in markets]
     band = grid.own(pace[:, 0] for pace in paces)
+    # A tilt is not traded more finely than its base is let drift, but a small one must still show.
+    drifting_base = 0.0 if execution.rebalance else np.abs(targets.base)
+    full_position = np.minimum(targets.full + drifting_base, MOST_TILTS * targets.full)
     rules = Rules(
         target=np.clip(targets.base + targets.wanted, lowest, highest),
         band=band * targets.full,
-        buffer=execution.buffer * targets.full,
+        buffer=execution.buffer * full_position,
         lowest=lowest,
         highest=highest,
         limit=limit,

@@ -34,11 +34,11 @@ def is_frozen(changes: Floats) -> Flags:
     return np.asarray((last_move >= 0) & (bars - last_move >= FROZEN_AFTER))
 
 
-def trailing_volatility(changes: Floats, span: int = SPAN) -> Floats:
+def trailing_volatility(changes: Floats, span: int = SPAN, warm_up: int = WARM_UP) -> Floats:
     """The exponentially weighted root mean square of changes. NaN until the market has moved.
 
     Frozen prices are skipped: they are no sign that the market has become safe.
     """
     squares = pd.Series(np.where(is_frozen(changes), np.nan, changes**2))
-    variance = squares.ewm(span=span, min_periods=WARM_UP, ignore_na=True).mean().to_numpy()
+    variance = squares.ewm(span=span, min_periods=warm_up, ignore_na=True).mean().to_numpy()
     return np.sqrt(np.where(variance > 0, variance, np.nan))

@@ -9,6 +9,7 @@ from ensemble import Study
 from ensemble.evidence.luck import against_random_positions
 from ensemble.trading.account import keep_book
 from ensemble.trading.metrics import attribution
+from ensemble.trading.orders import next_orders
 
 SIXTY_FORTY = {"stocks": 0.6, "bonds": 0.4}
 
@@ -102,4 +103,46 @@ def test_the_example_trades_monthly_within_its_limits():
     parts, returns = result.summary["attribution"], result.returns
     assert parts["tilt"] == pytest.approx(
         (returns["net"] - returns["base"]).mean() * result.summary["bars_per_year"]
+    )
+
+
+def test_a_stop_does_not_rebalance_the_plain_allocation():
+    settings = {"base": SIXTY_FORTY, "tilt": 0, "rebalance": "monthly"}
+    assert funds(stop={"multiple": 1}, **settings).positions.equals(funds(**settings).positions)
+
+
+def test_only_as_many_funds_are_trimmed_as_the_cap_needs():
+    markets = {"a": market_of([10, 10.3]), "b": market_of([10, 10.1]), "c": market_of([10, 9.7])}
+    book = funds(dict.fromkeys(markets, np.zeros(2)), markets, base="equal", max_exposure=1)
+    assert [order.action for order in next_orders(book)] == ["sell", "none", "none"]
+
+
+@pytest.mark.parametrize(
+    ("tilt", "scores", "weights"),
+    [(0.3, [0.5, 0.6, 0.7], [0.75, 0.75, 0.81]), (0.02, [0.1, 1], [0.602, 0.62])],
+)
+def test_a_tilt_is_traded_no_more_finely_than_its_base_drifts(tilt, scores, weights):
+    market = market_of([50.0] * len(scores))
+    book = funds({"it": scores}, {"it": market}, base={"it": 0.6}, tilt=tilt, cost_band=False)
+    np.testing.assert_allclose(book.ledgers["it"].position, weights)
+
+
+def test_an_order_claims_no_tilt_that_the_cap_prevents():
+    markets = dict.fromkeys(SIXTY_FORTY, market_of([50.0]))
+    stocks, bonds = next_orders(
+        funds({"stocks": [1], "bonds": [0.3]}, markets, base=SIXTY_FORTY, max_exposure=1)
+    )
+    assert stocks.position > 0.6
+    assert "The score tilts it above its base weight" in stocks.sentence
+    assert bonds.position < 0.4
+    assert "would tilt it above its base weight, but" in bonds.sentence
+
+
+def test_between_rebalancings_an_order_speaks_of_no_old_score():
+    market = market_of([50.0, 52, 56])
+    [order] = next_orders(funds({"it": [1, 0, -1]}, {"it": market}, base={"it": 0.5}, rebalance="monthly"))
+    assert order.signal == "enter_short"
+    assert order.sentence == (
+        "No order for it: stay long 1,200 shares. It does not follow the score until the next monthly "
+        "rebalancing. Prices have moved its weight from 60.0% to 67.2%."
     )

@@ -6,6 +6,7 @@ import pytest
 from trading.made_up import book_of, forecast_of, ledger_of, listed, market_of, walk, wandering
 
 from ensemble import EnsembleError
+from ensemble.report.remarks import account_remarks
 from ensemble.trading.account import keep_book
 from ensemble.trading.costs import costs_in_volatility, paced_costs
 from ensemble.trading.execution import Execution
@@ -86,3 +87,26 @@ def test_an_expert_is_charged_less_than_its_turnover_only_where_the_account_pace
     np.testing.assert_allclose(paced_costs(costs, Execution()) / costs, [1, 0.2], atol=0.04)
     for settings in ({"sizing": "unit"}, {"cost_band": False}):
         assert (paced_costs(costs, Execution(**settings)) == costs).all()
+
+
+def test_a_first_order_pays_for_the_moves_seen_so_far():
+    market = market_of([100, 103, 103], "points")
+    ledger = ledger_of(market, [1, 1, 1], sizing="unit", cost_volatility=0.1, rolls=0, capital=1000)
+    assert ledger.trades["cost"].item() == pytest.approx(0.3)
+
+
+def test_a_loan_that_costs_nothing_is_pointed_out():
+    market = market_of([50.0] * 500)
+
+    def remarks(**settings):
+        return " ".join(account_remarks(book_of(market, np.ones(500), base={"it": 1}, tilt=0.3, **settings)))
+
+    assert "borrows 30% of its capital on average" in remarks()
+    assert "borrows" not in remarks(cash=3) + remarks(max_exposure=1)
+
+
+def test_a_loss_of_all_the_capital_is_said_even_where_the_curve_survives():
+    book = book_of(market_of(100 * 1.01 ** np.arange(200)), -np.ones(200), fill="same_close")
+    spent = book.dates[np.flatnonzero(np.cumsum(book.net) <= -1)[0]]
+    assert book.ruin is None
+    assert f"By {spent:%Y-%m-%d} these orders had lost all of the capital" in account_remarks(book)[0]

@@ -68,6 +68,15 @@ def test_mistakes_are_named(settings, words):
         Execution(**settings).for_markets(markets, ["a", "b"])
 
 
+@pytest.mark.parametrize(
+    ("account", "quoted", "words"),
+    [(None, "EUR", "Set the account's `currency`"), ("USD", None, "Add `currency: EUR`")],
+)
+def test_exchange_rates_are_never_silently_unused(account, quoted, words):
+    with pytest.raises(EnsembleError, match=words):
+        Execution(currency=account, fx={"EUR": 1.1}).for_markets({"a": listed(currency=quoted)}, ["a"])
+
+
 @pytest.mark.parametrize(("quoted", "multiplier"), [("GBX", 0.01), ("gbx", 0.01), ("GBp", 0.01), ("gbp", 1)])
 def test_pence_are_known_however_they_are_written(quoted, multiplier):
     execution = Execution(currency="gbp").for_market(listed(currency=quoted))

@@ -87,3 +87,20 @@ def test_a_dividend_causes_no_order():
     forecast = forecast_of(market_of(np.array([100, 101, 102, 102]) * 0.99), [1] * 4)
     published = pd.DataFrame({"position": 1.0, "holding": 1000.0}, forecast.dates[:3])
     assert next_orders(keep_book({"it": replace(forecast, published=published)}))[0].action == "none"
+
+
+def test_an_order_that_prices_caused_does_not_blame_the_score():
+    assert str(order_of(market_of([100, 110]), [1, 1])) == (
+        "Sell 91 shares of it at the next close, to be long 909 shares. "
+        "The position is unchanged, and the holding is counted again at today's prices."
+    )
+
+
+def test_a_kept_side_is_not_said_to_follow_a_score_on_the_other():
+    forecasts = {
+        "a": forecast_of(walk(0), [1, -0.1], sizing="unit"),
+        "b": forecast_of(walk(1), [0.1, 1], sizing="unit"),
+    }
+    order = next_orders(keep_book(forecasts))[0]
+    assert (order.signal, order.action) == ("hold", "sell")
+    assert order.sentence.endswith("It keeps its side, and only its size changes.")

@@ -98,7 +98,7 @@ def test_holdings_obey_their_signals_and_limits(seed, tmp_path):
         is_one_contract = execution.sizing == "unit" and len(forecasts) == 1
         if not execution.rebalance and not is_one_contract:
             assert (ledger.holding.abs() * ledger.unit_exposure).max() <= execution.weight_limit(name) + 1e-6
-    if not execution.rebalance and not is_one_contract and not book.sizing.grid.late.any():
+    if not execution.rebalance and not is_one_contract:
         all_open = book.total([np.ones(len(one.holding)) for one in book.ordered]) == len(forecasts)
         used = book.total([one.holding.abs() * one.unit_exposure for one in book.ordered])
         assert used[all_open].max() <= execution.max_exposure + 1e-6

@@ -6,6 +6,7 @@ import pytest
 from trading.made_up import forecast_of, ledger_of, listed, walk, wandering
 
 from ensemble import EnsembleError
+from ensemble.report.remarks import account_remarks
 from ensemble.trading.account import keep_book
 from ensemble.trading.execution import Execution
 
@@ -52,6 +53,8 @@ def test_a_calendar_ends_a_short_day_flat():
         ledger, _ = half_hours("09:30", "15:30", "open", days, session=session, calendar=calendar)
         held = pd.Series(ledger.profit.held, ledger.holding.index)
         assert (held[pd.Timestamp("2023-11-24 12:30", tz=NEW_YORK)] != 0) == is_held
+        remarks = account_remarks(keep_book({"it": ledger.forecast}))
+        assert any("1 trade outlasted the session" in remark for remark in remarks) == is_held
 
 
 def test_a_session_needs_intraday_bars():
