@@ -3,12 +3,9 @@
 import datetime as dt
 from dataclasses import dataclass
 
-import numpy as np
-import pandas as pd
-
 from ensemble.core.arrays import Flags
 from ensemble.core.window import show_date
-from ensemble.evidence.luck import detrended_returns
+from ensemble.evidence.luck import detrended_returns, is_sealed
 from ensemble.evidence.selection import probabilistic_sharpe
 from ensemble.trading.account import Book
 from ensemble.trading.metrics import performance, sharpe_ratio
@@ -42,19 +39,12 @@ class Revealed:
         return self.holdout.sharpe > 0 and self.holdout.detrended_sharpe > 0
 
 
-def is_sealed(dates: pd.Index, holdout: dt.date | None) -> Flags:
-    """Which of these dates belong to the holdout."""
-    if holdout is None:
-        return np.zeros(len(dates), bool)
-    return np.asarray(pd.DatetimeIndex(dates).tz_localize(None) >= pd.Timestamp(holdout))
-
-
 def reveal(book: Book, holdout: dt.date | None) -> Revealed | None:
     """The two periods, or None if the book does not reach into both."""
     sealed = is_sealed(book.dates, holdout)
     if not sealed.any() or sealed.all():
         return None
-    detrended = detrended_returns(book)
+    detrended = detrended_returns(book, holdout)
 
     def period(rows: Flags) -> Period:
         net = book.returns["net"][rows]

@@ -1,5 +1,6 @@
 """Whether a study's timing beats random positions with its own exposure and holding times."""
 
+import datetime as dt
 import math
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -7,7 +8,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Flags, Floats
 from ensemble.trading.account import Book
 from ensemble.trading.fills import shift
 from ensemble.trading.ledger import Ledger
@@ -41,8 +42,11 @@ def against_random_positions(book: Book, look_back: int = 1000) -> Luck:
     allocation, only the tilts away from it are judged.
     """
     positions = _timed_positions(book)
-    records = [_record(ledger, position) for ledger, position in zip(book.ordered, positions, strict=True)]
-    if not any(position.any() for position in positions):
+    records = [
+        _record(ledger, position, _stake(book, ledger))
+        for ledger, position in zip(book.ordered, positions, strict=True)
+    ]
+    if not any(position.any() for position, _ in records):
         return Luck(1.0, 0.0, np.zeros(0), 0, False)
     profits, spreads = _every_shift([record for record in records if record[0].any()])
     costs = _costs(book) - (_costs(book.base) if book.base else 0.0)
@@ -68,22 +72,44 @@ def against_random_positions(book: Book, look_back: int = 1000) -> Luck:
     return Luck(p_value, sharpe, null[:: math.ceil(len(null) / SAMPLE) or 1], len(null), profitable)
 
 
-def detrended_returns(book: Book) -> pd.Series:
+def detrended_returns(book: Book, split: dt.date | None = None) -> pd.Series:
     """Trading profits less what the same holdings would have made from each market's average drift.
 
-    Interest is left out, and so is a base allocation's part.
+    Interest is left out, and so is a base allocation's part. The bars before `split` and those from it
+    on each have their own drift, so that neither period's figures depend on the other's prices.
     """
-    detrended = book.total([_detrended_profit(ledger) for ledger in book.ordered])
+    detrended = book.total([_detrended_profit(book, ledger, split) for ledger in book.ordered])
     own = pd.Series(detrended, book.dates, name="detrended")
-    return own - detrended_returns(book.base) if book.base else own
+    return own - detrended_returns(book.base, split) if book.base else own
 
 
-def _detrended_profit(ledger: Ledger) -> Floats:
-    forecast, profit = ledger.forecast, ledger.profit
+def is_sealed(dates: pd.Index, holdout: dt.date | None) -> Flags:
+    """Which of these dates belong to the holdout."""
+    if holdout is None:
+        return np.zeros(len(dates), bool)
+    return np.asarray(pd.DatetimeIndex(dates).tz_localize(None) >= pd.Timestamp(holdout))
+
+
+def _detrended_profit(book: Book, ledger: Ledger, split: dt.date | None) -> Floats:
+    forecast, profit, stake = ledger.forecast, ledger.profit, _stake(book, ledger)
+    is_later = is_sealed(forecast.dates, split)
+    drift = (ledger.earned / stake).groupby(is_later).transform("mean").to_numpy()
     # Each bar's move is paid to the holding that it began with, unless the fill is at its open.
     exposed = np.where(forecast.fills.at_open[forecast.rows], profit.held, profit.old)
-    drift = np.nan_to_num(exposed / shift(forecast.units_per_position)) * _drift(ledger)
-    return np.asarray(profit.gross - profit.costs - drift)
+    from_drift = np.nan_to_num(exposed * shift(stake / forecast.units_per_position) * drift)
+    return np.asarray(profit.gross - profit.costs - from_drift)
+
+
+def _stake(book: Book, ledger: Ledger) -> Floats:
+    """How many equal bets a position of 1 is on each row, so that decades can be averaged and swapped.
+
+    A share of capital is always the same bet. A contract is not: an index moves 25 times as many points
+    as it did 40 years ago. So it counts by its risk, unless the study trades one contract regardless.
+    """
+    forecast = ledger.forecast
+    if not forecast.in_points or (forecast.trades_one_contract and len(book.ordered) == 1):
+        return np.ones(len(forecast.dates))
+    return np.where(forecast.unit_exposure > 0, forecast.unit_exposure, np.nan)
 
 
 def _timed_positions(book: Book) -> list[Floats]:
@@ -106,13 +132,10 @@ def _costs(book: Book) -> float:
     return float(sum(ledger.profit.costs.sum() for ledger in book.ordered))
 
 
-def _drift(ledger: Ledger) -> float:
-    return float(ledger.earned.mean()) if ledger.earned.count() else 0.0
-
-
-def _record(ledger: Ledger, position: Floats) -> tuple[Floats, Floats]:
-    """Positions, and the detrended return that each went on to earn: 0 where that is not known."""
-    return position, np.nan_to_num(ledger.earned.to_numpy() - _drift(ledger))
+def _record(ledger: Ledger, position: Floats, stake: Floats) -> tuple[Floats, Floats]:
+    """Bets, and the detrended return that each went on to earn: 0 where that is not known."""
+    earned = ledger.earned / stake
+    return np.nan_to_num(position * stake), np.nan_to_num((earned - earned.mean()).to_numpy())
 
 
 def _tilts(position: Floats) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ensemble.core.errors import EnsembleError
-from ensemble.evidence.holdout import is_sealed
+from ensemble.evidence.luck import is_sealed
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import Permutation
 from ensemble.live.continued import continued

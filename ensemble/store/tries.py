@@ -16,8 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from ensemble.core.errors import EnsembleError
 from ensemble.core.spec import stated
 from ensemble.data.bar_size import naive_times
-from ensemble.evidence.holdout import is_sealed
-from ensemble.evidence.luck import detrended_returns
+from ensemble.evidence.luck import detrended_returns, is_sealed
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.price_signature import PriceSignature
 from ensemble.evidence.selection import deflated_for_tries, independent_tries
@@ -156,7 +155,7 @@ def log_try(
     earlier = tries.get(number or 0) or next(same, None)
     fresh = f"tries/{1 + max(tries, default=0):04}-{variant.identity.fingerprint}.json"
     book, holdout = outcome.book, outcome.first_walk.plan.walk_forward.holdout
-    whole = detrended_returns(book)
+    whole = detrended_returns(book, holdout)
     returns = pd.DataFrame({"net": book.returns["net"], "detrended": whole})[~is_sealed(book.dates, holdout)]
     own = Try(
         path=earlier.path if earlier else drafts.folder.path / fresh,

@@ -85,3 +85,43 @@ def test_detrending_leaves_buy_and_hold_nothing(fill):
     detrended = detrended_returns(book)
     assert abs(detrended.mean()) < 0.01 * book.returns["net"].mean()
     pd.testing.assert_index_equal(detrended.index, book.returns.index)
+
+
+def growing_future(seed, edge=0.0, drift=0.03, bars=3000):
+    """A back-adjusted index whose daily move in points grows 25 times, and the score that it follows."""
+    score, usual = wandering(seed, bars), np.geomspace(1, 25, bars)
+    moves = drift + edge * np.append(0, score[:-1]) + np.random.default_rng(seed).normal(size=bars)
+    return market_of(np.cumsum(usual * moves), "points"), score[300:]
+
+
+FUTURE = {"point_value": 1, "capital": 1e6, "cost_points": 0, "rolls": 0}
+
+
+@pytest.mark.parametrize("sizing", ["proportional", "unit"])
+def test_holding_a_future_whose_moves_grow_is_no_timing(sizing):
+    market, score = growing_future(0, drift=0.1)
+    book = book_of(market, np.ones(len(score)), fill="same_close", sizing=sizing, **FUTURE)
+    assert abs(detrended_returns(book).mean()) < 0.05 * book.returns["net"].mean()
+
+
+def test_an_edge_is_found_in_a_future_whose_moves_grow():
+    assert np.mean([p_value(*growing_future(seed, 0.15), **FUTURE) < 0.05 for seed in range(20)]) >= 0.9
+
+
+def test_luck_in_a_future_whose_moves_grow_is_rarely_called_skill():
+    found = []
+    for seed in range(100):
+        market, score = growing_future(seed)
+        trend = np.sign(market.close.diff(100)).to_numpy()[300:]
+        turning = np.linspace(-1, 1, len(score))
+        found.append([p_value(market, one, **FUTURE) for one in (score, trend, turning, np.ones(len(score)))])
+    assert (np.mean(np.array(found) < 0.05, axis=0) <= 0.08).all()
+
+
+def test_a_holdout_has_its_own_drift():
+    moves = np.random.default_rng(0).normal(np.repeat([-0.002, 0.004], 1000), 0.01)
+    book = book_of(market_of(100 * np.exp(np.cumsum(moves))), np.ones(1900), cost_bps=0)
+    date = book.dates[900]
+    detrended = detrended_returns(book, date.date())
+    assert abs(detrended[:date].mean()) < 1e-4 and abs(detrended[date:].mean()) < 1e-4
+    assert detrended_returns(book)[date:].mean() > 2e-3
