@@ -42,7 +42,8 @@ def verdict(
     With `is_tilt`, what was judged is the departure from a base allocation.
     """
     if not luck.shifts and not luck.sharpe:
-        return "No evidence either way: the study stayed flat, or has too few bars to test against luck."
+        idle = "never tilted its base" if is_tilt else "stayed flat"
+        return f"No evidence either way: the study {idle}, or has too few bars to test against luck."
     clauses = [*map(str, doubts), _against_chance(luck, is_tilt)]
     if tries:
         clauses.append(_deflated(tries))

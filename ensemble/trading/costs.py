@@ -37,17 +37,16 @@ class CostModel:
         """A bar's usual change."""
         self.to_price = self.close if market.prices == "percent" else np.ones(len(self.close))
         """What turns a change into units of price."""
-        # Units are counted at adjusted prices, and each stands for this many of the shares really traded.
-        self._real_shares = np.nan_to_num(
-            forward_fill(self.close / column(market, "unadjusted_close")), nan=1.0
-        )
+        adjustment = forward_fill(self.close / column(market, "unadjusted_close"))
+        self.real_shares = np.nan_to_num(adjustment, nan=1.0)
+        """Units are counted at adjusted prices, and each stands for this many of the shares really traded."""
 
     def trading(self, price: Floats) -> Floats:
         """The cost of buying or selling one unit at each bar's `price`, slippage included."""
         costs = self._costs
         on_value = ((costs.cost_bps or 0.0) + (costs.slippage_bps or 0.0)) * BASIS_POINT * price
         in_points = (costs.cost_points or 0.0) + (costs.slippage_points or 0.0)
-        fee = (costs.cost_per_contract or 0.0) * self._real_shares / costs.multiplier
+        fee = (costs.cost_per_contract or 0.0) * self.real_shares / costs.multiplier
         on_moves = costs.cost_volatility * self._daily_move if costs.cost_volatility else 0.0
         return np.asarray(on_value + in_points + fee + on_moves)
 

@@ -375,7 +375,7 @@ class Execution(Costs):
         if self.ends_flat:
             words.append("ending flat")
         if self.rebalance:
-            words.append(self.rebalance)
+            words.append(f"rebalancing {self.rebalance}")
         return ", ".join(words)
 
     def _refuse_unsettled_currencies(self, markets: Mapping[str, Listing], traded: Collection[str]) -> None:

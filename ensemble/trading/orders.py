@@ -21,6 +21,8 @@ from ensemble.trading.signals import SIGNALS, Signal
 RECENT_BARS = 20
 ROUGH = 0.1
 """A holding further than this share from its position is pointed out."""
+ADJUSTED = 0.01
+"""So is an adjusted close further than this share from the quoted one."""
 
 
 @dataclass(frozen=True)
@@ -187,6 +189,7 @@ def _sentences(order: Order, book: Book, scale: float) -> Iterator[str]:
     else:
         yield from _on_the_signal(ledger, order)
     yield from _on_the_rounding(ledger, holding, order.unit, scale, alone=len(book.ledgers) == 1)
+    yield from _on_the_adjustment(ledger, order)
     if order.stop is not None:
         beyond = "below" if ledger.conviction[-1] > 0 else "above"
         yield f"{'The tilt ends' if book.base else 'Exit'} after a close at or {beyond} {order.stop:,.7g}."
@@ -248,7 +251,10 @@ def _on_the_rounding(ledger: Ledger, holding: float, unit: str, scale: float, al
     if abs(fraction - holding) <= ROUGH * abs(fraction):
         return
     if not alone and ledger.forecast.is_contract:
-        yield f"Its position is {fraction:+,.3g}, and whole contracts are chosen together."
+        yield (
+            f"The ideal is {_side(fraction)} {abs(fraction):,.3g} contracts, and the whole ones are those "
+            "that track the portfolio best."
+        )
     elif holding:
         yield f"This is rounded from the {abs(fraction):,.3g} {unit}s that its position comes to."
     else:
@@ -256,6 +262,17 @@ def _on_the_rounding(ledger: Ledger, holding: float, unit: str, scale: float, al
         yield (
             f"The position is {_side(fraction)} {abs(fraction):.2g} of a {unit}, which "
             f"rounds to none. A whole lot would take capital of about {float(f'{needed:.2g}'):,.0f}."
+        )
+
+
+def _on_the_adjustment(ledger: Ledger, order: Order) -> Iterator[str]:
+    """Adjusted shares are real ones only where the file's adjustment ends at 1, as it usually does."""
+    real_shares = ledger.forecast.costs.real_shares[-1]
+    if not ledger.forecast.in_points and abs(real_shares - 1) > ADJUSTED and (order.holding or order.quantity):
+        close = ledger.forecast.close[-1]
+        yield (
+            f"These shares are counted at the adjusted close of {close:,.6g}. At the quoted close of "
+            f"{close / real_shares:,.6g}, multiply them by {real_shares:.4g}."
         )
 
 

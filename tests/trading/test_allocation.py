@@ -7,6 +7,7 @@ from trading.made_up import forecast_of, market_of, walk, wandering
 
 from ensemble import Study
 from ensemble.evidence.luck import against_random_positions
+from ensemble.evidence.verdict import verdict
 from ensemble.trading.account import keep_book
 from ensemble.trading.metrics import attribution
 from ensemble.trading.orders import next_orders
@@ -33,7 +34,9 @@ def test_no_tilt_is_the_plain_allocation():
     money = (shares.shift() * closes.diff()).sum(axis=1)
     np.testing.assert_allclose(book.net * 100_000, money, atol=0.005)
     assert book.returns["base"].equals(book.returns["net"])
-    assert against_random_positions(book).p_value == 1
+    luck = against_random_positions(book)
+    assert luck.p_value == 1
+    assert "never tilted its base" in verdict(luck, None, None, is_tilt=True)
 
 
 def test_the_score_moves_each_weight_by_at_most_the_tilt():

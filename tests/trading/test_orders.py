@@ -104,3 +104,9 @@ def test_a_kept_side_is_not_said_to_follow_a_score_on_the_other():
     order = next_orders(keep_book(forecasts))[0]
     assert (order.signal, order.action) == ("hold", "sell")
     assert order.sentence.endswith("It keeps its side, and only its size changes.")
+
+
+def test_adjusted_shares_are_not_passed_off_as_real_ones():
+    order = order_of(market_of([8.0], unadjusted_close=[160.0]), [1])
+    assert order.sentence.endswith("At the quoted close of 160, multiply them by 0.05.")
+    assert "adjusted" not in str(order_of(market_of([8.0, 8.0], unadjusted_close=[160.0, 8.0]), [1, 1]))
