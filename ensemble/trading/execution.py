@@ -340,6 +340,7 @@ class Execution(Costs):
                 terms = Execution(currency=self.currency, fx=self.fx).for_market(markets[name])
             shared._benchmark_markets[name] = (markets[name], terms)
 
+        self._refuse_less_than_a_contract(markets, traded)
         mixed = len({markets[name].prices for name in traded}) > 1
         executions = {}
         for name in traded:
@@ -389,6 +390,21 @@ class Execution(Costs):
             )
         if self.currency is None and (len(held) > 1 or held & set(self.fx or ())):
             raise EnsembleError(f"some markets are quoted in {named}. Set the account's `currency`.")
+
+    def _refuse_less_than_a_contract(self, markets: Mapping[str, Listing], traded: Collection[str]) -> None:
+        if len(traded) > 1 or self.sizing != "unit" or self.base is not None:
+            return
+        [name] = traded
+        is_whole = (markets[name].lot or self.lot or 1.0) >= 1
+        if (
+            markets[name].prices == "points"
+            and is_whole
+            and min(self.max_exposure, self.weight_limit(name)) < 1
+        ):
+            raise EnsembleError(
+                "the one contract of `sizing: unit` counts as 1 under max_exposure and max_weight, so a cap "
+                "below 1 would never trade. Remove the cap, or choose another sizing."
+            )
 
     def _refuse_unknown_names(self, markets: Collection[str], traded: Collection[str]) -> None:
         for key, weights in (("base", self.base), ("max_weight", self.max_weight)):

@@ -258,17 +258,23 @@ def _on_the_rounding(ledger: Ledger, holding: float, unit: str, scale: float, al
     elif holding:
         yield f"This is rounded from the {abs(fraction):,.3g} {unit}s that its position comes to."
     else:
-        needed = execution.capital * scale * ledger.forecast.lot / abs(fraction)
+        lot, size = ledger.forecast.lot, abs(fraction)
+        amount = f"{size:.2g} of a {unit}" if size < 1 else f"{size:,.3g} {unit}s"
+        needed = float(f"{execution.capital * scale * lot / size:.2g}")
         yield (
-            f"The position is {_side(fraction)} {abs(fraction):.2g} of a {unit}, which "
-            f"rounds to none. A whole lot would take capital of about {float(f'{needed:.2g}'):,.0f}."
+            f"The position is {_side(fraction)} {amount}, which rounds to no lot. A whole one would take "
+            f"capital of about {needed:,.0f}."
         )
 
 
 def _on_the_adjustment(ledger: Ledger, order: Order) -> Iterator[str]:
     """Adjusted shares are real ones only where the file's adjustment ends at 1, as it usually does."""
     real_shares = ledger.forecast.costs.real_shares[-1]
-    if not ledger.forecast.in_points and abs(real_shares - 1) > ADJUSTED and (order.holding or order.quantity):
+    if (
+        not ledger.forecast.in_points
+        and abs(real_shares - 1) > ADJUSTED
+        and (order.holding or order.quantity)
+    ):
         close = ledger.forecast.close[-1]
         yield (
             f"These shares are counted at the adjusted close of {close:,.6g}. At the quoted close of "

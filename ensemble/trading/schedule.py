@@ -55,15 +55,15 @@ def session_minutes(session: Session) -> int:
     return (_minute_of_day(session.end) - _minute_of_day(session.start) - 1) % MINUTES_A_DAY + 1
 
 
-def rebalancing_rows(grid: Grid, rebalance: Rebalance) -> Flags:
-    """(dates, markets): each market's first row of a week or month, and its first since another joined."""
+def rebalancing_rows(grid: Grid, rebalance: Rebalance, among: Flags) -> Flags:
+    """(dates, markets): each market's first such row of a week or month, and since another joined or left."""
     days = naive_times(grid.dates).astype("M8[D]")
     # Day 0 is a Thursday, and some markets open their week on a Sunday.
     period = (days.astype(int) + 4) // 7 if rebalance == "weekly" else days.astype("M8[M]").astype(int)
     members = grid.is_live.sum(axis=1)
     begins = (np.diff(period, prepend=period[0]) != 0) | (np.diff(members, prepend=0) != 0)
-    numbers = np.broadcast_to(np.cumsum(begins)[:, None], grid.is_open.shape)
-    return grid.own(np.diff(own, prepend=-1) != 0 for own in grid.split(numbers)) > 0
+    last_served = np.maximum.accumulate(np.where(among, np.cumsum(begins)[:, None], -1))
+    return np.asarray(np.diff(last_served, axis=0, prepend=-1) > 0)
 
 
 def _after_an_early_close(calendar: str, times: Times) -> Flags:

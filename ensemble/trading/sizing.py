@@ -54,7 +54,7 @@ def _sides(grid: Grid, is_steered: bool) -> tuple[list[TargetSide], Flags]:
     """What each market's scores and stop ask for, and where it may trade."""
     execution = grid.execution
     in_hours = grid.own(map(in_session, grid.forecasts)) > 0
-    is_due = rebalancing_rows(grid, execution.rebalance) if execution.rebalance else grid.is_open
+    is_due = rebalancing_rows(grid, execution.rebalance, in_hours) if execution.rebalance else grid.is_open
     markets = zip(grid.forecasts, grid.split(is_due), grid.split(in_hours), strict=True)
     sides = [_side(forecast, due > 0, hours > 0, is_steered) for forecast, due, hours in markets]
     may_trade = is_due | (grid.own(side.stopped for side in sides) > 0)

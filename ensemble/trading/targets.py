@@ -93,5 +93,5 @@ def _base_weights(grid: Grid, volatility: Floats, is_live: Floats) -> Floats:
     if execution.base == "equal":
         return weights
     # Volatilities move every day, and an allocation should not.
-    is_due = rebalancing_rows(grid, execution.rebalance or "monthly")
+    is_due = rebalancing_rows(grid, execution.rebalance or "monthly", grid.is_open)
     return grid.latest(map(forward_fill, grid.split(np.where(is_due, weights, np.nan))))

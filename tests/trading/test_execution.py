@@ -81,3 +81,9 @@ def test_exchange_rates_are_never_silently_unused(account, quoted, words):
 def test_pence_are_known_however_they_are_written(quoted, multiplier):
     execution = Execution(currency="gbp").for_market(listed(currency=quoted))
     assert (execution.multiplier, execution.foreign_currency) == (multiplier, None)
+
+
+@pytest.mark.parametrize("cap", ["max_exposure", "max_weight"])
+def test_a_cap_below_the_one_contract_of_unit_sizing_is_refused(cap):
+    with pytest.raises(EnsembleError, match="would never trade"):
+        Execution(sizing="unit", **{cap: 0.5}).for_markets({"a": listed(prices="points")}, ["a"])

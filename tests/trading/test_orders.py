@@ -110,3 +110,10 @@ def test_adjusted_shares_are_not_passed_off_as_real_ones():
     order = order_of(market_of([8.0], unadjusted_close=[160.0]), [1])
     assert order.sentence.endswith("At the quoted close of 160, multiply them by 0.05.")
     assert "adjusted" not in str(order_of(market_of([8.0, 8.0], unadjusted_close=[160.0, 8.0]), [1, 1]))
+
+
+def test_shares_that_make_no_lot_are_counted_as_shares():
+    order = order_of(market_of([500]), [1], capital=20_000, lot=100)
+    assert "long 40 shares, which rounds to no lot. A whole one would take capital of about 50,000" in str(
+        order
+    )

@@ -69,3 +69,8 @@ def test_orders_wait_for_the_first_bar_of_a_period(rebalance, period):
     has_order = np.diff(holding, prepend=0) != 0
     assert not has_order[~is_first].any()
     assert has_order[is_first].mean() > 0.9
+
+
+def test_a_rebalancing_waits_for_the_session():
+    ledger, opens = half_hours("00:00", "23:30", "open", session="09:30-16:00", rebalance="weekly")
+    assert opens[ledger.profit.traded > 0].tolist()[1:] == ["09:30", "09:30"]
