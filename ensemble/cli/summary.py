@@ -9,7 +9,7 @@ from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import Ablation
 from ensemble.report.display import show_order, terms
 from ensemble.report.remarks import data_warnings, on_starting, on_the_order, remarks
-from ensemble.report.tables import HEADLINE, ablation_table, break_even, figures_table, holdout_table
+from ensemble.report.tables import ablation_table, break_even, figures_table, headline, holdout_table
 from ensemble.study.result import Result
 
 MOST_MARKETS = 6
@@ -29,7 +29,7 @@ def show_result(result: Result, folder: Path, with_ablation: bool) -> None:
 def show_summary(outcome: Outcome, summary: dict[str, Any], with_ablation: bool = False) -> None:
     """The figures, any warnings, and the verdict."""
     say("\n".join(terms(summary)) + "\n")
-    _show_performance(summary)
+    _show_performance(outcome, summary)
     if summary["holdout"]:
         _show_holdout(summary["holdout"])
     if with_ablation and outcome.ablation:
@@ -42,12 +42,12 @@ def show_summary(outcome: Outcome, summary: dict[str, Any], with_ablation: bool 
     show_verdict(outcome.verdict, outcome.skill)
 
 
-def _show_performance(summary: dict[str, Any]) -> None:
+def _show_performance(outcome: Outcome, summary: dict[str, Any]) -> None:
     columns = {"After costs": summary["net"], "Before costs": summary["gross"]}
     if summary["base"]:
         columns["Base alone"] = summary["base"]
     columns["Benchmark" if summary["account"]["benchmark"] else "Buy and hold"] = summary["benchmark"]
-    headings, rows = figures_table(HEADLINE, columns)
+    headings, rows = figures_table(headline(outcome.book), columns)
     show_table(["", *headings], rows)
 
     sentences = []

@@ -10,7 +10,9 @@ from rich.text import Text
 from ensemble.core.text import printable
 
 SECONDS_BETWEEN_LINES = 10
-COMPILING = "Compiling the numerical code for this machine. That takes a few seconds, and happens only once."
+LOG_WIDTH = 200
+"""A file or a pipe has no edge, so a table's cells need not be folded at 80 columns."""
+COMPILING = "Compiling the code that this needs. That takes a few seconds, and is kept for next time."
 
 Progress = Callable[[int, int], None]
 
@@ -35,7 +37,10 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_colu
         table.add_column(Text(printable(heading)), justify=justify, overflow="fold")  # type: ignore[arg-type]
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    Console().print(table)
+    console = Console()
+    if not console.is_terminal:
+        console.width = LOG_WIDTH
+    console.print(table)
 
 
 @contextmanager

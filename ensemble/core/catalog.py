@@ -11,6 +11,7 @@ from types import FunctionType, ModuleType
 from typing import Any, Self, TypeVar
 from weakref import WeakSet
 
+import pandas as pd
 from pydantic import ModelWrapValidatorHandler, ValidationError, ValidationInfo, model_validator
 
 from ensemble.core.config_errors import ConfigError, InvalidConfig, config_errors_in
@@ -121,7 +122,10 @@ class Catalog:
         if isinstance(entry, type):
             raise InvalidConfig(ConfigError((), f"that is the class itself. Call it: {entry.__name__}()."))
         if not isinstance(entry, Mapping) or "type" not in entry:
-            known = self.of_kind(kind)
+            if isinstance(entry, pd.Series | pd.DataFrame):
+                remedy = "Give the function that works them out from `markets`, so that it can be checked."
+                raise InvalidConfig(ConfigError((), f"finished values may hide look-ahead. {remedy}"))
+            known = [*self.of_kind(kind), *self.rules()]
             named = entry if isinstance(entry, str) and entry in known else next(iter(known), "...")
             raise InvalidConfig(ConfigError((), f"'type' is missing. Write it like {{type: {named}}}."))
         try:
@@ -139,7 +143,10 @@ class Catalog:
         if not (found and issubclass(found, kind)):
             found = {_type_name(part): part for part in _defined_by_caller(kind)}.get(str(name), found)
         if found is None:
-            raise ValueError(f"unknown type '{name}'. {suggest(name, [*self.of_kind(kind), *self.rules()])}")
+            remedy = suggest(name, [*self.of_kind(kind), *self.rules()])
+            if not remedy.endswith("?"):
+                remedy = f"If it is your own, list its file under `plugins`. {remedy}"
+            raise ValueError(f"unknown type '{name}'. {remedy}")
         if not issubclass(found, kind):
             remedy = f"`ensemble list` shows the {kind.__name__.lower()}s"
             raise ValueError(f"{found.__name__} is no {kind.__name__.lower()}; {remedy}.")

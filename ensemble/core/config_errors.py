@@ -15,6 +15,7 @@ Place = tuple[str | int, ...]
 
 MOST_ERRORS = 100
 UNION_MEMBER = re.compile(r"(constrained-)?(int|float|str|bool)|.*\]")
+MONEY = r"[$€£¥]?\d[\d,. ]*[kKmM]?"
 WANTED = {
     r"(tuple|list|set|frozen_set)_type": "should be a list, such as [a, b]",
     r"(dict|model|mapping)_type": "should be a mapping, such as {key: value}",
@@ -56,6 +57,8 @@ def unknown_key(place: Place, key: str, known: list[str]) -> ConfigError:
     """The error for a key that is none of the `known` ones."""
     # A colon with no space after it does not end a key.
     remedy = "Put a space after the colon." if ":" in key else suggest(key, known)
+    if re.fullmatch(r"\d{3}", key):  # Between braces, the comma of 100,000 starts a new key.
+        remedy = "Write numbers with no commas, such as 100000."
     return ConfigError(place, f"unknown key '{key}'. {remedy}", key)
 
 
@@ -109,6 +112,10 @@ def _problem(detail: ErrorDetails) -> str:
         most, fewest = context.get("max_length"), context.get("min_length")
         wanted = f"at most {most}" if most else f"at least {fewest}" if fewest else "more"
         return f"it needs {wanted} item{'s' * ((most or fewest) != 1)}"
+    if kind == "float_parsing" and (percentage := re.fullmatch(r"(-?\d+(\.\d+)?) ?%", str(given))):
+        return f"{shown} should be a number with no % sign. As a share it is {float(percentage[1]) / 100:g}"
+    if kind in ("float_parsing", "int_parsing") and re.fullmatch(MONEY, str(given)):
+        return f"{shown} should be a plain number, with no commas, letters or currency sign"
     usual = re.sub(r"^(Input|String|Value) ", "", detail["msg"])
     return f"{shown} {next((words for kinds, words in WANTED.items() if re.fullmatch(kinds, kind)), usual)}"
 

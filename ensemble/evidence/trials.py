@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+import pandas as pd
+
 from ensemble.evidence.selection import DeflatedSharpe
 
 
@@ -27,7 +29,7 @@ class Tries:
         return len(self.sharpes)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Permutation:
     """The whole study, rerun on markets whose bars were shuffled."""
 
@@ -37,6 +39,12 @@ class Permutation:
     """The same on each permuted market."""
     last: str
     """The last bar that the test saw."""
+
+    def __repr__(self) -> str:
+        return (
+            f"Detrended Sharpe ratio {self.sharpe:z.2f} to {self.last}: "
+            f"{self.as_good} of {self.runs} permuted markets did as well (p = {self.p_value:.3f})."
+        )
 
     @classmethod
     def read(cls, plain: Mapping[str, Any]) -> Self:
@@ -73,7 +81,7 @@ class Rival:
     """The standard error of that difference. Under two of these, it may be noise."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Ablation:
     """The study beside simpler versions of itself, on the same dates and costs."""
 
@@ -81,3 +89,7 @@ class Ablation:
     """The study itself comes first."""
     first: str
     last: str
+
+    def __repr__(self) -> str:
+        table = pd.DataFrame(list(self.rivals)).set_index("name").rename_axis(None).round(3)
+        return f"{self.first} to {self.last}, after costs\n{table.to_string()}"

@@ -9,7 +9,7 @@ import pandas as pd
 from ensemble.core.text import printable
 from ensemble.evidence.outcome import Outcome
 from ensemble.report.remarks import data_warnings, on_starting, on_the_order, remarks
-from ensemble.report.tables import HEADLINE, Table, holdout_table, performance_table
+from ensemble.report.tables import Table, headline, holdout_table, performance_table
 from ensemble.trading.orders import Order
 
 MOST_TERMS = 3
@@ -17,7 +17,7 @@ MOST_TERMS = 3
 
 def as_text(outcome: Outcome, summary: Mapping[str, Any]) -> str:
     """For the Python prompt."""
-    tables = [table.to_string() for table in _tables(summary)]
+    tables = [table.to_string() for table in _tables(outcome, summary)]
     return printable("\n".join([outcome.verdict, *terms(summary), *tables, *_closing(outcome, summary)]))
 
 
@@ -28,7 +28,7 @@ def as_html(outcome: Outcome, summary: Mapping[str, Any]) -> str:
         for lines in (terms(summary), _closing(outcome, summary))
     )
     heading = f"<p><b>{escape(printable(outcome.verdict))}</b><br>{opening}</p>"
-    tables = "".join(table.to_html(border=0) for table in _tables(summary))
+    tables = "".join(table.to_html(border=0) for table in _tables(outcome, summary))
     # The classes keep a notebook from reading a pair of dollar signs in a name as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{tables}<p>{closing}</p></div>'
 
@@ -67,8 +67,8 @@ def show_order(order: Order) -> str:
     return f"Next order, from the close of {order.date}: {order}"
 
 
-def _tables(summary: Mapping[str, Any]) -> Iterator[pd.DataFrame]:
-    tables: list[Table] = [performance_table(summary, HEADLINE)]
+def _tables(outcome: Outcome, summary: Mapping[str, Any]) -> Iterator[pd.DataFrame]:
+    tables: list[Table] = [performance_table(summary, headline(outcome.book))]
     if summary["holdout"] and not summary["holdout"]["sealed"]:
         tables.append(holdout_table(summary["holdout"]))
     for headings, rows in tables:

@@ -12,6 +12,7 @@ SIZINGS = {
     "proportional": "The position follows the score, and small changes are not traded.",
     "unit": "The position follows the signal.",
     "volatility": "The position is sized to the volatility target.",
+    "tilt": "The position is the base weight, tilted by the score at the last rebalancing.",
 }
 
 
@@ -49,7 +50,8 @@ class ExplainedBar:
         if stop := self.signal["stopped_on"]:
             yield f"The stop was reached on {stop}, and that side waits for a fresh call."
         else:
-            yield SIZINGS[self.hierarchy["sizing"] if alone else "volatility"]
+            sizing = self.hierarchy["sizing"]
+            yield SIZINGS[sizing if alone or sizing == "tilt" else "volatility"]
 
     def _collaboration(self, name: str, weight: float) -> Explanation:
         declared, weights = self.hierarchy["collaborations"][name], self._weights(name)

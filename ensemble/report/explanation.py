@@ -106,7 +106,7 @@ def _bars(published: Published, folder: str | Path, signals: list[Any]) -> list[
 def _about_the_whole(folder: Folder, signals: list[Any], traded: list[str]) -> list[str]:
     held = {signal["market"]: signal["position"] for signal in signals}
     positions = ", ".join(f"{market} {position:+z.2f}" for market, position in held.items())
-    notes = [f"Positions, under one volatility target and one cap on exposure: {positions}."]
+    notes = [f"Positions, sized together: {positions}."]
     if shut := [market for market in traded if market not in held]:
         notes.append(f"No signal, and so no change, for: {', '.join(shut)}.")
     if folder.is_ours("returns.csv"):

@@ -18,7 +18,8 @@ FIGURES = {
 LEGEND = (
     "Sharpe is that of trading on the market alone, after costs. Lead is the part of it that the traded "
     "market's own trends and drift do not explain, and Bar later the same with every fill one bar late. "
-    "Stability is the share of four periods in which the lead paid. p allows for the number scanned."
+    "Stability is the share of its periods, four at most, in which the lead paid. p allows for the number "
+    "scanned."
 )
 
 

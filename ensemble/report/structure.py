@@ -24,7 +24,7 @@ def hierarchy_of(walk: Walk, place: int) -> dict[str, Any]:
     """The hierarchy in the walk's window at this place, as plain data."""
     plan = walk.plan
     return {
-        "sizing": plan.execution.sizing,
+        "sizing": plan.execution.sizing if plan.execution.base is None else "tilt",
         "blocks": {name: type(block).__name__ for name, block in plan.blocks.items()},
         "pooled": [name for name, block in plan.blocks.items() if getattr(block, "pooled", False)],
         "collaborations": {

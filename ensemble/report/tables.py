@@ -24,9 +24,10 @@ HEADLINE = {
     "Volatility": ("volatility", ".1%"),
     "Worst drawdown": ("max_drawdown", ".1%"),
 }
+DEEPEST_LOSS = {"Deepest loss, of capital": ("deepest_loss", ".1%")}
 PERFORMANCE = HEADLINE | {
+    **DEEPEST_LOSS,
     "Total return": ("total_return", ",.1%"),
-    "Deepest loss, of capital": ("deepest_loss", ".1%"),
     "Sortino ratio": ("sortino", ".2f"),
     "Longest drawdown, bars": ("longest_drawdown_bars", ",.0f"),
 }
@@ -83,6 +84,11 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[str]]
 
 
+def headline(book: Book) -> Rows:
+    """The main figures. Where profits pile up unused they dilute the drawdown, so the loss is added."""
+    return HEADLINE if book.compound else HEADLINE | DEEPEST_LOSS
+
+
 def figures_table(rows: Rows, columns: Mapping[str, Mapping[str, Any]]) -> Table:
     """A column for each set of figures."""
     cells = [
@@ -127,7 +133,8 @@ def break_even(summary: Mapping[str, Any]) -> str:
     even = summary["break_even_cost"]
     if not even or not even["cost"]:
         return ""
-    return f"{even['cost']:,.{2 if even['cost'] >= 0.1 else 5}f} {even['unit']}"
+    decimals = 0 if even["cost"] >= 100 else 2 if even["cost"] >= 0.1 else 5
+    return f"{even['cost']:,.{decimals}f} {even['unit']}"
 
 
 def orders_table(outcome: Outcome, stale: Mapping[str, str]) -> Table:

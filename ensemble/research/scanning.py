@@ -56,7 +56,8 @@ class Scan:
     """The market, the dates, the fill and the costs."""
 
     def __repr__(self) -> str:
-        return f"{self.table}\n\n{self.verdict}\n\n{self.paste}".rstrip()
+        main = self.table.set_index("market")[["sign", "family", "sharpe", "lead_sharpe", "p_value"]]
+        return f"{main.round(3)}\n\n{self.verdict}\n\n{self.paste}".rstrip()
 
     @property
     def leads(self) -> list[str]:
@@ -232,7 +233,8 @@ def _verdict(table: pd.DataFrame, doubts: dict[str, Doubt | None], trade: str) -
         sentences.append(f"{best['market']} leads {trade}, with {figures}")
     elif doubted.empty:
         sentences.append(
-            f"Could be luck: no market clearly leads {trade}. The best, {best['market']}, has {figures}"
+            f"Could be luck: no market clearly leads {trade}. The best, {best['market']}, has {figures} "
+            "With no lead, there are no lines to paste into a study."
         )
     if others := ", ".join(leads["market"][1:]):
         sentences.append(f"So do {others}." if len(leads) > 2 else f"So does {others}.")

@@ -9,14 +9,18 @@ from typing import Any
 from ensemble.core.catalog import Catalog
 from ensemble.core.config_errors import Place, unknown_key
 from ensemble.core.errors import EnsembleError, suggest
+from ensemble.core.spec import Spec
 from ensemble.core.text import printable
+from ensemble.core.window import WalkForward
 from ensemble.runtime.plugins import Code
 from ensemble.study.errors import ErrorCollector
-from ensemble.study.sections import MarketEntry, Sections
+from ensemble.study.sections import MarketEntry, Sections, Target
 from ensemble.study.source import BACKSLASH
 from ensemble.study.spelling import Spelled, as_meant, as_text
+from ensemble.trading.execution import Execution
 
 MOST_MARKETS = 500
+SETTINGS: dict[str, type[Spec]] = {"walk_forward": WalkForward, "target": Target, "execution": Execution}
 PARTS = ("components", "knowledge", "collaboration")
 IGNORED = ("x-", "$schema")
 """The starts of keys that only hold anchors, or are meant for an editor."""
@@ -72,7 +76,11 @@ def _known_sections(given: Mapping[str, Any], errors: ErrorCollector) -> dict[st
     """An empty section counts as left out."""
     known = list(Sections.model_fields)
     for key in given:
-        if key not in known and not key.startswith(IGNORED):
+        if key in known or key.startswith(IGNORED):
+            continue
+        if section := next((name for name, model in SETTINGS.items() if key in model.model_fields), None):
+            errors.refuse((), f"'{key}' belongs in a section. Write `{section}: {{{key}: ...}}`.", key)
+        else:
             errors.add([unknown_key((), key, known)])
             errors.unread |= {
                 (meant,) for meant in get_close_matches(key.lower(), known, 1) if meant not in given
@@ -133,7 +141,8 @@ def _trade(trade: tuple[str, ...], markets: Collection[str], errors: ErrorCollec
         errors.refuse(("trade",), f"say which market to trade, such as `trade: {next(iter(markets))}`.")
     for number, name in enumerate(trade):
         if markets and name not in markets:
-            errors.refuse(("trade",), f"unknown market '{name}'. {suggest(name, markets)}", number)
+            remedy = f"Put a list in brackets: [{name}]." if "," in name else suggest(name, markets)
+            errors.refuse(("trade",), f"unknown market '{name}'. {remedy}", number)
     known = tuple(dict.fromkeys(name for name in trade if name in markets))
     if not known and len(markets) != 1:
         errors.unread.add(("trade",))

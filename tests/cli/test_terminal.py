@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from ensemble import Study, __version__
+from ensemble import Study, __version__, ablate, explain, permute
 from ensemble.cli import terminal
 from ensemble.cli.summary import show_result
 from ensemble.planted import simulate
@@ -54,3 +54,31 @@ def test_a_large_portfolio_ends_with_only_the_orders_to_place(tmp_path, capsys):
     assert f"{len(to_place)} orders to place" in lines[-11]
     assert all(line.endswith(str(order)) for line, order in zip(lines[-10:], to_place, strict=False))
     assert len(lines) < 35
+
+
+def rule_on(market, **execution):
+    trend = {"trend": {"type": "Trend", "length": 3}}
+    return Study({"it": market}, components=trend, meta_goal={"components": "trend"}, execution=execution)
+
+
+def test_a_future_shows_its_loss_as_a_share_of_capital(tmp_path, capsys):
+    bars = simulate("null", 0, bars=300).markets["target"]
+    result = rule_on({"frame": bars, "prices": "points", "point_value": 10}).run(jobs=1)
+    profit = result.returns["net"].cumsum()
+    loss = f"{(profit.cummax().clip(lower=0) - profit).max():.1%}"
+    show_result(result, tmp_path, with_ablation=False)
+    for shown in (capsys.readouterr().out, repr(result)):
+        assert shown.partition("Deepest loss, of capital")[2].split()[0] == loss
+    assert "Deepest loss" not in repr(rule_on(bars).run(jobs=1))
+
+
+def test_a_tilt_is_not_explained_by_a_volatility_target(tmp_path):
+    result = rule_on(simulate("null", 0, bars=300).markets["target"], base="equal").run(tmp_path, jobs=1)
+    assert "base weight" in str(explain(tmp_path, result.signals["date"].iloc[-1]))
+
+
+def test_the_prompt_shows_what_a_test_found():
+    study = rule_on(simulate("null", 0, bars=300).markets["target"])
+    test, ablation = permute(study, 2, jobs=1), ablate(study, jobs=1)
+    assert f"p = {test.p_value:.3f}" in repr(test)
+    assert len(repr(ablation).splitlines()) == 2 + len(ablation.rivals)

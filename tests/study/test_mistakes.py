@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 from typed_studies import MARKETS, mistakes
 
@@ -94,6 +95,13 @@ SLIPS = {
     MARKETS + "knowledge: {a: {type: LDA, components: []}}": "the list is empty",
     MARKETS + "collaboration: {v: {type: TrainedVote, learner: {hidden: 2}}}": "'type' is missing",
     MARKETS + "supervisors: {component: {type: KnowledgeSupervisor}}": "under 'knowledge'",
+    MARKETS + "holdout: 2015-01-01": "`walk_forward: {holdout: ...}`",
+    MARKETS + "capital: 50000": "`execution: {capital: ...}`",
+    MARKETS + "execution: {capital: 100,000}": "no commas",
+    MARKETS + "execution: {capital: $100k}": "currency sign",
+    MARKETS + "execution: {target_volatility: 15%}": "As a share it is 0.15.",
+    MARKETS + "components: {mine: {type: my_filter}}": "under `plugins`",
+    MARKETS.replace("trade: sp500", "trade: sp500, oil"): "[sp500, oil]",
     MARKETS + "supervisors: none": "write false",
     MARKETS + "walk_forward: {start: 2010}": "such as 2010-01-31",
     MARKETS + "execution: {cost_bps: .nan}": "finite",
@@ -152,3 +160,8 @@ def test_python_gets_the_same_words():
         Trend(length=True)
     with pytest.raises(EnsembleError, match=r"^unknown key 'sede'.*\ncomponents\.a: that is the class"):
         Study({"a": {"dataset": "wti"}}, sede=1, components={"a": Trend})
+
+
+def test_a_finished_series_is_no_component():
+    with pytest.raises(EnsembleError, match="Give the function"):
+        Study({"a": {"dataset": "wti"}}, components={"mine": pd.Series([1.0])})
