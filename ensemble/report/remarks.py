@@ -11,6 +11,7 @@ from ensemble.core.window import show_date
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
 from ensemble.trading.account import Book
+from ensemble.trading.execution import Execution
 from ensemble.trading.metrics import CLOSE_TRACKING, tracking
 from ensemble.trading.schedule import session_minutes
 
@@ -19,8 +20,9 @@ NOTABLE_LOAN = 0.05
 
 
 def remarks(outcome: Outcome) -> list[str]:
-    """On the account, on windows spent flat and why, and on failed fits."""
-    return [*account_remarks(outcome.book), *_flat(outcome), *_failed(outcome), *_unsized(outcome)]
+    """On the account, on windows spent flat and why, on failed fits, and on settings that mislead."""
+    topics = (_flat, _failed, _unsized, _unused_target)
+    return [*account_remarks(outcome.book), *(remark for topic in topics for remark in topic(outcome))]
 
 
 def account_remarks(book: Book) -> list[str]:
@@ -59,11 +61,12 @@ def on_the_order(outcome: Outcome) -> list[str]:
 
 
 def data_warnings(outcome: Outcome) -> list[str]:
-    """The first few, for where the report's full list has no room."""
-    found = [f"Warning: {one.name}: {words}" for one in outcome.qualities for words in one.warnings]
+    """The first few, for where the report's full list has no room. A late bar is told beside the order."""
+    problems = [(one.name, problem) for one in outcome.qualities for problem in one.problems]
+    found = [f"Warning: {name}: {one.sentence}" for name, one in problems if one.kind != "awaited"]
     if len(found) <= MOST_WARNINGS:
         return found
-    return [*found[:MOST_WARNINGS], f"The report has all {len(found):,} warnings about the data."]
+    return [*found[:MOST_WARNINGS], f"The report has all {len(problems):,} warnings about the data."]
 
 
 def on_starting(outcome: Outcome) -> str:
@@ -226,6 +229,14 @@ def _failed(outcome: Outcome) -> Iterator[str]:
     if failures := Counter((name, fit.failure) for name, fit in fits if fit.failure):
         [((name, why), _)] = failures.most_common(1)
         yield f"{failures.total():,} of {len(fits):,} fits failed, most often in '{name}': {why.rstrip('.')}."
+
+
+def _unused_target(outcome: Outcome) -> Iterator[str]:
+    execution = outcome.first_walk.plan.execution
+    is_changed = execution.target_volatility != Execution.model_fields["target_volatility"].default
+    if is_changed and not execution.targets_volatility(len(outcome.walks)):
+        remedy = "`base` sets their sizes" if execution.base else "set `sizing: volatility` for that"
+        yield f"Positions are not sized to `target_volatility` of {execution.target_volatility:g}: {remedy}."
 
 
 def _unsized(outcome: Outcome) -> Iterator[str]:

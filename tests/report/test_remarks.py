@@ -114,3 +114,11 @@ def test_a_deflated_sharpe_ratio_that_falls_short_never_reads_as_enough():
     returns = prices(1).pct_change().dropna()
     figures = dict.fromkeys(COMPARED, 0.0) | {"deflated_sharpe": 0.948, "changes": ""}
     assert "<td>0.94</td>" in compare_page(returns, pd.DataFrame(figures, ["close"]), "close", "", "", True)
+
+
+def test_a_volatility_target_that_sizes_nothing_says_so():
+    def said(**execution):
+        return " ".join(remarks(study(execution=execution).run(jobs=1).outcome))
+
+    assert "set `sizing: volatility`" in said(target_volatility=0.2)
+    assert "not sized to" not in said(target_volatility=0.2, sizing="volatility") + said()
