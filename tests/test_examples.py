@@ -34,7 +34,9 @@ def test_every_example_runs(examples, name):
     study = Study.from_yaml(examples / name).replace(walk_forward={"train": 600, "test": 300, "start": start})
     result = study.run(jobs=1)
     plan = next(iter(study.config.plans.values()))
-    with_data = [name for name, role in plan.roles.items() if "carry" not in role.family]
+    # The generated files have no carry, and each future is alone in its asset class.
+    silent = ("carry", "relative_carry", "relative_trend")
+    with_data = [name for name, role in plan.roles.items() if role.family not in silent]
     assert result.outputs[with_data].notna().any().all()
     assert not plan.blocks or result.outputs[list(plan.blocks)].notna().any().any()
     # Supervisors may leave a block nothing to learn from. Nothing else may fail.
