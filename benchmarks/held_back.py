@@ -14,7 +14,6 @@ import pandas as pd
 from ensemble import Study
 from ensemble.data.readers import load
 from ensemble.data.source import Source
-from ensemble.live.revisions import Adjustment, Reconciled
 from ensemble.live.suspects import LARGEST_ORDER, RECENT_BARS, suspect_bars
 
 WARM_UP = 250
@@ -28,7 +27,7 @@ def count_bars(folder: Path, points: bool) -> None:
         in_points = points or path.stem.startswith(("fut_", "yield_"))
         reading = load(path.stem, Source(path=path, prices="points" if in_points else "percent"))
         index = reading.bars.index
-        found = suspect_bars(Reconciled(reading, Adjustment(), [], index[:0]), index[WARM_UP], ())
+        found = suspect_bars(reading, index[WARM_UP])
         print(
             f"{path.stem:16} {len(found):4} of {len(index) - WARM_UP:7,}  {[one.date for one in found[-3:]]}"
         )

@@ -1,6 +1,7 @@
 """`compare`, `permute`, `sweep` and `scan`."""
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -32,7 +33,7 @@ def compare(
     from ensemble.research import comparison
 
     found = comparison.compare(*folders)
-    page, best = found.save(out or folders[0]), found.ranked().head(MOST_RUNS_SHOWN).to_dict("index")
+    best = found.ranked().head(MOST_RUNS_SHOWN).to_dict("index")
     say(found.terms)
     rows = [
         [
@@ -50,7 +51,10 @@ def compare(
             say(f"{run} differs from {found.table.index[0]} in {row['changes']}", "dim")
     say()
     show_verdict(found.verdict, found.skill)
-    say(f"Wrote {page}")
+    if out or os.access(folders[0], os.W_OK):
+        say(f"Wrote {found.save(out or folders[0])}")
+    else:
+        say(f"{folders[0]} is read-only, so the page is not written. Use --out FOLDER to get it.")
 
 
 def permute(

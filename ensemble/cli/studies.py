@@ -74,7 +74,8 @@ def run(
 ) -> None:
     """Run the walk-forward study, and write its signals and report."""
     from ensemble.cli.summary import show_result
-    from ensemble.cli.terminal import progress_bar
+    from ensemble.cli.terminal import progress_bar, say
+    from ensemble.live.suspects import suspect_last_bars
     from ensemble.study.study import Study
 
     if ablate and reveal:
@@ -100,3 +101,5 @@ def run(
             print_json(done, skill=result.outcome.skill, verdict=result.outcome.verdict)
     if not quiet and not as_json:
         show_result(result, folder, ablate)
+        for suspect in suspect_last_bars(result.prices.readings.values()):
+            say(f"Check this before you trade: {suspect}", "yellow")

@@ -12,16 +12,18 @@ from ensemble.core.errors import EnsembleError, blame
 from ensemble.core.window import show_date
 from ensemble.data.bar_size import naive_times
 from ensemble.data.calendars import sessions_around
-from ensemble.data.readers import Reading
+from ensemble.data.readers import load
+from ensemble.data.source import Source
 from ensemble.data.visible import load_visible
 from ensemble.live.revisions import Adjustment, Reconciled, Revision, on_saved_level, reconcile
 from ensemble.live.suspects import Suspect, suspect_bars
 from ensemble.store.published import Published
 from ensemble.study.config import StudyConfig
 from ensemble.study.prices import Prices
+from ensemble.trading.money import day_after
 
 LATE_FOR = np.timedelta64(7, "D")
-"""Files that end longer ago than this are history, and nobody is waiting for their next bar."""
+"""Files that end longer ago than this are history, and the clock says nothing about their next bar."""
 CHECKED_BARS, TOLERANCE = 250, 0.05
 
 
@@ -61,14 +63,15 @@ class Arrivals:
             is_sealed |= bool(limits.holdout and not is_revealed and reading.has_later)
             market = reconcile(reading, saved, traded=name in config.plans)
             # A related market's bar may be older than the last row and still be new, or newer and known.
-            seen = min(stamp.tz_localize(None) for stamp in (last, *saved.index[-1:]))
-            if found := suspect_bars(market, seen, accepted):
+            seen = min(map(_stamp, (last, *saved.index[-1:])))
+            if found := suspect_bars(market.reading, seen, accepted, market.corrected):
                 market = _before(market, min(_stamp(one.date) for one in found), saved, seen)
             markets[name], suspects = market, suspects + found
 
         arrived = Prices.of(
             config, {name: one.reading for name, one in markets.items()}, refuse=False, reveal=is_revealed
         )
+        suspects += _suspect_rates(config, arrived, last, accepted)
         waits = {} if accept_stale else {name: _stamp(date) for name, date in arrived.awaited().items()}
         for suspect in suspects:
             waits[suspect.market] = min(_stamp(suspect.date), waits.get(suspect.market, pd.Timestamp.max))
@@ -77,23 +80,12 @@ class Arrivals:
         last_dates = published.last_dates
         has_new_rows = any(own.index[-1] > last_dates[name] for name, own in prices.markets.items())
         if not has_new_rows and not accept_stale:
-            held_back = dict(_overdue(arrived.readings.values())) | held_back
+            held_back = dict(_overdue(arrived)) | held_back
         revisions = [revision for market in markets.values() for revision in market.revisions]
         revisions += _late_bars(arrived, published)
         return cls(
             markets, prices, has_new_rows, held_back, suspects, revisions, accepted, is_revealed, is_sealed
         )
-
-    @staticmethod
-    def newest_suspects(prices: Prices) -> list[Suspect]:
-        """Among each market's very last bar."""
-        found = []
-        for reading in prices.readings.values():
-            for before in reading.bars.index[-2:-1]:
-                found += suspect_bars(
-                    Reconciled(reading, Adjustment(), [], reading.bars.index[:0]), before, ()
-                )
-        return found
 
     @property
     def is_untouched(self) -> bool:
@@ -138,6 +130,19 @@ def _before(market: Reconciled, suspect: pd.Timestamp, saved: pd.DataFrame, seen
     return replace(market, reading=replace(reading, bars=sound))
 
 
+def _suspect_rates(
+    config: StudyConfig, prices: Prices, last: pd.Timestamp, accepted: tuple[str, ...]
+) -> Iterator[Suspect]:
+    """A wrong exchange rate sizes a new row wrongly, and makes its order look as usual too."""
+    dates = max((markets.index for markets in prices.markets.values()), key=lambda index: index[-1])
+    for place, path in config.sections.execution.rate_files.items():
+        if place[0] == "fx" and dates[-1] > last:
+            rates = load(".".join(("execution", *place)), Source(path=path), day_after(dates))
+            # Its newest rate is used even if it is older than the last row.
+            after = min(map(_stamp, (last, *rates.bars.index[-2:-1])))
+            yield from suspect_bars(rates, after, accepted)
+
+
 def _hold_back(
     prices: Prices, published: Published, waits: Mapping[str, pd.Timestamp]
 ) -> tuple[Prices, dict[str, str]]:
@@ -158,16 +163,20 @@ def _hold_back(
     return prices.cut(bars), {name: show_date(date) for name, date in first.items()}
 
 
-def _overdue(readings: Iterable[Reading]) -> Iterator[tuple[str, str]]:
-    """Daily markets whose exchange has closed again since their last bar. Only a calendar can tell."""
+def _overdue(prices: Prices) -> Iterator[tuple[str, str]]:
+    """Traded daily markets whose exchange has closed again since their last bar. Only a calendar can tell."""
     now = np.datetime64("now")
-    for reading in readings:
-        times = naive_times(reading.bars.index)
-        is_daily = len(times) > 1 and np.median(np.diff(times[-CHECKED_BARS:])) == np.timedelta64(1, "D")
-        if reading.source.calendar and is_daily and times[-1] > now - LATE_FOR:
-            sessions = sessions_around(reading.source.calendar, times)
-            for date in sessions.dates[(sessions.dates > times[-1]) & (sessions.closes < now)][:1]:
-                yield reading.name, str(date)
+    newest = max(reading.times[-1] for reading in prices.readings.values() if len(reading.times))
+    today = now if newest > now - LATE_FOR else newest
+    for name in prices.aligned:
+        reading = prices.readings[name]
+        times, calendar = reading.times, reading.source.calendar
+        is_daily = np.median(np.diff(times[-CHECKED_BARS:])) == np.timedelta64(1, "D")
+        if calendar and is_daily and not reading.has_later:
+            sessions = sessions_around(calendar, times)
+            is_due = (sessions.dates > times[-1]) & (sessions.dates <= today) & (sessions.closes < now)
+            for date in sessions.dates[is_due][:1]:
+                yield name, str(date)
 
 
 def _late_bars(prices: Prices, published: Published) -> Iterator[Revision]:

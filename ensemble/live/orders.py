@@ -74,6 +74,11 @@ class OrderDesk:
                 if order.id not in self.undelivered:
                     issued.append(order)
                 order = replace(order, new=True)
+                if last.quantity and last.id in self.sent and order.start == last.start:
+                    notes.append(
+                        f"The holding of '{order.market}' does not show the order {last.id}. If that is "
+                        "still open, cancel it: the new order takes its place."
+                    )
             orders.append(order)
 
         ids = {order.id for order in orders}

@@ -1,6 +1,6 @@
 """What a person must look at before an order goes out: a suspect bar, or an order out of all proportion."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from ensemble.core.window import show_date
 from ensemble.data.bad_bars import bad_bars, future_bars, large_moves
 from ensemble.data.bar_size import naive_times
 from ensemble.data.problems import Problem, on_bars
-from ensemble.live.revisions import Reconciled
+from ensemble.data.readers import Reading
 from ensemble.store.published import Published
 from ensemble.trading.account import Book
 from ensemble.trading.orders import Order
@@ -38,12 +38,16 @@ class Suspect:
         return self.sentence
 
 
-def suspect_bars(market: Reconciled, after: pd.Timestamp, accepted: Collection[str]) -> list[Suspect]:
-    """Among the bars later than `after`, and among old ones that the vendor has just changed."""
-    reading = market.reading
+def suspect_bars(
+    reading: Reading,
+    after: pd.Timestamp,
+    accepted: Collection[str] = (),
+    corrected: Iterable[pd.Timestamp] = (),
+) -> list[Suspect]:
+    """Among the bars later than `after`, and among the old ones that the vendor has just `corrected`."""
     name, origin, index = reading.name, reading.source.origin, reading.bars.index
     is_new = naive_times(index) > after.tz_localize(None).to_datetime64()
-    new, changed = (set(map(show_date, dates)) for dates in (index[is_new], market.corrected))
+    new, changed = (set(map(show_date, dates)) for dates in (index[is_new], corrected))
     if not new and not changed:
         return []
     if not changed and not future_bars(index[-1:]).any():  # New bars are judged by the last few before them.
@@ -60,6 +64,12 @@ def suspect_bars(market: Reconciled, after: pd.Timestamp, accepted: Collection[s
             if not date.startswith((*accepted, *reading.source.accept)):
                 found.setdefault(date, Suspect(problem.kind, name, date, f"'{name}' ({origin}): {words}"))
     return list(found.values())
+
+
+def suspect_last_bars(readings: Iterable[Reading], accepted: Collection[str] = ()) -> list[Suspect]:
+    """Among each market's very last bar, on which `run` publishes a row without holding it back."""
+    longer = (reading for reading in readings if len(reading.bars) > 1)
+    return [one for reading in longer for one in suspect_bars(reading, reading.bars.index[-2], accepted)]
 
 
 def outsized_orders(book: Book, orders: Sequence[Order], published: Published) -> Iterator[Suspect]:

@@ -17,7 +17,7 @@ from ensemble.live.continued import continued, with_rescalings
 from ensemble.live.holdings import Holdings, read_holdings
 from ensemble.live.orders import OrderDesk
 from ensemble.live.revisions import Revision
-from ensemble.live.suspects import Suspect, outsized_orders
+from ensemble.live.suspects import Suspect, outsized_orders, suspect_last_bars
 from ensemble.runtime.runner import Runtime
 from ensemble.store.access import has_results, scratch_copy, writing
 from ensemble.store.folder import Drafts, Folder, Publication
@@ -37,6 +37,7 @@ SEALED = (
     "Later bars are sealed by walk_forward.holdout, so there is no order for today. "
     "`ensemble run --reveal` opens them, and updates then go on from there."
 )
+RUN_AGAIN = "`ensemble run` published its last rows on that bar. If you mend the file, run it again."
 NEW_METHOD = (
     "This version of expert-ensemble decides and trades by another method than the one that published these "
     "rows. They stand. New rows follow the new method, with the settings and the parts that the folder saved."
@@ -120,20 +121,23 @@ def updating(study: Study, path: Path, request: Request, runtime: Runtime) -> It
 
 @contextmanager
 def delivering(result: Result, path: Path) -> Iterator[Update]:
-    """A saved run's last rows and orders, as an update would give them."""
+    """A saved run's last rows and orders, handed over as an update's are."""
     with writing(path) as folder:
         record, rows = Published.of(folder).record, result.signals
-        suspects, holdout = (
-            Arrivals.newest_suspects(result.prices),
-            result.config.sections.walk_forward.holdout,
-        )
         notes = [f"The orders were decided without the newest bar of '{name}'." for name in record.awaited]
-        notes += [SEALED] if (is_sealed := holdout and not result.outcome.revealed) else []
-        ids = set() if suspects or is_sealed else {order.id for order in result.orders} - set(record.sent)
-        orders = [] if is_sealed else [replace(order, new=order.id in ids) for order in result.orders]
-        last = rows.drop_duplicates("market", keep="last")
-        yield Update(rows, last, orders, suspects=suspects, notes=[*result.notes, *notes])
-        folder.save({}, record.model_copy(update={"sent": sorted({*record.sent, *ids})}))
+        done = Update(rows, rows.drop_duplicates("market", keep="last"), [], notes=[*result.notes, *notes])
+        if result.config.sections.walk_forward.holdout and not result.outcome.revealed:
+            yield replace(done, notes=[*done.notes, SEALED])
+            return
+        fresh = {order.id for order in result.orders}.difference(record.sent)
+        with Drafts(folder) as drafts:
+            await_delivery(drafts, fresh)
+            drafts.commit(record.model_copy(update={"sent": sorted({*record.sent, *fresh})}))
+        if suspects := suspect_last_bars(result.prices.readings.values()):
+            yield replace(done, suspects=suspects, notes=[*done.notes, RUN_AGAIN])
+            return
+        yield replace(done, orders=OrderDesk(record, fresh).latest)
+        mark_delivered(folder)
 
 
 def _update(study: Study, folder: Folder, request: Request, runtime: Runtime) -> Update:
@@ -151,8 +155,11 @@ def _update(study: Study, folder: Folder, request: Request, runtime: Runtime) ->
         revisions=arrivals.revisions,
         notes=[*notes, *_on_arrivals(arrivals, published)],
     )
+    is_restated = holdings is not None or request.capital is not None
+    if (is_restated or desk.undelivered) and (suspects := _left_by_run(arrivals, published)):
+        return _unchanged(_held(standing, suspects, [], RUN_AGAIN), folder, published.record)
     is_whole = all((folder.path / name).exists() for name in FILES)
-    if is_whole and not arrivals.has_new_rows and holdings is None and request.capital is None:
+    if is_whole and not arrivals.has_new_rows and not is_restated:
         return _unchanged(standing, folder, published.record)
 
     walks, levelled = _walk(study, arrivals, published, folder.path, runtime)
@@ -165,13 +172,8 @@ def _update(study: Study, folder: Folder, request: Request, runtime: Runtime) ->
 
     outsized = outsized_orders(outcome.book, desk.issued, published)
     if suspects := [one for one in outsized if not one.date.startswith(arrivals.accepted)]:
-        held = replace(
-            standing,
-            orders=standing.orders if holdings is None else [],  # They start from other holdings.
-            held_back={**standing.held_back, **{one.market: one.date for one in suspects}},
-            suspects=[*standing.suspects, *suspects],
-        )
-        return _unchanged(held, folder, published.record)
+        orders = standing.orders if holdings is None else []  # They start from other holdings.
+        return _unchanged(_held(standing, suspects, orders), folder, published.record)
 
     notes = [*standing.notes, *desk.notes]
     if published.record.method == METHOD and arrivals.is_untouched and not published.record.awaited:
@@ -187,6 +189,24 @@ def _update(study: Study, folder: Folder, request: Request, runtime: Runtime) ->
     orders = [] if arrivals.is_sealed else desk.latest
     return replace(
         standing, signals=saved.signals, added=added.reset_index(drop=True), orders=orders, notes=notes
+    )
+
+
+def _left_by_run(arrivals: Arrivals, published: Published) -> list[Suspect]:
+    """Suspect bars that the standing orders rest on. Only `run` publishes a row on one unasked."""
+    if arrivals.has_new_rows or published.record.live or published.record.previous:
+        return []
+    saved = (replace(arrivals.markets[name].reading, bars=bars) for name, bars in published.bars.items())
+    return suspect_last_bars(saved, arrivals.accepted)
+
+
+def _held(standing: Update, suspects: list[Suspect], orders: list[Order], *notes: str) -> Update:
+    return replace(
+        standing,
+        orders=orders,
+        held_back={**standing.held_back, **{one.market: one.date for one in suspects}},
+        suspects=[*standing.suspects, *suspects],
+        notes=[*standing.notes, *notes],
     )
 
 

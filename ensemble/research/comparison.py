@@ -198,8 +198,11 @@ def _changes(one: Try, origin: Try) -> str:
     """How it differs from the first run."""
     own, before = dict(_flat(one.variant.identity.settings)), dict(_flat(origin.variant.identity.settings))
     changes = [f"{key}={value}" for key, value in own.items() if key in before and before[key] != value]
+    # A setting that only came with a later version is no change.
+    differences = origin.variant.identity.changed_settings(one.variant.identity)
+    real = tuple(".".join((*difference.place, "")) for difference in differences)
     for sign, keys in (("+", _only_in(own, before)), ("-", _only_in(before, own))):
-        changes += sorted({sign + ".".join(key.split(".")[:2]) for key in keys})
+        changes += sorted({sign + ".".join(key.split(".")[:2]) for key in keys if f"{key}.".startswith(real)})
     if changes or one.variant == origin.variant:
         return ", ".join(changes)
     return "prices" if one.variant.identity.fingerprint == origin.variant.identity.fingerprint else "code"

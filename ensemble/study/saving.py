@@ -15,7 +15,7 @@ from ensemble.evidence.price_signature import PriceSignature
 from ensemble.report.structure import hierarchy_of, stop_dates
 from ensemble.store.access import writing
 from ensemble.store.folder import FORMAT, Drafts, Folder, Publication
-from ensemble.store.history import forget_previous, keep_replaced
+from ensemble.store.history import forget_previous, keep_replaced, undelivered
 from ensemble.store.identity import Identity
 from ensemble.store.parts import append, as_arrow, packed
 from ensemble.store.published import EXPORTS, ORDER_COLUMNS, Published, export_advice, price_pieces, publish
@@ -138,7 +138,7 @@ def save(result: "Result", path: Path) -> "Result":
             study=study_name(result.config, folder),
             try_number=None,
             orders=[order.plain() for order in result.orders],
-            sent=earlier.sent if earlier else [],
+            sent=sorted(set(earlier.sent) - undelivered(folder)) if earlier else [],
         )
         result, record = draft(drafts, result, record, backtest_orders(result))
         forget_previous(drafts)
@@ -147,14 +147,20 @@ def save(result: "Result", path: Path) -> "Result":
             record.live, record.live_after = earlier.live, earlier.live_after
         drafts.write(record.study, study_text(result.config, path))
         drafts.commit(record)
-    return replace(result, replaced=path / copy if copy else None, notes=tuple(_notes(path, record, copy)))
+    notes = tuple(_notes(path, record, earlier, copy))
+    return replace(result, replaced=path / copy if copy else None, notes=notes)
 
 
-def _notes(path: Path, record: Publication, copy: str | None) -> Iterator[str]:
+def _notes(path: Path, record: Publication, earlier: Publication | None, copy: str | None) -> Iterator[str]:
     if record.study != STUDY:
         yield f"{path / STUDY} is yours and stays as it is. The study in full is saved as {record.study}."
     if copy:
         yield f"This run changed rows that were published before. They are kept in {path / copy}"
+    if earlier and earlier.capital:
+        yield (
+            f"Orders were sized on {earlier.capital:,.0f}, and are now on the study's own again. "
+            "Give the next update --capital to keep yours."
+        )
     for table in record.too_large:
         yield export_advice(path, table)
 

@@ -88,6 +88,49 @@ def test_a_mistyped_year_freezes_nothing(live, year):
     same(live.table(), live.backtest().signals)
 
 
+def test_a_bad_exchange_rate_holds_the_row_back(desk):
+    desk.prices["eur"] = bars(3)[["close"]] / 100
+    markets = {"a": {"path": "a.csv", "currency": "EUR"}, "b": "b.csv"}
+    desk.describe(markets=markets, execution=EAGER | {"currency": "USD", "fx": {"EUR": "eur.csv"}})
+    desk.deliver(300)
+    desk.run()
+    desk.prices["eur"].iloc[300] /= 10
+    desk.deliver(301)
+    done = desk.update()
+    assert (done.status, done.held_back) == ("suspect", {"execution.fx.EUR": desk.date(300)})
+    assert len(desk.update(accept=desk.date(300)).added) == 1
+    assert desk.update().status == "idle"
+
+
+def test_a_row_that_run_published_on_a_suspect_bar_gives_no_order_unasked(live):
+    live.prices["a"].iloc[300, 1] *= 0.86
+    live.deliver(301)
+    assert "Check this before you trade" in command(live, name="run")
+    first = command(live, "--json", name="run")
+    assert (first["status"], first["orders"]) == ("suspect", [])
+    for options in ({}, {"holdings": {"a": 0}}):
+        done = live.update(**options)
+        assert (done.status, done.orders) == ("suspect", [])
+    assert live.update(accept=live.date(300)).status == "trade"
+    assert live.update().status == "idle"
+
+
+@pytest.mark.parametrize(("failed", "retried"), [("run", "update"), ("run", "run"), ("update", "run")])
+def test_either_command_gives_the_order_that_one_could_not_print(live, monkeypatch, failed, retried):
+    with monkeypatch.context() as patch:
+        patch.setattr("ensemble.live.update.mark_delivered", interrupt)
+        command(live, "--json", name=failed)
+    assert [command(live, "--json", name=retried)["status"] for _ in range(2)] == ["trade", "idle"]
+
+
+def test_holdings_that_lack_a_delivered_order_are_pointed_out(live):
+    [sent] = live.update(holdings={"a": 7}).orders
+    done = live.update(holdings={"a": 7}, capital=150_000)
+    assert sent.id in done.notes[0]
+    assert live.update(holdings={"a": done.orders[0].holding}, capital=200_000).notes == []
+    assert "--capital" in live.run().notes[-1]
+
+
 def test_an_outsized_order_waits_to_be_accepted(live):
     for wrong in ({"holdings": {"a": 50_000}}, {"capital": 1e9}):
         done = live.update(**wrong)
@@ -255,6 +298,17 @@ def test_with_a_calendar_a_holiday_holds_nothing_back_and_a_late_bar_does(desk):
     desk.deliver(302, b=300)
     done = desk.update()
     assert (done.status, done.held_back) == ("waiting", {"b": "2021-07-06"})
+
+
+def test_with_a_calendar_a_traded_market_that_lags_the_others_is_waited_for(desk):
+    dates = pd.bdate_range(end="2021-07-07", periods=303, name="date")
+    desk.prices = {"a": bars(1, index=dates).drop(dates[300]), "b": bars(2, index=dates)}
+    desk.describe(markets={"a": {"path": "a.csv", "calendar": "XNYS"}, "b": "b.csv"})
+    desk.deliver(300)
+    desk.run()
+    for count, late in ((301, {}), (302, {"a": "2021-07-06"})):
+        desk.deliver(count, a=300)
+        assert desk.update().held_back == late
 
 
 def test_with_a_calendar_files_that_lack_the_last_close_are_waited_for(desk):

@@ -4,14 +4,17 @@ One has a plug-in and states every part. The other is a portfolio that left its 
 with a permutation test. Each has two tries, and price files that go on past its last row.
 """
 
+import os
 import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from live_desk import contents
+from typer.testing import CliRunner
 
 from ensemble import EnsembleError, Study, compare, explain
+from ensemble.cli import app
 from ensemble.store.tables import read_table
 
 
@@ -65,7 +68,8 @@ def test_it_is_updated_and_its_rows_and_tries_stand(home, study):
     for row in after["signals"].iloc[::9].itertuples():
         assert explain(home / "out", row.date, row.market).value == row.score
     assert update(home).notes == []
-    assert compare(home / "out").tries == 2
+    compared = compare(home / "out")
+    assert (compared.tries, "+" in compared.table["changes"].sum()) == (2, False)
 
 
 def test_it_is_explained_and_compared_as_it_is(single):
@@ -83,6 +87,14 @@ def test_a_read_only_one_is_explained_and_left_as_it_is(portfolio, monkeypatch):
     before = contents(portfolio)
     assert len(explain(portfolio / "out", "2020-07-21").parts) == 2
     assert contents(portfolio) == before
+
+
+def test_a_read_only_one_is_compared_without_a_page(single, monkeypatch):
+    (single / "out" / ".ensemble.lock").mkdir()
+    monkeypatch.setattr("os.access", lambda path, mode: path != single / "out" or mode != os.W_OK)
+    before = contents(single)
+    printed = CliRunner().invoke(app, ["compare", str(single / "out")]).stdout
+    assert ("try 2" in printed, "read-only" in printed, contents(single)) == (True, True, before)
 
 
 @pytest.mark.parametrize("lost", ["manifest.json", "tries"])
