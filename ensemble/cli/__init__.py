@@ -54,6 +54,8 @@ def main() -> None:
     """Run a command. An error that the user can mend is printed, and exits with status 2."""
     # Set before numpy loads, so that it starts no threads: the cores go to processes.
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
+    # Arrow's own pool keeps freed memory from numpy, and every fresh page costs time.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     for stream in (sys.stdout, sys.stderr):
         # Windows writes redirected output in the ANSI code page, which lacks most of the world's letters.
         if isinstance(stream, TextIOWrapper):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal, cast
 
 import numpy as np
@@ -65,7 +66,7 @@ class Market:
         daily_move = usual_move / days.clip(lower=1) ** 0.5
         return (self.open - self.close.shift()).abs() <= SLIGHT_GAP * daily_move
 
-    @property
+    @cached_property
     def real_opens(self) -> Floats:
         """The opens that an order can fill at: NaN where there is none, or it repeats the previous close.
 

@@ -81,14 +81,14 @@ class OrderDesk:
                     )
             orders.append(order)
 
-        ids = {order.id for order in orders}
+        ids, unsent = {order.id for order in orders}, [o.id for o in self.latest if o.new and o.quantity]
         oldest = min(ids).partition("-")[0]  # An id starts with its day.
         record = self.record.model_copy(
             update={
                 "orders": [order.plain() for order in orders],
                 "capital": None if capital == book.execution.capital else capital,
                 "sent": sorted({one for one in self.sent if one >= oldest} | {o.id for o in orders if o.new}),
-                "overtaken": sorted({*self.record.overtaken, *self._unsent} - ids),
+                "overtaken": sorted({*self.record.overtaken, *unsent} - ids),
             }
         )
         is_changed = capital != before or any(order.quantity for order in issued)
@@ -98,15 +98,6 @@ class OrderDesk:
     def sent(self) -> set[str]:
         """The ids of recent orders that were delivered."""
         return set(self.record.sent) - self.undelivered
-
-    @property
-    def _unsent(self) -> list[str]:
-        return [order.id for order in self.latest if order.new and order.quantity]
-
-    def recorded(self, record: Publication) -> Publication:
-        """The record, with these orders."""
-        own = ("orders", "capital", "sent", "overtaken")
-        return record.model_copy(update={name: getattr(self.record, name) for name in own})
 
     def table(self, dates: Any) -> pd.DataFrame:
         """The issued orders as rows of orders.csv, with dates of this type."""

@@ -168,7 +168,7 @@ def _update(study: Study, folder: Folder, request: Request, runtime: Runtime) ->
         live_after = record.live_after or show_date(published.signals["date"].iloc[-1])
         record = record.model_copy(update={"live": True, "live_after": live_after, "method": METHOD})
     outcome = continued(published, record, walks, arrivals.prices.qualities())
-    desk = desk.issue(outcome.book, published, holdings, request.capital, splits)
+    desk = replace(desk, record=record).issue(outcome.book, published, holdings, request.capital, splits)
 
     outsized = outsized_orders(outcome.book, desk.issued, published)
     if suspects := [one for one in outsized if not one.date.startswith(arrivals.accepted)]:
@@ -181,7 +181,7 @@ def _update(study: Study, folder: Folder, request: Request, runtime: Runtime) ->
     if outcome.live and outcome.live.outside:
         notes.append(outcome.live.sentence)
     result = Result(config, arrivals.prices, outcome.with_evidence(issued=desk.latest))
-    saved = _save(folder, result, record, published, desk, levelled, arrivals.has_new_rows or desk.is_changed)
+    saved = _save(folder, result, published, desk, levelled, arrivals.has_new_rows or desk.is_changed)
     notes += [
         export_advice(folder.path, name) for name in saved.record.too_large if name not in record.too_large
     ]
@@ -225,14 +225,13 @@ def _walk(
 def _save(
     folder: Folder,
     result: Result,
-    record: Publication,
     before: Published,
     desk: OrderDesk,
     levelled: Mapping[str, pd.DataFrame],
     is_undoable: bool,
 ) -> Published:
     """Commit the new rows and orders together, with the orders as yet undelivered."""
-    record, orders = desk.recorded(record), desk.table(before.signals["date"].dtype)
+    record, orders = desk.record, desk.table(before.signals["date"].dtype)
     if is_undoable:
         record.previous = before.record.model_copy(update={"previous": None})
     if "orders" not in record.parts:  # Format 1 kept no orders.

@@ -16,7 +16,7 @@ from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.files import move_into_place, writing_to
 from ensemble.store.access import reading
 from ensemble.store.folder import Drafts, Folder, Publication
-from ensemble.store.parts import PART, Parts, append, packed, packed_names, unpacked
+from ensemble.store.parts import PART, Parts, packed, packed_names, unpacked
 from ensemble.store.tables import as_json, header, write_rows
 
 EXPORTS = {
@@ -178,12 +178,6 @@ def export_advice(path: Path, table: str) -> str:
         f"{name} would pass {LARGEST_EXPORT / 1e6:.0f} MB, and is not written. To get it: "
         f"ensemble export {path} {name.stem} FILE [--market NAME]"
     )
-
-
-def publish(drafts: Drafts, record: Publication, pieces: Mapping[str, Iterable[Any]]) -> Publication:
-    """Append each table's pieces to the parts that `record` lists, and draft the files that show them."""
-    parts = {name: append(drafts, name, record.parts.get(name, []), own) for name, own in pieces.items()}
-    return draft_exports(drafts, record.model_copy(update={"parts": record.parts | parts}))
 
 
 def draft_exports(drafts: Drafts, record: Publication) -> Publication:

@@ -1,6 +1,6 @@
 """Writing a result into its output folder. `FILES` and `TABLES` list what it consists of."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +18,14 @@ from ensemble.store.folder import FORMAT, Drafts, Folder, Publication
 from ensemble.store.history import forget_previous, keep_replaced, undelivered
 from ensemble.store.identity import Identity
 from ensemble.store.parts import append, as_arrow, packed
-from ensemble.store.published import EXPORTS, ORDER_COLUMNS, Published, export_advice, price_pieces, publish
+from ensemble.store.published import (
+    EXPORTS,
+    ORDER_COLUMNS,
+    Published,
+    draft_exports,
+    export_advice,
+    price_pieces,
+)
 from ensemble.store.tables import as_csv, as_json
 from ensemble.store.tries import Variant, log_try
 from ensemble.study.config import StudyConfig
@@ -178,14 +185,19 @@ def draft(
     for market, name in frame_files(result.config).items():
         drafts.write(name, as_csv(result.prices.readings[market].bars.reset_index()))
     assert result.outcome.tries
-    prices = append(drafts, "prices", [], price_pieces(decided_on(result.prices)))
-    known = {"try_number": result.outcome.tries.number, "awaited": list(result.prices.awaited())}
     last = _last_rows(Published(record, drafts.path_of))
     own = dict(list(result.signals.groupby("market", sort=False)))
     markets = [_Unpublished(result, market, own[market], last.get(market)) for market in record.markets]
-    pieces: dict[str, Iterator[Any]] = {name: map(rows, markets) for name, rows in TABLES.items()}
-    record = record.model_copy(update=known | {"parts": record.parts | {"prices": prices}})
-    return result, publish(drafts, record, pieces | {"orders": iter([as_arrow(orders)])})
+    pieces: dict[str, Iterable[Any]] = {name: map(rows, markets) for name, rows in TABLES.items()}
+    pieces["orders"] = [as_arrow(orders)]
+    parts = {name: append(drafts, name, record.parts.get(name, []), own) for name, own in pieces.items()}
+    parts["prices"] = append(drafts, "prices", [], price_pieces(decided_on(result.prices)))
+    changes = {
+        "parts": record.parts | parts,
+        "try_number": result.outcome.tries.number,
+        "awaited": list(result.prices.awaited()),
+    }
+    return result, draft_exports(drafts, record.model_copy(update=changes))
 
 
 def draft_evidence(drafts: Drafts, result: "Result", record: Publication) -> "Result":
@@ -227,4 +239,5 @@ def _last_rows(published: Published) -> dict[Any, dict[Any, Any]]:
     if (windows := published.table("windows")) is not None:
         latest = windows.frame(["market", "start", "hierarchy"]).drop_duplicates("market", keep="last")
         last = last.merge(latest, "left", on="market")
-    return {row["market"]: pd.Series(row).dropna().to_dict() for row in last.to_dict("records")}
+    rows = last.to_dict("records")
+    return {row["market"]: {name: cell for name, cell in row.items() if pd.notna(cell)} for row in rows}

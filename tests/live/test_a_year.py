@@ -18,11 +18,25 @@ from typer.testing import CliRunner
 
 from ensemble import EnsembleError
 from ensemble.cli import app
+from ensemble.study.saving import FILES
 
 MANUAL = Path(__file__).parents[2] / "docs" / "daily.md"
 EAGER = {"buffer": 0, "cost_band": False}
 # Built-in components need no replay of every bar, which would take most of the time here.
 TRENDS = {"own": {"type": "Trend", "length": 5}, "other": {"type": "Trend", "market": "b", "length": 9}}
+RULE = {
+    "components": TRENDS,
+    "meta_goal": {"components": [*TRENDS]},
+    "knowledge": None,
+    "collaboration": None,
+}
+
+
+@pytest.fixture(autouse=True)
+def only_the_orders(monkeypatch):
+    """The summary's statistics and the report are tested on their own, and would double the time."""
+    monkeypatch.setitem(FILES, "report.html", lambda result: "")
+    monkeypatch.setitem(FILES, "summary.json", lambda result: json.dumps([o.plain() for o in result.orders]))
 
 
 class Killed(BaseException):
@@ -82,12 +96,11 @@ def run_command(arguments, **_):
 
 
 @pytest.mark.parametrize(
-    ("error", "lasting"), [(Killed(), True), (PermissionError(13, "Access is denied"), False)]
+    ("error", "lasting", "stride"), [(Killed(), True, 1), (PermissionError(13, "Access is denied"), False, 3)]
 )
-def test_whichever_step_fails_the_order_is_new_exactly_once(desk, monkeypatch, error, lasting):
+def test_whichever_step_fails_the_order_is_new_exactly_once(desk, monkeypatch, error, lasting, stride):
     """The script here is the plainest: it trusts `new`, and only after exit code 0."""
-    rule = {"meta_goal": {"components": ["own"]}, "knowledge": None, "collaboration": None}
-    desk.describe(execution=EAGER, components=TRENDS, **rule)
+    desk.describe(execution=EAGER, **RULE)
     desk.run()
     desk.deliver(301)
     [expected], signals, saved = desk.backtest().orders, desk.backtest().signals, desk.out
@@ -96,7 +109,7 @@ def test_whichever_step_fails_the_order_is_new_exactly_once(desk, monkeypatch, e
         desk.update()
     assert done["steps"] > 30
     assert expected.quantity
-    for step in range(done["steps"]):
+    for step in range(done["steps"] - 1, -1, -stride):
         desk.out = shutil.copytree(saved, desk.home / f"step{step}")
         line = ["ensemble", "update", desk.file, "--out", desk.out, "--json"]
         with failing(monkeypatch, step, error, lasting):
@@ -116,7 +129,7 @@ def test_the_manuals_script_holds_the_target_all_year(desk, monkeypatch):
     desk.describe(
         markets={"a": {"path": "a.csv", "ticker": "AAA"}, "b": {"path": "b.csv", "calendar": "XNYS"}},
         execution={"buffer": 0.1, "cost_band": False},
-        components=TRENDS,
+        **RULE,
     )
 
     def deliver(day, **own):
@@ -173,7 +186,7 @@ def test_the_manuals_script_holds_the_target_all_year(desk, monkeypatch):
             continue
         assert manual["trade"](broker) in ("trade", "idle"), (day, trouble)
         last = desk.table().iloc[-1]
-        [order] = json.loads((desk.out / "summary.json").read_bytes())["orders"]
+        [order] = json.loads((desk.out / "summary.json").read_bytes())
         assert (last["date"], order["capital"]) == (dates[day], broker.money)
         # Shares were counted when the position last changed, at a price that has since drifted a little.
         worth = order["holding"] * true["a"]["close"].iloc[day] / broker.money

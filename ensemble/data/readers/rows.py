@@ -250,6 +250,8 @@ def _sign_of_swapping(dates: Times, swapped: Times, swappable: Flags, closes: Fl
     strays, strays_if_swapped = shut[weekday(dates)].sum(), shut[weekday(swapped)].sum()
     if strays >= 3 and strays > 4 * strays_if_swapped:
         return f"{strays} bars fall on weekends or other days on which it is otherwise shut"
+    if not strays and strays_if_swapped >= 3:  # As they are, the dates keep to its week.
+        return None
     gaps, gaps_if_swapped = np.diff(dates), np.diff(np.sort(swapped))
     if (gaps > 2 * WEEK).sum() >= 2 and (gaps_if_swapped < WEEK).all():
         return "it has gaps of weeks that would close"
