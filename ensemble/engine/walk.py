@@ -171,4 +171,5 @@ def _levels(history: History, score: Floats, window: Window) -> Levels:
     """Earlier out-of-sample scores are the validation data: no model was fitted on them."""
     first = max(window.train_start, history.first)
     returns = history.labeller.labels(first, window.start, 1)
-    return history.plan.meta_goal.levels_after(score[first : window.start], returns)
+    bars = slice(first, window.start)
+    return history.plan.meta_goal.levels_after(score[bars], returns, history.costs.trading[bars])

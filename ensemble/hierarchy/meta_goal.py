@@ -17,6 +17,6 @@ class MetaGoal(Spec):
     optimise_levels: bool = False
     """Rescale the levels in each window, to what did best on the earlier out-of-sample scores."""
 
-    def levels_after(self, scores: Floats, returns: Floats) -> Levels:
+    def levels_after(self, scores: Floats, returns: Floats, costs: Floats) -> Levels:
         """The levels for the window that follows these out-of-sample scores."""
-        return optimised_levels(self.levels, scores, returns) if self.optimise_levels else self.levels
+        return optimised_levels(self.levels, scores, returns, costs) if self.optimise_levels else self.levels

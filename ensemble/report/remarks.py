@@ -17,6 +17,8 @@ from ensemble.trading.schedule import session_minutes
 
 MOST_WARNINGS = MOST_MARKETS = 3
 NOTABLE_LOAN = 0.05
+# A cap is worth a remark when positions are this near it this often.
+NEAR, OFTEN = 0.8, 0.25
 
 
 def remarks(outcome: Outcome) -> list[str]:
@@ -26,8 +28,8 @@ def remarks(outcome: Outcome) -> list[str]:
 
 
 def account_remarks(book: Book) -> list[str]:
-    """On ruin, loans, too little capital, costs, short sessions, and markets that ended or began late."""
-    topics = (_ruin, _free_loan, _too_small, _too_costly, _kept_overnight, _ended, _joined_late)
+    """On ruin, loans, capital, the target, costs, short sessions, and markets that ended or began late."""
+    topics = (_ruin, _free_loan, _too_small, _off_target, _too_costly, _kept_overnight, _ended, _joined_late)
     return [remark for topic in topics for remark in topic(book)]
 
 
@@ -127,6 +129,20 @@ def _too_small(book: Book) -> Iterator[str]:
         f"Capital of {capital:,.0f} {outcome}. Tracking the positions closely takes about {needed:,.0f}, "
         "or smaller lots."
     )
+
+
+def _off_target(book: Book) -> Iterator[str]:
+    execution, target = book.execution, book.execution.target_volatility
+    if not execution.targets_volatility(len(book.ledgers)):
+        return
+    at_work = book.latest([np.abs(ledger.fraction) * ledger.unit_exposure for ledger in book.ordered])
+    at_cap = (at_work.sum(axis=1) > NEAR * execution.max_exposure).mean()
+    volatility = book.ideal.excess.std() * np.sqrt(book.bars_per_year)
+    if at_cap > OFTEN and volatility < NEAR * target:
+        yield (
+            f"The positions reached the `max_exposure` of {execution.max_exposure:g} on {at_cap:.0%} of the "
+            f"bars, and ran at {volatility:.1%} volatility against the target of {target:.1%}."
+        )
 
 
 def _too_costly(book: Book) -> Iterator[str]:

@@ -57,6 +57,7 @@ class Fills:
 
     @classmethod
     def of(cls, market: Market, fill: Fill) -> "Fills":
+        """For all the market's bars."""
         opens = market.opens_for(fill)
         at_open = ~np.isnan(opens)
         price = np.where(at_open, opens, column(market, "close"))

@@ -12,6 +12,8 @@ from ensemble.core.spec import Spec
 
 
 class Signal(IntEnum):
+    """A score's level, from the most bearish to the most bullish."""
+
     ENTER_SHORT = -2
     EXIT_LONG = -1
     HOLD = 0
@@ -25,8 +27,6 @@ SIGNALS = tuple(signal.name.lower() for signal in Signal)
 # Tried nearest first, so that a tie keeps the levels that the user set.
 SCALES = (1.0, 0.8, 1.25, 0.6, 1.6, 0.4, 0.25, 0.15)
 FEWEST_BARS = 60
-# The cost of trading one unit, as a share of a bar's usual move: about 2 basis points on daily stocks.
-COST_ALLOWANCE = 0.02
 
 Level = Annotated[float, Field(ge=-1, le=1)]
 
@@ -53,6 +53,7 @@ class Levels(Spec):
         return self
 
     def scaled(self, scale: float) -> Self:
+        """All four, multiplied."""
         return self.model_copy(update={name: getattr(self, name) * scale for name in Levels.model_fields})
 
 
@@ -68,22 +69,23 @@ def signal_codes(score: Floats, levels: Levels) -> NDArray[np.int8]:
     return np.asarray(up - down, dtype=np.int8)
 
 
-def optimised_levels(levels: Levels, scores: Floats, returns: Floats) -> Levels:
+def optimised_levels(levels: Levels, scores: Floats, returns: Floats, costs: Floats) -> Levels:
     """The multiple of `levels` at which unit positions did best on validation data, after costs.
 
     `returns` are what a long position decided at each score earned over one bar. They are detrended, or a
     rising market would favour whichever levels stay long. Unless some multiple gains, `levels` stand.
+    `costs` are those of trading one unit on each bar, in the unit of the returns.
     """
-    known = np.isfinite(scores) & np.isfinite(returns)
+    known = np.isfinite(scores) & np.isfinite(returns) & np.isfinite(costs)
     if known.sum() < FEWEST_BARS:
         return levels
     scores, moves = scores[known], returns[known] - returns[known].mean()
-    cost = COST_ALLOWANCE * moves.std()
     widest = max(abs(levels.enter_long), abs(levels.enter_short))
     best, best_profit = levels, 0.0
     for candidate in (levels.scaled(scale) for scale in SCALES if scale * widest <= 1):
         position = _unit_positions(scores, signal_codes(scores, candidate))
-        profit = (position * moves).sum() - cost * np.abs(np.diff(position, prepend=0.0)).sum()
+        traded = np.abs(np.diff(position, prepend=0.0))
+        profit = (position * moves - traded * costs[known]).sum()
         if profit > best_profit:
             best, best_profit = candidate, profit
     return best

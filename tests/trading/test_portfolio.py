@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from trading.made_up import forecast_of, market_of, until, walk, wandering
 
+from ensemble.report.remarks import account_remarks
 from ensemble.trading.account import keep_book
 from ensemble.trading.metrics import book_performance, exposure, performance, tracking
 from ensemble.trading.orders import next_orders
@@ -129,3 +130,11 @@ def test_the_capital_needed_does_track_the_fractions():
 def test_the_benchmark_of_futures_runs_at_the_studys_volatility():
     book = keep_book(futures(6, capital=1e7))
     assert book_performance(book, "benchmark")["volatility"] == pytest.approx(0.2, rel=0.1)
+
+
+def test_a_target_that_the_cap_prevents_is_pointed_out():
+    def remarks(count, **settings):
+        return " ".join(account_remarks(keep_book(futures(count, bars=800, capital=1e8, **settings))))
+
+    assert "reached the `max_exposure` of 1 on" in remarks(6, max_exposure=1)
+    assert "target" not in remarks(6) + remarks(1, sizing="volatility")
