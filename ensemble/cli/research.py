@@ -83,7 +83,7 @@ def permute(
         show_verdict(summary["verdict"], summary["skill"])
         say(f"Saved in {folder}: permutation.json and report.html")
         for copy in set(folder.glob("replaced/*.csv")) - copies:
-            say(f"The folder held another variant's signals. They are kept in {copy}")
+            say(f"The folder held other signals. They are kept in {copy}")
 
 
 def sweep(

@@ -44,6 +44,8 @@ class Market:
     def __getitem__(self, column: str) -> pd.Series:
         if column in self.withheld:
             raise EnsembleError(self.withheld[column])
+        if column not in self.bars and (lowered := str(column).lower()) in self.bars:
+            raise EnsembleError(f"columns are named in lower case. Write '{lowered}' for '{column}'.")
         if column not in self.bars:
             raise EnsembleError(
                 f"it needs the '{column}' column, but '{self.name}' has only {', '.join(self.bars.columns)}. "

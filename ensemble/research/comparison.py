@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,7 @@ class Comparison:
     """The runs in which a sign of a leak or of stale prices stood."""
 
     def __repr__(self) -> str:
-        return f"{self.table}\n\n{self.verdict}"
+        return f"{self.table.round(3).to_string(max_rows=60, max_colwidth=60)}\n\n{self.verdict}"
 
     @property
     def skill(self) -> bool:
@@ -115,6 +116,8 @@ def compare(*folders: str | Path) -> Comparison:
     """Compare the latest run of each output folder, or, given one folder, all its tries."""
     if not folders:
         raise EnsembleError("name at least one output folder to compare.")
+    if not all(isinstance(folder, str | PathLike) for folder in folders):
+        raise EnsembleError('compare takes output folders. Write one with study.run("results/a").')
     shown: dict[str, Try] = {}
     returns: dict[Path, pd.DataFrame] = {}
     distinct: dict[tuple[str, float], Try] = {}

@@ -3,7 +3,7 @@ import pytest
 from typed_studies import MARKETS, mistakes
 
 from components import Trend
-from ensemble import EnsembleError, Study
+from ensemble import EnsembleError, Study, compare
 
 
 def test_all_mistakes_come_in_one_go_in_the_order_of_their_lines(tmp_path):
@@ -165,3 +165,11 @@ def test_python_gets_the_same_words():
 def test_a_finished_series_is_no_component():
     with pytest.raises(EnsembleError, match="Give the function"):
         Study({"a": {"dataset": "wti"}}, components={"mine": pd.Series([1.0])})
+
+
+def test_a_capitalised_column_and_a_result_for_a_folder_are_named():
+    study = Study({"a": {"dataset": "sp500"}}, components={"mine": lambda markets: markets["a"]["Close"]})
+    with pytest.raises(EnsembleError, match="Write 'close'"):
+        study.check()
+    with pytest.raises(EnsembleError, match="takes output folders"):
+        compare(study)
