@@ -145,6 +145,8 @@ def _update(study: Study, folder: Folder, request: Request, runtime: Runtime) ->
     config = study.config
     holdings = None if request.holdings is None else read_holdings(request.holdings, config)
     arrivals = Arrivals.read(config, published, request.accept, request.accept_stale)
+    # No order is given while bars are sealed, so none must be made and logged for a real account.
+    holdings, capital = (None, None) if arrivals.is_sealed else (holdings, request.capital)
     desk = OrderDesk(published.record, undelivered(folder))
     standing = Update(
         signals=published.signals,
@@ -155,7 +157,7 @@ def _update(study: Study, folder: Folder, request: Request, runtime: Runtime) ->
         revisions=arrivals.revisions,
         notes=[*notes, *_on_arrivals(arrivals, published)],
     )
-    is_restated = holdings is not None or request.capital is not None
+    is_restated = holdings is not None or capital is not None
     if (is_restated or desk.undelivered) and (suspects := _left_by_run(arrivals, published)):
         return _unchanged(_held(standing, suspects, [], RUN_AGAIN), folder, published.record)
     is_whole = all((folder.path / name).exists() for name in FILES)
@@ -168,7 +170,7 @@ def _update(study: Study, folder: Folder, request: Request, runtime: Runtime) ->
         live_after = record.live_after or show_date(published.signals["date"].iloc[-1])
         record = record.model_copy(update={"live": True, "live_after": live_after, "method": METHOD})
     outcome = continued(published, record, walks, arrivals.prices.qualities())
-    desk = replace(desk, record=record).issue(outcome.book, published, holdings, request.capital, splits)
+    desk = replace(desk, record=record).issue(outcome.book, published, holdings, capital, splits)
 
     outsized = outsized_orders(outcome.book, desk.issued, published)
     if suspects := [one for one in outsized if not one.date.startswith(arrivals.accepted)]:

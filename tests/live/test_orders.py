@@ -328,6 +328,8 @@ def test_a_sealed_holdout_gives_no_order_and_a_revealed_one_goes_on(desk):
     desk.deliver(330)
     done = desk.update()
     assert (len(done.added), done.status, "sealed" in done.notes[0]) == (3, "idle", True)
+    before = contents(desk.out)
+    assert (desk.update(holdings={"a": 7}, capital=150_000).orders, contents(desk.out)) == ([], before)
     desk.study().run(desk.out, jobs=1, reveal=True)
     desk.deliver(331)
     assert desk.update().status == "trade"
