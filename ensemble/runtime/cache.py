@@ -33,6 +33,8 @@ SPELLED_OUT = (str, bytes, int, float, type(None), dt.date, dt.timedelta, np.num
 """Types whose repr says all about them."""
 RUNS_KEPT = 3
 """A fit that this many runs in a row did not use is dropped."""
+FIRST_RUN = 2
+"""SQLite stores a 1 in no bytes, so a change from 1 to 2 would write every fit again."""
 SECONDS_BETWEEN_COMMITS = 0.25
 
 
@@ -79,7 +81,7 @@ class Cache:
     @property
     def is_empty(self) -> bool:
         """Whether no earlier run has left anything in it."""
-        return bool(self._run == 1)
+        return bool(self._run == FIRST_RUN)
 
     def key(self, task: Task) -> bytes | None:
         """None for a task with code that cannot be watched for changes, such as a notebook's."""
@@ -124,7 +126,7 @@ class Cache:
         self._db.execute(
             "CREATE TABLE IF NOT EXISTS fits (key BLOB PRIMARY KEY, run INT, checksum INT, fit BLOB)"
         )
-        self._run = self._db.execute("SELECT coalesce(max(run + 0), 0) + 1 FROM fits").fetchone()[0]
+        self._run = self._db.execute("SELECT max(run + 0) + 1 FROM fits").fetchone()[0] or FIRST_RUN
 
     def _rebuild(self) -> None:
         self._db.close()
