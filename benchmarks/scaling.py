@@ -1,6 +1,6 @@
-"""How a study scales: with jobs, with bars, with markets, and from a full run down to a daily update.
+"""How a study of one market scales: with jobs, with bars, and from a full run down to a daily update.
 
-    python benchmarks/scaling.py [jobs] [update] [bars] [portfolio] [--small]
+    python benchmarks/scaling.py [jobs] [update] [bars] [--small]
 
 Each study runs in a process of its own, and writes its whole output folder. Times are wall time, so the
 machine should be idle. `--small` only shows that the benchmark works.
@@ -15,8 +15,6 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import psutil
 
 from ensemble import Study
@@ -47,7 +45,13 @@ def write_study(folder, markets, **sections):
     for name, frame in markets.items():
         frame.to_csv(folder / f"{name}.csv")
     (folder / "fitted.py").write_text(FITTED, encoding="utf-8")
-    study = {"markets": {name: f"{name}.csv" for name in markets}, "trade": next(iter(markets)), **sections}
+    entries = {name: {"path": f"{name}.csv", "delay": 0} for name in markets}
+    study = {
+        "markets": entries,
+        "trade": next(iter(markets)),
+        "execution": {"fill": "same_close"},
+        **sections,
+    }
     (folder / "study.yaml").write_text(json.dumps(study), encoding="utf-8")
     return folder / "study.yaml"
 
@@ -108,16 +112,6 @@ def bars(folder, small):
     compare({f"{n:,} bars": write_study(folder / str(n), four_markets(n), **sections) for n in counts})
 
 
-def portfolio(folder, small):
-    index = pd.bdate_range("2000-01-03", periods=1300 if small else 5000, name="date")
-    studies = {}
-    for count in (4, 6) if small else (5, 30):
-        walks = 100 * np.exp(np.random.default_rng(0).normal(0, 0.01, (count, len(index))).cumsum(axis=1))
-        markets = {f"m{n}": pd.DataFrame({"close": walk}, index) for n, walk in enumerate(walks)}
-        studies[f"{count} markets"] = write_study(folder / str(count), markets, trade=list(markets))
-    compare(studies)
-
-
 def compare(studies):
     base = None
     for label, study in studies.items():
@@ -127,7 +121,7 @@ def compare(studies):
 
 
 if __name__ == "__main__":
-    measures = {measure.__name__: measure for measure in (jobs, update, bars, portfolio)}
+    measures = {measure.__name__: measure for measure in (jobs, update, bars)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(measures))
     parser.add_argument("--small", action="store_true")
