@@ -54,6 +54,8 @@ def as_saved(config: StudyConfig, saved: Identity) -> tuple[StudyConfig, list[st
         unreadable = [f"this version cannot read the saved settings: {error}"]
     standard = {name: now.settings[name] for name in saved.left_standard(now)}
     differences = saved.model_copy(update={"settings": settings | standard}).changed_settings(now)
+    # A section that takes the standard one's place removes many parts, which must not hide what was typed.
+    differences.sort(key=lambda difference: difference.new is None)
     return carried_on, [*changed_code, *map(str, differences)] or unreadable
 
 

@@ -146,3 +146,13 @@ def test_a_notebooks_code_and_objects_are_part_of_the_study(desk):
     for edited, words in [(("diff", "shift"), "code of Notebook"), (("* 2", "* 3"), "components.m.shape")]:
         with pytest.raises(EnsembleError, match=words):
             study(SCRIPT.replace(*edited), 302).update(desk.out, jobs=1)
+
+
+def test_what_was_typed_is_named_before_the_parts_that_it_displaced(desk):
+    desk.describe(
+        components={f"part{number}": {"type": "Trend", "length": 2 + number} for number in range(14)}
+    )
+    desk.run()
+    desk.describe(components={"typed": {"type": "Trend"}})
+    with pytest.raises(EnsembleError, match=r"components\.typed was added"):
+        desk.update()
