@@ -9,7 +9,6 @@ machine should be idle.
 
 import argparse
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -23,6 +22,13 @@ from portfolio import Futures, baselines
 from threadpoolctl import threadpool_limits
 
 EXECUTION = {"capital": 50_000_000, "target_volatility": 0.2, "max_exposure": 10}
+# A child's peak memory starts from its parent's, so a small process launches each command.
+LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1e6)
+"""
 
 
 class Bench:
@@ -47,15 +53,11 @@ class Bench:
     def time(self, label: str, line: str) -> tuple[float, float]:
         """Print a command's cost, and give its processor and wall seconds."""
         command, began = [sys.executable, "-m", "ensemble", *line.split()], time.perf_counter()
-        process = subprocess.Popen(
-            command, cwd=self.folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-        )
-        errors = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(errors.decode())
-        seconds, wall = usage.ru_utime + usage.ru_stime, time.perf_counter() - began
-        memory = usage.ru_maxrss / 1e6
+        launched = [sys.executable, "-c", LAUNCHER, *command]
+        done = subprocess.run(launched, cwd=self.folder, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(done.stderr)
+        (seconds, memory), wall = map(float, done.stdout.split()), time.perf_counter() - began
         print(
             f"{label:42}{seconds:6.1f} s{seconds / self.unit:6.1f}x{memory:6.2f} GB{wall:6.1f} s wall",
             flush=True,

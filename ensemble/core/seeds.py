@@ -3,10 +3,12 @@
 # ruff: noqa: NPY002
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from hashlib import blake2b
 
 import numpy as np
+
+from ensemble.core.catalog import Part, is_certified
 
 
 def derive_seed(*keys: int | str) -> int:
@@ -25,3 +27,8 @@ def seeded(seed: int) -> Iterator[None]:
     finally:
         random.setstate(own)
         np.random.set_state(numpys)
+
+
+def seeded_for(part: Part, seed: int) -> AbstractContextManager[None]:
+    """`seeded`, for a supervisor or a vote. The built-in ones draw nothing, and sit thousands of times."""
+    return nullcontext() if is_certified(type(part)) else seeded(seed)

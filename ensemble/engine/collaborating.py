@@ -9,7 +9,7 @@ import pandas as pd
 from ensemble.core.arrays import Floats
 from ensemble.core.errors import EnsembleError, blame
 from ensemble.core.past import Past
-from ensemble.core.seeds import seeded
+from ensemble.core.seeds import seeded_for
 from ensemble.core.window import Window
 from ensemble.engine.decision_log import failed
 from ensemble.engine.knowledge import BlockFits, training_task
@@ -80,7 +80,7 @@ class Collaborating:
             reason = Reason.of("short_record", bars=bars, needed=needed)
             track.log.note(window.number, Decision(name, "used", reason))
         fits = [track.fits[block][window.number] for block in signs]
-        with blame(f"collaboration '{name}', window {window.number}"), seeded(past.seed):
+        with blame(f"collaboration '{name}', window {window.number}"), seeded_for(collaboration, past.seed):
             track.enter(name, window, _vote(collaboration, past, panel, signs, fits))
         if window.number == 0 and isinstance(collaboration, RecordVote) and not panel.pool:
             track.log.note(0, Decision(name, "used", Reason.of("equal_vote")))
@@ -124,12 +124,9 @@ def _vote(
 
 def combined(fits: list[Fit], combine: Callable[[Floats], Floats]) -> Fit:
     """The same rule applied to the parts' test, training and validation outputs."""
-
-    def apply(outputs: list[Floats]) -> Floats:
-        return np.asarray(np.clip(combine(np.array(outputs, dtype=float).T), -1, 1))
-
-    return Fit(
-        test=apply([fit.test for fit in fits]),
-        training=apply([fit.training for fit in fits]).astype(np.float32),
-        validation=apply([fit.validation for fit in fits]).astype(np.float32),
+    samples = np.array(
+        [np.concatenate([fit.test, fit.training, fit.validation]) for fit in fits], dtype=float
     )
+    outputs, bars = np.clip(combine(samples.T), -1, 1), len(fits[0].test)
+    training, validation = np.split(outputs[bars:].astype(np.float32), 2)
+    return Fit(outputs[:bars].copy(), training, validation)

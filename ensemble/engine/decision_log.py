@@ -11,7 +11,7 @@ import pandas as pd
 
 from ensemble.core.errors import EnsembleError, blame, suggest
 from ensemble.core.past import Past
-from ensemble.core.seeds import derive_seed, seeded
+from ensemble.core.seeds import derive_seed, seeded_for
 from ensemble.engine.history import History
 from ensemble.engine.plan import Plan
 from ensemble.hierarchy.reasons import Reason
@@ -78,7 +78,7 @@ class DecisionLog:
         panel = replace(panel, names=names, previous=latest.by_name() if latest else {})
         past = replace(past, seed=derive_seed(self.plan.seed, f"{level} supervisor {panel.owner}", number))
         supervisor = self.plan.supervisors[level]
-        with blame(f"the {level} supervisor, window {number}"), seeded(past.seed):
+        with blame(f"the {level} supervisor, window {number}"), seeded_for(supervisor, past.seed):
             decisions = _checked(supervisor.judge(past, panel) if names else [], panel)
         decisions |= {name: failed(name, failure) for name, failure in failures.items()}
         self.enter(number, Decisions.of(level, panel.owner, decisions.values()))

@@ -1,7 +1,8 @@
 """The walk forward: a universe of markets, level by level, on one schedule of refits."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from math import ceil
 
 import numpy as np
@@ -24,6 +25,9 @@ from ensemble.hierarchy.collaboration import TrainedVote, weighted_vote
 from ensemble.runtime.runner import Runner
 from ensemble.trading.signals import Levels, signal_codes
 
+LONG_POOL = 100_000
+"""Bars, over all markets, from which pooled fits repay starting other processes at once."""
+
 
 @dataclass(frozen=True, eq=False)
 class Walk:
@@ -40,8 +44,13 @@ class Walk:
     levels: list[Levels]
     score: pd.Series
     signal: Ints
-    log: pd.DataFrame
-    """The decisions, and for each its `owner` block, the `part` decided on and the `code` of its reason."""
+    tabulate: Callable[[], pd.DataFrame]
+    """Makes the `log`, which a permutation never asks for."""
+
+    @property
+    def log(self) -> pd.DataFrame:
+        """The decisions, each with its `owner` block, the `part` decided on and the `code` of its reason."""
+        return self.tabulate()
 
     @property
     def decisions(self) -> pd.DataFrame:
@@ -56,6 +65,8 @@ class Walk:
 
 def walk(plans: Mapping[str, Plan], markets: Mapping[str, Markets], runner: Runner) -> dict[str, Walk]:
     """Walk all traded markets forward together. The order in which they are given changes nothing."""
+    if next(iter(plans.values())).is_pooled and sum(map(len, markets.values())) >= LONG_POOL:
+        runner.expect_long_tasks()
     schedule, histories, records = _prepare(plans, markets)
     tracks = [
         Track(history, consult_experts(history, records[history.name], runner)) for history in histories
@@ -149,7 +160,7 @@ def _finished(track: Track) -> Walk:
         levels=levels,
         score=pd.Series(score[first:], index[first:], name="score"),
         signal=np.concatenate(signal),
-        log=track.log.table(history),
+        tabulate=cache(partial(track.log.table, history)),
     )
 
 

@@ -238,8 +238,8 @@ def _moments(inputs: Floats, uncentred: Flags) -> tuple[Floats, Floats]:
     known = ~np.isnan(inputs)
     counts, values = np.maximum(known.sum(axis=0), 1), np.where(known, inputs, 0.0)
     centres = np.where(uncentred, 0.0, values.sum(axis=0) / counts)
-    distances = np.where(known, values - centres, 0.0)
-    return centres, np.sqrt((distances**2).sum(axis=0) / counts)
+    distances = np.subtract(values, centres, out=values, where=known) if centres.any() else values
+    return centres, np.sqrt(np.square(distances, out=distances).sum(axis=0) / counts)
 
 
 def _scaled_labels(labels: Floats, detrend: bool) -> Floats:

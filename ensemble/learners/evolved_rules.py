@@ -45,7 +45,10 @@ class RuleCommittee:
 
     def predict(self, x: Floats) -> Floats:
         """From -1 to 1 for each row."""
-        return np.asarray(sum(member.predict(x) for member in self.members) / len(self.members))
+        by_column = np.asfortranarray(x)
+        longs = sum(member.rule.holds(by_column).astype(int) for member in self.members)
+        calls = (2 * longs - len(self.members)) / len(self.members)
+        return np.where(np.isnan(x).any(axis=1), np.nan, calls)
 
     @property
     def details(self) -> dict[str, Any]:

@@ -63,9 +63,9 @@ class Workers:
     def __exit__(self, *error: object) -> None:
         self._exit.close()
 
-    def start_early(self) -> None:
+    def start_early(self, is_long: bool = False) -> None:
         """For work of which none is cached: if there is plenty, let helpers load while it is prepared."""
-        if self.jobs != 1 and self.expected >= SURELY_LONG:
+        if self.jobs != 1 and not self._pool and (is_long or self.expected >= SURELY_LONG):
             self._start_helpers([])
 
     def results(self, tasks: Iterable[Task]) -> Iterator[tuple[Hashable, Any]]:
