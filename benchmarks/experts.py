@@ -30,7 +30,7 @@ REQUIRED = {
 def random_markets(bars):
     random, index = np.random.default_rng(0), pd.date_range("1900-01-01", periods=bars)
     by_name = {}
-    for name in ("stocks", "bonds"):
+    for name in ("stocks", "bonds", "peers"):
         close = 100 * np.exp(random.normal(0, 0.01, bars).cumsum())
         above, below, volume = 1 + random.exponential(0.005, (3, bars))
         columns = {
@@ -39,6 +39,7 @@ def random_markets(bars):
             "low": close / below,
             "close": close,
             "volume": volume,
+            "carry": random.normal(0, 0.03, bars),
         }
         by_name[name] = Market(name, pd.DataFrame(columns, index))
     return Markets(by_name, "stocks")
