@@ -59,7 +59,9 @@ class PooledEvidence:
     """Feeds a `PooledRecord` with each market's bars as their returns become known to all markets."""
 
     def __init__(self, tracks: Sequence[Track], outputs_of: Callable[[Track], Outputs]) -> None:
-        self.tracks, self.outputs = tracks, [outputs_of(track) for track in tracks]
+        self.tracks = tracks
+        # A market on its own has no pool, so its outputs need not be put on the common scale.
+        self.outputs = [outputs_of(track) for track in tracks] if len(tracks) > 1 else []
         roles = list(dict.fromkeys(name for rows, _ in self.outputs for name in rows))
         self.record = PooledRecord(roles, [track.history.markets.traded.asset_class for track in tracks])
         self._roles = [
@@ -69,7 +71,7 @@ class PooledEvidence:
 
     def at(self, number: int) -> Sequence[Pool | None]:
         """Each market's pool at this refit; None for a market on its own. Ask in order."""
-        if len(self.tracks) == 1:
+        if not self.outputs:
             return [None]
         # One refit at a time even when catching up, so that the sums are the same to the last bit.
         for refit in range(self._refits, number + 1):
