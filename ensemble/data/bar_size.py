@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Ints, Times
+from ensemble.core.window import DAILY_YEAR
 
 FIRST_BARS = 21
 """Enough bars to tell their size, whatever holidays fall among them."""
@@ -16,7 +17,6 @@ EVENING = 11 * HOUR
 """The earliest hour in UTC at which a market's next day begins."""
 MONDAY, FRIDAY, SATURDAY, SUNDAY = 0, 4, 5, 6
 EARLY_IN_MONTH, LATE_IN_MONTH = 7, 24
-TRADING_DAYS = 252
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def bars_per_year(times: Times, size: BarSize) -> float:
         return 12 / size.months
     if size.days > 1:
         return 52.0 if size.days == 7 else 365 / size.days
-    days = 365.0 if size.week == 7 else TRADING_DAYS * size.week / 5
+    days = 365.0 if size.week == 7 else DAILY_YEAR * size.week / 5
     return days * _bars_per_day(times, size) if size.seconds else days
 
 

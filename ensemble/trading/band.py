@@ -9,8 +9,7 @@ import numpy as np
 
 from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.jit import jit
-from ensemble.core.window import pace
-from ensemble.data.bar_size import TRADING_DAYS
+from ensemble.core.window import DAILY_YEAR, pace
 from ensemble.trading.fills import shift
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.labels import LIMIT
@@ -58,7 +57,7 @@ def _edge(forecast: Forecast, conviction: Floats) -> Floats:
     products = shift(np.cumsum(conviction * earned), unfinished, 0.0)
     squares = shift(np.cumsum(conviction**2), unfinished, 0.0)
 
-    claimed = 1 / np.sqrt(TRADING_DAYS * pace(forecast.bars_per_year))
+    claimed = 1 / np.sqrt(DAILY_YEAR * pace(forecast.bars_per_year))
     prior_weight = 1 / (PRIOR_DEVIATION * claimed) ** 2
     precision = prior_weight + squares
     slope = (prior_weight * claimed + products) / precision + 1 / np.sqrt(precision)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ensemble.core.arrays import Floats
 from ensemble.core.markets import Market
-from ensemble.data.bar_size import TRADING_DAYS
+from ensemble.core.window import DAILY_YEAR
 from ensemble.trading.execution import Execution
 from ensemble.trading.fills import column, forward_fill
 from ensemble.trading.volatility import SPAN, close_changes, memory, trailing_volatility
@@ -61,7 +61,7 @@ class CostModel:
     def _daily_move(self) -> Floats:
         """In units of price. It does not wait to warm up, or a study's first orders would be free."""
         is_daily = DAILY_BARS_PER_YEAR[0] <= self._bars_per_year <= DAILY_BARS_PER_YEAR[1]
-        bars_per_day = 1.0 if is_daily else self._bars_per_year / TRADING_DAYS
+        bars_per_day = 1.0 if is_daily else self._bars_per_year / DAILY_YEAR
         usual = trailing_volatility(self.changes, memory(SPAN, self._bars_per_year), warm_up=1)
         return np.asarray(np.nan_to_num(usual * self.to_price) * np.sqrt(bars_per_day))
 
