@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,9 +28,25 @@ def jit(*, allocates: bool = True, **options: Any) -> Callable[[Function], Funct
         # With a read-only install and home there is nowhere to cache, and each process compiles anew.
         with suppress(RuntimeError):
             dispatcher.enable_caching()
+            if not allocates:
+                dispatcher._cache = _PlainLoopCache(function)
         return cast(Function, dispatcher)
 
     return compiled
+
+
+class _PlainLoopCache(caching.FunctionCache):  # type: ignore[misc]
+    """Loads machine code without first importing all that numba can compile, which takes 0.15 s.
+
+    Plain loops link to none of that, and a compilation imports it for itself.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh = lambda: None
+        try:
+            return super().load_overload(signature, context)
+        finally:
+            del context.refresh
 
 
 class _Compilations(event.Listener):  # type: ignore[misc]
