@@ -14,17 +14,24 @@ from ensemble.core.window import show_date
 from ensemble.engine.walk import Walk
 from ensemble.live.arrivals import Arrivals
 from ensemble.live.continued import continued, with_rescalings
-from ensemble.live.holdings import Holdings, read_holdings
-from ensemble.live.orders import OrderDesk
+from ensemble.live.orders import Holdings, OrderDesk, read_holdings
 from ensemble.live.revisions import Revision
 from ensemble.live.suspects import Suspect, outsized_orders, suspect_last_bars
 from ensemble.runtime.runner import Runtime
-from ensemble.store.access import has_results, scratch_copy, writing
-from ensemble.store.folder import Drafts, Folder, Publication
-from ensemble.store.history import await_delivery, keep_previous, mark_delivered, undelivered, withdraw_update
+from ensemble.store.folder import Drafts, Folder, Publication, has_results, scratch_copy, writing
 from ensemble.store.identity import METHOD
 from ensemble.store.parts import append
-from ensemble.store.published import Published, draft_exports, export_advice, price_pieces
+from ensemble.store.published import (
+    Published,
+    await_delivery,
+    draft_exports,
+    export_advice,
+    keep_previous,
+    mark_delivered,
+    price_pieces,
+    undelivered,
+    withdraw_update,
+)
 from ensemble.study.result import Result
 from ensemble.study.saved_study import as_saved, identity_of
 from ensemble.study.saving import FILES, backtest_orders, decided_on, draft, prepare

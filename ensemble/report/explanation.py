@@ -11,8 +11,7 @@ import pandas as pd
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.report.explained_bar import ExplainedBar
 from ensemble.report.tree import Explanation
-from ensemble.store.access import reading
-from ensemble.store.folder import Folder
+from ensemble.store.folder import Folder, reading
 from ensemble.store.parts import unpacked
 from ensemble.store.published import Published
 from ensemble.store.tables import read_table

@@ -13,7 +13,6 @@ from ensemble.evidence.outcome import Outcome
 from ensemble.trading.account import Book
 from ensemble.trading.execution import Execution
 from ensemble.trading.metrics import CLOSE_TRACKING, tracking
-from ensemble.trading.schedule import session_minutes
 
 MOST_WARNINGS = MOST_MARKETS = 3
 NOTABLE_LOAN = 0.05
@@ -106,7 +105,7 @@ def _kept_overnight(book: Book) -> Iterator[str]:
     if session is None or not session.flat:
         return
     durations = book.trades["exit_date"] - book.trades["entry_date"]
-    if kept := int((durations > pd.Timedelta(minutes=session_minutes(session))).sum()):
+    if kept := int((durations > pd.Timedelta(minutes=session.minutes)).sum()):
         yield (
             f"{counted(kept, 'trade')} outlasted the session, because the day's bars ended before it did. "
             "Where those were early closes, state the market's `calendar`."

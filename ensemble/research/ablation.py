@@ -20,8 +20,7 @@ from ensemble.hierarchy.supervisor import Unsupervised
 from ensemble.learners import Estimator
 from ensemble.research.filing import unsaved_run
 from ensemble.runtime.runner import Progress, Runtime
-from ensemble.store.access import writing
-from ensemble.store.folder import FITS
+from ensemble.store.folder import FITS, writing
 from ensemble.store.tries import ABLATION
 from ensemble.study.prices import Prices
 from ensemble.study.result import Result

@@ -28,8 +28,7 @@ from ensemble.evidence.verdict import (
     show_p,
     show_tries,
 )
-from ensemble.store.access import reading, save_files
-from ensemble.store.folder import Folder
+from ensemble.store.folder import Folder, reading, save_files
 from ensemble.store.tries import Try, count_independent, read_tries
 from ensemble.trading.metrics import performance
 

@@ -10,8 +10,7 @@ from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import Permutation
 from ensemble.live.continued import continued
 from ensemble.runtime.runner import Runtime
-from ensemble.store.access import writing
-from ensemble.store.folder import Drafts, Folder
+from ensemble.store.folder import Drafts, Folder, writing
 from ensemble.store.published import Published
 from ensemble.store.tries import PERMUTATION
 from ensemble.study.prices import Prices

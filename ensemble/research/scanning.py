@@ -22,7 +22,7 @@ from ensemble.research.leads import FAMILIES, GATE, Lead, LeadTester, Rule
 from ensemble.research.sweeping import chosen_market
 from ensemble.runtime.runner import Progress
 from ensemble.runtime.workers import one_thread
-from ensemble.store.access import save_files
+from ensemble.store.folder import save_files
 from ensemble.store.tables import as_csv
 from ensemble.study.config import StudyConfig
 from ensemble.study.source import to_yaml

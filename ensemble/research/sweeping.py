@@ -20,7 +20,7 @@ from ensemble.research.grid import Cell, Grid, show_parameters
 from ensemble.research.surface import Scorer
 from ensemble.runtime.runner import Progress
 from ensemble.runtime.workers import one_thread
-from ensemble.store.access import save_files
+from ensemble.store.folder import save_files
 from ensemble.store.tables import as_csv
 from ensemble.study.prices import Prices
 from ensemble.study.study import Study

@@ -2,14 +2,17 @@
 
 import hashlib
 import json
+import logging
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, Any, Self
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict
 
 from ensemble.core.errors import EnsembleError
@@ -73,7 +76,7 @@ class Manifest(BaseModel):
 
 
 class Folder:
-    """An output folder that is locked and in today's format. `ensemble.store.access` gives one."""
+    """An output folder that is locked and in today's format. `writing` and `reading` give one."""
 
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path, self.manifest = path, manifest
@@ -201,3 +204,124 @@ def _digest(path: Path, state: tuple[int, ...]) -> str:
     """A command asks before it trains and again before it replaces, and reads an untouched file once."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+LOCK = ".ensemble.lock"
+SUBFOLDERS = ("store", "tries", "frames", "published", CACHE, DRAFTS)
+SIGNS_OF_RESULTS = (MANIFEST, MANIFEST_COPY, f"{DRAFTS}/{MANIFEST}", "store/signals", "published/signals.csv")
+
+
+def has_results(path: Path) -> bool:
+    """Whether anything seems to be saved there. Asking leaves no trace."""
+    try:
+        return any((path / name).exists() for name in SIGNS_OF_RESULTS)
+    except OSError as error:
+        raise EnsembleError(f"{path}: cannot be read ({error.strerror}). Name another folder.") from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Folder]:
+    """The folder, made if need be, and kept from other commands. It may be nested."""
+    with _locked(path) as is_outermost:
+        if is_outermost:
+            finish_saving(path)
+        yield _opened(path)
+
+
+def save_files(path: Path, files: Mapping[str, bytes | str]) -> None:
+    """Put these files in the folder, all or none. Only files of our own are replaced."""
+    with writing(path) as folder:
+        folder.save(files)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Folder]:
+    """The folder as one save left it, even if it is read-only."""
+    if not has_results(path):
+        raise EnsembleError(
+            f"{path} holds no run, so it is not an output folder. "
+            "Name a folder that `ensemble run` wrote, such as results/study."
+        )
+    with ExitStack() as stack:
+        try:
+            folder = stack.enter_context(writing(path))
+        except EnsembleError:
+            manifest = _manifest(path / MANIFEST)
+            is_ready = manifest and not (path / DRAFTS / MANIFEST).exists()
+            folder = (
+                Folder(path, manifest) if manifest and is_ready else stack.enter_context(scratch_copy(path))
+            )
+        yield folder
+
+
+@contextmanager
+def scratch_copy(path: Path) -> Iterator[Folder]:
+    """A temporary copy of the folder, in which a command may do as it likes."""
+    with TemporaryDirectory() as temporary:
+        copy = Path(temporary, "copy")
+        with ExitStack() as stack:
+            with suppress(EnsembleError):  # A read-only folder cannot be locked, and needs no lock.
+                stack.enter_context(_locked(path))
+            with writing_to(copy):
+                _copy_results(path, copy)
+        try:
+            with writing(copy) as folder:
+                yield folder
+        except EnsembleError as error:
+            raise type(error)(str(error).replace(str(copy), str(path))) from error
+
+
+def _copy_results(path: Path, copy: Path) -> None:
+    """Results may share a folder with the user's whole project, so other subfolders are left out."""
+    own = [file for name in SUBFOLDERS for file in (path / name).rglob("*")]
+    for file in (*path.iterdir(), *own):
+        if file.is_file() and file.name != LOCK:
+            target = copy / file.relative_to(path)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, target)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[bool]:
+    """Wait for the lock and hold it. It is true unless this thread holds it already."""
+    with writing_to(path):
+        path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(path.resolve() / LOCK, is_singleton=True)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            logging.getLogger("ensemble").warning("Waiting for another command to finish with %s.", path)
+            lock.acquire()
+    try:
+        yield lock.lock_counter == 1
+    finally:
+        lock.release()
+
+
+def _opened(path: Path) -> Folder:
+    written = _json(path / MANIFEST)
+    if isinstance(number := written.get("format"), int) and number > FORMAT:
+        raise EnsembleError(
+            f"{path} is in format {number}, and this version knows only formats up to {FORMAT}. "
+            "Upgrade expert-ensemble, or choose another folder."
+        )
+    copy = _manifest(path / MANIFEST_COPY)
+    if copy and written and (path / MANIFEST).read_bytes() == (path / MANIFEST_COPY).read_bytes():
+        return Folder(path, copy)
+    from ensemble.store import migration
+
+    manifest = copy or _manifest(path / MANIFEST)
+    return migration.with_manifest_mended(path, manifest) if manifest else migration.migrated(path, written)
+
+
+def _manifest(path: Path) -> Manifest | None:
+    with suppress(*DAMAGE):
+        manifest = Manifest.model_validate_json(path.read_bytes())
+        return manifest if manifest.format == FORMAT else None
+    return None
+
+
+def _json(path: Path) -> dict[str, Any]:
+    with suppress(*DAMAGE):
+        return dict(json.loads(path.read_bytes()))
+    return {}

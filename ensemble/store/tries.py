@@ -24,7 +24,7 @@ from ensemble.evidence.trials import Ablation, Permutation, Tries
 from ensemble.store.folder import DAMAGE, Drafts, Folder
 from ensemble.store.identity import Identity, meaning
 from ensemble.store.tables import as_json
-from ensemble.trading.execution import Costs
+from ensemble.trading.costs import Costs
 from ensemble.trading.metrics import sharpe_ratio
 
 # The fingerprint in the name tells our files from any that the user keeps there.

@@ -22,7 +22,8 @@ from ensemble.core.window import WalkForward
 from ensemble.hierarchy import Collaboration, MetaGoal, Supervisor
 from ensemble.learners import Learner
 from ensemble.study.sections import MarketEntry, Sections, Target
-from ensemble.trading.execution import Costs, Execution, Session, Stop
+from ensemble.trading.costs import Costs
+from ensemble.trading.execution import Execution, Session, Stop
 from ensemble.trading.signals import Levels
 
 KINDS: dict[str, type[Part]] = {

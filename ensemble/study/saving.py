@@ -13,9 +13,7 @@ from ensemble.core.arrays import Ints
 from ensemble.core.window import show_date
 from ensemble.evidence.price_signature import PriceSignature
 from ensemble.report.structure import hierarchy_of, stop_dates
-from ensemble.store.access import writing
-from ensemble.store.folder import FORMAT, Drafts, Folder, Publication
-from ensemble.store.history import forget_previous, keep_replaced, undelivered
+from ensemble.store.folder import FORMAT, Drafts, Folder, Publication, writing
 from ensemble.store.identity import Identity
 from ensemble.store.parts import append, as_arrow, packed
 from ensemble.store.published import (
@@ -24,7 +22,10 @@ from ensemble.store.published import (
     Published,
     draft_exports,
     export_advice,
+    forget_previous,
+    keep_replaced,
     price_pieces,
+    undelivered,
 )
 from ensemble.store.tables import as_csv, as_json
 from ensemble.store.tries import Variant, log_try

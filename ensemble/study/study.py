@@ -13,8 +13,7 @@ from ensemble.engine.walk import Walk, check_causality, count_fits, walk
 from ensemble.evidence.outcome import Outcome
 from ensemble.runtime.runner import Progress, Runtime
 from ensemble.runtime.workers import one_thread
-from ensemble.store.access import writing
-from ensemble.store.folder import FITS
+from ensemble.store.folder import FITS, writing
 from ensemble.study.config import StudyConfig
 from ensemble.study.errors import ErrorCollector
 from ensemble.study.prices import Prices

@@ -1,15 +1,23 @@
 """The one cost model, for the account, the sweep and the supervisors."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
+from pydantic import Field
 
 from ensemble.core.arrays import Floats
 from ensemble.core.markets import Market
+from ensemble.core.spec import Spec
 from ensemble.core.window import DAILY_YEAR
-from ensemble.trading.execution import Execution
 from ensemble.trading.fills import column, forward_fill
 from ensemble.trading.volatility import SPAN, close_changes, memory, trailing_volatility
+
+if TYPE_CHECKING:
+    from ensemble.trading.execution import Execution
+
+BasisPoints = Annotated[float, Field(ge=0, le=10_000)]
+Amount = Annotated[float, Field(ge=0, le=1e12)]
 
 BASIS_POINT = 1e-4
 # Below this share of a bar's usual move, a cost hardly slows trading.
@@ -18,13 +26,53 @@ CHEAP = 0.015
 DAILY_BARS_PER_YEAR = (200, 370)
 
 
+class Costs(Spec):
+    """What it costs to trade and to hold a market. Costs that are stated add up."""
+
+    cost_bps: BasisPoints | None = None
+    """Commission and spread, in basis points of the value bought or sold. For percent mode."""
+    cost_points: Amount | None = None
+    """Commission and spread, in points for each contract bought or sold. For points mode."""
+    cost_per_contract: Amount | None = None
+    """Commission for each contract or share bought or sold, in the market's currency (pounds, not pence)."""
+    cost_volatility: Annotated[float, Field(ge=0, le=10)] | None = None
+    """Commission and spread for each unit bought or sold, as a share of a day's usual move. It suits long
+    histories and both price modes."""
+    slippage_bps: BasisPoints | None = None
+    """How much worse than the quoted price each fill is, in basis points. For percent mode."""
+    slippage_points: Amount | None = None
+    """How much worse than the quoted price each fill is, in points. For points mode."""
+    holding_bps: BasisPoints | None = None
+    """Yearly cost of financing or rolling a position, long or short, in basis points. For percent mode."""
+    holding_points: Amount | None = None
+    """Yearly cost of rolling one contract, long or short, in points. For points mode."""
+    borrow_bps: BasisPoints | None = None
+    """Yearly fee for borrowing what is sold short, in basis points. For percent mode."""
+    rolls: Annotated[float, Field(ge=0, le=366)] | None = None
+    """Rolls a year, each paying for two units; 0 for none. Unset, a market in points rolls 4 times, unless
+    `holding_points` is stated."""
+    lot: Annotated[float, Field(ge=1e-9, le=1e9)] | None = None
+    """The smallest amount that can be traded, such as 100 shares or 0.001 of a coin; 1 if unset."""
+    point_value: Annotated[float, Field(gt=0, le=1e12)] | None = None
+    """Money that one contract gains when the price rises by one point; 1 if unset."""
+
+    def stated(self) -> dict[str, float]:
+        return {name: value for name in Costs.model_fields if (value := getattr(self, name)) is not None}
+
+    @property
+    def has_trading_cost(self) -> bool:
+        """Whether a commission is stated, even 0. If not, a modest one applies."""
+        commissions = (self.cost_bps, self.cost_points, self.cost_per_contract, self.cost_volatility)
+        return any(cost is not None for cost in commissions)
+
+
 class CostModel:
     """What one share or contract costs to trade and to hold, in the units of its price.
 
     Every array covers all the market's bars, and each value is known at its bar's close.
     """
 
-    def __init__(self, market: Market, execution: Execution, bars_per_year: float) -> None:
+    def __init__(self, market: Market, execution: "Execution", bars_per_year: float) -> None:
         self._costs = execution.with_default_costs(market.prices)
         self._bars_per_year = bars_per_year
         self.rolls = self._costs.rolls or 0.0
@@ -66,7 +114,9 @@ class CostModel:
         return np.asarray(np.nan_to_num(usual * self.to_price) * np.sqrt(bars_per_day))
 
 
-def costs_in_volatility(market: Market, execution: Execution, bars_per_year: float) -> tuple[Floats, Floats]:
+def costs_in_volatility(
+    market: Market, execution: "Execution", bars_per_year: float
+) -> tuple[Floats, Floats]:
     """The cost of trading one unit, and of holding one for a bar, as shares of one bar's usual move.
 
     That is the unit of the labels. Both arrays cover all the market's bars, and are NaN until its usual move
@@ -78,7 +128,7 @@ def costs_in_volatility(market: Market, execution: Execution, bars_per_year: flo
     return costs.trading(costs.close) / usual_move, (long + short) / 2 / bars_per_year / usual_move
 
 
-def paced_costs(trading: Floats, execution: Execution) -> Floats:
+def paced_costs(trading: Floats, execution: "Execution") -> Floats:
     """The part of such trading costs that the account pays on a slow expert's turnover.
 
     Experts partly cancel when they are combined, and the position then follows the more slowly the more a

@@ -11,14 +11,13 @@ from ensemble.core.errors import EnsembleError, blame, suggest
 from ensemble.core.markets import Market, PriceMode
 from ensemble.core.spec import Spec
 from ensemble.data.source import Source, TimeOfDay, Zone
+from ensemble.trading.costs import BasisPoints, Costs
 from ensemble.trading.fills import FILL_WORDS, Fill
 
 Sizing = Literal["proportional", "unit", "volatility"]
 Rebalance = Literal["weekly", "monthly"]
 Weight = Annotated[float, Field(ge=-100, le=100)]
 MaxWeight = Annotated[float, Field(ge=0, le=100)]
-BasisPoints = Annotated[float, Field(ge=0, le=10_000)]
-Amount = Annotated[float, Field(ge=0, le=1e12)]
 # Yahoo tells pence from pounds by a small letter.
 Currency = Annotated[
     str,
@@ -31,6 +30,7 @@ DEFAULT_COST_BPS = 1.0
 DEFAULT_COST_VOLATILITY, DEFAULT_ROLLS = 0.02, 4.0
 DEFAULT_TILT = 0.1
 NO_LIMIT = 1e9
+MINUTES_A_DAY = 24 * 60
 # A share of capital this large was meant as a percentage, unless the account is levered that far.
 SMALLEST_PERCENTAGE = 5
 # Quotes in hundredths of a currency: pence, South African cents, agorot and US cents.
@@ -59,46 +59,6 @@ COST_WORDS = {
     "borrow_bps": "{:g} bp a year to borrow when short",
     "rolls": "{:g} rolls a year",
 }
-
-
-class Costs(Spec):
-    """What it costs to trade and to hold a market. Costs that are stated add up."""
-
-    cost_bps: BasisPoints | None = None
-    """Commission and spread, in basis points of the value bought or sold. For percent mode."""
-    cost_points: Amount | None = None
-    """Commission and spread, in points for each contract bought or sold. For points mode."""
-    cost_per_contract: Amount | None = None
-    """Commission for each contract or share bought or sold, in the market's currency (pounds, not pence)."""
-    cost_volatility: Annotated[float, Field(ge=0, le=10)] | None = None
-    """Commission and spread for each unit bought or sold, as a share of a day's usual move. It suits long
-    histories and both price modes."""
-    slippage_bps: BasisPoints | None = None
-    """How much worse than the quoted price each fill is, in basis points. For percent mode."""
-    slippage_points: Amount | None = None
-    """How much worse than the quoted price each fill is, in points. For points mode."""
-    holding_bps: BasisPoints | None = None
-    """Yearly cost of financing or rolling a position, long or short, in basis points. For percent mode."""
-    holding_points: Amount | None = None
-    """Yearly cost of rolling one contract, long or short, in points. For points mode."""
-    borrow_bps: BasisPoints | None = None
-    """Yearly fee for borrowing what is sold short, in basis points. For percent mode."""
-    rolls: Annotated[float, Field(ge=0, le=366)] | None = None
-    """Rolls a year, each paying for two units; 0 for none. Unset, a market in points rolls 4 times, unless
-    `holding_points` is stated."""
-    lot: Annotated[float, Field(ge=1e-9, le=1e9)] | None = None
-    """The smallest amount that can be traded, such as 100 shares or 0.001 of a coin; 1 if unset."""
-    point_value: Annotated[float, Field(gt=0, le=1e12)] | None = None
-    """Money that one contract gains when the price rises by one point; 1 if unset."""
-
-    def stated(self) -> dict[str, float]:
-        return {name: value for name in Costs.model_fields if (value := getattr(self, name)) is not None}
-
-    @property
-    def has_trading_cost(self) -> bool:
-        """Whether a commission is stated, even 0. If not, a modest one applies."""
-        commissions = (self.cost_bps, self.cost_points, self.cost_per_contract, self.cost_volatility)
-        return any(cost is not None for cost in commissions)
 
 
 class Listing(Source, Costs):
@@ -141,6 +101,16 @@ class Session(Spec):
         start, _, end = given["hours"].partition("-")
         others = {key: value for key, value in given.items() if key != "hours"}
         return {"start": start.strip(), "end": end.strip()} | others
+
+    @property
+    def first_minute(self) -> int:
+        """`start`, in minutes after midnight."""
+        return _minute_of_day(self.start)
+
+    @property
+    def minutes(self) -> int:
+        """Its length. One that ends when it starts takes the whole day."""
+        return (_minute_of_day(self.end) - self.first_minute - 1) % MINUTES_A_DAY + 1
 
 
 class Stop(Spec):
@@ -419,3 +389,8 @@ class Execution(Costs):
 
 def _whole_currency(quoted: str | None) -> str | None:
     return quoted and SUBUNITS.get(quoted, quoted)
+
+
+def _minute_of_day(time: str) -> int:
+    hours, minutes = time.split(":")
+    return 60 * int(hours) + int(minutes)

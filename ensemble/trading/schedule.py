@@ -7,11 +7,9 @@ from ensemble.core.arrays import Flags, Times
 from ensemble.core.errors import EnsembleError
 from ensemble.data.bar_size import FIRST_BARS, measure, naive_times
 from ensemble.data.calendars import sessions_around
-from ensemble.trading.execution import Rebalance, Session
+from ensemble.trading.execution import MINUTES_A_DAY, Rebalance
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.grid import Grid
-
-MINUTES_A_DAY = 24 * 60
 
 
 def in_session(forecast: Forecast) -> Flags:
@@ -36,7 +34,7 @@ def in_session(forecast: Forecast) -> Flags:
             f"execution.session has a time zone, but '{forecast.market.name}' has none. Set its timezone."
         )
     local = dates.tz_convert(session.timezone or terms.timezone or "UTC") if dates.tz else dates
-    start, length = _minute_of_day(session.start), session_minutes(session)
+    start, length = session.first_minute, session.minutes
     minutes = np.asarray(local.hour * 60 + local.minute + local.second / 60)
 
     # Where a stamp may mark either end of its bar, the order must be inside the hours both ways.
@@ -48,11 +46,6 @@ def in_session(forecast: Forecast) -> Flags:
         filled_by = naive_times(dates.tz_convert("UTC") + pd.Timedelta(minutes=to_latest_fill))
         is_inside &= ~_after_an_early_close(terms.calendar, filled_by)
     return is_inside
-
-
-def session_minutes(session: Session) -> int:
-    """Its length. One that ends when it starts takes the whole day."""
-    return (_minute_of_day(session.end) - _minute_of_day(session.start) - 1) % MINUTES_A_DAY + 1
 
 
 def rebalancing_rows(grid: Grid, rebalance: Rebalance, among: Flags) -> Flags:
@@ -72,8 +65,3 @@ def _after_an_early_close(calendar: str, times: Times) -> Flags:
     latest = np.searchsorted(sessions.closes, times, "right") - 1
     lost_hours = (sessions.regular_hours - sessions.closing_hours)[latest]
     return np.asarray((latest >= 0) & (times - sessions.closes[latest] < lost_hours))
-
-
-def _minute_of_day(time: str) -> int:
-    hours, minutes = time.split(":")
-    return 60 * int(hours) + int(minutes)

@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 from ensemble import EnsembleError, compare
 from ensemble.cli import app
 from ensemble.evidence.live_record import backtest_range, live_record
-from ensemble.live.holdings import read_holdings
-from ensemble.store.access import writing
+from ensemble.live.orders import read_holdings
+from ensemble.store.folder import writing
 
 EAGER = {"buffer": 0, "cost_band": False}
 

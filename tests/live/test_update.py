@@ -315,7 +315,7 @@ def test_signals_saved_over_by_a_spreadsheet_lose_nothing(desk):
 
 
 def test_a_run_keeps_the_rows_that_it_replaces(desk, monkeypatch):
-    monkeypatch.setattr("ensemble.store.history.EXPERIMENTS_KEPT", 2)
+    monkeypatch.setattr("ensemble.store.published.EXPERIMENTS_KEPT", 2)
     desk.run()
     desk.deliver(301)
     assert desk.run().replaced is None

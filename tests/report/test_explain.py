@@ -11,8 +11,7 @@ from report_studies import HOSTILE, on_rota, result_of
 
 from ensemble import EnsembleError, explain
 from ensemble.report.tree import Explanation
-from ensemble.store.access import LOCK, writing
-from ensemble.store.folder import DRAFTS, MANIFEST
+from ensemble.store.folder import DRAFTS, LOCK, MANIFEST, writing
 
 
 @pytest.fixture(scope="module")

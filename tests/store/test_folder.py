@@ -8,9 +8,8 @@ from live_desk import Desk, bars, contents, same, settings
 from live_desk import desk as desk
 
 from ensemble import Component, EnsembleError, Study, compare, explain, export
-from ensemble.store.access import writing
-from ensemble.store.folder import MANIFEST, MANIFEST_COPY
-from ensemble.store.history import mark_delivered
+from ensemble.store.folder import MANIFEST, MANIFEST_COPY, writing
+from ensemble.store.published import mark_delivered
 from ensemble.store.tables import read_table
 from ensemble.study.saved_study import identity_of
 
