@@ -3,14 +3,13 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, cast
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats
 from ensemble.core.errors import EnsembleError, suggest
-from ensemble.core.universe import NotSent, UniverseView, WithheldView
 
 if TYPE_CHECKING:
     from ensemble.core.component import Component
@@ -28,7 +27,18 @@ SLIGHT_GAP = 0.2
 
 @dataclass(frozen=True, eq=False)
 class Market:
-    """One market's bars. They are NaN before its first bar, and wherever its last one has gone stale."""
+    """One market's bars. They are NaN before its first bar, and wherever its last one has gone stale.
+
+    `market.close` and `market["close"]` are the same series. Any other numeric column of its file is a field,
+    read by its name in lower case. `relation` is how it is believed to lead the traded market, and `prices`
+    says whether its moves are measured in percent or in points.
+
+    >>> dates = pd.bdate_range("2024-01-01", periods=2)
+    >>> bars = pd.DataFrame({"close": [99.5, 101.0], "carry": [0.02, 0.03]}, dates)
+    >>> bund = Market("bund", bars)
+    >>> bund.close.tolist(), "carry" in bund, "volume" in bund
+    ([99.5, 101.0], True, False)
+    """
 
     name: str
     bars: pd.DataFrame
@@ -126,45 +136,34 @@ class Market:
         return self["volume"]
 
 
-class LazyMarkets(Mapping[str, Market]):
-    """Markets by name, each made when it is first asked for."""
+class NotSent(BaseException):
+    """A task asked for a market that it was sent without. Its one argument is that market's name.
 
-    def __init__(self, names: Collection[str], make: Callable[[str], Market]) -> None:
-        self._names, self._make = names, make
-        self.made: dict[str, Market] = {}
-
-    def __getitem__(self, name: str) -> Market:
-        if name not in self.made:
-            self.made[name] = self._make(name)
-        return self.made[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._names
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
-
-    def __reduce__(self) -> tuple[type[dict[str, Market]], tuple[object, ...]]:
-        return dict, (dict(self),)
-
-
-@dataclass(frozen=True, eq=False)
-class _SentMarkets:
-    """The markets that a task was sent, and the names of all that it may ask for.
-
-    It reads like a mapping but is not one, since whatever hashes a mapping asks for all its values.
+    It is no `Exception`, so that it passes through a component's own error handling.
     """
 
-    names: tuple[str, ...]
-    made: dict[str, Market]
-    keys, values, items, get = Mapping.keys, Mapping.values, Mapping.items, Mapping.get
+
+def _not_sent(name: str) -> Market:
+    raise NotSent(name)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LazyMarkets(Mapping[str, Market]):
+    """Markets by name, each made when it is first asked for.
+
+    In a portfolio every market is related to every other, but a component reads only a few. So aligning,
+    cutting and shuffling cost nothing for the rest.
+    """
+
+    names: Collection[str]
+    make: Callable[[str], Market]
+    made: dict[str, Market] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Market:
         if name not in self.made:
-            raise NotSent(name) if name in self.names else KeyError(name)
+            if name not in self.names:
+                raise KeyError(name)
+            self.made[name] = self.make(name)
         return self.made[name]
 
     def __contains__(self, name: object) -> bool:
@@ -176,16 +175,30 @@ class _SentMarkets:
     def __len__(self) -> int:
         return len(self.names)
 
+    def __reduce__(self) -> tuple[type["LazyMarkets"], tuple[object, ...]]:
+        made = self.made if self.make is _not_sent else dict(self)
+        return LazyMarkets, (tuple(self.names), _not_sent, made)
+
 
 @dataclass(frozen=True, eq=False)
 class Markets:
-    """The traded market and its related ones, all on one index."""
+    """The traded market and its related ones, all on one index.
+
+    A related market's row holds the latest of its bars that had closed when the traded market's order for
+    that row fills. So any value on a row may be used for that row's decision. In a portfolio the other traded
+    markets are related ones too, as are two baskets of them, `peers` and `partners`.
+
+    >>> dates = pd.bdate_range("2024-01-01", periods=3)
+    >>> stocks = Market("stocks", pd.DataFrame({"close": [100.0, 101.0, 103.0]}, dates))
+    >>> dollar = Market("dollar", pd.DataFrame({"close": [50.0, 49.0, 47.0]}, dates), relation="negative")
+    >>> markets = Markets({"stocks": stocks, "dollar": dollar}, trade="stocks")
+    >>> (markets.sign("dollar") * markets["dollar"].close.diff()).tolist()
+    [nan, 1.0, 2.0]
+    """
 
     by_name: Mapping[str, Market]
     trade: str
     bars_per_year: float = 252.0
-    view: UniverseView | None = None
-    """In a portfolio, all the traded markets side by side."""
     _outputs: dict[int, tuple["Component", Floats]] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -221,24 +234,20 @@ class Markets:
     def cut(self, start: int, stop: int) -> "Markets":
         """The same markets with only the bars from `start` up to, but not including, `stop`."""
         cut = LazyMarkets(self.by_name, lambda name: self.by_name[name].cut(start, stop))
-        return replace(self, by_name=cut, view=self.view and self.view.cut(start, stop))
+        return replace(self, by_name=cut)
 
     def in_use(self) -> list[str]:
         """The traded market, and the others that have been asked for so far."""
         made = getattr(self.by_name, "made", self.by_name)
         return [name for name in self.by_name if name in made or name == self.trade]
 
-    def only(self, needs: Collection[str | None]) -> "Markets":
+    def only(self, needs: Collection[str]) -> "Markets":
         """A copy that is small to send and to hash, with just the traded market and those named.
 
-        None among the names stands for the view. Asking the copy for anything else raises `NotSent`.
+        Asking the copy for any other raises `NotSent`.
         """
         sent = {name: self.by_name[name] for name in self.by_name if name in needs or name == self.trade}
-        withheld = self.view is not None and None not in needs
-        view = cast(UniverseView, WithheldView()) if withheld else self.view
-        return replace(
-            self, by_name=cast(Mapping[str, Market], _SentMarkets(tuple(self.by_name), sent)), view=view
-        )
+        return replace(self, by_name=LazyMarkets(tuple(self.by_name), _not_sent, sent))
 
     def lent(self) -> "Markets":
         """The same markets, in frames that the borrower may change without anyone else seeing it."""
@@ -258,14 +267,15 @@ class Markets:
                 wanted.setdefault(type(component), {})[id(component)] = component
         for kind, variants in wanted.items():
             rows = kind.evaluate_many(list(variants.values()), self)
-            self._outputs.update(
-                {key: (c, row) for (key, c), row in zip(variants.items(), rows, strict=True)}
-            )
-        return np.array([self._outputs[id(c)][1] for c in components]).reshape(len(components), len(self))
+            for component, row in zip(variants.values(), rows, strict=True):
+                # Holding the component keeps its id from passing to another object.
+                self._outputs[id(component)] = (component, row)
+        known = [self._outputs[id(component)][1] for component in components]
+        return np.array(known).reshape(len(components), len(self))
 
     def __reduce__(self) -> tuple[type["Markets"], tuple[object, ...]]:
         # Remembered outputs are keyed by identity, which means nothing in another process.
-        return Markets, (self.by_name, self.trade, self.bars_per_year, self.view)
+        return Markets, (self.by_name, self.trade, self.bars_per_year)
 
 
 def named_markets(component: "Component") -> set[str]:

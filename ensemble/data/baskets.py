@@ -4,17 +4,16 @@ Each is an index of other markets' moves, every one in units of its own volatili
 related market can read them, and plays the same role in every market, whichever others that brings in.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats
-from ensemble.core.markets import LazyMarkets, Market, Markets, Relation
-from ensemble.core.universe import Universe, UniverseView
+from ensemble.core.arrays import Flags, Floats, Ints
+from ensemble.core.markets import Market, Relation
 
 PEERS, PARTNERS = BASKETS = ("peers", "partners")
 VOLATILITY_SPAN, VOLATILITY_WARM_UP, LARGEST_MOVE = 60, 10, 5.0
@@ -34,80 +33,93 @@ NAMED = 3
 
 @dataclass(frozen=True, eq=False)
 class Baskets:
-    """One market's baskets. The weights on a date come only from earlier dates."""
+    """The baskets of every market in a portfolio. The weights on a date come only from earlier dates.
 
-    markets: Markets
-    relations: Mapping[str, Relation]
-    """How other traded markets are said to lead this one."""
+    Peers are the markets of one `asset_class`, equally weighted. Where none is stated, they are those with a
+    correlation of at least 0.4, weighted by its square. Partners are all the others, each weighted by its
+    signed squared correlation, so that an opposite market counts in reverse.
+    """
 
-    @property
-    def name(self) -> str:
-        """The market whose baskets these are."""
-        return self.markets.trade
+    traded: Mapping[str, Market]
+    """Each traded market on its own calendar, in the order of every table's columns."""
+    known: Ints
+    """(dates, markets): the latest bar of each that the others may use on each date, or -1."""
 
-    @property
-    def view(self) -> UniverseView:
-        """What it may see of the others."""
-        assert self.markets.view
-        return self.markets.view
-
-    def added(self) -> Markets:
-        """The markets and the baskets, each made when first asked for. A real market keeps its name."""
-        real = self.markets.by_name
-
-        def make(name: str) -> Market:
-            return real[name] if name in real else self.market(name)
-
-        return replace(self.markets, by_name=LazyMarkets(dict.fromkeys([*real, *BASKETS]), make))
-
-    def market(self, basket: str) -> Market:
-        """The basket on this market's bars, in points.
+    def columns(self, basket: str, name: str, relations: Mapping[str, Relation]) -> dict[str, Floats]:
+        """One market's basket on every date: a `close` in points, which adds up the members' mean move.
 
         The peers also have two fields: their mean `carry`, and how many `members` have a move on the date.
         """
-        universe, weights = self.view.universe, self.weights[basket]
-        moves = universe.shared("moves", _scaled_moves)
-        changes = moves.mean(weights)
+        weights = self._weights(basket, name, relations)
+        changes = self._moves.mean(weights)
         has_started = np.logical_or.accumulate(~np.isnan(changes))
         columns = {"close": np.where(has_started, np.nancumsum(changes), np.nan)}
         if basket == PEERS:
-            columns["carry"] = universe.shared("carry", _scaled_carry).mean(weights)
-            columns["members"] = moves.weight_heard(weights != 0)
-        seen = {name: np.append(values, np.nan)[self.view.rows] for name, values in columns.items()}
-        return Market(basket, pd.DataFrame(seen, self.markets.index), prices="points")
+            columns["carry"] = self._carry.mean(weights)
+            columns["members"] = self._moves.weight_heard(weights != 0)
+        return columns
 
-    @cached_property
-    def weights(self) -> dict[str, Floats]:
-        """For each basket, (refreshes, markets). A market is among its own peers, but is no partner."""
-        universe = self.view.universe
-        own = universe.names.index(self.name)
-        correlations = universe.shared("correlations", _correlations)[:, own].astype(float)
-        if asset_class := universe.markets[self.name].asset_class:
-            classmates = [market.asset_class == asset_class for market in universe.markets.values()]
-            peers = np.tile(np.array(classmates, dtype=float), (len(correlations), 1))
-        else:
-            peers = np.where(correlations >= LEAST_PEER_CORRELATION, correlations**2, 0.0)
-        stated = np.array([SIGNS[self.relations.get(name, "unknown")] for name in universe.names])
-        pull = STATED_SHARE * np.abs(stated)
-        blended = correlations + pull * (STATED_CORRELATION * stated - correlations)
-        partners = blended * np.abs(blended)
-        partners[:, own] = 0.0
-        return {PEERS: peers, PARTNERS: partners}
-
-    def describe(self, basket: str) -> str:
-        """Who is in the basket now, the weightiest first."""
-        names, weights = self.view.universe.names, self.weights[basket][-1]
-        shares = weights / (np.abs(weights).sum() or 1.0)
-        by_weight = np.argsort(-np.abs(shares), kind="stable")
-        members = {names[k]: shares[k] for k in by_weight if shares[k] and names[k] != self.name}
-        if not members:
+    def describe(self, basket: str, name: str, relations: Mapping[str, Relation], date: int) -> str:
+        """Who is in one market's basket on the date with this row, the weightiest first."""
+        weights = self._weights(basket, name, relations)[date // REFRESH]
+        shares = pd.Series(weights / (np.abs(weights).sum() or 1.0), list(self.traded)).drop(name)
+        members = shares[shares != 0].sort_values(key=lambda share: -share.abs(), kind="stable")
+        if members.empty:
             return "It has no peers." if basket == PEERS else "It has no partners yet."
         if basket == PEERS:
-            return f"Its peers are {', '.join(members)}."
-        named = [f"{name} {share:+.0%}" for name, share in members.items()][:NAMED]
+            return f"Its peers are {', '.join(members.index)}."
+        named = [f"{partner} {share:+.0%}" for partner, share in members.head(NAMED).items()]
         if len(members) > NAMED:
             named.append(f"and {len(members) - NAMED} more")
         return f"Its partners, by past correlation, are now {', '.join(named)}."
+
+    def _weights(self, basket: str, name: str, relations: Mapping[str, Relation]) -> Floats:
+        """(refreshes, markets). A market is among its own peers, but is no partner."""
+        own = list(self.traded).index(name)
+        correlations = self._correlations[:, own].astype(float)
+        if basket == PARTNERS:
+            stated = np.array([SIGNS[relations.get(other, "unknown")] for other in self.traded])
+            pull = STATED_SHARE * np.abs(stated)
+            blended = correlations + pull * (STATED_CORRELATION * stated - correlations)
+            blended[:, own] = 0.0
+            return np.asarray(blended * np.abs(blended))
+        if asset_class := self.traded[name].asset_class:
+            classmates = [market.asset_class == asset_class for market in self.traded.values()]
+            return np.tile(np.array(classmates, dtype=float), (len(correlations), 1))
+        return np.where(correlations >= LEAST_PEER_CORRELATION, correlations**2, 0.0)
+
+    def _by_date(self, measure: Callable[[Market], pd.Series]) -> Floats:
+        """(dates, markets): `measure` of each market's own bars, as the others know it on each date."""
+        columns = []
+        for market, bars in zip(self.traded.values(), self.known.T, strict=True):
+            values = np.append(measure(market), np.nan)
+            columns.append(values[np.minimum(bars, len(values) - 1)])
+        return np.column_stack(columns)
+
+    @cached_property
+    def _moves(self) -> "_Table":
+        """Each move over the volatility known before it; 0 on a holiday."""
+        return _Table.of(np.diff(self._by_date(_scaled_path), axis=0, prepend=np.nan))
+
+    @cached_property
+    def _carry(self) -> "_Table":
+        return _Table.of(self._by_date(_scaled_carry))
+
+    @cached_property
+    def _correlations(self) -> Floats:
+        """(refreshes, markets, markets): exponentially weighted, over the dates before each refresh."""
+        count, decay = len(self.traded), (1 - 2 / (CORRELATION_SPAN + 1)) ** REFRESH
+        moves = self._moves.values.reshape(-1, count)
+        padded = np.pad(moves, ((CHANGE_BARS - 1, 0), (0, 0)))
+        changes = np.ascontiguousarray(sum(padded[lag : lag + len(moves)] for lag in range(CHANGE_BARS)))
+        covariance = np.zeros((count, count))
+        correlations = np.empty((len(moves) // REFRESH, count, count), dtype=np.float32)
+        for refresh, recent in enumerate(changes.reshape(-1, REFRESH, count)):
+            sizes = np.sqrt(covariance.diagonal()) + 1e-12
+            correlations[refresh] = covariance / np.outer(sizes, sizes)
+            np.fill_diagonal(correlations[refresh], 1.0)
+            covariance = decay * covariance + recent.T @ recent
+        return correlations
 
 
 class _Table(NamedTuple):
@@ -142,40 +154,14 @@ def _volatility(market: Market) -> pd.Series:
     return variance.where(variance > 0) ** 0.5
 
 
-def _scaled_moves(universe: Universe) -> _Table:
-    """Each move over the volatility known before it; 0 on a holiday."""
-
-    def path(market: Market) -> pd.Series:
-        moves = market.close.ffill().diff() / _volatility(market).shift()
-        return moves.clip(-LARGEST_MOVE, LARGEST_MOVE).cumsum()
-
-    return _Table.of(np.diff(universe.table(path), axis=0, prepend=np.nan))
+def _scaled_path(market: Market) -> pd.Series:
+    moves = market.close.ffill().diff() / _volatility(market).shift()
+    return moves.clip(-LARGEST_MOVE, LARGEST_MOVE).cumsum()
 
 
-def _scaled_carry(universe: Universe) -> _Table:
+def _scaled_carry(market: Market) -> pd.Series:
     """A year's carry, in usual moves."""
-
-    def carry(market: Market) -> pd.Series:
-        if "carry" not in market:
-            return market.close * np.nan
-        points = market["carry"] * (market.close if market.prices == "percent" else 1.0)
-        return points.ffill(limit=CARRY_LASTS) / _volatility(market)
-
-    return _Table.of(universe.table(carry))
-
-
-def _correlations(universe: Universe) -> Floats:
-    """(refreshes, markets, markets): exponentially weighted correlations of the dates before each refresh."""
-    moves = universe.shared("moves", _scaled_moves).values.reshape(-1, len(universe.names))
-    padded = np.pad(moves, ((CHANGE_BARS - 1, 0), (0, 0)))
-    changes = np.ascontiguousarray(sum(padded[lag : lag + len(moves)] for lag in range(CHANGE_BARS)))
-    count, decay = moves.shape[1], (1 - 2 / (CORRELATION_SPAN + 1)) ** REFRESH
-    covariance, starts = np.zeros((count, count)), range(0, len(moves), REFRESH)
-    correlations = np.empty((len(starts), count, count), dtype=np.float32)
-    for refresh, start in enumerate(starts):
-        sizes = np.sqrt(covariance.diagonal()) + 1e-12
-        correlations[refresh] = covariance / np.outer(sizes, sizes)
-        np.fill_diagonal(correlations[refresh], 1.0)
-        recent = changes[start : start + REFRESH]
-        covariance = decay * covariance + recent.T @ recent
-    return correlations
+    if "carry" not in market:
+        return market.close * np.nan
+    points = market["carry"] * (market.close if market.prices == "percent" else 1.0)
+    return points.ffill(limit=CARRY_LASTS) / _volatility(market)

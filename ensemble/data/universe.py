@@ -2,48 +2,91 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Ints, Times
-from ensemble.core.markets import Market
-from ensemble.core.universe import Universe, UniverseView
+from ensemble.core.markets import LazyMarkets, Market, Markets, Relation
 from ensemble.data.bar_size import DAY
+from ensemble.data.baskets import BASKETS, Baskets
 from ensemble.data.timing import OPENS_JUDGED, Schedule, latest_closed, still_fresh
 
 
-def view_universe(traded: Mapping[str, tuple[Market, Schedule]]) -> dict[str, UniverseView]:
-    """Each traded market's view of one shared universe.
+@dataclass(frozen=True, eq=False)
+class Universe:
+    """What a study walks: its traded markets, and the union of their dates. One market is a universe of one.
 
-    A bar enters the universe on the first of its dates by which the bar is over. A view stops short of
-    the first date that holds a bar which the waiting rules would keep from that market.
+    Tables have the markets in the order of their names, so the order in which a study lists them never
+    matters. A bar enters the universe on the first of its dates by which the bar is over.
     """
-    markets = {name: traded[name][0] for name in sorted(traded)}
-    schedules = {name: traded[name][1] for name in markets}
-    finest = min(schedules.values(), key=lambda schedule: schedule.size.span)
-    alike = all(one.size.span == finest.size.span for one in schedules.values())
-    dates = np.unique(np.concatenate([schedule.stamps for schedule in schedules.values()]))
 
-    def entry(schedule: Schedule) -> Times:
-        return schedule.stamps if alike else _over_by(schedule, finest)
+    markets: Mapping[str, Markets]
+    """By traded market, it and its related ones on its own calendar."""
+    dates: pd.Index
+    seen: Mapping[str, Ints]
+    """For each market's bars, the last date that had closed everywhere before its order fills, or -1."""
+    baskets: Baskets
 
-    known = np.column_stack([_known(one, entry(one), finest, dates) for one in schedules.values()])
-    zone = "UTC" if all(schedule.utc for schedule in schedules.values()) and finest.size.seconds else None
-    universe = Universe(markets, pd.DatetimeIndex(dates, tz=zone, name="date"), known)
+    @classmethod
+    def of(cls, markets: Mapping[str, Markets], schedules: Mapping[str, Schedule]) -> "Universe":
+        """The universe of these markets, whose times are understood as their `schedules` say."""
+        schedules = dict(sorted(schedules.items()))
+        finest = min(schedules.values(), key=lambda schedule: schedule.size.span)
+        alike = all(one.size.span == finest.size.span for one in schedules.values())
+        dates = np.unique(np.concatenate([schedule.stamps for schedule in schedules.values()]))
 
-    # For each bar of each timetable, the last date of the universe without it; then one for bars to come.
-    timetables = _timetables(schedules)
-    dates_before = [np.append(np.searchsorted(dates, entry(one)), len(dates)) - 1 for one in timetables]
-    views = {}
-    for name, schedule in schedules.items():
-        rows = np.searchsorted(dates, schedule.stamps)
-        for timetable, before in zip(timetables, dates_before, strict=True):
-            first_unclosed = latest_closed(timetable, schedule).bars + 1
-            rows = np.minimum(rows, before[first_unclosed])
-        views[name] = UniverseView(universe, rows)
-    return views
+        def entry(schedule: Schedule) -> Times:
+            return schedule.stamps if alike else _over_by(schedule, finest)
+
+        # A market's view stops short of the first date with a bar that the waiting rules keep from it.
+        seen = {name: np.searchsorted(dates, schedule.stamps) for name, schedule in schedules.items()}
+        for timetable in _timetables(schedules) if len(schedules) > 1 else ():
+            # For each of the timetable's bars, the last date without it; then one for the bars to come.
+            date_before = np.append(np.searchsorted(dates, entry(timetable)), len(dates)) - 1
+            for name, schedule in schedules.items():
+                first_unclosed = latest_closed(timetable, schedule).bars + 1
+                seen[name] = np.minimum(seen[name], date_before[first_unclosed])
+
+        known = np.column_stack([_known(one, entry(one), finest, dates) for one in schedules.values()])
+        baskets = Baskets({name: markets[name].traded for name in schedules}, known)
+        zone = "UTC" if finest.utc and finest.size.seconds else None
+        return cls(markets, pd.DatetimeIndex(dates, tz=zone, name="date"), seen, baskets)
+
+    @property
+    def is_portfolio(self) -> bool:
+        """Whether more than one market is traded."""
+        return len(self.markets) > 1
+
+    def with_baskets(self, name: str, relations: Mapping[str, Relation]) -> Markets:
+        """What one market's components see: its related markets, and in a portfolio its two baskets.
+
+        `relations` say how other traded markets are believed to lead it. A real market keeps its name.
+        """
+        markets = self.markets[name]
+        if not self.is_portfolio:
+            return markets
+
+        def make(related: str) -> Market:
+            if related in markets:
+                return markets[related]
+            by_date = self.baskets.columns(related, name, relations)
+            by_bar = {key: np.append(values, np.nan)[self.seen[name]] for key, values in by_date.items()}
+            return Market(related, pd.DataFrame(by_bar, markets.index), prices="points")
+
+        return replace(markets, by_name=LazyMarkets(dict.fromkeys([*markets.by_name, *BASKETS]), make))
+
+    def cut(self, bars: Mapping[str, int]) -> "Universe":
+        """With only the first so many bars of each traded market."""
+        markets = {name: own.cut(0, bars[name]) for name, own in self.markets.items()}
+        seen = {name: rows[: bars[name]] for name, rows in self.seen.items()}
+        return replace(self, markets=markets, seen=seen)
+
+    def with_markets(self, markets: Mapping[str, Markets]) -> "Universe":
+        """With other prices on the same dates, as after shuffling."""
+        traded = {name: markets[name].traded for name in self.baskets.traded}
+        return replace(self, markets=markets, baskets=Baskets(traded, self.baskets.known))
 
 
 def closing_late(schedules: Mapping[str, Schedule]) -> list[str]:

@@ -9,9 +9,8 @@ import numpy as np
 from ensemble.core.arrays import Floats
 from ensemble.core.component import Component
 from ensemble.core.errors import NUMERICAL_FAILURES, EnsembleError, blame
-from ensemble.core.markets import Markets, named_markets
+from ensemble.core.markets import Markets, NotSent, named_markets
 from ensemble.core.past import Past
-from ensemble.core.universe import NotSent
 from ensemble.core.window import Window
 from ensemble.engine.history import History
 from ensemble.engine.plan import Plan
@@ -112,7 +111,7 @@ def consult_experts(history: History, record: Floats, runner: Runner) -> Experts
 
 def _fit_windows(history: History, name: str, runner: Runner) -> dict[int, Fit]:
     """Tasks carry the markets that the component names, and go out again if it asks for more."""
-    needs: set[str | None] = {*named_markets(history.plan.components[name])}
+    needs = named_markets(history.plan.components[name])
     while True:
         done = runner.run(fitting_tasks(history, name, needs=needs))
         fits = {number: done[name, number] for number in history.windows}
@@ -125,7 +124,7 @@ def _fit_windows(history: History, name: str, runner: Runner) -> dict[int, Fit]:
 
 
 def fitting_tasks(
-    history: History, name: str, strict: bool = False, needs: Collection[str | None] | None = None
+    history: History, name: str, strict: bool = False, needs: Collection[str] | None = None
 ) -> Iterator[Task]:
     """A task for each window. With `needs`, they carry only those markets beside the traded one."""
     component = history.plan.components[name]
@@ -142,7 +141,7 @@ def fit_component(name: str, component: Component, past: Past, through: Markets,
     try:
         return _fit_component(name, component, past, through, strict)
     except NotSent as missing:
-        return replace(Fit.failed("a market was not sent", 0, 0), details={"needs": missing.market})
+        return replace(Fit.failed("a market was not sent", 0, 0), details={"needs": missing.args[0]})
 
 
 def _fit_component(name: str, component: Component, past: Past, through: Markets, strict: bool) -> Fit:

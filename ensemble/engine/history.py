@@ -13,6 +13,7 @@ from ensemble.core.markets import Markets
 from ensemble.core.past import BarCosts, Past
 from ensemble.core.seeds import derive_seed
 from ensemble.core.window import DAILY_YEAR, Window, pace, show_date
+from ensemble.data.universe import Universe
 from ensemble.engine.plan import Plan, too_few_bars
 from ensemble.learners import Learner
 from ensemble.trading.costs import costs_in_volatility, paced_costs
@@ -46,16 +47,15 @@ class Schedule:
     """For each market, the row of each of its bars."""
     shared: Mapping[str, Ints]
     """For each market and refit, how many of its bars every market may learn from by then."""
+    is_portfolio: bool
 
     @classmethod
-    def of(
-        cls, plans: Mapping[str, Plan], markets: Mapping[str, Markets], first: Mapping[str, int]
-    ) -> "Schedule":
+    def of(cls, plans: Mapping[str, Plan], universe: Universe, first: Mapping[str, int]) -> "Schedule":
         """`first` is the first bar on which each market could decide."""
+        markets, dates = dict(sorted(universe.markets.items())), universe.dates
         densest = max(markets.values(), key=lambda own: own.bars_per_year)
         bars_per_year = densest.bars_per_year
         plan = plans[densest.trade].sized(bars_per_year)
-        dates = densest.view.universe.dates if densest.view else densest.index
         stamps = _stamps(dates)
         rows = {name: stamps.searchsorted(_stamps(own.index)) for name, own in markets.items()}
         opening = min(rows[name][bar] for name, bar in first.items())
@@ -65,9 +65,8 @@ class Schedule:
         if length <= opening:
             raise too_few_bars(opening, length)
         starts = np.arange(opening, length, plan.walk_forward.test)
-        return cls(
-            dates, starts, plan.walk_forward.test, bars_per_year, rows, _shared_bars(markets, rows, starts)
-        )
+        shared = _shared_bars(universe, rows, starts)
+        return cls(dates, starts, plan.walk_forward.test, bars_per_year, rows, shared, universe.is_portfolio)
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -77,24 +76,20 @@ def _stamps(dates: pd.Index) -> Ints:
     return pd.DatetimeIndex(dates).tz_localize(None).to_numpy("M8[us]").view(np.int64)
 
 
-def _shared_bars(markets: Mapping[str, Markets], rows: Mapping[str, Ints], starts: Ints) -> dict[str, Ints]:
+def _shared_bars(universe: Universe, rows: Mapping[str, Ints], starts: Ints) -> dict[str, Ints]:
     """A pooled model serves every market, so it learns only from dates that all of them may see."""
-    views = {name: own.view for name, own in markets.items() if own.view}
-    if not views:
-        return dict.fromkeys(markets, starts)
+    if not universe.is_portfolio:
+        return dict.fromkeys(rows, starts)
     last_seen = starts - LONGEST_DAILY_LAG
-    for name, view in views.items():
-        # A view's lag changes with the day of the week or the hour, so the longest so far is assumed.
-        lags = np.where(view.rows >= 0, rows[name] - view.rows, 0)
+    for name, seen in universe.seen.items():
+        # A market's lag changes with the day of the week or the hour, so the longest so far is assumed.
+        lags = np.where(seen >= 0, rows[name] - seen, 0)
         longest_before = np.maximum.accumulate(np.append(0, lags))
         last_seen = np.minimum(last_seen, starts - longest_before[rows[name].searchsorted(starts)])
-    universe = next(iter(views.values())).universe
     # Each market's bars known by each date, after a row of zeros. Going stale unlearns nothing.
-    known = np.pad(np.maximum.accumulate(universe.known) + 1, ((1, 0), (0, 0)))
+    known = np.pad(np.maximum.accumulate(universe.baskets.known) + 1, ((1, 0), (0, 0)))
     counts = known[np.clip(last_seen + 1, 0, len(known) - 1)]
-    return {
-        name: np.minimum(counts[:, column], len(markets[name])) for column, name in enumerate(universe.names)
-    }
+    return {name: np.minimum(counts[:, column], len(own)) for column, (name, own) in enumerate(rows.items())}
 
 
 class History:
@@ -104,6 +99,7 @@ class History:
         sized = plan.walk_forward.sized(markets.bars_per_year).model_copy(update={"test": schedule.test})
         self.plan = replace(plan.sized(schedule.bars_per_year), walk_forward=sized)
         self.markets, self.name = markets, markets.trade
+        self._in_portfolio = schedule.is_portfolio
         self.rows = schedule.rows[self.name]
         """Each bar's row in the schedule's dates."""
         self.shared: list[int] = schedule.shared[self.name].tolist()
@@ -148,7 +144,7 @@ class History:
     def kept(self, window: Window) -> int:
         """How many bars before the window a fit keeps its in-sample outputs for, to be judged by later."""
         sizes = self.plan.walk_forward
-        return min(sizes.test if self.markets.view else sizes.train, sizes.train, window.start)
+        return min(sizes.test if self._in_portfolio else sizes.train, sizes.train, window.start)
 
     def seed(self, name: str, number: int) -> int:
         """The seed of one part in one window."""

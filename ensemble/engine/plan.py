@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 from ensemble.core.component import Component
 from ensemble.core.errors import EnsembleError
-from ensemble.core.markets import Markets, Relation
+from ensemble.core.markets import Relation
 from ensemble.core.window import DAILY_YEAR, WalkForward, pace
-from ensemble.data.baskets import Baskets
 from ensemble.hierarchy.collaboration import Collaboration
 from ensemble.hierarchy.meta_goal import MetaGoal
 from ensemble.hierarchy.supervisor import Supervisor
@@ -68,10 +67,6 @@ class Plan:
     def is_trained(self) -> bool:
         """Whether anything is fitted. If not, the components are traded from their first valid bar."""
         return bool(self.blocks) or any(component.needs_fitting() for component in self.components.values())
-
-    def with_baskets(self, markets: Markets) -> Markets:
-        """The markets as its components see them: in a portfolio, with its `peers` and `partners`."""
-        return Baskets(markets, self.relations).added() if markets.view else markets
 
     def horizon_of(self, learner: Learner | None) -> int:
         """The bars that this block's labels span; the study's for None."""

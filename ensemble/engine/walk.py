@@ -12,6 +12,7 @@ from ensemble.core.arrays import Floats, Ints
 from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import Markets
 from ensemble.core.window import Window
+from ensemble.data.universe import Universe
 from ensemble.engine.checkpoints import Checkpoints
 from ensemble.engine.collaborating import Collaborating, combined
 from ensemble.engine.experts import consult_experts, fit_component, fitting_tasks, plain_outputs
@@ -63,11 +64,11 @@ class Walk:
         return np.repeat([w.number for w in self.windows], [w.stop - w.start for w in self.windows])
 
 
-def walk(plans: Mapping[str, Plan], markets: Mapping[str, Markets], runner: Runner) -> dict[str, Walk]:
+def walk(plans: Mapping[str, Plan], universe: Universe, runner: Runner) -> dict[str, Walk]:
     """Walk all traded markets forward together. The order in which they are given changes nothing."""
-    if next(iter(plans.values())).is_pooled and sum(map(len, markets.values())) >= LONG_POOL:
+    if next(iter(plans.values())).is_pooled and sum(map(len, universe.markets.values())) >= LONG_POOL:
         runner.expect_long_tasks()
-    schedule, histories, records = _prepare(plans, markets)
+    schedule, histories, records = _prepare(plans, universe)
     tracks = [
         Track(history, consult_experts(history, records[history.name], runner)) for history in histories
     ]
@@ -75,7 +76,7 @@ def walk(plans: Mapping[str, Plan], markets: Mapping[str, Markets], runner: Runn
         pooled, collaborating = PooledBlocks(tracks, schedule), Collaborating(tracks)
         checkpoints = Checkpoints(tracks, pooled.log, schedule, runner.cache)
         restored = checkpoints.restore()
-        runner.skip(count_fits(plans, markets) * restored // len(schedule))
+        runner.skip(count_fits(plans, universe) * restored // len(schedule))
         for number, fits in train_blocks(tracks, pooled, range(restored, len(schedule)), runner):
             collaborating.step(number, fits)
         collaborating.finish(runner)
@@ -84,14 +85,15 @@ def walk(plans: Mapping[str, Plan], markets: Mapping[str, Markets], runner: Runn
     return {name: walks[name] for name in plans}
 
 
-def count_fits(plans: Mapping[str, Plan], markets: Mapping[str, Markets]) -> int:
+def count_fits(plans: Mapping[str, Plan], universe: Universe) -> int:
     """About how many tasks a walk hands out, for showing progress."""
     own_fits, pooled_fits = 0, 0
     for name, plan in plans.items():
-        bars_per_year = markets[name].bars_per_year
+        markets = universe.markets[name]
+        bars_per_year = markets.bars_per_year
         sized = plan.sized(bars_per_year)
         test, blocks = sized.walk_forward.test, sized.blocks.values()
-        bars = max(len(markets[name]) - plan.warm_up(bars_per_year), 0)
+        bars = max(len(markets) - plan.warm_up(bars_per_year), 0)
         parts = sum(component.needs_fitting() for component in plan.components.values())
         parts += sum(isinstance(vote, TrainedVote) for vote in plan.collaborations.values())
         parts += sum(not block.is_pooled for block in blocks)
@@ -101,9 +103,9 @@ def count_fits(plans: Mapping[str, Plan], markets: Mapping[str, Markets]) -> int
     return own_fits + pooled_fits
 
 
-def check_causality(plans: Mapping[str, Plan], markets: Mapping[str, Markets], strict: bool) -> None:
+def check_causality(plans: Mapping[str, Plan], universe: Universe, strict: bool) -> None:
     """Probe the components, and train no block. A fitted one is tried once, or if strict in every window."""
-    for history in _prepare(plans, markets, strict)[1]:
+    for history in _prepare(plans, universe, strict)[1]:
         for name, component in history.plan.components.items():
             for task in fitting_tasks(history, name, strict) if component.needs_fitting() else ():
                 if not fit_component(*task.arguments).failure and not strict:
@@ -111,15 +113,15 @@ def check_causality(plans: Mapping[str, Plan], markets: Mapping[str, Markets], s
 
 
 def _prepare(
-    plans: Mapping[str, Plan], markets: Mapping[str, Markets], strict: bool = False
+    plans: Mapping[str, Plan], universe: Universe, strict: bool = False
 ) -> tuple[Schedule, list[History], dict[str, Floats]]:
     """The schedule, each market's history in the order of their names, and its plain components' outputs."""
     names = sorted(plans)
-    markets = {name: plans[name].with_baskets(markets[name]) for name in names}
+    markets = {name: universe.with_baskets(name, plans[name].relations) for name in names}
     # The built-in components are the same code in every market, so one market is enough to probe them on.
     records = {name: plain_outputs(plans[name], markets[name], strict, name == names[0]) for name in names}
     first = {name: _first_bar(plans[name], markets[name], records[name]) for name in names}
-    schedule = Schedule.of(plans, markets, first)
+    schedule = Schedule.of(plans, universe, first)
     return schedule, [History(plans[name], markets[name], schedule, first[name]) for name in names], records
 
 

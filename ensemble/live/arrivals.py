@@ -202,7 +202,7 @@ def _depends_on_level(config: StudyConfig, today: Prices, levelled: Prices) -> b
                 continue
             with blame(f"component '{label}'"):
                 one, other = (
-                    plan.with_baskets(prices.markets[name]).output(component).tail(CHECKED_BARS)
+                    prices.universe.with_baskets(name, plan.relations).output(component).tail(CHECKED_BARS)
                     for prices in (today, levelled)
                 )
             if one.equals(other):

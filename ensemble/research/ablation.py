@@ -73,15 +73,15 @@ def _rewalked(real: Result, folder: Path | None, runtime: Runtime) -> Iterator[R
     for trade, plan in real.config.plans.items():
         for name, simpler in _simpler_plans(plan, real.outcome.walks[trade].plan.walk_forward.train):
             rivals.setdefault(name, {})[trade] = simpler
-    markets = {trade: one.markets for trade, one in real.prices.aligned.items()}
-    total = sum(count_fits(plans, markets) for plans in rivals.values())
+    universe = real.prices.universe
+    total = sum(count_fits(plans, universe) for plans in rivals.values())
     # Most rivals repeat most of the study's fits, so they share a cache even where there is no folder.
     with (
         TemporaryDirectory() as scratch,
         runtime.open(real.config.code, total, (folder or Path(scratch)) / FITS) as runner,
     ):
         for name, plans in rivals.items():
-            yield rival(name, Outcome(walk(plans, markets, runner)).book, real.outcome.book)
+            yield rival(name, Outcome(walk(plans, universe, runner)).book, real.outcome.book)
 
 
 def _simpler_plans(plan: Plan, train: int) -> Iterator[tuple[str, Plan]]:

@@ -12,6 +12,7 @@ from ensemble.core.errors import EnsembleError, blame
 from ensemble.core.files import writing_to
 from ensemble.core.seeds import derive_seed
 from ensemble.core.window import show_date
+from ensemble.data.universe import Universe
 from ensemble.engine.plan import Plan
 from ensemble.engine.walk import Walk, walk
 from ensemble.evidence.luck import detrended_returns
@@ -54,8 +55,9 @@ def permute(
     real = unsaved_run(study, prices, folder, silent)
     shuffler, sharpe = Shuffler(prices.markets), _score(real.outcome.walks)
     journal = _Journal(folder / CACHE / f"permutations-{_key(real, sharpe)}.jsonl" if folder else None)
+    universe = prices.universe.with_markets(shuffler.by_trade)
     missing = [run for run in range(runs) if run not in journal.scores]
-    tasks = (Task(run, _permuted_score, (study.config.plans, shuffler, run)) for run in missing)
+    tasks = (Task(run, _permuted_score, (study.config.plans, universe, shuffler, run)) for run in missing)
     runtime.tell(runs - len(missing), runs)
     with runtime.open(study.config.code, len(missing), batch=1) as runner:
         for done, (_, scored) in enumerate(runner.workers.results(tasks), runs - len(missing) + 1):
@@ -68,10 +70,12 @@ def permute(
     return test
 
 
-def _permuted_score(plans: Mapping[str, Plan], shuffler: Shuffler, run: int) -> tuple[int, float]:
+def _permuted_score(
+    plans: Mapping[str, Plan], universe: Universe, shuffler: Shuffler, run: int
+) -> tuple[int, float]:
     shuffled = shuffler.shuffled(derive_seed(next(iter(plans.values())).seed, "permutation", run))
     with blame(f"permutation {run + 1}"):
-        return run, _score(walk(plans, shuffled, Runner()))
+        return run, _score(walk(plans, universe.with_markets(shuffled), Runner()))
 
 
 def _score(walks: Mapping[str, Walk]) -> float:

@@ -10,7 +10,6 @@ import pandas as pd
 from ensemble.core.arrays import Floats, Ints
 from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import COLUMNS, PRICE_COLUMNS, LazyMarkets, Market, Markets
-from ensemble.core.universe import UniverseView
 from ensemble.trading.fills import column, forward_fill, shift
 
 FEWEST_ALIKE = 10
@@ -25,7 +24,7 @@ class Shuffler:
 
     def __init__(self, by_trade: Mapping[str, Markets]) -> None:
         """Takes the markets after the real run, which has shown those that the components ask for."""
-        self.by_trade = {trade: one.only([*one.in_use(), None]) for trade, one in by_trade.items()}
+        self.by_trade = {trade: one.only(one.in_use()) for trade, one in by_trade.items()}
         dates = reduce(pd.Index.union, (markets.index for markets in by_trade.values()))
         self._rows = {trade: dates.searchsorted(markets.index) for trade, markets in by_trade.items()}
         self._groups = np.zeros(len(dates), dtype=np.int64)
@@ -41,7 +40,7 @@ class Shuffler:
             )
 
     def shuffled(self, seed: int) -> dict[str, Markets]:
-        """Every traded market with its related ones, and in a portfolio the universe, in one new order."""
+        """Every traded market with its related ones, in one new order."""
         drawn = np.random.default_rng(seed).permutation(len(self._groups))
         order = np.empty_like(drawn)
         order[self._groups.argsort(kind="stable")] = drawn[self._groups[drawn].argsort(kind="stable")]
@@ -49,13 +48,6 @@ class Shuffler:
         for trade, markets in self.by_trade.items():
             own_order = self._rows[trade].searchsorted(order[self._rows[trade]])
             shuffled[trade] = _reordered(markets, own_order)
-
-        views = {trade: markets.view for trade, markets in shuffled.items() if markets.view}
-        if views:
-            real = next(iter(views.values())).universe
-            universe = replace(real, markets={name: shuffled[name].traded for name in real.names})
-            for trade, view in views.items():
-                shuffled[trade] = replace(shuffled[trade], view=UniverseView(universe, view.rows))
         return shuffled
 
 

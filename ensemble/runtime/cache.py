@@ -161,6 +161,8 @@ class Cache:
 
 
 def _contents(value: Any) -> tuple[Any, ...]:
+    if is_dataclass(value) and not isinstance(value, type):
+        return type(value), *(getattr(value, field.name) for field in fields(value) if field.init)
     if isinstance(value, Mapping):
         return *value.keys(), *value.values()
     if isinstance(value, BaseModel):
@@ -173,8 +175,6 @@ def _contents(value: Any) -> tuple[Any, ...]:
             value.index.to_numpy("datetime64[ns]").view("i8"),
             value.to_numpy(),
         )
-    if is_dataclass(value) and not isinstance(value, type):
-        return type(value), *(getattr(value, field.name) for field in fields(value) if field.init)
     raise Unwatchable  # Such as a path, whose file may change.
 
 

@@ -9,17 +9,17 @@ import pandas as pd
 
 from ensemble.core.errors import EnsembleError, blame
 from ensemble.core.markets import LazyMarkets, Markets, Relation, named_markets
-from ensemble.core.universe import UniverseView
 from ensemble.core.window import WalkForward, show_date
 from ensemble.data.alignment import Aligned, align
 from ensemble.data.bad_bars import bad_bars
 from ensemble.data.bar_size import naive_times
-from ensemble.data.baskets import BASKETS, Baskets
+from ensemble.data.baskets import BASKETS
 from ensemble.data.leaks import refuse_early_close, refuse_stale
 from ensemble.data.problems import Problem, refuse_bad_bars
 from ensemble.data.quality import DataQuality, assess_quality
 from ensemble.data.readers import Reading
-from ensemble.data.universe import closing_late, view_universe
+from ensemble.data.timing import Schedule
+from ensemble.data.universe import Universe, closing_late
 from ensemble.data.visible import load_visible, visible, without_extra_row
 from ensemble.study.config import StudyConfig
 from ensemble.trading.money import check_rates
@@ -32,6 +32,7 @@ class Prices:
     readings: Mapping[str, Reading]
     aligned: Mapping[str, Aligned]
     """By traded market."""
+    universe: Universe
     extra_rows: Sequence[Problem] = ()
     """The rows that were left out of the readings."""
     baskets: Mapping[str, tuple[Mapping[str, Relation], list[str]]] = field(default_factory=dict)
@@ -70,7 +71,7 @@ class Prices:
             check_rates(plan.execution, aligned[trade].markets.index)
             named = [name for name in BASKETS if name in watched[trade] and name not in readings]
             baskets[trade] = (plan.relations, named)
-        prices = cls(readings, _as_portfolio(aligned) if len(aligned) > 1 else aligned, extra_rows, baskets)
+        prices = cls(readings, aligned, _universe(aligned), extra_rows, baskets)
 
         if refuse:
             refuse_bad_bars(prices.bad_bars)
@@ -105,18 +106,12 @@ class Prices:
 
     def cut(self, bars: Mapping[str, int]) -> "Prices":
         """With only the first so many bars of each traded market."""
-        aligned = {}
+        aligned, universe = {}, self.universe.cut(bars)
         for trade, whole in self.aligned.items():
             dropped = len(whole.markets) - bars[trade]
             awaited = {name: max(count - dropped, 0) for name, count in whole.awaited.items()}
-            aligned[trade] = replace(whole, markets=whole.markets.cut(0, bars[trade]), awaited=awaited)
-        views = {name: view for name, one in self.aligned.items() if (view := one.markets.view)}
-        if views:  # The universe is cut once, so that the markets go on sharing it.
-            rows = {name: view.rows[: bars[name]] for name, view in views.items()}
-            dates = 1 + max(int(own.max(initial=-1)) for own in rows.values())
-            universe = next(iter(views.values())).universe.cut(0, dates)
-            aligned = _with_views(aligned, {name: UniverseView(universe, rows[name]) for name in views})
-        return replace(self, aligned=aligned)
+            aligned[trade] = replace(whole, markets=universe.markets[trade], awaited=awaited)
+        return replace(self, aligned=aligned, universe=universe)
 
     def qualities(self) -> list[DataQuality]:
         """Each market as it trades, or else as the first traded market that watches it sees it."""
@@ -129,14 +124,21 @@ class Prices:
             for name, reading in self.readings.items()
         }
         for trade, (relations, named) in self.baskets.items():
-            members = map(Baskets(self.aligned[trade].markets, relations).describe, named)
+            today = max(self.universe.seen[trade][-1], 0)
+            members = [self.universe.baskets.describe(basket, trade, relations, today) for basket in named]
             qualities[trade] = replace(qualities[trade], notes=(*qualities[trade].notes, *members))
         return list(qualities.values())
 
 
-def _as_portfolio(aligned: Mapping[str, Aligned]) -> dict[str, Aligned]:
-    """With each market's view of the universe, and with those that may close after others' fills marked."""
+def _universe(aligned: Mapping[str, Aligned]) -> Universe:
     schedules = {name: one.schedules[name] for name, one in aligned.items()}
+    if len(aligned) > 1:
+        _compare_clocks(aligned, schedules)
+    return Universe.of({name: one.markets for name, one in aligned.items()}, schedules)
+
+
+def _compare_clocks(aligned: Mapping[str, Aligned], schedules: Mapping[str, Schedule]) -> None:
+    """Refuse clocks that cannot be compared, and mark the markets that may close after others' fills."""
     zoned = {bool(schedule.utc and schedule.size.seconds): name for name, schedule in schedules.items()}
     if len(zoned) > 1:
         raise EnsembleError(
@@ -150,14 +152,6 @@ def _as_portfolio(aligned: Mapping[str, Aligned]) -> dict[str, Aligned]:
     for name in closing_late(schedules):
         by_name = cast(LazyMarkets, aligned[name].markets.by_name)
         by_name.made[name] = replace(by_name[name], late=True)
-    traded = {name: (one.markets.traded, schedules[name]) for name, one in aligned.items()}
-    return _with_views(aligned, view_universe(traded))
-
-
-def _with_views(aligned: Mapping[str, Aligned], views: Mapping[str, UniverseView]) -> dict[str, Aligned]:
-    return {
-        name: replace(one, markets=replace(one.markets, view=views[name])) for name, one in aligned.items()
-    }
 
 
 def _usable(

@@ -75,14 +75,14 @@ class Study:
         if trade is not None and trade not in traded:
             raise EnsembleError(f"the study does not trade '{trade}'. {suggest(trade, traded)}")
         name = trade or traded[0]
-        return self.config.plans[name].with_baskets(Prices.read(self.config).markets[name])
+        return Prices.read(self.config).universe.with_baskets(name, self.config.plans[name].relations)
 
     def check(self, strict: bool = False) -> list[DataQuality]:
         """Check the data and the components' causality without training, and say what was read."""
         prices = Prices.read(self.config)
         self.config.code.install()
         with one_thread():
-            check_causality(self.config.plans, prices.markets, strict)
+            check_causality(self.config.plans, prices.universe, strict)
         return prices.qualities()
 
     def run(
@@ -140,6 +140,6 @@ class Study:
     def walk(self, prices: Prices, folder: Path | None, runtime: Runtime) -> dict[str, Walk]:
         """Each traded market's walk forward over these prices, with the folder's cache. Hold its lock."""
         plans = self.config.plans
-        total = count_fits(plans, prices.markets)
+        total = count_fits(plans, prices.universe)
         with runtime.open(self.config.code, total, folder / FITS if folder else None) as runner:
-            return walk(plans, prices.markets, runner)
+            return walk(plans, prices.universe, runner)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ensemble import Component, EnsembleError, Study
-from ensemble.core.universe import NotSent
+from ensemble.core.markets import NotSent
 from ensemble.runtime.runner import Runtime
 from ensemble.study.prices import Prices
 
@@ -23,20 +23,18 @@ def read(markets, fill="next_close", train=10):
 
 def seen(prices, viewer, other):
     """For each bar of the viewer, the date of the other market's latest bar in its view."""
-    markets = prices.aligned[viewer].markets
-    universe, rows = markets.view.universe, markets.view.rows
-    bars = np.where(rows >= 0, universe.known[rows, universe.names.index(other)], -1)
-    return pd.Series(universe.markets[other].index[bars], markets.index).where(bars >= 0)
+    baskets, rows = prices.universe.baskets, prices.universe.seen[viewer]
+    bars = np.where(rows >= 0, baskets.known[rows, list(baskets.traded).index(other)], -1)
+    return pd.Series(baskets.traded[other].index[bars], prices.markets[viewer].index).where(bars >= 0)
 
 
-def test_all_share_one_universe_in_the_order_of_their_names():
+def test_markets_are_in_the_order_of_their_names_and_a_cut_leaves_their_baskets_as_they_were():
     prices = read({"b": walk(DAYS), "a": walk(DAYS[20:])})
-    for cut in (prices, prices.cut({"b": 50, "a": 30})):
-        first, second = (one.markets.view.universe for one in cut.aligned.values())
-        assert first is second
-        assert first.names == ["a", "b"]
-    assert first.dates[-1] == DAYS[49]
-    assert [len(market.index) for market in first.markets.values()] == [30, 50]
+    assert list(prices.universe.baskets.traded) == ["a", "b"]
+    whole, cut = (one.universe.with_baskets("a", {}) for one in (prices, prices.cut({"b": 90, "a": 70})))
+    assert cut.index[-1] == DAYS[89]
+    assert cut["partners"].close.notna().any()
+    assert cut["partners"].bars.equals(whole["partners"].bars[:70])
 
 
 @pytest.mark.parametrize(
@@ -100,7 +98,7 @@ class Asks(Component):
     level: float = 0.0
 
     def fit(self, past):
-        return Asks(level=past.markets["far"].close.iloc[-1] + len(past.markets.view.universe.names))
+        return Asks(level=past.markets["far"].close.iloc[-1] + past.markets["peers"]["members"].iloc[-1])
 
     def compute(self, markets):
         return markets.traded.close * 0 + self.level
@@ -112,4 +110,4 @@ def test_a_fit_gets_whatever_it_asks_for(tmp_path):
     prices = Prices.read(study.config)
     for _ in ("fresh", "cached"):
         walks = study.walk(prices, tmp_path, Runtime(jobs=1))
-        assert (walks["b"].outputs["asks"] == closes["far"].iloc[99] + 2).all()
+        assert (walks["b"].outputs["asks"] == closes["far"].iloc[99] + 1).all()

@@ -93,6 +93,5 @@ def test_a_portfolios_universe_holds_the_shuffled_markets():
     closes = {"a": pd.Series(CLOSE, DATES), "b": pd.Series(CLOSE[::-1], DATES)[50:]}
     prices = Prices.read(Study(closes, ["a", "b"], walk_forward={"train": 100}).config)
     after = pickle.loads(pickle.dumps(Shuffler(prices.markets))).shuffled(0)
-    assert after["a"].view.universe is after["b"].view.universe
-    assert after["a"].view.universe.markets["b"].close.equals(after["b"].traded.close)
+    assert prices.universe.with_markets(after).baskets.traded["b"].close.equals(after["b"].traded.close)
     assert not after["b"].traded.close.equals(prices.markets["b"].traded.close)
