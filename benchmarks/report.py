@@ -37,7 +37,7 @@ def measure(count: int) -> None:
     walked = time.process_time()
     page = render(result.outcome, "", "", result.summary)
     spent = time.process_time() - walked
-    size = len(page.encode()) / 1e6
+    size = len(page) / 1e6
     print(f"{count} markets: {size:.1f} MB, {spent:.2f} s, {spent / (walked - start):.0%} of the run")
 
 

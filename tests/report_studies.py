@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble import Component, Decision, Learner, Study, Supervisor
+from ensemble.report import page
 
 HOSTILE = "</script><img src=x onerror=alert(1)><b>%{x}$a$&amp;"
 WALK = {"train": 200, "test": 50}
@@ -136,6 +137,10 @@ STUDIES = {
 @cache
 def result_of(name):
     return STUDIES[name]().run(jobs=1)
+
+
+def render(outcome, study_text, title):
+    return page.render(outcome, study_text, title).decode()
 
 
 def unpack(packed):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ensemble.cli.options import ClusterAddress, Jobs, Out, StudyFile, output_folder
+from ensemble.cli.options import ClusterAddress, Jobs, Out, StudyFile, output_folder, read_study
 
 if TYPE_CHECKING:
     from ensemble.live.update import Update
@@ -46,16 +46,17 @@ def update(
     cluster: ClusterAddress = None,
 ) -> None:
     """Add signals for new bars, and print the next order."""
+    with for_scripts(as_json):
+        loaded = read_study(study)
     from ensemble.cli.terminal import progress_bar
     from ensemble.live.update import Request, updating
     from ensemble.runtime.runner import Runtime
-    from ensemble.study.study import Study
 
     # The orders count as delivered as this block ends, and so only once they have been printed.
     with ExitStack() as delivery:
         with for_scripts(as_json), progress_bar("Updating", as_json) as progress:
             request = Request(accept_stale, tuple(accept or ()), holdings, capital, dry_run, undo)
-            loaded, runtime = Study.from_yaml(study), Runtime(jobs, cluster, progress)
+            runtime = Runtime(jobs, cluster, progress)
             done = delivery.enter_context(updating(loaded, output_folder(study, out), request, runtime))
         if as_json:
             print_json(done, dry_run=dry_run)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ensemble.cli.daily import AsJson, for_scripts, print_json
-from ensemble.cli.options import ClusterAddress, Jobs, Out, Quiet, StudyFile, output_folder
+from ensemble.cli.options import ClusterAddress, Jobs, Out, Quiet, StudyFile, output_folder, read_study
 
 STARTER = ("study.yaml", "my_components.py")
 
@@ -37,9 +37,8 @@ def check(
     """Check a study, its data and its causality, without training."""
     from ensemble.cli.terminal import say
     from ensemble.core.text import counted
-    from ensemble.study.study import Study
 
-    checked = Study.from_yaml(study)
+    checked = read_study(study)
     for market in checked.check(strict):
         say(f"{market.name} ({market.origin})", "bold")
         span = f"{market.bars:,} bars, {market.bar_size}, {market.first} to {market.last}"
@@ -73,19 +72,19 @@ def run(
     ] = False,
 ) -> None:
     """Run the walk-forward study, and write its signals and report."""
-    from ensemble.cli.summary import show_result
     from ensemble.cli.terminal import progress_bar, say
-    from ensemble.live.suspects import suspect_last_bars
-    from ensemble.study.study import Study
 
     if ablate and reveal:
         raise typer.BadParameter(
             "a holdout tests one study, and not its rivals. Run --ablate without --reveal."
         )
-    folder = output_folder(study, out)
+    with for_scripts(as_json):
+        loaded, folder = read_study(study), output_folder(study, out)
+    from ensemble.cli.summary import show_result
+    from ensemble.live.suspects import suspect_last_bars
+
     with ExitStack() as delivery:
         with for_scripts(as_json), progress_bar("Walking forward", quiet or as_json) as progress:
-            loaded = Study.from_yaml(study)
             if ablate:
                 from ensemble.research.ablation import run_ablated
                 from ensemble.runtime.runner import Runtime

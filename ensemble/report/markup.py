@@ -18,12 +18,12 @@ TEMPLATES = Path(__file__).with_name("templates")
 LIBRARY = "<script id=plotly></script>"
 
 
-def whole_page(template: str, **values: Any) -> str:
-    """A page that stands alone: its style, its scripts and plotly.js are all in it."""
+def whole_page(template: str, **values: Any) -> bytes:
+    """A page in UTF-8 that stands alone: its style, its scripts and plotly.js are all in it."""
     assets = {kind: _joined(f"*.{kind}") for kind in ("css", "js")}
     page = _environment().get_template(template).render(values, **assets, library=LIBRARY)
     head, _, tail = page.partition(LIBRARY)
-    return "".join([head, "<script>", _plotly_js(), "</script>", tail])
+    return b"".join([head.encode(), b"<script>", _plotly_js(), b"</script>", tail.encode()])
 
 
 def pack(data: Any) -> str:
@@ -80,7 +80,7 @@ def _joined(pattern: str) -> str:
     return "\n".join(path.read_text(encoding="utf-8") for path in sorted(TEMPLATES.glob(pattern)))
 
 
-def _plotly_js() -> str:
+def _plotly_js() -> bytes:
     spec = find_spec("plotly")
     assert spec and spec.origin
-    return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_bytes().decode("utf-8")
+    return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_bytes()

@@ -16,12 +16,12 @@ from ensemble.trading.signals import SIGNALS
 
 POINTS_IN_ALL_MARKETS = 350_000
 """Thirty markets' daily histories fit whole."""
-MOST_CHARACTERS, FEWEST_POINTS = 9_900_000, 200
+MOST_BYTES, FEWEST_POINTS = 9_900_000, 200
 ZOOMS = {"10 years": 3653, "3 years": 1096, "1 year": 365, "3 months": 92, "1 week": 7, "1 day": 1}
 FEWEST_BARS_IN_VIEW = 15
 
 
-def render(outcome: Outcome, study_text: str, title: str, summary: Mapping[str, Any] | None = None) -> str:
+def render(outcome: Outcome, study_text: str, title: str, summary: Mapping[str, Any] | None = None) -> bytes:
     """The whole report, as one page that needs no network. Give the `summary` if it is already made."""
     book, summary, markets = outcome.book, summary or summarise(outcome), len(outcome.walks)
     days = (book.dates[-1] - book.dates[0]).days
@@ -48,7 +48,7 @@ def render(outcome: Outcome, study_text: str, title: str, summary: Mapping[str, 
     }
     most = max(min(MOST_POINTS, POINTS_IN_ALL_MARKETS // markets), FEWEST_POINTS)
     # How well the markets' charts pack is only known afterwards. Stops and busy holdings take more room.
-    while len(page := whole_page("report.html", most_points=most, **values)) > MOST_CHARACTERS:
+    while len(page := whole_page("report.html", most_points=most, **values)) > MOST_BYTES:
         if (most := most // 2) < FEWEST_POINTS:
             break
     return page

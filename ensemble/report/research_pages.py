@@ -28,7 +28,7 @@ COMPARED = {
 }
 
 
-def sweep_page(surface: pd.DataFrame, title: str, verdict: str, terms: str) -> str:
+def sweep_page(surface: pd.DataFrame, title: str, verdict: str, terms: str) -> bytes:
     """`surface` holds detrended Sharpe ratios: the first parameter down, and any second one across."""
     drawn = _surface(surface) if surface.shape[1] > 1 else _profile(surface.iloc[:, 0])
     return whole_page(
@@ -38,7 +38,7 @@ def sweep_page(surface: pd.DataFrame, title: str, verdict: str, terms: str) -> s
 
 def compare_page(
     returns: pd.DataFrame, table: pd.DataFrame, origin: str, verdict: str, terms: str, compound: bool
-) -> str:
+) -> bytes:
     """`returns` has a column for each run, and `table` a row, the best first. Changes are from `origin`."""
     drawn = zip(table.index[:MOST_CURVES], cycle(look.SERIES))
     curves = {str(run): (returns[run], colour) for run, colour in drawn}

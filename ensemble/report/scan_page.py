@@ -31,7 +31,7 @@ def scan_page(
     verdict: str,
     paste: str,
     terms: str,
-) -> str:
+) -> bytes:
     """`table` has a row for each market, the best first, and `returns` a column."""
     rows = [
         [

@@ -4,11 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from report_studies import HOSTILE, prices, result_of
+from report_studies import HOSTILE, prices, render, result_of
 
 from ensemble.evidence.selection import DeflatedSharpe
 from ensemble.evidence.trials import Ablation, Permutation, Rival, Tries
-from ensemble.report.page import render
 from ensemble.report.research_pages import COMPARED, IN_SAMPLE, compare_page, sweep_page
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -36,7 +35,7 @@ def visit(browser, tmp_path):
     )
 
     def open_page(html, width=1200):
-        file.write_text(html, encoding="utf-8")
+        file.write_bytes(html.encode() if isinstance(html, str) else html)
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 900})
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))

@@ -8,12 +8,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from report_studies import HOSTILE, STUDIES, WALK, Change, on_rota, prices, result_of, study, unpack
+from report_studies import HOSTILE, STUDIES, WALK, Change, on_rota, prices, render, result_of, study, unpack
 
 from ensemble import Decision, Supervisor
 from ensemble.report import timeline
 from ensemble.report.figures import Charts
-from ensemble.report.page import render
 from ensemble.report.thinning import extremes, steps
 
 

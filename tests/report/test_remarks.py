@@ -2,12 +2,11 @@ import html
 
 import numpy as np
 import pandas as pd
-from report_studies import Adding, Change, prices, result_of, study
+from report_studies import Adding, Change, prices, render, result_of, study
 
 from ensemble import Decision, FitFailure, Learner, Supervisor
 from ensemble.cli.summary import show_orders, show_summary
 from ensemble.report.figures import Charts
-from ensemble.report.page import render
 from ensemble.report.remarks import on_starting, on_the_order, remarks
 from ensemble.report.research_pages import COMPARED, compare_page
 from ensemble.report.timeline import STATUSES
@@ -113,7 +112,7 @@ def test_a_notebook_is_told_the_fill_and_the_cost():
 def test_a_deflated_sharpe_ratio_that_falls_short_never_reads_as_enough():
     returns = prices(1).pct_change().dropna()
     figures = dict.fromkeys(COMPARED, 0.0) | {"deflated_sharpe": 0.948, "changes": ""}
-    assert "<td>0.94</td>" in compare_page(returns, pd.DataFrame(figures, ["close"]), "close", "", "", True)
+    assert b"<td>0.94</td>" in compare_page(returns, pd.DataFrame(figures, ["close"]), "close", "", "", True)
 
 
 def test_a_volatility_target_that_sizes_nothing_says_so():
