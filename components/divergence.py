@@ -88,7 +88,7 @@ def _follow(own: Sides, related: Sides, held: Sides, signals: Floats) -> None:
     signal = 0
     for bar in range(len(signals)):
         # Arithmetic in place of a branch, which the processor would often guess wrong.
-        diverges = -int(own[bar] * related[bar] == -1)
+        diverges = -np.int64(own[bar] * related[bar] == -1)
         signal = (related[bar] & diverges) | (signal & ~diverges)
         held[bar] = signal
     for bar in range(len(signals)):

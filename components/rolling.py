@@ -4,6 +4,8 @@ Running sums are rebuilt once in every `length` bars, so that their error never 
 They are taken about a recent value, the origin, which keeps them small beside the prices.
 """
 
+from math import isnan, sqrt
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -25,12 +27,12 @@ def fit_line(prices: Floats, length: int) -> Floats:
 @jit(allocates=False)
 def _fill_line(prices: Floats, length: int, known: Floats, line: Floats) -> None:
     middle = (length - 1) / 2
-    spread = length * (length**2 - 1.0) / 12
+    spread = length * (length * length - 1.0) / 12
     count, rebuild_at = 0, length
     origin = size = total = moment = 0.0
     for bar in range(len(prices)):
         price = prices[bar]
-        if np.isnan(price):
+        if isnan(price):
             continue
         known[count] = price
         count += 1
@@ -57,32 +59,36 @@ def pearson(x: Floats, y: Floats, length: int) -> Floats:
     """Linear correlation; NaN where either side is flat."""
     correlation = np.full(len(x), np.nan)
     _fill_pearson(x, y, length, correlation)
-    return correlation
+    return correlation.clip(-1.0, 1.0)
 
 
 @jit(allocates=False)
 def _fill_pearson(x: Floats, y: Floats, length: int, correlation: Floats) -> None:
     for first in range(0, len(x) - length + 1, length):
-        origin_x, origin_y = x[first + length - 1], y[first + length - 1]
+        last = first + length - 1
+        origin_x, origin_y = x[last], y[last]
         sum_x = sum_y = xx = yy = xy = peak_x = peak_y = 0.0
-        for bar in range(first, min(first + 2 * length - 1, len(x))):
+        for bar in range(first, last + length):
+            if bar == len(x):
+                break
             a, b = x[bar] - origin_x, y[bar] - origin_y
             sum_x, sum_y, xx, yy, xy = sum_x + a, sum_y + b, xx + a * a, yy + b * b, xy + a * b
             peak_x, peak_y = max(peak_x, xx), max(peak_y, yy)
-            if bar < first + length - 1:
+            if bar < last:
                 continue
-            spread_x, spread_y = xx - sum_x**2 / length, yy - sum_y**2 / length
-            if _varies(spread_x, peak_x, origin_x, length) and _varies(spread_y, peak_y, origin_y, length):
-                ratio = (xy - sum_x * sum_y / length) / np.sqrt(spread_x * spread_y)
-                correlation[bar] = min(max(ratio, -1.0), 1.0)
-            a, b = x[bar - length + 1] - origin_x, y[bar - length + 1] - origin_y
+            spread_x, spread_y = xx - sum_x * sum_x / length, yy - sum_y * sum_y / length
+            if _varies(spread_x, peak_x, origin_x, length) & _varies(spread_y, peak_y, origin_y, length):
+                correlation[bar] = (xy - sum_x * sum_y / length) / sqrt(spread_x * spread_y)
+            oldest = bar - length + 1
+            a, b = x[oldest] - origin_x, y[oldest] - origin_y
             sum_x, sum_y, xx, yy, xy = sum_x - a, sum_y - b, xx - a * a, yy - b * b, xy - a * b
 
 
 @jit(inline="always")
 def _varies(spread: float, peak: float, level: float, length: int) -> bool:
     """Whether a sum of squared deviations is more than the rounding in its running sums."""
-    return spread > length * (ROUNDING * peak + (1e-10 * level) ** 2)
+    least_change = 1e-10 * level
+    return spread > length * (ROUNDING * peak + least_change * least_change)
 
 
 @jit()

@@ -5,7 +5,7 @@ means the same in every market, which is what lets a pooled block learn from all
 """
 
 from functools import cache
-from math import sqrt
+from math import isnan, sqrt
 from typing import ClassVar
 
 import numpy as np
@@ -221,7 +221,7 @@ def _fill_averages(values: Floats, decay: float, fewest: int, averages: Floats) 
     """NaN on a blank, which is skipped, and until there are `fewest` values."""
     total, weight, count = 0.0, 0.0, 0
     for bar in range(len(values)):
-        if not np.isnan(values[bar]):
+        if not isnan(values[bar]):
             total, weight, count = decay * total + values[bar], decay * weight + 1, count + 1
             if count >= fewest:
                 averages[bar] = total / weight

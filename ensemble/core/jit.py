@@ -6,9 +6,29 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, event
+from numba.core import caching, compiler, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _PlainLoopCompiler(compiler.Compiler):  # type: ignore[misc]
+    """Numba's compiler, less the passes that serve closures, unrolling and variables that change type."""
+
+    SKIPPED = ("inline_closure_likes", "literal_unroll", "LiteralPropagation", "reconstruct_ssa")
+
+    def define_pipelines(self) -> list[Any]:
+        [pipeline] = super().define_pipelines()
+        pipeline.passes = [step for step in pipeline.passes if step[0].name() not in self.SKIPPED]
+        pipeline.finalize()
+        return [pipeline]
+
+
+_PLAIN_LOOPS = {
+    "_nrt": False,  # No reference counts.
+    "no_cfunc_wrapper": True,
+    "no_rewrites": True,
+    "pipeline_class": _PlainLoopCompiler,
+}
 
 
 def jit(*, allocates: bool = True, **options: Any) -> Callable[[Function], Function]:
@@ -17,10 +37,10 @@ def jit(*, allocates: bool = True, **options: Any) -> Callable[[Function], Funct
     A compiled function may call only those in its own file: numba's cache does not notice changes in
     others. Read-only arrays, which pandas hands out, compile a second time, so pass copies.
 
-    With `allocates=False` it compiles much sooner, having no reference counts to keep. It may then only
-    fill arrays that it is given, in plain loops.
+    With `allocates=False` it compiles much sooner. It may then only fill arrays that it is given, in plain
+    loops, with one type for each variable and no inner functions.
     """
-    lean = {} if allocates else {"_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True}
+    lean = {} if allocates else _PLAIN_LOOPS
     options = {"error_model": "numpy", **lean, **options}
 
     def compiled(function: Function) -> Function:

@@ -5,6 +5,8 @@ One more row holds the output's bias, in its last place. Data has a row for each
 then the target, so that every inner loop runs along the bars and vectorises.
 """
 
+from functools import partial
+from math import ceil, sqrt
 from typing import Any
 
 import numpy as np
@@ -30,9 +32,9 @@ def _tanh(value: Any) -> Any:
 
 
 @jit(inline="always")
-def _forward(network: Floats, batch: Floats, bars: int, hidden: Floats, errors: Floats) -> float:
+def _forward(network: Floats, batch: Floats, bars: int, hidden: Floats, errors: Floats) -> Any:
     """Fill in the activations and errors of a batch's first bars, and return their squared error."""
-    units, inputs = network.shape[0] - 1, network.shape[1] - 2
+    units, inputs = len(network) - 1, len(batch) - 2
     for k in range(bars):
         errors[k] = network[units, inputs + 1] - batch[inputs + 1, k]
     for unit in range(units):
@@ -50,7 +52,7 @@ def _forward(network: Floats, batch: Floats, bars: int, hidden: Floats, errors: 
     total = f32(0)
     for k in range(bars):
         total += errors[k] * errors[k]
-    return float(total)
+    return total
 
 
 @jit(inline="always")
@@ -58,7 +60,7 @@ def _backward(
     network: Floats, batch: Floats, bars: int, hidden: Floats, errors: Floats, decay: Any, gradient: Floats
 ) -> None:
     """Fill in the gradient of half the mean squared error, plus the weight decay. It overwrites `hidden`."""
-    units, inputs = network.shape[0] - 1, network.shape[1] - 2
+    units, inputs = len(network) - 1, len(batch) - 2
     share = f32(1 / bars)
     total = f32(0)
     for k in range(bars):
@@ -79,86 +81,72 @@ def _backward(
 
 
 @jit(inline="always")
-def _adam(weights: Floats, slopes: Floats, means: Floats, squares: Floats, rate: float, steps: int) -> None:
-    stride = f32(rate * np.sqrt(1 - SQUARE_MEMORY**steps) / (1 - MEAN_MEMORY**steps))
+def _adam(weights: Floats, slopes: Floats, means: Floats, squares: Floats, stride: Any) -> None:
     for w in range(len(weights)):
-        means[w] += f32(1 - MEAN_MEMORY) * (slopes[w] - means[w])
-        squares[w] += f32(1 - SQUARE_MEMORY) * (slopes[w] * slopes[w] - squares[w])
-        weights[w] -= stride * means[w] / (np.sqrt(squares[w]) + f32(1e-8))
+        slope, mean, square = slopes[w], means[w], squares[w]
+        mean += f32(1 - MEAN_MEMORY) * (slope - mean)
+        square += f32(1 - SQUARE_MEMORY) * (slope * slope - square)
+        means[w], squares[w] = mean, square
+        weights[w] -= stride * mean / (sqrt(square) + f32(1e-8))
 
 
-def train_epoch(
-    networks: Floats,
-    moments: Floats,
-    active: Ints,
-    data: Floats,
-    order: Ints,
-    held: Ints,
-    epoch: int,
-    rate: float,
-    decay: float,
-) -> Floats:
-    """Train the active networks in place on the bars in `order`.
+class Adam:
+    """Trains (networks, units + 1, inputs + 2) in place, on `data` with a row for each bar."""
 
-    Return each one's mean squared error on those bars as it went, and on the `held` bars afterwards.
-    """
-    losses = np.zeros((2, len(active)))
-    hidden, errors = np.empty((networks.shape[1], BATCH), f32), np.empty(BATCH, f32)
-    gradient = np.zeros(networks.shape[1:], f32)
-    batches = np.empty((-(-max(len(order), len(held)) // BATCH), data.shape[1], BATCH), f32)
-    flat = gradient.ravel(), networks.reshape(len(networks), -1)
-    _train(
-        networks,
-        moments,
-        active,
-        data,
-        order,
-        held,
-        epoch,
-        rate,
-        decay,
-        losses,
-        batches,
-        hidden,
-        errors,
-        gradient,
-        *flat,
-    )
-    return losses
+    def __init__(self, networks: Floats, data: Floats, rate: float, decay: float) -> None:
+        self.data, self.rate, self.steps = data, rate, 0
+        gradient = np.zeros(networks.shape[1:], f32)
+        moments = np.zeros((len(networks), 2, gradient.size), f32)
+        hidden, errors = np.empty((networks.shape[1], BATCH), f32), np.empty(BATCH, f32)
+        flat = networks.reshape(len(networks), -1), gradient.ravel()
+        self._pass = partial(_pass, networks, gradient, *flat, moments, hidden, errors, f32(decay))
+
+    def batches(self, bars: Ints) -> Floats:
+        """(batches, columns, BATCH): the data on these bars. The last batch is padded."""
+        rows = np.empty((ceil(len(bars) / BATCH) * BATCH, self.data.shape[1]), f32)
+        self.data.take(bars, axis=0, out=rows[: len(bars)], mode="clip")
+        return rows.reshape(-1, BATCH, rows.shape[1]).transpose(0, 2, 1).copy()
+
+    def train(self, active: Ints, bars: Ints) -> Floats:
+        """One epoch over the bars, in their order. Return each active network's mean squared error in it."""
+        batches, losses = self.batches(bars), np.zeros(len(active))
+        strides = np.empty(len(batches), f32)
+        for batch in range(len(batches)):
+            self.steps += 1
+            strides[batch] = self.rate * sqrt(1 - SQUARE_MEMORY**self.steps) / (1 - MEAN_MEMORY**self.steps)
+        self._pass(active, batches, len(bars), strides, losses)
+        return losses
+
+    def errors(self, active: Ints, batches: Floats, bars: int) -> Floats:
+        """Each active network's mean squared error on the first `bars` of the batches."""
+        losses = np.zeros(len(active))
+        self._pass(active, batches, bars, np.empty(0, f32), losses)
+        return losses
 
 
 @jit(fastmath=FAST, allocates=False)
-def _train(
+def _pass(
     networks: Floats,
+    gradient: Floats,
+    flat_networks: Floats,
+    flat_gradient: Floats,
     moments: Floats,
-    active: Ints,
-    data: Floats,
-    order: Ints,
-    held: Ints,
-    epoch: int,
-    rate: float,
-    decay: float,
-    losses: Floats,
-    batches: Floats,
     hidden: Floats,
     errors: Floats,
-    gradient: Floats,
-    flat_gradient: Floats,
-    flat_networks: Floats,
+    decay: Any,
+    active: Ints,
+    batches: Floats,
+    bars: int,
+    strides: Floats,
+    losses: Floats,
 ) -> None:
-    for part in range(2):
-        bars = held if part else order
-        for place in range(len(bars)):
-            bar, b, k = bars[place], place // BATCH, place % BATCH
-            for c in range(data.shape[1]):
-                batches[b, c, k] = data[bar, c]
-        count = -(-len(bars) // BATCH)
-        for place in range(len(active)):
-            n = active[place]
-            for b in range(count):
-                size = BATCH if b < count - 1 else len(bars) - b * BATCH
-                losses[part, place] += _forward(networks[n], batches[b], size, hidden, errors) / len(bars)
-                if part == 0:
-                    _backward(networks[n], batches[b], size, hidden, errors, f32(decay), gradient)
-                    steps = epoch * count + b + 1
-                    _adam(flat_networks[n], flat_gradient, moments[n, 0], moments[n, 1], rate, steps)
+    """Add up each active network's error, and take a step after each batch that has a stride."""
+    for place in range(len(active)):
+        n = active[place]
+        network = networks[n]
+        for b in range(len(batches)):
+            batch, size = batches[b], BATCH if b < len(batches) - 1 else bars - b * BATCH
+            losses[place] += np.float64(_forward(network, batch, size, hidden, errors)) / bars
+            if b < len(strides):
+                _backward(network, batch, size, hidden, errors, decay, gradient)
+                _adam(flat_networks[n], flat_gradient, moments[n, 0], moments[n, 1], strides[b])

@@ -4,7 +4,7 @@ Two kinds are told apart. A *strong* edge is rare, shows within a year or two, a
 A *faint* one lasts, but takes decades to prove, so what was believed beforehand matters most.
 """
 
-from math import ceil
+from math import ceil, exp, isnan, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -183,22 +183,22 @@ def _sum_quarters(
     for k in range(count):
         row, heard, total, squares = outputs[k], 0.0, 0.0, 0.0
         for t in range(length):
-            weight = 0.0 if np.isnan(row[t]) else known[t]
+            weight = 0.0 if isnan(row[t]) else known[t]
             value = row[t] if weight else 0.0
             heard, total, squares = heard + weight, total + value, squares + value * value
         centre = total / heard if centred else 0.0
-        variance = squares / heard - centre**2
-        if not variance > 1e-12 * centre**2:
+        variance = squares / heard - (centre * centre)
+        if not variance > 1e-12 * (centre * centre):
             continue
-        bars[k], sizes[k] = heard, np.sqrt(variance)
+        bars[k], sizes[k] = heard, sqrt(variance)
         for quarter in range(quarters):
             stop = length - (quarters - 1 - quarter) * span
             start, gain, exposure = stop - span if stop > span else 0, 0.0, 0.0
             calls, earned, counted = row[start:stop], labels[start:stop], known[start:stop]
             for t in range(len(calls)):
-                value = 0.0 if np.isnan(calls[t]) else calls[t] - centre
+                value = 0.0 if isnan(calls[t]) else calls[t] - centre
                 gain, exposure = gain + value * earned[t], exposure + value * value * counted[t]
-            gains[quarter, k] = gain / np.sqrt(variance * year)
+            gains[quarter, k] = gain / sqrt(variance * year)
             years[quarter, k] = exposure / (variance * year)
 
 
@@ -211,7 +211,7 @@ def _fill_costs(
         row, in_full, at_pace, carrying, changes, sizes, bars = outputs[k], 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
         for t in range(1, len(row)):
             change, size = abs(row[t] - row[t - 1]), abs(row[t])
-            known = not np.isnan(trading[t] * change + holding[t])
+            known = not isnan(trading[t] * change + holding[t])
             in_full += trading[t] * change if known else 0.0
             at_pace += paced[t] * change if known else 0.0
             carrying += holding[t] * size if known else 0.0
@@ -219,9 +219,8 @@ def _fill_costs(
             sizes += size if known else 0.0
             bars += 1.0 if known else 0.0
         turnover = changes / sizes if changes < sizes else 1.0
-        means[k] = (
-            (max(at_pace, turnover * in_full, in_full - spared * sizes) + carrying) / bars if bars else 0.0
-        )
+        traded = max(max(at_pace, turnover * in_full), in_full - spared * sizes)
+        means[k] = (traded + carrying) / bars if bars else 0.0
 
 
 @jit(allocates=False)
@@ -238,7 +237,7 @@ def _update_belief(gains: Floats, years: Floats, chance: float, together: int, b
             for k in range(first, first + together):
                 for s in range(sizes):
                     evidence = STRONG[s] * (gains[quarter, k] - STRONG[s] * years[quarter, k] / 2)
-                    belief[k, s] *= np.exp(evidence)
+                    belief[k, s] *= exp(evidence)
                     total += belief[k, s]
             none = (1 - RENEWAL) * none / total + RENEWAL * (1 - chance * together)
             for k in range(first, first + together):

@@ -3,6 +3,7 @@
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
+from numba.cpython.unsafe.numbers import viewer
 
 from ensemble.core.arrays import Floats
 from ensemble.core.jit import jit
@@ -10,6 +11,7 @@ from ensemble.core.jit import jit
 KernelName = Literal["rbf", "linear", "polynomial", "sigmoid"]
 RBF, LINEAR, POLYNOMIAL, SIGMOID = range(4)
 f32 = np.float32
+LOG_2, PER_LOG_2 = f32(np.log(2)), f32(1 / np.log(2))
 
 
 class Kernel(NamedTuple):
@@ -41,17 +43,17 @@ class Kernel(NamedTuple):
 def _exp(power: Any) -> Any:
     """exp to float32 precision, in plain arithmetic: a call to the C library would stop vectorisation."""
     power = f32(-50) if power < f32(-50) else power
-    twos = (f32(50) if power > f32(50) else power) * f32(1 / np.log(2))
+    twos = (f32(50) if power > f32(50) else power) * PER_LOG_2
     whole = np.floor(twos + f32(0.5))
-    rest = (twos - whole) * f32(np.log(2))
+    rest = (twos - whole) * LOG_2
     series = f32(1 / 24) + rest * (f32(1 / 120) + rest * f32(1 / 720))
     series = f32(1) + rest * (f32(1) + rest * (f32(1 / 2) + rest * (f32(1 / 6) + rest * series)))
-    return series * np.int32((np.int32(whole) + 127) << 23).view(f32)
+    return series * viewer(np.int32((np.int32(whole) + 127) << 23), f32)
 
 
 @jit(fastmath={"contract"}, allocates=False)
 def _fill_rbf(out: Floats, rows: Floats, columns: Floats, gamma: Any) -> None:
-    width = out.shape[1]
+    _, width = out.shape
     for i in range(len(rows)):
         line = out[i]
         for j in range(width):
@@ -59,7 +61,8 @@ def _fill_rbf(out: Floats, rows: Floats, columns: Floats, gamma: Any) -> None:
         for c in range(len(columns)):
             value, column = rows[i, c], columns[c]
             for j in range(width):
-                line[j] += (value - column[j]) * (value - column[j])
+                gap = value - column[j]
+                line[j] += gap * gap
         for j in range(width):
             line[j] = _exp(-gamma * line[j])
 
@@ -69,7 +72,7 @@ def _fill_products(
     out: Floats, rows: Floats, columns: Floats, kind: int, gamma: Any, degree: int, coef0: Any
 ) -> None:
     """The kernels that are a function of the dot product."""
-    width = out.shape[1]
+    _, width = out.shape
     for i in range(len(rows)):
         line = out[i]
         for j in range(width):

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from ensemble.core.arrays import Floats
 from ensemble.core.errors import FitFailure
-from ensemble.learners.backpropagation import train_epoch
+from ensemble.learners.backpropagation import Adam
 from ensemble.learners.base import Learner
 from ensemble.learners.pooled_rows import PooledRows
 from ensemble.learners.rbm import pretrain
@@ -109,22 +109,12 @@ class NeuralNetwork(Learner):
     ) -> tuple[Floats, Floats, Floats]:
         """Each network at its best epoch, its held-out error there, and the mean training error by epoch."""
         best, scores, best_epochs = networks.copy(), np.full(self.restarts, np.inf), np.zeros(self.restarts)
-        moments = np.zeros((self.restarts, 2, networks[0].size), np.float32)
+        adam = Adam(networks, data, self.learning_rate, self.weight_decay)
         bars, active = np.arange(len(data)), np.arange(self.restarts)
-        losses = np.empty((self.epochs, self.restarts))
+        losses, held_batches = np.empty((self.epochs, self.restarts)), adam.batches(bars[held])
         for epoch in range(self.epochs):
-            order = rng.permutation(bars[trained])
-            seen, unseen = train_epoch(
-                networks,
-                moments,
-                active,
-                data,
-                order,
-                bars[held],
-                epoch,
-                self.learning_rate,
-                self.weight_decay,
-            )
+            seen = adam.train(active, rng.permutation(bars[trained]))
+            unseen = adam.errors(active, held_batches, held.stop - held.start)
             # A network that has stopped keeps its last error, so that the mean does not jump.
             losses[epoch] = losses[epoch - 1]
             losses[epoch, active] = seen

@@ -140,31 +140,26 @@ def _byte_sums(gains: Floats) -> Floats:
 
 def _evaluate(nodes: Ints, sizes: Ints, conditions: Ints) -> Ints:
     """Where each tree holds, as packed bits."""
-    words = conditions.shape[1]
-    truths, stack = np.empty((len(sizes), words), np.int64), np.empty((sizes.max(), words), np.int64)
-    _fill_truths(nodes, sizes, conditions, stack, truths)
-    return truths
+    stack = np.empty((len(sizes) + sizes.max(), conditions.shape[1]), np.int64)
+    _fill_truths(nodes, conditions, stack)
+    return stack[-len(sizes) :]
 
 
 @jit(allocates=False)
-def _fill_truths(nodes: Ints, sizes: Ints, conditions: Ints, stack: Ints, truths: Ints) -> None:
-    words, stop = conditions.shape[1], 0
-    for tree in range(len(sizes)):
-        size = sizes[tree]
-        stop, depth = stop + size, 0
-        for place in range(stop - 1, stop - size - 1, -1):
-            node = nodes[place]
-            if node >= 0:
-                for w in range(words):
-                    stack[depth, w] = conditions[node, w]
-                depth += 1
-            else:
-                depth -= 1
-                for w in range(words):
-                    left, right = stack[depth, w], stack[depth - 1, w]
-                    stack[depth - 1, w] = left & right if node == AND else left | right
-        for w in range(words):
-            truths[tree, w] = stack[0, w]
+def _fill_truths(nodes: Ints, conditions: Ints, stack: Ints) -> None:
+    """Read trees in prefix order backward, which leaves the result of each on the stack."""
+    (_, words), top = conditions.shape, len(stack)
+    for place in range(len(nodes) - 1, -1, -1):
+        node = nodes[place]
+        if node >= 0:
+            top -= 1
+            for w in range(words):
+                stack[top, w] = conditions[node, w]
+        else:
+            top += 1
+            for w in range(words):
+                left, right = stack[top - 1, w], stack[top, w]
+                stack[top, w] = left & right if node == AND else left | right
 
 
 @jit(allocates=False)
@@ -178,13 +173,13 @@ def _fill_mean_gains(truths: Ints, bars: Ints, sums: Floats, gains: Floats) -> N
             for byte in range(8):
                 part += sums[8 * w + byte, (word >> 8 * byte) & 255]
             gain += part
-        gains[tree] = gain if long and short else np.nan
+        gains[tree] = gain if (long != 0) & (short != 0) else np.nan
 
 
 @jit(allocates=False)
 def _fill_returns(truths: Ints, gains: Floats, turns: Floats, returns: Floats) -> None:
     """(trees, periods): what each tree made beyond being short throughout, less what its turns cost."""
-    periods, width = gains.shape[0], gains.shape[1]
+    periods, width, _ = gains.shape
     # Trees are the inner loop, so that a period's tables stay in the processor's cache.
     for period in range(periods):
         now, before = period * width, (period - 1) * width if period else 0

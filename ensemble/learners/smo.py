@@ -8,6 +8,7 @@ branches, so that they vectorise.
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import viewer
 
 from ensemble.core.arrays import Flags, Floats
 from ensemble.core.jit import jit
@@ -17,14 +18,14 @@ f32, i32 = np.float32, np.int32
 TOLERANCE = 3e-4  # libsvm's 1e-3 leaves outliers' predictions loose under a polynomial kernel
 MOST_ROWS = 1 << 13  # a row's number must fit in the low bits of a ranking key
 ROW_BITS = MOST_ROWS - 1
-UNREACHABLE = f32(1e18)
+ZERO, UNREACHABLE = f32(0), f32(1e18)
 LEAST_CURVATURE = f32(1e-6)  # curvature assumed between duplicate rows, and where a sigmoid kernel has none
 
 
 @jit(inline="always")
 def _key(value: Any, row: int) -> Any:
     """An integer that sorts like the value and ends in the row, since only an integer maximum vectorises."""
-    bits = f32(value).view(i32)
+    bits = viewer(f32(value), i32)
     return i32(((bits ^ ((bits >> 31) & 0x7FFFFFFF)) & ~ROW_BITS) | row)
 
 
@@ -40,6 +41,7 @@ def _penalty_slopes(weight: float, cost: float, epsilon: Any) -> tuple[Any, Any]
 def _solve(
     gram: Floats,
     diagonal: Floats,
+    trained: Flags,
     weights: Floats,
     residuals: Floats,
     rise: Floats,
@@ -47,10 +49,13 @@ def _solve(
     cost: float,
     epsilon: Any,
     most_steps: int,
-) -> tuple[float, bool]:
+) -> tuple[float, np.bool_]:
     """Improve the weights and their residuals in place. Return the intercept, and whether they converged."""
     rows = len(weights)
-    i, j, step, top, violation = 0, 0, f32(0), f32(0), f32(0)
+    for k in range(rows):
+        rise[k], fall[k] = _penalty_slopes(weights[k], cost * trained[k], epsilon)
+    i = j = np.int64(0)
+    step = top = violation = ZERO
     for steps in range(most_steps + 1):
         # Apply the last step, and find the row i that gains most from a higher weight.
         best = i32(-(2**31))
@@ -58,29 +63,29 @@ def _solve(
             residual = residuals[k] - step * (gram[i, k] - gram[j, k])
             residuals[k] = residual
             # Keys drop low bits, so measure from the last leader, where the contest is.
-            best = max(best, _key(residual + rise[k] - top, k))
-        i = int(best & ROW_BITS)
+            best = np.maximum(best, _key(residual + rise[k] - top, k))
+        i = np.int64(best) & ROW_BITS
         top, own = residuals[i] + rise[i], diagonal[i]
 
         # Find its partner j, and the largest violation of the optimality conditions.
         best, widest = i32(0), i32(0)
         for k in range(rows):
             gap = top - (residuals[k] + fall[k])
-            gap = gap if gap > 0 else f32(0)
+            gap = gap if gap > ZERO else ZERO
             curvature = max(own + diagonal[k] - f32(2) * gram[i, k], LEAST_CURVATURE)
-            best = max(best, i32((f32(gap * gap / curvature).view(i32) & ~ROW_BITS) | k))
-            widest = max(widest, f32(gap).view(i32))
-        violation = i32(widest).view(f32)
+            best = np.maximum(best, i32((viewer(gap * gap / curvature, i32) & ~ROW_BITS) | k))
+            widest = np.maximum(widest, viewer(gap, i32))
+        violation = viewer(widest, f32)
         if violation < TOLERANCE or steps == most_steps:
             break
-        j = int(best & ROW_BITS)
+        j = np.int64(best) & ROW_BITS
 
         # A weight stops at zero, where the penalty has its kink, and at its bound.
         ceiling = 0.0 if weights[i] < 0 else cost
         floor = 0.0 if weights[j] > 0 else -cost
         room_i, room_j = ceiling - weights[i], weights[j] - floor
         curvature = max(own + diagonal[j] - f32(2) * gram[i, j], LEAST_CURVATURE)
-        move = min((top - (residuals[j] + fall[j])) / curvature, room_i, room_j)
+        move = min(min(np.float64((top - (residuals[j] + fall[j])) / curvature), room_i), room_j)
         weights[i] = ceiling if room_i - move < 1e-12 * cost else weights[i] + move
         weights[j] = floor if room_j - move < 1e-12 * cost else weights[j] - move
         rise[i], fall[i] = _penalty_slopes(weights[i], cost, epsilon)
@@ -89,8 +94,9 @@ def _solve(
 
     lowest = UNREACHABLE
     for k in range(rows):
-        lowest = min(lowest, residuals[k] + fall[k])
-    return float(top + lowest) / 2, bool(violation < TOLERANCE)
+        if residuals[k] + fall[k] < lowest:
+            lowest = residuals[k] + fall[k]
+    return np.float64(top + lowest) / 2, violation < TOLERANCE
 
 
 def solve_path(
@@ -102,33 +108,16 @@ def solve_path(
     Other rows keep a weight of zero, so their predictions come free.
     """
     rows = len(y)
-    weights, intercepts, predictions = np.zeros(rows), np.empty(len(costs)), np.empty((len(costs), rows))
+    weights, intercepts, fitted = np.zeros(rows), np.empty(len(costs)), np.empty((len(costs), rows))
     diagonal, residuals = gram.diagonal()[:rows].astype(f32), y.astype(f32)
     rise, fall = np.empty((2, rows), f32)
-    capped, last, tube = 0, float(costs[0]), f32(epsilon)
-    for c, cost in enumerate(costs.astype(float).tolist()):
-        _grow(y, trained, weights, residuals, rise, fall, last, cost, tube)
-        intercept, converged = _solve(gram, diagonal, weights, residuals, rise, fall, cost, tube, most_steps)
-        predictions[c] = y - residuals + np.float64(intercept)
-        intercepts[c], last = intercept, cost
+    capped, tube = 0, f32(epsilon)
+    for c, cost in enumerate(costs):
+        if c:  # Most weights sit at a bound and will stay there, so all grow with the cost.
+            weights = weights / costs[c - 1] * cost
+            residuals[:] = y - fitted[c - 1] * (cost / costs[c - 1])
+        solution = _solve(gram, diagonal, trained, weights, residuals, rise, fall, cost, tube, most_steps)
+        intercepts[c], converged = solution
+        fitted[c] = y - residuals
         capped += not converged
-    return weights, intercepts, predictions, capped
-
-
-@jit(allocates=False)
-def _grow(
-    y: Floats,
-    trained: Flags,
-    weights: Floats,
-    residuals: Floats,
-    rise: Floats,
-    fall: Floats,
-    last: float,
-    cost: float,
-    epsilon: Any,
-) -> None:
-    """Start from the fit at the last cost. Most weights sit at a bound and will stay there, so all grow."""
-    for k in range(len(y)):
-        weights[k] = weights[k] / last * cost
-        residuals[k] = y[k] - (y[k] - residuals[k]) * (cost / last)
-        rise[k], fall[k] = _penalty_slopes(weights[k], cost if trained[k] else 0.0, epsilon)
+    return weights, intercepts, fitted + intercepts[:, None], capped

@@ -3,11 +3,12 @@
 Choosing the pace and keeping to it share a step, and compiled functions may call only those in their file.
 """
 
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
 
-from ensemble.core.arrays import Flags, Floats, Ints
+from ensemble.core.arrays import Flags, Floats, Ints, Records, records
 from ensemble.core.jit import jit
 from ensemble.core.window import DAILY_YEAR, pace
 from ensemble.trading.fills import shift
@@ -40,8 +41,11 @@ def trading_rules(forecast: Forecast, conviction: Floats, may_trade: Flags) -> F
         costs = forecast.costs
         cost = np.nan_to_num(costs.trading(costs.close) / (costs.volatility * costs.to_price))[forecast.rows]
         decay = 1 - 2 / memory(RECORD_SPAN, forecast.bars_per_year)
-        edge, records = _edge(forecast, conviction), np.zeros((3, len(RULES)))
-        _choose(conviction, may_trade, edge, cost, RULES, execution.buffer, decay, records, best)
+        zeros = np.zeros(len(RULES))
+        rules = records(width=RULES[:, 0], rate=RULES[:, 1], held=zeros, lag=zeros, paid=zeros)
+        _choose(
+            conviction, may_trade, _edge(forecast, conviction), cost, rules, execution.buffer, decay, best
+        )
     return RULES[best]
 
 
@@ -78,30 +82,28 @@ def _choose(
     may_trade: Flags,
     edge: Floats,
     cost: Floats,
-    rules: Floats,
+    rules: Records,
     buffer: float,
     decay: float,
-    records: Floats,
     best: Ints,
 ) -> None:
-    held, lag, paid = records[0], records[1], records[2]
     started = False
     for row in range(len(conviction)):
         wanted, least_loss = conviction[row], np.inf
         for k in range(len(rules)):
-            width, rate = rules[k, 0], rules[k, 1]
+            rule = rules[k]
             # All start from the first position, whose cost says nothing about how the forecast fades.
-            old = held[k] if started else wanted
+            old = rule.held if started else wanted
             new = old if old * wanted > 0 else 0.0
-            if may_trade[row] and (new == 0 or abs(wanted - new) > width + buffer):
-                new = _toward(new, wanted, width, rate, buffer)
-            held[k] = new
-            lag[k] = decay * lag[k] + (wanted - new) ** 2 / 2
-            paid[k] = decay * paid[k] + cost[row] * abs(new - old)
-            loss = edge[row] * lag[k] + paid[k]
+            if may_trade[row] and (new == 0 or abs(wanted - new) > rule.width + buffer):
+                new = _toward(new, wanted, rule.width, rule.rate, buffer)
+            rule.held, gap = new, wanted - new
+            rule.lag = decay * rule.lag + gap * gap / 2
+            rule.paid = decay * rule.paid + cost[row] * abs(new - old)
+            loss = edge[row] * rule.lag + rule.paid
             if loss < least_loss - TIE:
                 best[row], least_loss = k, loss
-        started = started or wanted != 0
+        started |= wanted != 0
 
 
 class Rules(NamedTuple):
@@ -130,145 +132,134 @@ class Rules(NamedTuple):
     """How far prices may move the value of a position's shares before they are counted again."""
 
 
-class _State(NamedTuple):
-    """Two tables to fill, and the latest figures of each market."""
-
-    positions: Floats
-    counts: Floats
-    asked: Floats
-    """The exposure of its target."""
-    used: Floats
-    """The exposure of its count."""
-    has_turn: Flags
-    is_free: Flags
-    """Whether its position is being decided."""
-
-
 def follow_targets(rules: Rules) -> tuple[Floats, Floats]:
     """Positions, and the units that they are counted as.
 
     Each date has two turns. The late markets go second, so the others know only their earlier targets.
     """
-    table, markets = rules.target.shape, len(rules.late)
-    state = _State(*np.zeros((2, *table)), *np.zeros((2, markets)), *np.zeros((2, markets), bool))
-    _take_turns(rules, state)
-    return state.positions, state.counts
+    tables = rules._asdict()
+    late, cap, drift = tables.pop("late"), tables.pop("cap"), tables.pop("drift")
+    zeros, no = np.zeros(len(late)), np.zeros(len(late), bool)
+    # The latest figures of each market: `asked` is the exposure of its target and `used` that of its count.
+    # A free market's position is being decided.
+    figures = dict.fromkeys(("previous", "position", "count", "asked", "used"), zeros)
+    markets = records(late=late, has_turn=no, is_free=no, **figures)
+    positions, counts = np.zeros((2, *rules.target.shape))
+    _take_turns(records(**tables), markets, cap, drift, positions, counts)
+    return positions, counts
 
 
 @jit(allocates=False)
-def _take_turns(rules: Rules, state: _State) -> None:
-    for step in range(2 * len(rules.target)):
-        t, is_late_turn = step // 2, step % 2 == 1
-        _carry_over(rules, state, t, is_late_turn)
-        granted, room = _share_the_cap(rules, state, t)
-        room -= _move(rules, state, t, granted)
-        _cut_back(rules, state, t, granted, room)
-        _trim(rules, state, t, rules.cap - _count(rules, state, t))
+def _take_turns(
+    rules: Records, markets: Records, cap: float, drift: float, positions: Floats, counts: Floats
+) -> None:
+    for step in range(2 * len(rules)):
+        t = step // 2
+        today = rules[t]
+        granted, room = _share_the_cap(today, markets, step % 2 == 1, cap)
+        room -= _move(today, markets, granted)
+        _cut_back(today, markets, granted, room)
+        _trim(today, markets, cap - _count(today, markets, drift, t == 0))
+        for k in range(len(markets)):
+            positions[t, k], counts[t, k] = markets[k].position, markets[k].count
 
 
 @jit(inline="always")
-def _carry_over(rules: Rules, state: _State, t: int, is_late_turn: bool) -> None:
-    for k in range(len(rules.late)):
-        is_published = not np.isnan(rules.standing[t, k])
-        state.has_turn[k] = rules.late[k] == is_late_turn
-        state.is_free[k] = state.has_turn[k] and rules.may_trade[t, k] and not is_published
-        if not state.has_turn[k]:
-            continue
-        state.asked[k] = abs(rules.target[t, k]) * rules.exposure[t, k]
-        if t > 0 and rules.is_live[t, k]:
-            state.positions[t, k], state.counts[t, k] = state.positions[t - 1, k], state.counts[t - 1, k]
-        if is_published:
-            state.positions[t, k] = rules.standing[t, k]
-
-
-@jit(inline="always")
-def _share_the_cap(rules: Rules, state: _State, t: int) -> tuple[float, float]:
-    """The share of their targets that the free markets are granted, and the exposure left for them.
+def _share_the_cap(today: Records, markets: Records, is_late_turn: bool, cap: float) -> tuple[float, float]:
+    """Start a turn. Give the share of their targets that free markets are granted, and their room.
 
     Markets that are shut or published keep what they hold, and the rest share the cap in proportion.
     """
-    room, requests, others_use, others_ask = rules.cap, 0.0, 0.0, 0.0
-    for k in range(len(rules.late)):
-        if not state.has_turn[k]:
-            others_use += state.used[k]
-            others_ask += state.asked[k]
-        elif state.is_free[k]:
-            requests += state.asked[k]
-        elif not np.isnan(rules.standing[t, k]):
-            room -= abs(state.positions[t, k]) * rules.exposure[t, k]
-        elif state.counts[t, k] != 0:
-            room -= abs(state.counts[t, k]) / rules.units[t, k] * rules.exposure[t, k]
+    room, requests, others_use, others_ask = cap, 0.0, 0.0, 0.0
+    for k in range(len(markets)):
+        rule, market = today[k], markets[k]
+        market.has_turn, market.is_free = market.late == is_late_turn, False
+        if not market.has_turn:
+            others_use += market.used
+            others_ask += market.asked
+            continue
+        market.previous, market.asked = market.position, abs(rule.target) * rule.exposure
+        if not rule.is_live:
+            market.position = market.count = 0.0
+        if not isnan(rule.standing):
+            market.position = rule.standing
+            room -= abs(market.position) * rule.exposure
+        elif rule.may_trade:
+            market.is_free = True
+            requests += market.asked
+        elif market.count != 0:
+            room -= abs(market.count) / rule.units * rule.exposure
     fair_share, room = room / (requests + others_ask), max(room - others_use, 0.0)
-    granted = max(min(1.0, fair_share, room / requests), 0.0) if requests > 0 else 1.0
+    granted = max(min(min(1.0, fair_share), room / requests), 0.0) if requests > 0 else 1.0
     return granted, room
 
 
 @jit(inline="always")
-def _move(rules: Rules, state: _State, t: int, granted: float) -> float:
+def _move(today: Records, markets: Records, granted: float) -> float:
     """Move the free positions toward their targets, and return their exposure."""
     exposure = 0.0
-    for k in range(len(rules.late)):
-        if not state.is_free[k]:
+    for k in range(len(markets)):
+        rule, market = today[k], markets[k]
+        if not market.is_free:
             continue
-        old, lowest, highest = state.positions[t, k], rules.lowest[t, k], rules.highest[t, k]
-        target = granted * rules.target[t, k]
-        band, buffer = granted * rules.band[t, k], granted * rules.buffer[t, k]
+        old, lowest, highest = market.position, rule.lowest, rule.highest
+        target, band, buffer = granted * rule.target, granted * rule.band, granted * rule.buffer
         # The cap may hold a position below its base, but only `_cut_back` makes it go there.
         new = min(max(old, min(lowest, granted * lowest)), max(highest, granted * highest))
         if new != old or new == 0 or abs(target - new) > band + buffer:
-            new = _toward(new, target, band, rules.rate[t, k], buffer)
-        if rules.is_frozen[t, k]:
+            new = _toward(new, target, band, rule.rate, buffer)
+        if rule.is_frozen:
             new = min(max(new, min(old, 0.0)), max(old, 0.0))
-        state.positions[t, k] = new + 0.0  # Adding zero drops the sign of -0.0.
-        exposure += abs(new) * rules.exposure[t, k]
+        market.position = new + 0.0  # Adding zero drops the sign of -0.0.
+        exposure += abs(new) * rule.exposure
     return exposure
 
 
 @jit(inline="always")
-def _cut_back(rules: Rules, state: _State, t: int, granted: float, room: float) -> None:
+def _cut_back(today: Records, markets: Records, granted: float, room: float) -> None:
     """Past the cap, the position that lags furthest above its target goes to it, and so on until all fit."""
     while room < -TIE:
         furthest, most = -1, 0.0
-        for k in range(len(rules.late)):
-            excess = (abs(state.positions[t, k]) - granted * abs(rules.target[t, k])) * rules.exposure[t, k]
-            if state.is_free[k] and excess > most:
+        for k in range(len(markets)):
+            rule, market = today[k], markets[k]
+            excess = (abs(market.position) - granted * abs(rule.target)) * rule.exposure
+            if market.is_free and excess > most:
                 furthest, most = k, excess
         if furthest < 0:
             break
-        state.positions[t, furthest] = granted * rules.target[t, furthest] + 0.0
+        markets[furthest].position = granted * today[furthest].target + 0.0
         room += most
 
 
 @jit(inline="always")
-def _count(rules: Rules, state: _State, t: int) -> float:
+def _count(today: Records, markets: Records, drift: float, is_first_date: bool) -> float:
     """Count units again where the position changed or their value drifted, and return the whole exposure."""
     total = 0.0
-    for k in range(len(rules.late)):
-        if state.has_turn[k]:
-            position, units = state.positions[t, k], rules.units[t, k]
-            value = state.counts[t, k] / units if state.counts[t, k] != 0 else 0.0
-            has_drifted = (
-                abs(value - position) > rules.drift * abs(position) or abs(value) > rules.limit[t, k]
-            )
-            if t == 0 or position != state.positions[t - 1, k] or (has_drifted and rules.may_trade[t, k]):
-                state.counts[t, k], value = position * units, position
-            state.used[k] = abs(value) * rules.exposure[t, k]
-        total += state.used[k]
+    for k in range(len(markets)):
+        rule, market = today[k], markets[k]
+        if market.has_turn:
+            position = market.position
+            value = market.count / rule.units if market.count != 0 else 0.0
+            has_drifted = (abs(value - position) > drift * abs(position)) | (abs(value) > rule.limit)
+            if is_first_date | (position != market.previous) | (has_drifted & rule.may_trade):
+                market.count, value = position * rule.units, position
+            market.used = abs(value) * rule.exposure
+        total += market.used
     return total
 
 
 @jit(inline="always")
-def _trim(rules: Rules, state: _State, t: int, room: float) -> None:
+def _trim(today: Records, markets: Records, room: float) -> None:
     """Past the cap, the shares that prices have lifted furthest are counted again, until all fit."""
     while room < -TIE:
         furthest, most = -1, 0.0
-        for k in range(len(rules.late)):
-            excess = state.used[k] - abs(state.positions[t, k]) * rules.exposure[t, k]
-            if state.has_turn[k] and rules.may_trade[t, k] and excess > most:
+        for k in range(len(markets)):
+            rule, market = today[k], markets[k]
+            excess = market.used - abs(market.position) * rule.exposure
+            if market.has_turn & rule.may_trade & (excess > most):
                 furthest, most = k, excess
         if furthest < 0:
             break
-        position = state.positions[t, furthest]
-        state.counts[t, furthest] = position * rules.units[t, furthest]
-        state.used[furthest] = abs(position) * rules.exposure[t, furthest]
+        rule, market = today[furthest], markets[furthest]
+        market.count, market.used = market.position * rule.units, abs(market.position) * rule.exposure
         room += most

@@ -1,10 +1,10 @@
 """From fractions to whole lots. Shares round down, and contracts are chosen together."""
 
-from typing import NamedTuple
+from math import isnan
 
 import numpy as np
 
-from ensemble.core.arrays import Flags, Floats
+from ensemble.core.arrays import Floats, Records, records
 from ensemble.core.jit import jit
 from ensemble.trading.fills import forward_fill
 from ensemble.trading.sizing import Positions
@@ -43,7 +43,9 @@ def whole_lots(positions: Positions, scale: float = 1.0, published: bool = True)
             np.isnan(standing) & grid.is_open & (has_changed | (positions.may_trade & ~grid.is_frozen))
         )
         exposure = positions.exposure * lot / scale
-        choice = _Choice(
+        # In lots, by date and market. `risk`, `cost` and `exposure` are one lot's, as shares of capital.
+        # `decided` is published or rounded alone, and NaN where the holding stays as it is.
+        choices = records(
             wanted=wanted,
             decided=decided,
             most=np.floor(grid.max_weights / np.maximum(exposure, SLACK) + SLACK),
@@ -51,149 +53,130 @@ def whole_lots(positions: Positions, scale: float = 1.0, published: bool = True)
             cost=grid.latest(forecast.trading_cost(forecast.close) for forecast in forecasts) * lot / scale,
             exposure=exposure,
             may_order=may_order,
-            is_contract=is_contract,
-            late=grid.late,
-            correlations=grid.risk_correlations,
-            renew_every=grid.renew_every,
-            cap=grid.execution.max_exposure,
-            target_volatility=grid.execution.target_volatility,
         )
-        lots = np.zeros(wanted.shape)
-        _choose_together(choice, _State(*np.zeros((5, len(lot))), *np.zeros((2, len(lot)), bool)), lots)
+        zeros, no = np.zeros(len(lot)), np.zeros(len(lot), bool)
+        # The latest figures of each market. `pull` is its covariance with the tracking error, for a risk
+        # of 1. A free market is a contract that may be ordered now; a coarse one is too large to round alone.
+        figures = dict.fromkeys(("held", "wanted", "risk", "exposure", "pull"), zeros)
+        markets = records(late=grid.late, is_contract=is_contract, is_free=no, is_coarse=no, **figures)
+        lots, execution = np.zeros(wanted.shape), grid.execution
+        limits = execution.max_exposure, execution.target_volatility
+        _choose_together(choices, markets, grid.risk_correlations, grid.renew_every, *limits, lots)
     else:
         lots = np.column_stack([forward_fill(column) for column in decided.T])
     return grid.split(np.round(lots * lot, LOT_DECIMALS) + 0.0)
 
 
-class _Choice(NamedTuple):
-    """(dates, markets) tables in lots. `risk`, `cost` and `exposure` are one lot's, as shares of capital."""
-
-    wanted: Floats
-    decided: Floats
-    """Published, or rounded alone. NaN where the fraction has not changed, so that the holding stays."""
-    most: Floats
-    risk: Floats
-    cost: Floats
-    exposure: Floats
-    may_order: Flags
-    is_contract: Flags
-    late: Flags
-    correlations: Floats
-    renew_every: int
-    cap: float
-    target_volatility: float
-
-
-class _State(NamedTuple):
-    """The latest figures of each market."""
-
-    held: Floats
-    wanted: Floats
-    risk: Floats
-    exposure: Floats
-    pull: Floats
-    """Its covariance with the tracking error, for a risk of 1."""
-    is_free: Flags
-    """Whether it is a contract that may be ordered in this turn."""
-    is_coarse: Flags
-    """Whether it is also too large to round alone."""
-
-
 @jit(allocates=False)
-def _choose_together(choice: _Choice, state: _State, lots: Floats) -> None:
+def _choose_together(
+    choices: Records,
+    markets: Records,
+    correlations: Floats,
+    renew_every: int,
+    cap: float,
+    target_volatility: float,
+    lots: Floats,
+) -> None:
     """Fill `lots`. Late markets choose second, as in sizing."""
     for step in range(2 * len(lots)):
         t, is_late_turn = step // 2, step % 2 == 1
-        _start(choice, state, t, is_late_turn)
-        room = _fit_under_cap(state, choice.cap)
+        today = choices[t]
+        _start(today, markets, is_late_turn, target_volatility)
+        room = _fit_under_cap(markets, cap)
         if room < -SLACK:
-            _trim_shares(choice, state, t, is_late_turn, -room)
-        _improve(choice, state, t, room)
-        for k in range(len(state.held)):
-            lots[t, k] = state.held[k]
+            _trim_shares(today, markets, is_late_turn, -room)
+        _improve(today, markets, correlations[t // renew_every], target_volatility, room)
+        for k in range(len(markets)):
+            lots[t, k] = markets[k].held
 
 
 @jit(inline="always")
-def _start(choice: _Choice, state: _State, t: int, is_late_turn: bool) -> None:
+def _start(today: Records, markets: Records, is_late_turn: bool, target_volatility: float) -> None:
     """Coarse contracts start from what is held, as far as their side and cap allow. The rest are decided."""
-    for k in range(len(state.held)):
-        state.is_free[k] = state.is_coarse[k] = False
-        if choice.late[k] != is_late_turn:
+    for k in range(len(markets)):
+        choice, market = today[k], markets[k]
+        market.is_free = market.is_coarse = False
+        if market.late != is_late_turn:
             continue
-        wanted, risk = choice.wanted[t, k], choice.risk[t, k]
-        state.wanted[k], state.risk[k], state.exposure[k] = wanted, risk, choice.exposure[t, k]
-        state.is_free[k] = choice.is_contract[k] and choice.may_order[t, k]
-        state.is_coarse[k] = state.is_free[k] and risk > FINE * choice.target_volatility and wanted != 0
-        if not state.is_coarse[k] and not np.isnan(choice.decided[t, k]):
-            state.held[k] = choice.decided[t, k]
-        if state.is_free[k]:
-            side = np.sign(wanted)
-            state.held[k] = side * min(max(side * state.held[k], 0.0), choice.most[t, k])
+        market.wanted, market.risk, market.exposure = choice.wanted, choice.risk, choice.exposure
+        market.is_free = market.is_contract & choice.may_order
+        market.is_coarse = market.is_free & (market.risk > FINE * target_volatility) & (market.wanted != 0)
+        if not (market.is_coarse | isnan(choice.decided)):
+            market.held = choice.decided
+        if market.is_free:
+            side = np.sign(market.wanted)
+            market.held = side * min(max(side * market.held, 0.0), choice.most)
 
 
 @jit(inline="always")
-def _fit_under_cap(state: _State, cap: float) -> float:
+def _fit_under_cap(markets: Records, cap: float) -> float:
     """Past the cap, the free contracts start again from below it. Returns the exposure that is left."""
     room, used, asked = cap, 0.0, 0.0
-    for k in range(len(state.held)):
-        if state.is_free[k]:
-            used += abs(state.held[k]) * state.exposure[k]
-            asked += abs(state.wanted[k]) * state.exposure[k]
+    for market in markets:
+        if market.is_free:
+            used += abs(market.held) * market.exposure
+            asked += abs(market.wanted) * market.exposure
         else:
-            room -= abs(state.held[k]) * state.exposure[k]
+            room -= abs(market.held) * market.exposure
     if used <= max(room, 0.0) + SLACK:
         return room - used
     granted = min(max(room, 0.0) / asked, 1.0)
-    for k in range(len(state.held)):
-        if state.is_free[k]:
-            state.held[k] = np.trunc(state.wanted[k] * granted)
-            room -= abs(state.held[k]) * state.exposure[k]
+    for market in markets:
+        if market.is_free:
+            market.held = np.trunc(market.wanted * granted)
+            room -= abs(market.held) * market.exposure
     return room
 
 
 @jit(inline="always")
-def _trim_shares(choice: _Choice, state: _State, t: int, is_late_turn: bool, excess: float) -> None:
+def _trim_shares(today: Records, markets: Records, is_late_turn: bool, excess: float) -> None:
     """Contracts that were rounded up and cannot trade now may take room that sizing gave to shares."""
-    for k in range(len(state.held)):
-        if excess > 0 and choice.late[k] == is_late_turn and choice.may_order[t, k] and state.held[k] != 0:
-            sold = min(np.ceil(excess / state.exposure[k]), abs(state.held[k]))
-            state.held[k] -= np.sign(state.held[k]) * sold
-            excess -= sold * state.exposure[k]
+    for k in range(len(markets)):
+        market = markets[k]
+        if (excess > 0) & (market.late == is_late_turn) & today[k].may_order & (market.held != 0):
+            sold = min(np.ceil(excess / market.exposure), abs(market.held))
+            market.held -= np.sign(market.held) * sold
+            excess -= sold * market.exposure
 
 
 @jit(inline="always")
-def _improve(choice: _Choice, state: _State, t: int, room: float) -> None:
+def _improve(
+    today: Records, markets: Records, correlation: Floats, target_volatility: float, room: float
+) -> None:
     """Trade one lot at a time, whichever most lowers tracking error plus cost (after Robert Carver)."""
-    markets, correlation = len(state.held), choice.correlations[t // choice.renew_every]
-    for k in range(markets):
+    count = len(markets)
+    for k in range(count):
         pull = 0.0
-        for other in range(markets if state.is_coarse[k] else 0):
-            pull += correlation[k, other] * (state.held[other] - state.wanted[other]) * state.risk[other]
-        state.pull[k] = pull
+        for j in range(count if markets[k].is_coarse else 0):
+            other = markets[j]
+            pull += correlation[k, j] * (other.held - other.wanted) * other.risk
+        markets[k].pull = pull
     while True:
-        best = _best_trade(choice, state, t, room)
+        best = _best_trade(today, markets, target_volatility, room)
         if best < 0:
             return
-        change = -np.sign(state.pull[best])
-        state.held[best] += change
-        room -= change * np.sign(state.wanted[best]) * state.exposure[best]
-        for k in range(markets):
-            state.pull[k] += correlation[best, k] * change * state.risk[best]
+        traded = markets[best]
+        change = -np.sign(traded.pull)
+        traded.held += change
+        room -= change * np.sign(traded.wanted) * traded.exposure
+        for k in range(count):
+            markets[k].pull += correlation[best, k] * change * traded.risk
 
 
 @jit(inline="always")
-def _best_trade(choice: _Choice, state: _State, t: int, room: float) -> int:
+def _best_trade(today: Records, markets: Records, target_volatility: float, room: float) -> int:
     """The market where one lot against the pull gains most, or -1. Each stays on its own position's side."""
     best, best_gain = -1, 0.0
-    for k in range(len(state.held)):
-        if not state.is_coarse[k]:
+    for k in range(len(markets)):
+        choice, market = today[k], markets[k]
+        if not market.is_coarse:
             continue
-        growth = -np.sign(state.pull[k]) * np.sign(state.wanted[k])
-        is_allowed = 0 <= abs(state.held[k]) + growth <= choice.most[t, k]
-        has_room = growth < 0 or state.exposure[k] <= room + SLACK
-        variance = state.risk[k] ** 2
-        reluctance = INERTIA + COST_AVERSION * choice.target_volatility * choice.cost[t, k] / variance
-        gain = 2 * abs(state.pull[k]) * state.risk[k] - (1 + min(reluctance, MOST_RELUCTANCE)) * variance
-        if is_allowed and has_room and gain > best_gain:
+        growth = -np.sign(market.pull) * np.sign(market.wanted)
+        size = abs(market.held) + growth
+        has_room = (growth < 0) | (market.exposure <= room + SLACK)
+        variance = market.risk * market.risk
+        reluctance = INERTIA + COST_AVERSION * target_volatility * choice.cost / variance
+        gain = 2 * abs(market.pull) * market.risk - (1 + min(reluctance, MOST_RELUCTANCE)) * variance
+        if (size >= 0) & (size <= choice.most) & has_room & (gain > best_gain):
             best, best_gain = k, gain
     return best

@@ -3,6 +3,7 @@
 Both loops live here because compiled functions may call only those in their own file.
 """
 
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +57,11 @@ def target_side(
     blank = np.full(len(score), np.nan)
     close, distance = trailing or (blank, blank)
     score = np.clip(np.where(np.isnan(score), 0.0, score), -1.0, 1.0).astype(np.float64)
+    if long_only and not unit:
+        score = np.maximum(score, 0.0)
     sides = np.sign(blank if standing is None else standing)
+    if not unit and not trailing and np.isnan(sides).all():  # Nothing carries over from bar to bar.
+        return TargetSide(score + 0.0, blank, np.zeros(len(score), bool))
     target = np.zeros(len(score)), blank.copy(), np.zeros(len(score), bool)
     _follow(score, np.array(signal, np.int8), unit, long_only, close, distance, sides, *target)
     return TargetSide(*target)
@@ -71,7 +76,7 @@ def _reached(side: float, level: float, close: float) -> bool:
 def _trailed(side: float, level: float, close: float, distance: float) -> float:
     """The stop after this close. It never retreats; a level of NaN starts it anew."""
     fresh = close - side * distance
-    return level if side * level >= side * fresh or np.isnan(fresh) else fresh
+    return level if side * level >= side * fresh or isnan(fresh) else fresh
 
 
 @jit(inline="always")
@@ -102,14 +107,14 @@ def _follow(
         if wanted * barred <= 0:
             barred = 0.0
         hit = side != 0 and _reached(side, level, close[t])
-        if not np.isnan(standing[t]) and not np.isnan(level) and wanted * side > 0:
+        if not isnan(standing[t]) and not isnan(level) and wanted * side > 0:
             # Prices may have been revised since: the published exit says whether the stop was hit.
             hit = standing[t] == 0
         if hit and wanted * side > 0:
             barred, stopped[t] = side, True
         if barred != 0:
             wanted = 0.0
-        if not np.isnan(standing[t]) and standing[t] != np.sign(wanted):
+        if not isnan(standing[t]) and standing[t] != np.sign(wanted):
             wanted, barred = standing[t], 0.0
         if np.sign(wanted) != side:
             side, level = np.sign(wanted), np.nan

@@ -3,7 +3,7 @@ import pytest
 from sklearn.neural_network import MLPRegressor
 
 from ensemble.learners import Context, NeuralNetwork, pretrain
-from ensemble.learners.backpropagation import train_epoch
+from ensemble.learners.backpropagation import Adam
 
 
 def sample(seed, rows=1000):
@@ -25,11 +25,12 @@ def test_adam_follows_scikit_learn_step_for_step():
     networks[0, :-1] = np.vstack([start.coefs_[0], start.intercepts_[0], start.coefs_[1].T]).T
     networks[0, -1, -1] = start.intercepts_[1][0]
     data, bars = np.column_stack([x, np.ones(600), y]).astype(np.float32), np.arange(600)
-    moments = np.zeros((1, 2, 56), np.float32)
-    for epoch in range(10):
-        losses = train_epoch(networks, moments, np.arange(1), data, bars, bars[:250], epoch, 0.003, 0.01)
+    adam, active = Adam(networks, data, 0.003, 0.01), np.arange(1)
+    for _ in range(10):
+        adam.train(active, bars)
+    [loss] = adam.errors(active, adam.batches(bars[:250]), 250)
     np.testing.assert_allclose(networks[0, :-1, :-2].T, oracle.coefs_[0], atol=1e-4)
-    assert losses[1, 0] == pytest.approx(np.mean((oracle.predict(x[:250]) - y[:250]) ** 2), rel=1e-4)
+    assert loss == pytest.approx(np.mean((oracle.predict(x[:250]) - y[:250]) ** 2), rel=1e-4)
 
 
 def test_validation_loss_matches_scikit_learn_on_the_same_split():
