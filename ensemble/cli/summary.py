@@ -6,7 +6,7 @@ from typing import Any
 from ensemble.cli.terminal import say, show_table, show_verdict
 from ensemble.core.text import counted
 from ensemble.evidence.outcome import Outcome
-from ensemble.evidence.trials import Ablation
+from ensemble.evidence.rivals import Ablation
 from ensemble.report.display import show_order, terms
 from ensemble.report.remarks import data_warnings, on_starting, on_the_order, remarks
 from ensemble.report.tables import ablation_table, break_even, figures_table, headline, holdout_table

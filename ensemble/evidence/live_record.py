@@ -23,11 +23,6 @@ class Figure:
     low: float
     high: float
 
-    @property
-    def is_outside(self) -> bool:
-        """Whether the live figure is beyond either end."""
-        return not self.low <= self.live <= self.high
-
 
 @dataclass(frozen=True)
 class LiveRecord:
@@ -47,25 +42,21 @@ def live_record(returns: pd.Series, after: pd.Timestamp, bars_per_year: float) -
     live, backtest = returns[returns.index > after], returns[returns.index <= after].to_numpy()
     if live.empty or len(backtest) < FEWEST_BACKTEST_BARS:
         return None
-    own, usual = (
-        _figures(rows, bars_per_year) for rows in (live.to_numpy()[None], _stretches(backtest, len(live)))
-    )
+    own = _figures(live.to_numpy()[None], bars_per_year)
+    usual = _figures(_stretches(backtest, len(live)), bars_per_year)
     figures = {}
     for name, values in usual.items():
         low, high = np.quantile(values, [TAIL, 1 - TAIL]).tolist()
         figures[name] = Figure(float(own[name][0]), 0.0 if name == "max_drawdown" else low, high)
-    outside = tuple(name for name, figure in figures.items() if figure.is_outside)
+    outside = tuple(name for name, one in figures.items() if not one.low <= one.live <= one.high)
 
-    first = show_date(live.index[0])
-    shown = [(name.removeprefix("max_"), figures[name]) for name in outside or ("return",)]
-    details = "; ".join(
-        f"{name} {one.live:z.1%}, against {one.low:z.1%} to {one.high:z.1%}" for name, one in shown
-    )
-    where = "have fallen outside" if outside else "are within"
-    sentence = (
-        f"Live results, {counted(len(live), 'bar')} from {first}, {where} the backtest's range: {details}."
-    )
-    return LiveRecord(first, len(live), figures, outside, sentence)
+    details = []
+    for name in outside or ("return",):
+        one, words = figures[name], name.removeprefix("max_")
+        details.append(f"{words} {one.live:z.1%}, against {one.low:z.1%} to {one.high:z.1%}")
+    first, where = show_date(live.index[0]), "have fallen outside" if outside else "are within"
+    sentence = f"Live results, {counted(len(live), 'bar')} from {first}, {where} the backtest's range"
+    return LiveRecord(first, len(live), figures, outside, f"{sentence}: {'; '.join(details)}.")
 
 
 def backtest_range(returns: pd.Series, after: pd.Timestamp) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -22,6 +23,8 @@ ODD_SHARES = 0.15
 
 @dataclass(frozen=True, eq=False)
 class Luck:
+    """A study beside its own positions, moved to other dates so that they keep no timing."""
+
     p_value: float
     """The chance that positions with no skill would have done as well."""
     sharpe: float
@@ -41,17 +44,12 @@ def against_random_positions(book: Book, look_back: int = 1000) -> Luck:
     it was learned from. Those shifts are left out, though never more than half of all. With a base
     allocation, only the tilts away from it are judged.
     """
-    positions = _timed_positions(book)
-    records = [
-        _record(ledger, position, _stake(book, ledger))
-        for ledger, position in zip(book.ordered, positions, strict=True)
-    ]
-    if not any(position.any() for position, _ in records):
+    records = list(_bets_and_returns(book))
+    traded = [record for record in records if record[0].any()]
+    if not traded:
         return Luck(1.0, 0.0, np.zeros(0), 0, False)
-    profits, spreads = _every_shift([record for record in records if record[0].any()])
-    costs = _costs(book) - (_costs(book.base) if book.base else 0.0)
-    actual = book.total([position * earned for position, earned in records])
-    size = math.sqrt((actual**2).sum())
+    actual = book.total([bets * earned for bets, earned in records])
+    size, costs = math.sqrt((actual**2).sum()), costs_of_timing(book)
     profitable = bool((book.net - book.base.net if book.base else book.excess).sum() > 0)
     if size == 0:
         return Luck(1.0, 0.0, np.zeros(0), 0, profitable)
@@ -59,12 +57,14 @@ def against_random_positions(book: Book, look_back: int = 1000) -> Luck:
     # Each shift is measured in its own volatility, so that holding less in wild times is no skill.
     annual = math.sqrt(book.bars_per_year / len(actual)) / size
     sharpe = float(actual.sum() - costs) * annual
-    kept = _fair_shifts(len(profits), look_back)
+    profits, spreads = _every_shift(traded)
+    bars = len(profits)
+    kept = slice(min(look_back, bars // 2) + 1, bars - min(look_back, int(STALE * bars)))
     null = annual * profits[kept] / np.sqrt(np.maximum(spreads[kept] / spreads[0], 1e-12))
     by_rank = (1 + np.count_nonzero(null >= sharpe - 1e-9)) / (1 + len(null))
 
     # Slow positions on a short record have few truly different shifts, and often beat them all by chance.
-    timing = book.total([_tilts(position) * earned for position, earned in records])
+    timing = book.total([_tilts(bets) * earned for bets, earned in records])
     noise = math.sqrt((timing**2).sum())
     by_size = NormalDist().cdf((costs - timing.sum()) / noise) if noise > 1e-9 * size else 1.0
 
@@ -81,6 +81,12 @@ def detrended_returns(book: Book, split: dt.date | None = None) -> pd.Series:
     detrended = book.total([_detrended_profit(book, ledger, split) for ledger in book.ordered])
     own = pd.Series(detrended, book.dates, name="detrended")
     return own - detrended_returns(book.base, split) if book.base else own
+
+
+def costs_of_timing(book: Book) -> float:
+    """All that the book paid to trade, less what its base allocation would have, as a share of capital."""
+    paid = float(sum(ledger.profit.costs.sum() for ledger in book.ordered))
+    return paid - costs_of_timing(book.base) if book.base else paid
 
 
 def is_sealed(dates: pd.Index, holdout: dt.date | None) -> Flags:
@@ -128,14 +134,12 @@ def _timed_positions(book: Book) -> list[Floats]:
     return [own - base for own, base in zip(positions, _timed_positions(book.base), strict=True)]
 
 
-def _costs(book: Book) -> float:
-    return float(sum(ledger.profit.costs.sum() for ledger in book.ordered))
-
-
-def _record(ledger: Ledger, position: Floats, stake: Floats) -> tuple[Floats, Floats]:
-    """Bets, and the detrended return that each went on to earn: 0 where that is not known."""
-    earned = ledger.earned / stake
-    return np.nan_to_num(position * stake), np.nan_to_num((earned - earned.mean()).to_numpy())
+def _bets_and_returns(book: Book) -> Iterator[tuple[Floats, Floats]]:
+    """Each market's bets, and the detrended return that each went on to earn: 0 where that is not known."""
+    for ledger, position in zip(book.ordered, _timed_positions(book), strict=True):
+        stake = _stake(book, ledger)
+        earned = ledger.earned / stake
+        yield np.nan_to_num(position * stake), np.nan_to_num((earned - earned.mean()).to_numpy())
 
 
 def _tilts(position: Floats) -> Floats:
@@ -169,7 +173,3 @@ def _circular_products(moved: Floats, fixed: Floats) -> Floats:
     padded = 1 << (2 * bars - 1).bit_length()
     products = np.fft.irfft(np.fft.rfft(moved, padded) * np.fft.rfft(fixed, padded).conj(), padded)
     return products[:bars] + products[-bars:]
-
-
-def _fair_shifts(bars: int, look_back: int) -> slice:
-    return slice(min(look_back, bars // 2) + 1, bars - min(look_back, int(STALE * bars)))

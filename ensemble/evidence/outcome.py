@@ -9,14 +9,12 @@ import pandas as pd
 
 from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
-from ensemble.evidence.alone import HIERARCHY, Alone, rival, traded_alone
 from ensemble.evidence.assessment import Assessment, assess
-from ensemble.evidence.doubts import Doubt, find_doubts
-from ensemble.evidence.holdout import Revealed, reveal
 from ensemble.evidence.live_record import LiveRecord, live_record
 from ensemble.evidence.luck import Luck, against_random_positions
-from ensemble.evidence.trials import Ablation, Permutation, Tries
-from ensemble.evidence.verdict import SIGNIFICANT, is_skill, verdict
+from ensemble.evidence.rivals import HIERARCHY, Ablation, Alone, rival, traded_alone
+from ensemble.evidence.trials import Permutation, Tries
+from ensemble.evidence.verdict import SIGNIFICANT, Doubt, Revealed, Verdict, find_doubts, reveal
 from ensemble.trading.account import Book, Forecast, keep_book
 from ensemble.trading.execution import Sizing
 from ensemble.trading.orders import Order, next_orders
@@ -96,14 +94,17 @@ class Outcome:
     @property
     def skill(self) -> bool:
         """Whether every test against luck that was made speaks for skill, and no doubt stands."""
-        deflated = self.tries.deflated.probability if self.tries else None
-        return is_skill(self.luck.p_value, deflated, self.permutation, self.doubts, self.revealed)
+        return self._verdict.skill
 
     @property
     def verdict(self) -> str:
         """Skill or luck, in one sentence."""
+        return str(self._verdict)
+
+    @property
+    def _verdict(self) -> Verdict:
         is_tilt = self.book.base is not None
-        return verdict(self.luck, self.tries, self.permutation, self.doubts, self.revealed, is_tilt)
+        return Verdict(self.luck, self.tries, self.permutation, self.doubts, self.revealed, is_tilt)
 
     @cached_property
     def alone(self) -> Alone | None:

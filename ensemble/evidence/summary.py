@@ -4,10 +4,10 @@ from dataclasses import asdict
 from typing import Any
 
 from ensemble.core.window import show_date
-from ensemble.evidence.alone import Alone
 from ensemble.evidence.assessment import MOST_ASSESSED, Assessment
 from ensemble.evidence.fit_metrics import FitMetrics
 from ensemble.evidence.outcome import Outcome
+from ensemble.evidence.rivals import Alone
 from ensemble.evidence.trials import Permutation, Tries
 from ensemble.runtime.versions import library_versions
 from ensemble.trading.account import Book

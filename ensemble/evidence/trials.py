@@ -1,11 +1,8 @@
-"""Evidence from beyond one run: the other tries, the permuted markets and the simpler rivals."""
+"""Evidence from beyond one run: the other tries, and the permuted markets."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
 
-import pandas as pd
-
+from ensemble.evidence.rivals import Ablation as Ablation
 from ensemble.evidence.selection import DeflatedSharpe
 
 
@@ -31,7 +28,11 @@ class Tries:
 
 @dataclass(frozen=True, repr=False)
 class Permutation:
-    """The whole study, rerun on markets whose bars were shuffled."""
+    """The whole study, rerun on markets whose bars were shuffled.
+
+    >>> Permutation(sharpe=0.8, null=(0.1, -0.3, 0.9), last="2024-12-31").p_value
+    0.5
+    """
 
     sharpe: float
     """The real study's annual Sharpe ratio on detrended net returns."""
@@ -45,11 +46,6 @@ class Permutation:
             f"Detrended Sharpe ratio {self.sharpe:z.2f} to {self.last}: "
             f"{self.as_good} of {self.runs} permuted markets did as well (p = {self.p_value:.3f})."
         )
-
-    @classmethod
-    def read(cls, plain: Mapping[str, Any]) -> Self:
-        """From the content of permutation.json."""
-        return cls(plain["sharpe"], tuple(plain["null"]), plain["last"])
 
     @property
     def runs(self) -> int:
@@ -65,31 +61,3 @@ class Permutation:
     def p_value(self) -> float:
         """The chance of doing as well with nothing to predict, counting the real run among the runs."""
         return (1 + self.as_good) / (1 + self.runs)
-
-
-@dataclass(frozen=True)
-class Rival:
-    """One row of an ablation. Figures are net of costs."""
-
-    name: str
-    sharpe: float
-    annual_return: float | None
-    max_drawdown: float | None
-    shortfall: float
-    """The study's Sharpe ratio less this one's."""
-    shortfall_error: float
-    """The standard error of that difference. Under two of these, it may be noise."""
-
-
-@dataclass(frozen=True, repr=False)
-class Ablation:
-    """The study beside simpler versions of itself, on the same dates and costs."""
-
-    rivals: tuple[Rival, ...]
-    """The study itself comes first."""
-    first: str
-    last: str
-
-    def __repr__(self) -> str:
-        table = pd.DataFrame(list(self.rivals)).set_index("name").rename_axis(None).round(3)
-        return f"{self.first} to {self.last}, after costs\n{table.to_string()}"

@@ -1,63 +1,209 @@
-"""Skill or luck, in one sentence."""
+"""Skill or luck, in one sentence.
 
-from collections.abc import Sequence
+Skill needs every test that was made to agree: random positions, the deflated Sharpe ratio, permuted markets
+and a revealed holdout. While a sign of a leak or of stale prices stands, nothing is called skill.
+"""
 
+import datetime as dt
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Literal
+
+import pandas as pd
+
+from ensemble.core.arrays import Flags
 from ensemble.core.text import counted
-from ensemble.evidence.doubts import Doubt
-from ensemble.evidence.holdout import Revealed
-from ensemble.evidence.luck import Luck
+from ensemble.core.window import show_date
+from ensemble.data.quality import DataQuality
+from ensemble.evidence.luck import Luck, costs_of_timing, detrended_returns, is_sealed
+from ensemble.evidence.selection import probabilistic_sharpe
 from ensemble.evidence.trials import Permutation, Tries
+from ensemble.trading.account import Book
+from ensemble.trading.metrics import performance, sharpe_ratio
+
+LOST_BY_WAITING = 0.6
+"""The share of the edge before costs. An edge that lasts a week loses about a fifth to one bar's wait."""
+FROM_STALE_PRICES = 0.25
+"""The share of the profit."""
+TOO_GOOD, ENOUGH_BARS = 0.3, 250
+"""A mean return of this many standard deviations, over this many bars: daily, a Sharpe ratio near 5."""
 
 SIGNIFICANT = 0.05
-SKILL, SUSPECT = "Probably skill", "Not to be trusted"
 
 
-def is_skill(
-    p_value: float,
-    deflated: float | None,
-    permutation: Permutation | None,
-    doubts: Sequence[Doubt] = (),
-    revealed: Revealed | None = None,
-) -> bool:
-    """Every test that was made must agree, and no doubt may stand."""
-    return (
-        p_value < SIGNIFICANT
-        and (deflated is None or deflated >= 1 - SIGNIFICANT)
-        and (permutation is None or permutation.p_value <= SIGNIFICANT)
-        and (revealed is None or revealed.holds_up)
-        and not doubts
-    )
+@dataclass(frozen=True)
+class Doubt:
+    """One sign that the profit could not have been made."""
+
+    kind: Literal["fades", "too_good", "stale_prices"]
+    share: float
+    """The share of the edge that it accounts for."""
+    markets: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        share = "all" if self.share >= 1 else f"{self.share:.0%}"
+        if self.kind == "fades":
+            return f"it loses {share} of its edge when orders fill one bar later, as a leak would"
+        if self.kind == "too_good":
+            return "it is too good for real markets, as a leak would be"
+        return f"{share} of its profit comes from stale prices of {', '.join(self.markets)}"
 
 
-def verdict(
-    luck: Luck,
-    tries: Tries | None,
-    permutation: Permutation | None,
-    doubts: Sequence[Doubt] = (),
-    revealed: Revealed | None = None,
-    is_tilt: bool = False,
-) -> str:
-    """One sentence that opens with the judgement, and gives each test that was made.
+def find_doubts(book: Book, delayed: pd.Series, qualities: Sequence[DataQuality]) -> list[Doubt]:
+    """The signs that stand. `delayed` are the book's excess returns with every fill one bar later."""
+    doubts = []
+    if not _is_timed(book, qualities):
+        lost, detrended = book.excess - delayed, detrended_returns(book)
+        edge = detrended.sum() + costs_of_timing(book)
+        is_clear = lost.sum() > 2 * lost.std() * math.sqrt(len(lost))
+        if is_clear and lost.sum() > LOST_BY_WAITING * edge > 0:
+            doubts.append(Doubt("fades", float(lost.sum() / edge)))
+        elif len(detrended) >= ENOUGH_BARS and sharpe_ratio(detrended, 1.0) > TOO_GOOD:
+            doubts.append(Doubt("too_good", 1.0))
 
-    With `is_tilt`, what was judged is the departure from a base allocation.
+    stale, total = _profit_on_stale_prices(book, qualities), book.returns["gross"].sum()
+    if total > 0 and sum(stale.values()) > FROM_STALE_PRICES * total:
+        doubts.append(Doubt("stale_prices", float(sum(stale.values()) / total), tuple(stale)))
+    return doubts
+
+
+def _is_timed(book: Book, qualities: Sequence[DataQuality]) -> bool:
+    """Whether the study vouches for a quick lead, by stating the fill and when each related bar is known."""
+    related = [one for one in qualities if list(book.ledgers) != [one.name]]
+    return book.execution.fill != "auto" and bool(related) and all(one.is_timed for one in related)
+
+
+def _profit_on_stale_prices(book: Book, qualities: Sequence[DataQuality]) -> dict[str, float]:
+    profits: dict[str, float] = {}
+    for problem in chain.from_iterable(quality.problems for quality in qualities):
+        if problem.kind == "stale_prices":
+            ledger, (first, last) = book.ledgers[problem.market], problem.dates
+            profit = pd.Series(ledger.profit.gross, ledger.position.index)
+            if (earned := profit.loc[first:last].sum()) > 0:
+                profits[problem.market] = profits.get(problem.market, 0.0) + earned
+    return profits
+
+
+@dataclass(frozen=True)
+class Period:
+    """The study's figures after costs on one side of the holdout's date."""
+
+    first: str
+    last: str
+    bars: int
+    sharpe: float
+    annual_return: float | None
+    max_drawdown: float | None
+    detrended_sharpe: float
+    p_value: float
+    """The chance of so high a detrended Sharpe ratio with no skill."""
+
+
+@dataclass(frozen=True)
+class Revealed:
+    """Development and holdout, side by side."""
+
+    development: Period
+    holdout: Period
+
+
+def reveal(book: Book, holdout: dt.date | None) -> Revealed | None:
+    """The two periods, or None if the book does not reach into both."""
+    sealed = is_sealed(book.dates, holdout)
+    if not sealed.any() or sealed.all():
+        return None
+    detrended = detrended_returns(book, holdout)
+
+    def period(rows: Flags) -> Period:
+        net = book.returns["net"][rows]
+        figures = performance(net, book.bars_per_year, book.compound)
+        return Period(
+            first=show_date(net.index[0]),
+            last=show_date(net.index[-1]),
+            bars=len(net),
+            sharpe=sharpe_ratio(book.excess[rows], book.bars_per_year),
+            annual_return=figures["annual_return"],
+            max_drawdown=figures["max_drawdown"],
+            detrended_sharpe=sharpe_ratio(detrended[rows], book.bars_per_year),
+            p_value=1 - probabilistic_sharpe(detrended[rows], 0.0),
+        )
+
+    return Revealed(period(~sealed), period(sealed))
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The tests that were made, and what they add up to. As text it opens with the judgement."""
+
+    luck: Luck
+    tries: Tries | None = None
+    permutation: Permutation | None = None
+    doubts: Sequence[Doubt] = ()
+    revealed: Revealed | None = None
+    is_tilt: bool = False
+    """Whether what was judged is the departure from a base allocation."""
+
+    @property
+    def skill(self) -> bool:
+        """Whether every test agrees. A holdout must make money, and not only from the markets' drift."""
+        deflated = self.tries.deflated.probability if self.tries else 1.0
+        holdout = self.revealed and self.revealed.holdout
+        holds_up = not holdout or (holdout.sharpe > 0 and holdout.detrended_sharpe > 0)
+        return beats_luck(self.luck.p_value, deflated, self.permutation) and holds_up and not self.doubts
+
+    def __str__(self) -> str:
+        if not self.luck.shifts and not self.luck.sharpe:
+            idle = "never tilted its base" if self.is_tilt else "stayed flat"
+            return f"No evidence either way: the study {idle}, or has too few bars to test against luck."
+        clauses = [*map(str, self.doubts), *self._tests()]
+        return judgement(clauses, self.skill, bool(self.doubts), self.luck.profitable)
+
+    def _tests(self) -> Iterator[str]:
+        tries, p_value = self.tries, show_p(self.luck.p_value)
+        loss, timing, chance = "it made no money", "its timing", "random positions"
+        if self.is_tilt:
+            loss, timing = "its tilt added nothing to the base", "its tilt from the base"
+            chance = "random tilts"
+        if self.luck.profitable:
+            beats = "beats" if self.luck.p_value < SIGNIFICANT else "does not clearly beat"
+            yield f"{timing} {beats} {chance} ({p_value})"
+        else:
+            yield f"{loss} after costs ({p_value})"
+        if tries:
+            allowance = "with only 1 try so far"
+            if tries.count > 1:
+                allowance = f"allowing for {show_tries(tries.count, tries.deflated.independent)}"
+            yield f"{allowance}, the {against_the_bar(tries.deflated.probability)}"
+        if self.permutation:
+            yield permuted(self.permutation)
+        if self.revealed:
+            holdout, development = self.revealed.holdout, self.revealed.development
+            times = f", revealed {counted(tries.reveals, 'time')}," if tries else ""
+            yield (
+                f"in the holdout{times} its Sharpe ratio is {holdout.sharpe:z.2f} "
+                f"({show_p(holdout.p_value)}) against {development.sharpe:z.2f} in development"
+            )
+
+
+def beats_luck(p_value: float, deflated: float, permutation: Permutation | None) -> bool:
+    """Whether random positions, the other tries and any permuted markets are all beaten at the 5% level."""
+    beats_permutations = permutation is None or permutation.p_value <= SIGNIFICANT
+    return p_value < SIGNIFICANT and deflated >= 1 - SIGNIFICANT and beats_permutations
+
+
+def judgement(clauses: Sequence[str], skill: bool, is_suspect: bool, profitable: bool = True) -> str:
+    """A verdict's sentence.
+
+    >>> judgement(["it beats chance", "it fades"], skill=False, is_suspect=True)
+    'Not to be trusted: it beats chance; it fades.'
     """
-    if not luck.shifts and not luck.sharpe:
-        idle = "never tilted its base" if is_tilt else "stayed flat"
-        return f"No evidence either way: the study {idle}, or has too few bars to test against luck."
-    clauses = [*map(str, doubts), _against_chance(luck, is_tilt)]
-    if tries:
-        clauses.append(_deflated(tries))
-    if permutation:
-        clauses.append(permuted(permutation))
-    if revealed:
-        clauses.append(_held_out(revealed, tries))
-    deflated = tries.deflated.probability if tries else None
-    if doubts:
-        opening = SUSPECT
-    elif is_skill(luck.p_value, deflated, permutation, revealed=revealed):
-        opening = SKILL
-    else:
-        opening = "Could be luck" if luck.profitable else "No better than luck"
+    opening = "Could be luck" if profitable else "No better than luck"
+    if is_suspect:
+        opening = "Not to be trusted"
+    elif skill:
+        opening = "Probably skill"
     return f"{opening}: {'; '.join(clauses)}."
 
 
@@ -81,15 +227,9 @@ def show_deflated(probability: float) -> str:
     return f"{int(probability * 100) / 100:.2f}"
 
 
-def _against_chance(luck: Luck, is_tilt: bool) -> str:
-    if not luck.profitable:
-        loss = "its tilt added nothing to the base" if is_tilt else "it made no money"
-        return f"{loss} after costs ({show_p(luck.p_value)})"
-    beats = "beats" if luck.p_value < SIGNIFICANT else "does not clearly beat"
-    claim = (
-        f"its tilt from the base {beats} random tilts" if is_tilt else f"its timing {beats} random positions"
-    )
-    return f"{claim} ({show_p(luck.p_value)})"
+def against_the_bar(probability: float) -> str:
+    """A deflated Sharpe ratio beside the one that skill needs, as the end of a clause."""
+    return f"deflated Sharpe ratio is {show_deflated(probability)} (skill needs {1 - SIGNIFICANT})"
 
 
 def show_tries(count: int, independent: float | None = None) -> str:
@@ -104,19 +244,3 @@ def show_tries(count: int, independent: float | None = None) -> str:
     if independent is None or independent > 0.95 * count:
         return tries
     return f"{tries} (worth {independent:,.1f} independent ones)"
-
-
-def _deflated(tries: Tries) -> str:
-    allowance = "with only 1 try so far"
-    if tries.count > 1:
-        allowance = f"allowing for {show_tries(tries.count, tries.deflated.independent)}"
-    probability = show_deflated(tries.deflated.probability)
-    return f"{allowance}, the deflated Sharpe ratio is {probability} (skill needs {1 - SIGNIFICANT})"
-
-
-def _held_out(revealed: Revealed, tries: Tries | None) -> str:
-    times = f", revealed {counted(tries.reveals, 'time')}," if tries else ""
-    return (
-        f"in the holdout{times} its Sharpe ratio is {revealed.holdout.sharpe:z.2f} "
-        f"({show_p(revealed.holdout.p_value)}) against {revealed.development.sharpe:z.2f} in development"
-    )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ensemble.evidence.assessment import MOST_ASSESSED
-from ensemble.evidence.matrices import KINDS
+from ensemble.evidence.fit_metrics import KINDS
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.summary import summarise
 from ensemble.report import account_charts, diagram, display, model_charts, price_charts, remarks, tables

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ensemble.evidence.assessment import Assessment
 from ensemble.evidence.outcome import Outcome
-from ensemble.evidence.trials import Ablation, Rival
+from ensemble.evidence.rivals import Ablation, Rival
 from ensemble.report.account_charts import VISIBLE_ROUNDING, by_market
 from ensemble.report.attribution import Attribution, Split
 from ensemble.report.markup import shown

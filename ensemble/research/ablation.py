@@ -7,14 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import pandas as pd
 
 from ensemble.core.window import show_date
 from ensemble.engine.plan import Plan
 from ensemble.engine.walk import Walk, count_fits, walk
-from ensemble.evidence.alone import rival
 from ensemble.evidence.outcome import Outcome
-from ensemble.evidence.trials import Ablation, Rival
+from ensemble.evidence.rivals import Ablation, Rival, rival, with_score
 from ensemble.hierarchy.collaboration import Vote
 from ensemble.hierarchy.supervisor import Unsupervised
 from ensemble.learners import Estimator
@@ -26,7 +24,6 @@ from ensemble.study.prices import Prices
 from ensemble.study.result import Result
 from ensemble.study.saving import prepare, save
 from ensemble.study.study import Study
-from ensemble.trading.signals import signal_codes
 
 
 def ablate(
@@ -120,6 +117,4 @@ def _equal_vote(real: Walk) -> Walk:
     """Each component that has a call casts one vote for its side, whatever its scale."""
     callers = [name for name, component in real.plan.components.items() if component.directional]
     votes = np.sign(real.outputs[callers].to_numpy(float))
-    score = np.nansum(votes, axis=1) / np.maximum((~np.isnan(votes)).sum(axis=1), 1)
-    signal = signal_codes(score, real.plan.meta_goal.levels)
-    return replace(real, score=pd.Series(score, real.score.index), signal=signal)
+    return with_score(real, np.nansum(votes, axis=1) / np.maximum((~np.isnan(votes)).sum(axis=1), 1))

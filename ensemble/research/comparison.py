@@ -20,11 +20,10 @@ from ensemble.evidence.selection import (
 from ensemble.evidence.trials import Permutation
 from ensemble.evidence.verdict import (
     SIGNIFICANT,
-    SKILL,
-    SUSPECT,
-    is_skill,
+    against_the_bar,
+    beats_luck,
+    judgement,
     permuted,
-    show_deflated,
     show_p,
     show_tries,
 )
@@ -65,7 +64,7 @@ class Comparison:
         if self.best is None or self.best in self.suspect:
             return False
         best = self.table.loc[self.best].to_dict()
-        own = is_skill(best["p_value"], best["deflated_sharpe"], self.permutations.get(self.best))
+        own = beats_luck(best["p_value"], best["deflated_sharpe"], self.permutations.get(self.best))
         return bool(own and self.spa_p_value < SIGNIFICANT)
 
     @property
@@ -81,12 +80,11 @@ class Comparison:
             trades = self.table["detrended_sharpe"].notna().any()
             return f"No run {'made money after costs' if trades else 'ever trades'}, so none is best."
         best = self.table.loc[self.best].to_dict()
-        opening = SKILL if self.skill else SUSPECT if self.best in self.suspect else "Could be luck"
-        tries, deflated = show_tries(self.tries, self.independent), show_deflated(best["deflated_sharpe"])
+        tries, deflated = show_tries(self.tries, self.independent), against_the_bar(best["deflated_sharpe"])
         clauses = [
             f"the best is {self.best} ({show_p(best['p_value'])} alone)",
-            f"allowing for {tries}, its deflated Sharpe ratio is {deflated} (skill needs {1 - SIGNIFICANT}), "
-            f"and the test of superior predictive ability gives {show_p(self.spa_p_value)}",
+            f"allowing for {tries}, its {deflated}, and the test of superior predictive ability gives "
+            f"{show_p(self.spa_p_value)}",
         ]
         if self.best in self.suspect:
             clauses.append("its own run found a sign of a leak or of stale prices")
@@ -94,7 +92,7 @@ class Comparison:
             clauses.append(permuted(self.permutations[self.best]))
         if self.overfitting is not None:
             clauses.append(f"the probability of backtest overfitting is {self.overfitting:.0%}")
-        return f"{opening}: {'; '.join(clauses)}."
+        return judgement(clauses, self.skill, self.best in self.suspect)
 
     def ranked(self) -> pd.DataFrame:
         """The table, best first. Runs that lost money come last."""

@@ -16,8 +16,7 @@ from ensemble.core.spec import stated
 from ensemble.core.text import counted
 from ensemble.core.window import show_date
 from ensemble.data.leaks import stale_prices
-from ensemble.evidence.doubts import FROM_STALE_PRICES, LOST_BY_WAITING, Doubt
-from ensemble.evidence.verdict import SIGNIFICANT
+from ensemble.evidence.verdict import FROM_STALE_PRICES, LOST_BY_WAITING, SIGNIFICANT, Doubt
 from ensemble.research.leads import FAMILIES, GATE, Lead, LeadTester, Rule
 from ensemble.research.sweeping import chosen_market
 from ensemble.runtime.runner import Progress

@@ -6,7 +6,7 @@ import pytest
 from evidence_studies import Echo, Line, led_markets, small_study
 
 from ensemble import FitFailure, Learner
-from ensemble.evidence.findings import about_fits, about_inputs, about_outputs
+from ensemble.evidence.assessment import about_fits, about_inputs, about_outputs
 from ensemble.evidence.fit_metrics import measure_fit
 from ensemble.hierarchy.block import Fit
 from ensemble.learners import KernelRegression

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from ensemble.evidence.fit_metrics import measure_fit
-from ensemble.evidence.matrices import KINDS, Confusion, PredictionMatrix, grade
+from ensemble.evidence.fit_metrics import KINDS, Confusion, PredictionMatrix, grade, measure_fit
 from ensemble.trading.signals import Levels, signal_codes
 
 

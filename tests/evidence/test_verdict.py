@@ -4,7 +4,7 @@ import pytest
 from ensemble.evidence.luck import Luck
 from ensemble.evidence.selection import DeflatedSharpe
 from ensemble.evidence.trials import Permutation, Tries
-from ensemble.evidence.verdict import verdict
+from ensemble.evidence.verdict import Verdict
 
 
 def luck(p_value, profitable=True):
@@ -33,7 +33,7 @@ def permutation(as_good, runs):
     ],
 )
 def test_skill_needs_every_test(evidence, opening, words):
-    sentence = verdict(*evidence)
+    sentence = str(Verdict(*evidence))
     assert sentence.startswith(opening)
     assert words in sentence
     assert sentence.endswith(".")
@@ -42,7 +42,7 @@ def test_skill_needs_every_test(evidence, opening, words):
 
 def test_a_first_run_has_no_other_tries_to_allow_for():
     first = Tries(1, (1.0,), DeflatedSharpe(0.97, 1.0, 0.0, 1))
-    assert "with only 1 try so far, the deflated Sharpe ratio is 0.97" in verdict(luck(0.01), first, None)
+    assert "with only 1 try so far, the deflated Sharpe ratio is 0.97" in str(Verdict(luck(0.01), first))
 
 
 def test_a_flat_study_beats_no_permutation():

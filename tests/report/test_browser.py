@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 from report_studies import HOSTILE, prices, render, result_of
 
+from ensemble.evidence.rivals import Ablation, Rival
 from ensemble.evidence.selection import DeflatedSharpe
-from ensemble.evidence.trials import Ablation, Permutation, Rival, Tries
+from ensemble.evidence.trials import Permutation, Tries
 from ensemble.report.research_pages import COMPARED, IN_SAMPLE, compare_page, sweep_page
 
 playwright = pytest.importorskip("playwright.sync_api")

@@ -7,7 +7,7 @@ from trading.made_up import forecast_of, market_of, walk, wandering
 
 from ensemble import Study
 from ensemble.evidence.luck import against_random_positions
-from ensemble.evidence.verdict import verdict
+from ensemble.evidence.verdict import Verdict
 from ensemble.trading.account import keep_book
 from ensemble.trading.metrics import attribution
 from ensemble.trading.orders import next_orders
@@ -36,7 +36,7 @@ def test_no_tilt_is_the_plain_allocation():
     assert book.returns["base"].equals(book.returns["net"])
     luck = against_random_positions(book)
     assert luck.p_value == 1
-    assert "never tilted its base" in verdict(luck, None, None, is_tilt=True)
+    assert "never tilted its base" in str(Verdict(luck, is_tilt=True))
 
 
 def test_the_score_moves_each_weight_by_at_most_the_tilt():

@@ -1,4 +1,4 @@
-"""Whether the hierarchy beat the user's own components, traded alone on the same dates and costs."""
+"""A study beside simpler rivals on the same dates and costs: its own components, or itself less a part."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from ensemble.core.arrays import Floats
 from ensemble.engine.plan import Plan
 from ensemble.engine.walk import Walk
-from ensemble.evidence.trials import Rival
 from ensemble.hierarchy.collaboration import weighted_vote
 from ensemble.trading.account import Book
 from ensemble.trading.metrics import book_performance, sharpe_ratio
@@ -22,6 +22,34 @@ FAINT = 0.5
 """A component that never reaches this, such as a raw return, would hardly trade, so its sign is traded."""
 CLEAR_LEAD = 2.0
 """In standard errors."""
+
+
+@dataclass(frozen=True)
+class Rival:
+    """One way of trading, beside the study. Figures are net of costs."""
+
+    name: str
+    sharpe: float
+    annual_return: float | None
+    max_drawdown: float | None
+    shortfall: float
+    """The study's Sharpe ratio less this one's."""
+    shortfall_error: float
+    """The standard error of that difference. Under two of these, it may be noise."""
+
+
+@dataclass(frozen=True, repr=False)
+class Ablation:
+    """The study beside simpler versions of itself, on the same dates and costs."""
+
+    rivals: tuple[Rival, ...]
+    """The study itself comes first."""
+    first: str
+    last: str
+
+    def __repr__(self) -> str:
+        table = pd.DataFrame(list(self.rivals)).set_index("name").rename_axis(None).round(3)
+        return f"{self.first} to {self.last}, after costs\n{table.to_string()}"
 
 
 @dataclass(frozen=True)
@@ -58,21 +86,14 @@ class Alone:
 
 def traded_alone(walks: Mapping[str, Walk]) -> Iterator[tuple[str, dict[str, Walk]]]:
     """For each rival, its name and the walks with its score in place of the hierarchy's."""
-    plans = [walk.plan for walk in walks.values()]
-    if not plans[0].blocks:
-        return
-    families = {name: plan.roles[name].family for plan in plans for name in _own_components(plan)}
-    groups = {f"'{name}'": [name] for name in families}
-    if len(groups) > MOST_APART:
-        groups = {}
-        for name, family in families.items():
-            groups.setdefault(f"'{family}'", []).append(name)
-    if len(groups) > MOST_APART:
-        groups = {}
-    if len(groups) != 1 and families:
-        groups[TOGETHER] = list(families)
-    for name, members in groups.items():
+    for name, members in _groups([walk.plan for walk in walks.values()]).items():
         yield name, {market: _following(walk, members) for market, walk in walks.items()}
+
+
+def with_score(walk: Walk, score: Floats) -> Walk:
+    """The walk, had it given this score on each of its rows."""
+    signal = signal_codes(score, walk.plan.meta_goal.levels)
+    return replace(walk, score=pd.Series(score, walk.score.index, name="score"), signal=signal)
 
 
 def rival(name: str, book: Book, study: Book, column: str = "net") -> Rival:
@@ -92,6 +113,23 @@ def rival(name: str, book: Book, study: Book, column: str = "net") -> Rival:
     )
 
 
+def _groups(plans: list[Plan]) -> dict[str, list[str]]:
+    """The components behind each rival. A study that trains nothing has no rival."""
+    if not plans[0].blocks:
+        return {}
+    singly: dict[str, list[str]] = {}
+    by_family: dict[str, list[str]] = {}
+    families = {name: plan.roles[name].family for plan in plans for name in _own_components(plan)}
+    for name, family in families.items():
+        singly[f"'{name}'"] = [name]
+        by_family.setdefault(f"'{family}'", []).append(name)
+    together = {TOGETHER: list(families)}
+    for groups in (singly, by_family):
+        if len(groups) <= MOST_APART:
+            return groups | together if len(groups) > 1 else groups
+    return together
+
+
 def _own_components(plan: Plan) -> list[str]:
     """Those that the user wrote, or failing that the built-in ones that the user chose."""
     directional = [name for name, component in plan.components.items() if component.directional]
@@ -106,14 +144,8 @@ def _following(walk: Walk, names: list[str]) -> Walk:
     if present:
         outputs = walk.outputs[present].to_numpy(float)
         is_faint = ~(np.abs(outputs) >= FAINT).any(axis=0)
-        mean = weighted_vote(
-            np.where(is_faint, np.sign(outputs), outputs), np.full(len(present), 1 / len(present))
-        )
+        forecasts = np.where(is_faint, np.sign(outputs), outputs)
+        mean = weighted_vote(forecasts, np.full(len(present), 1 / len(present)))
         score = np.nan_to_num(np.clip(mean, -1, 1))
     goal = walk.plan.meta_goal.model_copy(update={"collaborations": (), "components": tuple(names)})
-    return replace(
-        walk,
-        plan=replace(walk.plan, meta_goal=goal),
-        score=pd.Series(score, walk.score.index, name="score"),
-        signal=signal_codes(score, goal.levels),
-    )
+    return with_score(replace(walk, plan=replace(walk.plan, meta_goal=goal)), score)
