@@ -31,27 +31,31 @@ class Checkpoints:
         judges = (*plan.supervisors.values(), *plan.collaborations.values())
         are_built_in = all(is_certified(type(judge)) for judge in judges)
         self._keys = list(self._chained_keys(cache)) if cache and are_built_in else []
+        self._kept = 0
 
     def restore(self) -> int:
         """Put back the refits that the cache holds, from the first on, and say how many that was."""
-        for number, key in enumerate(self._keys):
-            if not self.cache or not (kept := self.cache.get(key)):
-                return number
+        while self._kept < len(self._keys) and (kept := self._stored()):
             for log, entries in zip(self.logs, kept["decisions"], strict=True):
                 for entry in entries:
-                    log.enter(number, Decisions(*entry))
+                    log.enter(self._kept, Decisions(*entry))
             for track, fits in zip(self.tracks, kept["fits"], strict=True):
                 for name, fit in fits.items():
-                    track.enter(name, track.history.windows[number], fit)
-        return len(self._keys)
+                    track.enter(name, track.history.windows[self._kept], fit)
+            self._kept += 1
+        return self._kept
 
-    def keep(self, first: int) -> None:
-        """Once the walk is over, keep the refits from this one on."""
-        for number, key in enumerate(self._keys[first:], first):
-            decisions = [list(map(list, log.windows[number])) for log in self.logs]
+    def keep(self, finished: int) -> None:
+        """Keep those of the first `finished` refits that the cache does not hold yet."""
+        for number, key in enumerate(self._keys[self._kept : finished], self._kept):
+            decisions = [list(map(Decisions.plain, log.windows[number])) for log in self.logs]
             fits = [track.fits_at(number) for track in self.tracks]
             assert self.cache
             self.cache.put(key, {"decisions": decisions, "fits": fits})
+        self._kept = finished
+
+    def _stored(self) -> Any:
+        return self.cache and self.cache.get(self._keys[self._kept])
 
     def _chained_keys(self, cache: Cache) -> Iterator[bytes]:
         """A key for each refit; none if anything in the study could change unseen."""

@@ -14,12 +14,10 @@ from ensemble.core.window import Window
 from ensemble.engine.decision_log import failed
 from ensemble.engine.knowledge import BlockFits, training_task
 from ensemble.engine.track import PooledEvidence, Track
-from ensemble.hierarchy.block import Fit
+from ensemble.hierarchy.block import Fit, refuse_peeking
 from ensemble.hierarchy.collaboration import Collaboration, RecordVote, TrainedVote
 from ensemble.hierarchy.pool import Pool
-from ensemble.hierarchy.reasons import Reason
-from ensemble.hierarchy.rowwise import refuse_peeking
-from ensemble.hierarchy.supervisor import Decision, Panel
+from ensemble.hierarchy.supervisor import Decision, Panel, Reason
 from ensemble.learners import Context
 from ensemble.runtime.runner import Runner
 from ensemble.runtime.tasks import Task
@@ -42,6 +40,11 @@ class Collaborating:
             if window := track.history.windows.get(number):
                 self._step(track, window, fits[track.history.name], pool)
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether any vote is still to be trained."""
+        return bool(self._to_train)
+
     def finish(self, runner: Runner) -> None:
         """Train the collaborations that learn."""
         done = runner.run(_training_task(*order) for order in self._to_train)
@@ -50,9 +53,9 @@ class Collaborating:
 
     def _step(self, track: Track, window: Window, fits: Mapping[str, Fit], pool: Pool | None) -> None:
         past = track.history.remembered(window)
-        record = track.record[:, window.start - len(past.markets) : window.start]
+        record = track.record[:, window.start - len(past.returns) : window.start]
         record.flags.writeable = False
-        panel = Panel(list(fits), past.markets.index, record, track.rows, track.plan.blocks, pool=pool)
+        panel = Panel(list(fits), past.returns.index, record, track.rows, track.plan.blocks, pool=pool)
         failures = {name: fit.failure for name, fit in fits.items() if fit.failure}
         verdicts = track.log.consult("collaboration", past, panel, failures)
         for name, fit in fits.items():

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from itertools import chain
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,21 +14,22 @@ from ensemble.core.past import Past
 from ensemble.core.seeds import derive_seed, seeded_for
 from ensemble.engine.history import History
 from ensemble.engine.plan import Plan
-from ensemble.hierarchy.reasons import Reason
-from ensemble.hierarchy.supervisor import SIGNS, Decision, Panel
+from ensemble.hierarchy.supervisor import SIGNS, Decision, Panel, Reason
 
 NUMBERS = (float, int, np.number)
-COLUMNS = (*Decision._fields, "code")
 EXPORTED = ("window", "start", "supervisor", "name", "status", "score", "weight", "reason")
 """The columns of decisions.csv, after the market."""
+NUMERIC: dict[str, Any] = {"window": int, "start": int, "score": float, "weight": float}
 
 
-class Decisions(NamedTuple):
-    """One supervisor's decisions in one window, as plain data with a column for each of `COLUMNS`."""
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """One supervisor's decisions in one window."""
 
     level: str
     owner: str
-    columns: Sequence[Sequence[Any]]
+    columns: Mapping[str, Sequence[Any]]
+    """Plain data, which the cache can hold: each field of a `Decision`, and the `code` of each reason."""
     is_note: bool = False
     """Whether it is the engine's own remark, which no supervisor is reminded of."""
 
@@ -36,29 +37,29 @@ class Decisions(NamedTuple):
     def of(cls, level: str, owner: str, decisions: Iterable[Decision], is_note: bool = False) -> "Decisions":
         """These decisions, column by column."""
         names, statuses, reasons, scores, weights = list(zip(*decisions, strict=True)) or [()] * 5
-        sentences = list(map(str.__str__, reasons))  # Plain text, which the cache can hold.
-        codes = [getattr(reason, "code", "") for reason in reasons]
-        columns: list[Any] = [
-            names,
-            statuses,
-            sentences,
-            np.array(scores, float),
-            np.array(weights, float),
-            codes,
-        ]
+        columns = {
+            "name": list(names),
+            "status": list(statuses),
+            "reason": list(map(str.__str__, reasons)),
+            "score": list(map(float, scores)),
+            "weight": list(map(float, weights)),
+            "code": [getattr(reason, "code", "") for reason in reasons],
+        }
         return cls(level, owner, columns, is_note)
 
+    @cached_property
     def signs(self) -> dict[str, int]:
         """For each name, 1 if it is used, -1 if inverted and 0 if left out."""
-        names, statuses, *_ = self.columns
-        return {name: SIGNS[status] for name, status in zip(names, statuses, strict=True)}
+        return dict(zip(self.columns["name"], map(SIGNS.__getitem__, self.columns["status"]), strict=True))
 
     def by_name(self) -> dict[str, Decision]:
         """The decisions, by the name that each is about."""
-        names, statuses, reasons, scores, weights, _ = self.columns
-        scores, weights = np.asarray(scores).tolist(), np.asarray(weights).tolist()
-        decisions = map(Decision, names, statuses, reasons, scores, weights)
-        return dict(zip(names, decisions, strict=True))
+        decisions = map(Decision, *(self.columns[field] for field in Decision._fields))
+        return dict(zip(self.columns["name"], decisions, strict=True))
+
+    def plain(self) -> list[Any]:
+        """The arguments that make it again."""
+        return [self.level, self.owner, self.columns, self.is_note]
 
 
 class DecisionLog:
@@ -101,27 +102,21 @@ class DecisionLog:
 
     def table(self, history: History) -> pd.DataFrame:
         """A row for each decision in the windows in which the market has bars."""
-        windows, entries = [], []
-        for number, window in history.windows.items():
-            entries += self.windows[number]
-            windows += [window] * len(self.windows[number])
-        sizes = [len(entry.columns[0]) for entry in entries]
-
-        table = pd.DataFrame(
-            {
-                "window": pd.Index([window.number for window in windows], dtype=int).repeat(sizes),
-                "start": history.markets.index[[window.start for window in windows]].repeat(sizes),
-                "supervisor": pd.Index([entry.level for entry in entries], dtype=str).repeat(sizes),
-                "owner": pd.Index([entry.owner for entry in entries], dtype=str).repeat(sizes),
-            }
-        )
-        for place, column in enumerate(COLUMNS):
-            values = list(chain.from_iterable(entry.columns[place] for entry in entries))
-            table[column] = pd.Index(values, dtype=float if column in ("score", "weight") else str)
-        table["part"] = table["name"]
-        table["name"] = table["name"].mask(table["owner"] != "", table["owner"] + "/" + table["name"])
-        table.loc[table["status"].isin(["benched", "failed"]), "weight"] = 0.0
-        return table[[*EXPORTED, "owner", "part", "code"]]
+        columns: dict[str, list[Any]] = {name: [] for name in (*EXPORTED, "owner", "part", "code")}
+        for window in history.windows.values():
+            for entry in self.windows[window.number]:
+                for name, values in entry.columns.items():
+                    columns["part" if name == "name" else name] += values
+                parts, prefix = entry.columns["name"], entry.owner and f"{entry.owner}/"
+                columns["name"] += [prefix + part for part in parts]
+                columns["window"] += [window.number] * len(parts)
+                columns["start"] += [window.start] * len(parts)
+                columns["supervisor"] += [entry.level] * len(parts)
+                columns["owner"] += [entry.owner] * len(parts)
+        table = pd.DataFrame({name: pd.Index(columns[name], NUMERIC.get(name, str)) for name in columns})
+        table["start"] = history.markets.index[table["start"]]
+        table["weight"] = table["weight"].mask(table["status"].isin(["benched", "failed"]), 0.0)
+        return table
 
 
 def failed(name: str, failure: str) -> Decision:

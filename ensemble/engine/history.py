@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats, Ints
+from ensemble.core.arrays import Ints
 from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import Markets
 from ensemble.core.past import BarCosts, Past
@@ -99,7 +99,9 @@ class History:
         sized = plan.walk_forward.sized(markets.bars_per_year).model_copy(update={"test": schedule.test})
         self.plan = replace(plan.sized(schedule.bars_per_year), walk_forward=sized)
         self.markets, self.name = markets, markets.trade
-        self._in_portfolio = schedule.is_portfolio
+        self._most_kept = sized.train if plan.is_assessed else 0
+        if schedule.is_portfolio:
+            self._most_kept = min(self._most_kept, sized.test)
         self.rows = schedule.rows[self.name]
         """Each bar's row in the schedule's dates."""
         self.shared: list[int] = schedule.shared[self.name].tolist()
@@ -143,8 +145,7 @@ class History:
 
     def kept(self, window: Window) -> int:
         """How many bars before the window a fit keeps its in-sample outputs for, to be judged by later."""
-        sizes = self.plan.walk_forward
-        return min(sizes.test if self._in_portfolio else sizes.train, sizes.train, window.start)
+        return min(self._most_kept, window.start)
 
     def seed(self, name: str, number: int) -> int:
         """The seed of one part in one window."""
@@ -184,13 +185,22 @@ class History:
         return Window(number, 0 if sizes.expanding else max(start - sizes.train, 0), start, stop)
 
     def _past(self, window: Window, name: str, first: int, labelled: int) -> Past:
-        markets, horizon = self.markets.cut(first, window.start), self.plan.horizon
+        """The bars from `first` to the window's start, with labels from `labelled` on."""
+        dates, horizon = self.markets.index[first : window.start], self.plan.horizon
 
         def earned(bars: int) -> pd.Series:
-            labels: Floats = self.labeller.labels(labelled, window.start, bars)
-            padded = np.concatenate([np.full(labelled - first, np.nan), labels])
-            return pd.Series(padded, markets.index, copy=False)
+            labels = self.labeller.labels(first, window.start, bars)
+            labels[: labelled - first] = np.nan
+            return pd.Series(labels, dates, copy=False)
 
-        costs = BarCosts(*(values[first : window.start].copy() for values in self.costs))
-        seed = self.seed(name, window.number)
-        return Past(markets, earned(horizon), earned(1), horizon, window.number, seed, costs, self.year)
+        returns = earned(1)
+        return Past(
+            markets=self.markets.cut(first, window.start),
+            labels=returns.copy(deep=False) if horizon == 1 else earned(horizon),
+            returns=returns,
+            horizon=horizon,
+            window=window.number,
+            seed=self.seed(name, window.number),
+            costs=BarCosts(*(values[first : window.start].copy() for values in self.costs)),
+            year=self.year,
+        )

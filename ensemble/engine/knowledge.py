@@ -47,16 +47,16 @@ def train_blocks(
                 yield from _market_tasks(track, number, pool)
             yield from pooled.tasks(number)
 
-    def fit_of(track: Track, name: str, window: Window) -> Fit:
+    def fit_of(market: int, name: str, window: Window) -> Fit:
         if name in pooled.blocks:
-            return pooled.fit(done, track, name, window)
-        return cast(Fit, done[track.history.name, name, window.number])
+            return pooled.fit(done, market, name, window)
+        return cast(Fit, done[tracks[market].history.name, name, window.number])
 
     def fits_of(number: int) -> BlockFits:
         fits: BlockFits = {}
-        for track in tracks:
+        for market, track in enumerate(tracks):
             if window := track.history.windows.get(number):
-                fits[track.history.name] = {name: fit_of(track, name, window) for name in track.plan.blocks}
+                fits[track.history.name] = {name: fit_of(market, name, window) for name in track.plan.blocks}
         return fits
 
     def is_ready(number: int) -> bool:
@@ -77,8 +77,8 @@ def _market_tasks(track: Track, number: int, pool: Pool | None) -> Iterator[Task
     if not judged:
         return
     past = history.remembered(judged)
-    record = experts.record[:, judged.start - len(past.markets) : judged.start]
-    panel = Panel(list(plan.components), past.markets.index, record, experts.rows, plan.components, pool=pool)
+    record = experts.record[:, judged.start - len(past.returns) : judged.start]
+    panel = Panel(list(plan.components), past.returns.index, record, experts.rows, plan.components, pool=pool)
     failures = experts.failures(number)
     if plan.is_pooled:
         # Whether a fit fails in this market's window is not yet known to the others, who hear these verdicts.

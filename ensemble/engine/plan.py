@@ -47,6 +47,8 @@ class Plan:
     """How the other traded markets are said to lead this one, where that was stated."""
     has_standard_components: bool = False
     """Whether its families are those of the standard study, and so no choice of the user's."""
+    is_assessed: bool = True
+    """Whether fits keep their in-sample outputs and details. A permutation needs only the scores."""
 
     @cached_property
     def roles(self) -> dict[str, Role]:

@@ -1,26 +1,29 @@
 """Pooled blocks: one model for all markets, trained on their rows together and purged by date."""
 
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from hashlib import sha256
-from math import ceil, nan, sqrt
+from functools import cache, partial
+from itertools import chain, compress
+from math import ceil, isnan, nan, sqrt
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats, Ints
+from ensemble.core.component import Component
 from ensemble.core.errors import NUMERICAL_FAILURES, blame
 from ensemble.core.past import Past
 from ensemble.core.seeds import derive_seed, seeded
 from ensemble.core.window import Window
-from ensemble.engine.decision_log import DecisionLog, Decisions
+from ensemble.engine.decision_log import DecisionLog
 from ensemble.engine.history import LONGEST_WAIT, Schedule
 from ensemble.engine.track import Track
 from ensemble.hierarchy.block import Fit, TrainedBlock, TrainingSet, fit_block
-from ensemble.hierarchy.reasons import Reason
-from ensemble.hierarchy.supervisor import Decision, Panel
+from ensemble.hierarchy.supervisor import Decision, Panel, Reason
 from ensemble.learners import Context, Learner
+from ensemble.learners.edges import record_of
 from ensemble.learners.pooled_rows import PooledRows
 from ensemble.runtime.runner import Fits
 from ensemble.runtime.tasks import Arrays, Excerpt, SharedArrays, Task
@@ -49,61 +52,114 @@ class PooledTask:
     """By market, the inputs on the bars until the next fit, already turned."""
     span: int
     """The most bars that a market can have until then."""
-    kept_from: Ints
-    """For each market, the first bar to keep in-sample outputs for."""
+    kept_from: Ints | None
+    """For each market, the first bar to keep in-sample outputs for. None if the fit will not be assessed."""
+
+
+class PooledPanel:
+    """All markets' rows with labels of one horizon, by period and then by market.
+
+    A period is `stride` dates, and a market's row is its first bar in the period. Each role has a column.
+    """
+
+    def __init__(self, tracks: Sequence[Track], roles: Mapping[str, int], horizon: int) -> None:
+        self.tracks, self.roles, self.horizon = tracks, roles, horizon
+        parts = [self._sampled(market) for market in range(len(tracks))]
+        arrays = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        order = np.argsort(arrays["period"], kind="stable")
+        self.shared = SharedArrays({key: array[order] for key, array in arrays.items()})
+
+    def finished(self, number: int, since: int) -> Ints:
+        """The rows from the date `since` whose labels had finished by a refit, as far as all markets knew."""
+        arrays = self.shared.arrays
+        known = np.array([track.history.shared[number] for track in self.tracks])
+        has_finished = arrays["bar"] + self.horizon + LONGEST_WAIT < known[arrays["market"]]
+        return np.flatnonzero(has_finished & (arrays["date"] >= since))[-MOST_ROWS:]
+
+    def _sampled(self, market: int) -> Arrays:
+        history, experts = self.tracks[market].history, self.tracks[market].experts
+        horizon, stride = self.horizon, _stride(self.horizon)
+        periods = history.rows // stride
+        bars = np.flatnonzero(np.diff(periods, prepend=-1))
+        inputs = np.full((len(bars), len(self.roles)), np.nan, dtype=np.float32)
+        inputs[:, [self.roles[name] for name in experts.rows]] = experts.comparable[:, bars].T
+        # A position is kept for `stride` bars, and its label earns over `horizon` in units of their root.
+        trading, holding, _ = (np.nan_to_num(cost[bars]) * sqrt(horizon) for cost in history.costs)
+        return {
+            "inputs": inputs,
+            "labels": history.labeller.labels(0, len(periods), horizon)[bars],
+            "returns": history.labeller.labels(0, len(periods), 1)[bars],
+            "trading": trading / stride,
+            "holding": holding,
+            "period": periods[bars],
+            "date": history.rows[bars],
+            "market": np.full(len(bars), market),
+            "bar": bars,
+        }
 
 
 class PooledBlocks:
-    """Chooses the pooled blocks' inputs, hands out their fits, and splits those by market and window."""
+    """Chooses the pooled blocks' inputs, hands out their fits, and splits those by market and window.
+
+    One fit may serve several refits in a row. Its inputs are chosen at the first of them, and it learns from
+    what was known then. Each market still turns or benches an input window by window.
+    """
 
     def __init__(self, tracks: Sequence[Track], schedule: Schedule) -> None:
         self.tracks, self.schedule, self.plan = tracks, schedule, tracks[0].plan
         self.log = DecisionLog(self.plan)
         """The knowledge supervisor's decisions, which are made once for all markets."""
-        self.components = {name: part for track in tracks for name, part in track.plan.components.items()}
+        self.components: dict[str, Component] = {}
+        for track in tracks:
+            self.components |= track.plan.components
         self.columns = {name: column for column, name in enumerate(self.components)}
         """The panel's column for each role that any market has."""
         self.blocks = {
             name: self._for_all_markets(name) for name, block in self.plan.blocks.items() if block.is_pooled
         }
-        self._market_numbers = {track.history.name: number for number, track in enumerate(tracks)}
-        self._panels: dict[int, SharedArrays] = {}
         self._year = max(track.history.year for track in tracks)
+        self._panel = cache(partial(PooledPanel, tracks, self.columns))
+        self._chosen: dict[Hashable, dict[str, int]] = {}
+        """By task, its inputs in the order of the block's candidates, each with the supervisor's sign."""
 
     def tasks(self, number: int) -> Iterator[Task]:
         """Call it at every refit in turn, once each market's components have been judged.
 
         A fit goes out at the last refit that it serves, so that it knows each window's verdicts.
         """
-        for name in self.blocks:
+        verdicts = self._pooled_verdicts(number) if self.blocks else {}
+        for name, learner in self.blocks.items():
             served = self._served(name, number)
             if number == served.start:
-                self._choose_inputs(name, number)
+                self._choose_inputs(name, number, verdicts)
+            decisions = self.log.find(served.start, "knowledge", name)
+            assert decisions
             for track in self.tracks:
-                track.log.enter(number, self._decisions(name, served.start))
+                track.log.enter(number, decisions)
             if number == served[-1]:
-                yield self._task(name, served)
+                chosen = {one: sign for one in learner.components if (sign := decisions.signs.get(one))}
+                self._chosen[name, served.start] = chosen
+                yield self._task(name, served, chosen)
 
     def task_names(self, number: int) -> list[Hashable]:
         """The tasks whose results this refit needs."""
         return [(name, self._served(name, number).start) for name in self.blocks]
 
-    def fit(self, done: Fits, track: Track, name: str, window: Window) -> Fit:
+    def fit(self, done: Fits, market: int, name: str, window: Window) -> Fit:
         """One market's share, in one window, of the fit that serves it."""
-        history, served = track.history, self._served(name, window.number)
-        result, market = done[name, served.start], self._market_numbers[history.name]
-        kept, bars = history.kept(window), window.stop - window.start
-        chosen = self._chosen(name, served.start)
-        signs = _signs(track, window.number, chosen).tolist()
-        inputs = {one: sign for one, sign in zip(chosen, signs, strict=True) if not np.isnan(sign)}
+        track, first = self.tracks[market], self._served(name, window.number).start
+        result, chosen = done[name, first], self._chosen[name, first]
+        kept, bars = track.history.kept(window), window.stop - window.start
+        signs = _signs(track, window.number, chosen)
+        inputs = {one: sign for one, sign in zip(chosen, signs, strict=True) if not isnan(sign)}
         if result["failure"] or not inputs:
             failure = result["failure"] or "none of its inputs is valid in this market"
             return replace(Fit.failed(failure, kept, bars), inputs=inputs)
 
-        since_fit = window.start - history.edges[served.start]
+        since_fit = window.start - track.history.edges[first]
         test = result["test"][market][since_fit : since_fit + bars]
         in_sample = np.full((2, kept), np.nan, dtype=np.float32)
-        if window.number == served.start:  # The bars before a later window were out of sample.
+        if kept and window.number == first:  # The bars before a later window were out of sample.
             places = result["bar"] - (window.start - kept)
             own = (result["market"] == market) & (places >= 0)
             in_sample[:, places[own]] = result["in_sample"][:, own]
@@ -111,8 +167,8 @@ class PooledBlocks:
 
     def _for_all_markets(self, name: str) -> Learner:
         """The block, with every candidate that it has in any market."""
-        candidates = dict.fromkeys(one for track in self.tracks for one in track.plan.blocks[name].components)
-        return self.plan.blocks[name].model_copy(update={"components": tuple(candidates)})
+        candidates = chain.from_iterable(track.plan.blocks[name].components for track in self.tracks)
+        return self.plan.blocks[name].model_copy(update={"components": tuple(dict.fromkeys(candidates))})
 
     def _windows_served(self, name: str) -> int:
         return ceil((self.blocks[name].refit_bars or 1) / self.schedule.test)
@@ -123,20 +179,16 @@ class PooledBlocks:
         first = number - number % count
         return range(first, min(first + count, len(self.schedule)))
 
-    def _decisions(self, name: str, number: int) -> Decisions:
-        decisions = self.log.find(number, "knowledge", name)
-        assert decisions
-        return decisions
+    def _training_rows(self, learner: Learner, number: int) -> tuple[SharedArrays, Ints]:
+        panel = self._panel(self.plan.horizon_of(learner))
+        since = self.schedule.starts[number] - learner.train if learner.train else 0
+        return panel.shared, panel.finished(number, since)
 
-    def _chosen(self, name: str, number: int) -> dict[str, int]:
-        """The block's inputs in the order of its candidates, each with the knowledge supervisor's sign."""
-        signs = self._decisions(name, number).signs()
-        return {one: signs[one] for one in self.blocks[name].components if signs.get(one)}
-
-    def _choose_inputs(self, name: str, number: int) -> None:
+    def _choose_inputs(self, name: str, number: int, verdicts: Mapping[str, Decision]) -> None:
         """Consult the knowledge supervisor, on the latest rows of all markets."""
-        learner, verdicts = self.blocks[name], self._pooled_verdicts(number)
-        arrays, rows = self._panel(learner).arrays, self._training_rows(learner, number)[-COMPARED_ROWS:]
+        learner = self.blocks[name]
+        shared, rows = self._training_rows(learner, number)
+        arrays, rows = shared.arrays, rows[-COMPARED_ROWS:]
         index = self.schedule.dates[arrays["date"][rows]]
         oldest = max((track.history for track in self.tracks), key=lambda history: history.shared[number])
         past = Past(
@@ -162,62 +214,25 @@ class PooledBlocks:
 
     def _pooled_verdicts(self, number: int) -> dict[str, Decision]:
         """A role is valid if any market uses it, and weighs the mean of its weights in those that have it."""
-        votes: dict[str, list[Decision]] = {}
+        weights: dict[str, list[float]] = defaultdict(list)
+        markets: Counter[str] = Counter()
         for track in self.tracks:
             if decisions := track.log.find(number, "component"):
-                for name, decision in decisions.by_name().items():
-                    votes.setdefault(name, []).append(decision)
+                markets.update(decisions.signs.keys())
+                for (name, sign), weight in zip(
+                    decisions.signs.items(), decisions.columns["weight"], strict=True
+                ):
+                    if sign:
+                        weights[name].append(weight)
         verdicts = {}
-        for name, cast in votes.items():
-            if weights := [decision.weight for decision in cast if decision.sign]:
-                weight = sum(weights) / len(cast)
-                reason = Reason.of("pooled_verdict", valid=len(weights), markets=len(cast))
-                verdicts[name] = Decision(name, "used", reason, weight, weight)
+        for name, valid in weights.items():
+            weight = sum(valid) / markets[name]
+            reason = Reason.of("pooled_verdict", valid=len(valid), markets=markets[name])
+            verdicts[name] = Decision(name, "used", reason, weight, weight)
         return verdicts
 
-    def _panel(self, learner: Learner) -> SharedArrays:
-        """All markets' sampled rows, by period and then by market. Blocks of one horizon share it."""
-        horizon = self.plan.horizon_of(learner)
-        if horizon not in self._panels:
-            parts = [self._sampled(market, track, horizon) for market, track in enumerate(self.tracks)]
-            arrays = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-            order = np.argsort(arrays["period"], kind="stable")
-            self._panels[horizon] = SharedArrays({key: array[order] for key, array in arrays.items()})
-        return self._panels[horizon]
-
-    def _sampled(self, market: int, track: Track, horizon: int) -> Arrays:
-        """One market's first bar in each period."""
-        history, stride = track.history, _stride(horizon)
-        periods = history.rows // stride
-        bars = np.flatnonzero(np.diff(periods, prepend=-1))
-        inputs = np.full((len(bars), len(self.columns)), np.nan, dtype=np.float32)
-        inputs[:, [self.columns[name] for name in track.experts.rows]] = track.experts.comparable[:, bars].T
-        # A position is kept for `stride` bars, and its label earns over `horizon` in units of their root.
-        trading, holding, _ = (np.nan_to_num(cost[bars]) * sqrt(horizon) for cost in history.costs)
-        return {
-            "inputs": inputs,
-            "labels": history.labeller.labels(0, len(periods), horizon)[bars],
-            "returns": history.labeller.labels(0, len(periods), 1)[bars],
-            "trading": trading / stride,
-            "holding": holding,
-            "period": periods[bars],
-            "date": history.rows[bars],
-            "market": np.full(len(bars), market),
-            "bar": bars,
-        }
-
-    def _training_rows(self, learner: Learner, number: int) -> Ints:
-        """The panel's rows whose labels had finished, as far as every market knew, by this refit."""
-        arrays, horizon = self._panel(learner).arrays, self.plan.horizon_of(learner)
-        known = np.array([track.history.shared[number] for track in self.tracks])
-        finished = arrays["bar"] + horizon + LONGEST_WAIT < known[arrays["market"]]
-        if learner.train:
-            finished &= arrays["date"] >= self.schedule.starts[number] - learner.train
-        return np.flatnonzero(finished)[-MOST_ROWS:]
-
-    def _task(self, name: str, served: range) -> Task:
+    def _task(self, name: str, served: range, chosen: Mapping[str, int]) -> Task:
         learner, first = self.blocks[name], served.start
-        chosen = self._chosen(name, first)
         signs = np.array([_signs(track, first, chosen) for track in self.tracks])
         components = [self.components[one] for one in chosen]
         context = Context(
@@ -229,6 +244,7 @@ class PooledBlocks:
             candidates=len(learner.components),
             year=self._year,
         )
+        edges = np.array([track.history.edges[first] for track in self.tracks])
         task = PooledTask(
             part=f"block '{name}', window {first}",
             learner=learner.model_copy(update={"components": ()}),
@@ -238,13 +254,9 @@ class PooledBlocks:
             horizon=self.plan.horizon_of(learner),
             upcoming=[_upcoming(track, served, chosen) for track in self.tracks],
             span=self._windows_served(name) * self.schedule.test,
-            kept_from=np.array([track.history.edges[first] - self.schedule.test for track in self.tracks]),
+            kept_from=edges - self.schedule.test if self.plan.is_assessed else None,
         )
-        panel, rows = self._panel(learner), self._training_rows(learner, first)
-        digest = sha256()
-        for array in panel.arrays.values():
-            digest.update(array[rows].data)
-        return Task((name, first), train_pooled, (task, Excerpt(panel, rows, digest.digest())))
+        return Task((name, first), train_pooled, (task, Excerpt(*self._training_rows(learner, first))))
 
     def _is_believed(self, name: str, signs: Floats) -> bool:
         """Whether most of the markets that use it take it the way round that was believed."""
@@ -253,11 +265,10 @@ class PooledBlocks:
         return bool(2 * believers > users)
 
 
-def _signs(track: Track, number: int, chosen: Mapping[str, int]) -> Floats:
+def _signs(track: Track, number: int, chosen: Mapping[str, int]) -> list[float]:
     """How one market turns each input in one window: -1 if either supervisor inverts it, NaN if benched."""
     own = track.signs(number)
-    signs = [min(own[one], sign) if own.get(one) else nan for one, sign in chosen.items()]
-    return np.array(signs, dtype=float)
+    return [float(min(own[one], sign)) if own.get(one) else nan for one, sign in chosen.items()]
 
 
 def _upcoming(track: Track, served: range, chosen: Mapping[str, int]) -> Floats:
@@ -268,7 +279,7 @@ def _upcoming(track: Track, served: range, chosen: Mapping[str, int]) -> Floats:
     rows = [experts.rows.get(one, 0) for one in chosen]  # One that the market lacks has the sign NaN.
     for window in filter(None, map(history.windows.get, served)):
         values = experts.comparable[rows, window.start : window.stop].T
-        signs = _signs(track, window.number, chosen)
+        signs = np.array(_signs(track, window.number, chosen), dtype=np.float32)
         inputs[window.start - first : window.stop - first] = values * signs
     return inputs
 
@@ -295,17 +306,19 @@ def train_pooled(task: PooledTask, rows: Arrays) -> dict[str, Any]:
         try:
             block = fit_block(task.learner.within(replace(task.context, pool=pool)), training_set, task.span)
             test = [_outputs(block, own, task.span) for own in task.upcoming]
+            result: dict[str, Any] = {"failure": None, "test": test, "details": {}}
+            if task.kept_from is not None:
+                kept = rows["bar"] >= task.kept_from[rows["market"]]
+                result |= {"details": block.details(), "in_sample": block.in_sample()[:, kept]}
+                result |= {"market": rows["market"][kept], "bar": rows["bar"][kept]}
         except NUMERICAL_FAILURES as failure:
             return {"failure": str(failure) or type(failure).__name__}
-    kept = rows["bar"] >= task.kept_from[rows["market"]]
-    return {
-        "failure": None,
-        "test": test,
-        "details": block.details,
-        "in_sample": np.array([block.training[kept], block.validation[kept]], dtype=np.float32),
-        "market": rows["market"][kept],
-        "bar": rows["bar"][kept],
-    }
+    return result
+
+
+def warm_up() -> None:
+    """Have a new process import the learners and start numba, as its first fit would."""
+    record_of(np.zeros((1, 1)), np.zeros(1))
 
 
 def _outputs(block: TrainedBlock, inputs: Floats, span: int) -> Floats:
@@ -325,5 +338,5 @@ def _own_details(details: dict[str, Any], signs: Sequence[float]) -> dict[str, A
     """With weights only for the inputs that this market uses, so that they line up with its fit's."""
     by_input = ("line",) if "pca" in details.get("chosen", ()) else ("line", "weights", "rbm_weights")
     tables = [key for key in by_input if len(details.get(key, ())) == len(signs)]
-    used = np.flatnonzero(~np.isnan(signs)).tolist()
-    return details | {key: [details[key][row] for row in used] for key in tables}
+    is_used = [not isnan(sign) for sign in signs]
+    return details | {key: list(compress(details[key], is_used)) for key in tables}

@@ -38,7 +38,7 @@ class Track:
     def signs(self, number: int) -> dict[str, int]:
         """How the component supervisor turned each component at this refit: 1, -1, or 0 for benched."""
         decisions = self.log.find(number, "component")
-        return decisions.signs() if decisions else {}
+        return decisions.signs if decisions else {}
 
     def fits_at(self, number: int) -> dict[str, Fit]:
         """Each block's and collaboration's fit at this refit. There are none if it has no bars then."""

@@ -19,11 +19,12 @@ from ensemble.engine.experts import consult_experts, fit_component, fitting_task
 from ensemble.engine.history import History, Schedule
 from ensemble.engine.knowledge import train_blocks
 from ensemble.engine.plan import META_GOAL, Plan
-from ensemble.engine.pooling import PooledBlocks
+from ensemble.engine.pooling import PooledBlocks, warm_up
 from ensemble.engine.track import Track
 from ensemble.hierarchy.block import Fit, out_of_sample
 from ensemble.hierarchy.collaboration import TrainedVote, weighted_vote
 from ensemble.runtime.runner import Runner
+from ensemble.runtime.tasks import Task
 from ensemble.trading.signals import Levels, signal_codes
 
 LONG_POOL = 100_000
@@ -67,7 +68,7 @@ class Walk:
 def walk(plans: Mapping[str, Plan], universe: Universe, runner: Runner) -> dict[str, Walk]:
     """Walk all traded markets forward together. The order in which they are given changes nothing."""
     if next(iter(plans.values())).is_pooled and sum(map(len, universe.markets.values())) >= LONG_POOL:
-        runner.expect_long_tasks()
+        runner.expect_long_tasks(Task("warm-up", warm_up, ()))
     schedule, histories, records = _prepare(plans, universe)
     tracks = [
         Track(history, consult_experts(history, records[history.name], runner)) for history in histories
@@ -79,8 +80,10 @@ def walk(plans: Mapping[str, Plan], universe: Universe, runner: Runner) -> dict[
         runner.skip(count_fits(plans, universe) * restored // len(schedule))
         for number, fits in train_blocks(tracks, pooled, range(restored, len(schedule)), runner):
             collaborating.step(number, fits)
+            if not collaborating.is_waiting:
+                checkpoints.keep(number + 1)
         collaborating.finish(runner)
-        checkpoints.keep(restored)
+        checkpoints.keep(len(schedule))
     walks = {track.history.name: _finished(track) for track in tracks}
     return {name: walks[name] for name in plans}
 

@@ -2,8 +2,7 @@
 
 from ensemble.core.catalog import certify
 from ensemble.hierarchy.collaboration import Collaboration, RecordVote, TrainedVote, Vote
-from ensemble.hierarchy.collaboration_supervisor import CollaborationSupervisor
-from ensemble.hierarchy.component_supervisor import ComponentSupervisor
+from ensemble.hierarchy.edge_supervisors import CollaborationSupervisor, ComponentSupervisor
 from ensemble.hierarchy.knowledge_supervisor import KnowledgeSupervisor
 from ensemble.hierarchy.meta_goal import MetaGoal
 from ensemble.hierarchy.supervisor import Decision, Panel, Supervisor, Unsupervised

@@ -1,15 +1,17 @@
 """Training one block: scale its inputs, fit the learner, and put its predictions on the common scale."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import ceil
 from typing import Any
 
 import numpy as np
 
 from ensemble.core.arrays import Flags, Floats
-from ensemble.core.errors import NUMERICAL_FAILURES, EnsembleError, FitFailure
-from ensemble.hierarchy.rowwise import refuse_peeking
+from ensemble.core.catalog import Part
+from ensemble.core.errors import NUMERICAL_FAILURES, EnsembleError, FitFailure, LookAheadError
 from ensemble.learners import Context, Learner, Model
 from ensemble.learners.details import details_of
 from ensemble.learners.pca import fit_learner
@@ -84,53 +86,103 @@ class Scaling:
 
     def columns(self, inputs: Floats) -> Floats:
         """Standardised and winsorised. An input with no opinion counts as its centre."""
-        scaled = np.clip((inputs - self.centres) / self.scales, -FARTHEST_INPUT, FARTHEST_INPUT)
-        return np.ascontiguousarray(np.where(np.isnan(scaled) | self.muted, 0.0, scaled))
+        scaled = np.subtract(inputs, self.centres, order="C")
+        scaled /= self.scales
+        scaled.clip(-FARTHEST_INPUT, FARTHEST_INPUT, out=scaled)
+        scaled[np.isnan(scaled) | self.muted] = 0.0
+        return np.asarray(scaled)
 
     def outputs(self, predictions: Floats, inputs: Floats) -> Floats:
         """From -1 to 1, and flat where the prediction is against a protected call that no call disputes."""
-        protected, calls = inputs[:, self.protected], inputs[:, self.calls]
-        never_short = (protected > 0).any(axis=1) & ~(calls < 0).any(axis=1)
-        never_long = (protected < 0).any(axis=1) & ~(calls > 0).any(axis=1)
-        lowest, highest = np.where(never_short, 0.0, -1.0), np.where(never_long, 0.0, 1.0)
-        return np.asarray(np.clip((predictions - self.offset) / self.size, lowest, highest))
+        outputs = np.clip((predictions - self.offset) / self.size, -1.0, 1.0)
+        if self.protected.any():
+            protected, calls = inputs[:, self.protected], inputs[:, self.calls]
+            never_short = (protected > 0).any(axis=1) & ~(calls < 0).any(axis=1)
+            never_long = (protected < 0).any(axis=1) & ~(calls > 0).any(axis=1)
+            outputs = outputs.clip(np.where(never_short, 0.0, -1.0), np.where(never_long, 0.0, 1.0))
+        return np.asarray(outputs)
 
 
 @dataclass(frozen=True, eq=False)
 class TrainedBlock:
-    """A fitted model with the scaling on either side of it."""
+    """A fitted model, the scaling on either side of it, and the rows that it learned from.
 
+    What only the report needs is worked out when it is asked for, so that a permutation never pays for it.
+    """
+
+    learner: Learner
     model: Model
     scaling: Scaling
-    training: Floats
-    """Its output for each row of the training set; NaN for one that was not used."""
-    validation: Floats
-    """The same while that row was held out."""
-    slopes: Floats
-    """How much it leans on each input."""
-    details: dict[str, Any]
+    usable: Flags
+    """Which rows of the training set were used. The arrays below have a row for each of those."""
+    inputs: Floats
+    x: Floats
+    y: Floats
+    predictions: Floats
 
     def outputs(self, inputs: Floats) -> Floats:
         """From -1 to 1 for each row. Pad the rows to a fixed number: other shapes differ in the last bits."""
         predictions = _predict(self.model, self.scaling.columns(inputs))
         return np.where(_has_opinion(inputs), self.scaling.outputs(predictions, inputs), np.nan)
 
+    def in_sample(self) -> Floats:
+        """(2, rows of the training set): its outputs, and those made while each row was held out."""
+        samples = np.full((2, len(self.usable)), np.nan, dtype=np.float32)
+        predictions = np.array([self.predictions, self._validation()])
+        samples[:, self.usable] = self.scaling.outputs(predictions, self.inputs)
+        return samples
+
+    def details(self) -> dict[str, Any]:
+        """The model's own, with the number of `rows` and a `line` of each input's slope, centre and scale."""
+        line = np.column_stack([self.slopes, self.scaling.centres, self.scaling.scales])
+        return {**details_of(self.model), "rows": len(self.y), "line": line.tolist()}
+
+    @cached_property
+    def slopes(self) -> Floats:
+        """The straight line nearest to its outputs, which tells what any kind of model leans on."""
+        outputs = self.scaling.outputs(self.predictions, self.inputs)
+        step = ceil(len(outputs) / ROWS_FOR_SLOPES)
+        rows = np.flatnonzero(~np.isnan(outputs))[::step]
+        unclipped = rows[np.abs(outputs[rows]) < 1]
+        if len(unclipped) > len(rows) / 2:
+            rows = unclipped
+        centred = self.x[rows] - self.x[rows].mean(axis=0)
+        # The slight ridge splits a slope evenly between inputs that are copies.
+        products = centred.T @ centred + 1e-6 * len(rows) * np.eye(self.x.shape[1])
+        return np.asarray(np.linalg.solve(products, centred.T @ outputs[rows]))
+
+    def _validation(self) -> Floats:
+        """The model's own held-out predictions, or else those of a second fit that lacks the last fifth."""
+        learner, x, y = self.learner, self.x, self.y
+        if (own := getattr(self.model, "validation", None)) is not None:
+            if np.shape(own) != y.shape:
+                raise EnsembleError(f"its model's `validation` needs a value for each of the {len(y)} rows.")
+            return np.asarray(own, dtype=float)
+        predictions, held = np.full(len(y), np.nan), len(y) // 5
+        trained = slice(len(y) - held - learner.context.horizon)
+        if trained.stop >= FEWEST_ROWS:
+            with suppress(*NUMERICAL_FAILURES):
+                early = fit_learner(learner.within(learner.context.take(trained)), x[trained], y[trained])
+                predictions[-held:] = _predict(early, x[-held:])
+        return predictions
+
 
 def train_block(learner: Learner, training_set: TrainingSet, upcoming: Floats, kept: int) -> Fit:
     """Fit the learner on one market, and apply it to the `upcoming` rows of the window.
 
-    In-sample outputs are kept for the last `kept` bars. A numerical failure is an outcome like any other.
+    In-sample outputs are kept for the last `kept` bars; with 0, neither they nor any details are worked out.
+    A numerical failure is an outcome like any other.
     """
-
-    def last_bars(outputs: Floats) -> Floats:
-        return np.concatenate([np.full(kept, np.nan), outputs])[-kept:].astype(np.float32)
-
+    in_sample, details = np.full((2, kept), np.nan, dtype=np.float32), {}
     try:
         block = fit_block(learner, training_set, batch=len(upcoming))
-        samples = (block.outputs(upcoming), last_bars(block.training), last_bars(block.validation))
+        test = block.outputs(upcoming)
+        if kept:
+            latest, details = block.in_sample()[:, -kept:], block.details()
+            in_sample[:, kept - latest.shape[1] :] = latest
     except NUMERICAL_FAILURES as failure:
         return replace(Fit.failed(failure, kept, len(upcoming)), inputs=training_set.signs)
-    return Fit(*samples, training_set.signs, block.details)
+    return Fit(test, in_sample[0], in_sample[1], training_set.signs, details)
 
 
 def fit_block(learner: Learner, training_set: TrainingSet, batch: int) -> TrainedBlock:
@@ -144,10 +196,9 @@ def fit_block(learner: Learner, training_set: TrainingSet, batch: int) -> Traine
     muted = np.zeros_like(pinned)
     while not muted.all():
         block = _fit_once(learner, training_set, batch, muted)
-        inverted = pinned & (block.slopes < -LEAST_SLOPE)
-        if not inverted.any():
+        if not pinned.any() or not (block.slopes[pinned] < -LEAST_SLOPE).any():
             return block
-        muted = muted | inverted
+        muted = muted | (pinned & (block.slopes < -LEAST_SLOPE))
     raise FitFailure("it would invert its inputs, and they are pinned")
 
 
@@ -169,12 +220,7 @@ def _fit_once(learner: Learner, training_set: TrainingSet, batch: int, muted: Fl
 
     offset = float(np.nanmean(training)) if learner.recentred and not learner.is_pooled else 0.0
     scaling = replace(scaling, offset=offset, size=1.0 if learner.calibrated else _size(training - offset))
-    in_sample = np.full((2, len(usable)), np.nan)
-    in_sample[:, usable] = scaling.outputs(np.array([training, _validation(learner, model, x, y)]), inputs)
-    slopes = _slopes(x, in_sample[0, usable])
-    line = np.column_stack([slopes, scaling.centres, scaling.scales])
-    details = {**details_of(model), "rows": len(y), "line": line.tolist()}
-    return TrainedBlock(model, scaling, in_sample[0], in_sample[1], slopes, details)
+    return TrainedBlock(learner, model, scaling, usable, inputs, x, y, training)
 
 
 def _scaling(learner: Learner, training_set: TrainingSet, inputs: Floats, muted: Flags) -> Scaling:
@@ -182,9 +228,8 @@ def _scaling(learner: Learner, training_set: TrainingSet, inputs: Floats, muted:
     protected = _flags(learner.context.pinned, training_set)
     if any(training_set.taken_as_given):
         means, deviations = _moments(inputs, uncentred=np.zeros_like(uncentred))
-        one_sided = _flags(training_set.taken_as_given, training_set) & (
-            np.abs(means) > ONE_SIDED * deviations
-        )
+        leans = np.abs(means) > ONE_SIDED * deviations
+        one_sided = _flags(training_set.taken_as_given, training_set) & leans
         protected = protected | one_sided
         # A linear block has no intercept, so its zero is its inputs'. Other learners expect centred columns.
         uncentred = uncentred | (one_sided & learner.calibrated)
@@ -211,22 +256,6 @@ def _context(context: Context, scaling: Scaling, training_set: TrainingSet) -> C
 def _flags(stated: tuple[bool, ...], training_set: TrainingSet) -> Flags:
     """One for each column. Left out, all are false."""
     return np.array(stated or [False] * len(training_set.signs), dtype=bool)
-
-
-def _slopes(x: Floats, outputs: Floats) -> Floats:
-    """The straight line nearest to a block's outputs, which tells what any kind of model leans on.
-
-    It is exact for a linear block. `details["line"]` has each input's slope, centre and scale.
-    """
-    step = ceil(len(x) / ROWS_FOR_SLOPES)
-    rows = np.flatnonzero(~np.isnan(outputs))[::step]
-    unclipped = rows[np.abs(outputs[rows]) < 1]
-    if len(unclipped) > len(rows) / 2:
-        rows = unclipped
-    centred = x[rows] - x[rows].mean(axis=0)
-    # The slight ridge splits a slope evenly between inputs that are copies.
-    products = centred.T @ centred + 1e-6 * len(rows) * np.eye(x.shape[1])
-    return np.asarray(np.linalg.solve(products, centred.T @ outputs[rows]))
 
 
 def _has_opinion(inputs: Floats) -> Any:
@@ -263,16 +292,19 @@ def _predict(model: Model, x: Floats) -> Floats:
     return np.where(np.isinf(predictions), np.nan, predictions)
 
 
-def _validation(learner: Learner, model: Model, x: Floats, y: Floats) -> Floats:
-    """The model's own held-out predictions, or else those of a second fit that lacks the last fifth."""
-    if (own := getattr(model, "validation", None)) is not None:
-        if np.shape(own) != y.shape:
-            raise EnsembleError(f"its model's `validation` needs a value for each of the {len(y)} rows.")
-        return np.asarray(own, dtype=float)
-    predictions, held = np.full(len(y), np.nan), len(y) // 5
-    trained = slice(len(y) - held - learner.context.horizon)
-    if trained.stop >= FEWEST_ROWS:
-        with suppress(*NUMERICAL_FAILURES):
-            early = fit_learner(learner.within(learner.context.take(trained)), x[trained], y[trained])
-            predictions[-held:] = _predict(early, x[-held:])
-    return predictions
+def refuse_peeking(part: Part, predict: Callable[[Floats], Floats], rows: Floats) -> None:
+    """Raise if replacing the later rows changes the answer for an earlier one.
+
+    A window's bars are predicted as one batch, so users' code is checked to treat each bar on its own.
+    """
+    if part.is_certified() or len(rows) < 2:
+        return
+    whole = predict(rows)
+    tolerance = 1e-6 * np.abs(np.nan_to_num(whole)).max()
+    for known in {1, len(rows) // 2, len(rows) - 1}:
+        altered = np.concatenate([rows[:known], 0.37 - 1.5 * rows[known:][::-1]])
+        if not np.allclose(predict(altered)[:known], whole[:known], 0, tolerance, equal_nan=True):
+            raise LookAheadError(
+                "its output for a bar changes with later bars of the same batch, or at random. Make each "
+                "row's output depend on that row alone, and do any scaling while fitting."
+            )

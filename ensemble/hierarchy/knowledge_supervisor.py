@@ -11,8 +11,7 @@ from ensemble.core.arrays import Floats
 from ensemble.core.past import Past
 from ensemble.core.seeds import derive_seed
 from ensemble.core.spec import Count
-from ensemble.hierarchy.reasons import Reason
-from ensemble.hierarchy.supervisor import Decision, Panel, Supervisor
+from ensemble.hierarchy.supervisor import Decision, Panel, Reason, Supervisor
 
 INCUMBENT_BONUS = 1.25
 """How much better a newcomer must look to take the place of a component that the block already has."""

@@ -99,15 +99,16 @@ class PooledRecord:
         for market, (roles, outputs, returns, own_dates) in stretches.items():
             heard = ~np.isnan(outputs) & ~np.isnan(returns)
             positions = np.where(heard, outputs, 0.0).astype(float)
-            gains = positions * np.nan_to_num(returns)
+            gains = positions * np.where(np.isnan(returns), 0.0, returns)
             self._payoffs[market, roles] += gains.sum(axis=1)
             self._apart[market, roles] += (gains**2).sum(axis=1)
             self._squares[market, roles] += (positions**2).sum(axis=1)
             self._bars[market, roles] += heard.sum(axis=1)
-            self._products[np.ix_(roles, roles)] += positions @ positions.T
-            cells = np.ix_(roles, dates.searchsorted(own_dates))
-            for group in np.flatnonzero(self._groups[:, market]):
-                by_date[group][cells] += gains
+            self._products[roles[:, None], roles] += positions @ positions.T
+            groups = np.flatnonzero(self._groups[:, market])
+            spread = np.zeros((len(roles), len(dates)))
+            spread[:, dates.searchsorted(own_dates)] = gains
+            by_date[groups[:, None], roles] += spread
         self._together += (by_date**2).sum(axis=2)
 
     def pools(self, bars_per_year: Floats) -> list[Pool]:

@@ -1,11 +1,11 @@
-"""What the three supervisors share: the panel they are shown, their decisions and their estimator."""
+"""What all supervisors share: the panel that they are shown, their decisions and the reasons for them."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import nan
-from typing import Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -15,18 +15,77 @@ from ensemble.core.catalog import Part
 from ensemble.core.component import Component
 from ensemble.core.past import Past
 from ensemble.hierarchy.pool import Pool
-from ensemble.hierarchy.reasons import Reason
 from ensemble.learners import Learner
-from ensemble.learners.edges import expected_edges, record_of, running_costs
 
 Status = Literal["used", "inverted", "benched", "failed"]
 SIGNS: dict[str, int] = {"used": 1, "inverted": -1, "benched": 0, "failed": 0}
 SHORTEST_RECORD = 20
 """Bars of outputs below which there is nothing to judge by."""
 
+EXPECTED = "a Sharpe ratio of {edge:+.2f} is expected from {source}"
+TOO_COSTLY = "too costly: costs take {cost:.2f} of the Sharpe ratio of {gross:+.2f} expected from {source}"
+WORDS = {
+    "switched_off": "this supervisor is switched off",
+    "failed": "{failure}",
+    # The component supervisor
+    "pinned": "pinned, so it is exempt",
+    "untried": "no out-of-sample record yet, so it gets an equal say",
+    "silent": "it has had no opinion, or only one, on nearly all past bars",
+    "context": "context for other components, not a call of its own",
+    "passes": f"it passes: {EXPECTED}",
+    "passes_in_reverse": f"it passes in reverse: {EXPECTED}",
+    "too_little_edge": f"too little edge: {EXPECTED}",
+    "loses": f"it loses: {EXPECTED}",
+    "too_costly": TOO_COSTLY,
+    # The knowledge supervisor
+    "pinned_input": "pinned",
+    "best_two": "one of the best two of {candidates} valid candidates",
+    "context_input": "context for the other inputs",
+    "ranked": "number {rank} of {candidates} valid candidates",
+    "duplicate": "nearly a copy of {original}",
+    "context_alone": "context, with no valid call to go with it",
+    "displaced": "displaced by stronger components",
+    "no_longer_valid": "no longer valid",
+    "runner_up": "the best of those too weak for a place",
+    "pooled_verdict": "valid in {valid} of the {markets} markets that have it",
+    # The collaboration supervisor, and the votes
+    "untried_block": "no out-of-sample record yet, so it gets an equal vote",
+    "kept": f"kept: {EXPECTED}",
+    "readmitted": f"readmitted: {EXPECTED}",
+    "poor_record": f"a poor record: {EXPECTED}",
+    "equal_vote": "an equal vote, as no block has a record yet",
+    "short_record": "an equal vote, until its record of {bars} bars reaches {needed}",
+}
+
+
+class Reason(str):
+    """A reason that reads as a sentence, and keeps its `code` and `figures` so that no code need read it.
+
+    >>> reason = Reason.of("ranked", rank=2, candidates=9)
+    >>> reason, reason.code
+    ('number 2 of 9 valid candidates', 'ranked')
+    """
+
+    code: str
+    figures: dict[str, Any]
+
+    @classmethod
+    def of(cls, code: str, **figures: Any) -> Self:
+        """The reason with this code of `WORDS`, and the figures that its sentence needs."""
+        reason = cls(WORDS[code].format_map(figures))
+        reason.code, reason.figures = code, figures
+        return reason
+
 
 class Decision(NamedTuple):
-    """One verdict on one component or block, for one window."""
+    """One verdict on one component or block, for one window. It becomes a row of decisions.csv.
+
+    The `status` is "used", "inverted" (its opposite is used) or "benched". The `reason` is any sentence.
+    A component's `weight` ranks it for a place in a block.
+
+    >>> Decision("gold", "inverted", "reliably wrong", score=-0.6).sign
+    -1
+    """
 
     name: str
     status: Status
@@ -86,7 +145,16 @@ class Panel:
 
 
 class Supervisor(Part):
-    """Chooses anew in every window what to trust."""
+    """Chooses anew in every window what to trust. It sees only the bars before the window.
+
+    This one keeps whatever made money over the last year:
+
+    >>> class LastYear(Supervisor):
+    ...     def judge(self, past, panel):
+    ...         gains = panel.outputs.mul(past.returns, axis=0).tail(252).sum()
+    ...         winners = gains[gains > 0]
+    ...         return [Decision(name, "used", "it gained", gain) for name, gain in winners.items()]
+    """
 
     @abstractmethod
     def judge(self, past: Past, panel: Panel) -> list[Decision]:
@@ -100,43 +168,3 @@ class Unsupervised(Supervisor):
         """Use everything."""
         reason = Reason.of("switched_off")
         return [Decision(name, "used", reason) for name in panel.names]
-
-
-class Estimate(NamedTuple):
-    """What following one series is expected to earn in one market, as Sharpe ratios."""
-
-    gross: float
-    """Before costs; negative if its opposite is the one that earns."""
-    cost: float
-    """What its turnover costs, whichever way round it is followed."""
-    bars: float
-    """The length of its record in this market."""
-    is_known: bool
-    """Whether there is any record to judge by, here or in the pool."""
-    diversification: float
-    """What a market's edge is multiplied by when all markets follow the series: 1 for one market."""
-
-
-def estimate_edges(
-    past: Past, panel: Panel, beliefs: Floats, deviation: float, chance: float
-) -> list[Estimate]:
-    """The edge of each of the panel's series, from a prior, the pool if there is one, and its own record.
-
-    `beliefs` and `deviation` are the prior of a faint edge, and `chance` that of a strong one.
-    """
-    outputs, pool, year = panel.values(panel.names), panel.pool, past.year
-    record = record_of(outputs, past.returns.to_numpy(), year=year, timing=pool is None)
-    is_known, breadth = record.bars >= SHORTEST_RECORD, np.ones_like(record.bars)
-    if pool is None:
-        edges = expected_edges(record, beliefs, deviation, chance)
-    else:
-        rows = pool.select(panel.names)
-        # A young market goes by the others' records. In an older one, a series that is still silent stays so.
-        is_young = len(past.returns) <= 2 * year
-        is_known |= is_young & (pool.others.years[rows] * year >= SHORTEST_RECORD)
-        breadth = pool.breadth[rows]
-        # Among many markets some will look strong by luck, so the chance is shared among them.
-        edges = expected_edges(record, *pool.prior(panel.names, beliefs), chance / max(pool.markets, 1))
-    costs = running_costs(outputs, record, past.costs, year)
-    columns = (edges, costs, record.bars, is_known, np.sqrt(breadth))
-    return list(map(Estimate, *(column.tolist() for column in columns)))

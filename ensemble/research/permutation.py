@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 
@@ -56,8 +57,9 @@ def permute(
     shuffler, sharpe = Shuffler(prices.markets), _score(real.outcome.walks)
     journal = _Journal(folder / CACHE / f"permutations-{_key(real, sharpe)}.jsonl" if folder else None)
     universe = prices.universe.with_markets(shuffler.by_trade)
+    plans = {name: replace(plan, is_assessed=False) for name, plan in study.config.plans.items()}
     missing = [run for run in range(runs) if run not in journal.scores]
-    tasks = (Task(run, _permuted_score, (study.config.plans, universe, shuffler, run)) for run in missing)
+    tasks = (Task(run, _permuted_score, (plans, universe, shuffler, run)) for run in missing)
     runtime.tell(runs - len(missing), runs)
     with runtime.open(study.config.code, len(missing), batch=1) as runner:
         for done, (_, scored) in enumerate(runner.workers.results(tasks), runs - len(missing) + 1):

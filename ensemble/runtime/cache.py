@@ -144,7 +144,7 @@ class Cache:
             absorb(np.ascontiguousarray(value))
             return value.shape, value.dtype.str
         if isinstance(value, Excerpt):
-            return "excerpt", value.digest
+            return self._describe(value.read(value.shared.arrays), absorb)
         if isinstance(value, type | FunctionType) and "<" not in value.__qualname__:
             return self._version(value.__module__), value.__qualname__
         return self._describe(_contents(value), absorb)

@@ -17,7 +17,7 @@ import cloudpickle
 
 from ensemble.core.errors import EnsembleError
 from ensemble.runtime.plugins import Code
-from ensemble.runtime.tasks import ONE_AT_A_TIME, Arrays, Results, Task, run_batch, shared_by
+from ensemble.runtime.tasks import ONE_AT_A_TIME, Arrays, Results, Task, in_batches, run_batch, shared_by
 from ensemble.runtime.versions import installed_versions
 from ensemble.runtime.workers import QUEUED_PER_WORKER, one_thread
 
@@ -54,7 +54,7 @@ class Cluster:
             for token in self._sent if self._client.status == "running" else ():
                 self._client.unregister_worker_plugin(token)
 
-    def start_early(self) -> None:
+    def start_early(self, warm_up: Task | None = None) -> None:
         """Its workers are running already."""
 
     def results(self, tasks: Iterable[Task]) -> Iterator[tuple[Hashable, Any]]:
@@ -62,9 +62,8 @@ class Cluster:
         from distributed import KilledWorker
 
         pending: set[Any] = set()
-        remaining = iter(tasks)
         try:
-            while batch := list(islice(remaining, self.batch)):
+            for batch in in_batches(tasks, self.batch):
                 pending.add(self._submit(batch))
                 if len(pending) >= self._size * QUEUED_PER_WORKER:
                     yield from self._next_finished(pending)

@@ -49,10 +49,10 @@ class Runner:
             yield
         yield
 
-    def expect_long_tasks(self) -> None:
-        """Let helpers load while the tasks are prepared, unless the cache may spare them."""
-        if isinstance(self.workers, Workers) and (not self.cache or self.cache.is_empty):
-            self.workers.start_early(is_long=True)
+    def expect_long_tasks(self, warm_up: Task) -> None:
+        """Let helpers run `warm_up` while the tasks are prepared, unless the cache may spare them."""
+        if not self.cache or self.cache.is_empty:
+            self.workers.start_early(warm_up)
 
     def skip(self, tasks: int) -> None:
         """Count as done some tasks that will not be handed in, as the caller already has their results."""

@@ -1,7 +1,7 @@
 """Independent pieces of work, and the large arrays that many of them read."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -48,7 +48,7 @@ class Excerpt:
     It must be one of the task's own arguments, and not inside another.
 
     >>> panel = SharedArrays({"x": np.arange(5)})
-    >>> task = Task("total", lambda rows: int(rows["x"].sum()), (Excerpt(panel, np.s_[:3], b"first three"),))
+    >>> task = Task("total", lambda rows: int(rows["x"].sum()), (Excerpt(panel, np.s_[:3]),))
     >>> run_batch([task], {panel.token: panel.arrays})
     [('total', 3)]
     """
@@ -56,8 +56,6 @@ class Excerpt:
     shared: SharedArrays
     selection: Any
     """A NumPy index, such as a slice of rows."""
-    digest: bytes | str
-    """Stands for the selected values in the cache key, so it must change whenever they do."""
 
     def read(self, arrays: Arrays) -> Arrays:
         """The selection from this process's copy of the shared arrays."""
@@ -71,6 +69,18 @@ def shared_by(batch: Iterable[Task]) -> dict[str, SharedArrays]:
     """The shared arrays that these tasks read, by token."""
     arguments = [argument for task in batch for argument in task.arguments]
     return {each.shared.token: each.shared for each in arguments if isinstance(each, Excerpt)}
+
+
+def in_batches(tasks: Iterable[Task], size: int) -> Iterator[list[Task]]:
+    """The tasks, `size` at a time. One that reads shared arrays is long, and does not wait for company."""
+    batch = []
+    for task in tasks:
+        batch.append(task)
+        if len(batch) == size or shared_by([task]):
+            yield batch
+            batch = []
+    if batch:
+        yield batch
 
 
 def run_batch(batch: Iterable[Task], shared: Mapping[str, Arrays]) -> Results:

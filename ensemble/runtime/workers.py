@@ -14,7 +14,6 @@ import time
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import islice
 from multiprocessing import Pipe
 from pathlib import Path
 from pickle import PicklingError
@@ -22,11 +21,12 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import cloudpickle
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ensemble.core.errors import EnsembleError
 from ensemble.runtime.plugins import Code
-from ensemble.runtime.tasks import Results, SharedArrays, Task, run_batch, shared_by
+from ensemble.runtime.tasks import Results, SharedArrays, Task, in_batches, run_batch, shared_by
 
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
@@ -36,6 +36,8 @@ WORTH_HELP = 1.5
 SURELY_LONG = 800
 """Tasks that repay it even if each takes a few milliseconds."""
 QUEUED_PER_WORKER = 3
+LARGE_BLOCK = 31 * 2**20
+"""Bytes: just under the largest that moves glibc's threshold."""
 
 
 class Workers:
@@ -54,8 +56,10 @@ class Workers:
         self._pool: Executor | None = None
         self._warm_ups: list[Future[Results]] = []
         self._seconds: list[float] = []
+        self._done_here = 0
 
     def __enter__(self) -> Self:
+        _keep_freed_memory()
         self._exit.enter_context(one_thread())
         self.code.install()
         return self
@@ -63,17 +67,19 @@ class Workers:
     def __exit__(self, *error: object) -> None:
         self._exit.close()
 
-    def start_early(self, is_long: bool = False) -> None:
-        """For work of which none is cached: if there is plenty, let helpers load while it is prepared."""
-        if self.jobs != 1 and not self._pool and (is_long or self.expected >= SURELY_LONG):
-            self._start_helpers([])
+    def start_early(self, warm_up: Task | None = None) -> None:
+        """For work of which none is cached: if there is plenty, let helpers load while it is prepared.
+
+        A caller that knows its tasks to be long gives a `warm_up`, which loads what they will need.
+        """
+        if self.jobs != 1 and not self._pool and (warm_up or self.expected >= SURELY_LONG):
+            self._start_helpers([warm_up] if warm_up else [])
 
     def results(self, tasks: Iterable[Task]) -> Iterator[tuple[Hashable, Any]]:
         """Each task's name and result, in the order they finish."""
         pending: set[Future[Results]] = set()
-        remaining = iter(tasks)
         try:
-            while batch := list(islice(remaining, self.batch)):
+            for batch in in_batches(tasks, self.batch):
                 yield from self._hand_out(batch, pending)
                 yield from _collect(pending, timeout=0)
             while pending:
@@ -95,8 +101,11 @@ class Workers:
         began = time.perf_counter()
         results = run_batch(batch, {token: shared.arrays for token, shared in shared_by(batch).items()})
         self._seconds.append(time.perf_counter() - began)
+        self._done_here += len(batch)
         if self.jobs != 1 and not self._pool and self._seconds_left() > WORTH_HELP:
-            self._start_helpers(batch)
+            # Repeating finished work loads what the real work will need, unless it is too long to repeat.
+            is_short = self.batch > 1 and self._seconds[-1] < 1
+            self._start_helpers(batch if is_short else [])
         return results
 
     def _submit(self, batch: list[Task]) -> Future[Results]:
@@ -121,13 +130,13 @@ class Workers:
     def _seconds_left(self) -> float:
         # The slowest batch is the one that loaded compiled code, unless a single task is long in itself.
         spent = sum(self._seconds) - (max(self._seconds) if self.batch > 1 else 0)
-        seen = len(self._seconds) * self.batch + self.cached
+        seen = self._done_here + self.cached
         return spent / seen * (self.expected - seen)
 
     def _start_helpers(self, sample: list[Task]) -> None:
         from joblib.externals import loky
 
-        batches_left = self.expected // self.batch - len(self._seconds)
+        batches_left = (self.expected - self._done_here) // self.batch
         helpers = min((self.jobs or loky.cpu_count()) - 1, batches_left)
         if helpers < 1:
             self.jobs = 1
@@ -139,10 +148,8 @@ class Workers:
             helpers, initializer=_follow_parent, initargs=(lifeline, self._folder), env=ONE_THREAD
         )
         self._exit.callback(pool.shutdown, kill_workers=True)
-        # Repeating finished work loads what the real work will need, unless it is too long to repeat.
-        worth_repeating = sample and self.batch > 1 and self._seconds[-1] < 1
         try:
-            self._warm_ups = [self._submit(sample if worth_repeating else []) for _ in range(helpers)]
+            self._warm_ups = [self._submit(sample) for _ in range(helpers)]
         except (TypeError, PicklingError):
             self._warm_ups = [self._submit([]) for _ in range(helpers)]
 
@@ -151,6 +158,14 @@ def _collect(pending: set[Future[Results]], timeout: float | None) -> Results:
     done = wait(pending, timeout, FIRST_COMPLETED).done
     pending -= done
     return [result for future in done for result in future.result()]
+
+
+def _keep_freed_memory() -> None:
+    """Free one large block, after which glibc reuses smaller ones; see M_MMAP_THRESHOLD in mallopt(3).
+
+    Otherwise it returns every fit's temporary arrays to the system, and fresh pages take a tenth of a walk.
+    """
+    np.empty(LARGE_BLOCK, np.uint8)
 
 
 def _follow_parent(lifeline: Any, folder: Path) -> None:
@@ -163,6 +178,7 @@ def _follow_parent(lifeline: Any, folder: Path) -> None:
         os._exit(1)
 
     gc.set_threshold(50_000)  # As in the command line: loading the libraries makes no garbage.
+    _keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.stdout = sys.stderr  # The parent's output may be JSON that a script is reading.
     threading.Thread(target=watch, daemon=True).start()

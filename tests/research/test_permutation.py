@@ -1,9 +1,14 @@
 import json
+from dataclasses import replace
 
 import pytest
 from evidence_studies import led_markets, small_study
+from portfolios import QUICK_BLOCKS, futures, portfolio
+from small_studies import Linear
 
 from ensemble import EnsembleError, compare, permute
+from ensemble.engine.walk import walk
+from ensemble.runtime.runner import Runner
 
 
 def saved(folder, name):
@@ -104,3 +109,22 @@ def test_refusals_come_before_any_work(tmp_path):
     with pytest.raises(EnsembleError, match="left as it is"):
         permute(small_study(), 5, tmp_path)
     assert [path.name for path in tmp_path.glob("[!.]*")] == ["permutation.json"]
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_what_a_permutation_leaves_out_changes_no_score(count):
+    study = portfolio(
+        futures(count, 700, edge=1.0, ragged=True),
+        components={
+            "carry": {"type": "Carry", "pinned": True},
+            "trend": {"type": "Crossover", "length": [4, 16]},
+        },
+        knowledge=QUICK_BLOCKS | {"own": Linear()},
+        collaboration={"vote": {"type": "RecordVote"}, "trained": {"type": "TrainedVote"}},
+    )
+    full = study.run(jobs=1)
+    plans = {name: replace(plan, is_assessed=False) for name, plan in study.config.plans.items()}
+    for name, brief in walk(plans, full.prices.universe, Runner()).items():
+        assert brief.outputs.equals(full.outcome.walks[name].outputs)
+        assert brief.score.equals(full.outcome.walks[name].score) and brief.score.any()
+        assert not any(len(fit.training) for fit in brief.fits["own"])

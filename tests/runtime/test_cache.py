@@ -65,13 +65,13 @@ def test_plain_data_comes_back_as_it_went_in(tmp_path):
         assert repr(cache.get(b"key")) == repr(value)
 
 
-def test_an_excerpts_key_is_its_digest_so_new_rows_leave_it_alone(tmp_path):
+def test_an_excerpts_key_covers_its_own_values_so_new_rows_leave_it_alone(tmp_path):
     with Cache(tmp_path / "cache", Code()) as cache:
 
-        def key(rows, digest):
-            return cache.key(Task("", len, (Excerpt(SharedArrays({"x": np.ones(rows)}), np.s_[:3], digest),)))
+        def key(values):
+            return cache.key(Task("", len, (Excerpt(SharedArrays({"x": np.array(values)}), np.s_[:3]),)))
 
-        assert key(5, b"a") == key(6, b"a") != key(5, b"b")
+        assert key([1, 2, 3, 4]) == key([1, 2, 3, 5, 6]) != key([1, 2, 0, 4])
 
 
 def test_comments_and_formatting_in_a_plugin_refit_nothing(desk):

@@ -120,7 +120,7 @@ def test_shared_arrays_are_sent_once_and_then_released(cluster, monkeypatch):
     )
     values = np.random.default_rng(0).normal(size=(400, 3))
     panel = SharedArrays({"x": values})
-    tasks = [Task(n, lambda rows: rows["x"].sum(axis=0), (Excerpt(panel, np.s_[:n], ""),)) for n in range(40)]
+    tasks = [Task(n, lambda rows: rows["x"].sum(axis=0), (Excerpt(panel, np.s_[:n]),)) for n in range(40)]
     with Runtime(cluster=cluster.address).open(Code(), len(tasks)) as runner:
         sums = runner.run(tasks)
     assert len(sent) == 1

@@ -85,7 +85,7 @@ def test_helpers_read_shared_arrays_from_one_file_that_is_then_removed(forced, t
         return os.getpid(), rows["x"].flags.writeable, rows["x"].sum(axis=0)
 
     with Runtime(jobs=2).open(Code(), 40) as runner:
-        results = runner.run(Task(n, total, (Excerpt(panel, np.s_[:n], ""),)) for n in range(40))
+        results = runner.run(Task(n, total, (Excerpt(panel, np.s_[:n]),)) for n in range(40))
         assert len(list(temporary.glob("*/*"))) == 1
     assert not list(temporary.iterdir())
     assert len({pid for pid, _, _ in results.values()}) == 2
