@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from ensemble import EnsembleError, read_prices
-from ensemble.data.readers import load, table, text
+from ensemble.data.readers import formats, load, table
 from ensemble.data.source import Source
 
 DAYS = pd.bdate_range("2020-01-02", periods=60)
@@ -121,8 +121,8 @@ def test_a_missing_file_gets_the_nearest_name(tmp_path):
 
 
 def test_a_file_of_many_markets_is_parsed_once_until_it_changes(read, monkeypatch):
-    parsed, parse = [], text._parse
-    monkeypatch.setattr(text, "_parse", lambda *given: parsed.append(1) or parse(*given))
+    parsed, parse = [], formats._read_csv
+    monkeypatch.setattr(formats, "_read_csv", lambda *given: parsed.append(1) or parse(*given))
     closes = [read(f"date,A,B\n2020-01-02,71,{b}\n", symbol=s).close.item() for s, b in ("A2", "B2", "B3")]
     assert (closes, len(parsed)) == ([71, 2, 3], 2)
 

@@ -142,8 +142,8 @@ def test_the_manual_is_up_to_date(name):
 
 LIMITS_ELSEWHERE = {
     "ensemble.data.readers.table": "MAX_BYTES MAX_ROWS MAX_COLUMNS MAX_CELLS",
-    "ensemble.data.readers.text": "MAX_LINE MAX_ODD_ROWS",
-    "ensemble.data.readers.fields": "MAX_FIELDS",
+    "ensemble.data.readers.formats": "MAX_LINE MAX_ODD_ROWS",
+    "ensemble.data.readers.layout": "MAX_FIELDS",
     "ensemble.engine.experts": "MOST_VALUES",
     "ensemble.engine.pooling": "MOST_ROWS",
     "ensemble.learners.smo": "MOST_ROWS",

@@ -1,4 +1,15 @@
-"""From a source to clean bars. The modules in this folder know the dialects, and `load` is the way in."""
+"""From a source to clean bars. The modules in this folder know the dialects, and `load` is the way in.
+
+| step | module | result |
+|---|---|---|
+| Open the file | `formats`, `table` | cells under headings |
+| Find each column's role | `layout`, `headings` | the date, the prices and the fields |
+| Read the cells | `dates`, `numbers` | times and floats |
+| Clean the rows | `rows` | one bar for each time, oldest first |
+
+What a file leaves open is refused with its line and the setting that settles it. What is dropped, merged or
+assumed goes into the reading's notes.
+"""
 
 import datetime as dt
 from collections.abc import Mapping
@@ -12,17 +23,13 @@ import pandas as pd
 from ensemble.core.arrays import Times
 from ensemble.core.errors import EnsembleError
 from ensemble.data.bar_size import naive_times
-from ensemble.data.readers.fields import find_fields, read_fields
 from ensemble.data.readers.formats import open_table
-from ensemble.data.readers.headings import PRICES, SIDES, key, meaning
-from ensemble.data.readers.layout import Layout, find_layout, headings_first
-from ensemble.data.readers.numbers import decimal_mark, read_numbers
-from ensemble.data.readers.rows import RANGE, Values, clean, dated_rows
+from ensemble.data.readers.headings import PRICES, SIDES, meaning
+from ensemble.data.readers.layout import Layout, find_fields, find_layout, headings_first
+from ensemble.data.readers.numbers import Values, read_fields, read_values
+from ensemble.data.readers.rows import clean, dated_rows
 from ensemble.data.readers.table import Table, Unreadable
 from ensemble.data.source import Source
-
-FIXED_POINT_HEADINGS = {"tsevent", "rtype", "publisherid"}
-"""Databento's, whose raw prices are whole numbers of billionths, with the largest 64-bit number for none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +82,14 @@ def read_prices(
     adjusted close, and then its other columns of numbers, named like `net_long`. The settings are those of
     a study's market, and settle what the file leaves open.
     What was dropped, merged or adjusted is listed in the frame's `attrs["notes"]`.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = Path(folder, "bund.csv")
+    ...     _ = path.write_text("Datum;Schluss\\n16.03.21;1.014,50\\n15.03.21;1.011,75\\n")
+    ...     bars = read_prices(path)
+    >>> bars["close"].tolist(), bars.attrs["notes"]
+    ([1011.75, 1014.5], ('Turned round: the newest bar came first.',))
     """
     settings = {"columns": columns, "date_format": date_format, "decimal": decimal, "symbol": symbol}
     source = Source(
@@ -94,8 +109,6 @@ def load(name: str, source: Source, before: dt.date | None = None) -> Reading:
     table = Table([])
     try:
         table = open_table(source)
-        if table.uneven and not before:
-            raise table.uneven[0]
         return _read(name, source, table, before)
     except Unreadable as error:
         if source.frame is None:
@@ -109,54 +122,34 @@ def load(name: str, source: Source, before: dt.date | None = None) -> Reading:
 
 
 def _read(name: str, source: Source, table: Table, before: dt.date | None) -> Reading:
-    notes = list(table.notes)
-    if table.guessed_encoding:
-        notes.append(f"Read the text as {table.guessed_encoding}.")
+    if table.uneven and not before:
+        raise table.uneven[0]
     columns = headings_first(table.columns)
     layout = find_layout(columns, source)
-    rows, stamps, later = dated_rows(layout, source, before, notes)
-    skipped = set(layout["date"].lines[later].tolist()) if table.uneven else ()
+    stamps, row_notes = dated_rows(layout, source, before)
+    notes = [*table.notes, *row_notes]
+    is_later = stamps.from_date(before, source.zone) if before else np.zeros(len(stamps.lines), bool)
+    unread = set(stamps.lines[is_later].tolist())
+    end = stamps.lines[-1] if is_later[-1:].any() else np.inf
     for error in table.uneven:
-        if error.line not in skipped:
+        if error.line not in unread and (error.line or 0) < end:
             raise error
-    others = {name: column.only(rows) for name, column in find_fields(columns, layout, source, notes).items()}
+    stamps = stamps.only(~is_later)
+    rows = np.isin(layout["date"].lines, stamps.lines)
+    fields = {name: column.only(rows) for name, column in find_fields(columns, layout, source, notes).items()}
     layout = {role: column.only(rows) for role, column in layout.items()}
 
-    values = _read_values(layout, source.decimal, table, notes)
-    fields = read_fields(others, [layout[role] for role in PRICES if role in layout], source.decimal, notes)
+    values = read_values(layout, source.decimal, table, notes)
+    field_values = read_fields(fields, layout, source.decimal, notes)
     close = layout["adj_close" if "adj_close" in values else "close"]
     if not close.labels and not source.columns and "high" in values:
         _check_assumed_order(layout, values)
         notes.append(f"It has no header, so the columns after the date were taken as {', '.join(values)}.")
-    if (found := meaning(close.heading)) and found.market in SIDES:
-        notes.append(f"Took the {found.market} prices.")
-    bars = clean(stamps, values, fields, close.lines, source, notes)
+    if (side := meaning(close.heading).market) in SIDES:
+        notes.append(f"Took the {side} prices.")
+    bars = clean(stamps, values, field_values, source, notes)
     heading = close.heading or "the close by position"
-    return Reading(name, source, bars, tuple(notes), heading, has_later=bool(later.any()))
-
-
-def _read_values(layout: Layout, decimal: str | None, table: Table, notes: list[str]) -> Values:
-    """The numbers of the prices and the volume."""
-    columns = {role: layout[role] for role in PRICES if role in layout}
-    if (close := columns.get("close")) and close.cells.null_count:  # such a row may announce a dividend
-        columns |= {r: c.blank_unless(close.cells.is_valid()) for r, c in columns.items() if r in RANGE}
-    decimal = decimal or decimal_mark(list(columns.values()), table.points_may_group)
-    values: Values = {
-        role: read_numbers(column, decimal, role == "volume") for role, column in columns.items()
-    }
-    if "adj_close" in values and "close" in values and np.isnan(values["adj_close"]).all():
-        del values["adj_close"]
-
-    closes = values.get("close", np.zeros(0))
-    closes = closes[np.abs(closes) < 2.0**63]
-    level = np.median(np.abs(closes[:100])) if len(closes) and not (closes[:100] % 1).any() else 0
-    if level >= 1e6 and FIXED_POINT_HEADINGS & {key(column.heading) for column in table.columns}:
-        notes.append("Prices were read as whole numbers of billionths.")
-        for role in values.keys() - {"volume"}:
-            values[role] = np.where(values[role] < 2.0**63, values[role] / 1e9, np.nan)
-    elif level >= 1e9 and "high" in values:
-        notes.append(f"Prices are whole numbers near {level:.0e}. If they are billionths, divide them first.")
-    return values
+    return Reading(name, source, bars, tuple(notes), heading, has_later=bool(is_later.any()))
 
 
 def _check_assumed_order(layout: Layout, values: Values) -> None:

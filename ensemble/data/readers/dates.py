@@ -1,7 +1,13 @@
-"""A column of dates, and perhaps one of times, as the local time and UTC offset of every row."""
+"""A column of dates, and perhaps one of times, as the local time and UTC offset of every row.
+
+A whole column is read in one way: under each order of day, month and year that its first cell allows, and
+exactly one order must fit every row. pandas is not left to guess, since it reads 20200102 as 1970, 65 as
+2065 and 01/02/2020 month first, all without a word.
+"""
 
 import datetime as dt
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -12,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ensemble.core.arrays import Flags, Floats, Ints, Times
+from ensemble.data.bar_size import naive_times
 from ensemble.data.readers.headings import month_number
 from ensemble.data.readers.table import (
     GAP,
@@ -27,21 +34,23 @@ from ensemble.data.readers.table import (
     matches,
 )
 
+WithOffsets = tuple[Times, Times | None]
+"""Local times, and how far each is ahead of UTC if the cells say."""
 YEARS = (1700, 2200)
 DAY_MONTH_YEAR = (
     rf"^{WEEKDAY}(?P<a>\d{{1,4}}|\pL+){ORDINAL}{GAP}*(?P<b>\d{{1,2}}|\pL+){ORDINAL}"
     rf"{GAP}*(?P<c>\d{{1,4}})[.日일]?$"
 )
 """The three parts of a date, in any order."""
-SPELLINGS = (
-    (r"^(\d{4})(?:[-/.m]?(\d\d)|[年년] ?(\d\d?)[月월])$", r"\1-\2\3-01"),
-    (rf"^(\d\d?|[^\d ./-]+){GAP}+(\d{{4}})$", r"\2-\1-01"),
-    (r"^([^\d ./-]+)\.?[-/ ](\d\d)$", r"\2-\1-01"),
-    (r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3"),
-    (r"^(\d\d)(\d\d)(\d{4})$", r"\1-\2-\3"),
-    (r"^(\d\d)(\d\d)(\d\d)$", r"\1-\2-\3"),
-)
-"""Shapes with no separator or no day, and how each is spelt out."""
+MONTHS_ONLY = {
+    r"^(\d{4})(?:[-/.m]?(\d\d)|[年년] ?(\d\d?)[月월])$": r"\1-\2\3-01",
+    rf"^(\d\d?|[^\d ./-]+){GAP}+(\d{{4}})$": r"\2-\1-01",
+    r"^([^\d ./-]+)\.?[-/ ](\d\d)$": r"\2-\1-01",
+}
+"""Shapes with no day, and how each is spelt out as the first of its month."""
+UNPARTED = (r"^(\d{4})(\d\d)(\d\d)$", r"^(\d\d)(\d\d)(\d{4})$", r"^(\d\d)(\d\d)(\d\d)$")
+"""Shapes with nothing between their three parts."""
+SPELLINGS = MONTHS_ONLY | dict.fromkeys(UNPARTED, r"\1-\2-\3")
 COMPACT = re.compile(r"(18|19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([0-2]\d[0-5]\d(\d\d)?)?")
 CLOCK = (
     r"^(?:(?P<h>\d\d?):?(?P<m>\d\d)(?::?(?P<s>\d\d)(?:[.,](?P<f>\d{1,6})\d*)?)?)?\pZ?(?P<half>[ap]m)? ?"
@@ -58,76 +67,70 @@ SERIAL_DAYS = (3_000, 75_000)
 
 
 class Stamps(NamedTuple):
-    """When each row is, by the clock in which the file is written."""
+    """When each row is, by the clock in which the file is written. Each array has shape (rows,)."""
 
+    lines: Ints
     local: Times
     offset: Times | None = None
     """How far ahead of UTC each is, where the file says."""
-    notes: tuple[str, ...] = ()
 
     def only(self, rows: Flags) -> "Stamps":
-        return Stamps(self.local[rows], None if self.offset is None else self.offset[rows], self.notes)
+        """With only these rows."""
+        return Stamps(self.lines[rows], self.local[rows], None if self.offset is None else self.offset[rows])
 
     def from_date(self, date: dt.date, zone: str | None) -> Flags:
         """The rows of this date or later: by their own clock, and if they have times of day, in UTC too."""
-        start, ahead = np.datetime64(date), self.offset
-        if ahead is None:
-            ahead = np.array(
-                ZoneInfo(zone or "UTC").utcoffset(dt.datetime.combine(date, dt.time())), "m8[us]"
-            )
+        start = np.datetime64(date)
+        zone_offset = ZoneInfo(zone or "UTC").utcoffset(dt.datetime.combine(date, dt.time()))
+        ahead = np.array(zone_offset, "m8[us]") if self.offset is None else self.offset
         is_dates = (self.local == self.local.astype("M8[D]")).all()
         return np.asarray((self.local >= start) & (is_dates | (self.local - ahead >= start)))
 
 
-def read_stamps(date: Column, time: Column | None, date_format: str | None) -> Stamps:
+def read_stamps(date: Column, time: Column | None, date_format: str | None, notes: list[str]) -> Stamps:
     """The rows' times. Dates that could be read in two ways are refused, unless `date_format` settles it."""
-    if not len(date.cells):
-        return Stamps(np.array([], "M8[us]"))
-    stamps = _read_dates(date, date_format)
+    local, offset = _read_dates(date, date_format, notes)
     first, last = (np.datetime64(str(year)) for year in YEARS)
-    date.refuse((stamps.local < first) | (stamps.local > last), "is no date for a price. Correct the row.")
-    if time is None:
-        return stamps
-    clock, offset = _read_clock(replace(time, cells=_padded(time.cells.cast(pa.string()), (4, 6))))
-    return Stamps(
-        stamps.local.astype("M8[D]") + clock, stamps.offset if offset is None else offset, stamps.notes
-    )
+    date.refuse((local < first) | (local > last), "is no date for a price. Correct the row.")
+    if time is None or not len(local):
+        return Stamps(date.lines, local, offset)
+    clock, own_offset = _read_clock(replace(time, cells=_padded(time.cells.cast(pa.string()), (4, 6))))
+    return Stamps(date.lines, local.astype("M8[D]") + clock, offset if own_offset is None else own_offset)
 
 
-def _read_dates(column: Column, date_format: str | None) -> Stamps:
+def _read_dates(column: Column, date_format: str | None, notes: list[str]) -> WithOffsets:
+    """Typed times, counts of time, ISO dates, a stated format of no usual shape, or else days and clocks."""
+    if not len(column.cells):
+        return np.array([], "M8[us]"), None
     if pa.types.is_timestamp(column.cells.type):
         return _from_index(pd.DatetimeIndex(column.cells.to_pandas()))
     text = pc.utf8_trim_whitespace(column.cells.cast(pa.string()))
     if date_format in (None, "%s") and (counts := cast_or_none(text, pa.float64())) is not None:
         if date_format or not _spells_dates(counts[:SAMPLE].to_numpy(), text):
-            return _from_counts(column, counts.to_numpy(), epoch=date_format is not None)
+            return _from_counts(column, counts.to_numpy(), date_format is not None, notes)
         if not pc.all(pc.ascii_is_decimal(text)).as_py():
             text = counts.cast(pa.int64(), safe=False).cast(pa.string())
     if not date_format or re.fullmatch(r"(%[dmyY]){3}", date_format):
         text = _padded(text, (6, 8))
-    column = replace(column, cells=text)
     if date_format is None and (iso := cast_or_none(text, pa.timestamp("us"))) is not None:
-        return Stamps(iso.to_numpy())
-    first = text[0].as_py()
+        return iso.to_numpy(), None
+    column, first = replace(column, cells=text), text[0].as_py()
     if date_format and not (looks_like_date(first) or re.fullmatch(r"\d{6}|\d{8}", first)):
         return _by_format(column, date_format)
     day, clock = _split(column)
     days, places = _distinct(day)
     local = _read_days(days, date_format and re.split("%[HI]", date_format)[0])[places].astype("M8[us]")
-    if clock is None:
-        return Stamps(local)
-    since_midnight, offset = _read_clock(clock)
-    return Stamps(local + since_midnight, offset)
+    since_midnight, offset = _read_clock(clock) if clock else (0, None)
+    return local + since_midnight, offset
 
 
-def _from_index(index: pd.DatetimeIndex) -> Stamps:
-    local = index.tz_localize(None).to_numpy().astype("M8[us]")
-    if index.tz is None:
-        return Stamps(local)
-    return Stamps(local, local - index.tz_convert(None).to_numpy().astype("M8[us]"))
+def _from_index(index: pd.DatetimeIndex) -> WithOffsets:
+    local = naive_times(index)
+    return local, None if index.tz is None else local - naive_times(index.tz_convert(None))
 
 
-def _by_format(column: Column, date_format: str) -> Stamps:
+def _by_format(column: Column, date_format: str) -> WithOffsets:
+    """Dates of a shape that only the stated strftime codes explain, such as `%Y#%j`."""
     try:
         times = pd.to_datetime(column.cells.to_pandas(), format=date_format, errors="coerce")
     except (ValueError, re.error) as error:
@@ -144,12 +147,12 @@ def _spells_dates(counts: Times, text: Cells) -> bool:
     return bool(short and (counts % 60).any())
 
 
-def _from_counts(column: Column, counts: Times, epoch: bool) -> Stamps:
+def _from_counts(column: Column, counts: Times, epoch: bool, notes: list[str]) -> WithOffsets:
     """Spreadsheet day numbers, or seconds or their fractions since 1970."""
     if not epoch and np.abs(counts).max() < SERIAL_DAYS[1]:
         column.refuse(counts < SERIAL_DAYS[0], "is not a date.", "columns or date_format")
-        local = np.datetime64("1899-12-30", "us") + np.round(counts * 86_400).astype("m8[s]")
-        return Stamps(local, notes=("Dates were read as spreadsheet day numbers, from 30 December 1899.",))
+        notes.append("Dates were read as spreadsheet day numbers, from 30 December 1899.")
+        return np.datetime64("1899-12-30", "us") + np.round(counts * 86_400).astype("m8[s]"), None
     # The coarsest unit that keeps a count within reach. Near 1970 any does, so the finest serves for all.
     reaches = EPOCH_REACH * 1e6 / MICROSECONDS[:-1]
     units = np.searchsorted(reaches, np.abs(counts), "right")
@@ -159,8 +162,8 @@ def _from_counts(column: Column, counts: Times, epoch: bool) -> Stamps:
     named = " and ".join(UNITS[unit] for unit in np.flatnonzero(np.bincount(units)))
     wrong = ~(np.abs(micros) < EPOCH_REACH * 1e6) | _leaps(micros)
     column.refuse(wrong, f"is not a time in {named} since 1970 like the others. Correct or remove the row.")
-    note = f"Times were read as {named} since 1970, in UTC."
-    return Stamps(micros.astype("M8[us]"), np.zeros(len(counts), "m8[us]"), (note,))
+    notes.append(f"Times were read as {named} since 1970, in UTC.")
+    return micros.astype("M8[us]"), np.zeros(len(counts), "m8[us]")
 
 
 def _leaps(micros: Floats) -> Flags:
@@ -193,31 +196,28 @@ def _padded(text: Cells, widths: tuple[int, int]) -> Cells:
     return pc.ascii_lpad(text, widths[pc.max(pc.binary_length(text)).as_py() > widths[0]], "0")
 
 
-def _read_clock(column: Column) -> tuple[Times, Times | None]:
+def _read_clock(column: Column) -> WithOffsets:
     """The time since midnight, and the UTC offset if there is one."""
     clocks, places = _distinct(column)
     found = pc.extract_regex(pc.ascii_lower(clocks.cells), CLOCK)
-    part = dict(zip((field.name for field in found.type), found.flatten(), strict=True))
-    hour, minute, second, zone_hour, zone_minute = (
-        _whole(part[name]) for name in ("h", "m", "s", "zh", "zm")
-    )
+    part = dict(zip(found.type.names, found.flatten(), strict=True))
+    hour, minute, second, zone_hour = (_whole(part[name]) for name in ("h", "m", "s", "zh"))
     halves = matches(part["half"], "m")
     wrong = flags(found.is_null()) | (minute > 59) | (second > 59) | (zone_hour > 14) | (halves & (hour > 12))
-    clocks.refuse(
-        wrong | (hour * 3600 + minute * 60 + second > 86_400),
-        "is not a time of day, such as 16:00, 4:00 PM or 16:00:00-05:00. Correct it.",
-    )
+    wrong |= hour * 3600 + minute * 60 + second > 86_400
+    clocks.refuse(wrong, "is not a time of day, such as 16:00, 4:00 PM or 16:00:00-05:00. Correct it.")
     hour = np.where(halves, hour % 12 + 12 * matches(part["half"], "p"), hour)
     micros = (hour * 3600 + minute * 60 + second) * 10**6 + _whole(pc.ascii_rpad(part["f"], 6, "0"))
     zoned = matches(part["zone"], ".")
     if not zoned.any():
         return micros.astype("m8[us]")[places], None
     clocks.refuse(~zoned, "has no UTC offset, although other rows have one. Give all of them one, or none.")
-    offset = (zone_hour * 60 + zone_minute) * np.where(matches(part["sign"], "-"), -1, 1)
+    offset = (zone_hour * 60 + _whole(part["zm"])) * np.where(matches(part["sign"], "-"), -1, 1)
     return micros.astype("m8[us]")[places], offset.astype("m8[m]")[places]
 
 
 def _whole(digits: Cells) -> Ints:
+    """The numbers that the digits spell, with 0 for a blank."""
     return np.asarray(pc.ascii_lpad(digits.fill_null(""), 1, "0").cast(pa.int64()))
 
 
@@ -225,21 +225,20 @@ def _read_days(column: Column, date_format: str | None) -> Times:
     """Dates with no time of day. Every row must fit one reading, and only one."""
     if not date_format and (days := cast_or_none(column.cells, pa.date32())) is not None:
         return np.asarray(days.to_numpy(zero_copy_only=False), "M8[D]")
-    readings = _readings(pc.utf8_lower(column.cells), _order_in(date_format))
-    best = min(readings.values(), key=lambda days: int(np.isnat(days).sum()))
+    stated = "".join(re.findall("%-?([dmbBYy])", date_format or "")).lower().replace("b", "m")
+    readings = list(_readings(pc.utf8_lower(column.cells), stated))
+    misfits = min((np.isnat(days) for _, days in readings), key=np.sum, default=np.ones(1, bool))
+    if misfits.mean() > 0.5 and not date_format:
+        column.refuse(misfits, "is not a date in a known form.", "date_format")
     wanted = f"does not fit date_format {date_format!r}." if date_format else "is not a date like the others."
-    if np.isnat(best).mean() > 0.5 and not date_format:
-        column.refuse(np.isnat(best), "is not a date in a known form.", "date_format")
-    column.refuse(np.isnat(best), f"{wanted} Correct it, or remove the row.")
-    fitting = _likely({how: days for how, days in readings.items() if not np.isnat(days).any()})
-    (order, days), *rivals = fitting
+    column.refuse(misfits, f"{wanted} Correct it, or remove the row.")
+    (order, days), *rivals = _likely([(order, days) for order, days in readings if not np.isnat(days).any()])
     for other_order, other in rivals:
-        if (differ := other != days).any():
-            row = int(differ.argmax())
+        for row in np.flatnonzero(other != days)[:1]:
             one, two, cell = days[row].item(), other[row].item(), column.cells[row].as_py()
             problem = f"could be {one.day} {one:%B %Y} or {two.day} {two:%B %Y}, and no row settles it."
             formats = f"{_format_of(cell, order)!r} or {_format_of(cell, other_order)!r}"
-            column.refuse(differ, problem, f"date_format to {formats}")
+            column.refuse(other != days, problem, f"date_format to {formats}")
     return days
 
 
@@ -257,30 +256,21 @@ def _format_of(cell: str, order: str) -> str:
     return "".join(re.findall(r"\W+", cell)[-1:]).join(codes)
 
 
-def _order_in(date_format: str | None) -> str | None:
-    if not date_format:
-        return None
-    return "".join(re.findall("%-?([dmbBYy])", date_format)).lower().replace("b", "m")
-
-
-def _readings(text: Cells, stated: str | None) -> dict[tuple[str, str], Times]:
-    """The dates under each spelling and each order of parts that the first cell allows."""
-    first = text[0].as_py()
-    spellings = {shape: spelt for shape, spelt in SPELLINGS if re.match(shape, first)} or {"": ""}
-    readings: dict[tuple[str, str], Times] = {}
-    for shape, spelt in spellings.items():
-        spelt_out = pc.replace_substring_regex(text, shape, spelt) if shape else text
-        parts = [_Part(cells) for cells in pc.extract_regex(spelt_out, DAY_MONTH_YEAR).flatten()]
-        if spelt.endswith("01") and len(stated or "") < 3:
-            orders = ["ymd"]
-        elif stated:
-            orders = [stated] if len(stated) == 3 and not spelt.endswith("01") else []
-        else:  # nobody puts the month first between points
-            orders = ["dmy", "ymd"] if re.fullmatch(r"\d+\.\d+\.\d+", first) else ["dmy", "mdy", "ymd"]
-        for order in orders:
-            days = _dates(*(parts[order.index(part)] for part in "ymd"))
-            readings["ym" if spelt.endswith("01") else order, shape] = days
-    return readings or {("", ""): np.full(len(text), "NaT", "M8[D]")}
+def _readings(text: Cells, stated: str) -> Iterator[tuple[str, Times]]:
+    """Each order of parts that the first cell and the `stated` order allow, with its dates; NaT if none."""
+    first, orders = text[0].as_py(), ["dmy", "mdy", "ymd"]
+    if stated:
+        orders = [stated]
+    elif re.fullmatch(r"\d+\.\d+\.\d+", first):  # nobody puts the month first between points
+        orders.remove("mdy")
+    for shape in [shape for shape in SPELLINGS if re.match(shape, first)] or [""]:
+        spelt_out = pc.replace_substring_regex(text, shape, SPELLINGS[shape]) if shape else text
+        parts = list(map(_Part, pc.extract_regex(spelt_out, DAY_MONTH_YEAR).flatten()))
+        if shape in MONTHS_ONLY and len(stated) < 3:
+            yield "ym", _dates(*parts)
+        elif shape not in MONTHS_ONLY and len(orders[0]) == 3:
+            for order in orders:
+                yield order, _dates(*(parts[order.index(part)] for part in "ymd"))
 
 
 class _Part:
@@ -295,6 +285,7 @@ class _Part:
 
 
 def _dates(year: _Part, month: _Part, day: _Part) -> Times:
+    """The dates that these parts spell, with NaT where the calendar has no such day."""
     short = year.digits == 2
     years = year.value.copy()
     if short.any():
@@ -316,12 +307,13 @@ def _with_century(years: Ints) -> Ints:
     return np.asarray(running + 100 * centuries)
 
 
-def _likely(readings: dict[tuple[str, str], Times]) -> list[tuple[str, Times]]:
+def _likely(readings: list[tuple[str, Times]]) -> list[tuple[str, Times]]:
     """Drop readings that take the day for a two-digit year, and so leap by years from row to row."""
-    travel = {how: np.abs(np.diff(days)).sum() for how, days in readings.items()}
-    least = min(travel.values())
-    places = {order.index("y") for (order, _), days in travel.items() if days == least}
-    return [(order, days) for (order, _), days in readings.items() if order.index("y") in places]
+    travel = [np.abs(np.diff(days)).sum() for _, days in readings]
+    places = {
+        order.index("y") for (order, _), own in zip(readings, travel, strict=True) if own == min(travel)
+    }
+    return [(order, days) for order, days in readings if order.index("y") in places]
 
 
 def _distinct(column: Column) -> tuple[Column, Ints]:
@@ -329,6 +321,5 @@ def _distinct(column: Column) -> tuple[Column, Ints]:
     coded = column.cells.fill_null("").dictionary_encode()
     places = coded.indices.to_numpy()
     firsts = np.flatnonzero(np.diff(np.maximum.accumulate(places), prepend=-1))
-    return replace(
-        column, cells=pc.utf8_trim_whitespace(coded.dictionary), lines=column.lines[firsts]
-    ), places
+    cells = pc.utf8_trim_whitespace(coded.dictionary)
+    return replace(column, cells=cells, lines=column.lines[firsts]), places

@@ -1,25 +1,64 @@
-"""Opening a source as a table, whether it is text, a workbook, a Parquet file or a DataFrame."""
+"""Opening a source as a table, whether it is delimited text, a workbook, a Parquet file or a DataFrame.
 
+Text is parted by Arrow, and its cells stay text: left to guess, a parser takes 0700 for a number and 1.234
+for a fraction. The other formats keep the types that they were saved with.
+"""
+
+import csv
 import gzip
 import io
+import re
 import warnings
 import zipfile
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.util import find_spec
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from charset_normalizer import CharsetMatch, from_bytes
+from pyarrow import csv as arrow_csv
 
 from ensemble.core.errors import suggest
-from ensemble.data.readers.header import Row, filled, find_header, first_bar
-from ensemble.data.readers.table import MAX_BYTES, SAMPLE, Cells, Column, Table, Unreadable, check_size
-from ensemble.data.readers.text import text_table
+from ensemble.data.readers.headings import meaning, meanings
+from ensemble.data.readers.table import (
+    MAX_BYTES,
+    SAMPLE,
+    Cells,
+    Column,
+    Header,
+    Row,
+    Table,
+    Unreadable,
+    bar_shape,
+    check_size,
+    date_position,
+    filled,
+    find_header,
+    first_bar,
+    looks_like_number,
+    matches,
+)
 from ensemble.data.source import Source
+
+SEPARATORS = ("\t", ";", "|", ",", " ")
+"""Commas and spaces come last, because they also stand inside numbers and dates."""
+UNSPLIT = re.compile(r"[\t;|]|,\D|,.*,.*\.")
+"""A piece that still holds several cells, so the spaces were not what parts them."""
+UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+CODE_PAGES = ["cp1252", "gb18030", "cp932", "cp949", "cp950", "cp1250", "cp1251", "cp1254", "mac_roman"]
+ENCODINGS = UNICODE + CODE_PAGES
+"""What terminals and spreadsheets save, the likeliest first."""
+MAX_LINE = 1_000_000
+MAX_ODD_ROWS = 100_000
+SWALLOWED_ROW = r"\n.*\d\W{1,3}\d+\W{1,3}\d"
+"""A cell that holds a further line with a date in it, because a quote was never closed."""
 
 
 def open_table(source: Source) -> Table:
@@ -49,6 +88,7 @@ def _dataset_path(name: str) -> Path:
 
 
 def _contents(path: Path) -> bytes:
+    """The file's bytes, unpacked if its name ends in .gz."""
     if not path.is_file():
         beside = [other.name for other in path.parent.glob("*") if other.is_file()]
         hint = suggest(path.name, sorted(beside)) if beside else "Check the path."
@@ -67,24 +107,172 @@ def _parse(data: bytes, suffix: str, sheet: str | None, encoding: str | None) ->
         raise Unreadable("it is empty. Export or download it again.")
     if suffix in (".xlsx", ".xlsm"):
         return _workbook_table(data, sheet)
-    return _parquet_table(data) if suffix in (".parquet", ".pq") else text_table(data, encoding)
+    return _parquet_table(data) if suffix in (".parquet", ".pq") else _text_table(data, encoding)
 
 
 _parse_once = lru_cache(maxsize=1)(_parse)
 
 
+def _text_table(data: bytes, encoding: str | None) -> Table:
+    """The cells of delimited text, under whichever separator parts its first lines best."""
+    chosen = encoding or _likeliest_encoding(data)
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), chosen).read().removeprefix("\ufeff")
+    except UnicodeError:
+        raise Unreadable(f"it is not text in {chosen}.", setting="encoding") from None
+    lines = text.split("\n", SAMPLE)[:SAMPLE]
+    _check_lines(lines)
+    separator = max(SEPARATORS, key=partial(_fit, lines))
+    if separator == " ":
+        text = re.sub(r"(?m)^ +| +$|(?<= ) +", "", text)
+    elif f'{separator} "' in "\n".join(lines):
+        text = text.replace(f'{separator} "', f'{separator}"')
+
+    rows = [_split(line, separator) for line in text.split("\n", SAMPLE)[:SAMPLE]]
+    header = find_header(rows)
+    bars = [row for row in rows[header.body :] if filled(row) > 1] or header.labels
+    width = Counter(map(len, bars)).most_common(1)[0][0]
+    check_size(rows=text.count("\n"), columns=width)
+    body = "".join(text.split("\n", header.body)[header.body :]).encode()
+    del text
+    table = _body_table(body, separator, _fitted(header, bars[0]), width)
+    if not encoding and chosen in CODE_PAGES:
+        table.guessed_encoding = chosen
+        table.notes = [*table.notes, f"Read the text as {chosen}."]
+    return table
+
+
+def _likeliest_encoding(data: bytes) -> str:
+    """Of the encodings that fit the bytes, the one that spells the most known headings.
+
+    A price file has too few words for the library's own ranking, which goes by letter frequencies.
+    """
+
+    def rank(match: CharsetMatch) -> tuple[bool, int, int]:
+        cells = re.split(r"[\t;|,\r\n]+", str(match)[:20_000])[:SAMPLE]
+        has_numbers = any(re.search("[0-9]{2}", cell) for cell in cells)
+        headings = sum(meaning(cell).role is not None for cell in cells if not cell.isascii())
+        return has_numbers, headings, -min(map(ENCODINGS.index, match.could_be_from_charset))
+
+    fitting = list(from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf, preemptive_behaviour=False))
+    if len(fitting) > 1:
+        return ENCODINGS[-max(map(rank, fitting))[-1]]
+    return fitting[0].encoding if fitting else "utf_8"
+
+
+def _check_lines(lines: list[str]) -> None:
+    """Refuse lines that would take too long to part in every possible way."""
+    if max(map(len, lines)) > MAX_LINE:
+        raise Unreadable(f"a line is past the limit of {MAX_LINE:,} characters. Check that it holds prices.")
+    for line in lines:
+        if len(line) > SAMPLE:
+            check_size(columns=max(map(line.count, SEPARATORS[:-1])))
+    check_size(columns=len(lines[len(lines) // 2].split()))
+
+
+def _split(line: str, separator: str) -> Row:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def _fit(lines: list[str], separator: str) -> tuple[int, int]:
+    """How well a separator parts ten of the lines into dates and numbers, or else into headings."""
+    lines = list(filter(None, lines))
+    bars = parted = 0
+    for line in lines[:: len(lines) // 10 + 1]:
+        row = _split(line.strip(" "), separator)
+        if len(row) < 2 or (separator == " " and UNSPLIT.search(row[0])):
+            continue
+        parted += 1
+        if any(map(looks_like_number, row)):
+            bars += 2 if date_position(row) is not None else bar_shape(row) is not None
+    return (bars, 0) if bars else (0, parted)
+
+
+def _fitted(header: Header, bar: Row) -> Header:
+    """The header, moved along where it leaves out the dates' heading, as R writes it."""
+    if not header.labels or filled(bar) <= len(header.labels[0]):
+        return header
+    headings = header.labels[0]
+    is_dated = any(found.role in ("date", "time") for found in meanings(headings))
+    if filled(bar) == len(headings) + 1 and (not is_dated or date_position(bar) == 1):
+        return header._replace(labels=[["", *row] for row in header.labels])
+    raise _uneven(filled(bar), len(headings), header.body + 1)
+
+
+def _uneven(found: int, expected: int, line: int) -> Unreadable:
+    return Unreadable(
+        f"this row has {found} cells where {expected} are expected. Complete it, or put quotes around "
+        "any value that has the separator in it.",
+        line,
+    )
+
+
+def _body_table(body: bytes, separator: str, header: Header, width: int) -> Table:
+    """The rows under the header. Arrow takes those with `width` cells, and the odd ones are fitted in."""
+    grid, odd = _read_csv(body or b"\n", separator, width)
+    needed = min(width, filled(header.labels[0])) if header.labels else width
+    fitted, uneven = [], []
+    for number, text in odd.items():
+        row = _split(text, separator)
+        refusal = _uneven(len(row), width, header.body + number + 1)
+        if re.search(SWALLOWED_ROW, " ".join(row)):
+            raise refusal
+        if _is_bar(row) and (len(row) < needed or filled(row) > width):
+            uneven.append(refusal)
+        fitted.append({name: cell or None for name, cell in zip(grid.schema.names, row, strict=False)})
+    if odd:
+        even = np.delete(np.arange(len(grid) + len(odd)), list(odd))
+        grid = pa.concat_tables([grid, pa.Table.from_pylist(fitted, grid.schema)])
+        grid = grid.take(np.argsort(np.append(even, list(odd))))
+
+    columns = header.over([cells.combine_chunks() for cells in grid.columns])
+    if len(grid) < body.count(b"\n") + (body[-1:] not in b"\n"):
+        for column in columns:
+            swallowed = matches(column.cells, SWALLOWED_ROW)
+            column.refuse(swallowed, "opens a quote that runs on past its line. Close or remove the quote.")
+    return Table(columns, header.notes, points_may_group=separator == ";", uneven=uneven)
+
+
+def _read_csv(body: bytes, separator: str, width: int) -> tuple[Any, dict[int, str]]:
+    """An Arrow table of the rows that have `width` cells, and the other rows by their numbers from 0."""
+    odd: dict[int, str] = {}
+
+    def set_aside(row: Any) -> str:
+        odd[row.number - 1] = row.text
+        return "skip" if len(odd) <= MAX_ODD_ROWS else "error"
+
+    as_text = dict.fromkeys(map(str, range(width)), pa.string())
+    grid = arrow_csv.read_csv(
+        pa.BufferReader(body),
+        arrow_csv.ReadOptions(column_names=list(as_text), use_threads=False, block_size=8 * MAX_LINE),
+        arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, invalid_row_handler=set_aside),
+        arrow_csv.ConvertOptions(
+            check_utf8=False, column_types=as_text, null_values=[""], strings_can_be_null=True
+        ),
+    )
+    return grid, odd
+
+
+def _is_bar(row: Row) -> bool:
+    """Not a footer or a bare date, which may have any number of cells."""
+    has_numbers = any(map(looks_like_number, row[1:]))
+    return has_numbers and (date_position(row) is not None or looks_like_number(row[0]))
+
+
 def _frame_table(frame: pd.DataFrame) -> Table:
+    """The levels of the index, unless they only count the rows, and then the columns."""
     check_size(rows=len(frame), columns=frame.shape[1])
-    labelled = []
-    for level in range(frame.index.nlevels):
-        index = frame.index.get_level_values(level)
+    named: list[tuple[object, Any]] = []
+    for index in map(frame.index.get_level_values, range(frame.index.nlevels)):
         if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
-            labelled.append((_labels("date"), _cells(index)))
+            named.append(("date", index))
         elif not isinstance(index, pd.RangeIndex):
-            labelled.append((_labels(index.name), _cells(index)))
-    labelled += [(_labels(name), _cells(values)) for name, values in frame.items()]
+            named.append((index.name, index))
+    named += frame.items()
     lines = np.arange(len(frame)) + 1
-    return Table([Column(labels, cells, lines, n) for n, (labels, cells) in enumerate(labelled, 1)])
+    return Table(
+        [Column(_labels(name), _cells(values), lines, n) for n, (name, values) in enumerate(named, 1)]
+    )
 
 
 def _labels(name: object) -> tuple[str, ...]:
@@ -95,6 +283,7 @@ def _labels(name: object) -> tuple[str, ...]:
 
 
 def _cells(values: pd.Series | pd.Index) -> Cells:
+    """A pandas column as one Arrow array. A period stands for its first day."""
     if isinstance(values.dtype, pd.PeriodDtype):
         values = pd.PeriodIndex(values).to_timestamp()
     if values.dtype.kind in "iufM" or isinstance(values.dtype, pd.StringDtype):
@@ -105,7 +294,7 @@ def _cells(values: pd.Series | pd.Index) -> Cells:
     return _mixed_cells(np.where(values.isna(), np.array(None), np.asarray(values, object)).tolist())
 
 
-def _mixed_cells(values: list[Any]) -> Cells:
+def _mixed_cells(values: Sequence[Any]) -> Cells:
     """Cells that each have their own type. Numbers stay numbers where nothing else is among them."""
     if {type(value) for value in values} - {int, type(None)} == {float}:
         return pa.array([None if value is None else float(value) for value in values], pa.float64())
@@ -127,6 +316,7 @@ def _parquet_table(data: bytes) -> Table:
 
 
 def _workbook_table(data: bytes, sheet: str | None) -> Table:
+    """The stated sheet, or else the one that holds bars."""
     import openpyxl
 
     check_size(size=sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()))
@@ -135,42 +325,33 @@ def _workbook_table(data: bytes, sheet: str | None) -> Table:
         sheets = {page.title: page for page in book.worksheets}
         for page in sheets.values():
             page.reset_dimensions()  # exporters often state them wrongly
-        chosen = _choose_sheet(sheets, sheet)
-        rows = _rows(sheets[chosen].values)
-    header = find_header(_as_text(rows[:SAMPLE]))
-    body, lines = rows[header.body :], np.arange(header.body, len(rows)) + 1
-    columns = [
-        Column(header.of(n), _mixed_cells([row[n] if n < len(row) else None for row in body]), lines, n + 1)
-        for n in range(max(map(len, rows)))
-    ]
-    return Table(columns, header.notes + ((f"Read the sheet {chosen!r}.",) if len(sheets) > 1 else ()))
+        if sheet is None:
+            sheet = _sheet_with_bars(sheets)
+        elif sheet not in sheets:
+            raise Unreadable(f"it has no sheet {sheet!r}. {suggest(sheet, sheets)}")
+        rows, width = [], 0
+        for row in sheets[sheet].values:
+            rows.append(row)
+            width = max(width, len(row))
+            check_size(rows=len(rows), columns=width)
+    header = find_header(list(map(_as_text, rows[:SAMPLE])))
+    if len(sheets) > 1:
+        header.notes.append(f"Read the sheet {sheet!r}.")
+    grid = [_mixed_cells(values[header.body :]) for values in zip_longest(*rows)]
+    return Table(header.over(grid), header.notes)
 
 
-def _rows(values: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-    rows, width = [], 0
-    for row in values:
-        rows.append(row)
-        width = max(width, len(row))
-        check_size(rows=len(rows), columns=width)
-    return rows
+def _as_text(row: Iterable[object]) -> Row:
+    return ["" if value is None else str(value) for value in row]
 
 
-def _as_text(rows: Iterable[tuple[Any, ...]]) -> list[Row]:
-    return [["" if value is None else str(value) for value in row] for row in rows]
-
-
-def _choose_sheet(sheets: dict[str, Any], wanted: str | None) -> str:
-    if wanted is not None:
-        if wanted not in sheets:
-            raise Unreadable(f"it has no sheet {wanted!r}. {suggest(wanted, sheets)}")
-        return wanted
-    priced = [name for name, page in sheets.items() if _has_bars(page)]
+def _sheet_with_bars(sheets: dict[str, Any]) -> str:
+    """The only sheet that has two bars or more. With none it is the first, whose refusal then says why."""
+    priced = []
+    for name, page in sheets.items():
+        rows = list(filter(filled, map(_as_text, page.iter_rows(max_row=SAMPLE, values_only=True))))
+        if len(rows) - first_bar(rows) > 1:
+            priced.append(name)
     if len(priced) > 1:
         raise Unreadable(f"several sheets hold prices: {', '.join(map(repr, priced))}.", setting="sheet")
     return (priced or list(sheets))[0]
-
-
-def _has_bars(page: Any) -> bool:
-    rows = [row for row in _as_text(page.iter_rows(max_row=SAMPLE, values_only=True)) if filled(row)]
-    first = first_bar(rows)
-    return first is not None and len(rows) - first > 1

@@ -1,4 +1,8 @@
-"""What vendors call their columns, and the months."""
+"""What vendors call their columns, and the months.
+
+Headings are compared by their `key`, so case, accents and punctuation never matter. To read another vendor's
+files, add its headings to `NAMES`.
+"""
 
 import re
 import unicodedata
@@ -51,16 +55,21 @@ TOOLTIP = re.compile(r"\s*(Adjusted c|C)lose price adjusted for .*", re.DOTALL)
 
 
 class Meaning(NamedTuple):
-    """The role that a heading claims. A lower rank is a better claim."""
+    """The role that a heading claims for its column. An unknown heading claims none."""
 
-    role: Role
-    rank: int
+    role: Role | None = None
+    rank: int = 0
+    """Among several claims to one role, the lowest rank wins."""
     market: str = ""
-    """What else the heading says, as SPY in `SPY.Close`."""
+    """What else the heading says, as `spy` in `SPY.Close` and `bid` in `BidOpen`."""
 
 
 def words(text: str) -> list[str]:
-    """The text's words, with no case, accents or punctuation."""
+    """The text's words, with no case, accents or punctuation.
+
+    >>> words("Clôture (EUR)")
+    ['cloture', 'eur']
+    """
     letters = unicodedata.normalize("NFKD", text.casefold())
     return re.findall(r"[^\W_]+", unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", letters)))
 
@@ -79,52 +88,52 @@ MEANINGS = {
 
 
 @lru_cache(maxsize=65_536)
-def meaning(heading: str) -> Meaning | None:
-    """What a heading stands for, if it is known.
+def meaning(heading: str) -> Meaning:
+    """What a heading stands for: by itself, or else beside a side of a quote, a market or a unit.
 
     >>> meaning("<CLOSE>").role, meaning("Adj. Close*").role, meaning("SPY.Open").market
     ('close', 'adj_close', 'spy')
+    >>> meaning("Prev Close").role is None
+    True
     """
     heading = TOOLTIP.sub("", heading)
     if "%" in heading or len(heading) > 100:
-        return None
+        return Meaning()
     parts = words(re.sub(r"^\s*\d\. ", "", heading))
     parts = [part for part in parts if part not in ("px", "price", "prices")] or parts
     joined = "".join(parts)
     if found := MEANINGS.get(key(heading)) or MEANINGS.get(joined.removesuffix("price")):
         return found
     if NO_MARKET & set(parts) and "adjclose" not in joined:
-        return None
-    return _with_side(joined) or _with_market(parts) or _with_unit(heading)
+        return Meaning()
+    before_unit = re.split(r"[(\[\uff08]", heading)[0]
+    return _with_side(joined) or _with_market(parts) or MEANINGS.get(key(before_unit), Meaning())
 
 
 def _with_side(joined: str) -> Meaning | None:
-    """As in BidOpen, closeAsk, mid.c or a bare Bid."""
+    """A price of one side of a quote, as in BidOpen, closeAsk, mid.c or a bare Bid."""
     before, name, after = SIDE.findall(joined)[0]
-    found = Meaning(LETTERS[name], 0) if name in LETTERS else MEANINGS.get(name or "close")
-    if found and found.role in PRICES and bool(before) != bool(after):
+    found = MEANINGS.get(LETTERS.get(name, name or "close"), Meaning())
+    if found.role in PRICES and bool(before) != bool(after):
         return found._replace(market=before or after)
     return None
 
 
 def _with_market(parts: list[str]) -> Meaning | None:
+    """A price's name of one word or two, with a market's before or after it."""
     for length in (2, 1):
         for name, rest in ((parts[-length:], parts[:-length]), (parts[:length], parts[length:])):
-            found = MEANINGS.get("".join(name))
-            if found and found.role in PRICES:
+            found = MEANINGS.get("".join(name), Meaning())
+            if found.role in PRICES:
                 return found._replace(market="".join(rest))
     return None
 
 
-def _with_unit(heading: str) -> Meaning | None:
-    return MEANINGS.get(key(re.split(r"[(\[\uff08]", heading)[0]))
-
-
-def meanings(headings: Sequence[str]) -> list[Meaning | None]:
+def meanings(headings: Sequence[str]) -> list[Meaning]:
     """The same for a whole header, where single letters count only as a full set: C alone is a ticker."""
-    keys = [key(heading) for heading in headings]
-    letters = {name: Meaning(role, 0) for name, role in LETTERS.items()} if set("ohlc") <= set(keys) else {}
-    return [letters.get(name) or meaning(heading) for name, heading in zip(keys, headings, strict=True)]
+    if set("ohlc") <= set(map(key, headings)):
+        headings = [LETTERS.get(key(heading), heading) for heading in headings]
+    return list(map(meaning, headings))
 
 
 @lru_cache(maxsize=1024)
@@ -144,6 +153,7 @@ def month_number(name: str) -> int:
 
 @lru_cache
 def _month_names(language: str) -> dict[str, int]:
+    """Every spelling of a month in the language, whole or short, with its number."""
     from babel.dates import get_month_names
 
     return {

@@ -1,4 +1,8 @@
-"""From a file's rows to one market's bars: one for each time, in order. Every change goes into the notes."""
+"""From a file's rows to one market's bars: one for each time, in order. Every change goes into the notes.
+
+Nothing is mended that could move a price in time. Rows out of order, conflicting duplicates and dates whose
+day and month a spreadsheet has swapped are refused, since each can put a later price on an earlier date.
+"""
 
 import datetime as dt
 import re
@@ -18,62 +22,55 @@ from ensemble.core.window import show_date
 from ensemble.data.bar_size import FIRST_BARS, is_intraday, weekday
 from ensemble.data.readers.dates import Stamps, read_stamps
 from ensemble.data.readers.layout import Layout, close_of
+from ensemble.data.readers.numbers import RANGE, Values
 from ensemble.data.readers.table import SAMPLE, Column, Unreadable, flags, looks_like_date, matches
 from ensemble.data.source import Source
 
-Values = dict[str, Floats]
-RANGE = ("open", "high", "low")
 WEEK = np.timedelta64(7, "D")
 SHORTEST_PAGE = 5
 """Days in the shortest stretch that is taken for a download of its own, joined to others out of turn."""
 
 
-def dated_rows(
-    layout: Layout, source: Source, before: dt.date | None, notes: list[str], end_line: float = np.inf
-) -> tuple[Flags, Stamps, Flags]:
-    """This market's rows before a date, their times, and which rows are later."""
-    above = layout["date"].lines < end_line
-    head = {role: column.only(above) for role, column in layout.items()}
-    own_notes: list[str] = []
+def dated_rows(layout: Layout, source: Source, before: dt.date | None) -> tuple[Stamps, list[str]]:
+    """The lines and times of this market's rows, and notes on the others.
+
+    A row whose date cannot be read is refused, unless it follows rows that have run up to `before`. Then
+    it lies in the part that is not to be read, and the rows above it are all that count.
+    """
+    notes: list[str] = []
     try:
-        own = _select_rows(head, source.symbol, own_notes)
-        time = head["time"].only(own) if "time" in head else None
-        stamps = read_stamps(head["date"].only(own), time, source.date_format)
+        own = _bar_rows(layout, notes)
+        if "symbol" in layout:
+            own &= _of_symbol(layout["symbol"], own, source.symbol)
+        time = layout["time"].only(own) if "time" in layout else None
+        return read_stamps(layout["date"].only(own), time, source.date_format, notes), notes
     except Unreadable as error:
-        # A row whose date cannot be read is later if it follows one that is, so try the rows above it.
-        if before and error.line and error.line < end_line:
+        if before and error.line:
+            above = {role: column.only(column.lines < error.line) for role, column in layout.items()}
             with suppress(Unreadable):
-                return dated_rows(layout, source, before, notes, error.line)
+                stamps, notes = dated_rows(above, source, before)
+                is_later = stamps.from_date(before, source.zone)
+                if not is_later.all() and is_later[-1]:
+                    return stamps, notes
         raise
-    is_later = stamps.from_date(before, source.zone) if before else np.zeros(len(stamps.local), bool)
-    if not above.all() and (is_later.all() or not is_later[-1]):
-        raise Unreadable("the rows above the unreadable one do not run up to the date.")
-    notes += [*own_notes, *stamps.notes]
-    rows, later = above.copy(), ~above
-    rows[above] = own
-    later[rows] = is_later
-    return rows & ~later, stamps.only(~is_later), later
 
 
-def _select_rows(layout: Layout, symbol: str | None, notes: list[str]) -> Flags:
-    """Which rows are this market's bars, and not blanks, footers or other markets."""
+def _bar_rows(layout: Layout, notes: list[str]) -> Flags:
+    """Which rows are bars, and not blanks, repeated headers or footers."""
     date, close = layout["date"], close_of(layout)
     keep = date.has_digit()
     _drop_footer(date, close, keep)
-    if not keep.all():
-        end = len(keep) - int(keep[::-1].argmax()) if keep.any() else 0
-        among_bars = ~keep & (np.arange(len(keep)) < end)
-        priced = close.has_digit()
-        date.refuse(among_bars & priced, "is not a date, but its row has a price. Correct or remove the row.")
-        skipped = ~keep & (priced | (matches(date.cells, r"\S") if date.is_text else False))
-        if skipped.any():
-            row = int(skipped.argmax())
-            first = f"line {date.lines[row]}, {reprlib.repr(date.cells[row].as_py() or '')}"
-            notes.append(
-                f"Skipped {counted(int(skipped.sum()), 'line')} with no date, the first being {first}."
-            )
-    if "symbol" in layout:
-        keep &= _of_symbol(layout["symbol"], keep, symbol)
+    if keep.all():
+        return keep
+    undated_price = ~keep & close.has_digit()
+    among_bars = np.logical_or.accumulate(keep[::-1])[::-1]
+    date.refuse(
+        undated_price & among_bars, "is not a date, but its row has a price. Correct or remove the row."
+    )
+    skipped = undated_price | (~keep & matches(date.cells.cast(pa.string()), r"\S"))
+    for row in np.flatnonzero(skipped)[:1]:
+        first = f"line {date.lines[row]}, {reprlib.repr(date.cells[row].as_py() or '')}"
+        notes.append(f"Skipped {counted(int(skipped.sum()), 'line')} with no date, the first being {first}.")
     return keep
 
 
@@ -89,6 +86,7 @@ def _drop_footer(date: Column, close: Column, keep: Flags) -> None:
 
 
 def _of_symbol(column: Column, dated: Flags, symbol: str | None) -> Flags:
+    """Which of the `dated` rows are this market's, in a file that has a column of symbols."""
     names = pc.utf8_trim_whitespace(column.cells.cast(pa.string())).fill_null("")
     held = [name for name in names.filter(dated).unique().to_pylist() if name]
     if symbol is None or not held:
@@ -104,9 +102,7 @@ def _of_symbol(column: Column, dated: Flags, symbol: str | None) -> Flags:
     return flags(pc.equal(names, same[0]))
 
 
-def clean(
-    stamps: Stamps, values: Values, fields: Values, lines: Ints, source: Source, notes: list[str]
-) -> pd.DataFrame:
+def clean(stamps: Stamps, values: Values, fields: Values, source: Source, notes: list[str]) -> pd.DataFrame:
     """The bars, adjusted and oldest first, with the fields after the standard columns."""
     if "adj_close" in values and "close" in values:
         fields = {"unadjusted_close": values["close"]} | fields
@@ -114,55 +110,52 @@ def clean(
     standard = {name: values[name] for name in COLUMNS if name in values}
     priced = ~np.isnan(values["close"])
     _note(notes, "Dropped {} with no close", ~priced, stamps.local)
-    offset = None if stamps.offset is None else stamps.offset[priced]
-    times, utc = _on_one_clock(stamps.local[priced], offset, lines[priced], source.zone, notes)
+    times, utc = _on_one_clock(stamps.only(priced), source.zone, notes)
 
     order = np.argsort(times, kind="stable")
     times, rows = times[order], np.flatnonzero(priced)[order]
     block = np.array([column[rows] for column in (standard | fields).values()])
-    if (repeated := _repeats(times, block[: len(standard)], lines[rows])).any():
+    if (repeated := _repeats(times, block[: len(standard)], stamps.lines[rows])).any():
         _note(notes, "Merged {} that repeated another", repeated, times)
         times, rows, block = times[~repeated], rows[~repeated], block[:, ~repeated]
     _refuse_swapped_dates(stamps.local[rows], values["close"][rows])
-    _check_order(times, lines[rows], source.sort, notes)
+    _check_order(times, stamps.lines[rows], source.sort, notes)
 
     bars = dict(zip(standard | fields, block, strict=True))
     _blank_zeros(bars, times, notes)
-    index = pd.DatetimeIndex(times, name="date")
-    return pd.DataFrame(block.T, index.tz_localize("UTC") if utc else index, list(bars), copy=False)
+    index = pd.DatetimeIndex(times, tz="UTC" if utc else None, name="date")
+    return pd.DataFrame(block.T, index, list(bars), copy=False)
 
 
 def _note(notes: list[str], what: str, rows: Flags, times: Times) -> None:
+    """Say what was done to these rows, if there are any, with their count in place of `{}`."""
     if rows.any():
         first = show_date(pd.Timestamp(times[rows].min()))
         notes.append(f"{what.format(counted(int(rows.sum()), 'row'))}, the first on {first}.")
 
 
 def _adjusted(values: Values, notes: list[str]) -> Values:
+    """With the adjusted close as the close, and each other price times adjusted close / close."""
     if "adj_close" not in values:
         return values
-    adjusted = values["adj_close"]
+    adjusted, ranged = values["adj_close"], values.keys() & set(RANGE)
     if "close" not in values:
-        if any(name in values for name in RANGE):
+        if ranged:
             notes.append("Left out the open, high and low, which cannot be adjusted without the raw close.")
-        return {name: values[name] for name in values if name not in RANGE} | {"close": adjusted}
+        return {name: values[name] for name in values.keys() - ranged} | {"close": adjusted}
     close = values["close"]
-    if np.array_equal(close, adjusted, equal_nan=True):
-        return values
-    notes.append("Adjusted the prices for dividends and splits, by the adjusted close.")
+    if not np.array_equal(close, adjusted, equal_nan=True):
+        notes.append("Adjusted the prices for dividends and splits, by the adjusted close.")
     base = np.where(close == 0, np.nan, close)
     scaled = {
-        name: np.where(adjusted == close, values[name], values[name] / base * adjusted)
-        for name in RANGE
-        if name in values
+        name: np.where(adjusted == close, values[name], values[name] / base * adjusted) for name in ranged
     }
     return values | scaled | {"close": adjusted}
 
 
-def _on_one_clock(
-    local: Times, offset: Times | None, lines: Ints, zone: str | None, notes: list[str]
-) -> tuple[Times, bool]:
+def _on_one_clock(stamps: Stamps, zone: str | None, notes: list[str]) -> tuple[Times, bool]:
     """Intraday times in UTC where the zone is known, and whether it is. Longer bars keep local dates."""
+    lines, local, offset = stamps
     if offset is None and zone is None:
         return local, False
     times = local if offset is None else local - offset
@@ -176,6 +169,7 @@ def _on_one_clock(
 
 
 def _to_utc(local: Times, lines: Ints, zone: str) -> Times:
+    """Local times, oldest or newest first, in UTC. Their order places the hour that comes twice."""
     step = -1 if local[0] > local[-1] else 1
     index = pd.DatetimeIndex(local[::step])
     try:
@@ -265,6 +259,7 @@ def _sign_of_swapping(dates: Times, swapped: Times, swappable: Flags, closes: Fl
 
 
 def _repeats(times: Times, block: Floats, lines: Ints) -> Flags:
+    """Which of the sorted rows repeat the one before. One with the same time and other prices is refused."""
     repeated = np.zeros(len(times), bool)
     repeated[1:] = times[1:] == times[:-1]
     rows = np.flatnonzero(repeated)
