@@ -2,8 +2,7 @@
 
 import datetime as dt
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from ensemble.core.errors import EnsembleError, blame
 from ensemble.core.window import show_date
 from ensemble.data.bar_size import naive_times
 from ensemble.data.calendars import sessions_around
-from ensemble.data.readers import load
+from ensemble.data.readers import Reading, load
 from ensemble.data.source import Source
 from ensemble.data.visible import load_visible
 from ensemble.live.revisions import Adjustment, Reconciled, Revision, on_saved_level, reconcile
@@ -27,84 +26,81 @@ LATE_FOR = np.timedelta64(7, "D")
 CHECKED_BARS, TOLERANCE = 250, 0.05
 
 
-@dataclass(frozen=True, eq=False)
 class Arrivals:
-    """The prices that an update may publish rows on, and why it may not go further."""
+    """The prices that an update may publish rows on, and why it may not go further.
 
-    markets: Mapping[str, Reconciled]
-    prices: Prices
-    """Up to the last row that may be published."""
-    has_new_rows: bool
-    held_back: dict[str, str]
-    suspects: list[Suspect]
-    revisions: list[Revision]
-    accepted: tuple[str, ...]
-    is_revealed: bool
-    """Whether the published rows already go into a holdout."""
-    is_sealed: bool
-    """Whether a holdout hides later bars."""
+    Making it reads the study's files. `accept` has the dates whose suspect bars are real, and with
+    `accept_stale` no row waits for a missing bar.
+    """
 
-    @classmethod
-    def read(
-        cls, config: StudyConfig, published: Published, accept: Iterable[str], accept_stale: bool
-    ) -> Self:
-        """Read the study's files. `accept` has the dates whose suspect bars are real."""
-        accepted, last = tuple(map(_typed_date, accept)), published.signals["date"].iloc[-1]
-        limits, markets, is_sealed = config.sections.walk_forward, {}, False
-        suspects: list[Suspect] = []
-        is_revealed = bool(limits.holdout and last.date() >= limits.holdout)
+    def __init__(
+        self, config: StudyConfig, published: Published, accept: Iterable[str], accept_stale: bool
+    ) -> None:
+        self._config, self._published = config, published
+        self.accepted = tuple(map(_typed_date, accept))
+        limits, last = config.sections.walk_forward, published.last_date
         if limits.end and last.date() > limits.end:
             raise EnsembleError(
                 f"walk_forward.end is {limits.end}, but rows are published to {show_date(last)}."
             )
-        for name, entry in config.sections.markets.items():
-            saved = published.bars.get(name, pd.DataFrame())
-            reading = load_visible(name, entry, limits, is_revealed)
-            is_sealed |= bool(limits.holdout and not is_revealed and reading.has_later)
-            market = reconcile(reading, saved, traded=name in config.plans)
-            # A related market's bar may be older than the last row and still be new, or newer and known.
-            seen = min(map(_stamp, (last, *saved.index[-1:])))
-            if found := suspect_bars(market.reading, seen, accepted, market.corrected):
-                market = _before(market, min(_stamp(one.date) for one in found), saved, seen)
-            markets[name], suspects = market, suspects + found
+        self._is_revealed = bool(limits.holdout and last.date() >= limits.holdout)
+        self.is_sealed = False
+        """Whether a holdout hides later bars."""
+        self.suspects: list[Suspect] = []
+        self.markets = {name: self._read(name) for name in config.sections.markets}
+        arrived = self._aligned({})
+        self.suspects += _suspect_rates(config, arrived, last, self.accepted)
 
-        arrived = Prices.of(
-            config, {name: one.reading for name, one in markets.items()}, refuse=False, reveal=is_revealed
-        )
-        suspects += _suspect_rates(config, arrived, last, accepted)
         waits = {} if accept_stale else {name: _stamp(date) for name, date in arrived.awaited().items()}
-        for suspect in suspects:
+        for suspect in self.suspects:
             waits[suspect.market] = min(_stamp(suspect.date), waits.get(suspect.market, pd.Timestamp.max))
-        prices, held_back = _hold_back(arrived, published, waits)
-        held_back |= {one.market: one.date for one in reversed(suspects)}
+        self.prices, self.held_back = _hold_back(arrived, published, waits)
+        self.held_back |= {one.market: one.date for one in reversed(self.suspects)}
         last_dates = published.last_dates
-        has_new_rows = any(own.index[-1] > last_dates[name] for name, own in prices.markets.items())
-        if not has_new_rows and not accept_stale:
-            held_back = dict(_overdue(arrived)) | held_back
-        revisions = [revision for market in markets.values() for revision in market.revisions]
-        revisions += _late_bars(arrived, published)
-        return cls(
-            markets, prices, has_new_rows, held_back, suspects, revisions, accepted, is_revealed, is_sealed
-        )
+        self.has_new_rows = any(own.index[-1] > last_dates[name] for name, own in self.prices.markets.items())
+        if not self.has_new_rows and not accept_stale:
+            self.held_back = dict(_overdue(arrived)) | self.held_back
+        self.revisions = [revision for market in self.markets.values() for revision in market.revisions]
+        self.revisions += _late_bars(arrived, published)
 
     @property
     def is_untouched(self) -> bool:
         """Whether every old bar is the same to the last bit."""
         return not self.revisions and all(market.untouched for market in self.markets.values())
 
-    def to_walk(self, config: StudyConfig, published: Published) -> Prices | None:
+    def on_walked_level(self) -> Prices | None:
         """The prices on the level that was walked before, if that is not today's and spares new fits."""
         readings = {}
         for name, market in self.markets.items():
-            saved = published.walked_bars.get(name)
+            saved = self._published.walked_bars.get(name)
             if saved is not None and (bars := on_saved_level(market, saved)) is not None:
                 readings[name] = replace(market.reading, bars=bars)
-        if not readings or not any(plan.blocks for plan in config.plans.values()):
+        if not readings or not any(plan.blocks for plan in self._config.plans.values()):
             return None
-        todays = {name: market.reading for name, market in self.markets.items()}
-        rows = {name: len(own) for name, own in self.prices.markets.items()}
-        levelled = Prices.of(config, todays | readings, refuse=False, reveal=self.is_revealed).cut(rows)
-        return None if _depends_on_level(config, self.prices, levelled) else levelled
+        levelled = self._aligned(readings).cut({name: len(own) for name, own in self.prices.markets.items()})
+        return None if _depends_on_level(self._config, self.prices, levelled) else levelled
+
+    def _read(self, name: str) -> Reconciled:
+        """One market, up to its first suspect bar, which must be neither walked nor saved."""
+        sections, saved = self._config.sections, self._published.bars.get(name, pd.DataFrame())
+        reading = load_visible(name, sections.markets[name], sections.walk_forward, self._is_revealed)
+        self.is_sealed |= bool(sections.walk_forward.holdout and not self._is_revealed and reading.has_later)
+        market = reconcile(reading, saved, traded=name in self._config.plans)
+        reading = market.reading
+        # A related market's bar may be older than the last row and still be new, or newer and known.
+        seen = min(map(_stamp, (self._published.last_date, *saved.index[-1:])))
+        if not (found := suspect_bars(reading, seen, self.accepted, market.corrected)):
+            return market
+        self.suspects += found
+        first = min(_stamp(one.date) for one in found)
+        if first <= seen:  # An old bar has gone bad, so all of today's file waits.
+            return Reconciled(replace(reading, bars=saved), Adjustment(), market.revisions, saved.index[:0])
+        sound = reading.bars[naive_times(reading.bars.index) < first.to_datetime64()]
+        return replace(market, reading=replace(reading, bars=sound))
+
+    def _aligned(self, levelled: Mapping[str, Reading]) -> Prices:
+        readings = {name: levelled.get(name, market.reading) for name, market in self.markets.items()}
+        return Prices.of(self._config, readings, refuse=False, reveal=self._is_revealed)
 
 
 def _typed_date(date: str | dt.date) -> str:
@@ -119,15 +115,6 @@ def _typed_date(date: str | dt.date) -> str:
 
 def _stamp(date: str | pd.Timestamp) -> pd.Timestamp:
     return pd.Timestamp(date).tz_localize(None)
-
-
-def _before(market: Reconciled, suspect: pd.Timestamp, saved: pd.DataFrame, seen: pd.Timestamp) -> Reconciled:
-    """The market without its suspect bar, which must be neither walked nor saved."""
-    reading = market.reading
-    if suspect <= seen:  # An old bar has gone bad, so all of today's file waits.
-        return Reconciled(replace(reading, bars=saved), Adjustment(), market.revisions, saved.index[:0])
-    sound = reading.bars[naive_times(reading.bars.index) < suspect.to_datetime64()]
-    return replace(market, reading=replace(reading, bars=sound))
 
 
 def _suspect_rates(
@@ -147,19 +134,18 @@ def _hold_back(
     prices: Prices, published: Published, waits: Mapping[str, pd.Timestamp]
 ) -> tuple[Prices, dict[str, str]]:
     """Markets in a portfolio size each other, so a date that waits for one bar waits for all of them."""
-    if not waits:
-        return prices, {}
-    bars = {}
+    bars, earliest = {}, min(waits.values(), default=pd.Timestamp.max)
     waiting: list[pd.Timestamp] = []
     for name, markets in prices.markets.items():
         dates = pd.DatetimeIndex(markets.index)
-        is_held = (dates.tz_localize(None) >= min(waits.values())) & (dates > published.last_dates[name])
+        is_held = (dates.tz_localize(None) >= earliest) & (dates > published.last_dates[name])
         bars[name] = len(dates) - int(is_held.sum())
         waiting += map(_stamp, dates[bars[name] :][:1])
     if not waiting:
         return prices, {}
-    zone = pd.DatetimeIndex(published.signals["date"]).tz
-    first = {name: max(date, min(waiting)).tz_localize(zone) for name, date in waits.items()}
+    first = {
+        name: max(date, min(waiting)).tz_localize(published.last_date.tz) for name, date in waits.items()
+    }
     return prices.cut(bars), {name: show_date(date) for name, date in first.items()}
 
 
@@ -181,7 +167,7 @@ def _overdue(prices: Prices) -> Iterator[tuple[str, str]]:
 
 def _late_bars(prices: Prices, published: Published) -> Iterator[Revision]:
     """Bars that came after a row was published without them."""
-    last = show_date(published.signals["date"].iloc[-1])
+    last = show_date(published.last_date)
     for name in published.record.awaited:
         dates, old = prices.readings[name].bars.index, published.bars.get(name)
         fresh = dates if old is None else dates[dates > old.index[-1]]

@@ -12,39 +12,38 @@ from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
 from ensemble.live.revisions import Adjustment, Reconciled
-from ensemble.store.folder import Publication
 from ensemble.store.published import Published
 from ensemble.study.config import StudyConfig
 from ensemble.trading.execution import Execution
 from ensemble.trading.orders import Order
-from ensemble.trading.signals import SIGNALS
+from ensemble.trading.signals import Signal
 
 
-def continued(
-    published: Published,
-    record: Publication,
-    walks: Mapping[str, Walk],
-    qualities: Sequence[DataQuality],
-) -> Outcome:
+def continued(published: Published, walks: Mapping[str, Walk], qualities: Sequence[DataQuality]) -> Outcome:
     """The walks, with the published rows in place of their first ones, and with the published orders."""
-    standing, rows = {}, {}
+    record, standing, rows = published.record, {}, {}
     for name, walk in walks.items():
         own, zone = published.rows[name], pd.DatetimeIndex(walk.score.index).tz
         holding = _in_todays_shares(own["holding"], record.rescalings.get(name, ()), walk.plan.execution)
+        places, words = own["signal"].factorize()
+        codes = np.array([Signal[word.upper()] for word in words])[places]
+        own = own[["score", "position"]].assign(signal=codes, holding=holding)
         # Where an earlier method published no row, nothing was held.
-        own = own.assign(holding=holding).reindex(walk.score.index[walk.score.index <= own.index[-1]])
-        own = own.fillna({"score": 0.0, "signal": SIGNALS[2], "position": 0.0})
-        standing[name], rows[name] = _with_published(walk, own), own[["position", "holding"]]
+        own = own.reindex(walk.score.index[walk.score.index <= own.index[-1]])
+        own = own.fillna({"score": 0.0, "signal": Signal.HOLD.value, "position": 0.0})
+        score, signal = walk.score.copy(), walk.signal.copy()
+        score.iloc[: len(own)], signal[: len(own)] = own["score"].to_numpy(), own["signal"]
+        standing[name], rows[name] = replace(walk, score=score, signal=signal), own[["position", "holding"]]
     live_after = pd.Timestamp(record.live_after, tz=zone) if record.live_after else None
     orders = [Order(**order) for order in record.orders]
     return Outcome(standing, qualities, rows, live_after=live_after, issued=orders)
 
 
-def with_rescalings(
+def enter_rescalings(
     published: Published, markets: Mapping[str, Reconciled], config: StudyConfig
-) -> tuple[Publication, dict[str, float]]:
-    """The record with today's rescalings of traded prices, and what a split multiplied the shares held by."""
-    rescalings, splits = dict(published.record.rescalings), {}
+) -> dict[str, float]:
+    """Enter today's rescalings of traded prices in the record, and give what splits multiplied shares by."""
+    record, splits = published.record, {}
     for name, plan in config.plans.items():
         market, rows = markets[name], published.rows[name]
         if market.adjustment.factor == 1 or market.reading.source.prices == "points":
@@ -53,10 +52,11 @@ def with_rescalings(
         counted = rows.index[rows["holding"].diff() != 0]
         recounted = counted[counted > rows.index.difference(market.corrected).max()]
         last = rows.index[rows.index < recounted[0]][-1] if len(recounted) else rows.index[-1]
-        rescalings[name] = [*rescalings.get(name, ()), (show_date(last), market.adjustment.factor)]
+        rescaling = (show_date(last), market.adjustment.factor)
+        record.rescalings = record.rescalings | {name: [*record.rescalings.get(name, ()), rescaling]}
         if _is_split(market.adjustment.factor, plan.execution) and not len(recounted):
             splits[name] = 1 / market.adjustment.factor
-    return published.record.model_copy(update={"rescalings": rescalings}), splits
+    return splits
 
 
 def in_lots(units: float, lot: float | None) -> float:
@@ -80,11 +80,3 @@ def _in_todays_shares(
         units[is_before] /= factor
     units[-1] = in_lots(units[-1], execution.lot)
     return units
-
-
-def _with_published(walk: Walk, rows: pd.DataFrame) -> Walk:
-    """The walk with the published scores and signals in place of its first ones."""
-    score, signal = walk.score.copy(), walk.signal.copy()
-    score.iloc[: len(rows)] = rows["score"].to_numpy()
-    signal[: len(rows)] = pd.Index(SIGNALS).get_indexer(pd.Index(rows["signal"])) - 2
-    return replace(walk, score=score, signal=np.asarray(signal))

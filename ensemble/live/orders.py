@@ -1,13 +1,12 @@
-"""Orders against the real account, and which of them the user has yet to be given."""
+"""Orders against the real account: what it holds, and which orders the user has yet to be given."""
 
 import csv
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,95 +15,89 @@ from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.text import listed
 from ensemble.live.continued import in_lots
 from ensemble.store.folder import Publication
-from ensemble.store.published import ORDER_COLUMNS, Published
+from ensemble.store.published import ORDER_COLUMNS
 from ensemble.study.config import StudyConfig
 from ensemble.trading.account import Book
 from ensemble.trading.orders import Order, next_orders
 
+Holdings = str | Path | Mapping[str, float]
+MOST_BYTES = 1_000_000
+GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
-@dataclass(frozen=True, eq=False)
+
 class OrderDesk:
-    """A folder's latest orders, as an update replaces them."""
+    """A folder's latest orders, as an update replaces them in its `record`.
 
-    record: Publication
-    undelivered: set[str]
-    """The ids of those that no command has handed over yet."""
-    issued: list[Order] = field(default_factory=list)
-    """Those that this update made."""
-    is_changed: bool = False
-    """Whether it made an order to send, or changed the capital."""
-    notes: list[str] = field(default_factory=list)
+    An order is *undelivered* from the moment when it is saved until a command has handed it over, and
+    *sent* after that. One that is replaced while undelivered is *overtaken*, and never counts as traded.
+    """
 
-    @cached_property
+    def __init__(self, record: Publication, undelivered: set[str]) -> None:
+        self.record, self.undelivered = record, undelivered
+        self.issued: list[Order] = []
+        """The orders that this update made."""
+        self.notes: list[str] = []
+
+    @property
     def latest(self) -> list[Order]:
-        """One for each market."""
-        orders = [Order(**order) for order in self.record.orders]
+        """One order for each market. Those that are undelivered are `new`."""
+        orders = [Order(**order) for order in self.record.orders]  # Format 1 kept no ids.
         return [replace(order, new=order.id in self.undelivered) for order in orders]
 
     def issue(
         self,
         book: Book,
-        published: Published,
+        last_dates: Mapping[str, pd.Timestamp],
         holdings: Mapping[str, float] | None,
         capital: float | None,
         splits: Mapping[str, float],
-    ) -> Self:
-        """Replace the orders that the book's new rows, the real `holdings` or a new `capital` overtake.
+    ) -> None:
+        """Replace the orders that the book's rows after `last_dates`, `holdings` or a new `capital` overtake.
 
         `splits` has what each market's shares were multiplied by since the last orders.
         """
-        before = self.record.capital or book.execution.capital
-        capital, earlier = capital or before, {order.market: order for order in self.latest}
-        assumed, kept, notes = {}, {}, []
+        record, earlier = self.record, {order.market: order for order in self.latest}
+        before, sent = record.capital or book.execution.capital, set(record.sent) - self.undelivered
+        capital, assumed, kept = capital or before, {}, {}
         for name, order in earlier.items():
             ledger, multiple = book.ledgers[name], splits.get(name, 1.0)
-            lot = ledger.forecast.execution.lot
             # Nobody traded an undelivered order, nor the rows between two updates.
             held = order.start if order.new else order.holding
-            assumed[name] = in_lots(held * multiple, lot)
+            assumed[name] = in_lots(held * multiple, ledger.forecast.lot)
             if multiple != 1 and held and holdings is None:
-                notes.append(
+                self.notes.append(
                     f"Old prices of '{name}' were rescaled by {1 / multiple:.4g}, as by a split: "
                     f"the order counts your {abs(held):,.12g} shares as {abs(assumed[name]):,.12g}."
                 )
-            since = ledger.fraction[ledger.position.index >= published.last_dates[name]]
+            since = ledger.fraction[ledger.position.index >= last_dates[name]]
             if capital == before and not ledger.forecast.in_points and len(np.unique(since)) == 1:
-                kept[name] = in_lots(order.holding * multiple, lot)
+                kept[name] = in_lots(order.holding * multiple, ledger.forecast.lot)
 
-        orders, issued = [], []
+        orders = []
         for order in next_orders(book, holdings or assumed, capital, kept):
             last = earlier[order.market]
             is_same_account = holdings is None and capital == before and order.market not in splits
             if is_same_account and order.date == last.date:
                 order = last
-            elif order.id not in self.sent:
+            elif order.id not in sent:
                 if order.id not in self.undelivered:
-                    issued.append(order)
+                    self.issued.append(order)
                 order = replace(order, new=True)
-                if last.quantity and last.id in self.sent and order.start == last.start:
-                    notes.append(
+                if last.quantity and last.id in sent and order.start == last.start:
+                    self.notes.append(
                         f"The holding of '{order.market}' does not show the order {last.id}. If that is "
                         "still open, cancel it: the new order takes its place."
                     )
             orders.append(order)
 
-        ids, unsent = {order.id for order in orders}, [o.id for o in self.latest if o.new and o.quantity]
+        ids = {order.id for order in orders}
+        unsent = [order.id for order in earlier.values() if order.new and order.quantity]
         oldest = min(ids).partition("-")[0]  # An id starts with its day.
-        record = self.record.model_copy(
-            update={
-                "orders": [order.plain() for order in orders],
-                "capital": None if capital == book.execution.capital else capital,
-                "sent": sorted({one for one in self.sent if one >= oldest} | {o.id for o in orders if o.new}),
-                "overtaken": sorted({*self.record.overtaken, *unsent} - ids),
-            }
-        )
-        is_changed = capital != before or any(order.quantity for order in issued)
-        return type(self)(record, {order.id for order in orders if order.new}, issued, is_changed, notes)
-
-    @cached_property
-    def sent(self) -> set[str]:
-        """The ids of recent orders that were delivered."""
-        return set(self.record.sent) - self.undelivered
+        self.undelivered = {order.id for order in orders if order.new}
+        record.orders = [order.plain() for order in orders]
+        record.capital = None if capital == book.execution.capital else capital
+        record.sent = sorted({one for one in sent if one >= oldest} | self.undelivered)
+        record.overtaken = sorted({*record.overtaken, *unsent} - ids)
 
     def table(self, dates: Any) -> pd.DataFrame:
         """The issued orders as rows of orders.csv, with dates of this type."""
@@ -115,25 +108,20 @@ class OrderDesk:
         return table.assign(date=stamps).astype({"date": dates, **numbers})
 
 
-Holdings = str | Path | Mapping[str, float]
-MOST_BYTES = 1_000_000
-GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
-
-
 def read_holdings(given: Holdings, config: StudyConfig) -> dict[str, float]:
     """The shares or contracts held of every traded market, from a mapping or a CSV file.
 
     A market goes by its name or its ticker. None may be left out: in a file that was cut short, that would
     buy its whole position again.
     """
-    is_file = isinstance(given, str | Path)
-    origin = str(given) if is_file else "holdings"
-    markets = config.sections.markets
-    names = {markets[name].ticker or name: name for name in config.plans} | {
-        name: name for name in config.plans
-    }
+    if isinstance(given, str | Path):
+        origin, rows = str(given), _rows(Path(given))
+    else:
+        origin, rows = "holdings", iter(dict(given).items())
+    names = {plan.execution.terms.ticker or name: name for name, plan in config.plans.items()}
+    names |= {name: name for name in config.plans}
     held: dict[str, float] = {}
-    for key, amount in _rows(Path(given)) if isinstance(given, str | Path) else dict(given).items():
+    for key, amount in rows:
         # Our own CSV files put a quote before a name that looks like a formula.
         if (name := names.get(str(key)) or names.get(str(key).removeprefix("'"))) is None:
             raise EnsembleError(f"{origin}: the study does not trade '{key}'. {suggest(key, names)}")
@@ -163,7 +151,8 @@ def _whole_lots(amount: Any, lot: float, origin: str) -> float:
     return units
 
 
-def _rows(path: Path) -> Iterator[tuple[str, str]]:
+def _rows(path: Path) -> Iterator[tuple[str, Any]]:
+    """Each market and its holding as text, however a broker or a spreadsheet has saved the file."""
     try:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)

@@ -1,6 +1,6 @@
 """What a person must look at before an order goes out: a suspect bar, or an order out of all proportion."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +11,6 @@ from ensemble.data.bad_bars import bad_bars, future_bars, large_moves
 from ensemble.data.bar_size import naive_times
 from ensemble.data.problems import Problem, on_bars
 from ensemble.data.readers import Reading
-from ensemble.store.published import Published
 from ensemble.trading.account import Book
 from ensemble.trading.orders import Order
 
@@ -72,15 +71,17 @@ def suspect_last_bars(readings: Iterable[Reading], accepted: Collection[str] = (
     return [one for reading in longer for one in suspect_bars(reading, reading.bars.index[-2], accepted)]
 
 
-def outsized_orders(book: Book, orders: Sequence[Order], published: Published) -> Iterator[Suspect]:
-    """Orders far beyond the account's cap, or beyond all that it held in the recent published rows."""
+def outsized_orders(
+    book: Book, orders: Sequence[Order], last_dates: Mapping[str, pd.Timestamp], capital_before: float
+) -> Iterator[Suspect]:
+    """Orders far beyond the account's cap, or beyond all that it held in the rows up to `last_dates`."""
     largest = 0.0
     for name, ledger in book.ledgers.items():
         exposure = (ledger.holding * ledger.unit_exposure).abs()
-        largest = np.fmax(largest, exposure.loc[: published.last_dates[name]].tail(RECENT_BARS).max())
-    cap, capital_before = book.execution.max_exposure, published.record.capital or book.execution.capital
+        largest = np.fmax(largest, exposure.loc[: last_dates[name]].tail(RECENT_BARS).max())
+    cap = book.execution.max_exposure
     for order in orders:
-        if not order.value or order.quantity <= (book.ledgers[order.market].forecast.execution.lot or 1):
+        if not order.value or order.quantity <= book.ledgers[order.market].forecast.lot:
             continue
         capital = min(order.capital or capital_before, LARGEST_DEPOSIT * capital_before)
         usual, words = (largest, "largest recent holding") if 0 < largest < cap else (cap, "cap on exposure")

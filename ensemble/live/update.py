@@ -13,7 +13,7 @@ from ensemble.core.text import counted
 from ensemble.core.window import show_date
 from ensemble.engine.walk import Walk
 from ensemble.live.arrivals import Arrivals
-from ensemble.live.continued import continued, with_rescalings
+from ensemble.live.continued import continued, enter_rescalings
 from ensemble.live.orders import Holdings, OrderDesk, read_holdings
 from ensemble.live.revisions import Revision
 from ensemble.live.suspects import Suspect, outsized_orders, suspect_last_bars
@@ -34,7 +34,7 @@ from ensemble.store.published import (
 )
 from ensemble.study.result import Result
 from ensemble.study.saved_study import as_saved, identity_of
-from ensemble.study.saving import FILES, backtest_orders, decided_on, draft, prepare
+from ensemble.study.saving import FILES, backtest_orders, decided_on, draft_evidence, draft_tables, prepare
 from ensemble.study.study import Study
 from ensemble.trading.orders import Order
 
@@ -120,7 +120,7 @@ def updating(study: Study, path: Path, request: Request, runtime: Runtime) -> It
         if request.undo:
             yield _undo(folder, path)
         else:
-            done = _update(study, folder, request, runtime)
+            done = _Updater(study, folder, request).update(runtime)
             yield done
             if done.orders:
                 mark_delivered(folder)
@@ -139,7 +139,8 @@ def delivering(result: Result, path: Path) -> Iterator[Update]:
         fresh = {order.id for order in result.orders}.difference(record.sent)
         with Drafts(folder) as drafts:
             await_delivery(drafts, fresh)
-            drafts.commit(record.model_copy(update={"sent": sorted({*record.sent, *fresh})}))
+            record.sent = sorted({*record.sent, *fresh})
+            drafts.commit(record)
         if suspects := suspect_last_bars(result.prices.readings.values()):
             yield replace(done, suspects=suspects, notes=[*done.notes, RUN_AGAIN])
             return
@@ -147,130 +148,121 @@ def delivering(result: Result, path: Path) -> Iterator[Update]:
         mark_delivered(folder)
 
 
-def _update(study: Study, folder: Folder, request: Request, runtime: Runtime) -> Update:
-    study, published, notes = _carried_on(study, folder)
-    config = study.config
-    holdings = None if request.holdings is None else read_holdings(request.holdings, config)
-    arrivals = Arrivals.read(config, published, request.accept, request.accept_stale)
-    # No order is given while bars are sealed, so none must be made and logged for a real account.
-    holdings, capital = (None, None) if arrivals.is_sealed else (holdings, request.capital)
-    desk = OrderDesk(published.record, undelivered(folder))
-    standing = Update(
-        signals=published.signals,
-        added=published.signals[:0],
-        orders=[] if arrivals.is_sealed else desk.latest,
-        held_back=arrivals.held_back,
-        suspects=arrivals.suspects,
-        revisions=arrivals.revisions,
-        notes=[*notes, *_on_arrivals(arrivals, published)],
-    )
-    is_restated = holdings is not None or capital is not None
-    if (is_restated or desk.undelivered) and (suspects := _left_by_run(arrivals, published)):
-        return _unchanged(_held(standing, suspects, [], RUN_AGAIN), folder, published.record)
-    is_whole = all((folder.path / name).exists() for name in FILES)
-    if is_whole and not arrivals.has_new_rows and not is_restated:
-        return _unchanged(standing, folder, published.record)
+class _Updater:
+    """One update of a folder. Making it checks the study and reads the prices, and changes nothing."""
 
-    walks, levelled = _walk(study, arrivals, published, folder.path, runtime)
-    record, splits = with_rescalings(published, arrivals.markets, config)
-    if arrivals.has_new_rows:
-        live_after = record.live_after or show_date(published.signals["date"].iloc[-1])
-        record = record.model_copy(update={"live": True, "live_after": live_after, "method": METHOD})
-    outcome = continued(published, record, walks, arrivals.prices.qualities())
-    desk = replace(desk, record=record).issue(outcome.book, published, holdings, capital, splits)
+    def __init__(self, study: Study, folder: Folder, request: Request) -> None:
+        self.folder = folder
+        self.study, self.before, self.notes = _carried_on(study, folder)
+        self.record = self.before.model_copy()
+        """What the update adds to. It is saved only if no order is held back, and `before` otherwise."""
+        self.published = Published(self.record, folder.path.joinpath)
+        self.desk = OrderDesk(self.record, undelivered(folder))
+        config, self.capital = self.study.config, request.capital
+        self.holdings = None if request.holdings is None else read_holdings(request.holdings, config)
+        self.arrivals = Arrivals(config, self.published, request.accept, request.accept_stale)
+        if self.arrivals.is_sealed:  # No order is given, so none must be made and logged for a real account.
+            self.holdings, self.capital = None, None
+            self.notes.append(SEALED)
 
-    outsized = outsized_orders(outcome.book, desk.issued, published)
-    if suspects := [one for one in outsized if not one.date.startswith(arrivals.accepted)]:
-        orders = standing.orders if holdings is None else []  # They start from other holdings.
-        return _unchanged(_held(standing, suspects, orders), folder, published.record)
+    def update(self, runtime: Runtime) -> Update:
+        """Walk on, and publish the new rows and orders unless something holds them back."""
+        arrivals, published, desk, before = self.arrivals, self.published, self.desk, self.before
+        standing = desk.latest
+        if before.previous and not arrivals.has_new_rows:
+            self.notes += _corrected_last_bars(arrivals, published)
+        is_restated = self.holdings is not None or self.capital is not None
+        if (is_restated or desk.undelivered) and (suspects := self._left_by_run()):
+            self.notes.append(RUN_AGAIN)
+            return self._unchanged([], suspects)
+        is_whole = all((self.folder.path / name).exists() for name in FILES)
+        if is_whole and not arrivals.has_new_rows and not is_restated:
+            return self._unchanged(standing)
 
-    notes = [*standing.notes, *desk.notes]
-    if published.record.method == METHOD and arrivals.is_untouched and not published.record.awaited:
-        notes += _unrepeated(walks, published)
-    if outcome.live and outcome.live.outside:
-        notes.append(outcome.live.sentence)
-    result = Result(config, arrivals.prices, outcome.with_evidence(issued=desk.latest))
-    saved = _save(folder, result, published, desk, levelled, arrivals.has_new_rows or desk.is_changed)
-    notes += [
-        export_advice(folder.path, name) for name in saved.record.too_large if name not in record.too_large
-    ]
-    added = saved.signals[saved.signals["date"] > saved.signals["market"].map(published.last_dates)]
-    orders = [] if arrivals.is_sealed else desk.latest
-    return replace(
-        standing, signals=saved.signals, added=added.reset_index(drop=True), orders=orders, notes=notes
-    )
+        walks, levelled = self._walk(runtime)
+        splits = enter_rescalings(published, arrivals.markets, self.study.config)
+        if arrivals.has_new_rows:
+            self.record.live, self.record.method = True, METHOD
+            self.record.live_after = before.live_after or show_date(published.last_date)
+        outcome = continued(published, walks, arrivals.prices.qualities())
+        book, last_dates = outcome.book, published.last_dates
+        desk.issue(book, last_dates, self.holdings, self.capital, splits)
+        outsized = outsized_orders(book, desk.issued, last_dates, before.capital or book.execution.capital)
+        if suspects := [one for one in outsized if not one.date.startswith(arrivals.accepted)]:
+            # With stated holdings, the standing orders start from others.
+            return self._unchanged(standing if self.holdings is None else [], suspects)
 
+        self.notes += desk.notes
+        if before.method == METHOD and arrivals.is_untouched and not before.awaited:
+            self.notes += _unrepeated(walks, published)
+        if outcome.live and outcome.live.outside:
+            self.notes.append(outcome.live.sentence)
+        result = Result(self.study.config, arrivals.prices, outcome.with_evidence(issued=desk.latest))
+        return self._done(self._save(result, levelled), desk.latest)
 
-def _left_by_run(arrivals: Arrivals, published: Published) -> list[Suspect]:
-    """Suspect bars that the standing orders rest on. Only `run` publishes a row on one unasked."""
-    if arrivals.has_new_rows or published.record.live or published.record.previous:
-        return []
-    saved = (replace(arrivals.markets[name].reading, bars=bars) for name, bars in published.bars.items())
-    return suspect_last_bars(saved, arrivals.accepted)
+    def _left_by_run(self) -> list[Suspect]:
+        """Suspect bars that the standing orders rest on. Only `run` publishes a row on one unasked."""
+        if self.arrivals.has_new_rows or self.before.live or self.before.previous:
+            return []
+        markets = self.arrivals.markets
+        saved = (replace(markets[name].reading, bars=bars) for name, bars in self.published.bars.items())
+        return suspect_last_bars(saved, self.arrivals.accepted)
 
+    def _walk(self, runtime: Runtime) -> tuple[dict[str, Walk], dict[str, pd.DataFrame]]:
+        """The walks, on today's prices for the account; and any bars that the models saw on another level."""
+        today, walked = self.arrivals.prices, self.arrivals.on_walked_level()
+        walks = self.study.walk(walked or today, self.folder.path, runtime)
+        if not walked:
+            return walks, {}
+        bars = decided_on(today)
+        levelled = {name: own for name, own in decided_on(walked).items() if not own.equals(bars[name])}
+        return {name: replace(walk, markets=today.markets[name]) for name, walk in walks.items()}, levelled
 
-def _held(standing: Update, suspects: list[Suspect], orders: list[Order], *notes: str) -> Update:
-    return replace(
-        standing,
-        orders=orders,
-        held_back={**standing.held_back, **{one.market: one.date for one in suspects}},
-        suspects=[*standing.suspects, *suspects],
-        notes=[*standing.notes, *notes],
-    )
-
-
-def _walk(
-    study: Study, arrivals: Arrivals, published: Published, path: Path, runtime: Runtime
-) -> tuple[dict[str, Walk], dict[str, pd.DataFrame]]:
-    """The walks, on today's prices for the account; and any bars that the models saw on another level."""
-    today = arrivals.prices
-    if not (walked := arrivals.to_walk(study.config, published)):
-        return study.walk(today, path, runtime), {}
-    walks, bars = study.walk(walked, path, runtime), decided_on(today)
-    levelled = {name: own for name, own in decided_on(walked).items() if not own.equals(bars[name])}
-    return {name: replace(walk, markets=today.markets[name]) for name, walk in walks.items()}, levelled
-
-
-def _save(
-    folder: Folder,
-    result: Result,
-    before: Published,
-    desk: OrderDesk,
-    levelled: Mapping[str, pd.DataFrame],
-    is_undoable: bool,
-) -> Published:
-    """Commit the new rows and orders together, with the orders as yet undelivered."""
-    record, orders = desk.record, desk.table(before.signals["date"].dtype)
-    if is_undoable:
-        record.previous = before.record.model_copy(update={"previous": None})
-    if "orders" not in record.parts:  # Format 1 kept no orders.
-        earlier = backtest_orders(result)
-        orders = pd.concat([earlier[earlier["date"] <= earlier["market"].map(before.last_dates)], orders])
-    with Drafts(folder) as drafts:
-        record.parts = record.parts | {"levelled": append(drafts, "levelled", [], price_pieces(levelled))}
-        _, record = draft(drafts, result, record, orders)
-        await_delivery(drafts, desk.undelivered)
+    def _save(self, result: Result, levelled: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+        """Commit the new rows and orders together, with the orders as yet undelivered. Gives all signals."""
+        record, published = self.record, self.published
+        orders = self.desk.table(published.signals["date"].dtype)
+        is_undoable = self.arrivals.has_new_rows or len(orders) or record.capital != self.before.capital
         if is_undoable:
-            keep_previous(drafts)
-        drafts.commit(record)
-    return Published.of(folder)
-
-
-def _unchanged(standing: Update, folder: Folder, record: Publication) -> Update:
-    """No row is added, but files that went missing are written again."""
-    with Drafts(folder) as drafts:
-        record = draft_exports(drafts, record)
-        if drafts.written or drafts.removed or record != folder.manifest.publication:
+            record.previous = self.before.model_copy(update={"previous": None})
+        if "orders" not in record.parts:  # Format 1 kept no orders.
+            earlier = backtest_orders(result)
+            orders = pd.concat([earlier[~published.is_later(earlier)], orders])
+        with Drafts(self.folder) as drafts:
+            record.parts = record.parts | {"levelled": append(drafts, "levelled", [], price_pieces(levelled))}
+            draft_evidence(drafts, result, record)
+            saved = draft_tables(drafts, result, published, orders)
+            await_delivery(drafts, self.desk.undelivered)
+            if is_undoable:
+                keep_previous(drafts)
             drafts.commit(record)
-    return standing
+        for table in record.too_large[len(self.before.too_large) :]:
+            self.notes.append(export_advice(self.folder.path, table))
+        return saved.signals
+
+    def _unchanged(self, orders: list[Order], suspects: Sequence[Suspect] = ()) -> Update:
+        """No row is added, but files that went missing are written again."""
+        with Drafts(self.folder) as drafts:
+            draft_exports(drafts, self.before)
+            if drafts.written or drafts.removed or self.before != self.folder.manifest.publication:
+                drafts.commit(self.before)
+        return self._done(self.published.signals, orders, suspects)
+
+    def _done(self, signals: pd.DataFrame, orders: list[Order], suspects: Sequence[Suspect] = ()) -> Update:
+        return Update(
+            signals=signals,
+            added=signals[self.published.is_later(signals)].reset_index(drop=True),
+            orders=[] if self.arrivals.is_sealed else orders,
+            held_back=self.arrivals.held_back | {one.market: one.date for one in suspects},
+            suspects=[*self.arrivals.suspects, *suspects],
+            revisions=self.arrivals.revisions,
+            notes=self.notes,
+        )
 
 
-def _on_arrivals(arrivals: Arrivals, published: Published) -> Iterator[str]:
-    if arrivals.is_sealed:
-        yield SEALED
-    last = published.signals["date"].iloc[-1]
+def _corrected_last_bars(arrivals: Arrivals, published: Published) -> Iterator[str]:
     for name, market in arrivals.markets.items():
-        if last in market.corrected and published.record.previous and not arrivals.has_new_rows:
+        if published.last_date in market.corrected:
             yield (
                 f"The last orders rest on a bar of '{name}' that has been corrected since. To decide them "
                 "again, use --undo and then update."
@@ -280,8 +272,8 @@ def _on_arrivals(arrivals: Arrivals, published: Published) -> Iterator[str]:
 def _undo(folder: Folder, path: Path) -> Update:
     withdrawn = Published.of(folder)
     rows, orders = len(withdrawn.signals), withdrawn.record.orders
-    record, copy = withdraw_update(folder)
-    signals = Published.of(folder).signals
+    copy, restored = withdraw_update(folder), Published.of(folder)
+    record, signals = restored.record, restored.signals
     withdrawn_rows = counted(rows - len(signals), "row")
     notes = [f"The last update is withdrawn, with its {withdrawn_rows}. A copy is in {path / str(copy)}."]
     if any(order["quantity"] and order not in record.orders for order in orders):
@@ -289,8 +281,8 @@ def _undo(folder: Folder, path: Path) -> Update:
     return Update(signals, signals[:0], [Order(**order) for order in record.orders], notes=notes)
 
 
-def _carried_on(study: Study, folder: Folder) -> tuple[Study, Published, list[str]]:
-    """The study as the folder saved it, its published rows, and notes. It refuses a changed study."""
+def _carried_on(study: Study, folder: Folder) -> tuple[Study, Publication, list[str]]:
+    """The study as the folder saved it, the record to go on from, and notes. It refuses a changed study."""
     record = Published.of(folder).record
     now = identity_of(study.config)
     saved, timed = record.identity.with_timing_of(now, any_key=record.method < METHOD)
@@ -321,8 +313,11 @@ def _carried_on(study: Study, folder: Folder) -> tuple[Study, Published, list[st
     identity = (now if config is study.config else identity_of(config)).model_copy(update={"stated": stated})
     notes = [NEW_METHOD] if record.reported_method < METHOD else []
     notes += [f"{change}. New rows follow it, and published rows stand." for change in timed]
-    record = record.model_copy(update={"identity": identity, "reported_method": METHOD})
-    return Study.of(config), Published(record, folder.path.joinpath), notes
+    return (
+        Study.of(config),
+        record.model_copy(update={"identity": identity, "reported_method": METHOD}),
+        notes,
+    )
 
 
 def _unrepeated(walks: Mapping[str, Walk], published: Published) -> Iterator[str]:

@@ -50,7 +50,7 @@ def file_permutation(test: Permutation, real: Result, path: Path, runtime: Runti
         # New bars are for `update` to publish, so the report stays with the rows that it had.
         same = all(one.bars.equals(real.prices.readings[name].bars) for name, one in then.readings.items())
         run, published = real if same else unsaved_run(study, then, path, runtime), Published.of(folder)
-        outcome = continued(published, published.record, run.outcome.walks, run.outcome.qualities)
+        outcome = continued(published, run.outcome.walks, run.outcome.qualities)
         with Drafts(folder) as drafts:
             draft_evidence(drafts, replace(run, outcome=replace(outcome, permutation=test)), published.record)
             drafts.commit()

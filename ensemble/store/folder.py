@@ -35,7 +35,7 @@ class Publication(BaseModel):
     """The traded markets, in the order of the tables."""
     study: str
     """The name of the saved study."""
-    try_number: int | None
+    try_number: int | None = None
     parts: dict[str, list[str]] = {}
     """Each table's Parquet files, the oldest first."""
     too_large: list[str] = []
@@ -86,6 +86,14 @@ class Folder:
         path = self.path / name
         return name in self.manifest.files and path.is_file() and digest_of(path) == self.manifest.files[name]
 
+    def read(self, name: str) -> bytes | None:
+        """The file's content, or None unless it is ours."""
+        return (self.path / name).read_bytes() if self.is_ours(name) else None
+
+    def names_in(self, subfolder: str) -> list[str]:
+        """The files that we wrote under a name such as `store/signals/`."""
+        return [name for name in self.manifest.files if name.startswith(subfolder)]
+
     def claim(self, names: Iterable[str]) -> None:
         """Refuse unless each of these files may and can be replaced."""
         problems = []
@@ -125,6 +133,7 @@ class Drafts:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self.written = []
         finish_saving(self.folder.path)
 
     @contextmanager
@@ -144,13 +153,14 @@ class Drafts:
         with self.open(name) as file:
             file.write(content.encode() if isinstance(content, str) else content)
 
-    def remove(self, name: str) -> None:
-        """Drop any draft of the file, and delete the file itself if it is ours."""
-        if name in self.written:
-            self.written.remove(name)
-            (self._home / name).unlink()
-        if self.folder.is_ours(name):
-            self.removed.append(name)
+    def remove(self, *names: str) -> None:
+        """Drop any draft of these files, and delete the files themselves if they are ours."""
+        for name in names:
+            if name in self.written:
+                self.written.remove(name)
+                (self._home / name).unlink()
+            if self.folder.is_ours(name):
+                self.removed.append(name)
 
     def path_of(self, name: str) -> Path:
         """Where to read the file as it will be."""

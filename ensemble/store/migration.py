@@ -249,7 +249,7 @@ def _windows(signals: pd.DataFrame, market: str, hierarchy: dict[str, Any]) -> A
     for stop in reversed(hierarchy.pop("stops")):
         signals.loc[rows.index[slice(*stop["rows"])], "stopped_on"] = stop["date"]
     windows, first = hierarchy.pop("windows"), rows.drop_duplicates("window")
-    texts = [as_json(hierarchy | windows[number]).decode() for number in first["window"]]
+    texts = [as_json({"window": number} | hierarchy | windows[number]).decode() for number in first["window"]]
     return as_arrow(first[["market", "window", "date"]].assign(start=first["date"], hierarchy=texts))
 
 

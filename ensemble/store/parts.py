@@ -1,10 +1,14 @@
-"""Tables kept as Parquet parts: a save appends one, and a reader picks rows by market and date."""
+"""Tables kept as Parquet parts: a save appends one, and a reader picks rows by market and date.
+
+A table of numbers whose columns differ between markets is *packed*: each row holds its `values` as one list,
+and the `names` of these as JSON. So thirty markets with their own components store no blanks for each other.
+"""
 
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,31 +24,32 @@ from ensemble.store.folder import Drafts
 
 MOST_PARTS = 16
 """Past this many, the parts that updates added are merged into one."""
-CELLS_IN_GROUP = 60_000
+CELLS_IN_GROUP = 100_000
 """A reader skips whole row groups, so this is about how much it reads to find one row."""
 PART = re.compile(r"store/\w+/\d+\.parquet")
-VALUES = "values.list.element"
 
 
 class Parts:
-    """One table, to read. A column that an older part lacks is blank there."""
+    """One table, to read from its Parquet files. A column that an older part lacks is blank there."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
         with self._reading():
             schema = pa.unify_schemas([pq.read_schema(path) for path in paths], promote_options="permissive")
             self._dataset = pyarrow.dataset.dataset(list(map(str, paths)), schema)
-
-    def __len__(self) -> int:
-        with self._reading():
-            return int(self._dataset.count_rows())
+            self.row_count = int(self._dataset.count_rows())
+        self.columns: list[str] = schema.names
 
     def read(self, columns: Sequence[str] | None = None, **equal: Any) -> Any:
-        """As an Arrow table, the rows that have these values, such as `market="spy"`. A pair is a range."""
+        """As an Arrow table, the rows that have these values, such as `market="spy"`.
+
+        A pair of values is a range with both its ends, and None is any value.
+        """
         wanted = pc.scalar(True)
         for column, value in equal.items():
             low, high = value if isinstance(value, tuple) else (value, value)
-            wanted &= (pc.field(column) >= low) & (pc.field(column) <= high)
+            if value is not None:
+                wanted &= (pc.field(column) >= low) & (pc.field(column) <= high)
         with self._reading():
             return self._dataset.to_table(columns and list(columns), wanted, use_threads=False)
 
@@ -65,32 +70,28 @@ class Parts:
 
 
 def append(drafts: Drafts, table: str, parts: Sequence[str], pieces: Iterable[Any]) -> list[str]:
-    """Draft a part from these Arrow tables, unless they have no rows, and give the table's new parts."""
-    filled = (piece for piece in pieces if len(piece))
-    if (first := next(filled, None)) is None:
+    """Draft a part from these Arrow tables, unless they have no rows, and give all the table's parts.
+
+    The pieces are taken one at a time, so a generator keeps only one market's rows in memory.
+    """
+    rows: Iterator[Any] = filter(len, pieces)
+    if (first := next(rows, None)) is None:
         return list(parts)
-    rows: Iterable[Any] = chain([first], filled)
     if len(parts) >= MOST_PARTS:
         earlier = Parts([drafts.path_of(name) for name in parts[1:]]).read()
-        first = pa.concat_tables([earlier, *rows], promote_options="permissive").combine_chunks()
-        rows, parts = [first], parts[:1]
-    taken = [
-        int(Path(name).stem) for name in drafts.folder.manifest.files if name.startswith(f"store/{table}/")
-    ]
-    name = f"store/{table}/{max(taken, default=0) + 1:06}.parquet"
-    texts = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
-    with (
-        drafts.open(name) as file,
-        pq.ParquetWriter(
-            file,
-            first.schema,
-            compression="zstd",
-            use_dictionary=texts,
-            use_byte_stream_split=[VALUES],
-            write_statistics=["market", "date", "window"],
-        ) as writer,
-    ):
-        for piece in rows:
+        first = pa.concat_tables([earlier, first, *rows], promote_options="permissive").combine_chunks()
+        parts = parts[:1]
+    home = f"store/{table}/"
+    taken = [int(Path(name).stem) for name in drafts.folder.names_in(home)]
+    name = f"{home}{max(taken, default=0) + 1:06}.parquet"
+    options = {
+        "compression": "lz4",  # A tenth larger than with zstd, and twice as quick.
+        "use_dictionary": [field.name for field in first.schema if not pa.types.is_floating(field.type)],
+        "use_byte_stream_split": ["values.list.element"],
+        "write_statistics": ["market", "date", "window"],
+    }
+    with drafts.open(name) as file, pq.ParquetWriter(file, first.schema, **options) as writer:
+        for piece in chain([first], rows):
             width = len(piece["values"][0]) if "values" in piece.column_names else piece.num_columns
             writer.write_table(piece.cast(first.schema), max(CELLS_IN_GROUP // max(width, 1), 1))
     return [*parts, name]
@@ -100,7 +101,7 @@ def as_arrow(frame: pd.DataFrame) -> Any:
     """With one type for all text and one unit for all times, so that every part of a table agrees."""
     columns = {}
     for name, column in frame.items():
-        cells = pa.array(column, from_pandas=True)
+        cells = pa.array(column.array, from_pandas=True)
         if pa.types.is_timestamp(cells.type):
             cells = cells.cast(pa.timestamp("us", cells.type.tz))
         elif column.dtype.kind not in "fiub":
@@ -110,27 +111,23 @@ def as_arrow(frame: pd.DataFrame) -> Any:
 
 
 def packed(market: str, frame: pd.DataFrame) -> Any:
-    """A frame of numbers by date, with each row as one list, so that markets need not share columns."""
+    """One market's frame of numbers by date, as packed rows."""
     rows, width = frame.shape
-    values = np.ascontiguousarray(frame.to_numpy(np.float64)).ravel()
-    first = np.zeros(rows, np.int32)
-    return pa.table(
-        {
-            "market": pa.repeat(market, rows),
-            "date": pd.DatetimeIndex(frame.index).as_unit("us"),
-            "names": pa.DictionaryArray.from_arrays(first, [json.dumps(list(frame.columns))]),
-            "values": pa.ListArray.from_arrays(np.arange(rows + 1) * width, values),
-        }
-    )
+    columns = {
+        "market": pa.repeat(market, rows),
+        "date": pd.DatetimeIndex(frame.index).as_unit("us"),
+        "names": pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), [json.dumps(list(frame.columns))]),
+        "values": pa.ListArray.from_arrays(np.arange(rows + 1) * width, frame.to_numpy(np.float64).ravel()),
+    }
+    return pa.table(columns)
 
 
 def unpacked(table: Any) -> pd.DataFrame:
     """One market's packed rows as a frame by date."""
     names = table["names"].combine_chunks()
-    codes, dates = names.indices.to_numpy(), pd.DatetimeIndex(table["date"].to_pandas(), name="date")
-    starts = np.flatnonzero(np.diff(codes, prepend=-1))
+    dates = pd.DatetimeIndex(table["date"].to_pandas(), name="date")
     frames = []
-    for start, stop in zip(starts, [*starts[1:], len(table)], strict=False):
+    for start, stop in runs(names):
         columns = json.loads(names[start].as_py())
         values = pc.list_flatten(table["values"][start:stop]).to_numpy().reshape(stop - start, len(columns))
         frames.append(pd.DataFrame(values, dates[start:stop], columns, copy=False))
@@ -140,5 +137,11 @@ def unpacked(table: Any) -> pd.DataFrame:
 def packed_names(table: Any) -> list[str]:
     """Every column that any of the packed rows has, in the order first met."""
     names = table["names"].combine_chunks()
-    lists = names.dictionary.take(pc.unique(names.indices)).to_pylist()
-    return list(dict.fromkeys(name for text in lists for name in json.loads(text)))
+    lists = map(json.loads, names.dictionary.take(pc.unique(names.indices)).to_pylist())
+    return list(dict.fromkeys(chain.from_iterable(lists)))
+
+
+def runs(column: Any) -> Iterator[tuple[int, int]]:
+    """Where each run of equal texts starts and stops in an Arrow array."""
+    codes = column.dictionary_encode().indices.to_numpy()
+    return pairwise(np.flatnonzero(np.diff(codes, prepend=-1, append=-1)))

@@ -103,10 +103,10 @@ def _cells(column: pd.Series) -> Any:
 
 
 def _numbers(values: Floats) -> Any:
-    """Most components say only -1, 0 or 1, which is the same text as a whole number and far quicker."""
+    """Holdings and most components are whole numbers, which as integers are the same text and far quicker."""
     blank = np.isnan(values)
     with np.errstate(invalid="ignore"):
-        whole = values.astype(np.int8)
+        whole = values.astype(np.int32)
     # Adding zero turns -0 into 0.
     return pa.array(whole if ((whole == values) | blank).all() else values + 0.0, mask=blank)
 

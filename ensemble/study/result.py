@@ -13,9 +13,8 @@ from ensemble.report.display import as_html, as_text
 from ensemble.report.figures import Figures
 from ensemble.study.config import StudyConfig
 from ensemble.study.prices import Prices
-from ensemble.study.saving import save
+from ensemble.study.saving import save, signal_rows
 from ensemble.trading.orders import Order
-from ensemble.trading.signals import SIGNALS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,42 +31,30 @@ class Result:
 
     @cached_property
     def signals(self) -> pd.DataFrame:
-        tables = []
-        for market, walk in self.outcome.walks.items():
-            ledger = self.outcome.book.ledgers[market]
-            columns = {
-                "market": market,
-                "score": walk.score,
-                "signal": pd.Index(SIGNALS)[walk.signal + 2],
-                "position": ledger.position,
-                "window": walk.window_numbers,
-                "holding": ledger.holding,
-            }
-            rows = pd.DataFrame(columns, walk.score.index)
-            if len(ledger.closeouts):  # A market whose prices ended gets one more row, which holds nothing.
-                closed = rows.reindex(ledger.closeouts, method="ffill")
-                closed = closed.assign(score=0.0, signal=SIGNALS[2], position=0.0, holding=0.0)
-                rows = pd.concat([rows, closed])
-            tables.append(rows.rename_axis("date").reset_index())
-        return pd.concat(tables).sort_values("date", kind="stable", ignore_index=True)
+        """`date`, `market`, `score`, `signal`, `position`, `window` and `holding`, for out-of-sample bars."""
+        rows = pd.concat(signal_rows(self.outcome, market) for market in self.outcome.walks)
+        return rows.sort_index(kind="stable").reset_index()
 
     @cached_property
     def decisions(self) -> pd.DataFrame:
-        tables = [_headed(walk.decisions, market=name) for name, walk in self.outcome.walks.items()]
-        return pd.concat(tables, ignore_index=True)
+        """Each supervisor's decision in each window, market by market."""
+        tables = {name: walk.decisions for name, walk in self.outcome.walks.items()}
+        return pd.concat(tables, names=["market"]).reset_index("market").reset_index(drop=True)
 
     @cached_property
     def outputs(self) -> pd.DataFrame:
-        walks = self.outcome.walks.items()
-        tables = [_headed(walk.outputs, date=walk.outputs.index, market=name) for name, walk in walks]
-        return pd.concat(tables, ignore_index=True)
+        """`date`, `market`, and a column for each component, block and collaboration. NaN is no opinion."""
+        tables = {name: walk.outputs for name, walk in self.outcome.walks.items()}
+        return pd.concat(tables, names=["market", "date"]).swaplevel().reset_index(allow_duplicates=True)
 
     @property
     def returns(self) -> pd.DataFrame:
+        """`date`, `net`, `gross` and `benchmark`, as shares of capital; and `base` and `cash` where set."""
         return self.outcome.book.returns.rename_axis("date").reset_index()
 
     @property
     def trades(self) -> pd.DataFrame:
+        """A row for each stay on one side of a market, with its profit and cost in money."""
         return self.outcome.book.trades
 
     @property
@@ -77,6 +64,7 @@ class Result:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
+        """The figures, the verdict and the next orders, as in summary.json."""
         return summarise(self.outcome)
 
     @cached_property
@@ -91,11 +79,6 @@ class Result:
         return as_html(self.outcome, self.summary)
 
     def save(self, folder: str | Path) -> Path:
-        """Write the output folder."""
+        """Write the output folder, in place of any results that it has, and give its path."""
         save(self, Path(folder))
         return Path(folder)
-
-
-def _headed(table: pd.DataFrame, **first: Any) -> pd.DataFrame:
-    head = pd.DataFrame(first, index=pd.RangeIndex(len(table)))
-    return pd.concat([head, table.reset_index(drop=True)], axis=1)

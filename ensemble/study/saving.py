@@ -1,16 +1,14 @@
 """Writing a result into its output folder. `FILES` and `TABLES` list what it consists of."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Ints
 from ensemble.core.window import show_date
+from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.price_signature import PriceSignature
 from ensemble.report.structure import hierarchy_of, stop_dates
 from ensemble.store.folder import FORMAT, Drafts, Folder, Publication, writing
@@ -33,12 +31,13 @@ from ensemble.study.config import StudyConfig
 from ensemble.study.prices import Prices
 from ensemble.study.saved_study import STUDY, frame_files, identity_of, study_name, study_text
 from ensemble.trading.orders import order_table
+from ensemble.trading.signals import SIGNALS
 
 if TYPE_CHECKING:
     from ensemble.study.result import Result
 
 
-def _report(result: "Result") -> str:
+def _report(result: "Result") -> bytes:
     from ensemble.report.page import render
 
     return render(result.outcome, study_text(result.config), ", ".join(result.outcome.walks), result.summary)
@@ -53,69 +52,68 @@ FILES: dict[str, Callable[["Result"], bytes | str]] = {
 """The files that every save writes afresh."""
 
 
-@dataclass(frozen=True, eq=False)
+def signal_rows(outcome: Outcome, market: str) -> pd.DataFrame:
+    """One market's rows of signals.csv, indexed by date."""
+    walk, ledger = outcome.walks[market], outcome.book.ledgers[market]
+    columns = {
+        "market": market,
+        "score": walk.score,
+        "signal": pd.Index(SIGNALS)[walk.signal + 2],
+        "position": ledger.position,
+        "window": walk.window_numbers,
+        "holding": ledger.holding,
+    }
+    rows = pd.DataFrame(columns, walk.score.index)
+    if len(ledger.closeouts):  # A market whose prices ended gets one more row, which holds nothing.
+        closed = rows.reindex(ledger.closeouts, method="ffill")
+        closed = closed.assign(score=0.0, signal=SIGNALS[2], position=0.0, holding=0.0)
+        rows = pd.concat([rows, closed]).sort_index()
+    return rows.rename_axis("date")
+
+
 class _Unpublished:
-    """What a result has for one market, beyond what was published."""
+    """What an outcome has for one market beyond what was published. Each method gives a table's new rows.
 
-    result: "Result"
-    market: str
-    rows: pd.DataFrame
-    """All of its signals."""
-    last: dict[str, Any] | None
-    """The last of its published rows, with the `start` and `hierarchy` of that row's window."""
+    `last` is the market's last published row, with the `start` and `hierarchy` of that row's window.
+    """
 
-    @cached_property
-    def first(self) -> int:
-        """The place of the first new row."""
-        return int(self.rows["date"].searchsorted(self.last["date"], "right")) if self.last else 0
-
-    @cached_property
-    def starts(self) -> dict[int, pd.Timestamp]:
-        """The first date of each window, by the walk's number."""
-        walk = self.result.outcome.walks[self.market]
-        return {window.number: walk.markets.index[window.start] for window in walk.windows}
-
-    @cached_property
-    def renumbering(self) -> int:
-        """Published windows keep their numbers. If they had another schedule, new ones are counted on."""
-        if not self.last:
-            return 0
-        own = int(self.rows["window"].iloc[max(self.first - 1, 0)])
-        is_another = self.last.get("start", self.starts[own]) != self.starts[own]
-        return int(self.last["window"] + is_another - own)
-
-    @cached_property
-    def numbers(self) -> Ints:
-        """The walk's number of each window that has new rows."""
-        return np.unique(self.rows["window"].to_numpy()[self.first :])
+    def __init__(self, outcome: Outcome, market: str, last: Mapping[str, Any]) -> None:
+        self.market, self.last = market, last
+        self.walk, self.ledger = outcome.walks[market], outcome.book.ledgers[market]
+        self.starts = {window.number: self.walk.markets.index[window.start] for window in self.walk.windows}
+        self.rows, self.renumbering = signal_rows(outcome, market), 0
+        if last:
+            first = self.rows.index.searchsorted(last["date"], "right")
+            own = int(self.rows["window"].iloc[max(first - 1, 0)])
+            # Published windows keep their numbers. If they had another schedule, new ones are counted on.
+            is_another = last.get("start", self.starts[own]) != self.starts[own]
+            self.rows, self.renumbering = self.rows.iloc[first:], int(last["window"] + is_another - own)
 
     def signals(self) -> Any:
-        stops = stop_dates(self.result.outcome.book.ledgers[self.market])
-        rows = self.rows.iloc[self.first :]
-        stopped_on = stops.reindex(rows["date"], fill_value="").to_numpy()
-        return as_arrow(rows.assign(window=rows["window"] + self.renumbering, stopped_on=stopped_on))
+        stopped_on = stop_dates(self.ledger).reindex(self.rows.index, fill_value="")
+        rows = self.rows.assign(window=self.rows["window"] + self.renumbering, stopped_on=stopped_on)
+        return as_arrow(rows.reset_index())
 
     def outputs(self) -> Any:
-        outputs = self.result.outcome.walks[self.market].outputs
+        outputs = self.walk.outputs
         return packed(self.market, outputs[outputs.index > self.last["date"]] if self.last else outputs)
 
     def decisions(self) -> Any:
-        after = self.last["window"] - self.renumbering if self.last else -1
-        if not len(self.numbers) or self.numbers[-1] <= after:
+        first = self.last["window"] - self.renumbering + 1 if self.last else 0
+        if self.rows.empty or (latest := self.rows["window"].iloc[-1]) < first:
             return ()
-        decisions = self.result.outcome.walks[self.market].decisions
-        new = decisions[decisions["window"].between(after + 1, self.numbers[-1])]
+        decisions = self.walk.decisions
+        new = decisions[decisions["window"].between(first, latest)]
         numbered = new.assign(window=new["window"] + self.renumbering, market=self.market)
         return as_arrow(numbered[["market", *decisions.columns]])
 
     def windows(self) -> Any:
         """A window that was refitted to something else, as on revised prices, is entered again."""
-        walk, rows = self.result.outcome.walks[self.market], []
-        places = {number: place for place, number in enumerate(self.starts)}
-        firsts = self.rows.iloc[self.first :].drop_duplicates("window")
-        for date, own in zip(firsts["date"], firsts["window"], strict=True):
-            number, text = own + self.renumbering, as_json(hierarchy_of(walk, places[own])).decode()
-            if not self.last or (number, text) != (self.last["window"], self.last.get("hierarchy")):
+        places, rows = list(self.starts), []
+        for date, own in self.rows["window"].drop_duplicates().items():
+            number = own + self.renumbering
+            text = as_json({"window": number} | hierarchy_of(self.walk, places.index(own))).decode()
+            if text != self.last.get("hierarchy"):
                 rows.append((self.market, number, date, self.starts[own], text))
         return as_arrow(pd.DataFrame(rows, columns=["market", "window", "date", "start", "hierarchy"]))
 
@@ -144,11 +142,11 @@ def save(result: "Result", path: Path) -> "Result":
             identity=identity_of(result.config),
             markets=list(result.outcome.walks),
             study=study_name(result.config, folder),
-            try_number=None,
             orders=[order.plain() for order in result.orders],
             sent=sorted(set(earlier.sent) - undelivered(folder)) if earlier else [],
         )
-        result, record = draft(drafts, result, record, backtest_orders(result))
+        result = draft_evidence(drafts, result, record)
+        draft_tables(drafts, result, Published(record, drafts.path_of), backtest_orders(result))
         forget_previous(drafts)
         copy = keep_replaced(drafts)
         if earlier and not copy:
@@ -178,36 +176,36 @@ def backtest_orders(result: "Result") -> pd.DataFrame:
     return order_table(result.outcome.book).assign(source="backtest")[ORDER_COLUMNS]
 
 
-def draft(
-    drafts: Drafts, result: "Result", record: Publication, orders: pd.DataFrame
-) -> tuple["Result", Publication]:
-    """Draft the result's files, and its rows after those that `record` lists, and these orders."""
-    result = draft_evidence(drafts, result, record)
-    for market, name in frame_files(result.config).items():
-        drafts.write(name, as_csv(result.prices.readings[market].bars.reset_index()))
-    assert result.outcome.tries
-    last = _last_rows(Published(record, drafts.path_of))
-    own = dict(list(result.signals.groupby("market", sort=False)))
-    markets = [_Unpublished(result, market, own[market], last.get(market)) for market in record.markets]
-    pieces: dict[str, Iterable[Any]] = {name: map(rows, markets) for name, rows in TABLES.items()}
-    pieces["orders"] = [as_arrow(orders)]
-    parts = {name: append(drafts, name, record.parts.get(name, []), own) for name, own in pieces.items()}
-    parts["prices"] = append(drafts, "prices", [], price_pieces(decided_on(result.prices)))
-    changes = {
-        "parts": record.parts | parts,
-        "try_number": result.outcome.tries.number,
-        "awaited": list(result.prices.awaited()),
-    }
-    return result, draft_exports(drafts, record.model_copy(update=changes))
-
-
 def draft_evidence(drafts: Drafts, result: "Result", record: Publication) -> "Result":
-    """Count the try, and draft the files that can change while the rows stand."""
+    """Count the try, and draft the files that can change while the rows stand.
+
+    Gives the result with all that the folder has on record for it.
+    """
     variant, closes = variant_of(record.identity, result.prices), closes_of(result.prices)
     result = replace(result, outcome=log_try(drafts, result.outcome, variant, closes, record.try_number))
+    assert result.outcome.tries
+    record.try_number = result.outcome.tries.number
     for name, content in FILES.items():
         drafts.write(name, content(result))
     return result
+
+
+def draft_tables(drafts: Drafts, result: "Result", earlier: Published, orders: pd.DataFrame) -> Published:
+    """Draft the result's rows after the `earlier` ones, and these orders, and the files that show them.
+
+    The new parts are entered in `earlier.record`. Gives all the rows, as drafted.
+    """
+    record, last = earlier.record, _last_rows(earlier)
+    for market, name in frame_files(result.config).items():
+        drafts.write(name, as_csv(result.prices.readings[market].bars.reset_index()))
+    markets = [_Unpublished(result.outcome, market, last.get(market, {})) for market in record.markets]
+    pieces: dict[str, Iterable[Any]] = {name: map(rows, markets) for name, rows in TABLES.items()}
+    pieces |= {"orders": [as_arrow(orders)], "prices": price_pieces(decided_on(result.prices))}
+    record.parts = record.parts | {"prices": []}  # Today's prices take the place of the saved ones.
+    for name, own in pieces.items():
+        record.parts[name] = append(drafts, name, record.parts.get(name, []), own)
+    record.awaited = list(result.prices.awaited())
+    return draft_exports(drafts, record)
 
 
 def variant_of(identity: Identity, prices: Prices) -> Variant:
@@ -233,12 +231,13 @@ def decided_on(prices: Prices) -> dict[str, pd.DataFrame]:
     return bars
 
 
-def _last_rows(published: Published) -> dict[Any, dict[Any, Any]]:
-    if (signals := published.table("signals")) is None:
-        return {}
-    last = signals.frame(["market", "date", "window"]).drop_duplicates("market", keep="last")
+def _last_rows(published: Published) -> dict[str, dict[str, Any]]:
+    last: dict[str, dict[str, Any]] = {}
+    if published.record.parts:
+        for market, rows in published.rows.items():
+            last[market] = {"date": rows.index[-1], "window": rows["window"].iloc[-1]}
     if (windows := published.table("windows")) is not None:
         latest = windows.frame(["market", "start", "hierarchy"]).drop_duplicates("market", keep="last")
-        last = last.merge(latest, "left", on="market")
-    rows = last.to_dict("records")
-    return {row["market"]: {name: cell for name, cell in row.items() if pd.notna(cell)} for row in rows}
+        for market, start, hierarchy in latest.itertuples(index=False):
+            last[market] |= {"start": start, "hierarchy": hierarchy}
+    return last

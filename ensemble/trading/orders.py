@@ -1,7 +1,7 @@
 """The account's orders: all of the backtest's, and the next one for each market."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
 from typing import Any, Literal
@@ -54,12 +54,13 @@ class Order:
     value: float | None = None
     """The quantity in the account's money. A contract in points counts as the sum of equal risk."""
     id: str = ""
-    """The same whenever this order is made again: see `order_id`."""
+    """The same whenever this order is made again: see `order_ids`."""
     new: bool = field(default=False, compare=False)
     """Whether an update is handing it over for the first time."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "id", order_id(self.date, self.market, self.start, self.holding))
+        [own] = order_ids(self.market, [self.date], np.array([[self.start, self.holding]], float))
+        object.__setattr__(self, "id", own)
 
     def __str__(self) -> str:
         return self.sentence
@@ -74,10 +75,16 @@ class Order:
         return {name: value for name, value in asdict(self).items() if name != "new"}
 
 
-def order_id(date: str, market: str, start: float, holding: float) -> str:
-    """The day, and a digest of the bar, the market and the holdings before and after: 21 characters."""
-    amounts = (round(float(units), LOT_DECIMALS - 1) + 0.0 for units in (start, holding))
-    return f"{date[:10].replace('-', '')}-{sha256(repr((date, market, *amounts)).encode()).hexdigest()[:12]}"
+def order_ids(market: str, dates: Iterable[str], holdings: Floats) -> list[str]:
+    """Each order's day, and a digest of its bar, its market and its holdings: 21 characters in all.
+
+    `holdings` is (orders, 2): the units held before each order, and after it.
+    """
+    ids, rounded = [], np.round(holdings, LOT_DECIMALS - 1) + 0.0
+    for date, start, end in zip(dates, *rounded.T.tolist(), strict=True):
+        digest = sha256(f"('{date}', {market!r}, {start}, {end})".encode()).hexdigest()
+        ids.append(f"{date[:10].replace('-', '')}-{digest[:12]}")
+    return ids
 
 
 def order_table(book: Book) -> pd.DataFrame:
@@ -87,18 +94,18 @@ def order_table(book: Book) -> pd.DataFrame:
         dates = ledger.holding.index.append(ledger.closeouts).sort_values()
         holding = ledger.holding.reindex(dates, fill_value=0.0).to_numpy()
         change = np.round(np.diff(holding, prepend=0.0), LOT_DECIMALS)
-        orders = np.flatnonzero(change)
-        rows = ledger.holding.index.searchsorted(dates[orders], "right") - 1
-        steps = zip(map(show_date, dates[orders]), (holding - change)[orders], holding[orders], strict=True)
+        dates, holding, change = dates[change != 0], holding[change != 0], change[change != 0]
+        days = pd.DatetimeIndex(dates).tz_localize(None)
+        shown = days.to_numpy("M8[D]").astype(str).tolist() if days.is_normalized else map(show_date, dates)
         columns = {
-            "id": pd.array([order_id(date, name, start, end) for date, start, end in steps], "str"),
-            "date": dates[orders],
+            "id": pd.array(order_ids(name, shown, np.column_stack([holding - change, holding])), "str"),
+            "date": dates,
             "market": name,
             "ticker": ledger.forecast.execution.terms.ticker or name,
-            "action": np.where(change[orders] > 0, "buy", "sell"),
-            "quantity": np.abs(change[orders]),
-            "reference_price": ledger.forecast.close[rows],
-            "holding": holding[orders],
+            "action": pd.Index(["sell", "buy"])[(change > 0).astype(int)],
+            "quantity": np.abs(change),
+            "reference_price": ledger.forecast.close[ledger.holding.index.searchsorted(dates, "right") - 1],
+            "holding": holding,
         }
         tables.append(pd.DataFrame(columns))
     return pd.concat(tables).sort_values("date", kind="stable", ignore_index=True)
