@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, compiler, event
+from numba.core import compiler, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -38,7 +38,8 @@ def jit(*, allocates: bool = True, **options: Any) -> Callable[[Function], Funct
     others. Read-only arrays, which pandas hands out, compile a second time, so pass copies.
 
     With `allocates=False` it compiles much sooner. It may then only fill arrays that it is given, in plain
-    loops, with one type for each variable and no inner functions.
+    loops, with one type for each variable and no inner functions. Powers, `int()` and `shape[i]` are each
+    compiled as a function of their own there, so multiply, cast with numpy's types and unpack the shape.
     """
     lean = {} if allocates else _PLAIN_LOOPS
     options = {"error_model": "numpy", **lean, **options}
@@ -48,25 +49,9 @@ def jit(*, allocates: bool = True, **options: Any) -> Callable[[Function], Funct
         # With a read-only install and home there is nowhere to cache, and each process compiles anew.
         with suppress(RuntimeError):
             dispatcher.enable_caching()
-            if not allocates:
-                dispatcher._cache = _PlainLoopCache(function)
         return cast(Function, dispatcher)
 
     return compiled
-
-
-class _PlainLoopCache(caching.FunctionCache):  # type: ignore[misc]
-    """Loads machine code without first importing all that numba can compile, which takes 0.15 s.
-
-    Plain loops link to none of that, and a compilation imports it for itself.
-    """
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh = lambda: None
-        try:
-            return super().load_overload(signature, context)
-        finally:
-            del context.refresh
 
 
 class _Compilations(event.Listener):  # type: ignore[misc]

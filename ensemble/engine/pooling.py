@@ -24,7 +24,7 @@ from ensemble.hierarchy.block import Fit, TrainedBlock, TrainingSet, fit_block
 from ensemble.hierarchy.supervisor import Decision, Panel, Reason
 from ensemble.learners import Context, Learner
 from ensemble.learners.edges import record_of
-from ensemble.learners.pooled_rows import PooledRows
+from ensemble.learners.rows import PooledRows
 from ensemble.runtime.runner import Fits
 from ensemble.runtime.tasks import Arrays, Excerpt, SharedArrays, Task
 

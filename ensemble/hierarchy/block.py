@@ -12,9 +12,8 @@ import numpy as np
 from ensemble.core.arrays import Flags, Floats
 from ensemble.core.catalog import Part
 from ensemble.core.errors import NUMERICAL_FAILURES, EnsembleError, FitFailure, LookAheadError
-from ensemble.learners import Context, Learner, Model
-from ensemble.learners.details import details_of
-from ensemble.learners.pca import fit_learner
+from ensemble.learners import Context, Learner, Model, fit_learner
+from ensemble.learners.base import details_of
 
 FEWEST_ROWS = 30
 USUAL_SIZE = 0.5

@@ -1,7 +1,7 @@
 """Kernel regression, networks, evolution and classifiers: arrays in, arrays out."""
 
 from ensemble.core.catalog import certify
-from ensemble.learners.base import Context, Learner, Model
+from ensemble.learners.base import Fitted, Learner, Model, fit_learner
 from ensemble.learners.classifiers import (
     LDA,
     QDA,
@@ -19,9 +19,8 @@ from ensemble.learners.evidence_weighted import BeliefWeighted, EvidenceWeighted
 from ensemble.learners.evolution import drawing_on, evolve, search_integers
 from ensemble.learners.evolved_rules import EvolvedRules, RuleModel
 from ensemble.learners.kernel_regression import KernelRegression
-from ensemble.learners.neural_network import NeuralNetwork
-from ensemble.learners.pca import fit_learner
-from ensemble.learners.rbm import pretrain
+from ensemble.learners.neural_network import NeuralNetwork, pretrain
+from ensemble.learners.rows import Context
 
 __all__ = [
     "LDA",
@@ -33,6 +32,7 @@ __all__ = [
     "Estimator",
     "EvidenceWeighted",
     "EvolvedRules",
+    "Fitted",
     "GaussianNaiveBayes",
     "KernelRegression",
     "KernelSVC",

@@ -1,28 +1,27 @@
-"""Learners that forecast the direction of the next move, and leave its size alone."""
+"""Learners that forecast the direction of the next move, and leave its size alone.
 
+Each forecast is the chance of a rise less that of a fall, `2 * P(rise) - 1`. scikit-learn is imported only
+when one of them is fitted.
+"""
+
+import warnings
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Annotated, Any, cast
 
 import numpy as np
 from pydantic import Field
 
 from ensemble.core.arrays import Floats
+from ensemble.core.errors import FitFailure
 from ensemble.core.spec import Bars
-from ensemble.learners.base import Learner
-from ensemble.learners.kernel_regression import Positive, RowLimit, SupportVectors, latest_rows_note
-from ensemble.learners.kernels import Kernel, KernelName
-from ensemble.learners.scikit import (
-    DirectionForecast,
-    Fitted,
-    Threshold,
-    fit_directions,
-    fitting,
-    net_probability,
-)
-from ensemble.learners.splits import forward_folds
+from ensemble.learners.base import Fitted, Learner
+from ensemble.learners.kernels import Kernel, KernelName, Positive, RowLimit, fit_latest
+from ensemble.learners.rows import forward_folds
 
+Threshold = Annotated[float, Field(ge=0.5, lt=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Depth = Annotated[int, Field(ge=1, le=30)]
 Margin = Callable[[Floats], Any]
@@ -31,7 +30,17 @@ NO_SKILL = "Its forecasts were no better than chance on later bars of the window
 
 
 class Classifier(Learner):
-    """Predicts the chance of a rise less that of a fall. A subclass supplies the scikit-learn classifier."""
+    """Predicts the chance of a rise less that of a fall. A subclass supplies the scikit-learn classifier.
+
+    >>> class Neighbours(Classifier):
+    ...     def build(self):
+    ...         from sklearn.neighbors import KNeighborsClassifier
+    ...
+    ...         return KNeighborsClassifier(4)
+    >>> x = np.arange(-4.5, 5)[:, None]
+    >>> Neighbours().fit(x, x[:, 0]).predict(np.array([[-3.0], [0.0], [1.0]])).tolist()
+    [-1.0, 0.0, 0.5]
+    """
 
     threshold: Threshold = 0.5
     """Stay flat unless one direction is at least this probable."""
@@ -41,9 +50,52 @@ class Classifier(Learner):
         """A new, unfitted classifier."""
 
     def fit(self, x: Floats, y: Floats) -> Fitted:
+        """Learn to tell rises from falls. Rows on which the price did not change are left out."""
         with fitting() as notes:
             classifier = fit_directions(self.build(), x, y)
-        return Fitted(DirectionForecast(classifier, self.threshold), _details(classifier, notes))
+        return Fitted(partial(direction, classifier, self.threshold), _details(classifier, notes))
+
+
+def direction(classifier: Any, threshold: float, x: Floats) -> Floats:
+    """A fitted classifier's probabilities, or else its classes, as a forecast from -1 to 1."""
+    if hasattr(classifier, "predict_proba"):
+        return net_probability(classifier.predict_proba(x)[:, 1], threshold)
+    return net_probability(classifier.predict(x), threshold)
+
+
+def net_probability(rise: Floats, threshold: float) -> Floats:
+    """The chance of a rise less that of a fall, or 0 if neither reaches the threshold.
+
+    >>> net_probability(np.array([0.125, 0.5, 0.625, 0.75]), threshold=0.75).tolist()
+    [-0.75, 0.0, 0.0, 0.5]
+    """
+    return np.where(np.maximum(rise, 1 - rise) < threshold, 0.0, 2.0 * rise - 1)
+
+
+def fit_directions(classifier: Any, x: Floats, y: Floats) -> Any:
+    """Fit the classifier to tell rises (1) from falls (0). An unchanged price is neither, and is left out."""
+    rises, falls = int(np.sum(y > 0)), int(np.sum(y < 0))
+    if min(rises, falls) < 2:
+        raise FitFailure(f"a classifier needs both directions, and has {rises} rises and {falls} falls")
+    x, y = x[y != 0], y[y != 0]
+    if not np.ptp(x, axis=0).any():
+        raise FitFailure("every input is constant")
+    classifier.fit(x, (y > 0).astype(int))
+    return classifier
+
+
+@contextmanager
+def fitting() -> Iterator[list[str]]:
+    """Gather warnings as notes, or they would flood the terminal. Report singular data as a failure."""
+    notes: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            yield notes
+        except np.linalg.LinAlgError as error:
+            raise FitFailure(f"the inputs are singular: {error}") from error
+    first_lines = [str(warning.message).strip().partition("\n")[0] for warning in caught]
+    notes.extend(dict.fromkeys(first_lines))
 
 
 def _details(classifier: Any, notes: list[str]) -> dict[str, Any]:
@@ -55,43 +107,72 @@ def _details(classifier: Any, notes: list[str]) -> dict[str, Any]:
 
 
 class LogisticRegression(Classifier):
-    """The odds of a rise, as a weighted sum of the components."""
+    """The odds of a rise, as a weighted sum of the components.
+
+    `log(P(rise) / P(fall)) = x @ weights + intercept`, with a ridge penalty on the weights.
+
+    >>> x = np.random.default_rng(0).normal(size=(400, 2))
+    >>> model = LogisticRegression(C=0.1).fit(x, x[:, 0])
+    >>> np.sign(model.predict(np.array([[1.5, 0.0], [-1.5, 0.0]]))).tolist()
+    [1.0, -1.0]
+    """
 
     C: Positive = 1.0
     """How closely to follow the window. Less shrinks the weights more."""
 
     def build(self) -> Any:
+        """scikit-learn's `LogisticRegression`."""
         from sklearn import linear_model
 
         return linear_model.LogisticRegression(C=self.C, max_iter=500)
 
 
 class LDA(Classifier):
-    """Linear discriminant analysis: rises and falls as two clouds of one shape."""
+    """Linear discriminant analysis: rises and falls as two clouds of one shape.
+
+    >>> x = np.random.default_rng(0).normal(size=(400, 2))
+    >>> model = LDA(shrinkage=0.5).fit(x, x[:, 0])
+    >>> np.sign(model.predict(np.array([[1.5, 0.0], [-1.5, 0.0]]))).tolist()
+    [1.0, -1.0]
+    """
 
     shrinkage: Share = 0.1
     """How far to discount the components' correlations, which keeps near-duplicates from cancelling."""
 
     def build(self) -> Any:
+        """scikit-learn's `LinearDiscriminantAnalysis`."""
         from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
         return LinearDiscriminantAnalysis(solver="lsqr", shrinkage=self.shrinkage)
 
 
 class QDA(Classifier):
-    """Quadratic discriminant analysis: rises and falls as two clouds, each of its own shape."""
+    """Quadratic discriminant analysis: rises and falls as two clouds, each of its own shape.
+
+    >>> x = np.random.default_rng(0).normal(size=(400, 2))
+    >>> model = QDA(shrinkage=0.5).fit(x, x[:, 0])
+    >>> np.sign(model.predict(np.array([[1.5, 0.0], [-1.5, 0.0]]))).tolist()
+    [1.0, -1.0]
+    """
 
     shrinkage: Share = 0.1
     """How far to discount the components' correlations. At 0, duplicate components fail the fit."""
 
     def build(self) -> Any:
+        """scikit-learn's `QuadraticDiscriminantAnalysis`."""
         from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
         return QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=self.shrinkage)
 
 
 class DecisionTree(Classifier):
-    """One shallow tree of yes-or-no questions about the components."""
+    """One shallow tree of yes-or-no questions about the components.
+
+    >>> x = np.random.default_rng(0).normal(size=(400, 2))
+    >>> model = DecisionTree(depth=2).fit(x, x[:, 0])
+    >>> np.sign(model.predict(np.array([[1.5, 0.0], [-1.5, 0.0]]))).tolist()
+    [1.0, -1.0]
+    """
 
     depth: Depth = 3
     """The most questions asked about any bar."""
@@ -99,6 +180,7 @@ class DecisionTree(Classifier):
     """The fewest bars behind any answer. Labels overlap, so a handful of bars is one event."""
 
     def build(self) -> Any:
+        """scikit-learn's `DecisionTreeClassifier`."""
         from sklearn.tree import DecisionTreeClassifier
 
         return DecisionTreeClassifier(
@@ -107,7 +189,13 @@ class DecisionTree(Classifier):
 
 
 class RandomForest(Classifier):
-    """The average of many trees, each grown on a resample of the window."""
+    """The average of many trees, each grown on a resample of the window.
+
+    >>> x = np.random.default_rng(0).normal(size=(400, 2))
+    >>> model = RandomForest(trees=20).fit(x, x[:, 0])
+    >>> np.sign(model.predict(np.array([[1.5, 0.0], [-1.5, 0.0]]))).tolist()
+    [1.0, -1.0]
+    """
 
     trees: Annotated[int, Field(ge=1, le=5000)] = 100
     """Trees to average."""
@@ -117,6 +205,7 @@ class RandomForest(Classifier):
     """The fewest bars behind any answer. Labels overlap, so a handful of bars is one event."""
 
     def build(self) -> Any:
+        """scikit-learn's `RandomForestClassifier`."""
         from sklearn.ensemble import RandomForestClassifier
 
         return RandomForestClassifier(
@@ -125,19 +214,32 @@ class RandomForest(Classifier):
 
 
 class GaussianNaiveBayes(Classifier):
-    """Each component as independent, bell-shaped evidence for a rise or a fall."""
+    """Each component as independent, bell-shaped evidence for a rise or a fall.
+
+    >>> x = np.random.default_rng(0).normal(size=(400, 2))
+    >>> model = GaussianNaiveBayes().fit(x, x[:, 0])
+    >>> np.sign(model.predict(np.array([[1.5, 0.0], [-1.5, 0.0]]))).tolist()
+    [1.0, -1.0]
+    """
 
     smoothing: Positive = 0.01
     """Variance added to each component, so that one that never varied before a rise is not taken as proof."""
 
     def build(self) -> Any:
+        """scikit-learn's `GaussianNB`."""
         from sklearn.naive_bayes import GaussianNB
 
         return GaussianNB(var_smoothing=self.smoothing)
 
 
 class MultinomialNaiveBayes(Classifier):
-    """Each component, cut into bins, as independent evidence for a rise or a fall."""
+    """Each component, cut into bins, as independent evidence for a rise or a fall.
+
+    >>> x = np.random.default_rng(0).normal(size=(400, 2))
+    >>> model = MultinomialNaiveBayes(bins=3).fit(x, x[:, 0])
+    >>> np.sign(model.predict(np.array([[1.5, 0.0], [-1.5, 0.0]]))).tolist()
+    [1.0, -1.0]
+    """
 
     bins: Annotated[int, Field(ge=2, le=50)] = 5
     """Equally filled bins for each component. One with no more values than this gets a bin for each."""
@@ -145,6 +247,7 @@ class MultinomialNaiveBayes(Classifier):
     """Bars added to each bin's count, so that an empty bin is not taken as proof."""
 
     def build(self) -> Any:
+        """scikit-learn's `MultinomialNB`."""
         from sklearn.naive_bayes import MultinomialNB
 
         return Binned(MultinomialNB(alpha=self.smoothing), self.bins)
@@ -181,21 +284,12 @@ class Binned:
         return csr_array((np.ones(x.size), columns, row_starts), shape=(len(x), starts[-1]))
 
 
-@dataclass(frozen=True, eq=False)
-class PlattScaled:
-    """A classifier whose margin, times a slope, is the log odds of a rise."""
-
-    margin: Margin
-    slope: float
-
-    def predict_proba(self, x: Floats) -> Floats:
-        """(rows, 2): the probability of a fall and of a rise."""
-        rise = _logistic(self.slope * self.margin(x))
-        return np.column_stack([1 - rise, rise])
+def _net_probability_of(log_odds: Floats, threshold: float) -> Floats:
+    return net_probability((1 + np.tanh(log_odds / 2)) / 2, threshold)
 
 
-def _logistic(log_odds: Floats) -> Floats:
-    return np.asarray((1 + np.tanh(log_odds / 2)) / 2)
+def _platt_forecast(margin: Margin, slope: float, threshold: float, x: Floats) -> Floats:
+    return _net_probability_of(slope * margin(x), threshold)
 
 
 def _platt_slope(margins: Floats, y: Floats) -> float:
@@ -211,7 +305,10 @@ def _platt_slope(margins: Floats, y: Floats) -> float:
 
 
 class MarginClassifier(Classifier):
-    """A classifier that has margins but no probabilities of its own."""
+    """A classifier that has margins but no probabilities of its own.
+
+    The log odds of a rise are its margin times a slope, which is fitted on rows that it had not yet seen.
+    """
 
     C: Positive = 1.0
     """How closely to follow the window. Less gives a smoother boundary."""
@@ -219,39 +316,48 @@ class MarginClassifier(Classifier):
     """Stretches of the window's second half, each predicted from the bars before it, to learn the odds."""
 
     def fit(self, x: Floats, y: Floats) -> Fitted:
-        return self._fit_from(0, x, y)
+        """Fit on all rows, and scale the margins by how those of earlier fits fared on later rows."""
+        margins = np.full(len(y), np.nan)
+        with fitting() as notes:
+            classifier = fit_directions(self.build(), x, y)
+            for trained, held in forward_folds(len(y), self.folds, self.context.horizon):
+                earlier = fit_directions(self.build(), x[trained], y[trained])
+                margins[held] = self._margin(earlier)(x[held])
+            slope = _platt_slope(margins, y)
+        if not slope:
+            notes.append(NO_SKILL)
+        forecast = partial(_platt_forecast, self._margin(classifier), slope, self.threshold)
+        validation = _net_probability_of(slope * margins, self.threshold)
+        return Fitted(forecast, _details(classifier, notes), validation)
 
     def _margin(self, classifier: Any) -> Margin:
         return cast(Margin, classifier.decision_function)
 
-    def _fit_from(self, first: int, x: Floats, y: Floats) -> Fitted:
-        """Fit on the rows from `first`, and scale the margins by how they fared on rows not yet seen."""
-        margins = np.full(len(y), np.nan)
-        with fitting() as notes:
-            classifier = fit_directions(self.build(), x[first:], y[first:])
-            for trained, held in forward_folds(len(y) - first, self.folds, self.context.horizon):
-                earlier = fit_directions(self.build(), x[first:][trained], y[first:][trained])
-                margins[first:][held] = self._margin(earlier)(x[first:][held])
-            slope = _platt_slope(margins, y)
-        notes += latest_rows_note(len(y) - first, len(y))
-        if not slope:
-            notes.append(NO_SKILL)
-        forecast = DirectionForecast(PlattScaled(self._margin(classifier), slope), self.threshold)
-        validation = net_probability(_logistic(slope * margins), self.threshold)
-        return Fitted(forecast, _details(classifier, notes), validation)
-
 
 class LinearSVC(MarginClassifier):
-    """The flat boundary that best parts rises from falls."""
+    """The flat boundary that best parts rises from falls.
+
+    >>> x = np.random.default_rng(0).normal(size=(400, 2))
+    >>> model = LinearSVC(threshold=0.6).fit(x, x[:, 0])
+    >>> np.sign(model.predict(np.array([[1.5, 0.0], [-1.5, 0.0]]))).tolist()
+    [1.0, -1.0]
+    """
 
     def build(self) -> Any:
+        """scikit-learn's `LinearSVC`."""
         from sklearn import svm
 
         return svm.LinearSVC(C=self.C, dual=False)
 
 
 class KernelSVC(MarginClassifier):
-    """The curved boundary that best parts rises from falls."""
+    """The curved boundary that best parts rises from falls.
+
+    >>> x = np.random.default_rng(0).normal(size=(400, 2))
+    >>> model = KernelSVC(gamma=0.1).fit(x, x[:, 0])
+    >>> np.sign(model.predict(np.array([[1.5, 0.0], [-1.5, 0.0]]))).tolist()
+    [1.0, -1.0]
+    """
 
     kernel: KernelName = "rbf"
     """The measure of how alike two bars are."""
@@ -261,17 +367,19 @@ class KernelSVC(MarginClassifier):
     """Train on at most this many of the latest bars, as time and memory grow with their square."""
 
     def build(self) -> Any:
+        """scikit-learn's `SVC`."""
         from sklearn.svm import SVC
 
         kernel = "poly" if self.kernel == "polynomial" else self.kernel
         return SVC(C=self.C, kernel=kernel, gamma=self.gamma or "auto", max_iter=200 * self.max_rows)
 
     def fit(self, x: Floats, y: Floats) -> Fitted:
-        return self._fit_from(max(0, len(y) - self.max_rows), x, y)
+        """Fit on the latest `max_rows`."""
+        return fit_latest(super().fit, x, y, self.max_rows)
 
     def _margin(self, classifier: Any) -> Margin:
         """The same sum as `decision_function`, which takes most of the time on a long window."""
         gamma = self.gamma or 1 / classifier.n_features_in_
         kernel = Kernel(self.kernel, gamma, classifier.degree, classifier.coef0)
         weights, intercept = classifier.dual_coef_[0], classifier.intercept_[0]
-        return SupportVectors(kernel, classifier.support_vectors_, weights, intercept).predict
+        return partial(kernel.weighted_sum, classifier.support_vectors_, weights, intercept)

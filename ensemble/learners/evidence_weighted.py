@@ -18,7 +18,7 @@ from ensemble.learners.edges import (
     strong_edges,
     yearly_costs,
 )
-from ensemble.learners.pooled_rows import PooledRows
+from ensemble.learners.rows import PooledRows
 
 CORRELATION_SHRINKAGE = 0.3
 """How far the experts' correlations are pulled toward 0, so that near copies share their weight."""
@@ -26,7 +26,7 @@ CORRELATION_SHRINKAGE = 0.3
 
 @dataclass(frozen=True, eq=False)
 class LinearModel:
-    """A weighted sum of the inputs."""
+    """A weighted sum of the inputs. Each weight is the Sharpe ratio to expect from an input of 1."""
 
     weights: Floats
 
@@ -46,17 +46,23 @@ class Calibrated(Learner):
     calibrated: ClassVar[bool] = True
     long_memory: ClassVar[bool] = True
 
-    def _flags(self, stated: tuple[bool, ...], x: Floats) -> Flags:
-        """One of the context's flags for each column; all false where it has none."""
-        return np.array(stated if len(stated) == x.shape[1] else [False] * x.shape[1])
 
-    def _costs(self, x: Floats) -> Floats:
-        """What following each input costs on one market."""
-        return yearly_costs(x.T, self.context.costs, self.context.year)
+def _flags(stated: tuple[bool, ...], x: Floats) -> Flags:
+    """One of the context's flags for each column; all false where it has none."""
+    return np.array(stated if len(stated) == x.shape[1] else [False] * x.shape[1])
 
 
 class EvidenceWeighted(Calibrated):
-    """Looks for one strong edge among its inputs, and weights each by the chance that it is the one."""
+    """Looks for one strong edge among its inputs, and weights each by the chance that it is the one.
+
+    A strong edge is a Sharpe ratio of 1 to 2, either way. The output is the Sharpe ratio to expect.
+
+    >>> random = np.random.default_rng(0)
+    >>> x = random.normal(size=(2500, 3))
+    >>> y = -0.125 * x[:, 1] + random.normal(size=2500)  # a ratio of -2: 0.125 a bar, times sqrt(252)
+    >>> EvidenceWeighted().fit(x, y).weights.round().tolist()
+    [0.0, -2.0, 0.0]
+    """
 
     chance: Annotated[float, Field(gt=0, lt=1)] = 0.5
     """The prior chance that any of its candidates has a strong edge."""
@@ -70,11 +76,12 @@ class EvidenceWeighted(Calibrated):
             record = _pooled_record(pool, x, y)
             costs = pool.costs(x).sum(axis=0) / pool.allocation.sum() * pool.annual
         else:
-            record, costs = record_of(x.T, y, context.horizon, context.year), self._costs(x)
+            record = record_of(x.T, y, context.horizon, context.year)
+            costs = yearly_costs(x.T, context.costs, context.year)
         edges = strong_edges(record, each, rivals=True)
         # An input's weight is about its chance times its edge, so it bears that share of its costs.
         weights = after_costs(edges.expected, edges.chance * costs)
-        return LinearModel(np.where(self._flags(context.pinned, x), np.maximum(weights, 0.0), weights))
+        return LinearModel(np.where(_flags(context.pinned, x), np.maximum(weights, 0.0), weights))
 
 
 class BeliefWeighted(Calibrated):
@@ -82,6 +89,14 @@ class BeliefWeighted(Calibrated):
 
     On one market it is a ridge regression that shrinks toward the believed inputs. Pooled, it treats each
     input as a strategy run on all markets, and holds the mix of them with the best expected Sharpe ratio.
+
+    >>> from ensemble.learners import Context
+    >>> x = np.random.default_rng(0).normal(size=(2520, 2))
+    >>> learner = BeliefWeighted().within(Context(believed=(True, False)))
+    >>> for years in (1, 10):  # in which the believed input has earned nothing
+    ...     print(learner.fit(x[: 252 * years], np.zeros(252 * years)).weights[0].round(2))
+    0.48
+    0.34
     """
 
     belief: Annotated[float, Field(ge=0, le=5)] = 0.5
@@ -93,14 +108,15 @@ class BeliefWeighted(Calibrated):
     def fit(self, x: Floats, y: Floats) -> LinearModel:
         """Each weight is the faint edge to expect of its input, given the others and after costs."""
         context, count = self.context, x.shape[1]
-        believed = self._flags(context.believed, x)
+        believed = _flags(context.believed, x)
         if context.pool:
             return LinearModel(self._best_mix(context.pool, x, y, believed * self.belief))
         prior = believed * self.belief / max(believed.sum(), 1)
         deviations = np.full(count, self.doubt / np.sqrt(count))
         gross = Regression.fit(x, y / np.sqrt(context.horizon), prior, deviations, context.year)
-        sides = np.where(self._flags(context.pinned, x), 1.0, np.sign(gross.weights))
-        return LinearModel(gross.net_weights(self._costs(x) * len(x), sides))
+        sides = np.where(_flags(context.pinned, x), 1.0, np.sign(gross.weights))
+        costs = yearly_costs(x.T, context.costs, context.year)
+        return LinearModel(gross.net_weights(costs * len(x), sides))
 
     def _best_mix(self, pool: PooledRows, x: Floats, y: Floats, prior: Floats) -> Floats:
         """Mean-variance weights. A call's is never negative: the supervisors have turned it round already.
@@ -115,7 +131,7 @@ class BeliefWeighted(Calibrated):
         observed = gains.sum(axis=0) / periods * per_risk * pool.annual
         costs = pool.costs(x).sum(axis=0) / periods * per_risk * pool.annual
         gross = posterior_edges(prior, self.doubt, observed * years, years)
-        sides = np.where(self._flags(self.context.directional, x), 1.0, np.sign(gross))
+        sides = np.where(_flags(self.context.directional, x), 1.0, np.sign(gross))
         edges = gross - sides * costs
 
         scaled = gains * per_risk / np.sqrt(periods)

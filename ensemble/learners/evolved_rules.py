@@ -1,27 +1,114 @@
-"""Genetic programming over conditions on components."""
+"""Trading rules that can be read, and the genetic programming that finds them.
+
+A rule is conditions on components, such as `trend > 0.2`, joined by `and` and `or`.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import count
 from random import Random
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Flags, Floats
 from ensemble.core.errors import FitFailure
-from ensemble.learners.base import Learner
+from ensemble.learners.base import Fitted, Learner
 from ensemble.learners.evolution import drawing_on, evolve
+from ensemble.learners.rows import Context, purged_end
 from ensemble.learners.rule_trees import AND, Scorer, SharpeScorer, Tree, grammar
-from ensemble.learners.rules import LEVELS, Cut, Rule, cuts_of, join
-from ensemble.learners.splits import purged_end
+
+LEVELS = 6
+"""The most levels that a rule may compare one component with."""
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One column against one level."""
+
+    column: int
+    above: bool
+    level: float
+    text: str
+
+    def holds(self, x: Floats) -> Flags:
+        """Whether it is true of each row."""
+        return np.equal(x[:, self.column] > self.level, self.above)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Junction:
+    """Several rules, of which all or any must hold."""
+
+    word: Literal["and", "or"]
+    parts: tuple["Rule", ...]
+
+    def holds(self, x: Floats) -> Flags:
+        """Whether it is true of each row."""
+        combine = np.logical_and if self.word == "and" else np.logical_or
+        return np.asarray(combine.reduce([part.holds(x) for part in self.parts]))
+
+    def __str__(self) -> str:
+        return f" {self.word} ".join(f"({p})" if isinstance(p, Junction) else str(p) for p in self.parts)
+
+
+Rule = Condition | Junction
+
+
+def join(word: Literal["and", "or"], *rules: Rule) -> Rule:
+    """The rules joined, without needless brackets or repeats."""
+    flat: list[Rule] = []
+    for rule in rules:
+        flat += rule.parts if isinstance(rule, Junction) and rule.word == word else [rule]
+    parts = tuple(dict.fromkeys(flat))
+    return Junction(word, parts) if len(parts) > 1 else parts[0]
+
+
+class Cut(NamedTuple):
+    """A gap between two neighbouring values of a column. Any level inside it splits the bars alike."""
+
+    column: int
+    low: float
+    high: float
+
+    def condition(self, above: bool, context: Context) -> Condition:
+        """The condition at the level that is shortest to write in the component's own units."""
+        name = context.names[self.column] if context.names else f"x{self.column + 1}"
+        centre = context.centres[self.column] if context.centres else 0.0
+        scale = context.scales[self.column] if context.scales else 1.0
+        middle = centre + scale * (self.low + self.high) / 2
+        leeway = abs(scale) * (self.high - self.low) / 4
+        roundings = (round(middle, digits) for digits in count())
+        level = next(rounded for rounded in roundings if abs(rounded - middle) <= leeway) + 0.0  # never -0
+        comparison = ">" if above == (scale > 0) else "<="
+        text = f"{name} {comparison} {level:.15g}"
+        return Condition(self.column, above, (level - centre) / scale, text)
+
+
+def cuts_of(x: Floats, column: int) -> list[Cut]:
+    """Every gap of a column with few values, such as a -1/0/1 signal, or else gaps at even quantiles."""
+    values = np.sort(x[:, column])
+    gaps = (np.diff(values) > 1e-9).nonzero()[0]
+    if len(gaps) > LEVELS:
+        ranks = np.arange(1, LEVELS + 1) * len(values) // (LEVELS + 1)
+        gaps = np.unique(gaps[np.searchsorted(gaps, ranks).clip(max=len(gaps) - 1)])
+    return [Cut(column, float(values[gap]), float(values[gap + 1])) for gap in gaps]
 
 
 @dataclass(frozen=True)
 class RuleModel:
-    """Long (1) where a rule holds and short (-1) elsewhere, with no opinion on a row that has a NaN."""
+    """Long (1) where a rule holds and short (-1) elsewhere, with no opinion on a row that has a NaN.
+
+    >>> model = RuleModel(Condition(column=0, above=True, level=0.2, text="trend > 0.2"))
+    >>> model.predict(np.array([[0.5], [0.0], [np.nan]])).tolist(), model.details["rules"]
+    ([1.0, -1.0, nan], ['Long when trend > 0.2; otherwise short.'])
+    """
 
     rule: Rule
     validation: Floats | None = field(default=None, compare=False, repr=False)
@@ -36,24 +123,11 @@ class RuleModel:
         return {"rules": [f"Long when {self.rule}; otherwise short."]}
 
 
-@dataclass(frozen=True, eq=False)
-class RuleCommittee:
-    """The mean of several rules' calls."""
-
-    members: tuple[RuleModel, ...]
-    validation: Floats
-
-    def predict(self, x: Floats) -> Floats:
-        """From -1 to 1 for each row."""
-        by_column = np.asfortranarray(x)
-        longs = sum(member.rule.holds(by_column).astype(int) for member in self.members)
-        calls = (2 * longs - len(self.members)) / len(self.members)
-        return np.where(np.isnan(x).any(axis=1), np.nan, calls)
-
-    @property
-    def details(self) -> dict[str, Any]:
-        """Each rule in words."""
-        return {"rules": [rule for member in self.members for rule in member.details["rules"]]}
+def _vote(members: list[RuleModel], x: Floats) -> Floats:
+    """The mean of several rules' calls, from -1 to 1."""
+    by_column = np.asfortranarray(x)
+    longs = np.sum([member.rule.holds(by_column) for member in members], axis=0)
+    return np.asarray((2 * longs - len(members)) / len(members))
 
 
 class EvolvedRules(Learner):
@@ -61,6 +135,11 @@ class EvolvedRules(Learner):
 
     Pooled, it is a committee: each rule in turn is bred to raise the Sharpe ratio, after costs, of the
     portfolio that the earlier ones hold.
+
+    >>> x = np.random.default_rng(0).choice([-1.0, 1.0], size=(300, 3))
+    >>> y = np.minimum(x[:, 0], x[:, 2])
+    >>> EvolvedRules().within(Context(names=("bonds", "oil", "trend"))).fit(x, y).details["rules"]
+    ['Long when bonds > 0 and trend > 0; otherwise short.']
     """
 
     population: Annotated[int, Field(ge=4, le=100_000)] = 200
@@ -74,7 +153,7 @@ class EvolvedRules(Learner):
     committee: Annotated[int, Field(ge=1, le=100)] = 8
     """When pooled, the number of rules that vote."""
 
-    def fit(self, x: Floats, y: Floats) -> RuleModel | RuleCommittee:
+    def fit(self, x: Floats, y: Floats) -> RuleModel | Fitted:
         """Breed on the first four fifths of the rows, then on all for the last third of the generations.
 
         The best rule at the changeover has not seen the last fifth, so it gives the validation.
@@ -84,11 +163,10 @@ class EvolvedRules(Learner):
         seed = int(self.context.seed)
         gp, rng = drawing_on(Random(seed), deap.gp), np.random.default_rng(seed)
         trained, held = purged_end(len(y), self.context.horizon)
-        cuts = [cut for column in range(x.shape[1]) for cut in cuts_of(x, column)]
+        columns = np.ascontiguousarray(x.T)
+        cuts = [cut for column in range(len(columns)) for cut in cuts_of(columns.T, column)]
         if not cuts:
             raise FitFailure("every input is constant")
-        # Condition 2n is "above cut n", and 2n + 1 its opposite.
-        truths = np.array([side for cut in cuts for side in _sides(x, cut)])
         pset = grammar(_allowed_conditions(cuts, self.context.directional))
         depth = 1 if self.context.pool else 3
         twig = partial(gp.genGrow, min_=0, max_=depth - 1)
@@ -107,13 +185,16 @@ class EvolvedRules(Learner):
         if pool := self.context.pool:
             # The penalty is a mean return in one market; the score is a whole portfolio's Sharpe ratio.
             in_sharpe = pool.annual * np.sqrt(pool.present.shape[1] / pool.crowding(x, y).mean())
+            truths = _truths(np.moveaxis(pool.grid(x), 2, 0).copy(), cuts) & pool.present
             score, members = SharpeScorer(truths, y, pool, node_penalty * in_sharpe, most_nodes), []
             for _ in range(self.committee):
                 best = breed(seedlings(), score, self.generations)[0]
                 score.admit(best)
                 members.append(RuleModel(self._read(iter(best), cuts)))
-            return RuleCommittee(tuple(members), np.full(len(y), np.nan))
+            details = {"rules": [member.details["rules"][0] for member in members]}
+            return Fitted(partial(_vote, members), details, np.full(len(y), np.nan))
 
+        truths = _truths(columns, cuts)
         early_score = Scorer(truths[:, trained], y[trained], node_penalty, most_nodes)
         early = breed(seedlings(), early_score, self.generations - self.generations // 3)
         final = breed(early, Scorer(truths, y, node_penalty, most_nodes), self.generations // 3)
@@ -128,9 +209,12 @@ class EvolvedRules(Learner):
         return join("and" if node == AND else "or", self._read(nodes, cuts), self._read(nodes, cuts))
 
 
-def _sides(x: Floats, cut: Cut) -> tuple[Any, Any]:
-    above = x[:, cut.column] > cut.low
-    return above, ~above
+def _truths(columns: Floats, cuts: list[Cut]) -> Flags:
+    """Where each condition holds. Condition 2n is "above cut n", and 2n + 1 its opposite."""
+    truths = np.empty((2 * len(cuts), *columns.shape[1:]), bool)
+    truths[::2] = [columns[cut.column] > cut.low for cut in cuts]
+    truths[1::2] = ~truths[::2]
+    return truths
 
 
 def _allowed_conditions(cuts: list[Cut], is_call: tuple[bool, ...]) -> list[int]:

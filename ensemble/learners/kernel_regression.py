@@ -1,22 +1,20 @@
 """Support vector regression, with its grid search."""
 
-from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, ClassVar
+from functools import partial
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from ensemble.core.arrays import Flags, Floats, Ints
+from ensemble.core.arrays import Floats
 from ensemble.core.errors import FitFailure
-from ensemble.learners.base import Learner
-from ensemble.learners.kernels import Kernel, KernelName
-from ensemble.learners.pooled_rows import PooledRows
-from ensemble.learners.smo import MOST_ROWS, solve_path
-from ensemble.learners.splits import purged_end, purged_folds
+from ensemble.learners.base import Fitted, Learner
+from ensemble.learners.kernels import Kernel, KernelName, Positive, RowLimit, fit_latest
+from ensemble.learners.rows import PooledRows, purged_end, purged_folds
+from ensemble.learners.smo import solve_path
 
 STEPS_PER_ROW = 1000  # a linear kernel at C = 10 can take a few hundred
 LARGEST_KERNEL = 1e12
-BATCH = 256
 POOLED_BATCH = 4096
 POOLED_EDGE = 0.35
 """The prior deviation of the Sharpe ratio that a pooled kernel may find in a market. It sets the ridge."""
@@ -30,8 +28,6 @@ def _not_empty(grid: tuple[float, ...]) -> tuple[float, ...]:
     return grid
 
 
-Positive = Annotated[float, Field(gt=0, le=1e6)]
-RowLimit = Annotated[int, Field(ge=30, le=MOST_ROWS)]
 Grid = Annotated[
     tuple[Positive, ...],
     Field(max_length=50),
@@ -43,31 +39,17 @@ Grid = Annotated[
 ]
 
 
-@dataclass(frozen=True, eq=False)
-class SupportVectors:
-    """A weighted sum of how like each support vector a row is."""
-
-    kernel: Kernel
-    vectors: Floats
-    weights: Floats
-    intercept: float
-    validation: Floats | None = None
-    details: dict[str, Any] = field(default_factory=dict)
-
-    def predict(self, x: Floats) -> Floats:
-        sums = np.empty(len(x))
-        for start in range(0, len(x), BATCH):
-            similarity = self.kernel.between(x[start : start + BATCH], self.vectors)
-            sums[start : start + BATCH] = np.einsum("ij,j->i", similarity, self.weights)
-        return np.where(np.isnan(x).any(axis=1), np.nan, sums + self.intercept)
-
-
 class KernelRegression(Learner):
     """Support vector regression, tuned in each window on contiguous, purged folds.
 
     Pooled, it is kernel ridge regression in Nystrom's low-rank form, whose time grows only in proportion to
     the rows. Its ridge follows from how faint edges are, so `C`, `folds`, `epsilon` and `max_rows` do
     not apply, and nor does `gamma` unless it is a single value.
+
+    >>> x = np.random.default_rng(0).normal(size=(300, 2))
+    >>> model = KernelRegression(C=[0.01, 1.0], gamma=0.5).fit(x, np.sin(2 * x[:, 0]))
+    >>> model.details["chosen"]
+    {'C': 1.0, 'gamma': 0.5}
     """
 
     recentred: ClassVar[bool] = True
@@ -91,41 +73,48 @@ class KernelRegression(Learner):
     landmarks: Annotated[int, Field(ge=2, le=2000)] = 200
     """When pooled, the rows that all others are compared with: the rank of the kernel."""
 
-    def fit(self, x: Floats, y: Floats) -> SupportVectors:
+    def fit(self, x: Floats, y: Floats) -> Fitted:
+        """Fit `sum(weight * kernel(row, support vector)) + intercept`."""
         if self.context.pool:
             return self._fit_low_rank(self.context.pool, x, y)
-        validation = np.full(len(y), np.nan)
-        notes = latest_rows_note(self.max_rows, len(y))
-        x, y = x[-self.max_rows :], np.array(y[-self.max_rows :], float)
-        folds = purged_folds(len(y), self.folds, self.context.horizon)
-        costs, kernels = np.unique(self.C), self._kernels()
-        gram = np.empty((len(y), len(y)), np.float32)
+        return fit_latest(self._fit_grid, x, np.array(y, float), self.max_rows)
 
-        trials = [self._cross_validate(kernel.between(x, x, gram), y, folds, costs) for kernel in kernels]
-        held_out = np.array([predictions for predictions, _ in trials])
+    def _fit_grid(self, x: Floats, y: Floats) -> Fitted:
+        """Choose C and gamma by the squared error out of fold, then fit all rows with them."""
+        folds = purged_folds(len(y), self.folds, self.context.horizon)
+        costs, gammas = np.unique(self.C), [1.0] if self.kernel == "linear" else sorted(set(self.gamma))
+        kernels = [Kernel(self.kernel, gamma, self.degree, self.coef0) for gamma in gammas]
+        gram = np.empty((len(y), len(y)), np.float32)
+        solve = partial(solve_path, gram, y, epsilon=self.epsilon, most_steps=STEPS_PER_ROW * len(y))
+
+        held_out, capped = np.empty((len(kernels), len(costs), len(y))), 0
+        for kernel, predictions in zip(kernels, held_out, strict=True):
+            _require_solvable(kernel.between(x, x, out=gram).diagonal())
+            for trained, held in folds:
+                path = solve(trained, costs)
+                predictions[:, held] = path.predictions[:, held]
+                capped += path.capped
         errors = np.mean((held_out - y) ** 2, axis=2)
         k, c = np.unravel_index(np.argmin(errors), errors.shape)
-        validation[-len(y) :] = held_out[k, c]
 
-        kernel, everything = kernels[k], np.ones(len(y), bool)
-        weights, intercepts, _, capped = self._solve(
-            kernel.between(x, x, gram), y, everything, costs[: c + 1]
-        )
-        if capped := capped + sum(count for _, count in trials):
+        kernels[k].between(x, x, out=gram)
+        path = solve(np.ones(len(y), bool), costs[: c + 1])
+        chosen, notes = {"C": float(costs[c])}, []
+        if self.kernel != "linear":
+            chosen["gamma"] = gammas[k]
+        if capped := capped + path.capped:
             notes.append(f"The solver reached its iteration cap in {capped} fits. Lower C or gamma.")
-        chosen = {"C": float(costs[c])} | ({} if self.kernel == "linear" else {"gamma": kernel.gamma})
-        used = weights != 0
-        details = {"chosen": chosen, "notes": notes}
-        return SupportVectors(kernel, x[used], weights[used], intercepts[-1], validation, details)
+        used = path.weights != 0
+        forecast = partial(kernels[k].weighted_sum, x[used], path.weights[used], path.intercept)
+        return Fitted(forecast, {"chosen": chosen, "notes": notes}, held_out[k, c])
 
-    def _fit_low_rank(self, pool: PooledRows, x: Floats, y: Floats) -> SupportVectors:
+    def _fit_low_rank(self, pool: PooledRows, x: Floats, y: Floats) -> Fitted:
         """The posterior mean of a Gaussian process that passes through a random sample of the rows."""
         gamma = self.gamma[0] if len(self.gamma) == 1 else POOLED_WIDTH / x.shape[1]
         kernel = Kernel(self.kernel, gamma, self.degree, self.coef0)
         landmarks = x[np.random.default_rng(self.context.seed).permutation(len(x))[: self.landmarks]]
         gram = kernel.between(landmarks, landmarks).astype(float)
-        if not np.abs(gram).max() < LARGEST_KERNEL:
-            raise FitFailure("the kernel's values are too large to solve. Lower gamma or degree")
+        _require_solvable(np.abs(gram))
         sizes, axes = np.linalg.eigh(gram)
         if not (kept := sizes > 1e-5 * np.abs(sizes).max()).any():
             raise FitFailure("the kernel cannot tell the rows apart. Raise gamma")
@@ -141,44 +130,22 @@ class KernelRegression(Learner):
                 total[:, -1] += y[batch].astype(np.float32) @ features
             return total
 
-        noise = pool.overlap * pool.crowding(x, y).mean()
+        # Successive labels of a market share each bar's return, and markets move together.
+        noise = max(pool.horizon / pool.stride, 1.0) * pool.crowding(x, y).mean()
         ridge = noise * np.abs(gram.diagonal()).mean() * (pool.annual / POOLED_EDGE) ** 2
 
-        def solved(total: Floats) -> SupportVectors:
+        def solved(total: Floats) -> partial[Floats]:
             weights = np.linalg.solve(total[:, :-1] + ridge * np.eye(len(total)), total[:, -1])
-            return SupportVectors(kernel, landmarks, whitening @ weights, 0.0)
+            return partial(kernel.weighted_sum, landmarks, whitening @ weights, 0.0)
 
         trained, held = purged_end(len(y), self.context.horizon)
-        early, validation = moments(trained), np.full(len(y), np.nan)
-        validation[held] = solved(early).predict(x[held])
+        early, late = moments(trained), moments(slice(trained.stop, len(y)))
+        validation = np.full(len(y), np.nan)
+        validation[held] = solved(early)(x[held])
         details = {"chosen": {"gamma": gamma, "ridge": round(float(ridge))}}
-        return replace(
-            solved(early + moments(slice(trained.stop, len(y)))), validation=validation, details=details
-        )
-
-    def _kernels(self) -> list[Kernel]:
-        gammas = [1.0] if self.kernel == "linear" else sorted(set(self.gamma))
-        return [Kernel(self.kernel, gamma, self.degree, self.coef0) for gamma in gammas]
-
-    def _cross_validate(self, gram: Floats, y: Floats, folds: Ints, costs: Floats) -> tuple[Floats, int]:
-        """Each cost's out-of-fold predictions, and how many fits reached the iteration cap."""
-        if not gram.diagonal().max() < LARGEST_KERNEL:
-            raise FitFailure("the kernel's values are too large to solve. Lower gamma or degree")
-        held_out, total = np.empty((len(costs), len(y))), 0
-        for purge_start, start, stop, purge_stop in folds:
-            trained = np.ones(len(y), bool)
-            trained[purge_start:purge_stop] = False
-            _, _, predictions, capped = self._solve(gram, y, trained, costs)
-            held_out[:, start:stop] = predictions[:, start:stop]
-            total += capped
-        return held_out, total
-
-    def _solve(
-        self, gram: Floats, y: Floats, trained: Flags, costs: Floats
-    ) -> tuple[Floats, Floats, Floats, int]:
-        return solve_path(gram, y, trained, costs, self.epsilon, STEPS_PER_ROW * len(y))
+        return Fitted(solved(early + late), details, validation)
 
 
-def latest_rows_note(limit: int, rows: int) -> list[str]:
-    """The note that a kernel fit leaves when it has dropped old rows."""
-    return [f"Trained on the latest {limit:,} of {rows:,} rows (max_rows)."] if rows > limit else []
+def _require_solvable(kernel_values: Floats) -> None:
+    if not kernel_values.max() < LARGEST_KERNEL:
+        raise FitFailure("the kernel's values are too large to solve. Lower gamma or degree")

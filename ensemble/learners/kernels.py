@@ -1,15 +1,23 @@
-"""Kernels: how alike two rows are."""
+"""Kernels, which say how alike two rows are, and what the learners that are built on them share."""
 
-from typing import Any, Literal, NamedTuple, get_args
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numba.cpython.unsafe.numbers import viewer
+from pydantic import Field
 
 from ensemble.core.arrays import Floats
 from ensemble.core.jit import jit
+from ensemble.learners.base import Fitted
+from ensemble.learners.smo import MOST_ROWS
 
+Positive = Annotated[float, Field(gt=0, le=1e6)]
+RowLimit = Annotated[int, Field(ge=30, le=MOST_ROWS)]
 KernelName = Literal["rbf", "linear", "polynomial", "sigmoid"]
 RBF, LINEAR, POLYNOMIAL, SIGMOID = range(4)
+BATCH = 256
 f32 = np.float32
 LOG_2, PER_LOG_2 = f32(np.log(2)), f32(1 / np.log(2))
 
@@ -19,6 +27,10 @@ class Kernel(NamedTuple):
 
     rbf is exp(-gamma |a - b|^2), linear is a.b, polynomial is (gamma a.b + coef0)^degree, and sigmoid is
     tanh(gamma a.b + coef0).
+
+    >>> rows = np.array([[0.0, 0.0], [1.0, 1.0]])
+    >>> Kernel("rbf", gamma=0.5, degree=3, coef0=0.0).between(rows, rows).astype(float).round(2).tolist()
+    [[1.0, 0.37], [0.37, 1.0]]
     """
 
     name: KernelName
@@ -37,6 +49,25 @@ class Kernel(NamedTuple):
         else:
             _fill_products(out, rows, columns, kind, f32(self.gamma), self.degree, f32(self.coef0))
         return out
+
+    def weighted_sum(self, vectors: Floats, weights: Floats, intercept: float, x: Floats) -> Floats:
+        """A kernel model's output: how like each support vector a row of `x` is, times its weight."""
+        sums = np.empty(len(x))
+        for start in range(0, len(x), BATCH):
+            batch = slice(start, start + BATCH)
+            sums[batch] = np.einsum("ij,j->i", self.between(x[batch], vectors), weights)
+        return sums + intercept
+
+
+def fit_latest(fit: Callable[[Floats, Floats], Fitted], x: Floats, y: Floats, max_rows: int) -> Fitted:
+    """Fit on at most the last `max_rows`, with a note where that leaves any out."""
+    model = fit(x[-max_rows:], y[-max_rows:])
+    if len(y) <= max_rows:
+        return model
+    model.details["notes"].insert(0, f"Trained on the latest {max_rows:,} of {len(y):,} rows (max_rows).")
+    validation = np.full(len(y), np.nan)
+    validation[-max_rows:] = model.validation
+    return replace(model, validation=validation)
 
 
 @jit(fastmath={"contract"}, inline="always")

@@ -10,7 +10,7 @@ import numpy as np
 
 from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.jit import jit
-from ensemble.learners.pooled_rows import PooledRows
+from ensemble.learners.rows import PooledRows
 
 AND, OR = -1, -2
 
@@ -38,6 +38,7 @@ class Tree(list[Leaf]):
     root = property(itemgetter(0))
 
     def searchSubtree(self, start: int) -> slice:
+        """The nodes of the branch that begins here."""
         stop, wanted = start, 1
         while wanted:
             wanted += 1 if self[stop] < 0 else -1
@@ -58,8 +59,13 @@ def grammar(conditions: Sequence[int]) -> SimpleNamespace:
 class Scorer:
     """The mean return of being long where a rule holds and short elsewhere, less a penalty for each node.
 
-    Returns are centred, so the market's drift earns nothing. A rule that is too big, or that never changes
-    its position, scores NaN.
+    `truths` is (conditions, bars). Returns are centred, so the market's drift earns nothing. A rule that is
+    too big, or that never changes its position, scores NaN.
+
+    >>> truths = np.array([[True, True, False, False], [True, False, True, False]])
+    >>> score = Scorer(truths, np.array([3.0, -1.0, -1.0, -1.0]), penalty=0.125, most_nodes=3)
+    >>> score([Tree([0]), Tree([AND, 0, 1])]).tolist()
+    [0.875, 1.125]
     """
 
     def __init__(self, truths: Flags, y: Floats, penalty: float, most_nodes: int) -> None:
@@ -70,18 +76,17 @@ class Scorer:
         self.sums = _byte_sums(gains)
 
     def __call__(self, trees: list[Tree]) -> Floats:
-        nodes, sizes = _flattened(trees)
+        truths, sizes = _evaluate(trees, self.conditions)
         gains = np.empty(len(trees))
-        _fill_mean_gains(_evaluate(nodes, sizes, self.conditions), self.bars, self.sums, gains)
-        scores = gains - self.penalty * sizes
-        return np.where(sizes > self.most_nodes, np.nan, scores)
+        _fill_mean_gains(truths, self.bars, self.sums, gains)
+        return np.where(sizes > self.most_nodes, np.nan, gains - self.penalty * sizes)
 
 
 class SharpeScorer:
     """The Sharpe ratio after costs of a committee of pooled rules, were one more rule to join it.
 
-    Rows lie on a grid of periods and markets, eight markets to a byte, so that one look-up gives the gain of
-    eight positions and another the cost of those that turned. Each rule pays for its own trades.
+    `truths` is (conditions, periods, markets). Eight markets lie in a byte, so that one look-up gives the
+    gain of eight positions and another the cost of those that turned. Each rule pays for its own trades.
     """
 
     def __init__(self, truths: Flags, y: Floats, pool: PooledRows, penalty: float, most_nodes: int) -> None:
@@ -90,38 +95,36 @@ class SharpeScorer:
         padding = (0, -markets % 8)
 
         def table(values: Floats) -> Floats:
-            by_market = np.pad(pool.grid(values) * pool.allocation, ((0, 0), padding))
+            by_market = np.pad(pool.allocated(values), ((0, 0), padding))
             return _byte_sums(by_market.ravel()).astype(np.float32).reshape(periods, -1, 256)
 
-        on_grid = np.zeros((len(truths), periods, markets + padding[1]), dtype=bool)
-        on_grid[:, :, :markets][:, pool.present] = truths
-        self.conditions = _packed(on_grid.reshape(len(truths), -1))
+        self.conditions = _packed(np.pad(truths, ((0, 0), (0, 0), padding)).reshape(len(truths), -1))
         # From short to long is two units.
         self.gains, self.turns = table(2 * y), table(2 * pool.trading)
-        self.all_short = -(pool.grid(y + pool.holding) * pool.allocation).sum(axis=1)
+        self.all_short = -pool.allocated(y + pool.holding).sum(axis=1)
         self.committee = np.zeros(periods)
+        self.scores: dict[tuple[int, ...], float] = {}
 
     def __call__(self, trees: list[Tree]) -> Floats:
-        returns, sizes = self._returns(trees)
-        with np.errstate(invalid="ignore"):
-            scores = returns.mean(axis=1) / returns.std(axis=1) * self.annual - self.penalty * sizes
-        return np.where(sizes > self.most_nodes, np.nan, scores)
+        # Small trees are bred again and again, so each is scored once.
+        keys = [tuple(tree) for tree in trees]
+        new = [key for key in set(keys) if len(key) <= self.most_nodes and key not in self.scores]
+        if new:
+            returns, sizes = self._returns(new)
+            with np.errstate(invalid="ignore"):
+                ratios = returns.mean(axis=1) / returns.std(axis=1) * self.annual
+            self.scores.update(zip(new, ratios - self.penalty * sizes, strict=True))
+        return np.array([self.scores.get(key, np.nan) for key in keys])
 
     def admit(self, tree: Tree) -> None:
         """Add this rule to the committee that later ones are scored with."""
-        self.committee = self._returns([tree])[0][0]
+        self.committee, self.scores = self._returns([tree])[0][0], {}
 
-    def _returns(self, trees: list[Tree]) -> tuple[Floats, Ints]:
-        nodes, sizes = _flattened(trees)
-        truths = _evaluate(nodes, sizes, self.conditions).view(np.uint8)
+    def _returns(self, trees: Sequence[Sequence[int]]) -> tuple[Floats, Ints]:
+        truths, sizes = _evaluate(trees, self.conditions)
         returns = np.empty((len(trees), len(self.gains)))
-        _fill_returns(truths, self.gains, self.turns, returns)
+        _fill_returns(truths.view(np.uint8), self.gains, self.turns, returns)
         return returns + (self.all_short + self.committee), sizes
-
-
-def _flattened(trees: list[Tree]) -> tuple[Ints, Ints]:
-    sizes = np.fromiter(map(len, trees), np.int64, len(trees))
-    return np.array(list(chain.from_iterable(trees)), np.int64), sizes
 
 
 def _packed(truths: Flags) -> Ints:
@@ -138,11 +141,13 @@ def _byte_sums(gains: Floats) -> Floats:
     return sums
 
 
-def _evaluate(nodes: Ints, sizes: Ints, conditions: Ints) -> Ints:
-    """Where each tree holds, as packed bits."""
+def _evaluate(trees: Sequence[Sequence[int]], conditions: Ints) -> tuple[Ints, Ints]:
+    """Where each tree holds, as packed bits, and its number of nodes."""
+    sizes = np.fromiter(map(len, trees), np.int64, len(trees))
+    nodes = np.array(list(chain.from_iterable(trees)), np.int64)
     stack = np.empty((len(sizes) + sizes.max(), conditions.shape[1]), np.int64)
     _fill_truths(nodes, conditions, stack)
-    return stack[-len(sizes) :]
+    return stack[-len(sizes) :], sizes
 
 
 @jit(allocates=False)

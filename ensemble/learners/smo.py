@@ -5,7 +5,7 @@ weight between two rows, chosen by the second-order rule of Fan, Chen and Lin. T
 branches, so that they vectorise.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import viewer
@@ -99,12 +99,22 @@ def _solve(
     return np.float64(top + lowest) / 2, violation < TOLERANCE
 
 
+class Path(NamedTuple):
+    """The fits at a series of rising costs. The weights and the intercept are those of the last."""
+
+    weights: Floats
+    intercept: float
+    predictions: Floats
+    """(costs, rows), also for the rows that were not trained on."""
+    capped: int
+    """How many fits ran out of steps."""
+
+
 def solve_path(
     gram: Floats, y: Floats, trained: Flags, costs: Floats, epsilon: float, most_steps: int
-) -> tuple[Floats, Floats, Floats, int]:
-    """Fit the `trained` rows at each rising cost, each fit starting from the last.
+) -> Path:
+    """Fit the `trained` rows of a (rows, rows) Gram matrix at each rising cost, each from the last fit.
 
-    Return the last weights, each cost's intercept and predictions, and how many fits ran out of steps.
     Other rows keep a weight of zero, so their predictions come free.
     """
     rows = len(y)
@@ -120,4 +130,4 @@ def solve_path(
         intercepts[c], converged = solution
         fitted[c] = y - residuals
         capped += not converged
-    return weights, intercepts, fitted + intercepts[:, None], capped
+    return Path(weights, intercepts[-1], fitted + intercepts[:, None], capped)

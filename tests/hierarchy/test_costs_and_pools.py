@@ -13,8 +13,8 @@ from ensemble.core.window import WalkForward
 from ensemble.hierarchy.pool import PooledRecord, Stretch
 from ensemble.learners import KernelRegression
 from ensemble.learners.edges import one_sided_solution, yearly_costs
-from ensemble.learners.pooled_rows import PooledRows
-from ensemble.learners.sharpe_training import SharpeObjective
+from ensemble.learners.network_training import SharpeObjective
+from ensemble.learners.rows import PooledRows
 
 BARS = 3000
 RANDOM = np.random.default_rng(0)

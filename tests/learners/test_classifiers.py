@@ -69,7 +69,7 @@ def test_margins_keep_their_side_and_folds_look_only_back(kind, oracle):
 def test_kernel_margins_match_scikit_learn(kernel):
     x, y = sample(0)
     oracle = svm.SVC(kernel=kernel.removesuffix("nomial"), gamma=0.1).fit(x, y > 0)
-    margin = KernelSVC(kernel=kernel, gamma=0.1).fit(x, y).answer.classifier.margin
+    margin, *_ = KernelSVC(kernel=kernel, gamma=0.1).fit(x, y).forecast.args
     np.testing.assert_allclose(margin(x), oracle.decision_function(x), atol=1e-4)
 
 

@@ -60,7 +60,7 @@ def test_a_stack_of_classifiers_has_probabilities():
 def test_it_is_seeded_and_single_threaded_unless_given_a_seed():
     def fitted(**parameters):
         learner = Estimator(estimator=RandomForestRegressor(2, **parameters)).within(Context(seed=5))
-        return learner.fit(X, Y).answer.__self__
+        return learner.fit(X, Y).forecast.__self__
 
     assert (fitted(n_jobs=-1).random_state, fitted(n_jobs=-1).n_jobs) == (5, 1)
     assert fitted(random_state=0).random_state == 0

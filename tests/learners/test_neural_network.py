@@ -3,7 +3,7 @@ import pytest
 from sklearn.neural_network import MLPRegressor
 
 from ensemble.learners import Context, NeuralNetwork, pretrain
-from ensemble.learners.backpropagation import Adam
+from ensemble.learners.network_training import Adam
 
 
 def sample(seed, rows=1000):
@@ -55,7 +55,7 @@ def test_the_purged_rows_are_never_used(pretrained):
     learner = NeuralNetwork(restarts=2, pretrain=pretrained).within(Context(horizon=5))
     before = learner.fit(x, y)
     x[795:800], y[795:800] = 9, 9
-    np.testing.assert_array_equal(learner.fit(x, y).networks, before.networks)
+    np.testing.assert_array_equal(learner.fit(x, y).predict(x), before.predict(x))
     assert np.isfinite(before.validation).nonzero()[0].tolist() == list(range(800, 1000))
     assert ("rbm_weights" in before.details) == pretrained
 

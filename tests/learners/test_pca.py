@@ -4,7 +4,7 @@ from sklearn.decomposition import PCA
 
 from ensemble import FitFailure
 from ensemble.learners import Context, EvolvedRules, fit_learner
-from ensemble.learners.pca import principal_components
+from ensemble.learners.base import principal_components
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(400, 6)) @ RNG.normal(size=(6, 6)) + 1

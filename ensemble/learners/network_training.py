@@ -1,0 +1,228 @@
+"""Training small networks with one tanh layer: on the squared error, or on a portfolio's Sharpe ratio.
+
+A network is a matrix with a row for each hidden unit: its input weights, its bias, then its output weight.
+One more row holds the output's bias, in its last place. So several are (networks, units + 1, inputs + 2).
+
+In the compiled loops, a batch has a row for each input, then a row of ones, then the target, so that every
+inner loop runs along the bars and vectorises.
+"""
+
+from functools import partial
+from math import ceil, sqrt
+from typing import Any
+
+import numpy as np
+
+from ensemble.core.arrays import Floats, Ints
+from ensemble.core.jit import jit
+from ensemble.learners.rows import PooledRows
+
+f32 = np.float32
+
+BATCH = 200
+MEAN_MEMORY, SQUARE_MEMORY = 0.9, 0.999
+"""How much of its running mean of the gradient, and of its square, Adam keeps at each step."""
+SHARPE_SQUARE_MEMORY = 0.99
+"""The latter when training on a Sharpe ratio, which takes only tens of steps."""
+FAST = {"contract", "reassoc", "nsz", "arcp"}
+
+
+class Adam:
+    """Trains networks in place by Kingma and Ba's method, on half the mean squared error plus weight decay.
+
+    `data` is (bars, inputs + 2) in single precision: the inputs, a column of ones, and the target. Methods
+    take the numbers of the `active` networks, so that one that has stopped costs nothing.
+    """
+
+    def __init__(self, networks: Floats, data: Floats, rate: float, decay: float) -> None:
+        self.data, self.rate, self.steps = data, rate, 0
+        gradient = np.zeros(networks.shape[1:], f32)
+        moments = np.zeros((len(networks), 2, gradient.size), f32)
+        hidden, errors = np.empty((networks.shape[1], BATCH), f32), np.empty(BATCH, f32)
+        flat = networks.reshape(len(networks), -1), gradient.ravel()
+        self._pass = partial(_pass, networks, gradient, *flat, moments, hidden, errors, f32(decay))
+
+    def batches(self, bars: Ints) -> Floats:
+        """(batches, columns, BATCH): the data on these bars. The last batch is padded."""
+        rows = np.empty((ceil(len(bars) / BATCH) * BATCH, self.data.shape[1]), f32)
+        self.data.take(bars, axis=0, out=rows[: len(bars)], mode="clip")
+        return rows.reshape(-1, BATCH, rows.shape[1]).transpose(0, 2, 1).copy()
+
+    def train(self, active: Ints, bars: Ints) -> Floats:
+        """One epoch over the bars, in their order. Return each active network's mean squared error in it."""
+        batches, losses = self.batches(bars), np.zeros(len(active))
+        strides = np.empty(len(batches), f32)
+        for batch in range(len(batches)):
+            self.steps += 1
+            strides[batch] = self.rate * sqrt(1 - SQUARE_MEMORY**self.steps) / (1 - MEAN_MEMORY**self.steps)
+        self._pass(active, batches, len(bars), strides, losses)
+        return losses
+
+    def errors(self, active: Ints, batches: Floats, bars: int) -> Floats:
+        """Each active network's mean squared error on the first `bars` of the batches."""
+        losses = np.zeros(len(active))
+        self._pass(active, batches, bars, np.empty(0, f32), losses)
+        return losses
+
+
+@jit(fastmath=FAST, allocates=False)
+def _pass(
+    networks: Floats,
+    gradient: Floats,
+    flat_networks: Floats,
+    flat_gradient: Floats,
+    moments: Floats,
+    hidden: Floats,
+    errors: Floats,
+    decay: Any,
+    active: Ints,
+    batches: Floats,
+    bars: int,
+    strides: Floats,
+    losses: Floats,
+) -> None:
+    """Add up each active network's error, and take a step after each batch that has a stride."""
+    for place in range(len(active)):
+        n = active[place]
+        network = networks[n]
+        for b in range(len(batches)):
+            batch, size = batches[b], BATCH if b < len(batches) - 1 else bars - b * BATCH
+            losses[place] += np.float64(_forward(network, batch, size, hidden, errors)) / bars
+            if b < len(strides):
+                _backward(network, batch, size, hidden, errors, decay, gradient)
+                _adam(flat_networks[n], flat_gradient, moments[n, 0], moments[n, 1], strides[b])
+
+
+@jit(fastmath=FAST, inline="always")
+def _tanh(value: Any) -> Any:
+    """Lambert's continued fraction, within 1e-4. A call to the C library would stop vectorisation."""
+    z = f32(-4.97) if value < f32(-4.97) else value
+    z = f32(4.97) if z > f32(4.97) else z
+    s = z * z
+    above = f32(135135) + s * (f32(17325) + s * (f32(378) + s))
+    return z * above / (f32(135135) + s * (f32(62370) + s * (f32(3150) + s * f32(28))))
+
+
+@jit(inline="always")
+def _forward(network: Floats, batch: Floats, bars: int, hidden: Floats, errors: Floats) -> Any:
+    """Fill in the activations and errors of a batch's first bars, and return their squared error."""
+    units, inputs = len(network) - 1, len(batch) - 2
+    for k in range(bars):
+        errors[k] = network[units, inputs + 1] - batch[inputs + 1, k]
+    for unit in range(units):
+        bias, outgoing = network[unit, inputs], network[unit, inputs + 1]
+        for k in range(bars):
+            hidden[unit, k] = bias
+        for c in range(inputs):
+            weight = network[unit, c]
+            for k in range(bars):
+                hidden[unit, k] += weight * batch[c, k]
+        for k in range(bars):
+            activation = _tanh(hidden[unit, k])
+            hidden[unit, k] = activation
+            errors[k] += outgoing * activation
+    total = f32(0)
+    for k in range(bars):
+        total += errors[k] * errors[k]
+    return total
+
+
+@jit(inline="always")
+def _backward(
+    network: Floats, batch: Floats, bars: int, hidden: Floats, errors: Floats, decay: Any, gradient: Floats
+) -> None:
+    """Fill in the gradient of half the mean squared error, plus the weight decay. It overwrites `hidden`."""
+    units, inputs = len(network) - 1, len(batch) - 2
+    share = f32(1 / bars)
+    total = f32(0)
+    for k in range(bars):
+        total += errors[k]
+    gradient[units, inputs + 1] = total * share
+    for unit in range(units):
+        outgoing, total = network[unit, inputs + 1], f32(0)
+        for k in range(bars):
+            activation = hidden[unit, k]
+            total += errors[k] * activation
+            hidden[unit, k] = errors[k] * outgoing * (f32(1) - activation * activation)
+        gradient[unit, inputs + 1] = total * share + decay * outgoing
+        for c in range(inputs + 1):
+            total = f32(0)
+            for k in range(bars):
+                total += hidden[unit, k] * batch[c, k]
+            gradient[unit, c] = total * share + (decay * network[unit, c] if c < inputs else f32(0))
+
+
+@jit(inline="always")
+def _adam(weights: Floats, slopes: Floats, means: Floats, squares: Floats, stride: Any) -> None:
+    for w in range(len(weights)):
+        slope, mean, square = slopes[w], means[w], squares[w]
+        mean += f32(1 - MEAN_MEMORY) * (slope - mean)
+        square += f32(1 - SQUARE_MEMORY) * (slope * slope - square)
+        means[w], squares[w] = mean, square
+        weights[w] -= stride * mean / (sqrt(square) + f32(1e-8))
+
+
+class SharpeObjective:
+    """The Sharpe ratio of positions (networks, periods, markets) after costs, and its gradient.
+
+    A period's return is the sum over markets of `allocation * (position * label - costs)`, where the costs
+    are `trading * |change of position| + holding * |position|`.
+    """
+
+    def __init__(self, pool: PooledRows, y: Floats) -> None:
+        by_market = [pool.allocated(values).astype(f32) for values in (y, pool.trading, pool.holding)]
+        self.labels, self.trading, self.holding = by_market
+        self.annual = pool.annual
+
+    def __call__(self, positions: Floats) -> tuple[Floats, Floats]:
+        trades = np.diff(positions, axis=1, prepend=positions[:, :1])
+        per_unit_held = self.labels - np.sign(positions) * self.holding
+        per_unit_traded = np.sign(trades) * self.trading
+        returns = (positions * per_unit_held - trades * per_unit_traded).sum(axis=2)
+        mean, risk = returns.mean(axis=1, keepdims=True), returns.std(axis=1, keepdims=True) + 1e-12
+
+        by_return = ((1 - mean * (returns - mean) / risk**2) / (risk * returns.shape[1]))[:, :, None]
+        by_trade = by_return * per_unit_traded
+        gradient = by_return * per_unit_held - by_trade
+        gradient[:, :-1] += by_trade[:, 1:]  # A position is also where the next period's trade starts.
+        return (mean / risk)[:, 0] * self.annual, gradient
+
+
+def maximise_sharpe(
+    networks: Floats, pool: PooledRows, x: Floats, y: Floats, steps: int, rate: float, decay: float
+) -> Floats:
+    """Train the networks in place, and give their mean Sharpe ratio at each step.
+
+    Steps are scaled as in Adam, but by one figure for a whole layer. Adam's own scaling would move the
+    weights with the weakest evidence as fast as the rest, which on returns means fitting noise.
+    """
+    count, units = len(networks), networks.shape[1] - 1
+    rows = pool.grid(np.column_stack([x, np.ones(len(x))]).astype(f32))
+    shape, rows = rows.shape[:2], rows.reshape(-1, rows.shape[2])
+    layers = [networks[:, :-1, :-1].copy(), networks[:, None, :-1, -1].copy()]
+    means, squares = [np.zeros_like(layer) for layer in layers], np.zeros((2, count, 1, 1), f32)
+    objective, history = SharpeObjective(pool, y), np.empty(steps)
+    hidden = np.empty((count, units, len(rows)), f32)
+    all_units = hidden.reshape(count * units, -1)
+    for step in range(1, steps + 1):
+        incoming, outgoing = layers
+        np.matmul(incoming.reshape(count * units, -1), rows.T, out=all_units)
+        np.tanh(hidden, out=hidden)
+        ratios, by_position = objective((outgoing @ hidden).reshape(count, *shape))
+        history[step - 1] = ratios.mean()
+
+        by_position = by_position.reshape(count, 1, -1)
+        by_outgoing = by_position @ hidden.transpose(0, 2, 1)
+        for activations, slopes in zip(hidden, by_position, strict=True):
+            # In place and a network at a time, which stays in the processor's cache.
+            np.subtract(1, np.square(activations, out=activations), out=activations)
+            activations *= slopes
+        by_incoming = (all_units @ rows).reshape(incoming.shape)
+        gradients = (by_incoming * outgoing.transpose(0, 2, 1), by_outgoing)
+        for layer, gradient, mean, square in zip(layers, gradients, means, squares, strict=True):
+            mean += (1 - MEAN_MEMORY) * (gradient - mean)
+            square += (1 - SHARPE_SQUARE_MEMORY) * ((gradient**2).mean(axis=(1, 2), keepdims=True) - square)
+            usual = np.sqrt(square / (1 - SHARPE_SQUARE_MEMORY**step)) + 1e-12
+            layer += rate * (mean / (1 - MEAN_MEMORY**step) / usual - decay * layer)
+    networks[:, :-1, :-1], networks[:, :-1, -1], networks[:, -1] = layers[0], layers[1][:, 0], 0.0
+    return history
