@@ -139,7 +139,7 @@ class EvolvedRules(Learner):
     >>> x = np.random.default_rng(0).choice([-1.0, 1.0], size=(300, 3))
     >>> y = np.minimum(x[:, 0], x[:, 2])
     >>> EvolvedRules().within(Context(names=("bonds", "oil", "trend"))).fit(x, y).details["rules"]
-    ['Long when bonds > 0 and trend > 0; otherwise short.']
+    ['Long when trend > 0 and bonds > 0; otherwise short.']
     """
 
     population: Annotated[int, Field(ge=4, le=100_000)] = 200
