@@ -1,4 +1,8 @@
-"""Parts: the specs that a study names by `type`, and the catalog that finds them."""
+"""Parts: the specs that a study names by `type`, and the catalog that finds them.
+
+A type comes from one of three places: an installed package, through the entry point group `ensemble.parts`;
+a plug-in that the study lists, as a class or a plain function; or the script or notebook that is running.
+"""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -15,16 +19,21 @@ import pandas as pd
 from pydantic import ModelWrapValidatorHandler, ValidationError, ValidationInfo, model_validator
 
 from ensemble.core.config_errors import ConfigError, InvalidConfig, config_errors_in
-from ensemble.core.errors import PACKAGE, EnsembleError, suggest
+from ensemble.core.errors import PACKAGE, EnsembleError, nearest, suggest
 from ensemble.core.spec import Spec
 
+Kind = TypeVar("Kind", bound="Part")
 _CERTIFIED: set[type] = set()
 _PLUGGED: WeakSet[type] = WeakSet()
 """The parts of every plug-in that has been loaded. Each can be named only by the study that lists it."""
 
 
 class Part(Spec):
-    """A component, learner, collaboration block or supervisor."""
+    """A component, learner, collaboration block or supervisor.
+
+    A study file writes one as its class's name and its fields, `{type: Trend, length: 50}`, and so may Python
+    wherever a field holds a part.
+    """
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -61,8 +70,12 @@ class Part(Spec):
 
     def classes(self) -> list[type]:
         """The classes whose code decides what this part does."""
-        inner = [item for v in vars(self).values() for item in (v if isinstance(v, tuple | list) else [v])]
-        return [type(self), *(kind for item in inner if isinstance(item, Part) for kind in item.classes())]
+        classes: list[type] = [type(self)]
+        for value in vars(self).values():
+            for item in value if isinstance(value, tuple | list) else [value]:
+                if isinstance(item, Part):
+                    classes += item.classes()
+        return classes
 
     def is_certified(self) -> bool:
         """Whether `certify` covers all of its code, so that a run may skip most checks for look-ahead."""
@@ -91,11 +104,13 @@ def is_certified(part: type) -> bool:
     return part in _CERTIFIED
 
 
-Kind = TypeVar("Kind", bound=Part)
-
-
 class Catalog:
-    """The parts that one study can name: its plug-ins' first, then the installed ones."""
+    """The parts that one study can name: its plug-ins' first, then the installed ones.
+
+    >>> from ensemble import Component
+    >>> Catalog().find("Trend", Component).__name__
+    'Trend'
+    """
 
     def __init__(self, plugins: Iterable[ModuleType] = ()) -> None:
         self.plugged: dict[str, type[Part]] = {}
@@ -143,10 +158,9 @@ class Catalog:
         if not (found and issubclass(found, kind)):
             found = {_type_name(part): part for part in _defined_by_caller(kind)}.get(str(name), found)
         if found is None:
-            remedy = suggest(name, [*self.of_kind(kind), *self.rules()])
-            if not remedy.endswith("?"):
-                remedy = f"If it is your own, list its file under `plugins`. {remedy}"
-            raise ValueError(f"unknown type '{name}'. {remedy}")
+            known = [*self.of_kind(kind), *self.rules()]
+            own = "" if nearest(name, known) else "If it is your own, list its file under `plugins`. "
+            raise ValueError(f"unknown type '{name}'. {own}{suggest(name, known)}")
         if not issubclass(found, kind):
             remedy = f"`ensemble list` shows the {kind.__name__.lower()}s"
             raise ValueError(f"{found.__name__} is no {kind.__name__.lower()}; {remedy}.")
@@ -160,6 +174,7 @@ class Catalog:
         return [name for name in self.functions if first[name] == ["markets"] and not name.startswith("_")]
 
     def _plug_in(self, name: str, kind: type[Kind]) -> type[Kind]:
+        """Make a plug-in's function a part, now that the study has named it."""
         if len(self.functions[name]) > 1:
             raise ValueError(f"two plug-ins have a function named {name}. Rename one.")
         part = self.parts[name] = self.plugged[name] = kind.from_function(self.functions[name][0], name)
@@ -171,19 +186,17 @@ class Catalog:
 def installed_parts() -> dict[str, type[Part]]:
     """The parts that installed packages export through the entry point group `ensemble.parts`."""
     _refuse_hidden_components()
-    modules = [point.load() for point in entry_points(group="ensemble.parts")]
-    exported = _parts_among(getattr(m, name) for m in modules for name in getattr(m, "__all__", dir(m)))
+    exported: dict[str, type[Part]] = {}
+    for point in entry_points(group="ensemble.parts"):
+        module = point.load()
+        exported |= _parts_among(getattr(module, name) for name in getattr(module, "__all__", dir(module)))
     return {name: part for name, part in exported.items() if not isabstract(part)}
 
 
 def _parts_among(things: Iterable[object]) -> dict[str, type[Part]]:
+    """The types to choose from. Component, Learner and the like are only there to be subclassed."""
     classes = [thing for thing in things if isinstance(thing, type) and issubclass(thing, Part)]
-    return {part.__name__: part for part in classes if not _is_base(part)}
-
-
-def _is_base(part: type[Part]) -> bool:
-    """Component, Learner and the like are there to be subclassed, and are no types to choose."""
-    return part is Part or Part in part.__bases__
+    return {part.__name__: part for part in classes if Part not in (part, *part.__bases__)}
 
 
 def _type_name(part: type[Part]) -> str:
@@ -193,6 +206,7 @@ def _type_name(part: type[Part]) -> str:
 
 
 def _defined_by_caller(kind: type[Kind]) -> Iterator[type[Kind]]:
+    """The subclasses that are neither built in nor a plug-in's, and so come from a script or a notebook."""
     for part in kind.__subclasses__():
         if part not in _PLUGGED and not is_certified(part):
             yield part
@@ -200,6 +214,7 @@ def _defined_by_caller(kind: type[Kind]) -> Iterator[type[Kind]]:
 
 
 def _refuse_hidden_components() -> None:
+    """A user's components.py in the working folder would be imported in place of the built-in package."""
     found = getattr(sys.modules.get("components"), "__spec__", None) or find_spec("components")
     if found and found.origin and not Path(found.origin).is_relative_to(PACKAGE.with_name("components")):
         raise EnsembleError(

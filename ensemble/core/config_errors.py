@@ -1,4 +1,8 @@
-"""Pydantic's validation errors, in words that say how to mend them."""
+"""Pydantic's validation errors, in words that say how to mend them.
+
+One slip gives one error, although pydantic reports it for each member of a union, and reports a misspelt key
+both as unknown and as missing.
+"""
 
 import re
 import reprlib
@@ -8,10 +12,11 @@ from typing import NamedTuple
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from ensemble.core.annotations import items_of, options_of, subclass_among, values_of
-from ensemble.core.errors import suggest
+from ensemble.core.annotations import field_options, items_of, subclass_among, values_of
+from ensemble.core.errors import nearest, suggest
 
 Place = tuple[str | int, ...]
+"""The keys, and the numbers of list items, that lead to a value: `("components", "trend", "length", 0)`."""
 
 MOST_ERRORS = 100
 UNION_MEMBER = re.compile(r"(constrained-)?(int|float|str|bool)|.*\]")
@@ -29,12 +34,18 @@ WANTED = {
 
 
 class ConfigError(NamedTuple):
-    """What is wrong, and the path of keys that leads to it."""
+    """What is wrong, and the path of keys that leads to it.
+
+    >>> print(ConfigError(("train",), "0 is too few.").under("walk_forward"))
+    walk_forward.train: 0 is too few.
+    """
 
     place: Place
     problem: str
     key: str | int | None = None
     """A key or item under `place` that the problem already names, and whose line is the one to show."""
+    meant: str | None = None
+    """For an unknown key, the valid one that is nearest to it."""
 
     def under(self, *parents: str | int) -> "ConfigError":
         """The same error, placed inside these keys."""
@@ -59,7 +70,7 @@ def unknown_key(place: Place, key: str, known: list[str]) -> ConfigError:
     remedy = "Put a space after the colon." if ":" in key else suggest(key, known)
     if re.fullmatch(r"\d{3}", key):  # Between braces, the comma of 100,000 starts a new key.
         remedy = "Write numbers with no commas, such as 100000."
-    return ConfigError(place, f"unknown key '{key}'. {remedy}", key)
+    return ConfigError(place, f"unknown key '{key}'. {remedy}", key, nearest(key, known))
 
 
 def config_errors_in(invalid: ValidationError, model: type[BaseModel]) -> list[ConfigError]:
@@ -74,15 +85,12 @@ def config_errors_in(invalid: ValidationError, model: type[BaseModel]) -> list[C
 def _explains(cause: ConfigError, effect: ConfigError) -> bool:
     """A value is wrong because a part of it is, and a key is missing because it was misspelt."""
     if effect.key is not None:
-        return (
-            cause.place == effect.place
-            and cause.problem.endswith(f"Did you mean '{effect.key}'?")
-            and ("is missing" in effect.problem)
-        )
+        return cause.place == effect.place and cause.meant == effect.key
     return cause is not effect and cause.place[: len(effect.place)] == effect.place
 
 
 def _reworded(detail: ErrorDetails, model: type[BaseModel]) -> Iterator[ConfigError]:
+    """One of pydantic's errors at its place in the study, without the steps that name a union's member."""
     place = tuple(step for step in detail["loc"] if not UNION_MEMBER.fullmatch(str(step)))
     kind, cause = detail["type"], detail.get("ctx", {}).get("error")
     if isinstance(cause, InvalidConfig):
@@ -98,15 +106,14 @@ def _reworded(detail: ErrorDetails, model: type[BaseModel]) -> Iterator[ConfigEr
 
 
 def _problem(detail: ErrorDetails) -> str:
+    """What is wrong with a value, with the remedy for the slips that people often make."""
     kind, given, context = detail["type"], detail["input"], detail.get("ctx", {})
     shown = "an empty value" if given is None else reprlib.repr(given)
     shown = shown.lower() if isinstance(given, bool) else shown
     if kind in ("value_error", "assertion_error"):
         return str(context["error"]) or f"{shown} is not allowed"
     if kind in ("literal_error", "enum"):
-        options = [
-            quoted or bare for quoted, bare in re.findall(r"'(.*?)'|(-?\d[\d.]*)", context["expected"])
-        ]
+        options = map("".join, re.findall(r"'(.*?)'|(-?\d[\d.]*)", context["expected"]))
         return f"{shown} is not one of its values. {suggest(given, options)}"
     if kind in ("too_short", "too_long", "missing"):
         most, fewest = context.get("max_length"), context.get("min_length")
@@ -116,14 +123,15 @@ def _problem(detail: ErrorDetails) -> str:
         return f"{shown} should be a number with no % sign. As a share it is {float(percentage[1]) / 100:g}"
     if kind in ("float_parsing", "int_parsing") and re.fullmatch(MONEY, str(given)):
         return f"{shown} should be a plain number, with no commas, letters or currency sign"
-    usual = re.sub(r"^(Input|String|Value) ", "", detail["msg"])
-    return f"{shown} {next((words for kinds, words in WANTED.items() if re.fullmatch(kinds, kind)), usual)}"
+    for kinds, words in WANTED.items():
+        if re.fullmatch(kinds, kind):
+            return f"{shown} {words}"
+    return f"{shown} {re.sub('^(Input|String|Value) ', '', detail['msg'])}"
 
 
 def _keys(model: type[BaseModel], place: Place) -> list[str]:
     """The keys that are valid at a place inside the model."""
     for step in place:
-        if field := model.model_fields.get(str(step)):
-            options = options_of(field.annotation)
-            model = subclass_among([*options, *items_of(options), *values_of(options)], BaseModel) or model
+        options = field_options(model, step)
+        model = subclass_among([*options, *items_of(options), *values_of(options)], BaseModel) or model
     return [name for name, field in model.model_fields.items() if not field.exclude]

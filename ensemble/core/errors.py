@@ -22,18 +22,35 @@ FROZEN = (
 
 
 class EnsembleError(Exception):
-    """Something the user can mend. The message says where, what and how."""
+    """Something the user can mend. The message says where, what and how.
+
+    The command line prints it without a traceback and exits with 2. Any other exception is a fault of ours.
+    """
 
 
 class LookAheadError(EnsembleError):
-    """A component or a market's timing lets the future in."""
+    """A component or a market's timing lets the future in.
+
+    It stops the run, because any profit that followed would be one that cannot be traded.
+    """
 
 
 class FitFailure(Exception):
-    """This window's data cannot be fitted. It is recorded, and the run goes on."""
+    """This window's data cannot be fitted, as when every label is the same.
+
+    Raise it from a learner's `fit`. The failure is recorded, the block has no opinion in that window, and the
+    run goes on.
+    """
 
 
 NUMERICAL_FAILURES = (FitFailure, FloatingPointError, np.linalg.LinAlgError)
+
+
+def nearest(name: object, known: Iterable[str]) -> str | None:
+    """The valid name that was most likely meant, whatever its case; None if none is near."""
+    spellings = {option.lower(): option for option in known}
+    near = get_close_matches(str(name).lower(), spellings, n=1)
+    return spellings[near[0]] if near else None
 
 
 def suggest(name: object, known: Iterable[str]) -> str:
@@ -41,14 +58,13 @@ def suggest(name: object, known: Iterable[str]) -> str:
 
     >>> suggest("lenght", ["length", "market"])
     "Did you mean 'length'?"
+    >>> suggest("speed", ["length", "market"])
+    'Choose from: length, market.'
     """
-    spellings = {option.lower(): option for option in known}
-    if near := get_close_matches(str(name).lower(), spellings, n=1):
-        return f"Did you mean '{spellings[near[0]]}'?"
-    options = list(spellings.values())
-    if not options:
-        return "There are none to choose from."
-    return f"Choose from: {', '.join(options)}."
+    options = list(dict.fromkeys(known))
+    if meant := nearest(name, options):
+        return f"Did you mean '{meant}'?"
+    return f"Choose from: {', '.join(options)}." if options else "There are none to choose from."
 
 
 def is_library(file: str) -> bool:
@@ -70,7 +86,13 @@ def users_line(error: BaseException) -> str:
 
 @contextmanager
 def blame(part: str) -> Iterator[None]:
-    """Turn a bug in code that users can write into an error that names the part and their line."""
+    """Turn a bug in code that users can write into an error that names the part and their line.
+
+    >>> with blame("trend"):
+    ...     raise EnsembleError("the window is empty.")
+    Traceback (most recent call last):
+    ensemble.core.errors.EnsembleError: trend: the window is empty.
+    """
     try:
         yield
     except EnsembleError as error:

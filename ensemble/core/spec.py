@@ -1,37 +1,42 @@
 """One declaration for every configurable thing: a frozen pydantic model."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from pathlib import PurePath
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    ValidationError,
-    ValidationInfo,
-    ValidatorFunctionWrapHandler,
-    field_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from ensemble.core.config_errors import config_errors_in
 from ensemble.core.errors import EnsembleError
 
 Bars = Annotated[int, Field(ge=1, le=1_000_000)]
+"""A length in bars, for a field of a part."""
 Count = Annotated[int, Field(ge=1, le=100_000)]
+"""A number of things, at least one."""
 
 
 class Spec(BaseModel):
-    """Settings whose fields give the constructor, the YAML checks, the schema and the reference page."""
+    """Settings whose fields give the constructor, the YAML checks, the schema and the reference page.
+
+    The docstring under a field is its help text. A spec cannot be changed once it is made, and it refuses
+    what pydantic would let through: an unknown key, NaN, and `true` for a number.
+
+    >>> class Band(Spec):
+    ...     length: Bars = 20
+    >>> Band(length=50).settings()
+    {'length': 50}
+    >>> Band(lenght=50)
+    Traceback (most recent call last):
+    ensemble.core.errors.EnsembleError: Band: unknown key 'lenght'. Did you mean 'length'?
+    """
 
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
         coerce_numbers_to_str=True,  # tickers such as 7203
-        use_attribute_docstrings=True,
         arbitrary_types_allowed=True,
         defer_build=True,
     )
@@ -40,17 +45,15 @@ class Spec(BaseModel):
         try:
             super().__init__(**settings)
         except ValidationError as error:
-            name = type(self).__name__
-            raise EnsembleError(
-                "\n".join(f"{name}: {m}" for m in config_errors_in(error, type(self)))
-            ) from None
+            lines = [f"{type(self).__name__}: {found}" for found in config_errors_in(error, type(self))]
+            raise EnsembleError("\n".join(lines)) from None
 
     # Tells pydantic to validate nested models itself, so that their errors are gathered, not raised.
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
 
     @field_validator("*", mode="wrap")
     @classmethod
-    def _checked(cls, given: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+    def _checked(cls, given: Any, validate: Callable[[Any], Any], info: ValidationInfo) -> Any:
         # People write `market: str = None`, and a saved study states every default.
         if given is None and cls.model_fields[str(info.field_name)].default is None:
             return None
@@ -66,6 +69,7 @@ class Spec(BaseModel):
 
 
 def _took_truth_for_number(given: Any, value: Any) -> bool:
+    """Whether validation turned true or false into a number, at any depth."""
     if isinstance(value, int | float):
         return isinstance(given, bool) and not isinstance(value, bool)
     if isinstance(value, dict) and isinstance(given, Mapping):
@@ -81,7 +85,11 @@ def stated(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def plain(value: Any) -> Any:
-    """The value as dictionaries, lists, text and numbers. What has no such form is left as it is."""
+    """The value as dictionaries, lists, text and numbers. What has no such form is left as it is.
+
+    >>> plain({"lengths": range(5, 20, 5), "gain": np.float64(0.5)})
+    {'lengths': [5, 10, 15], 'gain': 0.5}
+    """
     if value is None or type(value) in (str, int, float, bool):
         return value
     if isinstance(value, Spec):

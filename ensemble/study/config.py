@@ -1,10 +1,14 @@
-"""From what the user wrote to a checked plan for each traded market."""
+"""From what the user wrote to a checked plan for each traded market.
+
+The hierarchy is read from the bottom up, because each level names the one below: components, knowledge
+blocks, collaborations and the meta-goal. A level that the study leaves out is the standard study's.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from ensemble.core.catalog import Part
+from ensemble.core.catalog import Kind
 from ensemble.core.config_errors import unknown_key
 from ensemble.core.errors import EnsembleError
 from ensemble.core.spec import plain, stated
@@ -14,10 +18,9 @@ from ensemble.hierarchy.collaboration import Collaboration
 from ensemble.hierarchy.meta_goal import MetaGoal
 from ensemble.hierarchy.supervisor import Supervisor, Unsupervised
 from ensemble.learners import Learner
-from ensemble.study.errors import ErrorCollector
-from ensemble.study.loader import PARTS, load_plugins, read_sections
-from ensemble.study.sections import SUPERVISORS
-from ensemble.study.spelling import as_meant, as_text
+from ensemble.study.errors import ErrorCollector, Families
+from ensemble.study.loader import PARTS, SUPERVISORS, load_plugins, read_sections
+from ensemble.study.source import as_text
 from ensemble.study.standard import standard_collaboration, standard_components, standard_knowledge
 from ensemble.study.variants import MOST_ITEMS, Variants
 from ensemble.trading.execution import Execution
@@ -26,11 +29,19 @@ MOST_BLOCKS = 200
 MOST_IN_PORTFOLIO = 100_000
 RESERVED = ("date", "market", META_GOAL)
 SWITCH = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
-AnyPart = TypeVar("AnyPart", bound=Part)
 
 
 class StudyConfig:
-    """A study, checked. Making one raises all of the study's errors together."""
+    """A study, checked. Making one raises all of the study's errors together.
+
+    `given` is what the user wrote, and `folder` is where its relative paths start. `sections` holds the
+    markets and the plain settings, `code` the plug-ins, and `plans` what the engine needs for each traded
+    market, with every variant made and every pattern turned into names.
+
+    >>> config = StudyConfig({"markets": {"oil": {"dataset": "wti"}}}, Path.cwd(), ErrorCollector())
+    >>> list(config.plans["oil"].collaborations)
+    ['vote']
+    """
 
     def __init__(
         self,
@@ -44,10 +55,13 @@ class StudyConfig:
         self.sections = read_sections(given, self.folder, errors)
         self.code = load_plugins(self.sections.plugins, errors)
         self.variants = self._components()
-        taken = {name for v in self.variants.values() for name in (*v.components, *v.families)}
+        taken: set[str] = set()
+        for variants in self.variants.values():
+            taken.update(variants.components, variants.families)
         self.blocks = self._parts("knowledge", Learner, self._standard_knowledge(taken), taken)  # type: ignore[type-abstract]
-        self._refuse_horizon_names(taken)
-        taken |= {*self.blocks, *(name for family in self._horizons().values() for name in family)}
+        taken.update(self.blocks)
+        self._horizons = {name: self._by_horizon(name, taken) for name in self.blocks}
+        taken.update(*self._horizons.values())
         standard = standard_collaboration(taken) if self.blocks else {}
         self.collaborations = self._parts("collaboration", Collaboration, standard, taken)
         self.supervisors = self._supervisors()
@@ -57,31 +71,31 @@ class StudyConfig:
     def settings(self) -> dict[str, Any]:
         """The study as plain data, with every default written out."""
         sections, variants = self.sections, next(iter(self.variants.values()))
+        switched = {
+            level: not isinstance(s, Unsupervised) and plain(s) for level, s in self.supervisors.items()
+        }
         return sections.model_copy(update=dict.fromkeys((*PARTS, "supervisors"))).settings() | {
             # Unset keys stay unset: stating `delay`, even as 0, switches off a guard.
             "markets": {name: stated(entry.settings()) for name, entry in sections.markets.items()},
-            "trade": list(sections.trade) if len(sections.trade) > 1 else sections.trade[0],
+            "trade": list(sections.trade) if self.is_portfolio else sections.trade[0],
             "components": {family: variants.written_out(family) for family in variants.declared},
             "knowledge": plain(self.blocks) or None,
             "collaboration": plain(self.collaborations) or None,
-            "supervisors": {
-                k: not isinstance(s, Unsupervised) and s.settings() for k, s in self.supervisors.items()
-            },
+            "supervisors": switched,
         }
 
     def related_to(self, trade: str) -> list[str]:
         """What `market: "*"` stands for: those that it is said to be related to, or else its partners."""
         if trade in self._saved_related:
             return self._saved_related[trade]
-        markets, traded = self.sections.markets, self.sections.trade
-
-        def is_related(name: str) -> bool:
-            relation = markets[name].relation
-            if isinstance(relation, dict) and len(traded) > 1:
-                return trade in relation
-            return name not in traded or relation != "unknown"
-
-        stated = [name for name in markets if name != trade and is_related(name)]
+        stated = []
+        for name, entry in self.sections.markets.items():
+            if isinstance(entry.relation, dict) and self.is_portfolio:
+                is_related = trade in entry.relation
+            else:
+                is_related = name not in self.sections.trade or entry.relation != "unknown"
+            if is_related and name != trade:
+                stated.append(name)
         return (sorted(stated) or [PARTNERS]) if self.is_portfolio else stated
 
     @property
@@ -100,47 +114,43 @@ class StudyConfig:
             return {}
         return standard_knowledge(taken, not sections.components, self.is_portfolio)
 
-    def _horizons(self) -> dict[str, dict[str, Learner | None]]:
-        """Each block by name, or where it lists horizons, a block for each of those."""
-        families = {}
-        for name, block in self.blocks.items():
-            families[name] = {name: block}
-            if block and isinstance(block.label_bars, tuple):
-                variants = {bars: block.model_copy(update={"horizon": bars}) for bars in block.label_bars}
-                families[name] = {f"{name}_{bars}": variant for bars, variant in variants.items()}
-        return families
-
-    def _refuse_horizon_names(self, taken: set[str]) -> None:
-        for family, blocks in self._horizons().items():
-            for name in blocks.keys() - {family}:
-                if name in taken or name in self.blocks:
-                    problem = f"its horizon makes a block '{name}', and that name is taken. Rename one."
-                    self._errors.refuse(("knowledge", family), problem)
+    def _by_horizon(self, family: str, taken: set[str]) -> dict[str, Learner | None]:
+        """The block by name, or where it lists horizons, a block for each of those: `kernel_5`."""
+        block = self.blocks[family]
+        if not block or not isinstance(block.label_bars, tuple):
+            return {family: block}
+        variants = {
+            f"{family}_{bars}": block.model_copy(update={"horizon": bars}) for bars in block.label_bars
+        }
+        for name in sorted(taken.intersection(variants)):
+            problem = f"its horizon makes a block '{name}', and that name is taken. Rename one."
+            self._errors.refuse(("knowledge", family), problem)
+        return dict(variants)
 
     def _components(self) -> dict[str, Variants]:
-        declared, variants, tried, items = self.sections.components, {}, 0, 0
+        """Each traded market's. Those with the same related markets share theirs."""
         self._refuse_names("components", set())
         markets = [*self.sections.markets, *(BASKETS if self.is_portfolio else ())]
+        made: dict[tuple[str, ...], Variants] = {}
+        variants, tried, items = {}, 0, 0
         for trade in self.sections.trade:
-            related = self.related_to(trade)
-            section = declared or self._standard_components(trade)
-            own = variants[trade] = Variants(section, markets, related, self._errors)
+            if (related := tuple(self.related_to(trade))) not in made:
+                section = self.sections.components or self._standard_components(trade)
+                made[related] = Variants(section, markets, related, self._errors)
+            own = variants[trade] = made[related]
             tried, items = tried + own.tried, items + own.items
             if tried > MOST_IN_PORTFOLIO or items > MOST_ITEMS:
                 limits = f"{MOST_IN_PORTFOLIO:,} components or {MOST_ITEMS:,} inputs and list items"
-                self._errors.past_limit(
-                    ("trade",), f"together, these markets are past the limit of {limits}."
-                )
+                self._errors.stop(("trade",), f"together, these markets are past the limit of {limits}.")
         return variants
 
     def _parts(
-        self, section: str, kind: type[AnyPart], standard: dict[str, Any], taken: set[str]
-    ) -> dict[str, AnyPart | None]:
+        self, section: str, kind: type[Kind], standard: dict[str, Any], taken: set[str]
+    ) -> dict[str, Kind | None]:
+        """A section's parts, or the standard ones if it is left out. A part that was refused is None."""
         entries = getattr(self.sections, section) or standard
         if len(entries) > MOST_BLOCKS:
-            self._errors.past_limit(
-                (section,), f"there are {len(entries):,}, past the limit of {MOST_BLOCKS}."
-            )
+            self._errors.stop((section,), f"there are {len(entries):,}, past the limit of {MOST_BLOCKS}.")
         self._refuse_names(section, taken)
         return {name: self._errors.part((section, name), kind, entry) for name, entry in entries.items()}
 
@@ -151,6 +161,7 @@ class StudyConfig:
                 self._errors.refuse((section,), problem, name)
 
     def _supervisors(self) -> dict[str, Supervisor]:
+        """Each level's supervisor. A lone switch in place of the section sets all three."""
         section: Any = self.sections.supervisors
         if not isinstance(section, Mapping):
             if as_text(section).lower() not in SWITCH:
@@ -173,37 +184,34 @@ class StudyConfig:
         return supervisor or Unsupervised()
 
     def _executions(self) -> dict[str, Execution]:
+        """The execution settings with each traded market's own costs and contract terms."""
         execution, markets, unread = self.sections.execution, self.sections.markets, self._errors.unread
         executions = dict.fromkeys(self.variants, execution)
         if ("trade",) in unread or not markets:
             return executions
+        readable = [name for name in self.variants if ("markets", name) not in unread]
         try:
-            executions |= execution.for_markets(
-                markets, [n for n in self.variants if ("markets", n) not in unread]
-            )
+            executions |= execution.for_markets(markets, readable)
         except EnsembleError as error:
             self._errors.refuse(("execution",), str(error).removeprefix("execution "))
         return executions
 
     def _plan(self, trade: str, execution: Execution) -> Plan:
         sections, variants = self.sections, self.variants[trade]
-        horizons, blocks = self._horizons(), {}
-        for family, members in horizons.items():
+        blocks, collaborations = {}, {}
+        for family, members in self._horizons.items():
+            place = ("knowledge", family, "components")
             for name, block in members.items():
-                place = ("knowledge", family, "components")
                 blocks[name] = self._resolved(place, block, "components", variants.families)
-        relations = {
-            name: sections.markets[name].relation_to(trade)
-            for name in sorted(sections.trade)
-            if name in sections.markets
-        }
+        for name, vote in self.collaborations.items():
+            place = ("collaboration", name, "blocks")
+            collaborations[name] = self._resolved(place, vote, "knowledge", self._horizons)
+        traded = sorted(sections.markets.keys() & sections.trade)
+        relations = {name: sections.markets[name].relation_to(trade) for name in traded}
         return Plan(
             components=variants.components,
             blocks=blocks,
-            collaborations={
-                name: self._resolved(("collaboration", name, "blocks"), part, "knowledge", horizons)
-                for name, part in self.collaborations.items()
-            },
+            collaborations=collaborations,
             meta_goal=self._meta_goal(variants),
             supervisors=self.supervisors,
             walk_forward=sections.walk_forward,
@@ -216,6 +224,7 @@ class StudyConfig:
         )
 
     def _meta_goal(self, variants: Variants) -> MetaGoal:
+        """With exact names. Unless it names components, it takes every collaboration by default."""
         goal: MetaGoal = self.sections.meta_goal
         if goal.components:
             goal = self._resolved(("meta_goal", "components"), goal, "components", variants.families)
@@ -227,7 +236,7 @@ class StudyConfig:
         resolved: MetaGoal = self._resolved(("meta_goal", "collaborations"), goal, "collaboration", votes)
         return resolved
 
-    def _resolved(self, place: tuple[str, ...], part: Any, below: str, families: Mapping[str, Any]) -> Any:
+    def _resolved(self, place: tuple[str, ...], part: Any, below: str, families: Families) -> Any:
         """The part, with exact names from the section below in place of its patterns."""
         key = place[-1]
         patterns = getattr(part, key) if part and place[:1] not in self._errors.unread else self._typed(place)
@@ -243,7 +252,7 @@ class StudyConfig:
         given: Any = self.given
         for key in place:
             given = given.get(key) if isinstance(given, Mapping) else None
-        patterns = as_meant(given, [tuple[str, ...]], self._errors.catalog)
+        patterns = self._errors.as_meant(given, [tuple[str, ...]])
         if not isinstance(patterns, list):
             return []
         return [pattern for pattern in patterns if isinstance(pattern, str)]

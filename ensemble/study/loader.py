@@ -1,4 +1,8 @@
-"""The part of a study that stands before its hierarchy: files, markets, plug-ins and plain settings."""
+"""The sections of a study, declared, and the reading of those that stand before its hierarchy.
+
+Files, markets, plug-ins and plain settings are read here. Components, blocks and supervisors stay as they
+were given, since their types are known only once the plug-ins have run; `StudyConfig` reads those.
+"""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -6,24 +10,74 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from ensemble.core.catalog import Catalog
 from ensemble.core.config_errors import Place, unknown_key
 from ensemble.core.errors import EnsembleError, suggest
-from ensemble.core.spec import Spec
+from ensemble.core.spec import Bars, Spec
 from ensemble.core.text import printable
 from ensemble.core.window import WalkForward
+from ensemble.hierarchy import CollaborationSupervisor, ComponentSupervisor, KnowledgeSupervisor, Supervisor
+from ensemble.hierarchy.meta_goal import MetaGoal
 from ensemble.runtime.plugins import Code
 from ensemble.study.errors import ErrorCollector
-from ensemble.study.sections import MarketEntry, Sections, Target
-from ensemble.study.source import BACKSLASH
-from ensemble.study.spelling import Spelled, as_meant, as_text
-from ensemble.trading.execution import Execution
+from ensemble.study.source import BACKSLASH, Spelled, as_text
+from ensemble.trading.execution import Execution, Listing
 
 MOST_MARKETS = 500
-SETTINGS: dict[str, type[Spec]] = {"walk_forward": WalkForward, "target": Target, "execution": Execution}
 PARTS = ("components", "knowledge", "collaboration")
 IGNORED = ("x-", "$schema")
 """The starts of keys that only hold anchors, or are meant for an editor."""
+SUPERVISORS: dict[str, type[Supervisor]] = {
+    "component": ComponentSupervisor,
+    "knowledge": KnowledgeSupervisor,
+    "collaboration": CollaborationSupervisor,
+}
+
+
+class MarketEntry(Listing):
+    """A market's prices, how it relates to the traded market, and any trading costs of its own."""
+
+
+class Target(Spec):
+    """What the blocks learn to predict."""
+
+    horizon: Bars = 1
+    """Bars over which the label is earned, from the fill on."""
+
+
+class Sections(Spec):
+    """A study. Only `markets` and `trade` are needed: a section left out takes its standard value."""
+
+    plugins: tuple[Path, ...] = ()
+    """Python files whose classes the study may name as a `type`. They are run, so trust them."""
+    markets: dict[str, MarketEntry] = Field(default_factory=dict)
+    """Each market's name, with its file or its settings."""
+    trade: tuple[str, ...] = ()
+    """The market to trade, or a list of them for a portfolio."""
+    seed: int = Field(default=0, ge=0)
+    """Every random choice derives from it."""
+    walk_forward: WalkForward = WalkForward()
+    """The windows."""
+    target: Target = Target()
+    """The label."""
+    execution: Execution = Execution()
+    """Fills, costs, sizing and stops."""
+    components: dict[str, Any] | None = None
+    """The experts by name. A list in place of a parameter makes a variant of each value."""
+    knowledge: dict[str, Any] | None = None
+    """The knowledge blocks by name: each a learner, with its candidate components."""
+    collaboration: dict[str, Any] | None = None
+    """The collaboration blocks by name."""
+    meta_goal: MetaGoal = MetaGoal()
+    """Which collaborations make the score, and the signal levels."""
+    supervisors: dict[str, Any] | bool = True
+    """Settings for `component`, `knowledge` and `collaboration`. Each, or the whole, may be false."""
+
+
+SETTINGS: dict[str, type[Spec]] = {"walk_forward": WalkForward, "target": Target, "execution": Execution}
+"""The sections whose keys people put at the top by mistake."""
 
 
 def read_sections(given: Mapping[str, Any], folder: Path, errors: ErrorCollector) -> Sections:
@@ -81,10 +135,10 @@ def _known_sections(given: Mapping[str, Any], errors: ErrorCollector) -> dict[st
         if section := next((name for name, model in SETTINGS.items() if key in model.model_fields), None):
             errors.refuse((), f"'{key}' belongs in a section. Write `{section}: {{{key}: ...}}`.", key)
         else:
-            errors.add([unknown_key((), key, known)])
-            errors.unread |= {
-                (meant,) for meant in get_close_matches(key.lower(), known, 1) if meant not in given
-            }
+            error = unknown_key((), key, known)
+            errors.add([error])
+            if error.meant and error.meant not in given:
+                errors.unread.add((error.meant,))
     return {key: value for key, value in given.items() if key in known and value is not None}
 
 
@@ -94,26 +148,24 @@ def _markets(given: Any, folder: Path, errors: ErrorCollector) -> dict[str, Mark
             errors.refuse(("markets",), "give each market a line like `sp500: sp500.csv`.")
         return {}
     if len(given) > MOST_MARKETS:
-        errors.past_limit(("markets",), f"there are {len(given):,}, past the limit of {MOST_MARKETS}.")
-    names = list(map(str, given))
-    return {
-        n: _market(("markets", n), e, names, folder, errors)
-        for n, e in zip(names, given.values(), strict=True)
-    }
+        errors.stop(("markets",), f"there are {len(given):,}, past the limit of {MOST_MARKETS}.")
+    entries = {str(name): entry for name, entry in given.items()}
+    return {name: _market(name, entries, folder, errors) for name in entries}
 
 
-def _market(place: Place, given: Any, names: list[str], folder: Path, errors: ErrorCollector) -> MarketEntry:
-    settings = as_text(given) if isinstance(given, Spelled | int | float) else given
-    entry = errors.read(place, MarketEntry, settings)
+def _market(name: str, entries: Mapping[str, Any], folder: Path, errors: ErrorCollector) -> MarketEntry:
+    """One market, with its path made whole. One that is refused comes back empty."""
+    place, given = ("markets", name), entries[name]
+    if isinstance(given, Spelled | int | float):
+        given = as_text(given)
+    entry = errors.read(place, MarketEntry, given)
     # Looked at apart from the entry, so that its other errors do not hide these.
-    stated = vars(entry) if entry else as_meant(settings, [MarketEntry], errors.catalog)
-    typed, relation = (
-        stated.get(key) if isinstance(stated, Mapping) else None for key in ("path", "relation")
-    )
+    stated = vars(entry) if entry else errors.as_meant(given, [MarketEntry])
+    typed, relation = map(stated.get, ("path", "relation")) if isinstance(stated, Mapping) else (None, None)
     path = _file((*place, "path"), Path(typed), folder, errors) if isinstance(typed, str | Path) else None
     for other in relation if isinstance(relation, Mapping) else ():
-        if str(other) not in names:
-            errors.refuse((*place, "relation"), f"unknown market '{other}'. {suggest(other, names)}", other)
+        if str(other) not in entries:
+            errors.refuse((*place, "relation"), f"unknown market '{other}'. {suggest(other, entries)}", other)
     if not entry:
         errors.unread.add(place)
         return MarketEntry.model_construct()

@@ -3,15 +3,21 @@
 To bring the manual's tables up to date: python -m ensemble.study.reference docs
 """
 
+import ast
 import datetime as dt
 import inspect
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
+from textwrap import dedent
 from types import NoneType
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
+from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from ensemble.core.annotations import is_list
@@ -21,7 +27,8 @@ from ensemble.core.spec import Spec, plain
 from ensemble.core.window import WalkForward
 from ensemble.hierarchy import Collaboration, MetaGoal, Supervisor
 from ensemble.learners import Learner
-from ensemble.study.sections import MarketEntry, Sections, Target
+from ensemble.study.loader import MarketEntry, Sections, Target
+from ensemble.study.source import as_text
 from ensemble.trading.costs import Costs
 from ensemble.trading.execution import Execution, Session, Stop
 from ensemble.trading.signals import Levels
@@ -54,31 +61,55 @@ class Key(NamedTuple):
     meaning: str
 
 
+def description_of(model: type) -> str:
+    """Its own docstring, without the examples. A base's would describe something else."""
+    return inspect.cleandoc(model.__doc__ or "").partition("\n\n>>>")[0]
+
+
 def summary_of(model: type) -> str:
-    """Its own docstring's first line. A base's would describe something else."""
-    return inspect.cleandoc(model.__doc__ or "").partition("\n")[0]
+    """The first line of its description."""
+    return description_of(model).partition("\n")[0]
+
+
+def meaning_of(model: type[BaseModel], name: str) -> str:
+    """A field's help text: its `description`, or else the docstring under it in the class that declares it.
+
+    Pydantic can read those docstrings itself, but only as each class is made, which slows every command.
+    """
+    owner = next(base for base in model.__mro__ if name in inspect.get_annotations(base))
+    return model.model_fields[name].description or _field_docstrings(owner).get(name, "")
+
+
+@cache
+def _field_docstrings(owner: type) -> dict[str, str]:
+    docstrings = {}
+    with suppress(OSError, TypeError, SyntaxError):  # a class that was made from a function has no source
+        (declaration,) = ast.parse(dedent(inspect.getsource(owner))).body
+        for pair in pairwise(ast.iter_child_nodes(declaration)):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    docstrings[name] = inspect.cleandoc(text)
+    return docstrings
 
 
 def keys_of(model: type[Spec]) -> list[Key]:
     """Those that must be given first, and those that every part of its kind has last."""
     model.model_rebuild()
-    common = [name for kind in KINDS.values() if issubclass(model, kind) for name in kind.model_fields]
-    fields = sorted(
-        model.model_fields.items(), key=lambda item: (item[0] in common, not item[1].is_required())
-    )
-    return [
-        Key(
-            name,
-            _takes(field.annotation, field.metadata),
-            _default(field),
-            " ".join((field.description or "").split()),
-        )
-        for name, field in fields
-        if not field.exclude
-    ]
+    common = next((kind.model_fields for kind in KINDS.values() if issubclass(model, kind)), {})
+    fields, keys = model.model_fields, []
+    for name in sorted(fields, key=lambda name: (name in common, not fields[name].is_required())):
+        field, meaning = fields[name], " ".join(meaning_of(model, name).split())
+        if not field.exclude:
+            keys.append(Key(name, _takes(field.annotation, field.metadata), _default(field), meaning))
+    return keys
 
 
 def _takes(annotation: Any, constraints: Iterable[Any] = ()) -> str:
+    """What a field takes, in words.
+
+    >>> _takes(tuple[Literal["a", "b"], ...] | int | None)
+    'list (`a` or `b`), or whole number'
+    """
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return _takes(arguments[0], [*constraints, *arguments[1:]])
@@ -90,22 +121,21 @@ def _takes(annotation: Any, constraints: Iterable[Any] = ()) -> str:
         return "mapping"
     if arguments:
         return ", or ".join(_takes(member, constraints) for member in arguments if member is not NoneType)
-    return " ".join([WORDS.get(annotation) or _noun(annotation), *_bounds(constraints)])
-
-
-def _noun(annotation: Any) -> str:
     if isinstance(annotation, type) and issubclass(annotation, Spec):
         return annotation.__name__.lower() if issubclass(annotation, Part) else "mapping"
-    return str(getattr(annotation, "__name__", annotation))
+    noun = WORDS.get(annotation) or str(getattr(annotation, "__name__", annotation))
+    return " ".join([noun, *_bounds(constraints)])
 
 
-def _bounds(constraints: Iterable[Any]) -> list[str]:
-    flat = [item for c in constraints for item in (c.metadata if isinstance(c, FieldInfo) else [c])]
-    limits = {name: getattr(item, name) for name in BOUNDS for item in flat if hasattr(item, name)}
-    return [
-        f"{BOUNDS[name]} {limit:{',.10g' if isinstance(limit, int | float) else ''}}"
-        for name, limit in limits.items()
-    ]
+def _bounds(constraints: Iterable[Any]) -> Iterator[str]:
+    """The range in words. Of two bounds of one kind, the later holds."""
+    limits: dict[str, Any] = {}
+    for constraint in constraints:
+        for item in constraint.metadata if isinstance(constraint, FieldInfo) else [constraint]:
+            limits |= {name: getattr(item, name) for name in BOUNDS if hasattr(item, name)}
+    for name, words in BOUNDS.items():
+        if (limit := limits.get(name)) is not None:
+            yield f"{words} {limit:,.10g}" if isinstance(limit, int | float) else f"{words} {limit}"
 
 
 def _default(field: FieldInfo) -> str:
@@ -118,11 +148,12 @@ def _default(field: FieldInfo) -> str:
 
 
 def _typed(value: Any) -> str:
+    """A plain value as a study file would write it."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{k}: {_typed(item)}" for k, item in value.items() if item is not None) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(_typed, value))}]"
-    return '"*"' if value == "*" else str(value).lower() if isinstance(value, bool) else str(value)
+    return '"*"' if value == "*" else as_text(value)
 
 
 def _table(keys: Iterable[Key]) -> str:
@@ -131,13 +162,13 @@ def _table(keys: Iterable[Key]) -> str:
 
 
 def _catalog() -> Iterator[str]:
+    """The paragraphs of the manual's catalog: every installed type, without its examples, and its keys."""
     for heading, kind in KINDS.items():
         yield f"## {heading}"
         if common := keys_of(kind):
             yield from ("Each also takes:", _table(common))
         for name, part in sorted(Catalog().of_kind(kind).items()):
-            description = inspect.cleandoc(part.__doc__ or "").partition("\n\n>>>")[0]
-            yield from (f"### {name}", description)
+            yield from (f"### {name}", description_of(part))
             if own := [key for key in keys_of(part) if key not in common]:
                 yield _table(own)
 

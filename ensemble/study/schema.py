@@ -2,12 +2,7 @@
 
 from typing import Any
 
-from pydantic.json_schema import (
-    GenerateJsonSchema,
-    JsonSchemaValue,
-    JsonSchemaWarningKind,
-    models_json_schema,
-)
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaWarningKind, models_json_schema
 from pydantic_core import core_schema
 
 from ensemble.core.catalog import Catalog, Part
@@ -16,10 +11,11 @@ from ensemble.core.spec import Spec, plain
 from ensemble.hierarchy import Collaboration, Supervisor
 from ensemble.learners import Learner
 from ensemble.study.config import SWITCH
-from ensemble.study.sections import SUPERVISORS, MarketEntry, Sections
+from ensemble.study.loader import SUPERVISORS, MarketEntry, Sections
+from ensemble.study.reference import description_of, meaning_of
 from ensemble.study.variants import takes_inputs
 
-Schema = JsonSchemaValue
+Schema = dict[str, Any]
 KINDS: dict[str, type[Part]] = {"components": Component, "knowledge": Learner, "collaboration": Collaboration}
 NAME: Schema = {"type": ["string", "number", "boolean"]}
 """To an editor, tickers such as 0700 and TRUE are not text."""
@@ -30,6 +26,13 @@ class _AsTyped(GenerateJsonSchema):
     """Pydantic's schema, with the liberties that a study file may take."""
 
     ignored_warning_kinds: set[JsonSchemaWarningKind] = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> Schema:
+        described: Schema = super().model_schema(schema) | {"description": description_of(schema["cls"])}
+        for name in described.get("properties", {}).keys() & schema["cls"].model_fields:
+            if meaning := meaning_of(schema["cls"], name):
+                described["properties"][name]["description"] = meaning
+        return described
 
     def str_schema(self, schema: core_schema.StringSchema) -> Schema:
         return super().str_schema(schema) | NAME
@@ -64,7 +67,7 @@ def study_schema(catalog: Catalog) -> Schema:
         definition = definitions[key[part]]
         if issubclass(part, Component):
             _allow_variants(definition["properties"], part, link[Component])
-        definition["properties"]["type"] = {"const": name, "description": definition.get("description", "")}
+        definition["properties"]["type"] = {"const": name, "description": definition["description"]}
     for base in bases:
         definitions[key[base]] = _by_type({name: link[p] for name, p in catalog.of_kind(base).items()})
     del definitions[key[MarketEntry]]["properties"]["frame"]
@@ -74,10 +77,10 @@ def study_schema(catalog: Catalog) -> Schema:
 
 
 def _study(declared: Schema, link: dict[Any, Schema], catalog: Catalog) -> Schema:
-    shapes = {section: _named(link[kind]) for section, kind in KINDS.items()} | {
-        "supervisors": _supervisors(link)
-    }
+    """The top level. Any section but `markets` may be empty, and only plug-ins allow an unknown type."""
+    shapes = {section: _named(link[kind]) for section, kind in KINDS.items()}
     shapes["components"] = _named(_either(link[Component], _list_of(link[Component])))
+    shapes["supervisors"] = _supervisors(link)
     sections = {
         section: _described(_either(shapes.get(section, own), EMPTY), own)
         for section, own in declared["properties"].items()
@@ -95,6 +98,7 @@ def _study(declared: Schema, link: dict[Any, Schema], catalog: Catalog) -> Schem
 
 
 def _allow_variants(properties: Schema, part: type[Component], component: Schema) -> None:
+    """Let each key of a component take a list of its values, and an input be a name."""
     for key, declared in properties.items():
         one = _either(NAME, component, declared) if takes_inputs(part, key) else declared
         properties[key] = _described(_either(one, _list_of(one)), declared)
@@ -114,13 +118,12 @@ def _by_type(choices: dict[str, Schema]) -> Schema:
 
 
 def _supervisors(link: dict[Any, Schema]) -> Schema:
+    """A switch, or for each level a switch or the settings of its supervisor."""
     switch = {"enum": [True, False, *SWITCH]}
-    levels = {
-        level: _either(
-            switch, EMPTY, {"if": {"required": ["type"]}, "then": link[Supervisor], "else": link[kind]}
-        )
-        for level, kind in SUPERVISORS.items()
-    }
+    levels = {}
+    for level, kind in SUPERVISORS.items():
+        settings = {"if": {"required": ["type"]}, "then": link[Supervisor], "else": link[kind]}
+        levels[level] = _either(switch, EMPTY, settings)
     return _either(switch, {"type": "object", "properties": levels, "additionalProperties": False})
 
 
@@ -137,6 +140,7 @@ def _list_of(item: Schema) -> Schema:
 
 
 def _or_one(array: Schema) -> Schema:
+    """A lone value will do for a list."""
     return _either(array, array["items"]) if "items" in array and array.get("minItems", 0) < 2 else array
 
 
@@ -145,4 +149,5 @@ def _either(*options: Schema) -> Schema:
 
 
 def _described(schema: Schema, declared: Schema) -> Schema:
+    """With the help text and the default of the field that it stands for, which editors show."""
     return schema | {key: declared[key] for key in ("description", "default") if key in declared}

@@ -1,4 +1,8 @@
-"""Study files: YAML in, plain data and line numbers out, and back."""
+"""Study files: YAML in, plain data and line numbers out, and back.
+
+The text goes to the parser as it was saved. Its nodes are then turned into data here, and not by the parser's
+own constructor, so that a key stays text, a number keeps its spelling, and aliases count toward the limits.
+"""
 
 import io
 import re
@@ -7,16 +11,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
-from ruamel.yaml.comments import CommentedMap, CommentedSeq
-from ruamel.yaml.composer import Composer, ComposerError, MaxDepthExceededError
-from ruamel.yaml.error import YAMLError
-from ruamel.yaml.representer import RoundTripRepresenter
+from ruamel.yaml.composer import Composer, MaxDepthExceededError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.representer import SafeRepresenter
 from ruamel.yaml.scanner import Scanner
 from ruamel.yaml.tokens import ScalarToken
 
 from ensemble.core.config_errors import ConfigError, Place
 from ensemble.core.errors import EnsembleError
-from ensemble.study.spelling import Spelled
 
 MOST_BYTES = 1_000_000
 MOST_LEVELS = 40
@@ -40,6 +42,32 @@ EXTENSION = re.compile(r"\.[A-Za-z]\w{0,7}$")
 USUAL_HINT = "Check the indentation, brackets and quotes on this line and the one before."
 
 
+@dataclass(frozen=True)
+class Spelled:
+    """A number or truth value whose spelling Python would lose, such as 0700, 1.10 or TRUE.
+
+    Only the field that it is given to can tell whether 6E1 is a ticker or sixty, so both are kept until then.
+    """
+
+    text: str
+    value: int | float | bool
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def as_text(given: Any) -> str:
+    """A name, as it was typed."""
+    return str(given).lower() if isinstance(given, bool) else str(given)
+
+
+class _Refused(MarkedYAMLError):
+    """Valid YAML that a study has no use for, or that is past a limit."""
+
+    def __init__(self, at: Any, problem: str) -> None:
+        super().__init__(problem=problem, problem_mark=at.start_mark)
+
+
 @dataclass
 class StudySource:
     """A study file's content, and the line and column of each key and item."""
@@ -60,11 +88,11 @@ class StudySource:
         content = _bytes_of(path)
         try:
             root = yaml.compose(content)
+            if not isinstance(root, MappingNode):
+                raise EnsembleError(f"{path}:1: a study is a YAML mapping with 'markets' and 'trade'.")
+            source.content = source._plain(root, (), yaml)
         except (YAMLError, AssertionError, ValueError, OverflowError) as error:
             raise EnsembleError(_syntax_message(path, content, error)) from error
-        if not isinstance(root, MappingNode):
-            raise EnsembleError(f"{path}:1: a study is a YAML mapping with 'markets' and 'trade'.")
-        source.content = source._plain(root, (), yaml)
         return source
 
     def mark_of(self, error: ConfigError) -> tuple[int, int]:
@@ -74,9 +102,10 @@ class StudySource:
         return next((self.marks[outer] for outer in around if outer in self.marks), (1, 0))
 
     def _plain(self, node: Node, place: Place, yaml: YAML) -> Any:
+        """The node as dictionaries, lists and scalars, noting the marks of all that is in it."""
         self._count(node, len(place))
         if isinstance(node, ScalarNode):
-            return self._scalar(node, yaml)
+            return _scalar(node, yaml)
         if isinstance(node, SequenceNode):
             self.marks |= {(*place, number): _mark(item) for number, item in enumerate(node.value)}
             return [self._plain(item, (*place, number), yaml) for number, item in enumerate(node.value)]
@@ -87,50 +116,30 @@ class StudySource:
     def _entries(self, node: Node, place: Place, depth: int) -> dict[str, tuple[Node, Node]]:
         """A mapping's own entries and those that `<<` merges in. Keys are always text, as 0700 must be."""
         if not isinstance(node, MappingNode):
-            raise self._error(node, "'<<' merges only mappings.")
+            raise _Refused(node, "'<<' merges only mappings.")
         own: dict[str, tuple[Node, Node]] = {}
         merged: dict[str, tuple[Node, Node]] = {}
         for key, value in node.value:
             self._count(key, depth)
             if not isinstance(key, ScalarNode):
-                raise self._error(key, "a key must be a plain name.")
+                raise _Refused(key, "a key must be a plain name.")
             if _kind(key) == "merge":
                 for shared in value.value if isinstance(value, SequenceNode) else [value]:
                     self._count(shared, depth)
-                    inherited = self._entries(shared, place, depth + 1)
-                    merged |= {name: entry for name, entry in inherited.items() if name not in merged}
+                    for name, entry in self._entries(shared, place, depth + 1).items():
+                        merged.setdefault(name, entry)
                 continue
-            if (name := self._text(key)) in own:
+            if (name := _text(key)) in own:
                 problem = f"'{name}' is given twice, first on line {_mark(own[name][0])[0]}. Keep one."
                 self.repeats.append(ConfigError(place, problem, name))
             own[name] = key, value
         return merged | own
 
-    def _scalar(self, node: ScalarNode, yaml: YAML) -> Any:
-        text, kind = self._text(node), _kind(node)
-        if kind in ("str", "timestamp", "value", "merge"):
-            return text
-        if kind not in ("int", "float", "bool", "null"):
-            raise self._error(node, f"a study has no use for the tag {node.tag}. Remove it, or add quotes.")
-        try:
-            value = yaml.constructor.construct_object(node, deep=True)
-        except (ValueError, LookupError, YAMLError):  # such as 0x_, which only looks like a number
-            return text
-        return value if value is None or str(value).lower() == text else Spelled(text, value)
-
-    def _text(self, node: ScalarNode) -> str:
-        if len(node.value) > MOST_CHARACTERS:
-            raise self._error(node, f"this text is past the limit of {MOST_CHARACTERS:,} characters.")
-        # JSON writes rare characters as pairs of surrogates, which YAML leaves apart.
-        return str(node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
-
     def _count(self, node: Node, depth: int) -> None:
+        """A few lines of aliases can stand for billions of values, so every use of one is counted."""
         self._values += 1
         if self._values > MOST_VALUES or depth > MOST_LEVELS:
-            raise self._error(node, TOO_DEEP if depth > MOST_LEVELS else TOO_MANY)
-
-    def _error(self, node: Node, problem: str) -> EnsembleError:
-        return EnsembleError(f"{self.path}:{_mark(node)[0]}: {problem}")
+            raise _Refused(node, TOO_DEEP if depth > MOST_LEVELS else TOO_MANY)
 
 
 class _PathScanner(Scanner):
@@ -157,8 +166,29 @@ class _CountingComposer(Composer):
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.nodes += 1
         if self.nodes > MOST_VALUES:
-            raise ComposerError(problem=TOO_MANY, problem_mark=self.parser.peek_event().start_mark)
+            raise _Refused(self.parser.peek_event(), TOO_MANY)
         return super().compose_node(parent, index)
+
+
+def _scalar(node: ScalarNode, yaml: YAML) -> Any:
+    """Text, or a number, truth value or null. Dates stay text, for their fields to read."""
+    text, kind = _text(node), _kind(node)
+    if kind in ("str", "timestamp", "value", "merge"):
+        return text
+    if kind not in ("int", "float", "bool", "null"):
+        raise _Refused(node, f"a study has no use for the tag {node.tag}. Remove it, or add quotes.")
+    try:
+        value = yaml.constructor.construct_object(node, deep=True)
+    except (ValueError, LookupError, YAMLError):  # such as 0x_, which only looks like a number
+        return text
+    return value if value is None or str(value).lower() == text else Spelled(text, value)
+
+
+def _text(node: ScalarNode) -> str:
+    if len(node.value) > MOST_CHARACTERS:
+        raise _Refused(node, f"this text is past the limit of {MOST_CHARACTERS:,} characters.")
+    # JSON writes rare characters as pairs of surrogates, which YAML leaves apart.
+    return str(node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
 
 
 def _mark(node: Node) -> tuple[int, int]:
@@ -182,11 +212,12 @@ def _bytes_of(path: Path) -> bytes:
 
 
 def _syntax_message(path: Path, content: bytes, error: Exception) -> str:
+    """The parser's complaint on the line where the slip is likeliest to be, with the usual remedy for it."""
     mark, problem = getattr(error, "problem_mark", None), str(getattr(error, "problem", ""))
     if mark is None:
         return f"{path}: it is not text that YAML allows ({str(error).splitlines()[0]}). Save it as UTF-8."
-    if isinstance(error, MaxDepthExceededError) or problem == TOO_MANY:
-        return f"{path}:{mark.line + 1}: {TOO_MANY if problem == TOO_MANY else TOO_DEEP}"
+    if isinstance(error, _Refused | MaxDepthExceededError):
+        return f"{path}:{mark.line + 1}: {problem if isinstance(error, _Refused) else TOO_DEEP}"
     hint = next((hint for words, hint in HINTS.items() if words in problem), USUAL_HINT)
     # An unclosed bracket or quote, or a lost colon, is noticed only further on.
     start, context = getattr(error, "context_mark", None), str(getattr(error, "context", ""))
@@ -196,10 +227,20 @@ def _syntax_message(path: Path, content: bytes, error: Exception) -> str:
     return f"{path}:{line + 1}: not valid YAML: {problem}. {hint}"
 
 
-class _Representer(RoundTripRepresenter):
+class _Representer(SafeRepresenter):
+    """Gives the keys of the top two levels a line each, writes no aliases, and quotes any unusual text."""
+
+    def represent(self, data: Any) -> None:
+        root = self.represent_data(data)
+        for node in (root, *(section for _, section in root.value)):
+            if isinstance(node, MappingNode):
+                node.flow_style = False
+        self.serializer.serialize(root)
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
     def represent_data(self, data: Any) -> Any:
-        if data is None:
-            return self.represent_scalar("tag:yaml.org,2002:null", "null")
         if isinstance(data, str) and not re.fullmatch(r"[\w /.-]*", data):
             # Left to itself, ruamel leaves some of these bare between braces, and cannot read them back.
             return self.represent_scalar("tag:yaml.org,2002:str", data, "'" if data.isprintable() else '"')
@@ -207,20 +248,15 @@ class _Representer(RoundTripRepresenter):
 
 
 def to_yaml(sections: dict[str, Any]) -> str:
-    """One line for each market and part, as people write them."""
-    yaml, text = YAML(), io.StringIO()
-    yaml.width, yaml.Representer = MOST_BYTES, _Representer
-    yaml.dump(_styled(sections, 0), text)
+    """The study as text, with one line for each market and part, as people write them.
+
+    >>> print(to_yaml({"markets": {"0700": {"path": "a.csv"}}, "trade": ["0700"]}), end="")
+    markets:
+      '0700': {path: a.csv}
+    trade: ['0700']
+    """
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.width, yaml.Representer, yaml.default_flow_style = MOST_BYTES, _Representer, True
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump(sections, text)
     return text.getvalue()
-
-
-def _styled(value: Any, depth: int) -> Any:
-    if isinstance(value, dict):
-        styled: Any = CommentedMap({key: _styled(item, depth + 1) for key, item in value.items()})
-    elif isinstance(value, list):
-        styled = CommentedSeq(_styled(item, depth + 1) for item in value)
-    else:
-        return value
-    if depth > 1 or isinstance(value, list):
-        styled.fa.set_flow_style()
-    return styled

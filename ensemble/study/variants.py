@@ -1,20 +1,28 @@
-"""The `components` section, expanded: lists become variants, and names become inputs."""
+"""The `components` section, expanded: lists become variants, and names become inputs.
+
+    trend: {type: Trend, length: [50, 200]}               ->  trend_50, trend_200
+    late:  {type: Lagged, component: trend}               ->  late_trend_50, late_trend_200
+    mean:  {type: Consensus, components: ["trend_*"]}     ->  mean, with both as its inputs
+
+Each key of an entry gives an *axis* of values, and the entry has a variant for every point of their grid.
+"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from math import prod
 from types import NoneType
 from typing import Any, NamedTuple
 
-from ensemble.core.annotations import items_of, options_of, subclass_among
+from ensemble.core.annotations import field_options, items_of, subclass_among
 from ensemble.core.catalog import as_entry
 from ensemble.core.component import Component, list_depth, varies
 from ensemble.core.config_errors import Place
 from ensemble.core.errors import suggest
 from ensemble.core.spec import plain
 from ensemble.study.errors import ErrorCollector, families_of
-from ensemble.study.spelling import Spelled, as_meant, as_text
+from ensemble.study.source import Spelled, as_text
 
 MOST_COMPONENTS = 20_000
 MOST_LEVELS = 12
@@ -26,24 +34,31 @@ STAND_IN = Component()
 """Takes the place of an input that was refused, so that the other keys are still checked."""
 
 
+@dataclass
 class Variants:
-    """One traded market's components, by family: the name that each was declared under."""
+    """One traded market's components, by family: the name that each was declared under.
 
-    def __init__(
-        self,
-        declared: Mapping[str, Any],
-        markets: Sequence[str],
-        related: Sequence[str],
-        errors: ErrorCollector,
-    ):
-        self.declared, self.markets, self.related, self.errors = declared, markets, related, errors
+    >>> declared = {"trend": {"type": "Trend", "market": "*", "length": [50, 200]}}
+    >>> list(Variants(declared, ["spy", "oil"], ["oil"], ErrorCollector()).components)
+    ['trend_oil_50', 'trend_oil_200']
+    """
+
+    declared: Mapping[str, Any]
+    """The section as it was given."""
+    markets: Sequence[str]
+    """The names that a component's `market` may take."""
+    related: Sequence[str]
+    """What `market: "*"` stands for."""
+    errors: ErrorCollector
+
+    def __post_init__(self) -> None:
         self.families: dict[str, dict[str, Component]] = {}
         self.components: dict[str, Component] = {}
         self.tried = self.items = 0
         self._first_variants: dict[str, Component] = {}
         self._waiting: list[str] = []
         self._trees: dict[int, _Tree] = {}
-        for family in declared:
+        for family in self.declared:
             self._expand(family)
 
     def written_out(self, family: str) -> Any:
@@ -73,29 +88,35 @@ class Variants:
             return [self._written_inputs(item) for item in given]
         if _is_name(given):
             return as_text(given)
-        meant = as_meant(as_entry(given), [Component, NoneType], self.errors.catalog)
+        meant = self.errors.as_meant(as_entry(given), [Component, NoneType])
         if isinstance(meant, Mapping) and not isinstance(meant.get("type"), str):
             meant = Component.model_validate(meant, context=self.errors.catalog)
         return plain(meant)
 
     def _expand(self, family: str) -> None:
+        """Make a family's variants, and on the way those of any family that it takes as an input."""
         if family in self.families:
             return
         place, entry = ("components", family), self.declared[family]
         self._waiting.append(family)
         if isinstance(entry, list | tuple) and entry:
-            members = [self._variants((*place, n), f"{family}_{n + 1}", item) for n, item in enumerate(entry)]
-            variants = {name: variant for member in members for name, variant in member.items()}
+            variants: dict[str, Component] = {}
+            for number, item in enumerate(entry):
+                variants |= self._variants((*place, number), f"{family}_{number + 1}", item)
         else:
             variants = self._variants(place, family, entry)
         self._waiting.pop()
         for name, component in variants.items():
-            self._check(place, name, component)
+            if name in self.components:
+                self.errors.refuse(place, f"two components are named '{name}'. Rename one.")
+            tree = self._tree(place, component)
+            self._check_levels(place, tree.levels)
+            self._count(place, 0, tree.size)
         self.families[family] = variants
         self.components |= variants
 
     def _variants(self, place: Place, family: str, entry: Any) -> dict[str, Component]:
-        """None at all if one of them is wrong."""
+        """A component for each point of the entry's grid; none at all if one of them is wrong."""
         if isinstance(entry, Component):
             self._count(place, 1, 0)
             return {family: entry}
@@ -124,14 +145,14 @@ class Variants:
         return variants
 
     def _axis(self, place: Place, kind: type[Component], key: str, given: Any) -> Axis:
+        """The values of one key. A value that is not varied adds nothing to the variant's name."""
         if takes_inputs(kind, key):
             return self._inputs(place, given, together=list_depth(kind, key) > 0)
         is_varied = varies(kind, key, given)
         values = self._values(kind, key, given if is_varied else [given])
         if not values and ("trade",) not in self.errors.unread:
-            self.errors.refuse(
-                place, "there is no related market." if isinstance(given, str) else "the list is empty."
-            )
+            problem = "there is no related market." if isinstance(given, str) else "the list is empty."
+            self.errors.refuse(place, problem)
         for number, value in enumerate(values if key == "market" and key in kind.model_fields else ()):
             self._check_market(place[:-1], value, number)
         return [(_label(number, value) if is_varied else "", value) for number, value in enumerate(values, 1)]
@@ -139,10 +160,11 @@ class Variants:
     def _values(self, kind: type[Component], key: str, given: Any) -> list[Any]:
         if isinstance(given, str):
             return list(self.related)
-        options = _options(kind, key)
-        return [as_meant(value, options, self.errors.catalog) for value in given[: MOST_COMPONENTS + 1]]
+        options = field_options(kind, key)
+        return [self.errors.as_meant(value, options) for value in given[: MOST_COMPONENTS + 1]]
 
     def _inputs(self, place: Place, given: Any, together: bool) -> Axis:
+        """The components that a key names or spells out: a variant for each, or all `together`."""
         is_list = isinstance(given, list | tuple)
         inputs: dict[str, Any] = {}
         for number, item in enumerate(given if is_list else [given], 1):
@@ -170,25 +192,19 @@ class Variants:
         return {name: self.components[name] for name in names}
 
     def _count(self, place: Place, components: int, items: int) -> None:
+        """Add to the study's size before the work is done, so that a huge grid is refused at once."""
         self.tried, self.items = self.tried + components, self.items + items
-        if self.items > MOST_ITEMS and self.tried <= MOST_COMPONENTS:
-            self.errors.past_limit(
-                place, f"the variants are past the limit of {MOST_ITEMS:,} inputs and list items."
-            )
         if self.tried > MOST_COMPONENTS:
             problem = f"with its variants, the study is past the limit of {MOST_COMPONENTS:,} components."
-            self.errors.past_limit(place, f"{problem} List fewer values or markets.")
-
-    def _check(self, place: Place, name: str, component: Component) -> None:
-        if name in self.components:
-            self.errors.refuse(place, f"two components are named '{name}'. Rename one.")
-        tree = self._tree(place, component)
-        self._check_levels(place, tree.levels)
-        self._count(place, 0, tree.size)
+            self.errors.stop(place, f"{problem} List fewer values or markets.")
+        if self.items > MOST_ITEMS:
+            self.errors.stop(
+                place, f"the variants are past the limit of {MOST_ITEMS:,} inputs and list items."
+            )
 
     def _check_levels(self, place: Place, levels: int) -> None:
         if levels > MOST_LEVELS:
-            self.errors.past_limit(place, f"its inputs are stacked past the limit of {MOST_LEVELS} levels.")
+            self.errors.stop(place, f"its inputs are stacked past the limit of {MOST_LEVELS} levels.")
 
     def _check_market(self, place: Place, market: Any, number: int = 0) -> None:
         if isinstance(market, str) and self.markets and market not in self.markets:
@@ -196,6 +212,7 @@ class Variants:
             self.errors.refuse((*place, "market"), problem, number)
 
     def _tree(self, place: Place, component: Component) -> "_Tree":
+        """Measure a component and check its markets. An input that is shared is visited once."""
         if id(component) not in self._trees:
             self._check_market(place, getattr(component, "market", None))
             below = [self._tree(place, source) for source in component.sources()]
@@ -224,16 +241,13 @@ def _label(number: int, value: Any) -> str:
 
 
 def _items_in(value: Any) -> int:
+    """How many items the value holds, at any depth."""
     items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
     return sum(1 + _items_in(item) for item in items)
-
-
-def _options(kind: type[Component], key: str) -> list[Any]:
-    return options_of(kind.model_fields[key].annotation) if key in kind.model_fields else []
 
 
 @cache
 def takes_inputs(kind: type[Component], key: str) -> bool:
     """Whether a field holds other components."""
-    options = _options(kind, key)
+    options = field_options(kind, key)
     return subclass_among([*options, *items_of(options)], Component) is not None

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from typed_studies import MARKETS, assert_round_trip, components, mistakes, read
 
 from ensemble import EnsembleError
-from ensemble.study.sections import Sections
+from ensemble.study.loader import Sections
 from ensemble.study.source import StudySource, to_yaml
 
 TICKERS = [

@@ -8,7 +8,7 @@ import components as built_in
 from ensemble import Collaboration, Component, EnsembleError, Learner, Study, Supervisor, TrainedVote
 from ensemble.core.catalog import Catalog
 from ensemble.learners import NeuralNetwork
-from ensemble.study.sections import SUPERVISORS
+from ensemble.study.loader import SUPERVISORS
 from ensemble.study.source import to_yaml
 
 SHIPPED = {"sp500": {"dataset": "sp500"}, "bonds": {"dataset": "nasdaq"}}
