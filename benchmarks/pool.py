@@ -14,7 +14,7 @@ def call(task):
     return task.name, task.function(*task.arguments)
 
 
-def through_joblib(workers, tasks):
+def through_joblib(workers, tasks, chore):
     from joblib import Parallel, delayed
 
     return Parallel(2, return_as="generator_unordered")(delayed(call)(task) for task in tasks)

@@ -1,10 +1,9 @@
 """The second stage: two supervisors pick each block's inputs, and every block is trained."""
 
-from collections import deque
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import product
-from typing import cast
+from itertools import chain, product
 
 import numpy as np
 
@@ -15,59 +14,52 @@ from ensemble.core.past import Past
 from ensemble.core.seeds import seeded
 from ensemble.core.window import Window
 from ensemble.engine.decision_log import failed
-from ensemble.engine.history import History
+from ensemble.engine.history import History, Schedule
 from ensemble.engine.pooling import PooledBlocks
 from ensemble.engine.track import PooledEvidence, Track
 from ensemble.hierarchy.block import Fit, TrainingSet, train_block
 from ensemble.hierarchy.pool import Pool
 from ensemble.hierarchy.supervisor import Decision, Panel
 from ensemble.learners import Context, Learner
-from ensemble.runtime.runner import Fits, Runner
+from ensemble.runtime.runner import Fits
 from ensemble.runtime.tasks import Task
 
 BlockFits = dict[str, dict[str, Fit]]
 """One refit's fits, by market and block."""
 
 
-def train_blocks(
-    tracks: Sequence[Track], pooled: PooledBlocks, numbers: range, runner: Runner
-) -> Iterator[tuple[int, BlockFits]]:
-    """The fits of each of these refits, in order and as soon as they are all in.
+class Knowledge:
+    """Hands out the blocks' fits refit by refit, and gathers them again by market."""
 
-    Tasks are drawn lazily, so workers go on fitting while the supervisors judge, before and after.
-    """
-    done: Fits = {}
-    waiting = deque(numbers)
-    unpooled = [name for name in pooled.plan.blocks if name not in pooled.blocks]
-    evidence = PooledEvidence(tracks, lambda track: (track.experts.rows, track.experts.comparable))
+    def __init__(self, tracks: Sequence[Track], schedule: Schedule) -> None:
+        self.tracks = tracks
+        self.pooled = PooledBlocks(tracks, schedule)
+        self._evidence = PooledEvidence(tracks, lambda track: (track.experts.rows, track.experts.comparable))
 
-    def tasks() -> Iterator[Task]:
+    def tasks(self, numbers: range) -> Iterator[Task]:
+        """The fits of these refits. The supervisors judge as they are drawn, while workers fit."""
         for number in numbers:
-            for track, pool in zip(tracks, evidence.at(number), strict=True):
+            for track, pool in zip(self.tracks, self._evidence.at(number), strict=True):
                 yield from _market_tasks(track, number, pool)
-            yield from pooled.tasks(number)
+            yield from self.pooled.tasks(number)
 
-    def fit_of(market: int, name: str, window: Window) -> Fit:
-        if name in pooled.blocks:
-            return pooled.fit(done, market, name, window)
-        return cast(Fit, done[tracks[market].history.name, name, window.number])
-
-    def fits_of(number: int) -> BlockFits:
-        fits: BlockFits = {}
-        for market, track in enumerate(tracks):
-            if window := track.history.windows.get(number):
-                fits[track.history.name] = {name: fit_of(market, name, window) for name in track.plan.blocks}
+    def fits(self, number: int, done: Fits) -> BlockFits | None:
+        """One refit's fits, or None until they are all in."""
+        pooled = self.pooled
+        trading = [track.history.name for track in self.tracks if number in track.history.windows]
+        unpooled = [name for name in pooled.plan.blocks if name not in pooled.blocks]
+        needed = chain(pooled.task_names(number), product(trading, unpooled, [number]))
+        if not all(name in done for name in needed):
+            return None
+        fits: BlockFits = defaultdict(dict)
+        for market, track in enumerate(self.tracks):
+            history = track.history
+            for name in track.plan.blocks if number in history.windows else ():
+                if name in pooled.blocks:
+                    fits[history.name][name] = pooled.fit(done, market, name, history.windows[number])
+                else:
+                    fits[history.name][name] = done[history.name, name, number]
         return fits
-
-    def is_ready(number: int) -> bool:
-        trading = [track.history.name for track in tracks if number in track.history.windows]
-        needed = [*pooled.task_names(number), *product(trading, unpooled, [number])]
-        return all(name in done for name in needed)
-
-    for _ in runner.fill(done, tasks()):
-        while waiting and is_ready(waiting[0]):
-            number = waiting.popleft()
-            yield number, fits_of(number)
 
 
 def _market_tasks(track: Track, number: int, pool: Pool | None) -> Iterator[Task]:

@@ -1,6 +1,7 @@
 """The walk forward: a universe of markets, level by level, on one schedule of refits."""
 
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from math import ceil
@@ -17,13 +18,13 @@ from ensemble.engine.checkpoints import Checkpoints
 from ensemble.engine.collaborating import Collaborating, combined
 from ensemble.engine.experts import consult_experts, fit_component, fitting_tasks, plain_outputs
 from ensemble.engine.history import History, Schedule
-from ensemble.engine.knowledge import train_blocks
+from ensemble.engine.knowledge import Knowledge
 from ensemble.engine.plan import META_GOAL, Plan
-from ensemble.engine.pooling import PooledBlocks, warm_up
+from ensemble.engine.pooling import warm_up
 from ensemble.engine.track import Track
 from ensemble.hierarchy.block import Fit, out_of_sample
 from ensemble.hierarchy.collaboration import TrainedVote, weighted_vote
-from ensemble.runtime.runner import Runner
+from ensemble.runtime.runner import Fits, Runner
 from ensemble.runtime.tasks import Task
 from ensemble.trading.signals import Levels, signal_codes
 
@@ -74,16 +75,7 @@ def walk(plans: Mapping[str, Plan], universe: Universe, runner: Runner) -> dict[
         Track(history, consult_experts(history, records[history.name], runner)) for history in histories
     ]
     if tracks[0].plan.blocks:
-        pooled, collaborating = PooledBlocks(tracks, schedule), Collaborating(tracks)
-        checkpoints = Checkpoints(tracks, pooled.log, schedule, runner.cache)
-        restored = checkpoints.restore()
-        runner.skip(count_fits(plans, universe) * restored // len(schedule))
-        for number, fits in train_blocks(tracks, pooled, range(restored, len(schedule)), runner):
-            collaborating.step(number, fits)
-            if not collaborating.is_waiting:
-                checkpoints.keep(number + 1)
-        collaborating.finish(runner)
-        checkpoints.keep(len(schedule))
+        _walk_blocks(tracks, schedule, runner, count_fits(plans, universe))
     walks = {track.history.name: _finished(track) for track in tracks}
     return {name: walks[name] for name in plans}
 
@@ -126,6 +118,28 @@ def _prepare(
     first = {name: _first_bar(plans[name], markets[name], records[name]) for name in names}
     schedule = Schedule.of(plans, universe, first)
     return schedule, [History(plans[name], markets[name], schedule, first[name]) for name in names], records
+
+
+def _walk_blocks(tracks: Sequence[Track], schedule: Schedule, runner: Runner, fit_count: int) -> None:
+    """Train the blocks and hold the votes of every refit that has no checkpoint."""
+    knowledge, collaborating = Knowledge(tracks, schedule), Collaborating(tracks)
+    checkpoints = Checkpoints(tracks, knowledge.pooled.log, schedule, runner.cache)
+    numbers = range(checkpoints.restore(), len(schedule))
+    runner.skip(fit_count * numbers.start // len(schedule))
+    waiting = deque(numbers)
+
+    def vote_on_next_refit(done: Fits) -> bool:
+        if not waiting or (fits := knowledge.fits(waiting[0], done)) is None:
+            return False
+        number = waiting.popleft()
+        collaborating.step(number, fits)
+        if not collaborating.is_waiting:
+            checkpoints.keep(number + 1)
+        return True
+
+    runner.run(knowledge.tasks(numbers), vote_on_next_refit)
+    collaborating.finish(runner)
+    checkpoints.keep(len(schedule))
 
 
 def _first_bar(plan: Plan, markets: Markets, record: Floats) -> int:

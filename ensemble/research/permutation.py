@@ -62,7 +62,8 @@ def permute(
     tasks = (Task(run, _permuted_score, (plans, universe, shuffler, run)) for run in missing)
     runtime.tell(runs - len(missing), runs)
     with runtime.open(study.config.code, len(missing), batch=1) as runner:
-        for done, (_, scored) in enumerate(runner.workers.results(tasks), runs - len(missing) + 1):
+        finished = runner.workers.results(tasks, chore=lambda: False)
+        for done, (_, scored) in enumerate(finished, runs - len(missing) + 1):
             journal.add(*scored)
             runtime.tell(done, runs)
     null = tuple(journal.scores[run] for run in range(runs))

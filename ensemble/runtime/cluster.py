@@ -17,7 +17,16 @@ import cloudpickle
 
 from ensemble.core.errors import EnsembleError
 from ensemble.runtime.plugins import Code
-from ensemble.runtime.tasks import ONE_AT_A_TIME, Arrays, Results, Task, in_batches, run_batch, shared_by
+from ensemble.runtime.tasks import (
+    ONE_AT_A_TIME,
+    Arrays,
+    Chore,
+    Results,
+    Task,
+    in_batches,
+    run_batch,
+    shared_by,
+)
 from ensemble.runtime.versions import installed_versions
 from ensemble.runtime.workers import QUEUED_PER_WORKER, one_thread
 
@@ -57,7 +66,7 @@ class Cluster:
     def start_early(self, warm_up: Task | None = None) -> None:
         """Its workers are running already."""
 
-    def results(self, tasks: Iterable[Task]) -> Iterator[tuple[Hashable, Any]]:
+    def results(self, tasks: Iterable[Task], chore: Chore) -> Iterator[tuple[Hashable, Any]]:
         """Each task's name and result, in the order they finish."""
         from distributed import KilledWorker
 
@@ -66,9 +75,9 @@ class Cluster:
             for batch in in_batches(tasks, self.batch):
                 pending.add(self._submit(batch))
                 if len(pending) >= self._size * QUEUED_PER_WORKER:
-                    yield from self._next_finished(pending)
+                    yield from self._next_finished(pending, chore)
             while pending:
-                yield from self._next_finished(pending)
+                yield from self._next_finished(pending, chore)
         except KilledWorker as error:
             raise EnsembleError(
                 f"one task killed every worker that tried it, perhaps for lack of memory. {RESUME}"
@@ -142,10 +151,12 @@ class Cluster:
             self._sent.add(token)
         return self._client.submit(_run_in_worker, self.code, stream.getvalue(), list(shared), pure=False)
 
-    def _next_finished(self, pending: set[Any]) -> Results:
+    def _next_finished(self, pending: set[Any], chore: Chore) -> Results:
         """Dask would wait for ever for workers to come back."""
         from distributed import as_completed
 
+        while not any(future.done() for future in pending) and chore():
+            pass
         last_staffed = time.monotonic()
         while time.monotonic() - last_staffed < SECONDS_WITHOUT_WORKERS:
             with suppress(TimeoutError):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,22 +33,22 @@ class Runner:
     _keys: dict[Hashable, bytes | None] = field(default_factory=dict)
     """Each task's key in the cache, by its name."""
 
-    def run(self, tasks: Iterable[Task]) -> Fits:
-        """The results of all these tasks."""
-        done: Fits = {}
-        for _ in self.fill(done, tasks):
-            pass
-        return done
+    def run(self, tasks: Iterable[Task], chore: Callable[[Fits], bool] = lambda done: False) -> Fits:
+        """The results of all these tasks, which are drawn only as there is room for them.
 
-    def fill(self, done: Fits, tasks: Iterable[Task]) -> Iterator[None]:
-        """Put each task's result in `done`, pausing whenever there are more for the caller to use."""
-        for name, result in self.workers.results(task for task in tasks if not self._is_cached(done, task)):
+        `chore` does one piece of the work that follows from the results so far, and says whether there was
+        any. It is called whenever this process has time, and at the end until there is none.
+        """
+        done: Fits = {}
+        missing = (task for task in tasks if not self._is_cached(done, task))
+        for name, result in self.workers.results(missing, partial(chore, done)):
             done[name] = result
             if self.cache and (key := self._keys.pop(name, None)):
                 self.cache.put(key, result)
             self._advance(1)
-            yield
-        yield
+        while chore(done):
+            pass
+        return done
 
     def expect_long_tasks(self, warm_up: Task) -> None:
         """Let helpers run `warm_up` while the tasks are prepared, unless the cache may spare them."""

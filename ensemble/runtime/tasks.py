@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
 Results = list[tuple[Hashable, Any]]
+Chore = Callable[[], bool]
+"""Does one piece of the caller's own work while others fit, and says whether there was any to do."""
 
 # A plug-in may seed the global `random`, and Dask's workers have threads.
 ONE_AT_A_TIME = threading.RLock()

@@ -26,7 +26,7 @@ from threadpoolctl import threadpool_limits
 
 from ensemble.core.errors import EnsembleError
 from ensemble.runtime.plugins import Code
-from ensemble.runtime.tasks import Results, SharedArrays, Task, in_batches, run_batch, shared_by
+from ensemble.runtime.tasks import Chore, Results, SharedArrays, Task, in_batches, run_batch, shared_by
 
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
@@ -35,7 +35,7 @@ WORTH_HELP = 1.5
 """Seconds of work left that repay starting another process."""
 SURELY_LONG = 800
 """Tasks that repay it even if each takes a few milliseconds."""
-QUEUED_PER_WORKER = 3
+QUEUED_PER_WORKER = 5
 LARGE_BLOCK = 31 * 2**20
 """Bytes: just under the largest that moves glibc's threshold."""
 
@@ -75,25 +75,32 @@ class Workers:
         if self.jobs != 1 and not self._pool and (warm_up or self.expected >= SURELY_LONG):
             self._start_helpers([warm_up] if warm_up else [])
 
-    def results(self, tasks: Iterable[Task]) -> Iterator[tuple[Hashable, Any]]:
-        """Each task's name and result, in the order they finish."""
+    def results(self, tasks: Iterable[Task], chore: Chore) -> Iterator[tuple[Hashable, Any]]:
+        """Each task's name and result, in the order they finish.
+
+        This process keeps the helpers busy first, does the caller's chores second, and fits last.
+        """
         pending: set[Future[Results]] = set()
         try:
             for batch in in_batches(tasks, self.batch):
-                yield from self._hand_out(batch, pending)
                 yield from _collect(pending, timeout=0)
+                while not self._has_room(pending) and chore():
+                    yield from _collect(pending, timeout=0)
+                yield from self._hand_out(batch, pending)
             while pending:
-                yield from _collect(pending, timeout=None)
+                yield from _collect(pending, timeout=0 if chore() else None)
         except BrokenExecutor as error:
             raise EnsembleError(
                 "a worker process died, perhaps for lack of memory. Try again with fewer --jobs."
             ) from error
 
-    def _hand_out(self, batch: list[Task], pending: set[Future[Results]]) -> Results:
+    def _has_room(self, pending: set[Future[Results]]) -> bool:
         """Processes that are still starting get nothing, so a short study never waits for them."""
         ready = sum(future.done() and not future.exception() for future in self._warm_ups)
-        room = ready * (QUEUED_PER_WORKER if self.batch > 1 else 2)
-        if len(pending) < room:
+        return len(pending) < ready * (QUEUED_PER_WORKER if self.batch > 1 else 2)
+
+    def _hand_out(self, batch: list[Task], pending: set[Future[Results]]) -> Results:
+        if self._has_room(pending):
             # A script's class may hold what cannot travel, such as an open connection. It then runs here.
             with suppress(TypeError, PicklingError):
                 pending.add(self._submit(batch))
