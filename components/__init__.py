@@ -1,6 +1,11 @@
-"""The built-in experts."""
+"""The built-in experts. Each turns markets into one number for each bar, from that bar and earlier ones.
 
-from components.combinations import Consensus, Gated
+Above 0 is a call to be long, 0 is flat, and NaN is no opinion. An expert with `directional = False` gives
+context instead, such as a trend's strength. One with `fit` learns anew in each window.
+"""
+
+from components import evolved, regimes, regression, styles
+from components.combinations import Consensus, Gated, Lagged
 from components.correlation import CorrelatedLead, Correlation, PredictiveCorrelation
 from components.divergence import (
     DivergenceAge,
@@ -9,14 +14,11 @@ from components.divergence import (
     EvolvedDivergenceSum,
     IntermarketDivergence,
 )
-from components.evolved import EvolvedComponent, EvolvedRule
-from components.forecast import CorrectedForecast, Correction, LastError, RegressionForecast
+from components.evolved import CorrectedForecast, EvolvedComponent, RegressionForecast
 from components.fuzzy import FuzzyDivergence, FuzzyRule
 from components.indicators import Indicator, Price, RelativeVolume
-from components.lags import Lagged, LaggedReturns, LagSampler, WeightedSum
-from components.outside import AdmittedChange, OutsideSeries
 from components.regimes import MarketMode, PretrainedMarketMode, classify_regime
-from components.regimes.market_mode import _NetworkMode
+from components.regression import LaggedReturns, LagSampler, OutsideSeries
 from components.series import (
     conviction,
     distance_from_average,
@@ -36,7 +38,6 @@ from components.styles import (
     RelativeCarry,
     RelativeTrend,
     RiskPremium,
-    ScaledPrice,
     Skew,
 )
 from components.trend import Lead, Trend, TrendStrength
@@ -92,4 +93,5 @@ __all__ = [
 
 # The tests probe all of these in full, and with them the plain components that their fits return.
 certify(*(globals()[name] for name in __all__))
-certify(Correction, EvolvedRule, LastError, ScaledPrice, AdmittedChange, WeightedSum, _NetworkMode)
+certify(evolved.Correction, evolved.EvolvedRule, evolved.LastError, styles.ScaledPrice)
+certify(regression.AdmittedChange, regression.WeightedSum, regimes.market_mode._NetworkMode)

@@ -21,6 +21,11 @@ class Correlation(Component):
     """The trailing correlation of the traded and the related market's changes.
 
     A negative relation mirrors the related market, so above 0 the two behave as you stated.
+
+    >>> from ensemble.testing import markets_of
+    >>> markets = markets_of(stocks=[10, 11, 13, 12], bonds=[50, 48, 44, 46])
+    >>> Correlation(market="bonds", length=3).compute(markets).round(2).tolist()
+    [nan, nan, nan, -1.0]
     """
 
     directional: ClassVar[bool] = False
@@ -36,6 +41,7 @@ class Correlation(Component):
     """Bars that each change spans."""
 
     def compute(self, markets: Markets) -> pd.Series:
+        """From -1 to 1, over the bars on which both markets have a close."""
         related = markets[self.market].close * markets.sign(self.market)
         return skipping_gaps(self._of_closes, markets.traded.close, related)
 
@@ -60,6 +66,12 @@ class PredictiveCorrelation(Correlation):
     """The trailing correlation of the related market's earlier change with the traded market's later one.
 
     Only finished pairs count. Above 0, following the related market's `Lead` has lately paid.
+
+    >>> from ensemble.testing import markets_of
+    >>> markets = markets_of(stocks=[10, 10, 11, 13, 12], bonds=[50, 51, 53, 52, 60])  # a bar behind
+    >>> echo = PredictiveCorrelation(market="bonds", length=3, horizon=1, market_length=1)
+    >>> echo.compute(markets).round(2).tolist()
+    [nan, nan, nan, nan, 1.0]
     """
 
     length: Pairs = 120
@@ -70,24 +82,32 @@ class PredictiveCorrelation(Correlation):
     """Bars that the related market's earlier change spans. It ends where the later one starts."""
 
     def changes(self, own: pd.Series, related: pd.Series) -> tuple[pd.Series, pd.Series]:
+        """The traded market's latest change, and the related market's that ended where it began."""
         return own.diff(self.horizon), related.diff(self.market_length).shift(self.horizon)
 
 
 class CorrelatedLead(Lead):
-    """Follow a related market's trend while the two move together, and oppose it while they move apart."""
+    """Follow a related market's trend while the two move together, and oppose it while they move apart.
+
+    >>> from ensemble.testing import markets_of
+    >>> markets = markets_of(stocks=[10, 11, 13, 12], bonds=[50, 48, 44, 46])  # Bonds end on a rise.
+    >>> lead = CorrelatedLead(market="bonds", length=2, measure="channel", correlation_length=3)
+    >>> lead.compute(markets).tolist()
+    [nan, nan, nan, -1.0]
+    """
 
     correlation_length: Pairs = 60
     """Pairs of changes to correlate."""
 
     def compute(self, markets: Markets) -> pd.Series:
-        together = markets.output(_correlation(self.market, self.correlation_length))
+        """The `Lead`, times the sign of the `Correlation`."""
+        together = markets.output(_shared_correlation(market=self.market, length=self.correlation_length))
         return super().compute(markets) * np.sign(together.to_numpy())
 
     def believed(self, markets: Markets) -> bool:
-        return False  # The correlation gives the sign, whatever relation was stated.
+        """Never: the correlation gives the sign, whatever relation was stated."""
+        return False
 
 
-@cache
-def _correlation(market: str, length: int) -> Correlation:
-    """One object for all the variants that share it, so that `markets.output` computes it once."""
-    return Correlation(market=market, length=length)
+_shared_correlation = cache(Correlation)
+"""One object for all the variants that share it, so that `markets.output` computes it once."""

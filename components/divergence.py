@@ -10,9 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from components.fitting import Generations, Population, labelled_rows
 from components.rolling import fit_line
-from components.series import Span
+from components.series import Generations, Population, Span, labelled_rows
 from ensemble import Bars, Component, Floats, Markets, Past, jit
 from ensemble.learners import search_integers
 
@@ -21,11 +20,20 @@ MISSING = 4
 """Stands for NaN among sides, which are single bytes so that thousands of pairs stay in the cache."""
 
 
-class Divergence(Component):
-    """The settings of one divergence, for every expert that reads one."""
+class Intermarket(Component):
+    """An expert on one related market."""
 
     market: str
     """The related market."""
+
+    def believed(self, markets: Markets) -> bool:
+        """Where it makes a call, and the market's relation is stated."""
+        return self.directional and markets[self.market].relation != "unknown"
+
+
+class Divergence(Intermarket):
+    """The settings of one divergence, for every expert that reads one."""
+
     length: Bars = 12
     """Bars in the traded market's average."""
     market_length: Bars = 26
@@ -41,17 +49,21 @@ class IntermarketDivergence(Divergence):
     """Follow the related market whenever the two sit on opposite sides of their averages.
 
     Otherwise the last signal stands. A negative relation mirrors the related market.
+
+    >>> from ensemble.testing import markets_of
+    >>> markets = markets_of(stocks=[10, 9, 10, 11, 12], bonds=[50, 51, 52, 51, 52])
+    >>> IntermarketDivergence(market="bonds", length=2, market_length=2).compute(markets).tolist()
+    [nan, 1.0, 1.0, -1.0, -1.0]
     """
 
     def compute(self, markets: Markets) -> pd.Series:
+        """1 or -1. NaN until the first divergence, and wherever either close is blank."""
         return pd.Series(self.compute_many([self], markets)[0], markets.index, copy=False)
 
     @classmethod
     def compute_many(cls, variants: Sequence[Self], markets: Markets) -> Floats:
+        """(variants, bars), with each moving average taken once."""
         return Divergences(markets).signals([variant.pair for variant in variants])
-
-    def believed(self, markets: Markets) -> bool:
-        return markets[self.market].relation != "unknown"
 
 
 class Divergences:
@@ -65,7 +77,9 @@ class Divergences:
 
         @cache
         def sides(market: str | None, length: int) -> Sides:
-            return _sides(fit_line(closes(market), length)[0])
+            """1 above the average, -1 below it, 0 on it, or MISSING."""
+            distances, _ = fit_line(closes(market), length)
+            return np.where(np.isnan(distances), MISSING, np.sign(distances)).astype(np.int8)
 
         self._sides, self._bars = sides, len(markets)
 
@@ -75,11 +89,6 @@ class Divergences:
         for row, (market, length, market_length) in zip(signals, pairs, strict=True):
             _follow(self._sides(None, length), self._sides(market, market_length), held, row)
         return signals
-
-
-def _sides(distances: Floats) -> Sides:
-    """1 above the average, -1 below it, 0 on it, or MISSING."""
-    return np.where(np.isnan(distances), MISSING, np.sign(distances)).astype(np.int8)
 
 
 @jit(allocates=False)
@@ -97,11 +106,18 @@ def _follow(own: Sides, related: Sides, held: Sides, signals: Floats) -> None:
 
 
 class DivergenceAge(Divergence):
-    """Bars since the divergence last reversed: 0 on the bar of a new signal."""
+    """Bars since the divergence last reversed: 0 on the bar of a new signal.
+
+    >>> from ensemble.testing import markets_of
+    >>> markets = markets_of(stocks=[10, 9, 10, 11, 12], bonds=[50, 51, 52, 51, 52])
+    >>> DivergenceAge(market="bonds", length=2, market_length=2).compute(markets).tolist()
+    [nan, 0.0, 1.0, 0.0, 1.0]
+    """
 
     directional: ClassVar[bool] = False
 
     def compute(self, markets: Markets) -> pd.Series:
+        """NaN wherever the divergence has no signal."""
         [signals] = Divergences(markets).signals([self.pair])
         return pd.Series(age_of(signals), markets.index, copy=False)
 
@@ -134,11 +150,18 @@ class TwoSpeedDivergence(Divergence):
 
 
 class DivergenceMode(TwoSpeedDivergence):
-    """1 while a faster divergence has reversed and the slower one has not yet, otherwise 0."""
+    """1 while a faster divergence has reversed and the slower one has not yet, otherwise 0.
+
+    >>> from ensemble.testing import markets_of
+    >>> markets = markets_of(stocks=[20, 19, 18, 10, 11], bonds=[50, 51, 52, 60, 59])
+    >>> DivergenceMode(market="bonds", length=4, market_length=4).compute(markets).tolist()
+    [nan, nan, nan, 0.0, 1.0]
+    """
 
     directional: ClassVar[bool] = False
 
     def compute(self, markets: Markets) -> pd.Series:
+        """NaN wherever either divergence has no signal."""
         return pd.Series(mode_of(*self.slow_and_fast(markets)), markets.index, copy=False)
 
 
@@ -157,11 +180,15 @@ def mode_of(slow: Floats, fast: Floats) -> Floats:
     return np.where(np.isnan(slow + fast), np.nan, turning)
 
 
-class DivergenceSum(Component):
-    """The sum of divergences whose lengths lie well apart, over their number so that it spans -1 to 1."""
+class DivergenceSum(Intermarket):
+    """The sum of divergences whose lengths lie well apart, over their number so that it spans -1 to 1.
 
-    market: str
-    """The related market."""
+    >>> from ensemble.testing import markets_of
+    >>> markets = markets_of(stocks=[20, 19, 18, 10, 11], bonds=[50, 51, 52, 60, 59])
+    >>> DivergenceSum(market="bonds", lengths=(2, 4), market_lengths=(2, 4)).compute(markets).tolist()
+    [nan, 0.5, 0.5, 1.0, 0.0]
+    """
+
     lengths: Annotated[tuple[Bars, ...], Field(min_length=1)] = (4, 12, 36)
     """Bars in the traded market's average, for each divergence."""
     market_lengths: tuple[Bars, ...] = (9, 26, 78)
@@ -177,24 +204,27 @@ class DivergenceSum(Component):
         return self
 
     def compute(self, markets: Markets) -> pd.Series:
+        """A divergence with no signal counts as 0. NaN where none has one."""
         pairs = zip(self.lengths, self.market_lengths, strict=True)
         signals = Divergences(markets).signals([(self.market, *pair) for pair in pairs])
         total = np.where(np.isnan(signals).all(axis=0), np.nan, np.nansum(signals, axis=0))
         return pd.Series(total / len(signals), markets.index, copy=False)
 
-    def believed(self, markets: Markets) -> bool:
-        return markets[self.market].relation != "unknown"
-
     def describe(self) -> str:
+        """The market and each pair of lengths."""
         pairs = ", ".join(f"{a}/{b}" for a, b in zip(self.lengths, self.market_lengths, strict=True))
         return f"The sum of the divergences from {self.market} with lengths {pairs}."
 
 
-class EvolvedDivergenceSum(Component):
-    """A divergence sum whose lengths a genetic search picks in each window, for the best n-bar return."""
+class EvolvedDivergenceSum(Intermarket):
+    """A divergence sum whose lengths a genetic search picks in each window, for the best n-bar return.
 
-    market: str
-    """The related market."""
+    >>> from ensemble.testing import generated_markets, past_of
+    >>> search = EvolvedDivergenceSum(market="bonds", ranges=((2, 8), (12, 30)))
+    >>> search.fit(past_of(generated_markets("bonds"))).describe()
+    'The sum of the divergences from bonds with lengths 2/4, 27/20.'
+    """
+
     ranges: Annotated[tuple[tuple[Span, Span], ...], Field(min_length=1)] = ((2, 8), (12, 30), (45, 120))
     """For each divergence, the shortest and longest that its two averages may be. They must not overlap."""
     population: Population = 40
@@ -210,6 +240,7 @@ class EvolvedDivergenceSum(Component):
         return self
 
     def fit(self, past: Past) -> DivergenceSum:
+        """The sum whose signals, times the labels, add up to most."""
         divergences = Divergences(past.markets)
         closes = past.markets.traded.close + past.markets[self.market].close
         # Every candidate is judged on the same bars: those on which the longest average is known.
@@ -228,6 +259,3 @@ class EvolvedDivergenceSum(Component):
         bounds = [span for span in self.ranges for _ in ("traded", "related")]
         best = search_integers(score, bounds, self.population, self.generations, past.seed)
         return DivergenceSum(market=self.market, lengths=best[::2], market_lengths=best[1::2])
-
-    def believed(self, markets: Markets) -> bool:
-        return markets[self.market].relation != "unknown"

@@ -23,7 +23,11 @@ Sets = Annotated[dict[str, Annotated[tuple[float, ...], AfterValidator(_is_a_sha
 
 
 class FuzzyRule(Spec):
-    """If every named set holds, the signal has this strength. A variable that is left out does not matter."""
+    """If every named set holds, the signal has this strength. A variable that is left out does not matter.
+
+    >>> FuzzyRule(size="large", mode="steady", strength=1).conditions()
+    [('size', 'large'), ('mode', 'steady')]
+    """
 
     size: str | None = None
     """The name of a set of sizes."""
@@ -45,6 +49,10 @@ class FuzzyDivergence(TwoSpeedDivergence):
     A rule fires as far as its weakest condition holds, and the strength is the rules' mean, weighted by how
     far each fires (Sugeno inference). Where none fires there is no opinion. A value beyond all of a
     variable's sets counts as their outermost corner.
+
+    >>> sizes, young, steady = np.array([1.0, 0.5, -1.0]), np.zeros(3), np.zeros(3)
+    >>> FuzzyDivergence(market="bonds").strength(size=sizes, age=young, mode=steady).tolist()
+    [1.0, 0.875, 0.25]
     """
 
     size: Sets = Field(default={"closed": (-1, -1, 0), "small": (-1, 0, 1), "large": (0, 1, 1)})
@@ -75,6 +83,7 @@ class FuzzyDivergence(TwoSpeedDivergence):
         return self
 
     def compute(self, markets: Markets) -> pd.Series:
+        """From -1 to 1: the slower divergence's signal, times its `strength`."""
         signal, fast = self.slow_and_fast(markets)
         own = scaled_distance(markets.traded.close, self.length)
         related = scaled_distance(markets[self.market].close, self.market_length) * markets.sign(self.market)
@@ -83,7 +92,7 @@ class FuzzyDivergence(TwoSpeedDivergence):
         return pd.Series(signal * strength, markets.index, copy=False)
 
     def strength(self, size: Floats, age: Floats, mode: Floats) -> Floats:
-        """What the rules make of these values."""
+        """`sum(firing * rule.strength) / sum(firing)` on each bar, given its size, age and mode."""
         memberships = {
             variable: _memberships(values, getattr(self, variable))
             for variable, values in zip(VARIABLES, (size, age, mode), strict=True)
@@ -96,9 +105,6 @@ class FuzzyDivergence(TwoSpeedDivergence):
             total += firing * rule.strength
             fired += firing
         return total / np.where(fired > 0, fired, np.nan)
-
-    def believed(self, markets: Markets) -> bool:
-        return markets[self.market].relation != "unknown"
 
 
 def _memberships(values: Floats, sets: Sets) -> dict[str, Floats]:

@@ -22,6 +22,11 @@ class Indicator(Component):
     """Any causal TA-Lib function, by name. Blank bars are skipped, where TA-Lib alone would freeze.
 
     A running total such as OBV depends on where the file starts, so it is accepted only with `change`.
+
+    >>> from ensemble.testing import markets_of
+    >>> average = Indicator(name="SMA", parameters={"timeperiod": 2}, minus_close=True)
+    >>> average.compute(markets_of(stocks=[10, 12, np.nan, 11])).tolist()
+    [nan, -1.0, nan, 0.5]
     """
 
     directional: ClassVar[bool] = False
@@ -48,6 +53,7 @@ class Indicator(Component):
         return self
 
     def compute(self, markets: Markets) -> pd.Series:
+        """In TA-Lib's own units, unless `scaled`. NaN during the function's look-back."""
         function, market = self._function(), markets[self.market]
         if function.pairs:
             inputs = [markets.traded.close, market.close]
@@ -68,7 +74,12 @@ class Indicator(Component):
 
 
 class Price(Component):
-    """A market's price as it stands. A model can only misread levels that it has never seen."""
+    """A market's price as it stands. A model can only misread levels that it has never seen.
+
+    >>> from ensemble.testing import markets_of
+    >>> Price(market="vix").compute(markets_of(stocks=[100, 97], vix=[15, 22])).tolist()
+    [15.0, 22.0]
+    """
 
     directional: ClassVar[bool] = False
 
@@ -78,11 +89,18 @@ class Price(Component):
     """The market; the traded one if left out."""
 
     def compute(self, markets: Markets) -> pd.Series:
+        """The column itself."""
         return markets[self.market][self.column]
 
 
 class RelativeVolume(Component):
-    """Volume against its average: -1 with none, 0 at the average, and toward 1 far above it."""
+    """Volume against its average: -1 with none, 0 at the average, and toward 1 far above it.
+
+    >>> from ensemble import Market
+    >>> stocks = Market("stocks", pd.DataFrame({"volume": [100.0, 100.0, 300.0, 0.0]}))
+    >>> RelativeVolume(length=2).compute(Markets({"stocks": stocks}, trade="stocks")).tolist()
+    [nan, 0.0, 0.2, -1.0]
+    """
 
     directional: ClassVar[bool] = False
 
@@ -92,6 +110,7 @@ class RelativeVolume(Component):
     """The market to measure; the traded one if left out."""
 
     def compute(self, markets: Markets) -> pd.Series:
+        """`(volume - average) / (volume + average)`."""
         return skipping_gaps(self._against_average, markets[self.market].volume)
 
     def _against_average(self, volume: pd.Series) -> pd.Series:
@@ -106,7 +125,7 @@ class _Function:
     name: str
     parameters: dict[str, float]
     output: int
-    columns: tuple[str, ...]
+    columns: list[str]
     pairs: bool
     """Whether it compares two series, as CORREL does."""
     needs_positive: bool
@@ -143,11 +162,13 @@ def _look_up(
         raise ValueError(
             f"{name} does not accept {chosen}. Try values nearer its defaults, {dict(About(name).parameters)}"
         )
+    if output is not None and output not in about.output_names:
+        raise ValueError(f"{name} has no output '{output}'. {suggest(output, about.output_names)}")
     function = _Function(
         name,
         chosen,
-        _output(name, output, about.output_names),
-        tuple(c for item in about.input_names.values() for c in ([item] if isinstance(item, str) else item)),
+        output=about.output_names.index(output) if output else 0,
+        columns=np.hstack(list(about.input_names.values())).tolist(),  # Each is a name, or a list of them.
         pairs="price1" in about.input_names,
         needs_positive="Input must be positive" in (about.function_flags or ()),
         lookback=about.lookback,
@@ -166,12 +187,6 @@ def _parameter(name: str, key: str, value: float, defaults: dict[str, float]) ->
     if value != int(value) or not 0 <= value <= LONGEST_LOOKBACK:
         raise ValueError(f"{key} of {name} should be a whole number up to {LONGEST_LOOKBACK:,}, not {value}")
     return int(value)
-
-
-def _output(name: str, output: str | None, outputs: list[str]) -> int:
-    if output is not None and output not in outputs:
-        raise ValueError(f"{name} has no output '{output}'. {suggest(output, outputs)}")
-    return outputs.index(output) if output else 0
 
 
 def _refuse_look_ahead(function: _Function) -> None:
@@ -197,7 +212,7 @@ def _refuse_endless_memory(function: _Function) -> None:
         )
 
 
-def _random_walk(bars: int, columns: tuple[str, ...]) -> list[Floats]:
+def _random_walk(bars: int, columns: list[str]) -> list[Floats]:
     random = np.random.default_rng(0)
     opens, closes = 100 * np.exp(random.normal(0, 0.02, 2 * bars).cumsum().reshape(bars, 2).T)
     walk = {

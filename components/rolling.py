@@ -17,10 +17,35 @@ SAME_CHANGE = 1e-7
 """The same for price changes, which keep fewer digits."""
 
 
+def exponential_average(values: Floats, span: float, fewest: int = 1) -> Floats:
+    """As pandas' `ewm(span, min_periods=fewest, ignore_na=True).mean()`, but NaN on a blank.
+
+    >>> exponential_average(np.array([3.0, np.nan, 6.0]), span=3).tolist()
+    [3.0, nan, 5.0]
+    """
+    averages = np.full(len(values), np.nan)
+    _fill_averages(np.array(values, float), 1 - 2 / (max(span, 1) + 1), fewest, averages)
+    return averages
+
+
+@jit(allocates=False)
+def _fill_averages(values: Floats, decay: float, fewest: int, averages: Floats) -> None:
+    total, weight, count = 0.0, 0.0, 0
+    for bar in range(len(values)):
+        if not isnan(values[bar]):
+            total, weight, count = decay * total + values[bar], decay * weight + 1, count + 1
+            if count >= fewest:
+                averages[bar] = total / weight
+
+
 def fit_line(prices: Floats, length: int) -> Floats:
-    """Two rows: the last price less the mean, and the least-squares slope. Blanks are skipped."""
+    """(2, bars): the last price less the mean of `length`, and their least-squares slope. Blanks are skipped.
+
+    >>> fit_line(np.array([10.0, 12.0, 17.0]), 3)[:, -1].tolist()
+    [4.0, 3.5]
+    """
     line = np.full((2, len(prices)), np.nan)
-    _fill_line(prices, length, np.empty(len(prices)), line)
+    _fill_line(np.array(prices, float), length, np.empty(len(prices)), line)
     return line
 
 
@@ -56,9 +81,9 @@ def _fill_line(prices: Floats, length: int, known: Floats, line: Floats) -> None
 
 
 def pearson(x: Floats, y: Floats, length: int) -> Floats:
-    """Linear correlation; NaN where either side is flat."""
+    """The linear correlation of the last `length` pairs, which have no blanks. NaN where a side is flat."""
     correlation = np.full(len(x), np.nan)
-    _fill_pearson(x, y, length, correlation)
+    _fill_pearson(np.array(x, float), np.array(y, float), length, correlation)
     return correlation.clip(-1.0, 1.0)
 
 
@@ -93,7 +118,7 @@ def _varies(spread: float, peak: float, level: float, length: int) -> bool:
 
 @jit()
 def rank_correlations(x: Floats, y: Floats, length: int) -> Floats:
-    """Two rows: Spearman's rho and Kendall's tau-b; NaN where either side is flat."""
+    """(2, bars): Spearman's rho and Kendall's tau-b of the last `length` pairs. NaN where a side is flat."""
     correlations = np.full((2, len(x)), np.nan)
     # Each rank is twice its distance from the middle one: the values below it, less those above.
     rank_x, rank_y = np.zeros(len(x), np.int64), np.zeros(len(x), np.int64)

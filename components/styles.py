@@ -5,20 +5,19 @@ means the same in every market, which is what lets a pooled block learn from all
 """
 
 from functools import cache
-from math import isnan, sqrt
+from math import sqrt
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
-from components.series import Span, conviction, skipping_gaps, volatility
-from ensemble import Bars, Component, Floats, Market, Markets, jit
+from components.rolling import exponential_average
+from components.series import Span, channel_position, conviction, skipping_gaps, volatility
+from ensemble import Bars, Component, Floats, Market, Markets
 
 LARGEST_MOVE = 5.0
 SLOW_TREND, SLOW_BREAKOUT = 16, 80
 """From these lengths on, decades of published results speak for the style, and it starts out believed."""
-CARRY_LASTS = 120
-"""Bars that a carry figure stands for when later ones are blank."""
 USUAL_BREAKOUT, USUAL_SKEW = 0.55, 0.4
 """The usual size of each raw measure."""
 USUAL_CARRY = 0.5
@@ -37,25 +36,29 @@ class ScaledPrice(Component):
     market: str | None = None
 
     def compute(self, markets: Markets) -> pd.Series:
-        def path(close: pd.Series) -> Floats:
-            moves = np.diff(close.to_numpy()) / volatility(close).to_numpy()[:-1]
-            moves = np.append(np.nan, np.clip(moves, -LARGEST_MOVE, LARGEST_MOVE))
-            return np.where(np.isnan(moves), np.nan, np.nancumsum(moves))
-
-        return skipping_gaps(path, markets[self.market].close)
+        """In usual moves. NaN until the volatility is known."""
+        return skipping_gaps(_scaled_path, markets[self.market].close)
 
 
-@cache
-def _scaled_price(market: str | None) -> ScaledPrice:
-    """One object for all the styles that share it, so that `markets.output` computes it once."""
-    return ScaledPrice(market=market)
+_scaled_price = cache(ScaledPrice)
+"""One object for all the styles that share it, so that `markets.output` computes it once."""
+
+
+def _scaled_path(close: pd.Series) -> Floats:
+    moves = np.diff(close.to_numpy()) / volatility(close).to_numpy()[:-1]
+    moves = np.append(np.nan, np.clip(moves, -LARGEST_MOVE, LARGEST_MOVE))
+    return np.where(np.isnan(moves), np.nan, np.nancumsum(moves))
 
 
 class Crossover(Style):
     """Trend: the exponential average of `length` bars less that of four times as many, over volatility.
 
-    >>> Crossover(length=32).describe()
-    'The crossover of the 32-bar and 128-bar averages.'
+    Both averages are of the running total of the market's moves, each over its volatility. Their gap is
+    divided by its standard deviation on a random walk, and two of those give 1.
+
+    >>> from ensemble.testing import markets_of
+    >>> Crossover(length=8).compute(markets_of(falling=np.arange(200, 100, -1))).tail(2).tolist()
+    [-1.0, -1.0]
     """
 
     length: Span = 32
@@ -64,135 +67,188 @@ class Crossover(Style):
     """The market to measure; the traded one if left out. `partners` gives the network trend."""
 
     def compute(self, markets: Markets) -> pd.Series:
-        return self._of(markets.output(_scaled_price(self.market))) * markets.sign(self.market)
+        """From -1 to 1, and mirrored for a related market whose relation is negative."""
+        return self._of(markets.output(_scaled_price(market=self.market))) * markets.sign(self.market)
 
     def believed(self, markets: Markets) -> bool:
+        """From a length of 16, on the traded market or on one whose relation is stated."""
         is_stated = self.market is None or markets[self.market].relation != "unknown"
         return is_stated and self.length >= SLOW_TREND
 
     def describe(self) -> str:
+        """Both lengths, and the market."""
         whose = f" of {self.market}" if self.market else ""
         return f"The crossover of the {self.length}-bar and {4 * self.length}-bar averages{whose}."
 
     def _of(self, path: pd.Series) -> pd.Series:
-        values = path.to_numpy(float, copy=True)
-        gap = _average(values, self.length, self.length) - _average(values, 4 * self.length, self.length)
-        fast, slow = (1 - 2 / (span + 1) for span in (self.length, 4 * self.length))
+        spans = self.length, 4 * self.length
+        fast_average, slow_average = (exponential_average(path.to_numpy(), n, self.length) for n in spans)
+        fast, slow = (1 - 2 / (span + 1) for span in spans)
         # The gap's variance on a random walk of unit steps.
         variance = fast**2 / (1 - fast**2) + slow**2 / (1 - slow**2) - 2 * fast * slow / (1 - fast * slow)
-        return conviction(pd.Series(gap / sqrt(variance), path.index, copy=False))
+        return conviction(pd.Series((fast_average - slow_average) / sqrt(variance), path.index, copy=False))
 
 
 class PeerTrend(Crossover):
-    """The trend of the market's asset class: the crossover of its peers' mean, itself included."""
+    """The trend of the market's asset class: the crossover of its peers' mean, itself included.
+
+    >>> from ensemble.testing import markets_of
+    >>> markets = markets_of(corn=np.arange(200, 100, -1), peers=np.arange(100))  # A portfolio makes `peers`.
+    >>> PeerTrend(length=8).compute(markets).tail(2).tolist()
+    [1.0, 1.0]
+    """
 
     market: str | None = "peers"
     """The basket or market to follow."""
 
     def believed(self, markets: Markets) -> bool:
+        """From a length of 16."""
         return self.length >= SLOW_TREND
 
 
 class RelativeTrend(Crossover):
-    """The trend of the market against its peers. It has no opinion while the market is its own only peer."""
+    """The trend of the market against its peers. It has no opinion while the market is its own only peer.
+
+    >>> from ensemble.testing import markets_of
+    >>> markets = markets_of(corn=[100, 101] * 50, peers=np.arange(100))  # It goes nowhere while they rise.
+    >>> RelativeTrend(length=8).compute(markets).tail(2).tolist()
+    [-1.0, -1.0]
+    """
 
     market: str | None = "peers"
     """The basket or market to compare it with."""
 
     def compute(self, markets: Markets) -> pd.Series:
-        own, peers = (markets.output(_scaled_price(market)) for market in (None, self.market))
-
-        def path(spread: pd.Series) -> pd.Series:
-            return (spread.diff() / volatility(spread).shift()).clip(-LARGEST_MOVE, LARGEST_MOVE).cumsum()
-
-        return _with_company(self._of(skipping_gaps(path, own - peers)), markets[self.market])
+        """The crossover of the spread between the two, with each in units of its own volatility."""
+        own, peers = (markets.output(_scaled_price(market=market)) for market in (None, self.market))
+        return _with_company(self._of(skipping_gaps(_scaled_path, own - peers)), markets[self.market])
 
     def believed(self, markets: Markets) -> bool:
+        """Never: it has to earn its weight."""
         return False
 
     def describe(self) -> str:
+        """The length, and what it is compared with."""
         return f"The {self.length}-bar trend against {self.market}."
 
 
 class Breakout(Style):
-    """The close's place in the range of the last `length` closes, smoothed over a quarter as many."""
+    """The close's place in the range of the last `length` closes, smoothed over a quarter as many.
+
+    >>> from ensemble.testing import markets_of
+    >>> Breakout(length=20).compute(markets_of(rising=np.arange(100))).tail(2).round(2).tolist()
+    [0.91, 0.91]
+    """
 
     length: Span = 160
     """Bars in the range. From 80 on, it starts out believed."""
 
     def compute(self, markets: Markets) -> pd.Series:
+        """The smoothed `channel_position`, over twice its usual 0.55. At first, half the bars will do."""
+
         def place(close: pd.Series) -> Floats:
-            closes = close.rolling(self.length, min_periods=max(self.length // 2, 2))
-            top, bottom = closes.max().to_numpy(), closes.min().to_numpy()
-            from_middle = (close.to_numpy() - bottom) - (top - close.to_numpy())
-            return _average(from_middle / np.where(top == bottom, np.inf, top - bottom), self.length / 4, 1)
+            position = channel_position(close, self.length, fewest=max(self.length // 2, 2))
+            return exponential_average(position.to_numpy(), self.length / 4)
 
         return conviction(skipping_gaps(place, markets.traded.close) / USUAL_BREAKOUT)
 
     def believed(self, markets: Markets) -> bool:
+        """From a length of 80."""
         return self.length >= SLOW_BREAKOUT
 
 
 class Carry(Style):
     """What holding earns in a year if prices stand still, over a year's volatility.
 
-    It reads the file's `carry` field, and has no opinion without one.
+    It reads the file's `carry` field, and has no opinion without one. A ratio of 0.5 gives a forecast of 0.5.
+
+    >>> bars = pd.DataFrame({"close": [100.0, 101.0] * 10, "carry": 4.0})  # 4 points, against sqrt(252)
+    >>> markets = Markets({"corn": Market("corn", bars, prices="points")}, trade="corn")
+    >>> Carry().compute(markets).tail(2).round(2).tolist()
+    [0.25, 0.25]
     """
 
     length: Bars = 60
     """Bars to smooth it over. The gap between two contracts is noisy from day to day."""
 
     def compute(self, markets: Markets) -> pd.Series:
-        return self._forecast(_carry_in_moves(markets), markets)
+        """From -1 to 1. Each bar's ratio is capped at 3 before it is smoothed."""
+        return self._forecast(markets)
 
     def believed(self, markets: Markets) -> bool:
+        """Always."""
         return True
 
-    def _forecast(self, in_moves: Floats, markets: Markets) -> pd.Series:
+    def _forecast(self, markets: Markets, less: Floats | float = 0.0) -> pd.Series:
+        in_moves = markets.traded.carry_points.to_numpy() / volatility(markets.traded.close).to_numpy() - less
         size = np.clip(in_moves / sqrt(markets.bars_per_year) / USUAL_CARRY, -6, 6)
-        return conviction(pd.Series(_average(size, self.length, 1), markets.index, copy=False))
+        return conviction(pd.Series(exponential_average(size, self.length), markets.index, copy=False))
 
 
 class RelativeCarry(Carry):
-    """The market's carry less the mean of its peers'. It has no opinion while it is its own only peer."""
+    """The market's carry less the mean of its peers'. It has no opinion while it is its own only peer.
+
+    >>> bars = pd.DataFrame({"close": [100.0, 101.0] * 10, "carry": 4.0})
+    >>> corn, peers = Market("corn", bars, prices="points"), Market("peers", bars.assign(carry=8.0))
+    >>> RelativeCarry().compute(Markets({"corn": corn, "peers": peers}, "corn")).tail(2).round(2).tolist()
+    [-0.25, -0.25]
+    """
 
     def compute(self, markets: Markets) -> pd.Series:
+        """On the scale of `Carry`."""
         peers = markets["peers"]["carry"].to_numpy()  # A basket's is in usual moves already.
-        return _with_company(self._forecast(_carry_in_moves(markets) - peers, markets), markets["peers"])
+        return _with_company(self._forecast(markets, less=peers), markets["peers"])
 
     def believed(self, markets: Markets) -> bool:
+        """Never: it has to earn its weight."""
         return False
 
 
 class Skew(Style):
-    """Long after sudden falls, short after sudden rises: bearing the risk of a crash is paid for."""
+    """Long after sudden falls, short after sudden rises: bearing the risk of a crash is paid for.
+
+    >>> from ensemble.testing import markets_of
+    >>> markets = markets_of(stocks=np.cumsum([1, 1, 1, 1, -4] * 60))  # up the stairs and down the lift
+    >>> Skew(length=100).compute(markets).tail(2).tolist()
+    [1.0, 1.0]
+    """
 
     length: Span = 250
     """Bars whose moves' skewness is measured."""
 
     def compute(self, markets: Markets) -> pd.Series:
+        """The skewness of the scaled moves, smoothed over a quarter as many bars. One of -0.8 gives 1."""
+
         def skewness(path: pd.Series) -> Floats:
             moves = pd.Series(np.diff(path.to_numpy(), prepend=np.nan))
             skew = moves.rolling(max(self.length, 3), min_periods=max(self.length // 2, 3)).skew()
-            return _average(skew.to_numpy(copy=True), self.length / 4, 1)
+            return exponential_average(skew.to_numpy(), self.length / 4)
 
-        return conviction(skipping_gaps(skewness, markets.output(_scaled_price(None))) / -USUAL_SKEW)
+        return conviction(skipping_gaps(skewness, markets.output(_scaled_price(market=None))) / -USUAL_SKEW)
 
     def believed(self, markets: Markets) -> bool:
+        """Always."""
         return True
 
 
 class RiskPremium(Style):
-    """Always long in equities and bonds, whose holders are paid to bear risk. No opinion elsewhere."""
+    """Always long in equities and bonds, whose holders are paid to bear risk. No opinion elsewhere.
+
+    >>> from ensemble.testing import generated_markets
+    >>> RiskPremium().compute(generated_markets()).tail(2).tolist()  # an equity
+    [0.5, 0.5]
+    """
 
     words: tuple[str, ...] = ("equit", "stock", "share", "bond", "treasur", "fixed income", "credit")
     """It is long where the market's `asset_class` contains one of these, in any case."""
 
     def compute(self, markets: Markets) -> pd.Series:
-        is_warm = markets.output(_scaled_price(None)).notna()
+        """0.5, the usual size of a forecast, once the market's volatility is known."""
+        is_warm = markets.output(_scaled_price(market=None)).notna()
         return pd.Series(0.5, markets.index).where(is_warm & self.believed(markets))
 
     def believed(self, markets: Markets) -> bool:
+        """Wherever it has an opinion."""
         asset_class = (markets.traded.asset_class or "").lower().replace("_", " ")
         return any(word.lower() in asset_class for word in self.words)
 
@@ -200,28 +256,3 @@ class RiskPremium(Style):
 def _with_company(forecast: pd.Series, basket: Market) -> pd.Series:
     """A market's gap to itself is an artefact of scaling, which would be blown up to a full forecast."""
     return forecast.where(basket["members"] > 1) if "members" in basket else forecast
-
-
-def _carry_in_moves(markets: Markets) -> Floats:
-    market = markets.traded
-    if "carry" not in market:
-        return np.full(len(markets), np.nan)
-    points = market["carry"] * (market.close if market.prices == "percent" else 1.0)
-    return (points.ffill(limit=CARRY_LASTS) / volatility(market.close)).to_numpy()
-
-
-def _average(values: Floats, span: float, fewest: int) -> Floats:
-    averages = np.full(len(values), np.nan)
-    _fill_averages(values, 1 - 2 / (max(span, 1) + 1), fewest, averages)
-    return averages
-
-
-@jit(allocates=False)
-def _fill_averages(values: Floats, decay: float, fewest: int, averages: Floats) -> None:
-    """NaN on a blank, which is skipped, and until there are `fewest` values."""
-    total, weight, count = 0.0, 0.0, 0
-    for bar in range(len(values)):
-        if not isnan(values[bar]):
-            total, weight, count = decay * total + values[bar], decay * weight + 1, count + 1
-            if count >= fewest:
-                averages[bar] = total / weight

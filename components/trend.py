@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 
 from components.rolling import pearson
 from components.series import (
+    channel_position,
     conviction,
     regression_slope,
     scaled_change,
@@ -23,7 +24,15 @@ TrendMeasure = Literal["average", "slope", "channel", "change"]
 
 
 class Trend(Component):
-    """The direction of a market's trend, from -1 to 1."""
+    """The direction of a market's trend, from -1 to 1.
+
+    The distance, the slope and the change are each divided by their standard deviation on a random walk of
+    the market's volatility, and two of those give 1.
+
+    >>> from ensemble.testing import markets_of
+    >>> Trend(length=3, measure="channel").compute(markets_of(stocks=[10, 14, 13, 15])).tolist()
+    [nan, nan, 0.5, 1.0]
+    """
 
     length: Bars = 200
     """Bars that the trend spans: about 200 days for the long trend, and 50 for the intermediate one."""
@@ -39,15 +48,22 @@ class Trend(Component):
         return self
 
     def compute(self, markets: Markets) -> pd.Series:
+        """The trend at each close. NaN until there are `length` closes."""
         close = markets[self.market].close
         if self.measure == "channel":
-            return skipping_gaps(lambda close: _channel_position(close, self.length), close)
+            return skipping_gaps(partial(channel_position, length=self.length), close)
         deviations = {"average": scaled_distance, "slope": _scaled_slope, "change": scaled_change}
         return conviction(deviations[self.measure](close, self.length))
 
 
 class Lead(Trend):
-    """Follow a related market's own trend, mirrored where its relation is negative."""
+    """Follow a related market's own trend, mirrored where its relation is negative.
+
+    >>> from ensemble.testing import markets_of
+    >>> markets = markets_of(stocks=[10, 11, 12], bonds=[50, 49, 48])
+    >>> Lead(market="bonds", length=3, measure="channel").compute(markets).tolist()
+    [nan, nan, -1.0]
+    """
 
     length: Bars = 20
     """Bars that the related market's move spans; 1 is its last bar alone."""
@@ -57,9 +73,11 @@ class Lead(Trend):
     """The related market."""
 
     def compute(self, markets: Markets) -> pd.Series:
+        """The related market's `Trend`, times the sign of its relation."""
         return super().compute(markets) * markets.sign(self.market)
 
     def believed(self, markets: Markets) -> bool:
+        """Where the market's relation is stated."""
         return markets[self.market].relation != "unknown"
 
 
@@ -69,14 +87,14 @@ def _scaled_slope(close: pd.Series, length: int) -> pd.Series:
     return regression_slope(close, length) / (volatility(close) * spread)
 
 
-def _channel_position(close: pd.Series, length: int) -> pd.Series:
-    """-1 at the lowest of the last closes, and 1 at the highest."""
-    top, bottom = close.rolling(length).max(), close.rolling(length).min()
-    return (((close - bottom) - (top - close)) / (top - bottom)).mask(top == bottom, 0.0)
-
-
 class TrendStrength(Component):
-    """How straight a market's path has been, from 0 (going nowhere) to 1."""
+    """How straight a market's path has been, from 0 (going nowhere) to 1.
+
+    >>> from ensemble.testing import markets_of
+    >>> markets = markets_of(stocks=[10, 13, 12, 11])  # Up 3 and down 1 is a net 2, for 4 travelled.
+    >>> TrendStrength(length=2).compute(markets).tolist()
+    [nan, nan, 0.5, 1.0]
+    """
 
     directional: ClassVar[bool] = False
 
@@ -89,37 +107,27 @@ class TrendStrength(Component):
     """The market to measure; the traded one if left out."""
 
     def compute(self, markets: Markets) -> pd.Series:
+        """The strength at each close, whichever way the market is going."""
         market = markets[self.market]
         if self.measure == "adx":
-            return skipping_gaps(partial(_adx, length=self.length), market.high, market.low, market.close)
-        return skipping_gaps(partial(_OF_CLOSES[self.measure], length=self.length), market.close)
+            return skipping_gaps(self._adx, market.high, market.low, market.close)
+        return skipping_gaps(self._r_squared if self.measure == "r_squared" else self._of_path, market.close)
 
+    def _of_path(self, close: pd.Series) -> pd.Series:
+        """Kaufman's efficiency ratio, or White's vertical horizontal filter."""
+        if self.measure == "efficiency":
+            move = close.diff(self.length).abs()
+        else:
+            closes = close.rolling(self.length + 1)
+            move = closes.max() - closes.min()
+        path = close.diff().abs().rolling(self.length).sum()
+        return (move / path).mask(move == 0, 0.0).clip(upper=1.0)
 
-def _efficiency(close: pd.Series, length: int) -> pd.Series:
-    """Kaufman's efficiency ratio."""
-    return _share_of_path(close.diff(length).abs(), close, length)
+    def _r_squared(self, close: pd.Series) -> pd.Series:
+        fit = pd.Series(pearson(close.to_numpy(), np.arange(len(close), dtype=float), self.length) ** 2)
+        return fit.fillna(0.0).where(fit.index >= self.length - 1)
 
+    def _adx(self, high: pd.Series, low: pd.Series, close: pd.Series) -> pd.Series:
+        import talib
 
-def _vertical_horizontal(close: pd.Series, length: int) -> pd.Series:
-    """White's vertical horizontal filter."""
-    closes = close.rolling(length + 1)
-    return _share_of_path(closes.max() - closes.min(), close, length)
-
-
-def _share_of_path(move: pd.Series, close: pd.Series, length: int) -> pd.Series:
-    path = close.diff().abs().rolling(length).sum()
-    return (move / path).mask(move == 0, 0.0).clip(upper=1.0)
-
-
-def _r_squared(close: pd.Series, length: int) -> pd.Series:
-    fit = pd.Series(pearson(close.to_numpy(copy=True), np.arange(len(close), dtype=float), length) ** 2)
-    return fit.fillna(0.0).where(fit.index >= length - 1)
-
-
-def _adx(high: pd.Series, low: pd.Series, close: pd.Series, length: int) -> pd.Series:
-    import talib
-
-    return pd.Series(talib.ADX(high.to_numpy(), low.to_numpy(), close.to_numpy(), length) / 100)
-
-
-_OF_CLOSES = {"efficiency": _efficiency, "r_squared": _r_squared, "vertical_horizontal": _vertical_horizontal}
+        return pd.Series(talib.ADX(high.to_numpy(), low.to_numpy(), close.to_numpy(), self.length) / 100)

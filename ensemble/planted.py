@@ -31,6 +31,8 @@ SCENARIOS = {
     "trend": "The target follows its own trend.",
     "reversal": "The target reverts to its average of the last few bars.",
 }
+OWN_TREND = {"trend": (1, (20, 150)), "reversal": (-1, (3, 11))}
+"""Where the target drives itself: the sign of its response, and the range of its average's length."""
 NAMES = ("target", *(f"m{k}" for k in range(1, 9)))
 DAILY_VOLATILITY = 0.01
 EDGE = 2.0 / np.sqrt(252)
@@ -61,7 +63,15 @@ class Planted:
 
 
 def simulate(scenario: str, seed: int = 0, bars: int = 6000) -> Planted:
-    """Generate one of the `SCENARIOS`. The same arguments always give the same markets."""
+    """Generate one of the `SCENARIOS`. The same arguments always give the same markets.
+
+    The target's log return is `volatility * (EDGE * best position + shock)`, where the position is the one
+    decided at the previous close, and a shock has variance 1. 6,000 bars are about 24 years.
+
+    >>> truth = simulate("switch", seed=0, bars=2000).truth
+    >>> list(truth), truth["position"].iloc[:WARM_UP].any().item()
+    (['position', 'driver'], False)
+    """
     if scenario not in SCENARIOS:
         raise EnsembleError(f"unknown scenario '{scenario}'. {suggest(scenario, SCENARIOS)}")
     if seed < 0:
@@ -75,7 +85,7 @@ def simulate(scenario: str, seed: int = 0, bars: int = 6000) -> Planted:
         shocks[:, drivers[0]] = _drifting_companion(random, shocks[:, 0])
     rule = _rule(random, scenario, drivers, signs)
     closes, positions = _prices(shocks, rule, drift=0.03 if scenario == "null" else 0.0)
-    if scenario in ("trend", "reversal"):
+    if scenario in OWN_TREND:
         driver_names = ["target"] * bars
     else:
         driver_names = [NAMES[driver] if driver else "none" for driver in drivers]
@@ -137,12 +147,10 @@ def _rule(random: np.random.Generator, scenario: str, drivers: Ints, signs: Floa
             return float(_side(closes[:, driver], length) * np.sign(correlation))
 
         return correlated_lead
-    if scenario == "trend":
-        length = random.integers(20, 150)
-        return lambda closes: float(_side(closes[:, 0], length))
-    if scenario == "reversal":
-        length = random.integers(3, 11)
-        return lambda closes: -float(_side(closes[:, 0], length))
+    if scenario in OWN_TREND:
+        sign, lengths = OWN_TREND[scenario]
+        length = random.integers(*lengths)
+        return lambda closes: sign * float(_side(closes[:, 0], length))
     divergence = _divergence(random, drivers, signs)
     if scenario == "gated":
         return lambda closes: divergence(closes) * float(_side(closes[:, 0], WARM_UP))

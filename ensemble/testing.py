@@ -1,4 +1,4 @@
-"""A conformance kit for components: the checks that every built-in one passes."""
+"""A kit for testing components: the checks that every built-in one passes, and markets to try one on."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from types import FunctionType
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ensemble.core.arrays import Floats
 from ensemble.core.component import Component
@@ -19,14 +20,14 @@ from ensemble.engine.cuts import changed, same
 from ensemble.engine.probe import probe
 from ensemble.trading.labels import Labeller
 
-TRADED = "traded"
+TRADED, FIRST_DATE = "traded", "2000-01-03"
 HORIZON = 5
 FEWEST_BARS, MOST_BARS = 100, 100_000
 MORE_BARS = "If it only needs a longer history, raise `bars`."
 
 
 class ConformanceError(EnsembleError, AssertionError):
-    """A component failed some checks. Test runners show it as a failed test."""
+    """A component failed the checks that `failed` names. Test runners show it as a failed test."""
 
     def __init__(self, message: str, failed: tuple[str, ...] = ()) -> None:
         super().__init__(message)
@@ -46,6 +47,14 @@ def check_component(
     Whichever markets it names are generated for it. One that has `fit` learns on the first two thirds of
     the `bars`, and what it returns is checked on them all. `strict` replays every bar for causality, and
     `skip` names any of the `CHECKS` that do not apply. A `ConformanceError` lists what failed.
+
+    >>> def momentum(markets):
+    ...     return markets.traded.close.pct_change(20)
+    >>> try:
+    ...     check_component(momentum)
+    ... except ConformanceError as error:
+    ...     print(error.failed)
+    ('negative prices',)
     """
     if isinstance(component, FunctionType):
         component = Component.from_function(component, component.__name__)
@@ -57,12 +66,14 @@ def check_component(
     for name in set(skip) - set(CHECKS):
         raise EnsembleError(f"unknown check '{name}'. {suggest(name, CHECKS)}")
     with blame(type(component).__name__):
-        case = _Case.of(component, _generated_markets(component, bars, seed), strict)
+        case = _Case.of(component, _markets_for(component, bars, seed), strict)
     failures = {}
-    for name in (name for name in CHECKS if name not in skip):
+    for name, check in CHECKS.items():
+        if name in skip:
+            continue
         try:
             with blame(name):
-                CHECKS[name](case)
+                check(case)
         except EnsembleError as error:
             failures[name] = str(error)
             if name == "determinism":
@@ -85,7 +96,7 @@ class _Case:
     @classmethod
     def of(cls, component: Component, markets: Markets, strict: bool) -> "_Case":
         try:
-            plain = component.fitted(_past(markets))
+            plain = component.fitted(past_of(markets))
         except NUMERICAL_FAILURES as error:
             raise EnsembleError(f"fit gave up: {error}. {MORE_BARS}") from error
         return cls(component, markets, plain, markets.output(plain).to_numpy(), strict)
@@ -98,6 +109,7 @@ class _Case:
 
 
 def _determinism(case: _Case) -> None:
+    """The same data give the same output, after a new fit too."""
     again = case.on(case.markets.cut(0, len(case.markets)))
     if (differs := ~same(case.output, again.output)).any():
         raise EnsembleError(
@@ -107,9 +119,10 @@ def _determinism(case: _Case) -> None:
 
 
 def _causality(case: _Case) -> None:
+    """No output changes when later bars are cut off."""
     # The probe spends little on built-ins, unless they stand behind another component.
     probed = {type(case.component).__name__: _Output(source=case.plain)}
-    probe(probed, case.markets, [_training_bars(case.markets)], strict=case.strict)
+    probe(probed, case.markets, [len(past_of(case.markets).markets)], strict=case.strict)
 
 
 class _Output(Component):
@@ -213,12 +226,37 @@ def _lowered(market: Market, share: float) -> Market:
     return replace(market, bars=market.bars.assign(**prices), prices="points")
 
 
-def _training_bars(markets: Markets) -> int:
-    return 2 * len(markets) // 3
+def markets_of(**closes: ArrayLike) -> Markets:
+    """Markets with these closes, on consecutive weekdays. The first is the traded one.
+
+    >>> markets = markets_of(stocks=[100, 101, 103], bonds=[50, 49, 47])
+    >>> markets.trade, markets["bonds"].close.diff().tolist()
+    ('stocks', [nan, -1.0, -2.0])
+    """
+    table = pd.DataFrame({name: np.asarray(values, float) for name, values in closes.items()})
+    table.index = pd.bdate_range(FIRST_DATE, periods=len(table), name="date")
+    return Markets({name: Market(name, table[name].to_frame("close")) for name in closes}, next(iter(closes)))
 
 
-def _past(markets: Markets) -> Past:
-    known = markets.cut(0, _training_bars(markets))
+def generated_markets(*related: str, bars: int = 1500, seed: int = 0) -> Markets:
+    """A market named `traded`, and related ones that lead it by two bars, so a fit has something to find.
+
+    Each is an equity with whole daily bars, volume and a `carry` field.
+
+    >>> list(generated_markets("bonds").by_name)
+    ['traded', 'bonds']
+    """
+    return Markets({name: _generated(name, bars, seed) for name in (TRADED, *related)}, TRADED)
+
+
+def past_of(markets: Markets) -> Past:
+    """What a component's `fit` is given: the first two thirds of the bars, with labels that span five.
+
+    >>> past = past_of(generated_markets(bars=300))
+    >>> len(past.markets), int(past.labels.iloc[-6:].count())
+    (200, 0)
+    """
+    known = markets.cut(0, 2 * len(markets) // 3)
     labeller = Labeller(known.traded, "next_open")
     labels, returns = (pd.Series(labeller.labels(0, len(known), n), known.index) for n in (HORIZON, 1))
     return Past(known, labels, returns, HORIZON, window=0, seed=0)
@@ -235,20 +273,21 @@ class _OnRequest(Markets):
         return super().__getitem__(name)
 
 
-def _generated_markets(component: Component, bars: int, seed: int) -> Markets:
+def _markets_for(component: Component, bars: int, seed: int) -> Markets:
     """The traded market, a related one, and any others that the component asks for."""
-    by_name = {name: _generated(name, bars, seed) for name in (TRADED, "related")}
+    related = ["related"]
     while True:
+        markets = generated_markets(*related, bars=bars, seed=seed)
         try:
-            _Case.of(component, _OnRequest(by_name, TRADED), strict=False)
+            _Case.of(component, _OnRequest(markets.by_name, TRADED), strict=False)
         except _Wanted as wanted:
-            by_name[str(wanted)] = _generated(str(wanted), bars, seed)
+            related.append(str(wanted))
         else:
-            return Markets(by_name, TRADED)
+            return markets
 
 
 def _generated(name: str, bars: int, seed: int) -> Market:
-    """Daily bars on a shared tide that reaches the traded market last, so a fit has something to find."""
+    """Daily bars on a shared tide that reaches the traded market last."""
     tide = np.convolve(np.random.default_rng(derive_seed(seed)).normal(size=bars + 11), np.ones(10), "valid")
     random = np.random.default_rng(derive_seed(seed, name))
     moves = 0.2 * (tide[:-2] if name == TRADED else tide[2:]) + random.normal(size=bars)
@@ -263,5 +302,5 @@ def _generated(name: str, bars: int, seed: int) -> Market:
         "volume": random.lognormal(13, 0.4, bars).round(),
         "carry": 0.05 * np.sin(np.arange(bars) / 90 + random.uniform(0, 6)),
     }
-    dates = pd.bdate_range("2000-01-03", periods=bars, name="date")
+    dates = pd.bdate_range(FIRST_DATE, periods=bars, name="date")
     return Market(name, pd.DataFrame(columns, dates), asset_class="equity")

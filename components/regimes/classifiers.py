@@ -1,15 +1,28 @@
-"""What the classifiers see of a bar, the examples that they learn from, and the classifiers themselves."""
+"""The classifiers of regimes: what they see of a bar, what they learn from, and how often they are wrong."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 
-from components.regimes.cycle import BATCH, SPANS, Cycle, cycle_at_last_bar
-from components.regimes.ideal import LONGEST_PERIOD, REGIMES, Labels, ideal_markets
-from ensemble import Floats
+from components.regimes.cycle import (
+    BATCH,
+    LONGEST_PERIOD,
+    REGIMES,
+    RISE_PER_CYCLE,
+    SPANS,
+    Cycle,
+    Labels,
+    cycle_at_each_bar,
+    cycle_at_last_bar,
+    ideal_markets,
+)
+from ensemble import EnsembleError, FitFailure, Floats
+from ensemble.learners import pretrain
 
 EXAMPLES_PER_SPAN = (3000, 3000, 3000, 3000, 12_000)
 MOST_NOISE = 0.7
@@ -22,10 +35,15 @@ Layer = tuple[Floats, Floats]
 HIDDEN = 12
 RATE, MOMENTUM, MINIBATCH = 0.1, 0.9, 200
 MOST_EPOCHS, PATIENCE, HELD_OUT = 60, 6, 0.2
+FEWEST_REAL_BARS = 50
+
+GRADES = ("correct", "acceptable", "dubious", "completely wrong", "other")
+LADDER = sorted(REGIMES, key=RISE_PER_CYCLE.__getitem__)
+EARLIER_BARS = 4
 
 
 def features(cycle: Cycle) -> Floats:
-    """A row for each bar. Inputs are bounded, because real markets stray far from the ideal ones."""
+    """(bars, 6): the inputs of a classifier. They are bounded, as real markets stray far from ideal ones."""
     return np.column_stack(
         [
             4 * np.tanh(cycle.rise / 4),
@@ -113,6 +131,69 @@ class NaiveBayes:
         """A column for each regime."""
         distances = (x[:, None] - self.means) / self.deviations
         return _softmax(-(distances**2 / 2 + np.log(self.deviations)).sum(axis=-1))
+
+
+Classifier = SoftmaxNetwork | NaiveBayes
+ClassifierName = Literal["softmax", "bayes"]
+
+
+@cache
+def trained(name: ClassifierName) -> Classifier:
+    """A classifier trained on ideal markets alone. It is the same in every process."""
+    if name not in ("softmax", "bayes"):
+        raise EnsembleError(f"unknown classifier '{name}'. Choose from: softmax, bayes.")
+    return (SoftmaxNetwork if name == "softmax" else NaiveBayes).train(*training_set())
+
+
+def pretrained(close: pd.Series, sizes: tuple[int, ...], seed: int) -> SoftmaxNetwork:
+    """A network whose hidden layers start as restricted Boltzmann machines of these unlabelled bars."""
+    rows = features(cycle_at_each_bar(close.to_numpy(float)))
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    if len(rows) < FEWEST_REAL_BARS:
+        raise FitFailure(f"pre-training needs {FEWEST_REAL_BARS} measurable bars, and there are {len(rows)}")
+    # The machines want standardised inputs. A feature that hardly varies here is not blown up to match.
+    mean, deviation = rows.mean(axis=0), np.maximum(rows.std(axis=0), 0.5)
+    (weights, biases), *upper = pretrain((rows - mean) / deviation, sizes, seed)
+    first = weights / deviation[:, None], biases - (mean / deviation) @ weights
+    return SoftmaxNetwork.train(*training_set(), start=[first, *upper], seed=seed)
+
+
+def grade(true: str, predicted: str) -> str:
+    """How bad it is to take one regime for another.
+
+    >>> grade("up_strong", "up_retracing"), grade("up_retracing", "down_strong")
+    ('acceptable', 'dubious')
+    """
+    steps = abs(LADDER.index(true) - LADDER.index(predicted))
+    if steps <= 1:
+        return "acceptable" if steps else "correct"
+    if steps == len(LADDER) - 1:
+        return "completely wrong"
+    return "dubious" if true.endswith("retracing") else "other"
+
+
+def graded_errors(true: Labels, predicted: Labels) -> pd.Series:
+    """The percentage of predictions that earn each grade."""
+    grades = np.array([[GRADES.index(grade(one, other)) for other in REGIMES] for one in REGIMES])
+    return pd.Series(100 * np.bincount(grades[true, predicted], minlength=len(GRADES)) / len(true), GRADES)
+
+
+def error_table(
+    classifier: Classifier, count: int = 50_000, noise: float = 0.0, seed: int = 0
+) -> pd.DataFrame:
+    """Graded errors on fresh ideal markets: at the last bar, and at a random one of the four before it.
+
+    >>> error_table(trained("bayes"), count=1000).loc["last bar", "correct"].item()
+    100.0
+    """
+    markets = ideal_markets(count, SPANS[-1] + EARLIER_BARS, noise, seed)
+    back = np.random.default_rng([seed, 1]).integers(1, EARLIER_BARS + 1, (count, 1))
+    earlier = np.take_along_axis(markets.closes, EARLIER_BARS - back + np.arange(SPANS[-1]), axis=1)
+    rows = {}
+    for bar, closes in {"last bar": markets.closes, "earlier bar": earlier}.items():
+        predicted = classifier.probabilities(features(cycle_at_last_bar(closes))).argmax(axis=1)
+        rows[bar] = graded_errors(markets.regimes, predicted)
+    return pd.DataFrame(rows).T
 
 
 def _softmax(scores: Floats) -> Floats:

@@ -1,20 +1,64 @@
-"""The dominant cycle: the sine wave that, on top of a straight line, best fits the last bars."""
+"""The five ideal markets, each a sine wave plus a slope, and the measurement of those two in real bars.
+
+The *dominant cycle* is the sine wave that, on top of a straight line, best fits the last bars.
+"""
 
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
-from components.regimes.ideal import LONGEST_PERIOD, SHORTEST_PERIOD
 from ensemble import Floats
 
+RISE_PER_CYCLE = {
+    "cyclic": 0.0,
+    "up_retracing": 1.333,
+    "up_strong": 4.0,
+    "down_retracing": -1.333,
+    "down_strong": -4.0,
+}
+"""How far each regime's trend moves in one period, in amplitudes of its cycle."""
+REGIMES = tuple(RISE_PER_CYCLE)
+SHORTEST_PERIOD, LONGEST_PERIOD = 10.0, 50.0
 SPANS = (20, 30, 40, 50, 60)
 """A bar is measured over the longest of these that it has history for. Telling a noisy cycle from a
 slope takes a little over one period, and any more would only delay the news of a change."""
 PERIODS = np.geomspace(SHORTEST_PERIOD, LONGEST_PERIOD, 65)
 # BLAS rounds by the shape of its matrices, so a fixed shape keeps old bars the same as new ones arrive.
 BATCH = 128
+
+Labels = NDArray[np.intp]
+"""Positions in `REGIMES`."""
+
+
+class IdealMarkets(NamedTuple):
+    """A row of closes for each market, with the truth about it."""
+
+    closes: Floats
+    regimes: Labels
+    periods: Floats
+
+
+def ideal_markets(count: int, bars: int = 100, noise: float | Floats = 0.0, seed: int = 0) -> IdealMarkets:
+    """Draw markets of random regime, period, phase, level and scale.
+
+    `noise` is the standard deviation of Gaussian noise in amplitudes, for all markets or for each.
+
+    >>> markets = ideal_markets(3, bars=100, noise=0.2)
+    >>> markets.closes.shape, [REGIMES[regime] for regime in markets.regimes]
+    ((3, 100), ['down_strong', 'down_retracing', 'up_strong'])
+    """
+    random = np.random.default_rng(seed)
+    regimes = random.integers(len(REGIMES), size=count)
+    periods = random.uniform(SHORTEST_PERIOD, LONGEST_PERIOD, count)
+    rises = np.array(list(RISE_PER_CYCLE.values()))[regimes]
+    cycles = np.arange(bars)[:, None] / periods
+    shapes = np.sin(2 * np.pi * (cycles + random.random(count))) + rises * cycles
+    levels, scales = random.uniform(-1000, 1000, count), 10 ** random.uniform(-2, 2, count)
+    closes = levels + scales * (shapes + noise * random.standard_normal(shapes.shape))
+    return IdealMarkets(np.ascontiguousarray(closes.T), regimes, periods)
 
 
 class Cycle(NamedTuple):
@@ -48,56 +92,47 @@ def cycle_at_last_bar(closes: Floats) -> Cycle:
 
 
 def _measure(windows: Floats) -> Floats:
-    """Least squares at every period at once; the best one wins."""
-    count, span = windows.shape
-    waves = _waves(span)
-    batches = [_project(windows[start : start + BATCH], waves) for start in range(0, count, BATCH)]
-    best, sine, cosine, slope, energy = np.hstack(batches)
-    best = best.astype(int)
-    period, residual = PERIODS[best], np.maximum(energy - sine**2 - cosine**2, 0)
-    sine, cosine = sine / waves.sine_norm[best], cosine / waves.cosine_norm[best]
-    slope = slope - sine * waves.sine_slope[best]
-    # A straight line has no cycle, and rounding errors must not be taken for one.
-    amplitude = np.maximum(np.hypot(sine, cosine), 1e-6 * np.abs(slope))
-    phase = np.pi * (span - 1) / period - np.arctan2(sine, cosine)
-    with np.errstate(invalid="ignore"):
-        rise, noise = slope * period / amplitude, np.sqrt(residual / (span - 5)) / amplitude
-    return np.where(amplitude > 0, [period, rise, noise, phase, np.full(count, span)], np.nan)
+    """The fields of a `Cycle` for each row of closes."""
+    starts = range(0, len(windows), BATCH)
+    return np.hstack([_waves(windows.shape[1]).fit(windows[start : start + BATCH]) for start in starts])
 
 
-class _Waves(NamedTuple):
-    """Sines and cosines over one span, less their own straight lines and scaled to length 1.
+class _Waves:
+    """Sines and cosines of every period over one span, less their own straight lines and scaled to length 1.
 
     Time is centred, so that sines are odd and cosines even, and the two are orthogonal.
     """
 
-    time: Floats
-    basis: Floats
-    sine_norm: Floats
-    cosine_norm: Floats
-    sine_slope: Floats
+    def __init__(self, span: int) -> None:
+        self.time = time = np.arange(span) - (span - 1) / 2
+        angles = 2 * np.pi * time[:, None] / PERIODS
+        self.sine_slope = time @ np.sin(angles) / (time @ time)
+        sines = np.sin(angles) - np.outer(time, self.sine_slope)
+        cosines = np.cos(angles) - np.cos(angles).mean(axis=0)
+        basis = np.hstack([sines, cosines])
+        norms = np.linalg.norm(basis, axis=0)
+        self.basis, (self.sine_norm, self.cosine_norm) = basis / norms, np.split(norms, 2)
+
+    def fit(self, windows: Floats) -> Floats:
+        """Least squares at every period at once, for up to `BATCH` rows of closes; the best period wins."""
+        count, span = windows.shape
+        batch, rows = np.zeros((BATCH, span)), np.arange(BATCH)
+        batch[:count] = windows - windows[:, -1:]
+        slope = batch @ self.time / (self.time @ self.time)
+        batch -= batch.mean(axis=1, keepdims=True) + np.outer(slope, self.time)
+        sines, cosines = np.hsplit(batch @ self.basis, 2)
+        best = (sines**2 + cosines**2).argmax(axis=1)
+        period, sine, cosine = PERIODS[best], sines[rows, best], cosines[rows, best]
+        residual = np.maximum((batch**2).sum(axis=1) - sine**2 - cosine**2, 0)
+
+        sine, cosine = sine / self.sine_norm[best], cosine / self.cosine_norm[best]
+        slope = slope - sine * self.sine_slope[best]
+        # A straight line has no cycle, and rounding errors must not be taken for one.
+        amplitude = np.maximum(np.hypot(sine, cosine), 1e-6 * np.abs(slope))
+        phase = np.pi * (span - 1) / period - np.arctan2(sine, cosine)
+        with np.errstate(invalid="ignore"):
+            rise, noise = slope * period / amplitude, np.sqrt(residual / (span - 5)) / amplitude
+        return np.where(amplitude > 0, [period, rise, noise, phase, np.full(BATCH, span)], np.nan)[:, :count]
 
 
-@cache
-def _waves(span: int) -> _Waves:
-    time = np.arange(span) - (span - 1) / 2
-    angles = 2 * np.pi * time[:, None] / PERIODS
-    sine_slope = time @ np.sin(angles) / (time @ time)
-    sines = np.sin(angles) - np.outer(time, sine_slope)
-    cosines = np.cos(angles) - np.cos(angles).mean(axis=0)
-    basis = np.hstack([sines, cosines])
-    norms = np.linalg.norm(basis, axis=0)
-    return _Waves(time, basis / norms, norms[: len(PERIODS)], norms[len(PERIODS) :], sine_slope)
-
-
-def _project(windows: Floats, waves: _Waves) -> Floats:
-    """For each window: its best period's number, its lengths along that sine and cosine, its own slope,
-    and its sum of squares about its own straight line."""
-    batch, rows = np.zeros((BATCH, windows.shape[1])), np.arange(BATCH)
-    batch[: len(windows)] = windows - windows[:, -1:]
-    slope = batch @ waves.time / (waves.time @ waves.time)
-    batch -= batch.mean(axis=1, keepdims=True) + np.outer(slope, waves.time)
-    sines, cosines = np.hsplit(batch @ waves.basis, 2)
-    best = (sines**2 + cosines**2).argmax(axis=1)
-    projected = [best, sines[rows, best], cosines[rows, best], slope, (batch**2).sum(axis=1)]
-    return np.array(projected)[:, : len(windows)]
+_waves = cache(_Waves)

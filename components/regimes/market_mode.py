@@ -1,6 +1,5 @@
 """From closes to the probability of each regime, and from those to an expert."""
 
-from functools import cache
 from typing import Annotated, Literal
 
 import numpy as np
@@ -8,15 +7,25 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pydantic import Field, InstanceOf
 
-from components.regimes.classifiers import HIDDEN, NaiveBayes, SoftmaxNetwork, features, training_set
-from components.regimes.cycle import cycle_at_each_bar
-from components.regimes.ideal import REGIMES
-from ensemble import Component, EnsembleError, FitFailure, Markets, Past
-from ensemble.learners import pretrain
+from components.regimes.classifiers import (
+    HIDDEN,
+    Classifier,
+    ClassifierName,
+    SoftmaxNetwork,
+    features,
+    pretrained,
+    trained,
+)
+from components.regimes.cycle import REGIMES, cycle_at_each_bar
+from ensemble import Component, EnsembleError, Markets, Past
 
-Classifier = SoftmaxNetwork | NaiveBayes
-ClassifierName = Literal["softmax", "bayes"]
-FEWEST_REAL_BARS = 50
+REGIME_SIGNALS = {
+    "cyclic": 0.0,
+    "up_retracing": 0.5,
+    "up_strong": 1.0,
+    "down_retracing": -0.5,
+    "down_strong": -1.0,
+}
 
 
 def classify_regime(close: ArrayLike, classifier: ClassifierName = "softmax") -> pd.DataFrame:
@@ -32,7 +41,11 @@ def classify_regime(close: ArrayLike, classifier: ClassifierName = "softmax") ->
 
 
 def dominant_period(close: ArrayLike) -> pd.Series:
-    """The period of the dominant cycle at each bar, from 10 to 50 bars."""
+    """The period of the dominant cycle at each bar, from 10 to 50 bars.
+
+    >>> dominant_period(np.sin(2 * np.pi * np.arange(100) / 20)).tail(1).round().tolist()
+    [20.0]
+    """
     series = _as_series(close)
     return pd.Series(cycle_at_each_bar(series.to_numpy()).period, series.index, name="period")
 
@@ -43,41 +56,11 @@ def probabilities(classifier: Classifier, close: pd.Series) -> pd.DataFrame:
     return pd.DataFrame(classifier.probabilities(rows), close.index, REGIMES)
 
 
-@cache
-def trained(name: ClassifierName) -> Classifier:
-    """A classifier trained on ideal markets alone. It is the same in every process."""
-    if name not in ("softmax", "bayes"):
-        raise EnsembleError(f"unknown classifier '{name}'. Choose from: softmax, bayes.")
-    return (SoftmaxNetwork if name == "softmax" else NaiveBayes).train(*training_set())
-
-
-def pretrained(close: pd.Series, sizes: tuple[int, ...], seed: int) -> SoftmaxNetwork:
-    """A network whose hidden layers start as restricted Boltzmann machines of these unlabelled bars."""
-    rows = features(cycle_at_each_bar(close.to_numpy(float)))
-    rows = rows[np.isfinite(rows).all(axis=1)]
-    if len(rows) < FEWEST_REAL_BARS:
-        raise FitFailure(f"pre-training needs {FEWEST_REAL_BARS} measurable bars, and there are {len(rows)}")
-    # The machines want standardised inputs. A feature that hardly varies here is not blown up to match.
-    mean, deviation = rows.mean(axis=0), np.maximum(rows.std(axis=0), 0.5)
-    (weights, biases), *upper = pretrain((rows - mean) / deviation, sizes, seed)
-    first = weights / deviation[:, None], biases - (mean / deviation) @ weights
-    return SoftmaxNetwork.train(*training_set(), start=[first, *upper], seed=seed)
-
-
 def _as_series(close: ArrayLike) -> pd.Series:
     try:
         return pd.Series(close, dtype=float)
     except (TypeError, ValueError) as error:
         raise EnsembleError(f"close must be one series of numbers, such as bars['close']: {error}") from None
-
-
-REGIME_SIGNALS = {
-    "cyclic": 0.0,
-    "up_retracing": 0.5,
-    "up_strong": 1.0,
-    "down_retracing": -0.5,
-    "down_strong": -1.0,
-}
 
 
 class _Mode(Component):
@@ -99,22 +82,36 @@ class _Mode(Component):
 
 
 class MarketMode(_Mode):
-    """The market's regime: 1 in a strong uptrend, 0.5 in a retracing one, 0 in a cycle, and so on to -1."""
+    """The market's regime: 1 in a strong uptrend, 0.5 in a retracing one, 0 in a cycle, and so on to -1.
+
+    >>> from ensemble.testing import markets_of
+    >>> bars = np.arange(100)
+    >>> markets = markets_of(stocks=np.sin(2 * np.pi * bars / 20) - 1.333 * bars / 20)
+    >>> MarketMode(measure="likeliest").compute(markets).tail(2).tolist()
+    [-0.5, -0.5]
+    """
 
     classifier: ClassifierName = "softmax"
     """The softmax network, or naive Bayes on the same measurements."""
 
     def compute(self, markets: Markets) -> pd.Series:
+        """From the last 60 closes. NaN for the first 19, and where the market has not moved."""
         return self._mode(trained(self.classifier), markets)
 
 
 class PretrainedMarketMode(_Mode):
-    """The market's regime, from a network that first studies the training window's bars without labels."""
+    """The market's regime, from a network that first studies the training window's bars without labels.
+
+    >>> from ensemble.testing import generated_markets, past_of
+    >>> PretrainedMarketMode(layers=(8,)).fit(past_of(generated_markets())).describe().partition(",")[0]
+    'softmax network on 8 pre-trained units'
+    """
 
     layers: tuple[Annotated[int, Field(ge=2, le=64)], ...] = Field((HIDDEN,), min_length=1, max_length=4)
     """The units in each of the stacked restricted Boltzmann machines that become the hidden layers."""
 
     def fit(self, past: Past) -> Component:
+        """Pre-train on the window's closes, then learn the regimes from ideal markets."""
         network = pretrained(past.markets[self.market].close, self.layers, past.seed)
         return _NetworkMode(network=network, measure=self.measure, market=self.market)
 

@@ -19,6 +19,8 @@ PriceMode = Literal["percent", "points"]
 PRICE_COLUMNS = ("open", "high", "low", "close")
 COLUMNS = (*PRICE_COLUMNS, "volume")
 """Any other column of a market's bars is a field, and is never treated as a price."""
+CARRY_LASTS = 120
+"""Bars that a carry figure stands for when later ones are blank."""
 SAME_PRICE = 1e-6
 """Prices this close, relative to their size, differ only by a vendor's rounding."""
 SLIGHT_GAP = 0.2
@@ -134,6 +136,14 @@ class Market:
     def volume(self) -> pd.Series:
         """The amount traded in each bar."""
         return self["volume"]
+
+    @property
+    def carry_points(self) -> pd.Series:
+        """What holding earns in a year if prices stand still, in points. NaN without a `carry` field."""
+        if "carry" not in self:
+            return pd.Series(np.nan, self.index)
+        points = self["carry"] * (self.close if self.prices == "percent" else 1.0)
+        return points.ffill(limit=CARRY_LASTS)
 
 
 class NotSent(BaseException):

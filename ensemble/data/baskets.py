@@ -24,8 +24,6 @@ CHANGE_BARS = 3
 LEAST_PEER_CORRELATION = 0.4
 STATED_CORRELATION, STATED_SHARE = 0.5, 0.5
 """A stated relation counts as this correlation, and has this share of the say beside the measured one."""
-CARRY_LASTS = 120
-"""Bars that a carry figure stands for when later ones are blank."""
 SIGNS = {"positive": 1.0, "negative": -1.0, "unknown": 0.0}
 NAMED = 3
 """Partners that `describe` names."""
@@ -161,7 +159,4 @@ def _scaled_path(market: Market) -> pd.Series:
 
 def _scaled_carry(market: Market) -> pd.Series:
     """A year's carry, in usual moves."""
-    if "carry" not in market:
-        return market.close * np.nan
-    points = market["carry"] * (market.close if market.prices == "percent" else 1.0)
-    return points.ffill(limit=CARRY_LASTS) / _volatility(market)
+    return market.carry_points / _volatility(market)

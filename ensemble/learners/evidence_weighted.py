@@ -58,10 +58,9 @@ class EvidenceWeighted(Calibrated):
     A strong edge is a Sharpe ratio of 1 to 2, either way. The output is the Sharpe ratio to expect.
 
     >>> x = np.random.default_rng(0).normal(size=(2500, 3))
-    >>> y = -0.125 * x[:, 1] + np.random.default_rng(1).normal(size=2500)  # 0.125 * sqrt(252) is 2
-    >>> weights = EvidenceWeighted().fit(x, y).weights
-    >>> bool(weights[1] < -1), bool(np.abs(weights[[0, 2]]).max() < 0.05)
-    (True, True)
+    >>> y = -0.125 * x[:, 1]  # A bar's 0.125 is a year's 2.
+    >>> (EvidenceWeighted().fit(x, y).weights.round(1) + 0.0).tolist()
+    [0.0, -1.9, 0.0]
     """
 
     chance: Annotated[float, Field(gt=0, lt=1)] = 0.5
