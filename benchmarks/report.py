@@ -35,7 +35,7 @@ def measure(count: int) -> None:
     result = Study(markets=markets, trade=list(markets), execution={"capital": 5e7}).run(jobs=1)
     _ = result.outcome.verdict, result.trades
     walked = time.process_time()
-    page = render(result.outcome, "", "", result.summary)
+    page = render(result.outcome, "", "")
     spent = time.process_time() - walked
     size = len(page) / 1e6
     print(f"{count} markets: {size:.1f} MB, {spent:.2f} s, {spent / (walked - start):.0%} of the run")

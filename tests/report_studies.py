@@ -12,6 +12,7 @@ from ensemble import Component, Decision, Learner, Study, Supervisor
 from ensemble.report import page
 
 HOSTILE = "</script><img src=x onerror=alert(1)><b>%{x}$a$&amp;"
+COMPARED = ("sharpe", "annual_return", "max_drawdown", "detrended_sharpe", "p_value")
 WALK = {"train": 200, "test": 50}
 
 

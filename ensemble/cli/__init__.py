@@ -9,8 +9,9 @@ from typing import Annotated
 
 import typer
 
-from ensemble import __version__
-from ensemble.cli import catalog, daily, explaining, research, studies
+import ensemble
+from ensemble.cli import lookup, research, studies
+from ensemble.cli.terminal import say
 
 app = typer.Typer(
     help="Supervised walk-forward ensembles of trading experts. Start with: ensemble init demo",
@@ -20,33 +21,25 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(studies.init)
-app.command()(studies.check)
-app.command()(studies.run)
-app.command()(daily.update)
-app.command()(explaining.explain)
-app.command()(explaining.export)
-app.command()(daily.fetch)
-app.command("list")(catalog.list_types)
-app.command()(catalog.schema)
-app.command()(research.compare)
-app.command()(research.permute)
-app.command()(research.sweep)
-app.command()(research.scan)
+for command in (
+    *(studies.init, studies.check, studies.run, studies.update),
+    *(lookup.explain, lookup.export, lookup.fetch, lookup.list_types, lookup.schema),
+    *(research.compare, research.permute, research.sweep, research.scan),
+):
+    app.command("list" if command is lookup.list_types else None)(command)
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"expert-ensemble {__version__}")
+        print(f"expert-ensemble {ensemble.__version__}")
         raise typer.Exit
 
 
+VERSION = typer.Option("--version", callback=_show_version, help="Show the version.")
+
+
 @app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
-) -> None:
+def _options(version: Annotated[bool, VERSION] = False) -> None:
     pass
 
 
@@ -60,15 +53,12 @@ def main() -> None:
         # Windows writes redirected output in the ANSI code page, which lacks most of the world's letters.
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    gc.set_threshold(50_000)  # Loading the libraries makes many objects, and no garbage.
+    gc.set_threshold(500_000)  # Loading the libraries makes many objects, and no garbage.
     atexit.register(gc.freeze)  # Or a last search for garbage delays the exit.
     try:
         app(prog_name="ensemble")
     except Exception as error:
-        from ensemble.cli.terminal import say
-        from ensemble.core.errors import EnsembleError
-
-        if not isinstance(error, EnsembleError):
+        if not isinstance(error, ensemble.EnsembleError):
             raise
         say(str(error), "red", stderr=True)
         sys.exit(2)

@@ -2,25 +2,35 @@
 
 import gc
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
-if TYPE_CHECKING:
-    from ensemble.study.study import Study
+import ensemble
 
-StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
+
+def argument(placeholder: str, words: str) -> Any:
+    """A positional argument, with its name and its line in the help."""
+    return typer.Argument(metavar=placeholder, help=words)
+
+
+def option(placeholder: str, words: str, *flags: str) -> Any:
+    """An option that takes a value. Unless `flags` are given, it is named after its parameter."""
+    return typer.Option(*flags, metavar=placeholder, help=words)
+
+
+def switch(flag: str, words: str) -> Any:
+    """An option that is off unless it is given."""
+    return typer.Option(flag, help=words)
+
+
+StudyFile = Annotated[Path, argument("STUDY", "The study file.")]
 Out = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="FOLDER", help="The output folder. By default results/<study's name>, beside the study."
-    ),
+    Path | None, option("FOLDER", "The output folder. By default results/<study's name>, beside the study.")
 ]
 Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes to use. By default all cores.")]
-ClusterAddress = Annotated[
-    str | None, typer.Option("--cluster", metavar="ADDRESS", help="Send the work to this Dask scheduler.")
-]
-Quiet = Annotated[bool, typer.Option("--quiet", help="Print nothing but errors.")]
+ClusterAddress = Annotated[str | None, option("ADDRESS", "Send the work to this Dask scheduler.")]
+Quiet = Annotated[bool, switch("--quiet", "Print nothing but errors.")]
 
 
 def output_folder(study: Path, out: Path | None) -> Path:
@@ -28,17 +38,9 @@ def output_folder(study: Path, out: Path | None) -> Path:
     return out or study.parent / "results" / study.stem
 
 
-def read_study(path: Path) -> "Study":
-    """The study in a file. Call it before importing anything heavy.
-
-    Loading the libraries makes many objects and no garbage, so the collector neither runs meanwhile nor
-    looks at them later.
-    """
-    gc.disable()
-    try:
-        from ensemble.study.study import Study
-
-        return Study.from_yaml(path)
-    finally:
-        gc.freeze()
-        gc.enable()
+def read_study(path: Path) -> "ensemble.Study":
+    """The study in a file. The libraries are loaded by then, so the collector is set to work past them."""
+    study = ensemble.Study.from_yaml(path)
+    gc.freeze()
+    gc.set_threshold(50_000)
+    return study

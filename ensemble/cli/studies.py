@@ -1,30 +1,50 @@
-"""`init`, `check` and `run`."""
+"""From a first study to the daily order: `init`, `check`, `run` and `update`."""
 
-from contextlib import ExitStack
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ensemble.cli.daily import AsJson, for_scripts, print_json
-from ensemble.cli.options import ClusterAddress, Jobs, Out, Quiet, StudyFile, output_folder, read_study
+import ensemble
+from ensemble.cli.options import (
+    ClusterAddress,
+    Jobs,
+    Out,
+    Quiet,
+    StudyFile,
+    argument,
+    option,
+    output_folder,
+    read_study,
+    switch,
+)
+from ensemble.cli.terminal import progress_bar, say, show, show_verdict
+from ensemble.core.text import counted
+
+if TYPE_CHECKING:
+    from ensemble.live.update import Update
 
 STARTER = ("study.yaml", "my_components.py")
+AsJson = Annotated[bool, switch("--json", "Print one JSON object with a status, for scripts.")]
 
 
-def init(folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to write them.")]) -> None:
+def init(folder: Annotated[Path, argument("FOLDER", "Where to write them.")]) -> None:
     """Write a study and a plug-in that run as they are."""
-    from ensemble.cli.terminal import say
-    from ensemble.core.errors import EnsembleError
     from ensemble.core.files import write_atomically
 
-    starter = {
-        folder / name: (files(__package__) / "starter" / f"{name}.txt").read_bytes() for name in STARTER
-    }
+    templates = files(__package__) / "starter"
+    starter = {folder / name: (templates / f"{name}.txt").read_bytes() for name in STARTER}
     for path, content in starter.items():
         if path.exists() and not (path.is_file() and path.read_bytes() == content):
-            raise EnsembleError(f"{path} already exists, and is left as it is. Choose another folder.")
+            raise ensemble.EnsembleError(
+                f"{path} already exists, and is left as it is. Choose another folder."
+            )
     for path, content in starter.items():
         write_atomically(path, content)
     say(f"Wrote {' and '.join(map(str, starter))}. Next:\n  ensemble run {folder / 'study.yaml'}")
@@ -32,12 +52,9 @@ def init(folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to
 
 def check(
     study: StudyFile,
-    strict: Annotated[bool, typer.Option("--strict", help="Replay every bar, not a sample of them.")] = False,
+    strict: Annotated[bool, switch("--strict", "Replay every bar, not a sample of them.")] = False,
 ) -> None:
     """Check a study, its data and its causality, without training."""
-    from ensemble.cli.terminal import say
-    from ensemble.core.text import counted
-
     checked = read_study(study)
     for market in checked.check(strict):
         say(f"{market.name} ({market.origin})", "bold")
@@ -65,26 +82,21 @@ def run(
     quiet: Quiet = False,
     as_json: AsJson = False,
     ablate: Annotated[
-        bool, typer.Option("--ablate", help="Also run it without each supervisor, and beside simpler models.")
+        bool, switch("--ablate", "Also run it without each supervisor, and beside simpler models.")
     ] = False,
     reveal: Annotated[
-        bool, typer.Option("--reveal", help="Go on through the holdout, and show it beside development.")
+        bool, switch("--reveal", "Go on through the holdout, and show it beside development.")
     ] = False,
 ) -> None:
     """Run the walk-forward study, and write its signals and report."""
-    from ensemble.cli.terminal import progress_bar, say
-
     if ablate and reveal:
         raise typer.BadParameter(
             "a holdout tests one study, and not its rivals. Run --ablate without --reveal."
         )
-    with for_scripts(as_json):
-        loaded, folder = read_study(study), output_folder(study, out)
-    from ensemble.cli.summary import show_result
-    from ensemble.live.suspects import suspect_last_bars
-
+    folder = output_folder(study, out)
     with ExitStack() as delivery:
-        with for_scripts(as_json), progress_bar("Walking forward", quiet or as_json) as progress:
+        with _for_scripts(as_json), progress_bar("Walking forward", quiet or as_json) as progress:
+            loaded = read_study(study)
             if ablate:
                 from ensemble.research.ablation import run_ablated
                 from ensemble.runtime.runner import Runtime
@@ -97,8 +109,117 @@ def run(
 
                 done = delivery.enter_context(delivering(result, folder))
         if as_json:
-            print_json(done, skill=result.outcome.skill, verdict=result.outcome.verdict)
+            _print_json(done, skill=result.outcome.skill, verdict=result.outcome.verdict)
     if not quiet and not as_json:
         show_result(result, folder, ablate)
-        for suspect in suspect_last_bars(result.prices.readings.values()):
-            say(f"Check this before you trade: {suspect}", "yellow")
+
+
+def show_result(result: "ensemble.Result", folder: Path, with_ablation: bool) -> None:
+    """What it earned, what to beware of, whether that was luck, and what to do next."""
+    from ensemble.live.suspects import suspect_last_bars
+    from ensemble.report import display, tables
+
+    outcome = result.outcome
+    show(display.findings(outcome, tables.brief_performance(outcome), with_ablation))
+    show_verdict(outcome.verdict, outcome.skill)
+    say("\n".join([f"\nOpen the report: {folder / 'report.html'}", *result.notes]))
+    show(display.next_orders(outcome))
+    for suspect in suspect_last_bars(result.prices.readings.values()):
+        say(f"Check this before you trade: {suspect}", "yellow")
+
+
+def update(
+    study: StudyFile,
+    out: Out = None,
+    as_json: AsJson = False,
+    holdings: Annotated[
+        Path | None, option("FILE", "What the account really holds, in the columns market and holding.")
+    ] = None,
+    capital: Annotated[float | None, option("MONEY", "Size orders on this capital from now on.")] = None,
+    accept: Annotated[
+        list[str] | None,
+        option("DATE", "The suspect bars and orders of this date are right. Repeat for more."),
+    ] = None,
+    accept_stale: Annotated[
+        bool, switch("--accept-stale", "Do not wait for a market's newest bar, as on its holiday.")
+    ] = False,
+    dry_run: Annotated[bool, switch("--dry-run", "Show the orders, and change nothing.")] = False,
+    undo: Annotated[bool, switch("--undo", "Withdraw the last update, keeping a copy.")] = False,
+    jobs: Jobs = None,
+    cluster: ClusterAddress = None,
+) -> None:
+    """Add signals for new bars, and print the next order."""
+    from ensemble.live.update import Request, updating
+    from ensemble.runtime.runner import Runtime
+
+    # The orders count as delivered as this block ends, and so only once they have been printed.
+    with ExitStack() as delivery:
+        with _for_scripts(as_json), progress_bar("Updating", as_json) as progress:
+            request = Request(accept_stale, tuple(accept or ()), holdings, capital, dry_run, undo)
+            loaded, runtime = read_study(study), Runtime(jobs, cluster, progress)
+            done = delivery.enter_context(updating(loaded, output_folder(study, out), request, runtime))
+        if as_json:
+            _print_json(done, dry_run=dry_run)
+        else:
+            _show_update(done, dry_run)
+
+
+@contextmanager
+def _for_scripts(as_json: bool) -> Iterator[None]:
+    """Keep what a plug-in prints out of the JSON, and give an error as JSON too."""
+    try:
+        with redirect_stdout(sys.stderr if as_json else sys.stdout):
+            yield
+    except ensemble.EnsembleError as error:
+        if as_json:
+            print(json.dumps({"status": "error", "error": str(error), "added": [], "orders": []}, indent=2))
+        raise
+
+
+@contextmanager
+def _printing() -> Iterator[None]:
+    """Fail unless everything printed has really left this process."""
+    try:
+        if sys.stdout is None:
+            raise OSError("there is no standard output")
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        raise ensemble.EnsembleError(
+            f"the orders could not be printed ({error}). The next update gives them."
+        ) from error
+
+
+@_printing()
+def _print_json(done: "Update", **more: Any) -> None:
+    """The one object that a script reads."""
+    from ensemble.core.window import show_date
+
+    fields = {
+        "status": done.status,
+        "added": done.added.assign(date=done.added["date"].map(show_date)).to_dict("records"),
+        "orders": [asdict(order) for order in done.orders],
+        "held_back": done.held_back,
+        "suspects": [asdict(suspect) for suspect in done.suspects],
+        "revisions": [asdict(revision) for revision in done.revisions],
+        "notes": done.notes,
+    }
+    print(json.dumps(fields | more, indent=2))
+
+
+@_printing()
+def _show_update(done: "Update", dry_run: bool) -> None:
+    from ensemble.core.window import show_date
+    from ensemble.report.display import order_line
+
+    for warning in done.warnings():
+        say(warning, "yellow")
+    last, verb = show_date(done.signals["date"].iloc[-1]), "Would add" if dry_run else "Added"
+    say(f"{verb} {counted(len(done.added), 'row')}, to {last}." if len(done.added) else "No new rows.")
+    for order in done.orders:
+        if order.new:
+            say(*order_line(order))
+        else:
+            say(f"Published before, from the close of {order.date}: {order}")
+    if dry_run:
+        say("This was a dry run, and nothing was changed.")

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from time import monotonic
-
-from rich.console import Console
-from rich.text import Text
+from typing import TYPE_CHECKING, Any
 
 from ensemble.core.text import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ensemble.report.display import Piece
 
 SECONDS_BETWEEN_LINES = 10
 LOG_WIDTH = 200
@@ -19,12 +22,26 @@ Progress = Callable[[int, int], None]
 
 def say(text: str = "", style: str = "", stderr: bool = False) -> None:
     """Print a line as it is, in a rich style such as "bold"."""
-    Console(stderr=stderr).print(Text(printable(text), style), soft_wrap=True)
+    _console(stderr).print(printable(text), style=style, soft_wrap=True)
 
 
 def show_verdict(verdict: str, skill: bool) -> None:
     """Green for skill, and yellow for anything less."""
     say(verdict, "bold green" if skill else "bold yellow")
+
+
+def show(pieces: Iterable["Piece"]) -> None:
+    """Print lines and tables."""
+    for piece in pieces:
+        if isinstance(piece, tuple):
+            say(*piece)
+        else:
+            show_frame(piece)
+
+
+def show_frame(table: "pd.DataFrame", text_columns: int = 1) -> None:
+    """Print a table of text, with its index as the first column."""
+    show_table([str(table.index.name or ""), *table.columns], table.itertuples(name=None), text_columns)
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
@@ -34,10 +51,10 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_colu
     table = Table(box=None, pad_edge=False)
     for number, heading in enumerate(headings):
         justify = "left" if number < text_columns else "right"
-        table.add_column(Text(printable(heading)), justify=justify, overflow="fold")  # type: ignore[arg-type]
+        table.add_column(printable(heading), justify=justify, overflow="fold")  # type: ignore[arg-type]
     for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console()
+        table.add_row(*map(printable, row))
+    console = _console()
     if not console.is_terminal:
         console.width = LOG_WIDTH
     console.print(table)
@@ -46,11 +63,12 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_colu
 @contextmanager
 def progress_bar(label: str, quiet: bool) -> Iterator[Progress | None]:
     """On standard error: a bar in a terminal, and in a log a line now and then."""
+    import rich.console
     import rich.progress
 
     from ensemble.core.jit import on_first_compilation
 
-    console = Console(stderr=True)
+    console = rich.console.Console(stderr=True)
     with on_first_compilation(lambda: None if quiet else console.print(COMPILING, soft_wrap=True)):
         if quiet or not console.is_interactive:
             yield None if quiet else _progress_lines(label)
@@ -70,3 +88,9 @@ def _progress_lines(label: str) -> Progress:
             say(f"{label}: {done / max(total, done, 1):.0%} after {now - started:,.0f} s", stderr=True)
 
     return tell
+
+
+def _console(stderr: bool = False) -> Any:
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)

@@ -6,6 +6,7 @@ Directions are counted in a confusion matrix, and signals in a prediction matrix
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal, Self
 
 import numpy as np
@@ -48,70 +49,45 @@ def grade(accuracy: float | None) -> str | None:
     return next((word for word, least in GRADES.items() if accuracy > least), "weak")
 
 
-@dataclass(frozen=True, eq=False)
 class PredictionMatrix:
     """A row for each predicted signal and a column for each desired one, both in the order of `SIGNALS`.
 
-    `percent` and `totals` are in percent; the other figures are shares of 1.
+    It is made from signal codes, which run from -2 to 2. `percent` and `totals` are in percent, and the other
+    figures are shares of 1.
+
+    >>> matrix = PredictionMatrix(predicted=np.array([2, 1, -2, 0]), desired=np.array([2, 2, 1, 1]))
+    >>> matrix.perfect, matrix.correct, matrix.neutral, matrix.grade
+    (0.25, 0.5, 0.75, 'excellent')
     """
 
-    counts: Ints
-
-    @classmethod
-    def of(cls, predicted: Ints, desired: Ints) -> Self:
-        """From signal codes, which run from -2 to 2."""
-        cells = 5 * (predicted + 2) + (desired + 2)
-        return cls(np.bincount(cells, minlength=25).reshape(5, 5))
-
-    @property
-    def percent(self) -> Floats:
-        """Each cell as a percentage of all."""
-        return np.asarray(100 * self.counts / self.counts.sum())
-
-    @property
-    def totals(self) -> Floats:
+    def __init__(self, predicted: Ints, desired: Ints) -> None:
+        self.counts = np.bincount(5 * (predicted + 2) + (desired + 2), minlength=25).reshape(5, 5)
+        self.percent = 100 * self.counts / len(predicted)
+        self.totals = self.percent.sum(axis=1)
         """How often each signal was predicted."""
-        return np.asarray(self.percent.sum(axis=1))
-
-    @property
-    def perfect(self) -> float:
+        self.perfect = float(self.counts.trace() / len(predicted))
         """The share on the diagonal."""
-        return float(self.counts.trace() / self.counts.sum())
-
-    @property
-    def correct(self) -> float:
+        self.correct = float(self.counts[_RIGHT].sum() / len(predicted))
         """Perfect, or in the correct direction."""
-        return float(self.counts[_RIGHT].sum() / self.counts.sum())
-
-    @property
-    def neutral(self) -> float:
+        self.neutral = float(self.counts[_RIGHT | _NEUTRAL].sum() / len(predicted))
         """Correct, or with a hold on exactly one side."""
-        return float(self.counts[_RIGHT | _NEUTRAL].sum() / self.counts.sum())
-
-    @property
-    def accuracy(self) -> float | None:
+        self.accuracy = _accuracy(self.percent)
         """Directional accuracy: the correct share of the cells that are not neutral."""
-        return _accuracy(self.percent)
-
-    @property
-    def chance(self) -> float | None:
+        self.chance = _accuracy(np.outer(self.totals, self.percent.sum(axis=0)))
         """The accuracy of the same signals, given at random times."""
-        return _accuracy(np.outer(self.totals, self.percent.sum(axis=0)))
+        self.grade, self.chance_grade = grade(self.accuracy), grade(self.chance)
 
-    @property
-    def grade(self) -> str | None:
-        """The word for its accuracy."""
-        return grade(self.accuracy)
-
-    @property
-    def chance_grade(self) -> str | None:
-        """The word for the accuracy of chance."""
-        return grade(self.chance)
+    def __repr__(self) -> str:
+        return f"PredictionMatrix(counts={self.counts.tolist()})"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Confusion:
-    """Calls against moves, on the bars where neither was zero. A rise is the positive class."""
+    """Forecasts against moves, on the bars where neither was zero. A rise is the positive class.
+
+    >>> Confusion(true_up=4, false_up=1, false_down=2, true_down=3).type_1
+    0.25
+    """
 
     true_up: int
     false_up: int
@@ -121,39 +97,23 @@ class Confusion:
     @classmethod
     def of(cls, outputs: Floats, targets: Floats) -> Self:
         """From the signs of outputs and targets."""
-        calls, moves = (outputs > 0, outputs < 0), (targets > 0, targets < 0)
-        return cls(*(int(np.count_nonzero(call & move)) for call in calls for move in moves))
+        cells = product((outputs > 0, outputs < 0), (targets > 0, targets < 0))
+        return cls(*(int(np.count_nonzero(forecast & move)) for forecast, move in cells))
 
-    @property
-    def calls(self) -> int:
+    def __post_init__(self) -> None:
+        rises, falls = self.true_up + self.false_down, self.false_up + self.true_down
+        ups, downs = self.true_up + self.false_up, self.false_down + self.true_down
+        self.calls = ups + downs
         """The bars that are counted."""
-        return self.true_up + self.false_up + self.false_down + self.true_down
-
-    @property
-    def hit_rate(self) -> float | None:
-        """The share of calls that were right."""
-        return _share(self.true_up + self.true_down, self.calls)
-
-    @property
-    def chance(self) -> float | None:
-        """The hit rate of the same calls, made at random times."""
-        ups, rises = self.true_up + self.false_up, self.true_up + self.false_down
-        return _share(ups * rises + (self.calls - ups) * (self.calls - rises), self.calls**2)
-
-    @property
-    def type_1(self) -> float | None:
-        """The share of falls that were called up."""
-        return _share(self.false_up, self.false_up + self.true_down)
-
-    @property
-    def type_2(self) -> float | None:
-        """The share of rises that were called down."""
-        return _share(self.false_down, self.false_down + self.true_up)
-
-    @property
-    def bias(self) -> float | None:
-        """The share of calls that were up, less the share of moves that were."""
-        return _share(self.false_up - self.false_down, self.calls)
+        self.hit_rate = _share(self.true_up + self.true_down, self.calls)
+        self.chance = _share(ups * rises + downs * falls, self.calls**2)
+        """The hit rate of the same forecasts, made at random times."""
+        self.type_1 = _share(self.false_up, falls)
+        """The share of falls that were forecast as rises."""
+        self.type_2 = _share(self.false_down, rises)
+        """The share of rises that were forecast as falls."""
+        self.bias = _share(ups - rises, self.calls)
+        """The share of forecasts that were up, less the share of moves that were."""
 
 
 def _accuracy(cells: Floats) -> float | None:
@@ -201,7 +161,7 @@ def measure_fit(stretches: Mapping[Levels, Sequence[Stretch]]) -> FitMetrics | N
     return FitMetrics(
         bars=len(outputs),
         confusion=Confusion.of(outputs, targets),
-        matrix=PredictionMatrix.of(predicted, desired),
+        matrix=PredictionMatrix(predicted, desired),
         rms_error=math.sqrt(np.mean(errors**2)),
         mean_absolute_error=float(errors.mean()),
         flat_rms_error=math.sqrt(np.mean(targets**2)),

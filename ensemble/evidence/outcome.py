@@ -1,22 +1,27 @@
-"""A finished study: the walks, what trading them earned, and how that compares with luck."""
+"""A finished study: the walks, what trading them earned, how that compares with luck, and its summary."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
+from ensemble.core.window import show_date
 from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
-from ensemble.evidence.assessment import Assessment, assess
+from ensemble.evidence.assessment import MOST_ASSESSED, Assessment, assess
+from ensemble.evidence.fit_metrics import FitMetrics
 from ensemble.evidence.live_record import LiveRecord, live_record
 from ensemble.evidence.luck import Luck, against_random_positions
 from ensemble.evidence.rivals import HIERARCHY, Ablation, Alone, rival, traded_alone
 from ensemble.evidence.trials import Permutation, Tries
 from ensemble.evidence.verdict import SIGNIFICANT, Doubt, Revealed, Verdict, find_doubts, reveal
+from ensemble.runtime.versions import library_versions
+from ensemble.trading import metrics
 from ensemble.trading.account import Book, Forecast, keep_book
 from ensemble.trading.execution import Sizing
+from ensemble.trading.metrics import book_performance
 from ensemble.trading.orders import Order, next_orders
 
 
@@ -39,9 +44,10 @@ class Outcome:
     """The orders that an update gave, which start from what was really held."""
 
     def with_evidence(self, **fields: Any) -> "Outcome":
-        """With other values for the fields after `published`. What was already worked out is kept."""
+        """With other values for the fields after `published`. What does not rest on them is kept."""
         changed = replace(self, **fields)
         vars(changed).update(vars(self) | vars(changed))
+        vars(changed).pop("summary", None)
         return changed
 
     @property
@@ -133,6 +139,11 @@ class Outcome:
     def _next_orders(self) -> list[Order]:
         return next_orders(self.book)
 
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The figures as plain data: everything in summary.json but its format."""
+        return _summary(self)
+
 
 def _forecast(walk: Walk, sizing: Sizing, published: pd.DataFrame | None) -> Forecast:
     plan = walk.plan
@@ -141,3 +152,104 @@ def _forecast(walk: Walk, sizing: Sizing, published: pd.DataFrame | None) -> For
     execution = plan.execution.model_copy(update={"sizing": sizing, "cost_band": cost_band})
     market, bars_per_year = walk.markets.traded, walk.markets.bars_per_year
     return Forecast(market, walk.score, walk.signal, execution, bars_per_year, published)
+
+
+def _summary(outcome: Outcome) -> dict[str, Any]:
+    book, seed, year = outcome.book, outcome.first_walk.plan.seed, outcome.book.bars_per_year
+    net, solvent, break_even = book_performance(book), book.is_solvent, metrics.break_even_cost(book)
+    test, alone = outcome.permutation, outcome.alone
+    assessed = outcome.assessments if len(outcome.walks) <= MOST_ASSESSED else {}
+    return {
+        "sharpe": net["sharpe"],
+        "p_value": outcome.luck.p_value,
+        "verdict": outcome.verdict,
+        "skill": outcome.skill,
+        "doubts": list(map(asdict, outcome.doubts)),
+        "one_bar_later": metrics.performance(outcome.delayed_returns[solvent], year, book.compound),
+        "holdout": _holdout(outcome),
+        "tries": outcome.tries and _tries(outcome.tries),
+        "permutation": test and {"p_value": test.p_value, "runs": test.runs, "last": test.last},
+        "ablation": outcome.ablation and asdict(outcome.ablation),
+        "alone": alone
+        and {"hierarchy_won": alone.hierarchy_won, "sentence": alone.sentence, **asdict(alone)},
+        "first": show_date(book.dates[0]),
+        "last": show_date(book.dates[-1]),
+        "bars": len(book.dates),
+        "bars_per_year": year,
+        "net": net,
+        "gross": book_performance(book, "gross"),
+        "benchmark": book_performance(book, "benchmark"),
+        "ideal": book_performance(book.ideal) | metrics.tracking(book),
+        "base": book.base and book_performance(book.base),
+        "attribution": metrics.attribution(book),
+        "account": _account(book),
+        "intervals": metrics.intervals(book.net[solvent], year, seed, book.compound, book.cash[solvent]),
+        "sizing": outcome.sizing,
+        "by_sizing": {sizing: book_performance(own) for sizing, own in outcome.books_by_sizing.items()},
+        "by_year": metrics.by_year(book.returns, year, book.compound).reset_index().to_dict("records"),
+        "exposure": metrics.exposure(book),
+        "trades": metrics.trade_statistics(book.trades),
+        "break_even_cost": break_even and {"cost": break_even[0], "unit": break_even[1]},
+        "execution": {n: w.plan.execution.describe(w.markets.traded) for n, w in outcome.walks.items()},
+        "orders": [order.plain() for order in outcome.orders],
+        "live": outcome.live and asdict(outcome.live),
+        "assessments": {market: dict(_assessments(parts)) for market, parts in assessed.items()},
+        "data": list(map(asdict, outcome.qualities)),
+        "seed": seed,
+        "versions": library_versions(),
+    }
+
+
+def _account(book: Book) -> dict[str, Any]:
+    execution, years = book.execution, len(book.dates) / book.bars_per_year
+    return {
+        "capital": execution.capital,
+        "currency": execution.currency,
+        "profit": float(book.net.sum() * execution.capital),
+        "cash_rate": None if execution.cash is None else float(book.cash.sum() / years),
+        "benchmark": execution.benchmark_weights or None,
+        "joined_late": {name: show_date(date) for name, date in book.joined_late.items()},
+        "ruin": book.ruin and show_date(book.ruin),
+    }
+
+
+def _holdout(outcome: Outcome) -> dict[str, Any] | None:
+    if not (date := outcome.first_walk.plan.walk_forward.holdout):
+        return None
+    periods = asdict(outcome.revealed) if outcome.revealed else {"development": None, "holdout": None}
+    reveals = outcome.tries.reveals if outcome.tries else None
+    return {"from": str(date), "sealed": not outcome.revealed, "reveals": reveals, **periods}
+
+
+def _tries(tries: Tries) -> dict[str, Any]:
+    return {
+        "count": tries.count,
+        "independent": tries.deflated.independent,
+        "elsewhere": tries.elsewhere,
+        "number": tries.number,
+        "deflated_sharpe": tries.deflated.probability,
+        "detrended_sharpe": tries.deflated.sharpe,
+        "hurdle": tries.deflated.hurdle,
+    }
+
+
+def _assessments(parts: Mapping[str, Assessment]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for name, part in parts.items():
+        counts = {"level": part.level, "windows": part.windows, "failed_windows": sum(part.failures.values())}
+        samples = {sample: _fit_metrics(own) for sample, own in part.samples.items()}
+        yield name, counts | samples | {"findings": dict(part.findings)}
+
+
+def _fit_metrics(fit: FitMetrics) -> dict[str, Any]:
+    confusion, matrix = fit.confusion, fit.matrix
+    return {
+        "hit_rate": confusion.hit_rate,
+        "chance_hit_rate": confusion.chance,
+        "type_1": confusion.type_1,
+        "type_2": confusion.type_2,
+        "bias": confusion.bias,
+        "rms_error": fit.rms_error,
+        "directional_accuracy": matrix.accuracy,
+        "chance_accuracy": matrix.chance,
+        "grade": matrix.grade,
+    }

@@ -1,6 +1,6 @@
-"""Who had how much of the vote, and what each block and each family of experts earned with it."""
+"""Who had how much of the vote, and what each block, family of experts and market earned."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,9 +15,10 @@ from ensemble.evidence.outcome import Outcome
 from ensemble.hierarchy.block import USUAL_SIZE, Fit
 from ensemble.hierarchy.collaboration import Vote
 from ensemble.trading.account import Book
-from ensemble.trading.fills import shift
+from ensemble.trading.ledger import BarProfit
 
 NEGLIGIBLE = 1e-9
+NO_CLASS = "no class"
 
 
 def family_of(plan: Plan, component: str) -> str:
@@ -40,17 +41,19 @@ class Links(NamedTuple):
     @classmethod
     def of(cls, fits: list[Fit], columns: dict[str, int]) -> "Links":
         """A trained part is taken as its nearest straight line, and a vote by its weights."""
-        inputs = [{} if fit.failure else fit.inputs for fit in fits]
-        window = np.repeat(np.arange(len(fits)), [len(own) for own in inputs])
+        places, names, weights = [], [], []
         lines: list[list[float]] = []
-        for fit, own in zip(fits, inputs, strict=True):
-            if own:
-                lines += fit.details.get("line") or [[1.0, 0.0, 1.0]] * len(own)
+        for place, fit in enumerate(fits):
+            if fit.inputs and not fit.failure:
+                places += [place] * len(fit.inputs)
+                names += list(fit.inputs)
+                weights += list(fit.inputs.values())
+                lines += fit.details.get("line") or [[1.0, 0.0, 1.0]] * len(fit.inputs)
+        window, weight = np.array(places, dtype=int), np.array(weights, dtype=float)
         slope, centre, scale = np.array(lines, dtype=float).reshape(-1, 3).T
-        weight = np.array([weight for own in inputs for weight in own.values()], dtype=float)
         slope = slope * weight
         total = np.bincount(window, np.abs(slope))[window]
-        column = np.array([columns[name] for own in inputs for name in own], dtype=int)
+        column = np.array([columns[name] for name in names], dtype=int)
         share = slope / np.where(total > NEGLIGIBLE, total, np.inf)
         return cls(window, column, slope, centre * np.sign(weight), scale, share)
 
@@ -61,6 +64,8 @@ class Influence:
     def __init__(self, walk: Walk) -> None:
         self.walk, plan = walk, walk.plan
         self.columns = {name: column for column, name in enumerate(walk.outputs.columns.tolist())}
+        self.lengths = np.array([window.stop - window.start for window in walk.windows])
+        """The rows in each window."""
         shape = (len(walk.windows), len(self.columns))
         self.share = np.zeros(shape)
         """Of the vote. The blocks' add up to 1, as do the components', unless nothing has a say."""
@@ -97,16 +102,15 @@ class Influence:
 
     def contributions(self, groups: dict[str, int], count: int) -> Floats:
         """(count, rows): what the parts in each numbered group added to the score."""
-        walk = self.walk
-        outputs, lengths = walk.outputs.to_numpy().T, [w.stop - w.start for w in walk.windows]
+        walk, outputs = self.walk, self.walk.outputs.to_numpy().T
         added, names = np.zeros((count, len(walk.score))), list(self.columns)
         for layer, column in np.argwhere(self._gain.any(axis=1)).tolist():
             if (name := names[column]) in groups:
                 values = outputs[column]
                 if layer and not walk.plan.components[name].is_forecast:
                     values = on_common_scale(values)
-                gain, offset = (np.repeat(of[layer, :, column], lengths) for of in (self._gain, self._offset))
-                own = values * gain - offset
+                own = values * self._gain[layer, :, column].repeat(self.lengths)
+                own -= self._offset[layer, :, column].repeat(self.lengths)
                 added[groups[name]] += np.where(np.isnan(own), 0.0, own)
         if all(isinstance(vote, Vote) for vote in walk.plan.collaborations.values()):
             # A plain mean passes the weight of those with no opinion on to the rest.
@@ -118,7 +122,7 @@ class Influence:
         """On each row, the share of the vote that had an opinion."""
         walk, plan = self.walk, self.walk.plan
         voters = [self.columns[name] for name in (*plan.blocks, *plan.meta_goal.components)]
-        shares = np.repeat(self.share[:, voters], [w.stop - w.start for w in walk.windows], axis=0)
+        shares = self.share[:, voters].repeat(self.lengths, axis=0)
         silent = (shares * np.isnan(walk.outputs.to_numpy()[:, voters])).sum(axis=1)
         return np.asarray(1 - silent)
 
@@ -141,54 +145,64 @@ class Split(NamedTuple):
     """Returns before costs, by date."""
 
 
-@dataclass(frozen=True, eq=False)
 class Attribution:
-    """The vote and the profit of a whole study, split by block and by family."""
+    """The vote and the profit of a whole study, split by block, by family, by market and by asset class."""
 
-    outcome: Outcome
+    def __init__(self, outcome: Outcome) -> None:
+        self.book, walks = outcome.book, outcome.walks
+        self.influences = {market: Influence(walk) for market, walk in walks.items()}
+        stated = pd.Series({name: one.markets.traded.asset_class or NO_CLASS for name, one in walks.items()})
+        self.classes = None if (stated == NO_CLASS).all() else pd.get_dummies(stated, dtype=float)
+        """(markets, classes), where any is stated: a table by market times this is one by asset class."""
+        self.net = self.by_market(lambda profit: profit.net)
 
-    @cached_property
-    def influences(self) -> dict[str, Influence]:
-        """By traded market."""
-        return {market: Influence(walk) for market, walk in self.outcome.walks.items()}
-
-    @cached_property
-    def blocks(self) -> Split:
+        self._starts = window_starts(walks.values())
+        self._payoffs = {market: _payoff(self.book, market, one) for market, one in self.influences.items()}
+        blocks: dict[str, str] = {}
+        families: dict[str, str] = {}
+        for walk in walks.values():
+            blocks |= {name: name for name in walk.plan.blocks}
+            families |= {name: family_of(walk.plan, name) for name in walk.plan.components}
+        self.blocks = self._split(blocks)
         """Empty for a study that only trades a rule."""
-        plans = [walk.plan for walk in self.outcome.walks.values()]
-        return self._split({name: name for plan in plans for name in plan.blocks})
-
-    @cached_property
-    def families(self) -> Split:
+        self.families = self._split(families)
         """A block that is not linear counts as its nearest straight line."""
-        plans = [walk.plan for walk in self.outcome.walks.values()]
-        return self._split({name: family_of(plan, name) for plan in plans for name in plan.components})
+        self._components = list(families)
 
-    @cached_property
+    @property
     def leans(self) -> pd.DataFrame:
         """Each component's signed share of the vote, by window."""
-        names = {name: name for walk in self.outcome.walks.values() for name in walk.plan.components}
-        return self._by_window(names, "lean")
+        return self._by_window({name: name for name in self._components}, "lean")
+
+    @property
+    def widest_market(self) -> str:
+        """The one whose blocks took the most inputs in all, and so shows the most of the pooled fits."""
+        links = {market: one.links.values() for market, one in self.influences.items()}
+        return max(links, key=lambda market: sum(len(own.window) for own in links[market]))
+
+    def by_market(self, figure: Callable[[BarProfit], Floats]) -> pd.DataFrame:
+        """A figure of each bar's profit by date, with a column for each market in the study's order."""
+        book = self.book
+        table = np.zeros((len(book.ledgers), len(book.dates)))
+        for row, ledger in zip(table, book.ledgers.values(), strict=True):
+            row[book.dates.searchsorted(ledger.forecast.dates)] = figure(ledger.profit)
+        return pd.DataFrame(table.T, book.dates, list(book.ledgers), copy=False)
 
     def _split(self, group_of: dict[str, str]) -> Split:
-        book, shares = self.outcome.book, self._by_window(group_of, "share")
-        places = {group: place for place, group in enumerate(shares.columns)}
-        groups = {name: places[group] for name, group in group_of.items()}
-        earned = np.zeros((len(places), len(book.dates)))
+        book, shares = self.book, self._by_window(group_of, "share")
+        groups = _places(group_of, shares.columns)
+        earned = np.zeros((shares.shape[1], len(book.dates)))
         for market, influence in self.influences.items():
             forecast = book.ledgers[market].forecast
-            own = influence.contributions(groups, len(places)) * self._payoffs[market]
+            own = influence.contributions(groups, len(earned)) * self._payoffs[market]
             # What is decided at a close is earned once its order has filled.
             rows = book.dates.searchsorted(forecast.dates)[forecast.fills.wait + 1 :]
             earned[:, rows] += own[:, : len(rows)]
         return Split(shares, pd.DataFrame(earned.T, book.dates, shares.columns))
 
     def _by_window(self, group_of: dict[str, str], measure: str) -> pd.DataFrame:
-        starts, groups = (
-            window_starts(list(self.outcome.walks.values())),
-            pd.Index(group_of.values()).unique(),
-        )
-        places = dict(zip(group_of, groups.get_indexer(pd.Index(group_of.values())).tolist(), strict=True))
+        starts, groups = self._starts, pd.Index(group_of.values()).unique()
+        places = _places(group_of, groups)
         sums, voters = np.zeros((len(starts), len(groups))), np.zeros((len(starts), 1))
         for one in self.influences.values():
             rows = starts.index.searchsorted([window.number for window in one.walk.windows])
@@ -199,23 +213,35 @@ class Attribution:
         table = pd.DataFrame(sums / np.maximum(voters, 1), pd.DatetimeIndex(starts), groups)
         return table.iloc[:, np.argsort(-np.abs(sums).sum(axis=0), kind="stable")]
 
-    @cached_property
-    def _payoffs(self) -> dict[str, Floats]:
-        return {
-            market: _payoff(self.outcome.book, market, walk) for market, walk in self.outcome.walks.items()
-        }
+
+def folded(table: pd.DataFrame, most: int) -> pd.DataFrame:
+    """With at most so many columns, the last of them the sum of the rest.
+
+    >>> folded(pd.DataFrame({"a": [1], "b": [2], "c": [3]}), 2).to_dict("list")
+    {'a': [1], '2 others': [5]}
+    """
+    if table.shape[1] <= most:
+        return table
+    rest = table.iloc[:, most - 1 :]
+    return table.iloc[:, : most - 1].assign(**{f"{rest.shape[1]:,} others": rest.sum(axis=1)})
 
 
-def window_starts(walks: list[Walk]) -> pd.Series:
+def window_starts(walks: Iterable[Walk]) -> pd.Series:
     """The first date of each window in any of these markets, by its number."""
-    numbers = [window.number for walk in walks for window in walk.windows]
-    first, *others = (walk.markets.index[[window.start for window in walk.windows]] for walk in walks)
-    return pd.Series(first.append(others), numbers).groupby(level=0).min()
+    starts: list[pd.Series] = []
+    for walk in walks:
+        dates = walk.markets.index[[window.start for window in walk.windows]]
+        starts.append(pd.Series(dates, [window.number for window in walk.windows]))
+    return pd.Series(pd.concat(starts).groupby(level=0).min())
 
 
-def _payoff(book: Book, market: str, walk: Walk) -> Floats:
+def _places(group_of: dict[str, str], groups: pd.Index) -> dict[str, int]:
+    return dict(zip(group_of, groups.get_indexer(pd.Index(group_of.values())).tolist(), strict=True))
+
+
+def _payoff(book: Book, market: str, influence: Influence) -> Floats:
     """What a score of 1 earned on each row, at the size that the account gave to scores in that window."""
-    ledger, score = book.ledgers[market], walk.score.to_numpy()
+    ledger, score = book.ledgers[market], influence.walk.score.to_numpy()
     forecast, holding = ledger.forecast, ledger.holding.to_numpy()
     is_open = np.arange(len(score)) < (len(score) if ledger.last_row is None else ledger.last_row)
     score = score * is_open
@@ -223,11 +249,10 @@ def _payoff(book: Book, market: str, walk: Walk) -> Floats:
         holding = holding - book.base.ledgers[market].holding.to_numpy()
     is_sized_by_risk = forecast.in_points or forecast.execution.targets_volatility(len(book.ledgers))
     unit = forecast.unit_risk if is_sized_by_risk else forecast.unit_exposure
-    lengths = [window.stop - window.start for window in walk.windows]
-    firsts = shift(np.cumsum(lengths, dtype=float), 1, 0.0).astype(int)
+    firsts = influence.lengths.cumsum() - influence.lengths
     products = np.add.reduceat(np.nan_to_num(holding * unit) * score, firsts)
     squares = np.add.reduceat(score**2, firsts)
-    size = np.repeat(products / np.where(squares > NEGLIGIBLE, squares, np.inf), lengths)
+    size = np.repeat(products / np.where(squares > NEGLIGIBLE, squares, np.inf), influence.lengths)
     with np.errstate(divide="ignore", invalid="ignore"):
         payoff = is_open * size / (unit * forecast.units_per_position) * ledger.earned.to_numpy()
     return np.asarray(np.nan_to_num(payoff, posinf=0.0, neginf=0.0))

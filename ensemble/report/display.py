@@ -1,39 +1,115 @@
-"""A result's summary, as the terminal, a notebook and the Python prompt show it."""
+"""A result in a few lines, as the terminal, a notebook and the Python prompt show it."""
 
 from collections.abc import Iterator, Mapping
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ensemble.core.text import printable
+from ensemble.core.text import counted, printable
 from ensemble.evidence.outcome import Outcome
+from ensemble.report import tables
 from ensemble.report.remarks import data_warnings, on_starting, on_the_order, remarks
-from ensemble.report.tables import Table, headline, holdout_table, performance_table
 from ensemble.trading.orders import Order
 
-MOST_TERMS = 3
+MOST_TERMS, MOST_ORDERS = 3, 10
+MOST_MARKETS = 6
+"""With more, the terminal only counts a market that needs no order."""
+SHORT = {"Sharpe ratio": "Sharpe", "Annual return": "return", "Worst drawdown": "drawdown", "p, alone": "p"}
+SHORT |= {"Deepest loss, of capital": "loss of capital", "The study's lead": "study's lead"}
+SHORT |= {"Detrended Sharpe ratio": "detrended", "Deflated Sharpe ratio": "deflated"}
+"""Headings short enough for a terminal to hold many."""
 
 
-def as_text(outcome: Outcome, summary: Mapping[str, Any]) -> str:
+class Line(NamedTuple):
+    """Some text, and its style in a terminal."""
+
+    text: str
+    style: str = ""
+
+
+Piece = Line | pd.DataFrame
+
+
+def as_text(outcome: Outcome) -> str:
     """For the Python prompt."""
-    tables = [table.to_string() for table in _tables(outcome, summary)]
-    return printable("\n".join([outcome.verdict, *terms(summary), *tables, *_closing(outcome, summary)]))
+    texts = [piece.text if isinstance(piece, Line) else piece.to_string() for piece in _whole(outcome)]
+    return printable("\n".join([outcome.verdict, *texts]))
 
 
-def as_html(outcome: Outcome, summary: Mapping[str, Any]) -> str:
+def as_html(outcome: Outcome) -> str:
     """For a notebook."""
-    opening, closing = (
-        "<br>".join(escape(printable(line)) for line in lines)
-        for lines in (terms(summary), _closing(outcome, summary))
-    )
-    heading = f"<p><b>{escape(printable(outcome.verdict))}</b><br>{opening}</p>"
-    tables = "".join(table.to_html(border=0) for table in _tables(outcome, summary))
+    html = f"<p><b>{escape(printable(outcome.verdict))}</b></p>"
+    for piece in _whole(outcome):
+        if isinstance(piece, Line):
+            html += f"<div>{escape(printable(piece.text))}</div>"
+        else:
+            html += piece.to_html(border=0)
     # The classes keep a notebook from reading a pair of dollar signs in a name as mathematics.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{tables}<p>{closing}</p></div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
 
 
-def terms(summary: Mapping[str, Any]) -> Iterator[str]:
+def _whole(outcome: Outcome) -> list[Piece]:
+    performance = tables.performance_table(outcome, tables.headline(outcome.book.compound, True))
+    return [*findings(outcome, performance), *next_orders(outcome, len(outcome.walks))]
+
+
+def findings(outcome: Outcome, performance: pd.DataFrame, with_ablation: bool = False) -> Iterator[Piece]:
+    """What it earned, around this table of its `performance`, and what to beware of."""
+    summary = outcome.summary
+    yield from map(Line, [*_terms(summary), ""])
+    yield performance
+    margins = " ".join(_margins(summary))
+    yield Line(margins and f"{margins}\n")
+    if outcome.revealed:
+        yield tables.holdout_table(outcome)
+    if reveals := summary["holdout"] and summary["holdout"]["reveals"]:
+        spent = " It is no longer a fresh test." if reveals > 1 or not outcome.revealed else ""
+        yield Line(f"This holdout has been revealed {counted(reveals, 'time')}.{spent}\n")
+    if with_ablation and outcome.ablation:
+        rivals = tables.rivals_table(outcome.ablation.rivals, outcome.book.compound)
+        yield rivals.rename(columns=SHORT).rename_axis("Ablation")
+        yield Line("A lead of less than twice its standard error may be noise.\n")
+    for remark in (*data_warnings(outcome), *remarks(outcome)):
+        yield Line(remark, "yellow")
+    yield from (Line(test.sentence) for test in (outcome.alone, outcome.live) if test)
+
+
+def next_orders(outcome: Outcome, most_markets: int = MOST_MARKETS) -> Iterator[Line]:
+    """Each market's next order, or with more than `most_markets` only the largest of those to place."""
+    for warning in on_the_order(outcome):
+        yield Line(warning, "yellow")
+    orders, walk_forward = outcome.orders, outcome.first_walk.plan.walk_forward
+    is_large = len(orders) > most_markets
+    is_current = not walk_forward.end and (not walk_forward.holdout or outcome.revealed)
+    if is_current and (advice := on_starting(outcome)):
+        see_the_report = "If you start now, trade to the holdings at the top of the report."
+        yield Line(see_the_report if is_large else advice)
+    if is_large:
+        to_place = sorted((one for one in orders if one.quantity), key=lambda one: -(one.value or 0))
+        held = f"It holds {sum(order.holding != 0 for order in orders)} of its {len(orders)} markets"
+        largest = f" The {MOST_ORDERS} largest follow." if len(to_place) > MOST_ORDERS else ""
+        yield Line(f"{held}, with {counted(len(to_place), 'order')} to place.{largest}", "bold")
+        orders = to_place[:MOST_ORDERS]
+    yield from map(order_line, orders)
+
+
+def order_line(order: Order) -> Line:
+    """An order with its date."""
+    return Line(f"Next order, from the close of {order.date}: {order}", "bold")
+
+
+def execution_terms(summary: Mapping[str, Any]) -> list[str]:
+    """The fill, the price mode and the cost, for each set of markets that share them."""
+    markets: dict[str, list[str]] = {}
+    for market, words in summary["execution"].items():
+        markets.setdefault(words, []).append(market)
+    if len(markets) > MOST_TERMS:
+        return ["Each market's fill and costs are in the report, under Data."]
+    return [f"{', '.join(names)}: {words}" for words, names in markets.items()]
+
+
+def _terms(summary: Mapping[str, Any]) -> Iterator[str]:
     """The period, the fills and costs, and what the account made."""
     yield (
         f"Out of sample from {summary['first']} to {summary['last']}: "
@@ -52,33 +128,11 @@ def terms(summary: Mapping[str, Any]) -> Iterator[str]:
         )
 
 
-def execution_terms(summary: Mapping[str, Any]) -> list[str]:
-    """The fill, the price mode and the cost, for each set of markets that share them."""
-    markets: dict[str, list[str]] = {}
-    for market, words in summary["execution"].items():
-        markets.setdefault(words, []).append(market)
-    if len(markets) > MOST_TERMS:
-        return ["Each market's fill and costs are in the report, under Data."]
-    return [f"{', '.join(names)}: {words}" for words, names in markets.items()]
-
-
-def show_order(order: Order) -> str:
-    """An order with its date."""
-    return f"Next order, from the close of {order.date}: {order}"
-
-
-def _tables(outcome: Outcome, summary: Mapping[str, Any]) -> Iterator[pd.DataFrame]:
-    tables: list[Table] = [performance_table(summary, headline(outcome.book))]
-    if summary["holdout"] and not summary["holdout"]["sealed"]:
-        tables.append(holdout_table(summary["holdout"]))
-    for headings, rows in tables:
-        yield pd.DataFrame([row[1:] for row in rows], [row[0] for row in rows], list(headings))
-
-
-def _closing(outcome: Outcome, summary: Mapping[str, Any]) -> Iterator[str]:
+def _margins(summary: Mapping[str, Any]) -> Iterator[str]:
+    """How much room the result has: for chance, for slow fills and for costs."""
     if summary["trades"]["trades"]:
+        if interval := summary["intervals"]["sharpe"]:
+            yield "The Sharpe ratio's 95% interval is {:z.2f} to {:z.2f}.".format(*interval)
         yield f"With fills one bar later, the Sharpe ratio is {summary['one_bar_later']['sharpe']:z.2f}."
-    yield from (test.sentence for test in (outcome.alone, outcome.live) if test)
-    yield from filter(None, [*data_warnings(outcome), *remarks(outcome), on_starting(outcome)])
-    yield from map(show_order, outcome.orders)
-    yield from on_the_order(outcome)
+    if cost := tables.break_even(summary):
+        yield f"Break-even cost: {cost}."

@@ -1,13 +1,19 @@
-"""The look that all charts share. A figure is plotly's own dictionary, so drawing needs no import of it."""
+"""What all charts are made of: the house style, and bars, heatmaps and lines in it.
 
-from collections.abc import Sequence
+A figure is plotly's own dictionary, so drawing needs no import of it. A series that is too long for a page
+is thinned without losing a peak or a trough.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ensemble.core.arrays import Floats, Ints
 from ensemble.core.text import printable
+from ensemble.report.markup import shown
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, SKY, GREEN, ORANGE, RED, PINK = "#0072b2", "#56b4e9", "#009e73", "#e69f00", "#d55e00", "#cc79a7"
@@ -19,11 +25,17 @@ STATUS_COLOURS |= {"benched": PALE, "no input": "#f3ede2"}
 DIVERGING = [[0, "#e8853d"], [0.5, "#f8f9fa"], [1, "#4a9fd4"]]
 FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif"
 LONGEST_LABEL = 30
+PERCENT = {"tickformat": ".1~%", "hoverformat": ".1%"}
+"""An axis of returns."""
 
 Trace = dict[str, Any]
 
 # plotly reads tags and entities in labels, %{...} in templates, and $...$ where MathJax is present.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
+
+MOST_POINTS = 30_000
+"""More than a century of daily bars."""
+LATEST_BARS, MOST_DOTS = 500, 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,23 +66,42 @@ def chart(title: str, traces: Sequence[Trace], note: str = "", height: int = 300
     return Chart(title, {"data": list(traces), "layout": styled}, note.strip())
 
 
-def heatmap(values: Any, reach: float, **settings: Any) -> Trace:
-    """Orange below zero and blue above, at full strength from `reach` on."""
-    return {
-        "type": "heatmap",
-        "z": np.asarray(values, dtype=float),
-        "colorscale": DIVERGING,
-        "zmin": -(reach or 1.0),
-        "zmax": reach or 1.0,
-        "xgap": 1,
-        "ygap": 1,
-        "hoverongaps": False,
-        "colorbar": {"thickness": 10, "outlinewidth": 0},
-        **settings,
-    }
+def time_chart(title: str, traces: Sequence[Trace], note: str, height: int = 300, **layout: Any) -> Chart:
+    """A `chart` with dates along its foot. Further panels go below the first, as `yaxis2` and so on."""
+    lowest = max(trace.get("yaxis", "y") for trace in traces)
+    return chart(title, traces, note, height, xaxis={"type": "date", "anchor": lowest}, **layout)
 
 
-def named_axis(names: Sequence[object], **settings: Any) -> dict[str, Any]:
+def bars(x: Any, y: Any, hover: str, **settings: Any) -> Trace:
+    """Upright bars. `hover` is a plotly template."""
+    return {"type": "bar", "x": x, "y": y, "hovertemplate": f"{hover}<extra></extra>", **settings}
+
+
+def named_bars(values: Floats, names: Collection[object], form: str) -> Trace:
+    """Level bars for a `named_axis`, which show their values in this d3 format when pointed at."""
+    hover = f"%{{customdata}}: %{{x:{form}}}"
+    return bars(values, labels(names), hover, orientation="h", customdata=labels(names))
+
+
+def heatmap(table: pd.DataFrame, hover: str, reach: float = 1.0, written: str = "", **settings: Any) -> Trace:
+    """The table's cells, orange below zero and blue above.
+
+    Colours are at full strength from the `reach` quantile of the cells' sizes. `written` is a format in
+    which to write each cell's figure on it.
+    """
+    values = table.to_numpy(dtype=float)
+    known = np.abs(values[~np.isnan(values)])
+    limit = float(np.quantile(known, reach)) if known.any() else 0.0
+    if written:
+        text = table.map(shown, form=written).where(table.notna(), "")
+        settings |= {"text": text.to_numpy().tolist(), "texttemplate": "%{text}"}
+    cells = {"type": "heatmap", "x": labels(table.columns), "y": labels(table.index), "z": values}
+    colours = {"colorscale": DIVERGING, "zmin": -(limit or 1.0), "zmax": limit or 1.0}
+    style = {"xgap": 1, "ygap": 1, "hoverongaps": False, "colorbar": {"thickness": 10, "outlinewidth": 0}}
+    return cells | colours | style | {"hovertemplate": f"{hover}<extra></extra>"} | settings
+
+
+def named_axis(names: Collection[object], **settings: Any) -> dict[str, Any]:
     """An axis of `labels(names)`. Long ones are cut short, in %{x} and %{y} too: hover on `customdata`."""
     ticks = {"tickvals": labels(names), "ticktext": [label(name, LONGEST_LABEL) for name in names]}
     return {"type": "category", "showgrid": False, "tickfont": {"size": 11}, **ticks, **settings}
@@ -88,7 +119,7 @@ def label(name: object, longest: int | None = None) -> str:
     return text.translate(_ENTITIES)
 
 
-def labels(names: Sequence[object]) -> list[str]:
+def labels(names: Iterable[object]) -> list[str]:
     """The `label` of each."""
     return [label(name) for name in names]
 
@@ -100,9 +131,9 @@ def dates(index: Any) -> np.ndarray:
     return seconds if (seconds.view(np.int64) % 86_400).any() else seconds.astype("M8[D]")
 
 
-def as_text(stamps: np.ndarray) -> list[str]:
-    """Those `dates`, as the CSV files write them."""
-    return [text.replace("T", " ") for text in np.datetime_as_string(stamps).tolist()]
+def written_dates(index: Any) -> list[str]:
+    """The `dates`, as the CSV files write them."""
+    return [text.replace("T", " ") for text in np.datetime_as_string(dates(index)).tolist()]
 
 
 def rule(axis: str, value: Any, colour: str = INK, **style: Any) -> dict[str, Any]:
@@ -116,3 +147,73 @@ def caption(text: str, x: Any, y: float = 1, colour: str = MUTED, **settings: An
     """An annotation that stands on a height given as a share of the chart's."""
     place = {"x": x, "y": y, "yref": "paper", "yanchor": "bottom"}
     return {"text": text, "showarrow": False, "font": {"size": 11, "color": colour}, **place, **settings}
+
+
+def extremes(values: Floats, most: int) -> Ints:
+    """About `most` positions: the two ends, and the lowest and highest value of each stretch.
+
+    >>> extremes(np.array([1.0, 0, 2, 1, 9, 3, 4, 3, 5, 4]), 4).tolist()
+    [0, 1, 4, 5, 8, 9]
+    """
+    if len(values) <= most:
+        return np.arange(len(values))
+    width = _stretch(len(values), most)
+    stretches = np.pad(values, (0, -len(values) % width), mode="edge").reshape(-1, width)
+    starts, unknown = np.arange(len(stretches)) * width, np.isnan(stretches)
+    lows = starts + np.where(unknown, np.inf, stretches).argmin(axis=1)
+    highs = starts + np.where(unknown, -np.inf, stretches).argmax(axis=1)
+    return np.unique(np.concatenate([[0, len(values) - 1], lows, highs]))
+
+
+def line(series: pd.Series, name: str, colour: str, most: int, width: float, **settings: Any) -> Trace:
+    """The series in about `most` points. Its latest bars are always whole."""
+    values = series.to_numpy(dtype=float)
+    older = max(len(values) - LATEST_BARS, 0)
+    kept = np.concatenate([extremes(values[:older], most), np.arange(older, len(values))])
+    style = {"mode": "lines", "line": {"color": colour, "width": width}}
+    return _trace(series, kept, name) | style | settings
+
+
+def running_totals(returns: pd.DataFrame, most: int, **settings: Any) -> list[Trace]:
+    """A `line` for each column, added up. There are colours for the first eight."""
+    return [
+        line(total, label(name), colour, most, 1.4, legendgroup=label(name), **settings)
+        for (name, total), colour in zip(returns.cumsum().items(), SERIES, strict=False)
+    ]
+
+
+def steps(series: pd.Series, name: str, colour: str, most: int, **settings: Any) -> list[Trace]:
+    """A value that stands until it changes, such as a holding, drawn exactly from its changes.
+
+    With more than `most` of them, the older extremes follow as dots in a second trace. Steps between those
+    would show values on dates when they were not held.
+    """
+    values = series.to_numpy(dtype=float)
+    is_new = np.diff(values, prepend=np.nan) != 0
+    is_new[1:] &= ~(np.isnan(values[1:]) & np.isnan(values[:-1]))
+    is_new[-1] = True
+    changes = np.flatnonzero(is_new)
+    style = {"mode": "lines", "line": {"color": colour, "width": 1, "shape": "hv", "simplify": False}}
+    if len(changes) <= most:
+        return [_trace(series, changes, name) | style | settings]
+    latest = changes[-most // 2 :]
+    older = extremes(values[: latest[0]], min(most // 2, MOST_DOTS))
+    dots = {"mode": "markers", "marker": {"color": colour, "size": 2}, "fill": "none", "showlegend": False}
+    return [_trace(series, latest, name) | style | settings, _trace(series, older, name) | settings | dots]
+
+
+def thinning_note(bars: int, most: int) -> str:
+    """What `line` leaves out of so many bars, if anything."""
+    if bars - LATEST_BARS <= most:
+        return ""
+    stretch = _stretch(bars - LATEST_BARS, most)
+    return f"Thinned to the high and low of every {stretch:,} bars, apart from the latest {LATEST_BARS}."
+
+
+def _trace(series: pd.Series, rows: Ints, name: str) -> Trace:
+    x, y = dates(series.index)[rows], series.to_numpy(float)[rows]
+    return {"type": "scatter", "name": name, "x": x, "y": y}
+
+
+def _stretch(bars: int, most: int) -> int:
+    return -(-2 * bars // most)

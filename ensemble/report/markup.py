@@ -48,12 +48,14 @@ def pack(data: Any) -> str:
     return base64.b64encode(gzip.compress(text.encode() + b"\0" + body, compresslevel=1, mtime=0)).decode()
 
 
-def shown(value: float | None, form: str) -> str:
-    """A figure, or a dash where there is none. What rounds to zero has no minus.
+def shown(value: float | str | None, form: str) -> str:
+    """A figure, or a dash where there is none. What rounds to zero has no minus, and text stays as it is.
 
     >>> shown(-0.0001, ".1%"), shown(None, ".2f")
     ('0.0%', '-')
     """
+    if isinstance(value, str):
+        return value
     if value is None or math.isnan(value):
         return "-"
     return format(float(value), f"+z{form[1:]}" if form.startswith("+") else f"z{form}")

@@ -1,17 +1,23 @@
-"""report.html."""
+"""report.html, and its charts by name for use from Python."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from ensemble.core.errors import suggest
 from ensemble.evidence.assessment import MOST_ASSESSED
 from ensemble.evidence.fit_metrics import KINDS
 from ensemble.evidence.outcome import Outcome
-from ensemble.evidence.summary import summarise
-from ensemble.report import account_charts, diagram, display, model_charts, price_charts, remarks, tables
-from ensemble.report.figures import Charts
-from ensemble.report.look import as_text, dates
+from ensemble.report import display, market_charts, remarks, tables
+from ensemble.report.account_charts import account_charts, deepest
+from ensemble.report.attribution import Attribution
+from ensemble.report.look import MOST_POINTS, Chart, label, written_dates
 from ensemble.report.markup import whole_page
-from ensemble.report.thinning import MOST_POINTS
+from ensemble.report.timeline import Timeline
+from ensemble.report.vote_charts import hierarchy_chart, vote_charts
+from ensemble.trading.metrics import drawdown
 from ensemble.trading.signals import SIGNALS
 
 POINTS_IN_ALL_MARKETS = 350_000
@@ -21,9 +27,9 @@ ZOOMS = {"10 years": 3653, "3 years": 1096, "1 year": 365, "3 months": 92, "1 we
 FEWEST_BARS_IN_VIEW = 15
 
 
-def render(outcome: Outcome, study_text: str, title: str, summary: Mapping[str, Any] | None = None) -> bytes:
-    """The whole report, as one page that needs no network. Give the `summary` if it is already made."""
-    book, summary, markets = outcome.book, summary or summarise(outcome), len(outcome.walks)
+def render(outcome: Outcome, study_text: str, title: str) -> bytes:
+    """The whole report, as one page in UTF-8 that needs no network."""
+    book, attribution, markets = outcome.book, Attribution(outcome), len(outcome.walks)
     days = (book.dates[-1] - book.dates[0]).days
     shortest = FEWEST_BARS_IN_VIEW * 365 / book.bars_per_year
     values = {
@@ -31,20 +37,19 @@ def render(outcome: Outcome, study_text: str, title: str, summary: Mapping[str, 
         "is_large": markets > MOST_ASSESSED,
         "study_text": study_text,
         "outcome": outcome,
-        "summary": summary,
-        "source": Charts(outcome),
-        "ends": as_text(dates(book.dates[[0, -1]])),
+        "attribution": attribution,
+        "charts": account_charts(outcome) | vote_charts(attribution),
+        "ends": written_dates(book.dates[[0, -1]]),
         "zooms": {name: span for name, span in ZOOMS.items() if shortest < span < days},
-        "drawdown": account_charts.worst_drawdown(book),
-        "benchmark": account_charts.benchmark_name(book),
-        "execution_terms": display.execution_terms(summary),
+        "drawdown": deepest(drawdown(book.returns["net"], book.compound)),
+        "execution_terms": display.execution_terms(outcome.summary),
         "signals": [signal.replace("_", " ") for signal in SIGNALS],
         "kinds": KINDS.tolist(),
         "tables": tables,
         "remarks": remarks,
-        "models": model_charts,
-        "hierarchy_chart": diagram.hierarchy_chart,
-        "price_chart": price_charts.price_chart,
+        "market_charts": market_charts,
+        "hierarchy_chart": hierarchy_chart,
+        "Timeline": Timeline,
     }
     most = max(min(MOST_POINTS, POINTS_IN_ALL_MARKETS // markets), FEWEST_POINTS)
     # How well the markets' charts pack is only known afterwards. Stops and busy holdings take more room.
@@ -52,3 +57,53 @@ def render(outcome: Outcome, study_text: str, title: str, summary: Mapping[str, 
         if (most := most // 2) < FEWEST_POINTS:
             break
     return page
+
+
+class Figures(Mapping[str, Any]):
+    """The report's charts by name, each as a `plotly.graph_objects.Figure`.
+
+    In a portfolio, the names of a market's own charts start with the market's, as in `gold/price`.
+    """
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+    def __getitem__(self, name: str) -> Any:
+        from plotly.graph_objects import Figure
+
+        if name not in self._charts:
+            raise KeyError(f"there is no figure '{name}'. {suggest(name, self._charts)}")
+        drawn = self._charts[name]
+        title = {"title": {"text": label(drawn.title), "x": 0.01, "y": 1, "yanchor": "top", "pad": {"t": 8}}}
+        layout = drawn.figure["layout"] | {"template": "none", **title}
+        traces = list(map(dict, drawn.figure["data"]))
+        for trace in traces:
+            if np.asarray(trace.get("x")).dtype.kind == "M":
+                trace["x"] = written_dates(trace["x"])
+        return Figure(traces, layout).update_layout(margin_t=64, height=layout["height"] + 40)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._charts)
+
+    def __len__(self) -> int:
+        return len(self._charts)
+
+    def __repr__(self) -> str:
+        return f"Figures({list(self)})"
+
+    @cached_property
+    def _charts(self) -> dict[str, Chart]:
+        attribution = Attribution(self.outcome)
+        charts = account_charts(self.outcome) | vote_charts(attribution)
+        for market, influence in attribution.influences.items():
+            walk, own = influence.walk, {}
+            own["price"] = market_charts.price_chart(self.outcome.book.ledgers[market], MOST_POINTS)
+            own["timeline"] = Timeline({market: influence}).chart()
+            own["hierarchy"] = hierarchy_chart(influence)
+            own |= market_charts.component_charts(influence)
+            for name in (*walk.plan.blocks, *walk.plan.collaborations):
+                for key, drawn in market_charts.model_charts(walk, name).items():
+                    own[f"{name}/{key}"] = drawn
+            prefix = f"{market}/" if len(self.outcome.walks) > 1 else ""
+            charts |= {prefix + name: drawn for name, drawn in own.items()}
+        return charts

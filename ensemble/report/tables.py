@@ -1,23 +1,29 @@
-"""A result's tables, as text that is ready to set."""
+"""A result's tables, for the page, the terminal and the prompt alike.
+
+A table is a DataFrame of text that is ready to set, whose index heads the rows.
+"""
 
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ensemble.evidence.assessment import Assessment
 from ensemble.evidence.outcome import Outcome
-from ensemble.evidence.rivals import Ablation, Rival
-from ensemble.report.account_charts import VISIBLE_ROUNDING, by_market
-from ensemble.report.attribution import Attribution, Split
+from ensemble.evidence.rivals import Rival
+from ensemble.report.attribution import Attribution, Split, folded
 from ensemble.report.markup import shown
-from ensemble.report.model_charts import folded
 from ensemble.trading.account import Book
 from ensemble.trading.fills import FILL_WORDS
 
+Figures = Mapping[str, tuple[str, str]]
+"""Each figure's heading, with its key and its format."""
+
 MOST_PARTS = 25
+VISIBLE_ROUNDING = 0.02
+"""Below this tracking error, the fractional ideal has the same figures as the account."""
 HEADLINE = {
     "Sharpe ratio": ("sharpe", ".2f"),
     "Annual return": ("annual_return", ".1%"),
@@ -41,12 +47,7 @@ TRADING = {
     "Orders a year": ("annual_orders", ",.0f"),
     "Costs a year": ("annual_cost", ".2%"),
 }
-HOLDOUT = {
-    "Bars": ("bars", ",.0f"),
-    **{name: HEADLINE[name] for name in ("Sharpe ratio", "Annual return", "Worst drawdown")},
-    "Detrended Sharpe ratio": ("detrended_sharpe", ".2f"),
-    "p-value": ("p_value", ".3f"),
-}
+DETRENDED = {"Detrended Sharpe ratio": ("detrended_sharpe", ".2f")}
 TILT = {
     "Mean return a year": ("total", ".2%"),
     "From the base": ("base", ".2%"),
@@ -73,59 +74,65 @@ FIT_METRICS = {
     "RMS error of saying 0": ("flat_rms_error", ".3f"),
 }
 
-Rows = Mapping[str, tuple[str, str]]
-"""Each row's heading, with the key of its figure and the format."""
+
+def tabulate(figures: Figures, records: Mapping[Any, Mapping[Any, Any]]) -> pd.DataFrame:
+    """A column for each of these records, and a row for each figure.
+
+    >>> tabulate({"Volatility": ("volatility", ".1%")}, {"Net": {"volatility": 0.125}})
+                  Net
+    Volatility  12.5%
+    """
+    rows = []
+    for key, form in figures.values():
+        rows.append([shown(record[key], form) for record in records.values()])
+    return pd.DataFrame(rows, list(figures), list(records), object)
 
 
-class Table(NamedTuple):
-    """Text in rows, each of which starts with its own heading."""
-
-    headings: Sequence[str]
-    rows: Sequence[Sequence[str]]
-
-
-def headline(book: Book) -> Rows:
+def headline(compound: bool, with_volatility: bool = False) -> dict[str, tuple[str, str]]:
     """The main figures. Where profits pile up unused they dilute the drawdown, so the loss is added."""
-    return HEADLINE if book.compound else HEADLINE | DEEPEST_LOSS
+    figures = {name: own for name, own in HEADLINE.items() if with_volatility or name != "Volatility"}
+    return figures if compound else figures | DEEPEST_LOSS
 
 
-def figures_table(rows: Rows, columns: Mapping[str, Mapping[str, Any]]) -> Table:
-    """A column for each set of figures."""
-    cells = [
-        [name, *(shown(own[key], form) for own in columns.values())] for name, (key, form) in rows.items()
-    ]
-    return Table(list(filter(None, columns)), cells)
+def benchmark_name(book: Book) -> str:
+    """What the `benchmark` column is called."""
+    return "Benchmark" if book.execution.benchmark_weights else "Buy and hold"
 
 
-def performance_table(summary: Mapping[str, Any], rows: Rows = PERFORMANCE) -> Table:
+def rounding_shows(outcome: Outcome) -> bool:
+    """Whether whole lots took the account far enough from the fractional ideal to show both."""
+    return bool((outcome.summary["ideal"]["tracking_error"] or 0.0) >= VISIBLE_ROUNDING)
+
+
+def performance_table(outcome: Outcome, figures: Figures = PERFORMANCE) -> pd.DataFrame:
     """The account beside its variants and its benchmark."""
-    _, *others = summary["by_sizing"]
+    summary = outcome.summary
     columns = {"Net": summary["net"], "Gross": summary["gross"]}
-    if (summary["ideal"]["tracking_error"] or 0.0) >= VISIBLE_ROUNDING:
+    if rounding_shows(outcome):
         columns["Net, in fractions"] = summary["ideal"]
-    columns |= {f"Net, {sizing} sizing": summary["by_sizing"][sizing] for sizing in others}
+    for sizing, own in list(summary["by_sizing"].items())[1:]:
+        columns[f"Net, {sizing} sizing"] = own
     if summary["base"]:
         columns["Base"] = summary["base"]
-    columns["Benchmark" if summary["account"]["benchmark"] else "Buy and hold"] = summary["benchmark"]
-    return figures_table(rows, columns)
+    return tabulate(figures, columns | {benchmark_name(outcome.book): summary["benchmark"]})
 
 
-def trading_table(summary: Mapping[str, Any]) -> Table:
+def brief_performance(outcome: Outcome) -> pd.DataFrame:
+    """The headline figures, in few enough columns for a terminal."""
+    summary = outcome.summary
+    columns = {"After costs": summary["net"], "Before costs": summary["gross"], "Base alone": summary["base"]}
+    columns[benchmark_name(outcome.book)] = summary["benchmark"]
+    return tabulate(
+        headline(outcome.book.compound, True), {name: own for name, own in columns.items() if own}
+    )
+
+
+def trading_table(summary: Mapping[str, Any]) -> pd.DataFrame:
     """How it traded, and what that cost."""
-    rows = [*figures_table(TRADING, {"": summary["trades"] | summary["exposure"]}).rows]
+    table = tabulate(TRADING, {"": summary["trades"] | summary["exposure"]})
     if cost := break_even(summary):
-        rows.append(["Break-even cost", cost])
-    return Table([], rows)
-
-
-def holdout_table(holdout: Mapping[str, Any]) -> Table:
-    """Development beside a revealed holdout, from the summary's `holdout`."""
-    periods = {name.title(): holdout[name] for name in ("development", "holdout")}
-    headings, rows = figures_table(HOLDOUT, periods)
-    dates = [
-        [name, *(one[key] for one in periods.values())] for name, key in (("From", "first"), ("To", "last"))
-    ]
-    return Table(headings, [*dates, *rows])
+        table.loc["Break-even cost"] = cost
+    return table
 
 
 def break_even(summary: Mapping[str, Any]) -> str:
@@ -137,76 +144,85 @@ def break_even(summary: Mapping[str, Any]) -> str:
     return f"{even['cost']:,.{decimals}f} {even['unit']}"
 
 
-def orders_table(outcome: Outcome, stale: Mapping[str, str]) -> Table:
+def holdout_table(outcome: Outcome) -> pd.DataFrame:
+    """Development beside a revealed holdout."""
+    periods = {name.title(): outcome.summary["holdout"][name] for name in ("development", "holdout")}
+    figures = {"From": ("first", ""), "To": ("last", ""), "Bars": ("bars", ",.0f")}
+    figures |= headline(True) | DETRENDED | {"p-value": ("p_value", ".3f")}
+    return tabulate(figures, periods)
+
+
+def rivals_table(rivals: Sequence[Rival], compound: bool) -> pd.DataFrame:
+    """The study comes first, and each other row has the study's lead over it."""
+    table = tabulate(headline(True), {rival.name: vars(rival) for rival in rivals}).T
+    leads = [f"{rival.shortfall:+z.2f} ± {rival.shortfall_error:.2f}" for rival in rivals[1:]]
+    return table.assign(**{"The study's lead": ["", *leads]})
+
+
+def fit_metrics_table(assessment: Assessment) -> pd.DataFrame:
+    """A column for each sample."""
+    columns = {}
+    for sample, metrics in assessment.samples.items():
+        columns[sample.title()] = {key: attrgetter(key)(metrics) for key, _ in FIT_METRICS.values()}
+    return tabulate(FIT_METRICS, columns)
+
+
+def orders_table(outcome: Outcome, stale: Mapping[str, str]) -> pd.DataFrame:
     """Each market's next order and holding: the largest orders first, then the largest holdings."""
-    ledgers, has_stops = outcome.book.ledgers, any(order.stop for order in outcome.orders)
-    exposure = {
-        o.market: np.nan_to_num(o.holding * ledgers[o.market].unit_exposure[-1]) for o in outcome.orders
-    }
-    rows = []
-    for order in sorted(outcome.orders, key=lambda o: (-(o.value or 0.0), -abs(exposure[o.market]))):
-        ledger = ledgers[order.market]
-        words = (
-            f"{order.action.title()} {order.quantity:,} at {FILL_WORDS[order.fill]}"
-            if order.quantity
-            else "None"
-        )
+    rows, sizes = {}, {}
+    for order in outcome.orders:
+        ledger = outcome.book.ledgers[order.market]
+        name = order.market if order.ticker in (None, order.market) else f"{order.market} ({order.ticker})"
+        words = f"{order.action.title()} {order.quantity:,} at {FILL_WORDS[order.fill]}"
+        exposure = np.nan_to_num(order.holding * ledger.unit_exposure[-1])
         note = "Closed out" if ledger.last_row is not None else stale.get(order.market, "")
-        rows.append(
-            [
-                order.market + (f" ({order.ticker})" if order.ticker not in (None, order.market) else ""),
-                words,
-                f"{order.holding:+,}" if order.holding else "0",
-                shown(ledger.fraction[-1], "+,.2f"),
-                shown(exposure[order.market], "+.0%"),
-                shown(ledger.forecast.score.iloc[-1], "+.2f"),
-                shown(order.reference_price, ",.7g"),
-                *([shown(order.stop, ",.7g")] if has_stops else []),
-                f"{note}: {order.date}" if note else order.date,
-            ]
-        )
-    stop = ["Stop"] if has_stops else []
-    return Table(
-        ["Order", "Holding", "Unrounded", "Exposure", "Score", "Last close", *stop, "Decided on"], rows
-    )
+        sizes[name] = (order.value or 0.0, abs(exposure))
+        rows[name] = {
+            "Order": words if order.quantity else "None",
+            "Holding": f"{order.holding:+,}" if order.holding else "0",
+            "Unrounded": shown(ledger.fraction[-1], "+,.2f"),
+            "Exposure": shown(exposure, "+.0%"),
+            "Score": shown(ledger.forecast.score.iloc[-1], "+.2f"),
+            "Last close": shown(order.reference_price, ",.7g"),
+            "Stop": shown(order.stop, ",.7g"),
+            "Decided on": f"{note}: {order.date}" if note else order.date,
+        }
+    table = pd.DataFrame(rows).T.loc[sorted(sizes, key=sizes.__getitem__, reverse=True)]
+    return table if any(order.stop for order in outcome.orders) else table.drop(columns="Stop")
 
 
-def by_class(table: pd.DataFrame, classes: Mapping[str, str]) -> pd.DataFrame:
-    """The markets' columns, added up by asset class."""
-    return table @ pd.get_dummies(pd.Series(classes), dtype=float)
-
-
-def profit_tables(book: Book, classes: Mapping[str, str]) -> dict[str, Table]:
+def profit_tables(attribution: Attribution) -> dict[str, pd.DataFrame]:
     """Profit, risk and costs by `market`, and by `asset class` where any is stated."""
-    gross = by_market(book, lambda profit: profit.gross)
-    trading = by_market(book, lambda profit: profit.traded * profit.rate)
-    holding = by_market(book, lambda profit: profit.carrying)
-    tables = {"market": _profit_table(gross, trading, holding, book.bars_per_year)}
-    if classes:
-        gross, trading, holding = (by_class(table, classes) for table in (gross, trading, holding))
-        tables["asset class"] = _profit_table(gross, trading, holding, book.bars_per_year)
+    gross = attribution.by_market(lambda profit: profit.gross)
+    trading = attribution.by_market(lambda profit: profit.traded * profit.rate)
+    holding = attribution.by_market(lambda profit: profit.carrying)
+    year, classes = attribution.book.bars_per_year, attribution.classes
+    tables = {"market": _profit_table(gross, trading, holding, year)}
+    if classes is not None:
+        tables["asset class"] = _profit_table(gross @ classes, trading @ classes, holding @ classes, year)
     return tables
 
 
-def _profit_table(gross: pd.DataFrame, trading: pd.DataFrame, holding: pd.DataFrame, year: float) -> Table:
+def _profit_table(
+    gross: pd.DataFrame, trading: pd.DataFrame, holding: pd.DataFrame, year: float
+) -> pd.DataFrame:
     net = gross - trading - holding
     profit, since_first = net.mean() * year, net.where((net != 0).cummax())
     columns = {
-        "Net a year": (profit, "+.2%"),
-        "Volatility": (net.std() * np.sqrt(year), ".1%"),
-        "Sharpe ratio": (since_first.mean() / since_first.std() * np.sqrt(year), ".2f"),
-        "Share of risk": (_risk_shares(net), ".1%"),
-        "Gross a year": (gross.mean() * year, "+.2%"),
-        "Trading costs": (trading.mean() * year, ".3%"),
-        "Rolls and loans": (holding.mean() * year, ".3%"),
+        "Net a year": _shown(profit, "+.2%"),
+        "Volatility": _shown(net.std() * np.sqrt(year), ".1%"),
+        "Sharpe ratio": _shown(since_first.mean() / since_first.std() * np.sqrt(year), ".2f"),
+        "Share of risk": _shown(_risk_shares(net), ".1%"),
+        "Gross a year": _shown(gross.mean() * year, "+.2%"),
+        "Trading costs": _shown(trading.mean() * year, ".3%"),
+        "Rolls and loans": _shown(holding.mean() * year, ".3%"),
     }
-    return _table(columns, profit.sort_values(ascending=False).index)
+    return pd.DataFrame(columns, net.columns).loc[profit.sort_values(ascending=False).index]
 
 
-def split_table(attribution: Attribution, split: Split) -> Table:
+def split_table(book: Book, split: Split) -> pd.DataFrame:
     """Each block's or family's share of the vote and what it earned, down to the account's own return."""
-    book = attribution.outcome.book
-    shares, earned = (folded(table, MOST_PARTS) for table in split)
+    shares, earned = folded(split.shares, MOST_PARTS), folded(split.earned, MOST_PARTS)
     gross, net = book.total([ledger.profit.gross for ledger in book.ordered]), book.net
     if base := book.base:
         gross, net = gross - base.total([ledger.profit.gross for ledger in base.ordered]), net - base.net
@@ -215,18 +231,16 @@ def split_table(attribution: Attribution, split: Split) -> Table:
         "Costs" if book.execution.cash is None else "Costs and interest": net - gross,
         "The tilt, net" if base else "The account, net": net,
     }
-    returns = pd.concat([earned, pd.DataFrame(rest, book.dates)], axis=1, ignore_index=True)
-    by_part = {
-        "Vote now": (shares.iloc[-1], ".1%"),
-        "Mean vote": (shares.mean(), ".1%"),
-        "Share of risk": (_risk_shares(earned), ".1%"),
+    returns = pd.concat([earned, pd.DataFrame(rest, book.dates)], axis=1)
+    is_recent, no_part = book.dates > book.dates[-1] - pd.DateOffset(years=1), ["-"] * len(rest)
+    columns = {
+        "Vote now": _shown(shares.iloc[-1], ".1%") + no_part,
+        "Mean vote": _shown(shares.mean(), ".1%") + no_part,
+        "Share of risk": _shown(_risk_shares(earned), ".1%") + no_part,
+        "Earned a year": _shown(returns.mean() * book.bars_per_year, "+.2%"),
+        "In the last year": _shown(returns[is_recent].sum(), "+.2%"),
     }
-    columns = {heading: (values.reset_index(drop=True), form) for heading, (values, form) in by_part.items()}
-    columns["Earned a year"] = (returns.mean() * book.bars_per_year, "+.2%")
-    is_recent = book.dates > book.dates[-1] - pd.DateOffset(years=1)
-    columns["In the last year"] = (returns[is_recent].sum(), "+.2%")
-    headings, rows = _table(columns, returns.columns)
-    return Table(headings, [[name, *row[1:]] for name, row in zip([*earned, *rest], rows, strict=True)])
+    return pd.DataFrame(columns, returns.columns)
 
 
 def _risk_shares(returns: pd.DataFrame) -> pd.Series:
@@ -236,35 +250,5 @@ def _risk_shares(returns: pd.DataFrame) -> pd.Series:
     return covariances / covariances.sum()
 
 
-def _table(columns: Mapping[str, tuple[pd.Series, str]], names: pd.Index) -> Table:
-    cells = [[shown(value, form) for value in values.reindex(names)] for values, form in columns.values()]
-    return Table(list(columns), list(zip(map(str, names), *cells, strict=True)))
-
-
-def ablation_table(ablation: Ablation) -> Table:
-    """The study, then its simpler versions."""
-    return rivals_table(ablation.rivals)
-
-
-def rivals_table(rivals: Sequence[Rival]) -> Table:
-    """The study comes first, and each other row has the study's lead over it."""
-    rows = [
-        [
-            rival.name,
-            shown(rival.sharpe, ".2f"),
-            shown(rival.annual_return, ".1%"),
-            shown(rival.max_drawdown, ".1%"),
-            f"{rival.shortfall:+z.2f} ± {rival.shortfall_error:.2f}" if number else "",
-        ]
-        for number, rival in enumerate(rivals)
-    ]
-    return Table(["Sharpe ratio", "Annual return", "Worst drawdown", "The study's lead"], rows)
-
-
-def fit_metrics_table(assessment: Assessment) -> Table:
-    """A column for each sample."""
-    columns = {
-        sample.title(): {key: attrgetter(key)(metrics) for key, _ in FIT_METRICS.values()}
-        for sample, metrics in assessment.samples.items()
-    }
-    return figures_table(FIT_METRICS, columns)
+def _shown(values: pd.Series, form: str) -> list[str]:
+    return [shown(value, form) for value in values]

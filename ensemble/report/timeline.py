@@ -1,6 +1,7 @@
 """Every supervisor's decision on every component and block, window by window."""
 
 from collections.abc import Iterator, Mapping
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from ensemble.core.arrays import Ints
 from ensemble.core.text import printable
 from ensemble.report.attribution import Influence, window_starts
-from ensemble.report.look import PAPER, STATUS_COLOURS, Chart, as_text, chart, dates, labels
+from ensemble.report.look import PAPER, STATUS_COLOURS, Chart, chart, labels, written_dates
 from ensemble.report.markup import pack
 
 STATUSES = ("not judged", *STATUS_COLOURS)
@@ -37,12 +38,12 @@ class Timeline:
     def __init__(self, influences: Mapping[str, Influence], room: float = 1.0) -> None:
         self.room, self.is_portfolio = room, len(influences) > 1
         self.groups = list(_by_part(influences) if self.is_portfolio else _by_family(*influences.values()))
-        starts = window_starts([one.walk for one in influences.values()])
+        starts = window_starts(one.walk for one in influences.values())
         height = sum(len(group.members) for group in self.groups)
         self.step = -(-len(starts) // max(min(MOST_WINDOWS, int(MOST_CELLS * room) // height), 1))
         """One window in so many is shown, and always the last."""
         shown = starts.iloc[(len(starts) - 1) % self.step :: self.step]
-        self.starts = as_text(dates(shown))
+        self.starts = written_dates(shown)
         self.statuses = np.zeros((height, len(shown)), np.uint8)
         """A row for each member of each group, as positions in `STATUSES`."""
         self.shares = np.zeros(self.statuses.shape, np.uint16)
@@ -54,10 +55,8 @@ class Timeline:
         markets = np.repeat(range(len(influences)), [len(one.walk.log) for one in influences.values()])
         row_of, levels = self._first_rows(), _positions(logs["supervisor"], LEVELS)
         codes, names = pd.factorize(logs["name"])
-        by_name = np.array(
-            [[row_of.get((level, name), -1) for name in names.tolist()] for level in LEVELS], int
-        )
-        rows, columns = by_name[levels, codes], column_of[logs["window"].to_numpy()]
+        by_name = np.array([row_of.get(key, -1) for key in product(LEVELS, names.tolist())], int)
+        rows, columns = by_name[levels * len(names) + codes], column_of[logs["window"].to_numpy()]
         kept = np.flatnonzero((rows >= 0) & (columns >= 0))
         cells = ((rows + markets) * len(shown) + columns)[kept]
         self.statuses.flat[cells] = _positions(logs["status"], STATUSES)[kept]
@@ -80,9 +79,7 @@ class Timeline:
             row += len(members)
         return rows
 
-    def _enter_vote(
-        self, influence: Influence, row_of: Mapping[tuple[str, str], int], column_of: Ints
-    ) -> None:
+    def _enter_vote(self, influence: Influence, row_of: dict[tuple[str, str], int], column_of: Ints) -> None:
         """The supervisors admit a part, but the vote decides whether it counts."""
         walk, plan = influence.walk, influence.walk.plan
         columns = column_of[[window.number for window in walk.windows]]
@@ -162,18 +159,19 @@ def _by_family(influence: Influence) -> Iterator[Group]:
     yield from (Group("component", family, names) for family, names in families.items())
     for block in walk.plan.blocks:
         # Most candidates are never picked, and their rows would hide those that were.
-        picked = {name for fit in walk.fits[block] for name in fit.inputs}
-        yield Group(
-            "knowledge", block, [name for names in families.values() for name in names if name in picked]
-        )
+        picked = set(chain.from_iterable(fit.inputs for fit in walk.fits[block]))
+        yield Group("knowledge", block, [name for name in chain(*families.values()) if name in picked])
 
 
 def _by_part(influences: Mapping[str, Influence]) -> Iterator[Group]:
-    plans = [one.walk.plan for one in influences.values()]
-    for name in dict.fromkeys(name for plan in plans for name in (*plan.blocks, *plan.collaborations)):
-        yield Group("collaboration", name, list(influences))
-    for name in dict.fromkeys(name for plan in plans for name in plan.components):
-        yield Group("component", name, list(influences))
+    voters: dict[str, str] = {}
+    experts: dict[str, str] = {}
+    for influence in influences.values():
+        plan = influence.walk.plan
+        voters |= dict.fromkeys([*plan.blocks, *plan.collaborations], "collaboration")
+        experts |= dict.fromkeys(plan.components, "component")
+    for name, level in chain(voters.items(), experts.items()):
+        yield Group(level, name, list(influences))
 
 
 def _positions(words: pd.Series, among: tuple[str, ...]) -> Ints:

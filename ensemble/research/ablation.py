@@ -1,6 +1,6 @@
 """The study beside simpler versions of itself, to see whether each supervisor and block earns its place."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -34,7 +34,11 @@ def ablate(
     cluster: str | None = None,
     progress: Progress | None = None,
 ) -> Ablation:
-    """Run the study, then its rivals on the same dates and costs. With `out`, save it all there."""
+    """Run the study, then its rivals on the same dates and costs. With `out`, save it all there.
+
+    The rivals are the study without each supervisor and each block, one ridge regression on all the
+    components, their equal vote, and buy and hold. They are not counted as tries.
+    """
     result = run_ablated(study, out, Runtime(jobs, cluster, progress))
     assert result.outcome.ablation
     return result.outcome.ablation
@@ -48,21 +52,14 @@ def run_ablated(study: Study, out: str | Path | None, runtime: Runtime) -> Resul
             prepare(study.config, opened)
             opened.claim([ABLATION])
         real = unsaved_run(study, Prices.read(study.config), folder, runtime)
-        ablation = _ablation(real, _rewalked(real, folder, runtime))
+        book = real.outcome.book
+        votes = Outcome({trade: _equal_vote(one) for trade, one in real.outcome.walks.items()}).book
+        rivals = [rival("the study", book, book), *_rewalked(real, folder, runtime)]
+        rivals.append(rival("equal vote of the components", votes, book))
+        rivals.append(rival("buy and hold", book, book, "benchmark"))
+        ablation = Ablation(tuple(rivals), show_date(book.dates[0]), show_date(book.dates[-1]))
         ablated = replace(real, outcome=replace(real.outcome, ablation=ablation))
         return save(ablated, folder) if folder else ablated
-
-
-def _ablation(real: Result, rewalked: Iterable[Rival]) -> Ablation:
-    walks, book = real.outcome.walks, real.outcome.book
-    votes = Outcome({trade: _equal_vote(one) for trade, one in walks.items()}).book
-    rivals = (
-        rival("the study", book, book),
-        *rewalked,
-        rival("equal vote of the components", votes, book),
-        rival("buy and hold", book, book, "benchmark"),
-    )
-    return Ablation(rivals, show_date(book.returns.index[0]), show_date(book.returns.index[-1]))
 
 
 def _rewalked(real: Result, folder: Path | None, runtime: Runtime) -> Iterator[Rival]:

@@ -1,7 +1,6 @@
 """Runs side by side, and whether the best of them is more than the luckiest."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,8 @@ import pandas as pd
 
 from ensemble.core.errors import EnsembleError
 from ensemble.core.window import show_date
-from ensemble.evidence.selection import (
-    FEWEST_BARS,
-    deflated_for_tries,
-    overfitting_probability,
-    superior_predictive_ability,
-)
-from ensemble.evidence.trials import Permutation
+from ensemble.evidence import selection
+from ensemble.evidence.selection import FEWEST_BARS, deflated_for_tries
 from ensemble.evidence.verdict import (
     SIGNIFICANT,
     against_the_bar,
@@ -27,33 +21,56 @@ from ensemble.evidence.verdict import (
     show_p,
     show_tries,
 )
+from ensemble.report.research_pages import compare_page
+from ensemble.report.tables import headline
 from ensemble.store.folder import Folder, reading, save_files
 from ensemble.store.tries import Try, count_independent, read_tries
 from ensemble.trading.metrics import performance
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """Figures cover the dates that all the runs share. The corrections allow for every try in the folders."""
+    """The `shown` runs side by side, allowing for all that were `tried`, whose returns are `whole`.
 
-    table: pd.DataFrame
-    """A row for each run. `p_value` is the run's own, on all its dates."""
-    returns: pd.DataFrame
-    """Net returns, a column for each run."""
-    compound: bool
-    tries: int
-    independent: float
-    """How many independent tries they are worth."""
-    best: str | None
-    """Of the runs that made money after costs, the one with the highest detrended Sharpe ratio."""
-    overfitting: float | None
-    """The probability of backtest overfitting. None with fewer than two tries that trade differently."""
-    spa_p_value: float
-    """Hansen's p-value for the claim that no try beats staying flat."""
-    permutations: Mapping[str, Permutation]
-    """For the runs that have had the test."""
-    suspect: frozenset[str]
-    """The runs in which a sign of a leak or of stale prices stood."""
+    Figures cover the dates that all the shown runs share. `compare` makes one.
+    """
+
+    def __init__(self, shown: Mapping[str, Try], tried: Sequence[Try], whole: Mapping[Path, pd.DataFrame]):
+        shared, origin = _on_shared_dates(shown.values(), whole), next(iter(shown.values()))
+        self.tries = len(tried)
+        # A run may have counted more tries than are here, in the folders beside its own.
+        self.independent = max(count_independent(tried, shared), *(one.independent for one in tried))
+        """How many independent tries they are worth."""
+        self.compound = all(one.compound for one in shown.values())
+        self.permutations = {name: one.permutation for name, one in shown.items() if one.permutation}
+        self.suspect = frozenset(name for name, one in shown.items() if one.is_suspect)
+        """The runs in which a sign of a leak or of stale prices stood."""
+        self.returns = _side_by_side({name: shared[one.path]["net"] for name, one in shown.items()})
+        """Net returns, a column for each run."""
+
+        rows = [self._row(one, shared[one.path], origin) for one in shown.values()]
+        self.table = pd.DataFrame(rows, pd.Index(list(shown), name="run"))
+        """A row for each run. `p_value` is the run's own, on all its dates."""
+        ratios = self.table["detrended_sharpe"][_is_profitable(self.table)].astype(float).dropna()
+        self.best = str(ratios.idxmax()) if len(ratios) else None
+        """Of the runs that made money after costs, the one with the highest detrended Sharpe ratio."""
+
+        detrended = _side_by_side({str(one.path): shared[one.path]["detrended"] for one in tried})
+        # Twins, as when only the capital changed, would tie in every half and count as overfitted.
+        self.overfitting = selection.overfitting_probability(np.unique(detrended.to_numpy(), axis=1))
+        """The probability of backtest overfitting. None with fewer than two tries that trade differently."""
+        self.spa_p_value = selection.superior_predictive_ability(detrended) or 1.0
+        """Hansen's p-value for the claim that no try beats staying flat."""
+
+    def _row(self, one: Try, returns: pd.DataFrame, origin: Try) -> dict[str, Any]:
+        figures = performance(returns["net"], one.bars_per_year, one.compound)
+        deflated = deflated_for_tries(returns["detrended"], self.tries, self.independent, one.bars_per_year)
+        return {
+            **{key: figures[key] for key, _ in headline(True).values()},
+            "detrended_sharpe": deflated.sharpe if returns["net"].any() else float("nan"),
+            "p_value": one.p_value,
+            "deflated_sharpe": deflated.probability,
+            "changes": _changes(one, origin),
+        }
 
     def __repr__(self) -> str:
         return f"{self.table.round(3).to_string(max_rows=60, max_colwidth=60)}\n\n{self.verdict}"
@@ -101,16 +118,18 @@ class Comparison:
 
     def save(self, folder: str | Path) -> Path:
         """Write compare.html, with curves for the best few, and give its path."""
-        from ensemble.report.research_pages import compare_page
-
-        origin = str(self.table.index[0])
-        page = compare_page(self.returns, self.ranked(), origin, self.verdict, self.terms, self.compound)
+        words = {"title": "Runs compared", "verdict": self.verdict, "terms": self.terms}
+        page = compare_page(self.returns, self.ranked(), self.compound, **words)
         save_files(Path(folder), {"compare.html": page})
         return Path(folder, "compare.html")
 
 
 def compare(*folders: str | Path) -> Comparison:
-    """Compare the latest run of each output folder, or, given one folder, all its tries."""
+    """Compare the latest run of each output folder, or, given one folder, all its tries.
+
+    The best run is judged by its deflated Sharpe ratio and by Hansen's test of superior predictive ability,
+    both of which allow for every try in the folders, shown or not.
+    """
     if not folders:
         raise EnsembleError("name at least one output folder to compare.")
     if not all(isinstance(folder, str | PathLike) for folder in folders):
@@ -129,52 +148,19 @@ def compare(*folders: str | Path) -> Comparison:
             else:
                 shown = {f"try {one.number}": one for one in tries}
         distinct |= {(one.variant.identity.fingerprint, one.sharpe): one for one in tries}
-    return _compared(shown, list(distinct.values()), returns)
+    return Comparison(shown, list(distinct.values()), returns)
 
 
-def _compared(
-    shown: Mapping[str, Try], tried: Sequence[Try], whole: Mapping[Path, pd.DataFrame]
-) -> Comparison:
-    first = max(whole[one.path].index[0] for one in shown.values())
-    last = min(whole[one.path].index[-1] for one in shown.values())
+def _on_shared_dates(shown: Collection[Try], whole: Mapping[Path, pd.DataFrame]) -> dict[Path, pd.DataFrame]:
+    first = max(whole[one.path].index[0] for one in shown)
+    last = min(whole[one.path].index[-1] for one in shown)
     shared = {path: frame.loc[first:last] for path, frame in whole.items()}
-    if min(len(shared[one.path]) for one in shown.values()) < FEWEST_BARS:
+    if min(len(shared[one.path]) for one in shown) < FEWEST_BARS:
         raise EnsembleError(
             f"the runs share fewer than {FEWEST_BARS} bars: one starts on {show_date(first)} and one ends on "
             f"{show_date(last)}. Compare runs over the same years, each in a folder of its own."
         )
-    # A run may have counted more tries than are here, in the folders beside its own.
-    independent = max(count_independent(tried, shared), *(one.independent for one in tried))
-    origin = next(iter(shown.values()))
-    rows = {name: _row(one, shared[one.path], len(tried), independent, origin) for name, one in shown.items()}
-    table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="run"))
-    ratios = table["detrended_sharpe"][_is_profitable(table)].astype(float).dropna()
-    detrended = _side_by_side({str(one.path): shared[one.path]["detrended"] for one in tried})
-    return Comparison(
-        table=table,
-        returns=_side_by_side({name: shared[one.path]["net"] for name, one in shown.items()}),
-        compound=all(one.compound for one in shown.values()),
-        tries=len(tried),
-        independent=independent,
-        best=str(ratios.idxmax()) if len(ratios) else None,
-        # Twins, as when only the capital changed, would tie in every half and count as overfitted.
-        overfitting=overfitting_probability(np.unique(detrended.to_numpy(), axis=1)),
-        spa_p_value=superior_predictive_ability(detrended) or 1.0,
-        permutations={name: one.permutation for name, one in shown.items() if one.permutation},
-        suspect=frozenset(name for name, one in shown.items() if one.is_suspect),
-    )
-
-
-def _row(one: Try, returns: pd.DataFrame, tries: int, independent: float, origin: Try) -> dict[str, Any]:
-    figures = performance(returns["net"], one.bars_per_year, one.compound)
-    deflated = deflated_for_tries(returns["detrended"], tries, independent, one.bars_per_year)
-    return {
-        **{name: figures[name] for name in ("sharpe", "annual_return", "max_drawdown")},
-        "detrended_sharpe": deflated.sharpe if returns["net"].any() else float("nan"),
-        "p_value": one.p_value,
-        "deflated_sharpe": deflated.probability,
-        "changes": _changes(one, origin),
-    }
+    return shared
 
 
 def _is_profitable(table: pd.DataFrame) -> pd.Series:

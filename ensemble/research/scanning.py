@@ -16,7 +16,8 @@ from ensemble.core.spec import stated
 from ensemble.core.text import counted
 from ensemble.core.window import show_date
 from ensemble.data.leaks import stale_prices
-from ensemble.evidence.verdict import FROM_STALE_PRICES, LOST_BY_WAITING, SIGNIFICANT, Doubt
+from ensemble.evidence.verdict import FROM_STALE_PRICES, LOST_BY_WAITING, SIGNIFICANT, Doubt, show_p
+from ensemble.report.research_pages import scan_page
 from ensemble.research.leads import FAMILIES, GATE, Lead, LeadTester, Rule
 from ensemble.research.sweeping import chosen_market
 from ensemble.runtime.runner import Progress
@@ -65,11 +66,8 @@ class Scan:
 
     def save(self, folder: str | Path) -> Path:
         """Write scan.csv and scan.html, and give the page's path."""
-        from ensemble.report.scan_page import scan_page
-
-        page = scan_page(
-            self.trade, self.table, self.returns, self.periods, self.verdict, self.paste, self.terms
-        )
+        words = {"title": f"Which markets lead {self.trade}", "verdict": self.verdict, "terms": self.terms}
+        page = scan_page(self.table, self.returns, self.periods, paste=self.paste, **words)
         save_files(Path(folder), {"scan.csv": as_csv(self.table), "scan.html": page})
         return Path(folder, "scan.html")
 
@@ -82,7 +80,13 @@ def scan(study: Study, *, trade: str | None = None, progress: Progress | None = 
     """
     config = study.config
     trade = chosen_market(list(config.plans), trade)
-    names = _candidates(config, trade)
+    names = [name for name in config.sections.markets if name != trade]
+    if not names:
+        raise EnsembleError(f"the study has no market but '{trade}'. List those to scan under markets.")
+    if len(names) > MOST_MARKETS:
+        raise EnsembleError(
+            f"there are {len(names):,} related markets, past the limit of {MOST_MARKETS} for a scan."
+        )
     markets, plan = study.markets(trade), config.plans[trade]
     if len(markets) > MOST_BARS:
         raise EnsembleError(
@@ -113,33 +117,13 @@ def scan(study: Study, *, trade: str | None = None, progress: Progress | None = 
         is_timed = plan.execution.fill != "auto" and (entry.delay is not None or entry.is_timed)
         doubts[name] = _doubt(lead, trade, stale.to_numpy(), is_timed)
     table = _ranked(leads, doubts, periods, markets.bars_per_year)
-    named = {name: leads[name].best for name in table["market"][table["leads"]]}
+    rules = {name: rule for name in table["market"][table["leads"]] if (rule := leads[name].best)}
     returns = pd.DataFrame({name: leads[name].excess for name in table["market"]}, markets.index)
-    execution = plan.execution.describe(markets.traded)
-
-    def dates(rows: slice) -> str:
-        return " to ".join(show_date(markets.index[rows][end]) for end in (0, -1))
-
-    return Scan(
-        trade,
-        table,
-        returns.iloc[tester.start :],
-        [dates(period) for period in periods],
-        _verdict(table, doubts, trade),
-        _paste(config, trade, {name: rule for name, rule in named.items() if rule}),
-        f"Out of sample on {trade}, {dates(slice(tester.start, None))}. {execution}",
-    )
-
-
-def _candidates(config: StudyConfig, trade: str) -> list[str]:
-    names = [name for name in config.sections.markets if name != trade]
-    if not names:
-        raise EnsembleError(f"the study has no market but '{trade}'. List those to scan under markets.")
-    if len(names) > MOST_MARKETS:
-        raise EnsembleError(
-            f"there are {len(names):,} related markets, past the limit of {MOST_MARKETS} for a scan."
-        )
-    return names
+    firsts, lasts = markets.index[edges[:-1]].map(show_date), markets.index[edges[1:] - 1].map(show_date)
+    spans = list(map("{} to {}".format, firsts, lasts))
+    terms = f"Out of sample on {trade}, {firsts[0]} to {lasts[-1]}. {plan.execution.describe(markets.traded)}"
+    verdict, paste = _verdict(table, doubts, trade), _paste(config, trade, rules)
+    return Scan(trade, table, returns.iloc[tester.start :], spans, verdict, paste, terms)
 
 
 def _doubt(lead: Lead, trade: str, stale: Flags, is_timed: bool) -> Doubt | None:
@@ -181,10 +165,10 @@ def _ranked(
     # Two-sided, which leaves room for the skew of a self-normalised t. A loss is never a lead.
     table["p_alone"] = [erfc(t / sqrt(2)) if t > 0 else 1.0 for t in table["t"]]
     table["p_value"] = holm(table["p_alone"].to_numpy())
-    pairs = zip(table["market"], table["p_value"] <= SIGNIFICANT, strict=True)
-    table["doubt"] = [str(doubts[name] or "") if significant else "" for name, significant in pairs]
+    is_significant = table["p_value"] <= SIGNIFICANT
+    table["doubt"] = table["market"].map(lambda name: str(doubts[name] or "")).where(is_significant, "")
     pays = (table["sharpe"] > 0) & (table["rule"] != "")
-    table["leads"] = (table["p_value"] <= SIGNIFICANT) & pays & (table["doubt"] == "")
+    table["leads"] = is_significant & pays & (table["doubt"] == "")
     return table
 
 
@@ -221,10 +205,9 @@ def _verdict(table: pd.DataFrame, doubts: dict[str, Doubt | None], trade: str) -
     best = (leads if len(leads) else table).iloc[0]
     if np.isnan(best["t"]):
         return f"No market leads {trade}: none had enough bars and a rule that paid its costs."
-    p_value = "p < 0.001" if best["p_value"] < 0.001 else f"p = {best['p_value']:.3f}"
     figures = (
         f"a Sharpe ratio of {best['lead_sharpe']:z.2f} beyond {trade}'s own trends "
-        f"({p_value}, allowing for the {scanned} scanned)."
+        f"({show_p(best['p_value'])}, allowing for the {scanned} scanned)."
     )
     doubted = table[table["doubt"] != ""]
     sentences = []

@@ -37,6 +37,7 @@ class Scorer:
         return np.asarray(_sharpes(outputs, self._earned, self._detrended, *self._terms) * self._annual)
 
     def detrended_returns(self, output: Floats) -> Floats:
+        """What one output earned on each bar after costs, less what the market's drift gave it."""
         positions, costs = np.zeros(self.bars + 1), np.empty(self.bars)
         _trade(output, *self._terms, positions, costs)
         return np.asarray(positions[:-1] * self._detrended - costs)

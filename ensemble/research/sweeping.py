@@ -1,22 +1,27 @@
 """One component's parameter surface: in sample, and corrected for the number of tries."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import prod
+from decimal import Decimal, DecimalException
+from itertools import islice, product
+from math import isqrt, prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import ValidationError
 
 from ensemble.core.arrays import Floats
+from ensemble.core.component import Component
+from ensemble.core.config_errors import config_errors_in
 from ensemble.core.errors import EnsembleError, blame, suggest
 from ensemble.core.markets import Markets
 from ensemble.core.window import show_date
 from ensemble.engine.probe import probe
 from ensemble.evidence.selection import DeflatedSharpe, deflated_sharpe
-from ensemble.evidence.verdict import SIGNIFICANT, show_deflated, show_tries
-from ensemble.research.grid import Cell, Grid, show_parameters
+from ensemble.evidence.verdict import SIGNIFICANT, against_the_bar, show_tries
+from ensemble.report.research_pages import sweep_page
 from ensemble.research.surface import Scorer
 from ensemble.runtime.runner import Progress
 from ensemble.runtime.workers import one_thread
@@ -24,11 +29,15 @@ from ensemble.store.folder import save_files
 from ensemble.store.tables import as_csv
 from ensemble.study.prices import Prices
 from ensemble.study.study import Study
+from ensemble.study.variants import Variants
 
 MOST_VALUES = 10_000_000_000
 VALUES_AT_ONCE = 1_000_000
 PROBED = 5
-TITLE, RATIOS = "In-sample sweep of", ["sharpe", "detrended_sharpe"]
+
+MOST_CANDIDATES = 250_000
+EXAMPLE = "Write a range such as 5:100:5 (from, to, step), or a list such as 10,20,40."
+Cell = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,24 +60,64 @@ class Sweep:
 
     @property
     def verdict(self) -> str:
+        """Whether the best candidate is better than the luckiest would be, in one sentence."""
         if not self.best or not self.deflated:
             return "No candidate ever trades, so none is best."
         deflated = self.deflated
         stands = deflated.probability >= 1 - SIGNIFICANT
         return (
             f"{'Better than luck' if stands else 'Could be luck'}, in sample: the best, "
-            f"{show_parameters(self.best)}, has a detrended Sharpe ratio of {deflated.sharpe:.2f}, where "
-            f"luck alone would reach {deflated.hurdle:.2f} in {show_tries(deflated.tries)}; the deflated "
-            f"Sharpe ratio is {show_deflated(deflated.probability)} (skill needs {1 - SIGNIFICANT})."
+            f"{_stated(self.best)}, has a detrended Sharpe ratio of {deflated.sharpe:.2f}, where "
+            f"luck alone would reach {deflated.hurdle:.2f} in {show_tries(deflated.tries)}; the "
+            f"{against_the_bar(deflated.probability)}."
         )
 
     def save(self, folder: str | Path) -> Path:
         """Write sweep.csv and sweep.html, and give the page's path."""
-        from ensemble.report.research_pages import sweep_page
-
-        page = sweep_page(self.surface, f"{TITLE} {self.component}", self.verdict, self.terms)
+        title = f"In-sample sweep of {self.component}"
+        page = sweep_page(self.surface, title=title, verdict=self.verdict, terms=self.terms)
         save_files(Path(folder), {"sweep.csv": as_csv(self.table), "sweep.html": page})
         return Path(folder, "sweep.html")
+
+
+class Grid:
+    """The candidates of a sweep: one component, with one or two of its parameters varied.
+
+    A cell is a place on each axis. Candidates are made when asked for, so that a large grid takes no memory.
+    """
+
+    def __init__(self, variants: Variants, name: str, vary: Mapping[str, str | Iterable[Any]]) -> None:
+        if len(vary) not in (1, 2):
+            raise EnsembleError(f"a sweep varies one or two parameters, not {len(vary)}.")
+        self.name, self.base = name, _base(variants, name, list(vary))
+        self.axes = {key: _axis(key, values) for key, values in vary.items()}
+        self.shape = tuple(map(len, self.axes.values()))
+        self.size = prod(self.shape)
+        if self.size > MOST_CANDIDATES:
+            raise _too_many()
+
+    def tiles(self, size: int) -> Iterator[list[Cell]]:
+        """All cells, about `size` at a time. Square tiles have the fewest distinct values to work out."""
+        down = min(self.shape[0], max(isqrt(size), size // prod(self.shape[1:])))
+        steps = zip(self.shape, (down, size // down), strict=False)
+        spans = [[range(start, min(start + step, n)) for start in range(0, n, step)] for n, step in steps]
+        return (list(product(*tile)) for tile in product(*spans))
+
+    def parameters(self, cell: Cell) -> dict[str, Any]:
+        """The values that are varied, in this cell."""
+        return {key: values[place] for (key, values), place in zip(self.axes.items(), cell, strict=True)}
+
+    def candidates(self, cells: Iterable[Cell]) -> dict[Cell, Component]:
+        """Without those whose two values are valid alone but not together, as a fast length above a slow."""
+        kind, valid = type(self.base), {}
+        for cell in cells:
+            try:
+                valid[cell] = kind.model_validate(vars(self.base) | self.parameters(cell))
+            except ValidationError as error:
+                for mistake in config_errors_in(error, kind):
+                    if mistake.place:
+                        raise EnsembleError(f"{self.name}: {mistake}") from None
+        return valid
 
 
 def sweep(
@@ -87,15 +136,15 @@ def sweep(
     trade = chosen_market(list(config.plans), trade)
     grid, execution = Grid(config.variants[trade], component, vary), config.plans[trade].execution
     markets = Prices.read(config).aligned[trade].markets
-    if prod(grid.shape) * len(markets) > MOST_VALUES:
+    if grid.size * len(markets) > MOST_VALUES:
         raise EnsembleError(
-            f"{prod(grid.shape):,} candidates on {len(markets):,} bars are past the limit of "
+            f"{grid.size:,} candidates on {len(markets):,} bars are past the limit of "
             f"{MOST_VALUES:,} values. Take larger steps, or set walk_forward.start."
         )
     config.code.install()
     scorer, best, deflated = Scorer(markets, execution), None, None
     with one_thread():
-        _probe(grid, np.linspace(0, prod(grid.shape) - 1, PROBED).astype(int), markets)
+        _probe(grid, np.linspace(0, grid.size - 1, PROBED).astype(int), markets)
         ratios = _ratios(grid, markets, scorer, progress)
         detrended = ratios[..., 1].ravel()
         if len(tried := detrended[~np.isnan(detrended)]):
@@ -119,7 +168,8 @@ def chosen_market(traded: list[str], trade: str | None) -> str:
 
 def _probe(grid: Grid, places: Iterable[Any], markets: Markets) -> list[Cell]:
     cells = [tuple(map(int, np.unravel_index(place, grid.shape))) for place in places]
-    candidates = {grid.label(cell): one for cell in cells if (one := grid.candidate(cell))}
+    valid = grid.candidates(cells)
+    candidates = {f"{grid.name} with {_stated(grid.parameters(cell))}": one for cell, one in valid.items()}
     probe(candidates, markets.cut(0, len(markets)))
     return cells
 
@@ -131,12 +181,12 @@ def _ratios(grid: Grid, markets: Markets, scorer: Scorer, progress: Progress | N
         if cells:
             ratios[tuple(zip(*cells, strict=True))] = scorer.sharpes(outputs)
         if progress:
-            progress(done := done + len(tile), prod(grid.shape))
+            progress(done := done + len(tile), grid.size)
     return ratios
 
 
 def _outputs(grid: Grid, cells: list[Cell], markets: Markets) -> tuple[list[Cell], Floats]:
-    valid = {cell: one for cell in cells if (one := grid.candidate(cell))}
+    valid = grid.candidates(cells)
     with blame(grid.name):
         # A fresh cut, because markets remember every output that they were asked for.
         return list(valid), markets.cut(0, len(markets)).outputs(list(valid.values()))
@@ -146,6 +196,81 @@ def _tables(grid: Grid, ratios: Floats) -> tuple[pd.DataFrame, pd.DataFrame]:
     axes = [pd.Index(values, name=key, tupleize_cols=False) for key, values in grid.axes.items()]
     places = np.indices(grid.shape).reshape(len(axes), -1)
     table = pd.DataFrame({axis.name: axis[rows] for axis, rows in zip(axes, places, strict=True)})
-    table[RATIOS] = ratios.reshape(-1, 2)
+    table[["sharpe", "detrended_sharpe"]] = ratios.reshape(-1, 2)
     across = axes[1] if len(axes) > 1 else pd.Index(["detrended_sharpe"])
     return table, pd.DataFrame(ratios[..., 1].reshape(len(axes[0]), -1), axes[0], across)
+
+
+def _stated(parameters: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in parameters.items())
+
+
+def _axis(key: str, given: str | Iterable[Any]) -> list[Any]:
+    if not isinstance(given, Iterable):
+        raise EnsembleError(f"{key}: give the values to try, such as range(5, 101, 5), not {given!r}.")
+    values = list(islice(parse_values(key, given) if isinstance(given, str) else given, MOST_CANDIDATES + 1))
+    if not values:
+        raise EnsembleError(f"{key}: there are no values to try. {EXAMPLE}")
+    plain = (value.item() if hasattr(value, "item") else value for value in values)
+    return list({repr(value): value for value in plain}.values())
+
+
+def parse_values(key: str, text: str) -> list[Any]:
+    """A range, which includes its end, or a list.
+
+    >>> parse_values("length", "5:20:5"), parse_values("gain", "0.1:0.3:0.1"), parse_values("measure", "a, 2")
+    ([5, 10, 15, 20], [0.1, 0.2, 0.3], ['a', 2])
+    """
+    if ":" not in text:
+        return [_value(item.strip()) for item in text.split(",") if item.strip()]
+    try:
+        first, last, step = map(Decimal, (text if text.count(":") > 1 else f"{text}:1").split(":"))
+        if not (step > 0 and first <= last and (first + last + step).is_finite()):
+            raise ValueError(text)
+        if (steps := (last - first) / step) >= MOST_CANDIDATES:
+            raise _too_many()
+        return [_number(float(first + n * step)) for n in range(int(steps) + 1)]
+    except (ValueError, DecimalException):
+        raise EnsembleError(f"{key}: '{text}' is not a rising range. {EXAMPLE}") from None
+
+
+def _value(text: str) -> Any:
+    try:
+        # A leading zero marks a name, such as the ticker 0700.
+        return text if text.startswith("0") and text[1:2].isdigit() else _number(float(text))
+    except ValueError:
+        return text
+
+
+def _number(value: float) -> float:
+    return int(value) if value.is_integer() else value
+
+
+def _base(variants: Variants, name: str, keys: Sequence[str]) -> Component:
+    """The named component. A family will do if its variants differ only in what is varied."""
+    if name not in variants.families and name not in variants.components:
+        known = [*variants.families, *variants.components]
+        raise EnsembleError(f"the study has no component '{name}'. {suggest(name, known)}")
+    family = variants.families.get(name) or {name: variants.components[name]}
+    first, base = next(iter(family.items()))
+    for key in keys:
+        if key not in type(base).model_fields:
+            raise EnsembleError(f"{name} has no parameter '{key}'. {suggest(key, type(base).model_fields)}")
+    for key, value in vars(base).items():
+        if key not in keys and any(vars(other)[key] != value for other in family.values()):
+            raise EnsembleError(
+                f"'{name}' is a family whose variants differ in '{key}'. Vary that too, or name one of "
+                f"them, such as '{first}'."
+            )
+    if base.needs_fitting():
+        raise EnsembleError(
+            f"'{name}' is fitted in each window, so it has no in-sample surface. Run its variants into one "
+            "folder, then use `ensemble compare`."
+        )
+    if not base.directional:
+        raise EnsembleError(f"'{name}' gives context, not a call, so it cannot be traded. Sweep another.")
+    return base
+
+
+def _too_many() -> EnsembleError:
+    return EnsembleError(f"that is past the limit of {MOST_CANDIDATES:,} candidates. Take larger steps.")

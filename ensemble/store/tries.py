@@ -18,9 +18,9 @@ from ensemble.core.spec import stated
 from ensemble.data.bar_size import naive_times
 from ensemble.evidence.luck import detrended_returns, is_sealed
 from ensemble.evidence.outcome import Outcome
-from ensemble.evidence.price_signature import PriceSignature
+from ensemble.evidence.rivals import Ablation
 from ensemble.evidence.selection import deflated_for_tries, independent_tries
-from ensemble.evidence.trials import Ablation, Permutation, Tries
+from ensemble.evidence.trials import Permutation, PriceSignature, Tries
 from ensemble.store.folder import DAMAGE, Drafts, Folder
 from ensemble.store.identity import Identity, meaning
 from ensemble.store.tables import as_json

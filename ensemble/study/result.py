@@ -8,9 +8,8 @@ from typing import Any
 import pandas as pd
 
 from ensemble.evidence.outcome import Outcome
-from ensemble.evidence.summary import summarise
 from ensemble.report.display import as_html, as_text
-from ensemble.report.figures import Figures
+from ensemble.report.page import Figures
 from ensemble.study.config import StudyConfig
 from ensemble.study.prices import Prices
 from ensemble.study.saving import save, signal_rows
@@ -62,10 +61,10 @@ class Result:
         """The next order for each traded market."""
         return self.outcome.orders
 
-    @cached_property
+    @property
     def summary(self) -> dict[str, Any]:
         """The figures, the verdict and the next orders, as in summary.json."""
-        return summarise(self.outcome)
+        return self.outcome.summary
 
     @cached_property
     def figures(self) -> Figures:
@@ -73,10 +72,10 @@ class Result:
         return Figures(self.outcome)
 
     def __repr__(self) -> str:
-        return as_text(self.outcome, self.summary)
+        return as_text(self.outcome)
 
     def _repr_html_(self) -> str:
-        return as_html(self.outcome, self.summary)
+        return as_html(self.outcome)
 
     def save(self, folder: str | Path) -> Path:
         """Write the output folder, in place of any results that it has, and give its path."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ensemble.core.window import show_date
 from ensemble.evidence.outcome import Outcome
-from ensemble.evidence.price_signature import PriceSignature
+from ensemble.evidence.trials import PriceSignature
 from ensemble.report.structure import hierarchy_of, stop_dates
 from ensemble.store.folder import FORMAT, Drafts, Folder, Publication, writing
 from ensemble.store.identity import Identity
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 def _report(result: "Result") -> bytes:
     from ensemble.report.page import render
 
-    return render(result.outcome, study_text(result.config), ", ".join(result.outcome.walks), result.summary)
+    return render(result.outcome, study_text(result.config), ", ".join(result.outcome.walks))
 
 
 FILES: dict[str, Callable[["Result"], bytes | str]] = {

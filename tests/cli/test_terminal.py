@@ -3,7 +3,7 @@ import sys
 
 from ensemble import Study, __version__, ablate, explain, permute
 from ensemble.cli import terminal
-from ensemble.cli.summary import show_result
+from ensemble.cli.studies import show_result
 from ensemble.planted import simulate
 
 

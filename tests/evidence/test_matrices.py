@@ -14,7 +14,7 @@ def test_cell_kinds():
 
 def test_a_worked_matrix():
     predicted, desired = np.array([(2, 2), (0, 0), (1, 2), (0, -1), (2, 0), (2, -1), (-1, 2), (-2, -2)]).T
-    matrix = PredictionMatrix.of(predicted, desired)
+    matrix = PredictionMatrix(predicted, desired)
     assert (matrix.perfect, matrix.correct, matrix.neutral) == (3 / 8, 4 / 8, 6 / 8)
     assert (matrix.accuracy, matrix.grade) == (pytest.approx(4 / 6), "excellent")
     assert matrix.totals.tolist() == [12.5, 12.5, 25, 12.5, 37.5]
@@ -42,10 +42,10 @@ def test_marks_agree_with_scikit_learn():
 def test_the_chance_level_exposes_a_coin_and_a_model_that_only_holds():
     random = np.random.default_rng(0)
     desired = random.integers(-2, 3, 50_000)
-    coin = PredictionMatrix.of(random.choice([-2, 2], 50_000), desired)
+    coin = PredictionMatrix(random.choice([-2, 2], 50_000), desired)
     assert (coin.grade, coin.chance_grade) == ("good", "good")
     assert coin.accuracy == pytest.approx(coin.chance, abs=0.01)
-    holder = PredictionMatrix.of(np.zeros(50_000, int), desired)
+    holder = PredictionMatrix(np.zeros(50_000, int), desired)
     assert (holder.accuracy, holder.chance) == (1, 1)
 
 

@@ -79,7 +79,7 @@ def test_the_only_expert_earns_what_the_account_did():
     ).run(jobs=1)
     attribution = Attribution(result.outcome)
     np.testing.assert_allclose(attribution.families.earned["mood"], result.returns["gross"], atol=1e-3)
-    *_, (_, *total) = split_table(attribution, attribution.families).rows
+    *_, (_, *total) = split_table(attribution.book, attribution.families).itertuples()
     assert total[3] == f"{result.returns['net'].mean() * result.summary['bars_per_year']:+.2%}"
 
 

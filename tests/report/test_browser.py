@@ -4,12 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from report_studies import HOSTILE, prices, render, result_of
+from report_studies import COMPARED, HOSTILE, prices, render, result_of
 
 from ensemble.evidence.rivals import Ablation, Rival
 from ensemble.evidence.selection import DeflatedSharpe
 from ensemble.evidence.trials import Permutation, Tries
-from ensemble.report.research_pages import COMPARED, IN_SAMPLE, compare_page, sweep_page
+from ensemble.report.research_pages import IN_SAMPLE, compare_page, sweep_page
 
 playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = shutil.which("chromium")
@@ -236,8 +236,9 @@ def test_hostile_names_stay_text_in_each_market_of_a_portfolio(visit):
 
 def test_sweeps_and_comparisons_are_drawn(visit):
     surface = pd.DataFrame([[0.2, np.nan], [-0.4, 0.9]], pd.Index([5, 20], name=HOSTILE), ["a", HOSTILE])
+    words = dict.fromkeys(("title", "verdict", "terms"), HOSTILE)
     for shape in (surface, surface[["a"]]):
-        page = visit(sweep_page(shape, HOSTILE, HOSTILE, HOSTILE))
+        page = visit(sweep_page(shape, **words))
         assert IN_SAMPLE in page.inner_text("main")
         assert page.locator(".ytitle, .xtitle").all_text_contents().count(HOSTILE) == 1
         assert_only_text(page)
@@ -245,7 +246,8 @@ def test_sweeps_and_comparisons_are_drawn(visit):
     returns = result_of("plain").outcome.book.returns.rename(columns={"net": HOSTILE})
     figures = dict.fromkeys([*COMPARED, "deflated_sharpe"], 0.0) | {"changes": [HOSTILE * 9, ""]}
     figures |= {"sharpe": [0.5, None], "annual_return": [0.123, 0.0]}
-    page = visit(compare_page(returns, pd.DataFrame(figures, [HOSTILE, "gross"]), "gross", HOSTILE, "", True))
+    runs = pd.DataFrame(figures, [HOSTILE, "gross"])
+    page = visit(compare_page(returns[["gross", HOSTILE]], runs, True, **words))
     assert page.locator(".legendtext").all_text_contents() == [HOSTILE, "gross"]
     assert page.locator("tbody tr").first.locator("th, td").all_text_contents()[:3] == [
         HOSTILE,

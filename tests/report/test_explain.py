@@ -10,7 +10,7 @@ import pytest
 from report_studies import HOSTILE, on_rota, result_of
 
 from ensemble import EnsembleError, explain
-from ensemble.report.tree import Explanation
+from ensemble.report.explanation import Explanation
 from ensemble.store.folder import DRAFTS, LOCK, MANIFEST, writing
 
 

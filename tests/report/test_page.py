@@ -12,12 +12,12 @@ from report_studies import HOSTILE, STUDIES, WALK, Change, on_rota, prices, rend
 
 from ensemble import Decision, Supervisor
 from ensemble.report import timeline
-from ensemble.report.figures import Charts
-from ensemble.report.thinning import extremes, steps
+from ensemble.report.attribution import Attribution
+from ensemble.report.look import extremes, steps
 
 
 def timeline_of(name):
-    return Charts(result_of(name).outcome).timeline()
+    return timeline.Timeline(Attribution(result_of(name).outcome).influences)
 
 
 def told(data):
@@ -230,6 +230,7 @@ def test_a_result_displays_its_summary():
 def test_drawing_the_page_does_not_import_plotly():
     code = (
         "import sys, pandas as pd; from ensemble.report import page, research_pages;"
-        "research_pages.sweep_page(pd.DataFrame([1.0]), '', '', ''); sys.exit('plotly' in sys.modules)"
+        "research_pages.sweep_page(pd.DataFrame([1.0]), title='', verdict='', terms='');"
+        "sys.exit('plotly' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,15 +1,17 @@
 import html
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from report_studies import Adding, Change, prices, render, result_of, study
+from report_studies import COMPARED, Adding, Change, prices, render, result_of, study
 
 from ensemble import Decision, FitFailure, Learner, Supervisor
-from ensemble.cli.summary import show_orders, show_summary
-from ensemble.report.figures import Charts
+from ensemble.cli.studies import show_result
+from ensemble.report.attribution import Attribution
+from ensemble.report.display import next_orders
 from ensemble.report.remarks import on_starting, on_the_order, remarks
-from ensemble.report.research_pages import COMPARED, compare_page
-from ensemble.report.timeline import STATUSES
+from ensemble.report.research_pages import runs_table
+from ensemble.report.timeline import STATUSES, Timeline
 
 
 class Bench(Supervisor):
@@ -32,7 +34,7 @@ def benched_in(*windows, **sections):
 
 def test_a_study_with_everything_benched_names_the_remedies_everywhere(capsys):
     result = benched_in(*range(6))
-    show_summary(result.outcome, result.summary)
+    show_result(result, Path(), with_ablation=False)
     printed = capsys.readouterr().out
     assert "failed" not in printed
     for shown in (printed, repr(result), result._repr_html_(), render(result.outcome, "", "")):
@@ -48,7 +50,7 @@ def test_a_flat_study_names_the_nearest_component_its_score_and_the_hurdle():
     name = last.abs().idxmax()
     [remark] = remarks(result.outcome)
     assert f"'{name}' with a score of {last[name]:+.2f} against a hurdle of 5.00" in remark
-    timeline = Charts(result.outcome).timeline()
+    timeline = Timeline(Attribution(result.outcome).influences)
     assert {STATUSES[status] for status in timeline.statuses[:2].ravel()} == {"no input"}
 
 
@@ -94,11 +96,10 @@ def test_a_contract_of_no_stated_size_is_pointed_out():
     assert remarks(study(markets={"corn": sized}).run(jobs=1).outcome) == []
 
 
-def test_a_newcomer_is_told_that_the_order_starts_from_a_holding(capsys):
+def test_a_newcomer_is_told_that_the_order_starts_from_a_holding():
     outcome = benched_in(execution={"sizing": "unit"}).outcome
     assert outcome.book.ledgers["corn"].position.iloc[-2]
-    show_orders(outcome)
-    advice, order = capsys.readouterr().out.splitlines()
+    (advice, _), (order, _) = next_orders(outcome)
     assert "If you start now" in advice
     assert order.startswith("Next order")
     assert on_starting(result_of("one bar").outcome) == ""
@@ -110,9 +111,8 @@ def test_a_notebook_is_told_the_fill_and_the_cost():
 
 
 def test_a_deflated_sharpe_ratio_that_falls_short_never_reads_as_enough():
-    returns = prices(1).pct_change().dropna()
-    figures = dict.fromkeys(COMPARED, 0.0) | {"deflated_sharpe": 0.948, "changes": ""}
-    assert b"<td>0.94</td>" in compare_page(returns, pd.DataFrame(figures, ["close"]), "close", "", "", True)
+    figures = dict.fromkeys(COMPARED, 0.0) | {"deflated_sharpe": 0.948}
+    assert runs_table(pd.DataFrame(figures, ["close"]), True).loc["close", "Deflated Sharpe ratio"] == "0.94"
 
 
 def test_a_volatility_target_that_sizes_nothing_says_so():

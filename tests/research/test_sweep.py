@@ -9,7 +9,7 @@ from pydantic import model_validator
 from ensemble import Component, EnsembleError, LookAheadError, sweep
 from ensemble.evidence.luck import detrended_returns
 from ensemble.research import sweeping
-from ensemble.research.grid import parse_values
+from ensemble.research.sweeping import parse_values
 from ensemble.study.prices import Prices
 from ensemble.trading.account import Forecast, keep_book
 from ensemble.trading.metrics import sharpe_ratio

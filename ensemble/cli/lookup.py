@@ -1,4 +1,4 @@
-"""`list` and `schema`: the types that a study can name."""
+"""The commands that run no study: `explain`, `export`, `fetch`, `list` and `schema`."""
 
 import ast
 import inspect
@@ -7,7 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+import ensemble
+from ensemble.cli.options import argument, option
+from ensemble.cli.terminal import say, show_table
 
 if TYPE_CHECKING:
     from ensemble.core.catalog import Catalog
@@ -15,25 +17,50 @@ if TYPE_CHECKING:
 
 NEARBY_STUDY = Path("study.yaml")
 
-OfStudy = Annotated[
-    Path | None,
-    typer.Option("--study", metavar="STUDY", help="Run this study's plug-ins, to include their types."),
-]
+RunFolder = Annotated[Path, argument("FOLDER", "The output folder of a run.")]
+OneMarket = Annotated[str | None, option("NAME", "Only this market of a portfolio.")]
+OfStudy = Annotated[Path | None, option("STUDY", "Run this study's plug-ins, to include their types.")]
 Plugins = Annotated[
-    list[Path] | None,
-    typer.Option("--plugin", metavar="FILE", help="Run this Python file, to include its types."),
+    list[Path] | None, option("FILE", "Run this Python file, to include its types.", "--plugin")
 ]
+
+
+def explain(
+    folder: RunFolder,
+    date: Annotated[str, argument("DATE", "Such as 2024-03-15, or 2024-03-15T09:30.")],
+    market: OneMarket = None,
+) -> None:
+    """Trace a signal from the meta-goal down to the components."""
+    say(str(ensemble.explain(folder, date, market)))
+
+
+def export(
+    folder: RunFolder,
+    table: Annotated[str, argument("TABLE", "Such as outputs or decisions.")],
+    file: Annotated[Path, argument("FILE", "The CSV file to write.")],
+    market: OneMarket = None,
+) -> None:
+    """Write a table that is too large to be kept as CSV."""
+    say(f"Saved {ensemble.export(folder, table, file, market)}")
+
+
+def fetch(
+    symbols: Annotated[list[str], argument("SYMBOL...", "Such as SPY TLT.")],
+    out: Annotated[Path, option("FOLDER", "Where to save SYMBOL.csv.")] = Path("data"),
+) -> None:
+    """Save daily prices from Yahoo Finance."""
+    from ensemble.data.fetch import fetch as download
+
+    for path in download(symbols, out):
+        say(f"Saved {path}")
 
 
 def list_types(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A type, to see its settings.")] = None,
+    name: Annotated[str | None, argument("[NAME]", "A type, to see its settings.")] = None,
     study: OfStudy = None,
     plugins: Plugins = None,
 ) -> None:
     """Show the types that a study can name, or one's settings."""
-    from ensemble.cli.terminal import say, show_table
-    from ensemble.core.errors import EnsembleError, suggest
-
     catalog = _catalog(study, plugins)
     unrun = {} if study or plugins else _nearby_classes()
     to_run = f"`ensemble list {name or 'NAME'} --study {NEARBY_STUDY}` runs them, and shows the settings."
@@ -49,19 +76,19 @@ def list_types(
         say(f"{name} is in the plug-ins of {NEARBY_STUDY}. {to_run}")
     else:
         remedy = "" if study or plugins else " For one of your own, add --study STUDY or --plugin FILE."
-        raise EnsembleError(f"unknown type '{name}'. {suggest(name, [*catalog.parts, *unrun])}{remedy}")
+        raise ensemble.EnsembleError(
+            f"unknown type '{name}'. {ensemble.suggest(name, [*catalog.parts, *unrun])}{remedy}"
+        )
 
 
 def schema(study: OfStudy = None, plugins: Plugins = None) -> None:
     """Print a study file's JSON Schema, for completion in an editor."""
-    from ensemble.cli.terminal import say
     from ensemble.study.schema import study_schema
 
     say(json.dumps(study_schema(_catalog(study, plugins)), indent=2))
 
 
 def _show_all(catalog: "Catalog") -> None:
-    from ensemble.cli.terminal import say, show_table
     from ensemble.study.reference import KINDS, summary_of
 
     for heading, kind in KINDS.items():
@@ -74,7 +101,6 @@ def _show_all(catalog: "Catalog") -> None:
 
 
 def _show_one(catalog: "Catalog", name: str) -> None:
-    from ensemble.cli.terminal import say
     from ensemble.core.errors import blame
     from ensemble.study.reference import keys_of
 
@@ -92,7 +118,6 @@ def _show_one(catalog: "Catalog", name: str) -> None:
 
 def _catalog(study: Path | None, plugins: list[Path] | None) -> "Catalog":
     """Of the study, only `plugins` is read: the catalog is most wanted while the rest is still wrong."""
-    from ensemble.core.component import Component
     from ensemble.study.errors import ErrorCollector
     from ensemble.study.loader import load_plugins, plugin_files
 
@@ -101,7 +126,7 @@ def _catalog(study: Path | None, plugins: list[Path] | None) -> "Catalog":
     errors.raise_all()
     for name in errors.catalog.rules():
         with suppress(ValueError):
-            errors.catalog.find(name, Component)
+            errors.catalog.find(name, ensemble.Component)
     return errors.catalog
 
 
@@ -117,10 +142,8 @@ def _plugins_of(study: Path) -> tuple["ErrorCollector", tuple[Path, ...]]:
 
 def _nearby_classes() -> dict[str, str]:
     """The subclasses in the plug-ins of this folder's study. The user named no code, so none is run."""
-    from ensemble.core.errors import EnsembleError
-
     found = {}
-    with suppress(EnsembleError, OSError, SyntaxError, ValueError):
+    with suppress(ensemble.EnsembleError, OSError, SyntaxError, ValueError):
         for file in _plugins_of(NEARBY_STUDY)[1]:
             for node in ast.parse(file.read_bytes()).body:
                 if isinstance(node, ast.ClassDef) and node.bases and not node.name.startswith("_"):

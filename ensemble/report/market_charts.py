@@ -1,0 +1,221 @@
+"""One market: its price and trades, the regimes seen in it, and what each of its models chose and weighs."""
+
+from collections.abc import Iterator
+from itertools import chain, groupby
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ensemble.engine.walk import Walk
+from ensemble.report import look
+from ensemble.report.attribution import Influence
+from ensemble.report.look import Chart, Trace, caption, chart, dates, label, line, named_axis, time_chart
+from ensemble.report.structure import input_weights
+from ensemble.trading.ledger import Ledger
+
+MOST_TRADES, MOST_REGIMES = 2000, 3
+MOST_COMPARED, COMPARED_BARS = 30, 2500
+MOST_INPUTS, MOST_UNITS = 30, 40
+MOST_CHOSEN, MOST_WINDOWS = 8, 1000
+BAND_COLOURS = np.array([[232, 133, 61], [238, 240, 242], [74, 159, 212]])
+WEIGHTS = {"weights": "Weights", "rbm_weights": "Pre-trained RBM weights"}
+
+
+def price_chart(ledger: Ledger, most: int, with_position: bool = True) -> Chart:
+    """The price and its trades, over the holding and the position as signals.csv has them."""
+    forecast, trades = ledger.forecast, ledger.trades.tail(min(most // 15, MOST_TRADES))
+    close = pd.Series(forecast.close, forecast.dates)
+    traces = [line(close, "Close", look.MUTED, most, 1.2, showlegend=False), *_marks(trades)]
+    if ledger.stop.count():
+        traces += look.steps(ledger.stop, "Stop level", look.PINK, most // 2)
+    units = "contracts" if forecast.is_contract else "shares"
+    panels = {"Holding": (ledger.holding, f"Holding, in {units}")}
+    if with_position:
+        measure = "in contracts" if forecast.in_points else "as a share of capital"
+        panels["Position"] = (ledger.position, f"Position before rounding, {measure}")
+    notes = ["What is decided at each close is held once its order fills."]
+    notes.append(look.thinning_note(len(close), most))
+    axes, headings = {}, []
+    for number, (name, (series, heading)) in enumerate(panels.items(), 2):
+        if len(ledger.closeouts):
+            series = series.reindex(series.index.union(ledger.closeouts), fill_value=0.0)
+        panel = {"yaxis": f"y{number}", "fill": "tozeroy", "showlegend": False}
+        drawn = look.steps(series, name, look.BLUE, most, **panel)
+        if len(drawn) > 1:
+            notes.append(f"Dots are the earlier highs and lows of the {name.lower()}, each on its own date.")
+        bottom = 0.22 * (len(panels) + 1 - number)
+        axes[f"yaxis{number}"] = {"domain": [bottom, bottom + 0.16], "rangemode": "tozero"}
+        headings.append(caption(heading, 0, bottom + 0.16, xref="paper"))
+        traces += drawn
+    if len(trades):
+        notes.append("Trades are marked when no more than 200 are in view.")
+    if len(trades) < len(ledger.trades):
+        notes.append(f"The page has the last {len(trades):,} of {len(ledger.trades):,}.")
+    axes["yaxis"] = {"domain": [0.22 * len(panels), 1], "hoverformat": ",.6~r"}
+    height = 400 + 70 * len(panels)
+    return time_chart("Price and trades", traces, " ".join(notes), height, annotations=headings, **axes)
+
+
+def _marks(trades: pd.DataFrame) -> Iterator[Trace]:
+    # An exit by reversal is where the next entry is marked.
+    side, reason = trades["side"].to_numpy(), trades["exit_reason"].to_numpy()
+    kinds = (
+        ("Long", "entry", side == "long", "triangle-up", look.BLUE),
+        ("Short", "entry", side == "short", "triangle-down", look.ORANGE),
+        ("Exit", "exit", (reason == "signal") | (reason == "closed out"), "circle-open", look.INK),
+        ("Stopped", "exit", reason == "stop", "x", look.RED),
+    )
+    for name, end, chosen, symbol, colour in kinds:
+        if chosen.any():
+            yield {
+                "type": "scatter",
+                "mode": "markers",
+                "meta": "trades",
+                "name": name,
+                "x": dates(trades[f"{end}_date"])[chosen],
+                "y": trades[f"{end}_price"].to_numpy()[chosen],
+                "customdata": trades["net"].to_numpy()[chosen],
+                "marker": {"symbol": symbol, "color": colour, "size": 8 if end == "entry" else 7},
+                "hovertemplate": "%{x} at %{y}<br>The trade made %{customdata:+,.0f}",
+            }
+
+
+def component_charts(influence: Influence, most: int = look.MOST_POINTS) -> dict[str, Chart]:
+    """The correlations, and the regimes of the classifiers with the most say, in about `most` points."""
+    walk, families = influence.walk, influence.families
+    ranks = pd.Series({name: rank for names in families.values() for rank, name in enumerate(names)})
+    charts = dict(_correlations(walk, ranks))
+    classifiers = [name for name in ranks.index if walk.plan.components[name].regime_outputs]
+    return charts | {f"{name}/regimes": _regimes(walk, name, most) for name in classifiers[:MOST_REGIMES]}
+
+
+def _correlations(walk: Walk, ranks: pd.Series) -> Iterator[tuple[str, Chart]]:
+    """Of the first component of each family, then the second, and so on. Relatives stay side by side."""
+    names = ranks.index[np.sort(np.argsort(ranks.to_numpy(), kind="stable")[:MOST_COMPARED])]
+    outputs = walk.outputs[names].tail(COMPARED_BARS)
+    correlations, whole = outputs.corr(), look.labels(names)
+    if correlations.count().max() < 2:
+        return
+    pairs = [[f"{down}<br>{across}" for across in whole] for down in whole]
+    cells = look.heatmap(correlations, "%{customdata}<br>%{z:.2f}", customdata=pairs, zmin=-1, zmax=1)
+    note = f"Over the last {len(outputs):,} bars."
+    if len(names) < len(ranks):
+        note += f" Of {len(ranks):,} components, it shows those with the most say in each family."
+    rows = [f"{label(name, 26)}  {number}" for number, name in enumerate(names, 1)]
+    across = named_axis(names, ticktext=look.labels(range(1, len(names) + 1)), tickfont={"size": 9})
+    down, height = named_axis(names, ticktext=rows, autorange="reversed"), max(60 + 17 * len(names), 220)
+    yield "correlations", chart("Component correlations", [cells], note, height, xaxis=across, yaxis=down)
+
+
+def _regimes(walk: Walk, name: str, most: int) -> Chart:
+    """Bands behind the price, for the regime nearest to each of the component's outputs."""
+    component, output = walk.plan.components[name], walk.outputs[name]
+    states = pd.Series(component.regime_outputs).sort_values(kind="stable")
+    nearest = np.abs(output.to_numpy()[:, None] - states.to_numpy()).argmin(axis=1)
+    is_in = (nearest[:, None] == np.arange(len(states))) & output.notna().to_numpy()[:, None]
+    width = -(-len(output) // most)
+    votes = np.add.reduceat(is_in, np.arange(0, len(output), width), dtype=int)
+    bands = np.where(votes.any(axis=1), votes.argmax(axis=1), -1)
+    changes = np.flatnonzero(np.diff(bands, prepend=-2))
+
+    edges, traces = dates(output.index[np.append(changes * width, len(output) - 1)]), []
+    band = {
+        "type": "scatter",
+        "mode": "none",
+        "line": {"shape": "hv"},
+        "fill": "tozeroy",
+        "hoverinfo": "skip",
+    }
+    for number, state in enumerate(states.index):
+        place = 2 * number / max(len(states) - 1, 1)
+        red, green, blue = (int(np.interp(place, range(3), channel)) for channel in BAND_COLOURS.T)
+        own = {"name": label(state.replace("_", " ")), "fillcolor": f"rgba({red},{green},{blue},0.75)"}
+        traces.append(band | own | {"x": edges, "y": np.append(bands[changes] == number, 0).astype(np.uint8)})
+    close = walk.markets[getattr(component, "market", None)].close.iloc[-len(output) :]
+    thinned = look.thinning_note(len(close), most)
+    commonest = f"Each band is the commonest regime in {width:,} bars." if width > 1 else ""
+    return chart(
+        f"Regimes: {name}",
+        [*traces, line(close, "Close", look.INK, most, 1, yaxis="y2", showlegend=False)],
+        f"The regime nearest to the component's output. {commonest} {thinned}",
+        xaxis={"type": "date", "showgrid": False},
+        yaxis={"visible": False, "range": [0, 1], "fixedrange": True},
+        yaxis2={"overlaying": "y", "showgrid": False, "tickmode": "auto"},
+    )
+
+
+def model_charts(walk: Walk, name: str) -> dict[str, Chart]:
+    """Those that a block's or a collaboration's recorded details allow."""
+    charts = {"chosen": _chosen(walk, name)} | {key: _weights(walk, name, key) for key in WEIGHTS}
+    return {key: drawn for key, drawn in charts.items() if drawn}
+
+
+def rules_over_time(walk: Walk, name: str) -> list[tuple[str, list[str]]]:
+    """Each new set of rules with the date that it took effect, the latest first."""
+    rules = [list(map(str, fit.details.get("rules", ()))) for fit in walk.fits[name]]
+    runs = groupby(zip(_starts(walk), rules, strict=True), key=lambda dated: dated[1])
+    return [next(run) for sentences, run in runs if sentences][::-1]
+
+
+def _chosen(walk: Walk, name: str) -> Chart | None:
+    choices = [fit.details.get("chosen", {}) for fit in walk.fits[name][-MOST_WINDOWS:]]
+    keys = list(dict.fromkeys(chain.from_iterable(choices)))[:MOST_CHOSEN]
+    if not keys:
+        return None
+    style: Trace = {"type": "scatter", "mode": "lines+markers", "x": _starts(walk)[-MOST_WINDOWS:]}
+    style |= {"line": {"shape": "hv", "color": look.BLUE, "width": 1}, "marker": {"size": 4}}
+    traces, axes, headings = [], {}, []
+    for row, key in enumerate(keys):
+        suffix, top = str(row + 1) if row else "", 1 - row / len(keys)
+        values, scale = _scaled([chosen.get(key) for chosen in choices])
+        traces.append(style | {"name": label(key), "y": values, "yaxis": f"y{suffix}"})
+        axes[f"yaxis{suffix}"] = {"domain": [top - 0.76 / len(keys), top], **scale}
+        headings.append(caption(label(key), 0, top, xref="paper"))
+    note = "Tuned anew in each window. If they keep jumping, the data cannot tell the values apart."
+    if len(walk.windows) > MOST_WINDOWS:
+        note += f" The last {MOST_WINDOWS:,} windows are shown."
+    title, height = "Chosen hyperparameters", 40 + 110 * len(keys)
+    return time_chart(title, traces, note, height, showlegend=False, annotations=headings, **axes)
+
+
+def _scaled(values: list[Any]) -> tuple[Any, dict[str, Any]]:
+    """The values and an axis for them: a grid of costs spans powers of ten, and some choices are words."""
+    known = [value for value in values if value is not None]
+    if not known or not all(isinstance(value, Real) and not isinstance(value, bool) for value in known):
+        return [None if value is None else label(value, 30) for value in values], {"type": "category"}
+    is_wide = min(known) > 0 and max(known) >= 20 * min(known)
+    return np.array(values, dtype=float), {"type": "log", "dtick": 1} if is_wide else {}
+
+
+def _weights(walk: Walk, name: str, key: str) -> Chart | None:
+    """The latest that were recorded under `key`: bars for a linear model, and a grid for hidden units."""
+    recorded = [place for place, fit in enumerate(walk.fits[name]) if len(fit.details.get(key, ()))]
+    if not recorded:
+        return None
+    fit = walk.fits[name][recorded[-1]]
+    inputs, weights = input_weights(fit, key)
+    names = [f"factor {number + 1}" for number in range(len(weights))]
+    if inputs:
+        names = [name + " (inv.)" * (fit.inputs[name] < 0) for name in inputs]
+    rows = np.argsort(-np.abs(weights).sum(axis=1), kind="stable")[:MOST_INPUTS]
+    shown = pd.DataFrame(weights, names).iloc[rows, :MOST_UNITS]
+    units = shown.shape[1]
+
+    note = f"From the window that starts on {_starts(walk)[recorded[-1]]}, on standardised inputs."
+    if len(rows) < len(weights):
+        note += f" The {len(rows)} weightiest of {len(weights):,} inputs."
+    if units < weights.shape[1]:
+        note += f" The first {MOST_UNITS} of {weights.shape[1]:,} units."
+    trace, across = look.named_bars(weights[rows, 0], shown.index, ".3g"), {}
+    if units > 1:
+        hover, whole = "%{customdata}, unit %{x}: %{z:.3g}", [[name] * units for name in trace["y"]]
+        trace = look.heatmap(shown, hover, x=list(range(1, units + 1)), customdata=whole)
+        across = {"title": {"text": "Hidden unit"}, "showgrid": False, "dtick": -(-units // 10)}
+    down = named_axis(shown.index, autorange="reversed")
+    return chart(WEIGHTS[key], [trace], note, 100 + 18 * len(rows), xaxis=across, yaxis=down)
+
+
+def _starts(walk: Walk) -> list[str]:
+    return look.written_dates(walk.markets.index[[window.start for window in walk.windows]])
