@@ -78,12 +78,12 @@ def equity_chart(
         equity = pd.Series(equity_curve(known.to_numpy(), compound), known.index)
         low, high, longest = min(low, equity.min()), max(high, equity.max()), max(longest, len(known))
         above = line(equity, named, colour, most, 1.6, legendgroup=named)
-        below = line(-drawdown(known, compound), named, colour, most, 1, legendgroup=named, showlegend=False)
+        below = line(-_depth(known, compound), named, colour, most, 1, legendgroup=named, showlegend=False)
         traces += [above, below | {"yaxis": "y2"}]
     start = "Growth of 1"
     scale: dict[str, Any] = {"domain": [0.32, 1], "hoverformat": ".3f"}
     if not compound:
-        start = "Starting capital of 1, plus profits, which are not reinvested"
+        start = "Starting capital of 1, plus profits, not reinvested. The drawdown is a share of that capital"
     elif low > 0 and high / low > WIDEST_LINEAR:
         start += ", on a log scale"
         scale |= {"type": "log", "minorloglabels": "complete", "tickformat": ",.3~r"}
@@ -91,6 +91,14 @@ def equity_chart(
     layout |= {"yaxis": scale, "yaxis2": PERCENT | {"domain": [0, 0.26], "rangemode": "tozero"}}
     note = f"{start}. {note} {look.thinning_note(longest, most)}"
     return time_chart("Equity and drawdown", traces, note, 420, hovermode="x unified", **layout)
+
+
+def _depth(returns: pd.Series, compound: bool) -> pd.Series:
+    """The fall from the peak. Profits that pile up unused would dilute it, so then it is of the capital."""
+    if compound:
+        return drawdown(returns)
+    profit = returns.cumsum()
+    return profit.cummax().clip(lower=0.0) - profit
 
 
 def _equity(outcome: Outcome) -> Chart:
@@ -102,11 +110,11 @@ def _equity(outcome: Outcome) -> Chart:
         curves["Net, in fractions"] = (pd.Series(book.ideal.net, book.dates), look.GREEN)
     curves["Net"] = (returns["net"], look.BLUE)
     shapes, captions, note = [], [], ""
-    if worst := deepest(drawdown(returns["net"], book.compound)):
+    if worst := deepest(_depth(returns["net"], book.compound)):
         x0, x1 = look.written_dates([worst.peak, worst.trough])
         shade = {"type": "rect", "layer": "below", "fillcolor": "#fbe9e7", "line": {"width": 0}}
         shapes.append(shade | {"x0": x0, "x1": x1, "yref": "paper", "y0": 0, "y1": 1})
-        note = f"The worst drawdown is shaded: {worst}."
+        note = f"The {'worst drawdown' if book.compound else 'deepest loss'} is shaded: {worst}."
     holdout = outcome.revealed and outcome.revealed.holdout
     for name, period, anchor in (("Holdout", holdout, "left"), ("Live", outcome.live, "right")):
         if period:

@@ -57,7 +57,7 @@ def compare_page(returns: pd.DataFrame, runs: pd.DataFrame, compound: bool, **wo
 
 def runs_table(runs: pd.DataFrame, compound: bool) -> pd.DataFrame:
     """The rows of a comparison, as text."""
-    figures = headline(True) | DETRENDED | {"p, alone": ("p_value", ".3f")}
+    figures = headline(compound) | DETRENDED | {"p, alone": ("p_value", ".3f")}
     table = tabulate(figures, runs.to_dict("index")).T
     return table.assign(**{"Deflated Sharpe ratio": runs["deflated_sharpe"].map(show_deflated)})
 

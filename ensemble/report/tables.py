@@ -148,13 +148,13 @@ def holdout_table(outcome: Outcome) -> pd.DataFrame:
     """Development beside a revealed holdout."""
     periods = {name.title(): outcome.summary["holdout"][name] for name in ("development", "holdout")}
     figures = {"From": ("first", ""), "To": ("last", ""), "Bars": ("bars", ",.0f")}
-    figures |= headline(True) | DETRENDED | {"p-value": ("p_value", ".3f")}
+    figures |= headline(outcome.book.compound) | DETRENDED | {"p-value": ("p_value", ".3f")}
     return tabulate(figures, periods)
 
 
 def rivals_table(rivals: Sequence[Rival], compound: bool) -> pd.DataFrame:
     """The study comes first, and each other row has the study's lead over it."""
-    table = tabulate(headline(True), {rival.name: vars(rival) for rival in rivals}).T
+    table = tabulate(headline(compound), {rival.name: vars(rival) for rival in rivals}).T
     leads = [f"{rival.shortfall:+z.2f} ± {rival.shortfall_error:.2f}" for rival in rivals[1:]]
     return table.assign(**{"The study's lead": ["", *leads]})
 

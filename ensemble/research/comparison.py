@@ -65,7 +65,7 @@ class Comparison:
         figures = performance(returns["net"], one.bars_per_year, one.compound)
         deflated = deflated_for_tries(returns["detrended"], self.tries, self.independent, one.bars_per_year)
         return {
-            **{key: figures[key] for key, _ in headline(True).values()},
+            **{key: figures[key] for key, _ in headline(self.compound).values()},
             "detrended_sharpe": deflated.sharpe if returns["net"].any() else float("nan"),
             "p_value": one.p_value,
             "deflated_sharpe": deflated.probability,

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from report_studies import HOSTILE, STUDIES, WALK, Change, on_rota, prices, render, result_of, study, unpack
+from typer.testing import CliRunner
 
-from ensemble import Decision, Supervisor
+from ensemble import Decision, Study, Supervisor, ablate, compare
+from ensemble.cli import app
 from ensemble.report import timeline
 from ensemble.report.attribution import Attribution
 from ensemble.report.look import extremes, steps
@@ -234,3 +236,29 @@ def test_drawing_the_page_does_not_import_plotly():
         "sys.exit('plotly' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_futures_drawdown_is_drawn_and_compared_as_a_share_of_capital(tmp_path):
+    """A contract makes the capital twice over and then loses it once: a third of the peak."""
+    path = np.interp(range(500), [0, 200, 300, 400, 499], [1000, 1000, 1200, 1100, 1110])
+    bars = prices(1).assign(close=path + np.random.default_rng(0).normal(0, 1, 500))
+    future = Study(
+        {"corn": {"frame": bars, "prices": "points", "point_value": 1000}},
+        components={"long": lambda markets: markets.traded.close * 0 + 1},
+        meta_goal={"components": ["long"]},
+        execution={"sizing": "unit", "capital": 100_000, "fill": "same_close"},
+    )
+    result = future.run(tmp_path, jobs=1)
+    assert result.summary["net"]["max_drawdown"] == pytest.approx(1 / 3, abs=0.03)
+    loss = result.summary["net"]["deepest_loss"]
+    assert loss == pytest.approx(1, abs=0.06)
+    _, drawdown = (trace for trace in result.figures["equity"].data if trace.name == "Net")
+    assert -drawdown.y.min() == pytest.approx(loss)
+
+    assert ablate(future, tmp_path, jobs=1).rivals[0].deepest_loss == loss
+    report = (tmp_path / "report.html").read_text(encoding="utf-8")
+    compared = compare(tmp_path).save(tmp_path).read_text(encoding="utf-8")
+    for page in (report.partition("Against simpler versions")[2], compared):
+        assert "<th>Deepest loss, of capital</th>" in page
+        assert f"<td>{loss:.1%}</td>" in page
+    assert f" {loss:.1%} " in CliRunner().invoke(app, ["compare", str(tmp_path)]).stdout
