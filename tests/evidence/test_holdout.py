@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from evidence_studies import Echo, led_markets, small_study
@@ -72,6 +74,21 @@ def test_a_reveal_shows_both_periods_and_is_counted(tmp_path):
     assert sealed(seed=1).run(results / "b", jobs=1, reveal=True).summary["holdout"]["reveals"] == 2
     small_study(components={"echo": Echo(lag=1)}).run(results / "unsealed", jobs=1)
     assert sealed().run(results / "a", jobs=1).summary["holdout"]["reveals"] == 3
+
+
+def test_a_revealed_report_outlives_the_runs_that_follow(tmp_path):
+    def results(folder):
+        return [(folder / name).read_bytes() for name in ("report.html", "summary.json", "returns.csv")]
+
+    sealed().run(tmp_path, jobs=1, reveal=True)
+    first = results(tmp_path)
+    sealed(seed=1).run(tmp_path, jobs=1, reveal=True)
+    second = results(tmp_path)
+    plain = sealed().run(tmp_path, jobs=1)
+    assert plain.summary["holdout"]["sealed"]
+    assert any(note.endswith("revealed-2") for note in plain.notes)
+    assert not any("revealed" in Path(note).name for note in sealed().run(tmp_path, jobs=1).notes)
+    assert [results(copy) for copy in sorted(tmp_path.glob("replaced/revealed-*"))] == [first, second]
 
 
 def test_an_edge_that_fails_in_the_holdout_is_no_skill():
