@@ -1,4 +1,9 @@
-"""The account: it holds whole lots, trades only by its orders, and pays for each."""
+"""The account: it holds whole lots, trades only by its orders, and pays for each.
+
+    Forecast (each market) -> Grid (side by side) -> Positions (fractions) -> whole lots -> Ledger -> Book
+
+Positions are always sized on `capital`, so the last holding is right for someone who starts today.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,17 +13,18 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats
-from ensemble.data.bar_size import DAY
-from ensemble.trading.benchmark import all_long, stated_values
+from ensemble.data.bar_size import DAY, naive_times
+from ensemble.data.readers import load
 from ensemble.trading.costs import BASIS_POINT
 from ensemble.trading.execution import Execution
-from ensemble.trading.fills import shift
-from ensemble.trading.forecast import Forecast
+from ensemble.trading.fills import change, shift
+from ensemble.trading.forecast import REFERENCE_VOLATILITY, Forecast
 from ensemble.trading.grid import Grid
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.lots import whole_lots
-from ensemble.trading.money import cash_rates, years_elapsed
-from ensemble.trading.sizing import Positions, size_positions
+from ensemble.trading.money import cash_rates, day_after, exchange_rates, last_known, years_elapsed
+from ensemble.trading.sizing import RISK_SPAN, Positions, size_positions
+from ensemble.trading.volatility import memory, trailing_volatility
 
 __all__ = ["Book", "Forecast", "Ledger", "equity_curve", "keep_book"]
 
@@ -95,16 +101,6 @@ class Book:
         return np.asarray(self.dates <= (self.ruin or self.dates[-1]))
 
     @cached_property
-    def positions(self) -> pd.DataFrame:
-        """`date`, `market`, `position` and `holding`: every row, and one for each closeout, in date order."""
-        tables = {}
-        for name, ledger in self.ledgers.items():
-            rows = pd.concat([ledger.position, ledger.holding], axis=1)
-            tables[name] = rows.reindex(rows.index.append(ledger.closeouts), fill_value=0.0)
-        table = pd.concat(tables, names=["market", "date"]).swaplevel().reset_index()
-        return table.sort_values("date", kind="stable", ignore_index=True)
-
-    @cached_property
     def trades(self) -> pd.DataFrame:
         """All markets' trades in order of entry, with a `market` column first."""
         trades = pd.concat({name: ledger.trades for name, ledger in self.ledgers.items()}, names=["market"])
@@ -120,7 +116,10 @@ class Book:
         """The same account without its tilts, where it has a base allocation."""
         if self.execution.base is None or self.is_base:
             return None
-        untilted = {name: _untilted(ledger.forecast) for name, ledger in self.ledgers.items()}
+        untilted = {
+            name: replace(ledger.forecast, score=pd.Series(0.0, ledger.forecast.score.index), published=None)
+            for name, ledger in self.ledgers.items()
+        }
         return replace(keep_book(untilted), is_base=True)
 
     @property
@@ -167,14 +166,39 @@ class Book:
         return np.asarray((self.balance * self.cash + loan_spread) * self.is_solvent)
 
     def _benchmark(self) -> Floats:
-        if not (weights := self.execution.benchmark_weights):
-            return all_long(self.grid, self.cash) + self.cash
-        over_cash = self._benchmark_values.pct_change().sub(self.cash, axis=0).fillna(0.0)
-        return np.asarray((over_cash * pd.Series(weights)).sum(axis=1) + self.cash)
+        """Stated weights of any markets, or else equal long positions in the traded ones; free of cost."""
+        if weights := self.execution.benchmark_weights:
+            over_cash = self._benchmark_values.pct_change().sub(self.cash, axis=0).fillna(0.0)
+            return np.asarray((over_cash * pd.Series(weights)).sum(axis=1) + self.cash)
+        grid, forecasts = self.grid, self.grid.forecasts
+        is_live = grid.is_live[grid.account_rows]
+        paid_for = (is_live & [not forecast.is_future for forecast in forecasts]).sum(axis=1)
+        long_returns = self.total([_long_returns(forecast) for forecast in forecasts])
+        excess = (long_returns - paid_for * self.cash) / np.maximum(is_live.sum(axis=1), 1)
+        if not self.compound and self.execution.targets_volatility(len(forecasts)):
+            # Contracts have no face value to share out equally, so they run at the study's own target.
+            usual = trailing_volatility(excess, memory(RISK_SPAN, grid.bars_per_year))
+            annual = shift(usual) * np.sqrt(grid.bars_per_year)
+            excess *= self.execution.target_volatility / np.nan_to_num(annual, nan=REFERENCE_VOLATILITY)
+        return np.asarray(excess + self.cash)
 
     @cached_property
     def _benchmark_values(self) -> pd.DataFrame:
-        return stated_values(self.grid)
+        """What a unit of each of the stated benchmark's markets is worth; NaN before its first close."""
+        dates, markets = self.dates, self.execution.benchmark_markets
+        values = pd.DataFrame(np.nan, dates, list(markets))
+        for name, (source, terms) in markets.items():
+            if name in self.ledgers:
+                closes, delay = self.ledgers[name].forecast.market.bars["close"].dropna(), 0 * DAY
+            else:
+                # As a related market it may be seen late, so its own closes are read. Two days allow for a
+                # daily close, which intraday bars know only afterwards.
+                closes, delay = load(name, source, day_after(dates)).bars["close"].dropna(), 2 * DAY
+            begun = dates[np.searchsorted(naive_times(closes.index) + delay, naive_times(dates), "right") > 0]
+            if len(begun):
+                known = last_known(closes, begun, f"The benchmark '{name}'")
+                values.loc[begun, name] = known * exchange_rates(terms, begun)
+        return values
 
 
 def keep_book(forecasts: Mapping[str, Forecast]) -> Book:
@@ -189,31 +213,24 @@ def equity_curve(returns: Floats, compound: bool = True) -> Floats:
     return np.where(np.minimum.accumulate(equity) > 0, equity, 0.0)
 
 
-def _untilted(forecast: Forecast) -> Forecast:
-    return replace(forecast, score=pd.Series(0.0, forecast.score.index), published=None)
-
-
 def _open_book(sizing: Positions, holdings: Sequence[Floats], names: Sequence[str]) -> Book:
     """The book of these holdings, which ends where its equity does."""
-    grid = sizing.grid
+    grid, ledgers = sizing.grid, {}
     has_left = np.diff(grid.is_live.astype(np.int8), axis=0, prepend=0) < 0
     positions, fractions = grid.split(sizing.position), grid.split(sizing.units)
-    bands, may_trade = grid.split(sizing.band), grid.split(sizing.may_trade)
-    ledgers = {}
+    may_trade = grid.split(sizing.may_trade)
     for market, name in enumerate(sorted(names)):
-        forecast, side, holding = grid.forecasts[market], sizing.sides[market], holdings[market]
+        forecast, holding = grid.forecasts[market], holdings[market]
         dates, left = forecast.dates, grid.dates[has_left[:, market]]
         has_ended = len(left) > 0 and left[-1] > dates[-1]
         ledgers[name] = Ledger(
             forecast=forecast,
+            side=sizing.sides[market],
             position=pd.Series(positions[market], dates, name="position"),
             holding=pd.Series(holding, dates, name="holding"),
             fraction=fractions[market],
-            conviction=side.conviction,
-            band=bands[market],
-            may_trade=may_trade[market] > 0,
-            stop=pd.Series(np.where(positions[market] != 0, side.stop, np.nan), dates, name="stop"),
-            stopped=pd.Series(side.stopped, dates, name="stopped"),
+            band=sizing.paces[market][:, 0],
+            may_trade=may_trade[market],
             closeouts=left[holding[dates.searchsorted(left) - 1] != 0],
             last_row=len(dates) - 1 if has_ended else None,
         )
@@ -222,24 +239,16 @@ def _open_book(sizing: Positions, holdings: Sequence[Floats], names: Sequence[st
     if not is_ruined.any():
         return book
     ruin = book.dates[int(is_ruined.argmax())]
-    return Book({name: _ruined(ledger, ruin) for name, ledger in book.ledgers.items()}, sizing, ruin)
+    return Book({name: ledger.ruined(ruin) for name, ledger in book.ledgers.items()}, sizing, ruin)
 
 
-def _ruined(ledger: Ledger, ruin: pd.Timestamp) -> Ledger:
-    """With everything sold at the last close on or before the ruin."""
-    dates = ledger.forecast.dates
-    is_before, last_row = np.asarray(dates < ruin), max(int(dates.searchsorted(ruin, "right")) - 1, 0)
-    closeouts = ledger.closeouts[ledger.closeouts < ruin]
-    was_closed = len(closeouts) > 0 and closeouts[-1] > dates[last_row]
-    if dates[last_row] < ruin and ledger.holding.iloc[last_row] and not was_closed:
-        closeouts = pd.DatetimeIndex([*closeouts, ruin], name="date")
-    return replace(
-        ledger,
-        position=ledger.position.where(is_before, 0.0),
-        holding=ledger.holding.where(is_before, 0.0),
-        fraction=np.where(is_before, ledger.fraction, 0.0),
-        stop=ledger.stop.where(is_before),
-        stopped=ledger.stopped & is_before,
-        closeouts=closeouts,
-        last_row=last_row,
-    )
+def _long_returns(forecast: Forecast) -> Floats:
+    """Of a full position, from the first fill on."""
+    first, price, worth = forecast.fills.wait, forecast.fills.price[forecast.rows], forecast.worth
+    start = shift(forecast.close)
+    start[:first], start[first : first + 1] = np.nan, price[first : first + 1]
+    if not forecast.in_points:
+        exchange = 1.0 if forecast.is_future else np.nan_to_num(worth / shift(worth), nan=1.0)
+        return np.nan_to_num(change(start, forecast.close * exchange, "percent"))
+    contracts = 1.0 if forecast.trades_one_contract else shift(1 / forecast.unit_exposure)
+    return np.nan_to_num(contracts * (forecast.close - start) * worth)

@@ -4,7 +4,6 @@ Choosing the pace and keeping to it share a step, and compiled functions may cal
 """
 
 from math import isnan
-from typing import NamedTuple
 
 import numpy as np
 
@@ -41,11 +40,9 @@ def trading_rules(forecast: Forecast, conviction: Floats, may_trade: Flags) -> F
         costs = forecast.costs
         cost = np.nan_to_num(costs.trading(costs.close) / (costs.volatility * costs.to_price))[forecast.rows]
         decay = 1 - 2 / memory(RECORD_SPAN, forecast.bars_per_year)
-        zeros = np.zeros(len(RULES))
+        edge, zeros = _edge(forecast, conviction), np.zeros(len(RULES))
         rules = records(width=RULES[:, 0], rate=RULES[:, 1], held=zeros, lag=zeros, paid=zeros)
-        _choose(
-            conviction, may_trade, _edge(forecast, conviction), cost, rules, execution.buffer, decay, best
-        )
+        _choose(conviction, may_trade, edge, cost, rules, execution.buffer, decay, best)
     return RULES[best]
 
 
@@ -106,46 +103,26 @@ def _choose(
         started |= wanted != 0
 
 
-class Rules(NamedTuple):
-    """What positions follow. Tables are (dates, markets), and the first seven are positions."""
+def follow_targets(rules: Records, late: Flags, cap: float, drift: float) -> tuple[Floats, Floats]:
+    """(dates, markets) tables of positions, and of the units that they are counted as.
 
-    target: Floats
-    band: Floats
-    buffer: Floats
-    lowest: Floats
-    highest: Floats
-    limit: Floats
-    standing: Floats
-    """The published position, or NaN."""
-    rate: Floats
-    exposure: Floats
-    """The share of capital that a position of 1 puts to work."""
-    units: Floats
-    """The shares or contracts in a position of 1."""
-    may_trade: Flags
-    is_live: Flags
-    is_frozen: Flags
-    late: Flags
-    """For each market, whether it closes after the others have filled."""
-    cap: float
-    drift: float
-    """How far prices may move the value of a position's shares before they are counted again."""
+    Each date has two turns. The `late` markets go second, so the others know only their earlier targets.
+    `cap` limits the whole exposure. `drift` is how far prices may move the value of a position's shares
+    before they are counted again. `rules` has these fields for each date and market:
 
-
-def follow_targets(rules: Rules) -> tuple[Floats, Floats]:
-    """Positions, and the units that they are counted as.
-
-    Each date has two turns. The late markets go second, so the others know only their earlier targets.
+    - `target`, with the `band` and the `buffer` around it, and the `rate` at which it is approached;
+    - the `lowest` and `highest` position, and the market's own `limit`;
+    - `standing`, the published position or NaN;
+    - the `exposure` and the `units` of a position of 1;
+    - `may_trade`, `is_live` and `is_frozen`.
     """
-    tables = rules._asdict()
-    late, cap, drift = tables.pop("late"), tables.pop("cap"), tables.pop("drift")
     zeros, no = np.zeros(len(late)), np.zeros(len(late), bool)
     # The latest figures of each market: `asked` is the exposure of its target and `used` that of its count.
     # A free market's position is being decided.
     figures = dict.fromkeys(("previous", "position", "count", "asked", "used"), zeros)
     markets = records(late=late, has_turn=no, is_free=no, **figures)
-    positions, counts = np.zeros((2, *rules.target.shape))
-    _take_turns(records(**tables), markets, cap, drift, positions, counts)
+    positions, counts = np.zeros((2, *rules.shape))
+    _take_turns(rules, markets, cap, drift, positions, counts)
     return positions, counts
 
 

@@ -1,13 +1,18 @@
-"""The one cost model, for the account, the sweep and the supervisors."""
+"""The one cost model, for the account, the sweep and the supervisors.
 
+To add a cost, add a field with a `Charge` to `Costs`. Its checks, its wording and its term follow from that.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from ensemble.core.arrays import Floats
-from ensemble.core.markets import Market
+from ensemble.core.markets import Market, PriceMode
 from ensemble.core.spec import Spec
 from ensemble.core.window import DAILY_YEAR
 from ensemble.trading.fills import column, forward_fill
@@ -18,37 +23,65 @@ if TYPE_CHECKING:
 
 BasisPoints = Annotated[float, Field(ge=0, le=10_000)]
 Amount = Annotated[float, Field(ge=0, le=1e12)]
+Moves = Annotated[float, Field(ge=0, le=10)]
+Rolls = Annotated[float, Field(ge=0, le=366)]
 
 BASIS_POINT = 1e-4
+DEFAULT_COST_BPS = 1.0
+# Half a tick and a commission come to about 2% of a day's move in a typical future, which rolls quarterly.
+DEFAULT_COST_VOLATILITY, DEFAULT_ROLLS = 0.02, 4.0
 # Below this share of a bar's usual move, a cost hardly slows trading.
 CHEAP = 0.015
 # Daily bars, from a five-day week with many holidays to a seven-day one.
 DAILY_BARS_PER_YEAR = (200, 370)
 
 
-class Costs(Spec):
-    """What it costs to trade and to hold a market. Costs that are stated add up."""
+@dataclass(frozen=True)
+class Charge:
+    """How one setting of `Costs` is charged."""
 
-    cost_bps: BasisPoints | None = None
+    kind: Literal["commission", "slippage", "holding", "borrowing", "rolling"]
+    """The first two are paid on each unit traded, and the others by the year on each unit held."""
+    unit: Literal["bp", "points", "contract", "moves"]
+    """Basis points of the value, which need prices in percent; points, which need prices in points; so much
+    for each share or contract; or a day's usual moves."""
+    words: str
+    """What follows the amount in a description."""
+
+
+class Costs(Spec):
+    """What it costs to trade and to hold a market. Costs that are stated add up.
+
+    >>> Costs(slippage_bps=2).describe_costs("percent")
+    '1 bp per unit traded (the default), plus 2 bp of slippage'
+    """
+
+    cost_bps: Annotated[BasisPoints | None, Charge("commission", "bp", "bp per unit traded")] = None
     """Commission and spread, in basis points of the value bought or sold. For percent mode."""
-    cost_points: Amount | None = None
+    cost_points: Annotated[Amount | None, Charge("commission", "points", "points per contract traded")] = None
     """Commission and spread, in points for each contract bought or sold. For points mode."""
-    cost_per_contract: Amount | None = None
+    cost_per_contract: Annotated[
+        Amount | None, Charge("commission", "contract", "in money per share or contract traded")
+    ] = None
     """Commission for each contract or share bought or sold, in the market's currency (pounds, not pence)."""
-    cost_volatility: Annotated[float, Field(ge=0, le=10)] | None = None
+    cost_volatility: Annotated[
+        Moves | None, Charge("commission", "moves", "of a day's usual move per unit traded")
+    ] = None
     """Commission and spread for each unit bought or sold, as a share of a day's usual move. It suits long
     histories and both price modes."""
-    slippage_bps: BasisPoints | None = None
+    slippage_bps: Annotated[BasisPoints | None, Charge("slippage", "bp", "bp of slippage")] = None
     """How much worse than the quoted price each fill is, in basis points. For percent mode."""
-    slippage_points: Amount | None = None
+    slippage_points: Annotated[Amount | None, Charge("slippage", "points", "points of slippage")] = None
     """How much worse than the quoted price each fill is, in points. For points mode."""
-    holding_bps: BasisPoints | None = None
+    holding_bps: Annotated[BasisPoints | None, Charge("holding", "bp", "bp a year to hold")] = None
     """Yearly cost of financing or rolling a position, long or short, in basis points. For percent mode."""
-    holding_points: Amount | None = None
+    holding_points: Annotated[Amount | None, Charge("holding", "points", "points a year to hold")] = None
     """Yearly cost of rolling one contract, long or short, in points. For points mode."""
-    borrow_bps: BasisPoints | None = None
+    borrow_bps: Annotated[BasisPoints | None, Charge("borrowing", "bp", "bp a year to borrow when short")] = (
+        None
+    )
     """Yearly fee for borrowing what is sold short, in basis points. For percent mode."""
-    rolls: Annotated[float, Field(ge=0, le=366)] | None = None
+    rolls: Annotated[Rolls | None, Charge("rolling", "contract", "rolls a year")] = None
     """Rolls a year, each paying for two units; 0 for none. Unset, a market in points rolls 4 times, unless
     `holding_points` is stated."""
     lot: Annotated[float, Field(ge=1e-9, le=1e9)] | None = None
@@ -57,13 +90,38 @@ class Costs(Spec):
     """Money that one contract gains when the price rises by one point; 1 if unset."""
 
     def stated(self) -> dict[str, float]:
+        """The settings of this class that are set, by name."""
         return {name: value for name in Costs.model_fields if (value := getattr(self, name)) is not None}
 
-    @property
-    def has_trading_cost(self) -> bool:
-        """Whether a commission is stated, even 0. If not, a modest one applies."""
-        commissions = (self.cost_bps, self.cost_points, self.cost_per_contract, self.cost_volatility)
-        return any(cost is not None for cost in commissions)
+    def charged(self, prices: PriceMode) -> dict[str, float]:
+        """The amount of each cost that applies, by name. Typical ones stand in where none are stated."""
+        amounts = {name: amount for name, amount in self.stated().items() if name in CHARGES}
+        has_commission = any(CHARGES[name].kind == "commission" for name in amounts)
+        if prices == "percent" and not has_commission:
+            amounts["cost_bps"] = DEFAULT_COST_BPS
+        if prices == "points" and not has_commission:
+            amounts["cost_volatility"] = DEFAULT_COST_VOLATILITY
+        if prices == "points" and self.holding_points is None:
+            amounts.setdefault("rolls", DEFAULT_ROLLS)
+        return {name: amounts[name] for name in CHARGES if name in amounts}
+
+    def describe_costs(self, prices: PriceMode) -> str:
+        """The costs that apply, in words."""
+        return ", plus ".join(
+            f"{amount:g} {CHARGES[name].words}{' (the default)' * (getattr(self, name) is None)}"
+            for name, amount in self.charged(prices).items()
+        )
+
+
+CHARGES: dict[str, Charge] = {
+    name: field.metadata[0] for name, field in Costs.model_fields.items() if field.metadata
+}
+"""Each cost's `Charge`, by the name of its setting."""
+
+
+def costs_in(*units: str) -> list[str]:
+    """The names of the costs that are stated in any of these units."""
+    return [name for name, charge in CHARGES.items() if charge.unit in units]
 
 
 class CostModel:
@@ -73,9 +131,9 @@ class CostModel:
     """
 
     def __init__(self, market: Market, execution: "Execution", bars_per_year: float) -> None:
-        self._costs = execution.with_default_costs(market.prices)
-        self._bars_per_year = bars_per_year
-        self.rolls = self._costs.rolls or 0.0
+        self._amounts = execution.charged(market.prices)
+        self._multiplier, self._bars_per_year = execution.multiplier, bars_per_year
+        self.rolls = self._amounts.get("rolls", 0.0)
         """How often it rolls in a year."""
         self.close = forward_fill(column(market, "close"))
         """The last close known."""
@@ -91,19 +149,22 @@ class CostModel:
 
     def trading(self, price: Floats) -> Floats:
         """The cost of buying or selling one unit at each bar's `price`, slippage included."""
-        costs = self._costs
-        on_value = ((costs.cost_bps or 0.0) + (costs.slippage_bps or 0.0)) * BASIS_POINT * price
-        in_points = (costs.cost_points or 0.0) + (costs.slippage_points or 0.0)
-        fee = (costs.cost_per_contract or 0.0) * self.real_shares / costs.multiplier
-        on_moves = costs.cost_volatility * self._daily_move if costs.cost_volatility else 0.0
-        return np.asarray(on_value + in_points + fee + on_moves)
+        return self._total(price, "commission", "slippage")
 
     def yearly(self) -> tuple[Floats, Floats]:
         """The cost of holding one unit for a year, rolls included: long, and short."""
-        costs = self._costs
-        rolling = 2 * self.rolls * self.trading(self.close)
-        long = rolling + (costs.holding_points or 0.0) + (costs.holding_bps or 0.0) * BASIS_POINT * self.close
-        return long, long + (costs.borrow_bps or 0.0) * BASIS_POINT * self.close
+        long = 2 * self.rolls * self.trading(self.close) + self._total(self.close, "holding")
+        return long, long + self._total(self.close, "borrowing")
+
+    def _total(self, price: Floats, *kinds: str) -> Floats:
+        by_unit: dict[str, float] = defaultdict(float)
+        for name, amount in self._amounts.items():
+            if CHARGES[name].kind in kinds:
+                by_unit[CHARGES[name].unit] += amount
+        on_value = by_unit["bp"] * BASIS_POINT * price
+        fee = by_unit["contract"] * self.real_shares / self._multiplier
+        on_moves = by_unit["moves"] * self._daily_move if by_unit["moves"] else 0.0
+        return np.asarray(on_value + by_unit["points"] + fee + on_moves)
 
     @cached_property
     def _daily_move(self) -> Floats:

@@ -11,7 +11,7 @@ from ensemble.core.errors import EnsembleError, blame, suggest
 from ensemble.core.markets import Market, PriceMode
 from ensemble.core.spec import Spec
 from ensemble.data.source import Source, TimeOfDay, Zone
-from ensemble.trading.costs import BasisPoints, Costs
+from ensemble.trading.costs import BasisPoints, Costs, costs_in
 from ensemble.trading.fills import FILL_WORDS, Fill
 
 Sizing = Literal["proportional", "unit", "volatility"]
@@ -25,9 +25,6 @@ Currency = Annotated[
     AfterValidator(lambda code: "GBX" if code == "GBp" else code.upper()),
 ]
 
-DEFAULT_COST_BPS = 1.0
-# Half a tick and a commission come to about 2% of a day's move in a typical future, which rolls quarterly.
-DEFAULT_COST_VOLATILITY, DEFAULT_ROLLS = 0.02, 4.0
 DEFAULT_TILT = 0.1
 NO_LIMIT = 1e9
 MINUTES_A_DAY = 24 * 60
@@ -36,28 +33,13 @@ SMALLEST_PERCENTAGE = 5
 # Quotes in hundredths of a currency: pence, South African cents, agorot and US cents.
 SUBUNITS = {"GBX": "GBP", "ZAC": "ZAR", "ILA": "ILS", "USX": "USD"}
 
-REFUSED: dict[PriceMode, tuple[str, ...]] = {
-    "percent": ("cost_points", "slippage_points", "holding_points"),
-    "points": ("cost_bps", "slippage_bps", "holding_bps", "borrow_bps"),
-}
+REFUSED: dict[PriceMode, list[str]] = {"percent": costs_in("points"), "points": costs_in("bp")}
 # Valid in both modes, but beside futures they would be absurd for a share.
-FOR_CONTRACTS = ("cost_per_contract", "point_value", "rolls")
+FOR_CONTRACTS = [*costs_in("contract"), "point_value"]
 REMEDIES: dict[PriceMode, str] = {
     "percent": "Give costs in basis points (cost_bps, slippage_bps, holding_bps), or set `prices: points`.",
     "points": "A back-adjusted price has no level to take basis points of. "
     "Use cost_points, cost_per_contract, slippage_points or holding_points.",
-}
-COST_WORDS = {
-    "cost_bps": "{:g} bp per unit traded",
-    "cost_points": "{:g} points per contract traded",
-    "cost_per_contract": "{:g} in money per share or contract traded",
-    "cost_volatility": "{:g} of a day's usual move per unit traded",
-    "slippage_bps": "{:g} bp of slippage",
-    "slippage_points": "{:g} points of slippage",
-    "holding_bps": "{:g} bp a year to hold",
-    "holding_points": "{:g} points a year to hold",
-    "borrow_bps": "{:g} bp a year to borrow when short",
-    "rolls": "{:g} rolls a year",
 }
 
 
@@ -81,7 +63,11 @@ class Terms(NamedTuple):
 
 
 class Session(Spec):
-    """The hours in which orders may fill. `09:30-16:00`, alone or as `hours`, gives `start` and `end`."""
+    """The hours in which orders may fill. `09:30-16:00`, alone or as `hours`, gives `start` and `end`.
+
+    >>> Session(hours="18:00-02:30").minutes
+    510
+    """
 
     start: TimeOfDay
     """The time of the first fill, such as `09:30`."""
@@ -114,7 +100,11 @@ class Session(Spec):
 
 
 class Stop(Spec):
-    """A stop that trails the best close since entry."""
+    """A stop that trails the best close since entry.
+
+    A long's level is the highest so far of `close - multiple * unit`, and a short's the lowest of
+    `close + multiple * unit`. Three average true ranges of a month's bars leave room for ordinary noise.
+    """
 
     measure: Literal["atr", "std"] = "atr"
     """The unit of distance: the average true range, or the standard deviation of close-to-close moves."""
@@ -125,7 +115,15 @@ class Stop(Spec):
 
 
 class Execution(Costs):
-    """How signals become positions, when they fill and what they cost."""
+    """How signals become positions, when they fill and what they cost.
+
+    The defaults are those of a small account in a liquid fund: 100,000 of capital, followed in proportion to
+    the score, with orders filled at the next open for 1 bp, and at most twice the capital at work.
+
+    >>> execution = Execution(sizing="volatility", target_volatility=0.15, stop={"multiple": 2})
+    >>> execution.targets_volatility(markets=1), execution.stop.measure
+    (True, 'atr')
+    """
 
     fill: Fill = "auto"
     """Where an order decided at a close fills. `next_open` takes the next close on a bar with no open;
@@ -269,17 +267,6 @@ class Execution(Costs):
         """Whether an account of so many markets is steered to `target_volatility`."""
         return self.base is None and (self.sizing == "volatility" or markets > 1)
 
-    def with_default_costs(self, prices: PriceMode) -> Self:
-        """These settings, with typical costs wherever none are stated."""
-        defaults = {}
-        if not self.has_trading_cost and prices == "percent":
-            defaults["cost_bps"] = DEFAULT_COST_BPS
-        if not self.has_trading_cost and prices == "points":
-            defaults["cost_volatility"] = DEFAULT_COST_VOLATILITY
-        if prices == "points" and self.rolls is None and self.holding_points is None:
-            defaults["rolls"] = DEFAULT_ROLLS
-        return self.model_copy(update=defaults)
-
     def for_market(self, listing: Listing) -> Self:
         """These settings, with one market's own costs and terms in place of the study's."""
         merged, prices = self.model_copy(update=listing.stated()), listing.prices
@@ -311,27 +298,23 @@ class Execution(Costs):
             shared._benchmark_markets[name] = (markets[name], terms)
 
         self._refuse_less_than_a_contract(markets, traded)
-        mixed = len({markets[name].prices for name in traded}) > 1
+        is_mixed = len({markets[name].prices for name in traded}) > 1
         executions = {}
         for name in traded:
             prices = markets[name].prices
-            unsuited = REFUSED[prices] + (FOR_CONTRACTS if prices == "percent" else ()) if mixed else ()
+            unsuited = REFUSED[prices] + FOR_CONTRACTS * (prices == "percent")
+            suited = shared.model_copy(update=dict.fromkeys(unsuited)) if is_mixed else shared
             with blame(f"execution for '{name}'"):
-                executions[name] = shared.model_copy(update=dict.fromkeys(unsuited)).for_market(markets[name])
+                executions[name] = suited.for_market(markets[name])
         return executions
 
     def describe(self, market: Market) -> str:
         """The fill, the price mode and the cost, in words."""
         prices = market.prices
-        costs = [
-            COST_WORDS[name].format(cost) + (" (the default)" if getattr(self, name) is None else "")
-            for name, cost in self.with_default_costs(prices).stated().items()
-            if name in COST_WORDS
-        ]
         mode = f"{prices}, quoted in {self.terms.currency}" if self.terms.currency else prices
         if prices == "points":
             mode += f", worth {self.point_value or 1:,g} each on capital of {self.capital:,.0f}"
-        return f"Filled at {self._fill_words(market)}; prices in {mode}; cost {', plus '.join(costs)}."
+        return f"Filled at {self._fill_words(market)}; prices in {mode}; cost {self.describe_costs(prices)}."
 
     def _fill_words(self, market: Market) -> str:
         words = [FILL_WORDS[self.fill]]
@@ -365,12 +348,8 @@ class Execution(Costs):
         if len(traded) > 1 or self.sizing != "unit" or self.base is not None:
             return
         [name] = traded
-        is_whole = (markets[name].lot or self.lot or 1.0) >= 1
-        if (
-            markets[name].prices == "points"
-            and is_whole
-            and min(self.max_exposure, self.weight_limit(name)) < 1
-        ):
+        is_whole_contract = markets[name].prices == "points" and (markets[name].lot or self.lot or 1.0) >= 1
+        if is_whole_contract and min(self.max_exposure, self.weight_limit(name)) < 1:
             raise EnsembleError(
                 "the one contract of `sizing: unit` counts as 1 under max_exposure and max_weight, so a cap "
                 "below 1 would never trade. Remove the cap, or choose another sizing."

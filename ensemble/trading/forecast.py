@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats, Ints
+from ensemble.core.arrays import Flags, Floats, Ints, Times
+from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import Market
-from ensemble.data.bar_size import naive_times
+from ensemble.data.bar_size import FIRST_BARS, measure, naive_times
+from ensemble.data.calendars import sessions_around
 from ensemble.trading.costs import CostModel
-from ensemble.trading.execution import Execution
+from ensemble.trading.execution import MINUTES_A_DAY, Execution
 from ensemble.trading.fills import Fills
 from ensemble.trading.money import YEAR, exchange_rates
 from ensemble.trading.volatility import memory, trailing_volatility
@@ -117,6 +119,42 @@ class Forecast:
         """The units in a position of 1."""
         return np.ones(len(self.score)) if self.in_points else 1 / self.unit_exposure
 
+    @cached_property
+    def in_session(self) -> Flags:
+        """The rows whose order fills inside the session, and before its last fill.
+
+        That last fill is left for closing the position, since the bar after it may be tomorrow's.
+        """
+        session, terms, name = self.execution.session, self.execution.terms, self.market.name
+        if session is None:
+            return np.ones(len(self.score), bool)
+        first_times = naive_times(self.market.index[: max(self.rows.start, FIRST_BARS)])
+        bar = measure(first_times).seconds / 60
+        if not bar:
+            raise EnsembleError(
+                f"execution.session needs intraday bars, which '{name}' does not have. Remove it."
+            )
+        dates = pd.DatetimeIndex(self.dates)
+        if dates.tz is None and terms.timezone:
+            dates = dates.tz_localize(terms.timezone, np.zeros(len(dates), bool), "shift_forward")
+        if dates.tz is None and session.timezone:
+            raise EnsembleError(
+                f"execution.session has a time zone, but '{name}' has none. Set its timezone."
+            )
+        local = dates.tz_convert(session.timezone or terms.timezone or "UTC") if dates.tz else dates
+        start, length = session.first_minute, session.minutes
+        minutes = np.asarray(local.hour * 60 + local.minute + local.second / 60)
+
+        # Where a stamp may mark either end of its bar, the order must be inside the hours both ways.
+        to_earliest_close = bar if terms.stamped == "open" else 0.0
+        to_latest_fill = (0.0 if terms.stamped == "close" else bar) + self.fills.wait * bar
+        since_start = (minutes + to_earliest_close - start) % MINUTES_A_DAY
+        is_inside = np.asarray(since_start - to_earliest_close + to_latest_fill < length)
+        if terms.calendar:
+            filled_by = naive_times(dates.tz_convert("UTC") + pd.Timedelta(minutes=to_latest_fill))
+            is_inside &= ~_after_an_early_close(terms.calendar, filled_by)
+        return is_inside
+
     def trading_cost(self, price: Floats) -> Floats:
         """The cost of trading one unit at each row's `price`, as a share of capital."""
         prices = np.concatenate([self.costs.close[: self.rows.start], price])
@@ -136,3 +174,11 @@ class Forecast:
         # Holidays and weekends move the count a little, and a closure is no change of session.
         has_changed = (a_year_ago > 0) & (np.abs(counted / self.bars_per_year - 1) > 0.1)
         return np.where(has_changed, np.maximum(counted, self.bars_per_year / 2), self.bars_per_year)
+
+
+def _after_an_early_close(calendar: str, times: Times) -> Flags:
+    """From a short day's close until its usual one."""
+    sessions = sessions_around(calendar, times)
+    latest = np.searchsorted(sessions.closes, times, "right") - 1
+    lost_hours = (sessions.regular_hours - sessions.closing_hours)[latest]
+    return np.asarray((latest >= 0) & (times - sessions.closes[latest] < lost_hours))

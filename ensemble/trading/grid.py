@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ensemble.core.arrays import Flags, Floats
 from ensemble.data.bar_size import DAY, naive_times
+from ensemble.trading.execution import Rebalance
 from ensemble.trading.fills import shift
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.volatility import is_frozen, memory
@@ -20,6 +23,8 @@ CORRELATED_BARS, CORRELATION_SPAN, PRIOR_BARS, RENEW_EVERY = 3, 750, 30, 20
 WINSORISING_SCALE = 5.0
 # Correlations that measure risk are shrunk a little toward none, so that no hedge looks perfect.
 RISK_SHRINKAGE = 0.1
+
+Cell = TypeVar("Cell", bound=np.generic)
 
 
 class Grid:
@@ -73,13 +78,23 @@ class Grid:
             padded.take(len(padded) - bars_back, out=line, mode="clip")
         return np.ascontiguousarray(table.T)
 
-    def split(self, table: Floats | Flags) -> list[Floats]:
+    def split(self, table: NDArray[Cell]) -> list[NDArray[Cell]]:
         """Each market's column, on its own rows."""
-        return [table[self.is_open[:, market], market].astype(float) for market in range(table.shape[1])]
+        return [line[is_open] for line, is_open in zip(table.T, self.is_open.T, strict=True)]
 
     def before_late_closes(self, table: Floats) -> Floats:
         """The table as the other markets know it: the late columns stand as on the date before."""
         return np.where(self.late, np.pad(table, ((1, 0), (0, 0)))[:-1], table)
+
+    def rebalancing_rows(self, rebalance: Rebalance, among: Flags) -> Flags:
+        """Each market's first row `among` these in a week or month, and since another one joined or left."""
+        days = naive_times(self.dates).astype("M8[D]")
+        # Day 0 is a Thursday, and some markets open their week on a Sunday.
+        period = (days.astype(int) + 4) // 7 if rebalance == "weekly" else days.astype("M8[M]").astype(int)
+        members = self.is_live.sum(axis=1)
+        begins = (np.diff(period, prepend=period[0]) != 0) | (np.diff(members, prepend=0) != 0)
+        last_served = np.maximum.accumulate(np.where(among, np.cumsum(begins)[:, None], -1))
+        return np.asarray(np.diff(last_served, axis=0, prepend=-1) > 0)
 
     @cached_property
     def correlations(self) -> Floats:
@@ -91,8 +106,8 @@ class Grid:
         shocks = self.own(forecast.changes / shift(forecast.costs.volatility) for forecast in self.forecasts)
         shocks = np.clip(np.nan_to_num(shocks), -WINSORISING_SCALE, WINSORISING_SCALE)
         padded = np.pad(shocks, ((CORRELATED_BARS - 1, 0), (0, 0)))
-        lagged = [padded[lag : lag + len(shocks)] for lag in range(CORRELATED_BARS)]
-        moves = self.in_periods(np.sum(lagged, axis=0))
+        shifted = [padded[lag : lag + len(shocks)] for lag in range(CORRELATED_BARS)]
+        moves = self.in_periods(np.sum(shifted, axis=0))
 
         decay = (1 - 2 / (memory(CORRELATION_SPAN, self.bars_per_year) + 1)) ** self.renew_every
         prior = PRIOR_BARS * np.eye(markets)

@@ -1,6 +1,6 @@
 """One market's part of the account: what it held, and what that earned and cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from ensemble.core.arrays import Flags, Floats
 from ensemble.trading.fills import forward_fill, shift
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.money import years_elapsed
+from ensemble.trading.target_side import TargetSide
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,28 +57,39 @@ class Ledger:
     """Every series and array is on the market's out-of-sample rows."""
 
     forecast: Forecast
+    side: TargetSide
+    """What the scores and the stop asked for."""
     position: pd.Series
     """The fractional ideal decided at each close: a share of capital, or contracts in points mode."""
     holding: pd.Series
     """The shares or contracts held once each row's order has filled."""
     fraction: Floats
     """The shares or contracts that the position was counted as, before rounding."""
-    conviction: Floats
-    """From -1 to 1: the score, or with unit sizing the side, after the stop and the session."""
     band: Floats
     """The no-trade band's half-width, as a share of a full position."""
     may_trade: Flags
     """False while it waits for the session or for the next rebalancing."""
-    stop: pd.Series
-    """The level that the next close is tested against; NaN when there is none."""
-    stopped: pd.Series
-    """Whether this close reached the stop."""
     closeouts: pd.DatetimeIndex
     """Dates with no bar on which its holding was ordered closed: its prices had ended, or the money had."""
     last_row: int | None = None
     """The row at whose close it was closed out for good."""
     delay: int = 0
     """Extra bars that each order waits."""
+
+    @property
+    def conviction(self) -> Floats:
+        """From -1 to 1: the score, or with unit sizing the side, after the stop and the session."""
+        return self.side.conviction
+
+    @property
+    def stop(self) -> pd.Series:
+        """The level that the next close is tested against; NaN when there is none."""
+        return pd.Series(self.side.stop, self.forecast.dates, name="stop").where(self.position != 0)
+
+    @property
+    def stopped(self) -> pd.Series:
+        """Whether each close reached the stop."""
+        return pd.Series(self.side.stopped, self.forecast.dates, name="stopped")
 
     @property
     def unit_exposure(self) -> Floats:
@@ -167,6 +179,24 @@ class Ledger:
                 "exit_reason": np.select(list(reasons.values()), list(reasons), "signal"),
                 "open": is_open,
             }
+        )
+
+    def ruined(self, ruin: pd.Timestamp) -> "Ledger":
+        """With everything sold at the last close on or before the account's ruin."""
+        dates = self.forecast.dates
+        is_before, last_row = np.asarray(dates < ruin), max(int(dates.searchsorted(ruin, "right")) - 1, 0)
+        closeouts = self.closeouts[self.closeouts < ruin]
+        was_closed = len(closeouts) > 0 and closeouts[-1] > dates[last_row]
+        if dates[last_row] < ruin and self.holding.iloc[last_row] and not was_closed:
+            closeouts = pd.DatetimeIndex([*closeouts, ruin], name="date")
+        return replace(
+            self,
+            side=self.side._replace(stopped=self.side.stopped & is_before),
+            position=self.position.where(is_before, 0.0),
+            holding=self.holding.where(is_before, 0.0),
+            fraction=np.where(is_before, self.fraction, 0.0),
+            closeouts=closeouts,
+            last_row=last_row,
         )
 
     @property

@@ -15,7 +15,6 @@ from ensemble.trading.account import Book
 from ensemble.trading.fills import FILL_WORDS, Fill
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.lots import LOT_DECIMALS, whole_lots
-from ensemble.trading.schedule import in_session
 from ensemble.trading.signals import SIGNALS, Signal
 
 RECENT_BARS = 20
@@ -244,7 +243,7 @@ def _why_flat(ledger: Ledger, score: float) -> str:
     forecast, execution, conviction = ledger.forecast, ledger.forecast.execution, ledger.conviction[-1]
     if execution.long_only and score < 0:
         return "the study is long only"
-    if not in_session(forecast)[-1]:
+    if not forecast.in_session[-1]:
         return "the session is over"
     if conviction == 0 and execution.stop:
         return "that side was stopped out, and waits for a fresh signal"
@@ -276,13 +275,9 @@ def _on_the_rounding(ledger: Ledger, holding: float, unit: str, scale: float, al
 
 def _on_the_adjustment(ledger: Ledger, order: Order) -> Iterator[str]:
     """Adjusted shares are real ones only where the file's adjustment ends at 1, as it usually does."""
-    real_shares = ledger.forecast.costs.real_shares[-1]
-    if (
-        not ledger.forecast.in_points
-        and abs(real_shares - 1) > ADJUSTED
-        and (order.holding or order.quantity)
-    ):
-        close = ledger.forecast.close[-1]
+    real_shares, close = ledger.forecast.costs.real_shares[-1], ledger.forecast.close[-1]
+    is_adjusted = not ledger.forecast.in_points and abs(real_shares - 1) > ADJUSTED
+    if is_adjusted and (order.holding or order.quantity):
         yield (
             f"These shares are counted at the adjusted close of {close:,.6g}. At the quoted close of "
             f"{close / real_shares:,.6g}, multiply them by {real_shares:.4g}."

@@ -44,6 +44,16 @@ def ledger_of(market, score, **execution):
     return book_of(market, score, **execution).ledgers["it"]
 
 
+def positions_of(book):
+    """`date`, `market`, `position` and `holding`: every row, and one for each closeout, in date order."""
+    tables = {}
+    for name, ledger in book.ledgers.items():
+        rows = pd.concat([ledger.position, ledger.holding], axis=1)
+        tables[name] = rows.reindex(rows.index.append(ledger.closeouts), fill_value=0.0)
+    table = pd.concat(tables, names=["market", "date"]).swaplevel().reset_index()
+    return table.sort_values("date", kind="stable", ignore_index=True)
+
+
 def until(forecast, date):
     score = forecast.score.loc[:date]
     market = replace(forecast.market, bars=forecast.market.bars.loc[:date])

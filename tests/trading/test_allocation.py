@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from trading.made_up import forecast_of, market_of, walk, wandering
+from trading.made_up import forecast_of, market_of, positions_of, walk, wandering
 
 from ensemble import Study
 from ensemble.evidence.luck import against_random_positions
@@ -50,7 +50,7 @@ def test_the_score_moves_each_weight_by_at_most_the_tilt():
 
 def test_long_only_and_the_cap_bound_a_large_tilt():
     book = funds(base="equal", tilt=1, long_only=True, max_exposure=1)
-    weights = book.positions.pivot(index="date", columns="market", values="position")
+    weights = positions_of(book).pivot(index="date", columns="market", values="position")
     assert weights.min(axis=None) == 0
     assert weights.sum(axis=1).max() == pytest.approx(1)
 
@@ -64,7 +64,7 @@ def test_equal_risk_weighs_by_inverse_volatility_once_a_month():
 def test_a_late_starter_gets_its_share_at_once():
     markets = {"old": walk(0, 600), "young": walk(1, 600)}
     book = funds({"old": np.zeros(500), "young": np.zeros(190)}, markets, base="equal", rebalance="monthly")
-    weights = book.positions.pivot(index="date", columns="market", values="position")
+    weights = positions_of(book).pivot(index="date", columns="market", values="position")
     assert (weights.sum(axis=1) == 1).all()
 
 
@@ -111,7 +111,7 @@ def test_the_example_trades_monthly_within_its_limits():
 
 def test_a_stop_does_not_rebalance_the_plain_allocation():
     settings = {"base": SIXTY_FORTY, "tilt": 0, "rebalance": "monthly"}
-    assert funds(stop={"multiple": 1}, **settings).positions.equals(funds(**settings).positions)
+    assert positions_of(funds(stop={"multiple": 1}, **settings)).equals(positions_of(funds(**settings)))
 
 
 def test_only_as_many_funds_are_trimmed_as_the_cap_needs():

@@ -8,7 +8,7 @@ from trading.made_up import book_of, forecast_of, ledger_of, listed, market_of, 
 from ensemble import EnsembleError
 from ensemble.report.remarks import account_remarks
 from ensemble.trading.account import keep_book
-from ensemble.trading.costs import costs_in_volatility, paced_costs
+from ensemble.trading.costs import CHARGES, Costs, costs_in_volatility, paced_costs
 from ensemble.trading.execution import Execution
 from ensemble.trading.metrics import book_performance, exposure
 
@@ -110,3 +110,14 @@ def test_a_loss_of_all_the_capital_is_said_even_where_the_curve_survives():
     spent = book.dates[np.flatnonzero(np.cumsum(book.net) <= -1)[0]]
     assert book.ruin is None
     assert f"By {spent:%Y-%m-%d} these orders had lost all of the capital" in account_remarks(book)[0]
+
+
+@pytest.mark.parametrize("name", [name for name in Costs.model_fields if name not in ("lot", "point_value")])
+def test_every_cost_is_charged_and_described_from_its_field_alone(name):
+    market = walk(3, 120, "points" if CHARGES[name].unit == "points" else "percent")
+    free = {"cost_volatility": 0, "rolls": 0, "cost_band": False}
+    if name == "rolls":  # A roll pays the commission.
+        free["cost_bps"] = 1
+    without, stated = (book_of(market, -np.ones(100), **free | {name: amount}) for amount in (0, 3))
+    assert stated.trades["cost"].sum() > without.trades["cost"].sum()
+    assert f"3 {CHARGES[name].words}" in stated.execution.describe(market)

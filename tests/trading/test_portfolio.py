@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from trading.made_up import forecast_of, market_of, until, walk, wandering
+from trading.made_up import forecast_of, market_of, positions_of, until, walk, wandering
 
 from ensemble.report.remarks import account_remarks
 from ensemble.trading.account import keep_book
@@ -67,7 +67,7 @@ def test_a_market_that_has_ended_is_closed_out_and_gives_back_its_share():
     assert book.ledgers["on"].position.iloc[-1] == pytest.approx(0.2)
     last = book.trades.set_index("market").loc["ended"]
     assert (last["exit_date"], last["exit_reason"], last["open"]) == (long.dates[100], "closed out", False)
-    assert book.positions.groupby("market")["holding"].last()["ended"] == 0
+    assert positions_of(book).groupby("market")["holding"].last()["ended"] == 0
     order = next_orders(book, held={"ended": 5})[1]
     assert (order.action, order.quantity, order.holding) == ("sell", 5, 0)
 

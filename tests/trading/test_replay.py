@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from trading.made_up import forecast_of, listed, until, walk, wandering
+from trading.made_up import forecast_of, listed, positions_of, until, walk, wandering
 from trading.plain_ledger import follow
 
 from ensemble.trading.account import keep_book
@@ -111,12 +111,12 @@ def test_later_bars_published_rows_and_the_order_of_markets_change_nothing(seed,
     assert keep_book(dict(reversed(forecasts.items()))).returns.equals(whole.returns)
     for date in DATES[[125, 221, 281]]:
         part = keep_book({name: until(forecast, date) for name, forecast in forecasts.items()})
-        assert part.positions.equals(whole.positions[whole.positions["date"] <= date])
-        by_date = part.positions.set_index("date")
+        assert positions_of(part).equals(positions_of(whole)[positions_of(whole)["date"] <= date])
+        by_date = positions_of(part).set_index("date")
         resumed = keep_book(
             {n: replace(f, published=by_date[by_date["market"] == n]) for n, f in forecasts.items()}
         )
-        assert resumed.positions.equals(whole.positions)
+        assert positions_of(resumed).equals(positions_of(whole))
         logged = order_table(part).set_index(["market", "date"])["quantity"]
         for order in next_orders(part):
             assert logged.get((order.market, pd.Timestamp(order.date)), 0) == order.quantity
