@@ -28,8 +28,9 @@ from ensemble.runtime.tasks import (
     shared_by,
 )
 from ensemble.runtime.versions import installed_versions
-from ensemble.runtime.workers import QUEUED_PER_WORKER, one_thread
+from ensemble.runtime.workers import one_thread
 
+QUEUED_PER_WORKER = 3
 SECONDS_TO_ANSWER = 5
 SECONDS_WITHOUT_WORKERS = 30
 """Time for Dask to restart workers that have all died."""

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -74,14 +75,9 @@ def shared_by(batch: Iterable[Task]) -> dict[str, SharedArrays]:
 
 
 def in_batches(tasks: Iterable[Task], size: int) -> Iterator[list[Task]]:
-    """The tasks, `size` at a time. One that reads shared arrays is long, and does not wait for company."""
-    batch = []
-    for task in tasks:
-        batch.append(task)
-        if len(batch) == size or shared_by([task]):
-            yield batch
-            batch = []
-    if batch:
+    """The tasks, `size` at a time. Each is drawn only when its batch is asked for."""
+    remaining = iter(tasks)
+    while batch := list(islice(remaining, size)):
         yield batch
 
 

@@ -35,7 +35,6 @@ WORTH_HELP = 1.5
 """Seconds of work left that repay starting another process."""
 SURELY_LONG = 800
 """Tasks that repay it even if each takes a few milliseconds."""
-QUEUED_PER_WORKER = 5
 LARGE_BLOCK = 31 * 2**20
 """Bytes: just under the largest that moves glibc's threshold."""
 
@@ -97,7 +96,8 @@ class Workers:
     def _has_room(self, pending: set[Future[Results]]) -> bool:
         """Processes that are still starting get nothing, so a short study never waits for them."""
         ready = sum(future.done() and not future.exception() for future in self._warm_ups)
-        return len(pending) < ready * (QUEUED_PER_WORKER if self.batch > 1 else 2)
+        # loky's queue holds two for each process and one more. Past that, Ctrl-C would print a traceback.
+        return ready > 0 and len(pending) < 2 * ready + (self.batch > 1)
 
     def _hand_out(self, batch: list[Task], pending: set[Future[Results]]) -> Results:
         if self._has_room(pending):

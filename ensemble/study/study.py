@@ -141,5 +141,6 @@ class Study:
         """Each traded market's walk forward over these prices, with the folder's cache. Hold its lock."""
         plans = self.config.plans
         total = count_fits(plans, prices.universe)
-        with runtime.open(self.config.code, total, folder / FITS if folder else None) as runner:
+        batch = 2 if any(plan.is_pooled for plan in plans.values()) else 4  # Pooled fits are longer.
+        with runtime.open(self.config.code, total, folder / FITS if folder else None, batch) as runner:
             return walk(plans, prices.universe, runner)
