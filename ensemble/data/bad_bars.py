@@ -4,8 +4,6 @@ Sizes are in usual moves: the mean absolute move of the bars around. A real cras
 beside it, which raise that measure. A split or a bad tick stands alone among calm ones.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
@@ -40,29 +38,24 @@ SUSPECT_MOVES = 8
 SIMULATED_BARS = 100
 
 
-@dataclass(frozen=True, eq=False)
 class _Moves:
-    """Each bar's move from the close before: in logs if prices allow that, or else in points."""
+    """Each bar's move from the close before, with what is usual then. Each array has shape (bars,).
 
-    in_logs: bool
-    close: Floats
-    move: Floats
-    before: Floats
-    """The usual move, from earlier bars alone."""
-    around: Floats
-    """The same, or that of the next few bars if it is larger."""
-    allowance: int
+    Moves are in logs if prices allow that, or else in points. `before` is the usual move from earlier bars
+    alone, and `around` is the same, or that of the next few bars if it is larger.
+    """
 
-    @classmethod
-    def of(cls, reading: Reading) -> "_Moves":
-        close = reading.bars["close"].to_numpy()
-        in_logs = reading.source.prices == "percent" and bool((close > 0).all())
-        move = np.diff(np.log(close) if in_logs else close, prepend=np.nan)
-        allowance = INTRADAY_ALLOWANCE if is_intraday(reading.times) else 1
-        whole = 1.0 if in_logs else close
-        return cls(in_logs, close, move, *_usual_moves(move, whole), allowance)
+    def __init__(self, reading: Reading) -> None:
+        self.bars, self.close = reading.bars, reading.bars["close"].to_numpy()
+        self.in_logs = reading.source.prices == "percent" and bool((self.close > 0).all())
+        self.move = np.diff(self.prices("close"), prepend=np.nan)
+        self.size = np.abs(self.move)
+        self.before, self.around = _usual_moves(self.move, 1.0 if self.in_logs else self.close)
+        self.allowance = INTRADAY_ALLOWANCE if is_intraday(reading.times) else 1
 
-    def scaled(self, prices: Floats) -> Floats:
+    def prices(self, name: str) -> Floats:
+        """A column on the scale of the moves. The close stands in for one that the file lacks."""
+        prices = self.bars[name].to_numpy() if name in self.bars else self.close
         return np.log(np.where(prices > 0, prices, np.nan)) if self.in_logs else prices
 
     def is_leap(self, move: Floats) -> Flags:
@@ -82,20 +75,18 @@ def _usual_moves(move: Floats, whole: Floats | float) -> tuple[Floats, Floats]:
     An outlier is also a good part of the `whole` price. The days after a peg breaks are none.
     """
     moved = np.abs(move) > 0
-    signed = pd.Series(move[moved])
-    sizes = signed.abs()
+    signed, sizes = move[moved], np.abs(move[moved])
     if len(sizes) < 2 * NEIGHBOURS:
         return np.full(len(move), np.nan), np.full(len(move), np.nan)
-    typical = (
-        sizes.rolling(SEASON, min_periods=2 * NEIGHBOURS).median().shift().bfill().fillna(sizes.median())
-    )
+    medians = pd.Series(sizes).rolling(SEASON, min_periods=2 * NEIGHBOURS).median().to_numpy()
+    typical = medians[np.maximum(np.arange(len(sizes)) - 1, 2 * NEIGHBOURS - 1)]  # of the bars before
     # Two moves that cancel are a spike, and tell nothing of the mood.
-    undone = ((signed + signed.shift(-1)).abs() < sizes / 4) & (sizes > SPIKE_MOVES * typical)
+    undone = (np.abs(signed + np.append(signed[1:], np.nan)) < sizes / 4) & (sizes > SPIKE_MOVES * typical)
     outliers = (sizes > 25 * typical) & (np.abs(move) > np.abs(whole) / 20)[moved]
-    ordinary = sizes.mask(undone | undone.shift(fill_value=False) | outliers)
+    ordinary = pd.Series(np.where(undone | np.roll(undone, 1) | outliers, np.nan, sizes))
     recent = ordinary.rolling(NEIGHBOURS, min_periods=1).mean()
-    before = np.fmax(1.2 * typical.to_numpy(), recent.shift().to_numpy())  # a mean is at least 1.2 medians
-    around = np.fmax(before, recent.shift(-NEIGHBOURS - 1).fillna(0).to_numpy())
+    before = np.fmax(1.2 * typical, recent.shift().to_numpy())  # a mean is at least 1.2 medians
+    around = np.fmax(before, recent.shift(-NEIGHBOURS - 1).to_numpy())
     latest = np.maximum(np.cumsum(moved) - 1, 0)
     return before[latest], around[latest]
 
@@ -103,16 +94,23 @@ def _usual_moves(move: Floats, whole: Floats | float) -> tuple[Floats, Floats]:
 def bad_bars(reading: Reading, since: np.datetime64 | None = None) -> list[Problem]:
     """Splits, flips of unit, spikes, prices outside their range and dates in the future, less `accept`.
 
-    With `since`, earlier bars only show what is usual.
+    With `since`, earlier bars only show what is usual. Here a calm share splits two for one:
+
+    >>> from ensemble.data.readers import load
+    >>> from ensemble.data.source import Source
+    >>> close = pd.Series(100 + np.sin(np.arange(80)), pd.bdate_range("2020-01-01", periods=80))
+    >>> close["2020-03-02":] /= 2
+    >>> [(problem.kind, problem.dates) for problem in bad_bars(load("acme", Source(frame=close)))]
+    [('split', ('2020-03-02',))]
     """
     bars = reading.bars
     if bars.empty:
         return []
-    moves = _Moves.of(reading)
+    moves = _Moves(reading)
     ratio = np.append(np.nan, moves.close[1:] / np.where(moves.close[:-1], moves.close[:-1], np.nan))
     log_ratio = np.abs(np.log(np.where(ratio > 0, ratio, np.nan)))
     spikes = _spikes(moves)
-    jumps = _jumps(moves, log_ratio, bars)
+    jumps = _jumps(moves, log_ratio)
     flips = jumps & (np.abs(log_ratio - np.log(100)) < 0.25)
     if (flips & ~spikes & ~np.roll(spikes, 1)).any():
         spikes &= ~flips  # among longer flips, a spike may as well be the one sound bar between two
@@ -121,21 +119,20 @@ def bad_bars(reading: Reading, since: np.datetime64 | None = None) -> list[Probl
     found = {
         "split": jumps & ~flips,
         "unit_flip": flips,
-        "spike": spikes | _spiked_opens(moves, bars),
-        "outside_range": _outside_range(moves, bars),
+        "spike": spikes | _spiked_opens(moves),
+        "outside_range": _outside_range(moves),
         "future": future_bars(bars.index) & (not is_simulated(bars.index)),
     }
     counts = since is None or reading.times >= since
-    return [problem for kind, rows in found.items() for problem in _unaccepted(kind, reading, rows & counts)]
+    return _unaccepted(reading, {kind: rows & counts for kind, rows in found.items()})
 
 
 def large_moves(reading: Reading) -> list[Problem]:
     """Closes far from the one before, judged on earlier bars alone, as the newest bar must be."""
     if reading.bars.empty:
         return []
-    moves = _Moves.of(reading)
-    large = np.abs(moves.move) > SUSPECT_MOVES * moves.allowance * moves.before
-    return _unaccepted("jump", reading, large)
+    moves = _Moves(reading)
+    return _unaccepted(reading, {"jump": moves.size > SUSPECT_MOVES * moves.allowance * moves.before})
 
 
 def future_bars(index: pd.Index) -> Flags:
@@ -152,35 +149,38 @@ def is_simulated(index: pd.Index) -> bool:
     return bool(steps[future.argmax() - 1] <= max(7 * DAY, 2 * np.median(steps)))
 
 
-def _unaccepted(kind: str, reading: Reading, rows: Flags) -> list[Problem]:
-    """The problem of these rows, less those in `accept`, where a bare date covers that day's bars."""
-    shown = map(show_date, reading.bars.index[rows])
-    dates = tuple(date for date in shown if not date.startswith(reading.source.accept))
-    return [Problem(kind, reading.name, dates)] if dates else []
+def _unaccepted(reading: Reading, found: dict[str, Flags]) -> list[Problem]:
+    """A problem for each kind's rows, less those in `accept`, where a bare date covers that day's bars."""
+    problems = []
+    for kind, rows in found.items():
+        shown = map(show_date, reading.bars.index[rows]) if rows.any() else ()
+        if dates := tuple(date for date in shown if not date.startswith(reading.source.accept)):
+            problems.append(Problem(kind, reading.name, dates))
+    return problems
 
 
 def _spikes(moves: _Moves) -> Flags:
     """Closes that leap and come straight back. Of a run of such moves, every other one is the way back."""
     back = np.append(moves.move[1:], np.nan)
     left_over = 1 / 4 if moves.in_logs else 1 / 8  # crude oil came back all but a seventh of the way
-    spikes = moves.is_leap(moves.move) & (np.abs(moves.move + back) < left_over * np.abs(moves.move))
+    spikes = moves.is_leap(moves.move) & (np.abs(moves.move + back) < left_over * moves.size)
     for bar in np.flatnonzero(spikes):
         spikes[bar] = not spikes[bar - 1]
     return np.asarray(spikes)
 
 
-def _jumps(moves: _Moves, log_ratio: Floats, bars: pd.DataFrame) -> Flags:
+def _jumps(moves: _Moves, log_ratio: Floats) -> Flags:
     """Moves to a level that is a multiple or a fraction of the last."""
-    size = np.abs(moves.move)
+    size = moves.size
     if not moves.in_logs:
         # A back-adjusted price has no true level, so it takes a wild move and a wild ratio together.
         wild = size > WILD_MOVES * moves.allowance * moves.around
         through_zero = np.isnan(log_ratio) & (size > 3 * WILD_MOVES * moves.allowance * moves.around)
         return np.asarray((wild & (log_ratio > np.log(1.8))) | through_zero)
     jumps = (size > SPLIT_SIZE) & (size > SPLIT_MOVES * moves.around)
-    within_days = np.append(False, np.diff(naive_times(bars.index)) < 5 * DAY)
+    within_days = np.append(False, np.diff(naive_times(moves.bars.index)) < 5 * DAY)
     jumps |= within_days & (moves.move < -HALVING_SIZE) & (size > HALVING_MOVES * moves.around)
-    jumps |= _small_splits(moves, bars) | _long_spikes(moves)
+    jumps |= _small_splits(moves) | _long_spikes(moves)
     if jumps.any():
         # A rate near zero can double in one ordinary step.
         points = np.diff(moves.close, prepend=np.nan)
@@ -189,21 +189,19 @@ def _jumps(moves: _Moves, log_ratio: Floats, bars: pd.DataFrame) -> Flags:
     return np.asarray(jumps)
 
 
-def _small_splits(moves: _Moves, bars: pd.DataFrame) -> Flags:
+def _small_splits(moves: _Moves) -> Flags:
     """Large moves on a calm day. Where there is no range to show that, falls by a round ratio."""
-    size = np.abs(moves.move)
-    high, low = (moves.scaled(bars.get(name, bars["close"]).to_numpy()) for name in ("high", "low"))
+    high, low = moves.prices("high"), moves.prices("low")
     is_round = np.abs(moves.move[:, None] - ROUND_SPLITS).min(axis=1) < 3 * moves.before
     is_round[-NEIGHBOURS:] = False  # only the days after it tell such a split from a crash
-    is_calm = np.where(high > low, high - low < 3 * moves.before, is_round) & (
-        moves.around < 2 * moves.before
-    )
-    return np.asarray(is_calm & (size > SMALL_SPLIT_SIZE) & (size > SMALL_SPLIT_MOVES * moves.around))
+    is_quiet_day = np.where(high > low, high - low < 3 * moves.before, is_round)
+    is_large = (moves.size > SMALL_SPLIT_SIZE) & (moves.size > SMALL_SPLIT_MOVES * moves.around)
+    return np.asarray(is_large & is_quiet_day & (moves.around < 2 * moves.before))
 
 
 def _long_spikes(moves: _Moves) -> Flags:
     """The moves that begin and end a few bars of wrong prices, each of which would excuse the other."""
-    size, ends = np.abs(moves.move), np.zeros(len(moves.move), bool)
+    size, ends = moves.size, np.zeros(len(moves.move), bool)
     for first in np.flatnonzero((size > SPIKE_SIZE) & (size > SUDDEN_MOVES * moves.allowance * moves.before)):
         later = moves.move[first + 1 : first + 1 + LONGEST_SPIKE]
         for step in np.flatnonzero(np.abs(later) > size[first] / 4)[:1]:
@@ -212,26 +210,22 @@ def _long_spikes(moves: _Moves) -> Flags:
     return ends
 
 
-def _spiked_opens(moves: _Moves, bars: pd.DataFrame) -> Flags:
+def _spiked_opens(moves: _Moves) -> Flags:
     """Opens that are far from both the close before and their own. A low may share the bad price."""
-    if "open" not in bars:
-        return np.zeros(len(bars), bool)
-    to_close = moves.scaled(moves.close) - moves.scaled(bars["open"].to_numpy())
-    gap = moves.move - to_close
+    gap = moves.move - (moves.prices("close") - moves.prices("open"))
     size = np.abs(gap)
-    spiked = moves.is_leap(gap) & (np.abs(moves.move) < size / 4)
+    spiked = moves.is_leap(gap) & (moves.size < size / 4)
     if moves.in_logs and spiked.any():
         usual_gap = pd.Series(size).rolling(4 * NEIGHBOURS + 1, 1, center=True).median().to_numpy()
         spiked &= (size > SPLIT_SIZE) | ((size > OPEN_SPIKE_SIZE) & (size > SPIKE_MOVES / 2 * usual_gap))
     return np.asarray(spiked)
 
 
-def _outside_range(moves: _Moves, bars: pd.DataFrame) -> Flags:
-    outside = np.zeros(len(bars), bool)
-    if "high" in bars and "low" in bars:
-        high, low = (moves.scaled(bars[name].to_numpy()) for name in ("high", "low"))
-        for name, limit in (("open", OPEN_OUTSIDE), ("close", CLOSE_OUTSIDE)):
-            if name in bars:
-                price = moves.scaled(bars[name].to_numpy())
-                outside |= np.fmax(price - high, low - price) > limit * moves.before
+def _outside_range(moves: _Moves) -> Flags:
+    """Opens and closes that lie well beyond their own bar's high or low."""
+    outside = np.zeros(len(moves.bars), bool)
+    for name, limit in (("open", OPEN_OUTSIDE), ("close", CLOSE_OUTSIDE)):
+        if {name, "high", "low"}.issubset(moves.bars):
+            high, low, price = map(moves.prices, ("high", "low", name))
+            outside |= np.fmax(price - high, low - price) > limit * moves.before
     return outside

@@ -1,4 +1,8 @@
-"""How long a market's bars are, and how many make a year, judged from their times alone."""
+"""How long a market's bars are, and how many make a year, judged from their times alone.
+
+Times here are sorted NumPy arrays of shape (bars,), with no zone. Every judgement goes by what is usual,
+a median or a share, so that holidays, half days and missing bars do not sway it.
+"""
 
 from dataclasses import dataclass
 
@@ -51,7 +55,7 @@ class BarSize:
 
 def naive_times(index: pd.Index) -> Times:
     """The times of bars as NumPy holds them: in UTC if they have a zone."""
-    return pd.DatetimeIndex(index).tz_localize(None).to_numpy("M8[us]")
+    return index.to_numpy("M8[us]")
 
 
 def weekday(times: Times) -> Ints:
@@ -65,13 +69,20 @@ def is_intraday(times: Times) -> bool:
 
 
 def measure(times: Times) -> BarSize:
-    """The size of bars with these times, of which there are at least two."""
+    """The size of bars with these times, of which there are at least two.
+
+    >>> fridays = naive_times(pd.date_range("2020-01-03", periods=9, freq="W-FRI"))
+    >>> size = measure(fridays)
+    >>> str(size), size.anchor == FRIDAY, bars_per_year(fridays, size)
+    ('weekly', True, 52.0)
+    """
     gaps, dates = np.diff(times), times.astype("M8[D]")
     share = np.bincount(weekday(dates), minlength=7) / len(dates)
     if is_intraday(times):
         seconds = _middle(gaps[gaps < OVERNIGHT] / np.timedelta64(1, "s"))
         # A five-day market reaches into one day of the weekend or both, but only for a few hours.
-        return BarSize(seconds, week=7 if share[SATURDAY] > 0.5 * share.max() and not _shuts(gaps) else 5)
+        shuts = np.sum(gaps > 36 * HOUR) * 14 * DAY > gaps.sum()
+        return BarSize(seconds, week=7 if share[SATURDAY] > 0.5 * share.max() and not shuts else 5)
     steps = np.maximum(1, np.round(gaps / DAY))
     if np.mean(steps == 1) > 1 / 3:
         return _daily(times, dates)
@@ -84,6 +95,7 @@ def measure(times: Times) -> BarSize:
 
 
 def _daily(times: Times, dates: Times) -> BarSize:
+    """Daily bars. Those stamped on Sunday to Thursday evenings are the next day's, as in currencies."""
     evening, days = times - dates >= EVENING, weekday(dates)
     eve = SUNDAY in days[evening] and not np.isin(days[evening], (FRIDAY, SATURDAY)).any()
     share = np.bincount((days + evening) % 7 if eve else days) / len(days)
@@ -91,15 +103,15 @@ def _daily(times: Times, dates: Times) -> BarSize:
 
 
 def _middle(values: Times) -> float:
-    return float(np.sort(values)[len(values) // 2])
-
-
-def _shuts(gaps: Times) -> bool:
-    return bool(np.sum(gaps > 36 * HOUR) * 14 * DAY > gaps.sum())
+    """The median, which is always one of the values."""
+    return float(np.quantile(values, 0.5, method="higher"))
 
 
 def bars_per_year(times: Times, size: BarSize) -> float:
-    """The usual count: 252 days or 365, times the bars in a day."""
+    """The usual count: 252 days or 365, times the bars in a day.
+
+    It is what a Sharpe ratio or a volatility is annualised by. Weekly bars give 52 and monthly ones 12.
+    """
     if size.months:
         return 12 / size.months
     if size.days > 1:

@@ -1,4 +1,8 @@
-"""An exchange's sessions, from `exchange_calendars`: its zone, its holidays and each day's close."""
+"""An exchange's sessions, from `exchange_calendars`: its zone, its holidays and each day's close.
+
+The library is slow to import and to build a calendar, so it is asked only when a market states `calendar`,
+and once for each exchange.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,7 +16,7 @@ from ensemble.core.errors import suggest
 
 @dataclass(frozen=True, eq=False)
 class Sessions:
-    """The days on which an exchange trades."""
+    """The days on which an exchange trades, oldest first. Each array has shape (sessions,)."""
 
     dates: Times
     opens: Times
@@ -54,6 +58,7 @@ def sessions_around(code: str, times: Times) -> Sessions:
 
 @lru_cache(maxsize=256)
 def _sessions(code: str, first_year: int, last_year: int) -> Sessions:
+    """The sessions of these years, as far as the calendar knows them."""
     import exchange_calendars
 
     # Some calendars know their holidays only between two dates.

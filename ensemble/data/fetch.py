@@ -1,4 +1,8 @@
-"""Daily prices from Yahoo Finance, saved as files that a study can name."""
+"""Daily prices from Yahoo Finance, saved as files that a study can name.
+
+A saved file is replaced only by a whole, finished reply, and only if `fetch` wrote it. A hidden receipt
+beside each file holds its hash, which tells it from a user's own file of that name or one edited since.
+"""
 
 import hashlib
 import logging
@@ -72,6 +76,7 @@ def _digest(data: bytes) -> bytes:
 
 
 def _download(yfinance: Any, symbol: str) -> pd.DataFrame:
+    """All the symbol's finished daily bars, cleaned as any DataFrame is."""
     try:
         ticker = yfinance.Ticker(symbol)
         reply = ticker.history(period="max", interval="1d", auto_adjust=True, actions=False)
@@ -106,6 +111,7 @@ def _now() -> pd.Timestamp:
 
 
 def _refuse_shorter(bars: pd.DataFrame, path: Path) -> None:
+    """Keep the saved file if the reply was cut short, at either end."""
     old = read_prices(path)
     if len(bars) < SHORTEST_REPLY * len(old) or bars.index[-1] < old.index[-1]:
         raise EnsembleError(

@@ -1,14 +1,26 @@
 """The leaks that cutting the data cannot show, because they are in the dates and prices themselves.
 
-The waiting rules in `timing` come first. These refusals cover what no amount of waiting settles.
+The waiting rules in `timing` come first. These refusals cover what no amount of waiting settles:
+
+| fault | sign | check |
+|---|---|---|
+| Stale or averaged prices | each move foretells the next | `refuse_stale` |
+| A close from early in its bar | the range foretells the next move | `refuse_early_close` |
+| A related market that closes later | its move foretells the traded one's next | `refuse_late_close` |
+| A statistic dated before it is published | slow steps, or straight lines | `refuse_unknown_lag` |
+| Intraday files on two clocks | moves agree hours apart | `refuse_other_clock` |
+| Stamps at opposite ends of a bar | sessions differ by one bar | `refuse_opposite_stamps` |
+
+Each refusal names the setting that settles it.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats, Ints, Times
+from ensemble.core.arrays import Flags, Floats, Times
 from ensemble.core.errors import LookAheadError
 from ensemble.core.markets import COLUMNS, Market
 from ensemble.core.window import show_date
@@ -44,7 +56,21 @@ STATE_LAG = (
 )
 
 
-def fill_prices(market: Market, fill: str) -> Floats:
+class Correlation(NamedTuple):
+    """Pearson's correlation of two series of scaled moves, over the rows from `first` to `last`."""
+
+    value: float
+    pairs: int
+    """The rows on which both are known. The standard error is about 1 / sqrt(pairs)."""
+    first: int
+    last: int
+
+    def reaches(self, limit: float) -> bool:
+        """Whether it is at least this strong, with either sign, and is beyond chance."""
+        return abs(self.value) >= limit and abs(self.value) * self.pairs**0.5 >= BEYOND_CHANCE
+
+
+def _fill_prices(market: Market, fill: str) -> Floats:
     """The price at which an order decided on each bar fills."""
     close = market.close.to_numpy()
     if fill == "same_close":
@@ -54,7 +80,10 @@ def fill_prices(market: Market, fill: str) -> Floats:
 
 
 def refuse_stale(traded: Sequence[Market]) -> None:
-    """Stop if the traded markets' prices are stale. A few among many are left for the verdict to weigh."""
+    """Stop if the traded markets' prices are stale, as those of an index or a smoothed fund value are.
+
+    A tenth of a portfolio or less is let through, and left for the verdict to weigh.
+    """
     stale = {market.name: _staleness(market) for market in traded}
     named = [f"'{name}' ({correlation:+.2f})" for name, correlation in stale.items() if correlation]
     if len(named) > FEW_MARKETS * len(traded):
@@ -75,65 +104,65 @@ def _staleness(market: Market) -> float:
         (earlier, STALE, STALE_IN_PART),
         (at_opens, STALE_AT_OPENS, STALE_AT_OPENS_IN_PART),
     ):
-        correlation, pairs = _correlation(moves, later)
-        if correlation >= in_all and _is_clear(correlation, pairs) and pairs >= STRETCH / 4:
-            return correlation
-        if pairs > STRETCH:
-            found += [correlation for _, _, correlation in _clear_stretches(moves, later, in_part)]
+        whole = _correlation(moves, later)
+        if whole.value > 0 and whole.reaches(in_all) and whole.pairs >= STRETCH / 4:
+            return whole.value
+        if whole.pairs > STRETCH:
+            found += [stretch.value for stretch in _strong_stretches(moves, later, in_part)]
     return max(found)
 
 
 def refuse_early_close(market: Market, fill: str) -> None:
     """Stop if a traded market's high and low foretell the move after the fill."""
-    close, name = market.close.to_numpy(), market.name
-    if "high" in market and "low" in market and fill != "next_close":
-        middle = (market.high + market.low).to_numpy() / 2
-        earned = np.append(close[1:], np.nan) - fill_prices(market, fill)
-        for first, _, correlation in _clear_stretches(_scaled(middle - close), _scaled(earned), RANGE_LEAD):
-            if correlation > 0:
-                raise LookAheadError(
-                    f"'{name}': from {show_date(market.index[first])} its high and low foretell the move "
-                    f"after the fill (correlation {correlation:+.2f}). Its close seems to be a price from "
-                    "early in the bar, as in Yahoo's currency files. Set execution.fill: next_close."
-                )
+    if "high" not in market or "low" not in market or fill == "next_close":
+        return
+    close, middle = market.close.to_numpy(), (market.high + market.low).to_numpy() / 2
+    earned = np.append(close[1:], np.nan) - _fill_prices(market, fill)
+    for lead in _strong_stretches(_scaled(middle - close), _scaled(earned), RANGE_LEAD):
+        if lead.value > 0:
+            raise LookAheadError(
+                f"'{market.name}': from {show_date(market.index[lead.first])} its high and low foretell the "
+                f"move after the fill (correlation {lead.value:+.2f}). Its close seems to be a price from "
+                "early in the bar, as in Yahoo's currency files. Set execution.fill: next_close."
+            )
 
 
 def stale_prices(market: Market) -> list[Problem]:
-    """Stretches in which each move foretells the next, as in stale, averaged or bouncing prices."""
-    stretches = _clear_stretches(*_successive_moves(market.close.to_numpy()), STALE)
-    merged: list[tuple[int, int, float]] = []
-    for first, last, correlation in stretches:
-        if merged and first <= merged[-1][1] + 1:
-            first, _, earlier = merged.pop()
-            correlation = max(earlier, correlation, key=abs)
-        merged.append((first, last, correlation))
+    """Stretches in which each move foretells the next, as in stale, averaged or bouncing prices.
+
+    Those that touch are joined into one problem, which has the strongest of their correlations.
+    """
+    joined: list[Correlation] = []
+    for stretch in _strong_stretches(*_successive_moves(market.close.to_numpy()), STALE):
+        if joined and stretch.first <= joined[-1].last + 1:
+            earlier = joined.pop()
+            stretch = stretch._replace(first=earlier.first, value=max(earlier.value, stretch.value, key=abs))
+        joined.append(stretch)
     return [
-        Problem("stale_prices", market.name, tuple(map(show_date, market.index[[first, last]])), correlation)
-        for first, last, correlation in merged
+        Problem("stale_prices", market.name, tuple(map(show_date, market.index[[first, last]])), value)
+        for value, _, first, last in joined
     ]
 
 
 def refuse_late_close(name: str, seen: Floats, traded: Market, fill: str) -> None:
-    """Stop if a related market's latest move foretells what the traded one earns until its next."""
+    """Stop if a related market's latest move foretells what the traded one earns until its next.
+
+    `seen` is the related close that serves each traded bar. A strong lead in any stretch is refused, and so
+    is a slighter one over all the rows if it is over after one bar, as no real lead is.
+    """
     news = np.flatnonzero(np.abs(np.diff(seen)) > 0) + 1
-    moves, earned = seen[news] - seen[news - 1], np.diff(fill_prices(traded, fill)[news])
-    for first, _, correlation in _implausible_leads(_scaled(moves[:-1]), _scaled(earned)):
+    moves = _scaled((seen[news] - seen[news - 1])[:-1])
+    earned = _scaled(np.diff(_fill_prices(traded, fill)[news]))
+    leads, whole = list(_strong_stretches(moves, earned, IMPLAUSIBLE_LEAD)), _correlation(moves, earned)
+    if whole.reaches(BRIEF_LEAD) and _correlation(moves[:-1], earned[1:]).value / whole.value < 1 / 3:
+        leads.append(whole)
+    for lead in leads:
+        start = show_date(traded.index[news[lead.first]])
         raise LookAheadError(
-            f"'{name}' seems to close after '{traded.name}': from {show_date(traded.index[news[first]])} its "
-            f"move foretells the move of '{traded.name}' that follows the fill (correlation "
-            f"{correlation:+.2f}). Check its dates. Set delay: 1 or more for '{name}', or delay: 0 if its "
-            "bar really is known by then."
+            f"'{name}' seems to close after '{traded.name}': from {start} its move foretells the move of "
+            f"'{traded.name}' that follows the fill (correlation {lead.value:+.2f}). Check its dates. Set "
+            f"delay: 1 or more for '{name}', or delay: 0 if its bar really is known by then."
         )
-
-
-def _implausible_leads(moves: Floats, earned: Floats) -> Iterator[tuple[int, int, float]]:
-    """Strong ones in any stretch, and then a slighter one over all the rows if it is over after one bar."""
-    yield from _clear_stretches(moves, earned, IMPLAUSIBLE_LEAD)
-    correlation, pairs = _correlation(moves, earned)
-    if abs(correlation) >= BRIEF_LEAD and _is_clear(correlation, pairs):
-        a_bar_later, _ = _correlation(moves[:-1], earned[1:])
-        if a_bar_later / correlation < 1 / 3:
-            yield 0, len(moves) - 1, correlation
 
 
 def refuse_unknown_lag(
@@ -147,20 +176,19 @@ def refuse_unknown_lag(
     if not size.seconds and size.days != 1:
         has_range = "high" in bars and "low" in bars and (bars["high"] > bars["low"]).mean() > 0.5
         has_time = waits and size.span <= traded.size.span
-        if not (has_range or has_time or _is_stated_price(related)):
-            wait = "from the end of its period until it is published"
-            raise LookAheadError(
-                f"'{name}' is a {size} series with no range, like a statistic that is published after its "
-                f"period ends. {STATE_LAG.format(name=name, wait=wait)}"
-            )
-        return
-    if how := _how_spread(bars["close"].to_numpy(), related):
-        wait = "from a row's date until the last figure that went into it is published"
-        raise LookAheadError(
-            f"'{name}' seems to be a slower series {how} to {size} rows, which then hold figures from later "
-            "in the month or week. Use the series as it is published. "
-            + STATE_LAG.format(name=name, wait=wait)
+        if has_range or has_time or _is_stated_price(related):
+            return
+        sign = f"is a {size} series with no range, like a statistic that is published after its period ends."
+        wait = "from the end of its period until it is published"
+    elif how := _how_spread(bars["close"].to_numpy(), related):
+        sign = (
+            f"seems to be a slower series {how} to {size} rows, which then hold figures from later in the "
+            "month or week. Use the series as it is published."
         )
+        wait = "from a row's date until the last figure that went into it is published"
+    else:
+        return
+    raise LookAheadError(f"'{name}' {sign} {STATE_LAG.format(name=name, wait=wait)}")
 
 
 def unlagged_fields(name: str, bars: pd.DataFrame, schedule: Schedule, is_traded: bool) -> dict[str, str]:
@@ -236,16 +264,16 @@ def refuse_other_clock(
     They are if their moves agree at the same times and at no other offset. Files whose moves agree
     nowhere must at least begin together or keep the same sessions.
     """
-    offsets, correlations, pairs = _by_offset(related, closes, traded, traded_closes)
-    clear = np.abs(correlations) * np.sqrt(pairs) >= BEYOND_CHANCE
+    offsets, found = _by_offset(related, closes, traded, traded_closes)
+    strength = np.abs([correlation.value for correlation in found])
+    clear = np.array([correlation.reaches(0) for correlation in found])
     together = np.abs(offsets) < max(related.size.span, traded.size.span)
-    agreement = np.abs(correlations[together]).max()
     # Clocks that differ for only a few weeks of each year leave a small peak of its own.
     nearer = np.arange(len(offsets)) - np.sign(offsets).astype(int)
     is_peak = ~clear[nearer]
-    elsewhere = clear & ~together & (is_peak | (np.abs(correlations) > agreement / 3))
+    elsewhere = clear & ~together & (is_peak | (strength > strength[together].max() / 3))
     if elsewhere.any():
-        hours = abs(offsets[np.argmax(np.abs(correlations) * elsewhere)] / HOUR)
+        hours = abs(offsets[np.argmax(strength * elsewhere)] / HOUR)
         reason = f"their moves agree {hours:g} {'hour' if hours == 1 else 'hours'} apart"
     elif (clear & together).any() or _same_sessions(related, traded):
         return
@@ -259,14 +287,14 @@ def refuse_other_clock(
 
 def _by_offset(
     related: Schedule, closes: Floats, traded: Schedule, traded_closes: Floats
-) -> tuple[Times, Floats, Ints]:
+) -> tuple[Times, list[Correlation]]:
     """The correlation of the two markets' moves with one clock shifted, for every offset between zones."""
-    known, decided = closing_times(related, traded)
-    longer, shorter = (known, closes), (decided, traded_closes)
-    if related.size.span < traded.size.span:
-        longer, shorter = shorter, longer
-    times, prices = longer
-    shared = np.flatnonzero((times >= shorter[0][0]) & (times <= shorter[0][-1]))
+    known, decided, _ = closing_times(related, traded)
+    pair = [(known, closes), (decided, traded_closes)]
+    (times, prices), (finer_times, finer_prices) = (
+        pair[::-1] if related.size.span < traded.size.span else pair
+    )
+    shared = np.flatnonzero((times >= finer_times[0]) & (times <= finer_times[-1]))
     # Offsets are tried half an hour apart, so shorter bars are sampled at that pace.
     step = max(HOUR.astype("m8[m]") // 2, min(related.size.span, traded.size.span))
     _, first_in_step = np.unique((times[shared] - times[0]) // step, return_index=True)
@@ -276,13 +304,13 @@ def _by_offset(
     offsets = np.arange(-reach, reach + 1) * step
     found = []
     for offset in offsets:
-        latest = np.maximum(np.searchsorted(shorter[0], times[shared] + offset, "right") - 1, 0)
-        found.append(_correlation(moves, _scaled(np.diff(shorter[1][latest]))))
-    correlations, pairs = zip(*found, strict=True)
-    return offsets, np.array(correlations), np.array(pairs)
+        latest = np.maximum(np.searchsorted(finer_times, times[shared] + offset, "right") - 1, 0)
+        found.append(_correlation(moves, _scaled(np.diff(finer_prices[latest]))))
+    return offsets, found
 
 
 def _same_sessions(related: Schedule, traded: Schedule) -> bool:
+    """Whether most sessions begin within a bar of each other; with no breaks, whether the files do."""
     longer = max(related.size.span, traded.size.span)
     if related.stamped != traded.stamped:
         longer *= 2
@@ -335,27 +363,23 @@ def _successive_moves(close: Floats) -> tuple[Floats, Floats]:
     return moves, following
 
 
-def _correlation(x: Floats, y: Floats) -> tuple[float, int]:
-    """The correlation where both are known, and the number of such pairs."""
-    both = ~np.isnan(x + y)
-    x, y = x[both], y[both]
-    if len(x) < 2 or min(x.std(), y.std()) < 0.05:  # a steady ramp, whose scaled moves differ by rounding
-        return 0.0, len(x)
-    return float(np.mean((x - x.mean()) * (y - y.mean())) / (x.std() * y.std())), len(x)
+def _correlation(x: Floats, y: Floats, first: int = 0) -> Correlation:
+    """Over the rows where both are known, which are numbered from `first`."""
+    last, both = first + len(x) - 1, ~np.isnan(x + y)
+    if (pairs := int(both.sum())) < 2:
+        return Correlation(0.0, pairs, first, last)
+    x, y = (known - known.sum() / pairs for known in (x[both], y[both]))
+    is_steady = min(x @ x, y @ y) < 0.05**2 * pairs  # a ramp, whose scaled moves differ only by rounding
+    return Correlation(0.0 if is_steady else float(x @ y / np.sqrt((x @ x) * (y @ y))), pairs, first, last)
 
 
-def _is_clear(correlation: float, pairs: int) -> bool:
-    return bool(abs(correlation) * np.sqrt(pairs) >= BEYOND_CHANCE)
-
-
-def _clear_stretches(x: Floats, y: Floats, limit: float) -> Iterator[tuple[int, int, float]]:
-    """The first and last row and the correlation of each stretch that reaches the limit beyond chance."""
+def _strong_stretches(x: Floats, y: Floats, limit: float) -> Iterator[Correlation]:
+    """Of stretches that overlap by half, those whose correlation reaches the limit beyond chance."""
     last_start = max(len(x) - STRETCH, 0)
     for first in (*range(0, last_start, STRETCH // 2), last_start):
-        rows = slice(first, first + STRETCH)
-        correlation, pairs = _correlation(x[rows], y[rows])
-        if abs(correlation) >= limit and _is_clear(correlation, pairs):
-            yield first, min(first + STRETCH, len(x)) - 1, correlation
+        stretch = _correlation(x[first : first + STRETCH], y[first : first + STRETCH], first)
+        if stretch.reaches(limit):
+            yield stretch
 
 
 def _most_in_a_row(flags: Flags, length: int) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
@@ -39,7 +40,12 @@ DATES_IN_WARNING = 5
 
 @dataclass(frozen=True)
 class Problem:
-    """One kind of fault in one market."""
+    """One kind of fault in one market, with all the dates on which it is found.
+
+    >>> gaps = Problem("gap", "oil", ("2001-09-17",), figure=7)
+    >>> gaps.stops, gaps.sentence
+    (False, 'Bars are missing before 2001-09-17; the longest gap is 7 days.')
+    """
 
     kind: str
     """A key of `STOPPING` or `WARNING`."""
@@ -73,17 +79,16 @@ def on_bars(
 
 
 def refuse_bad_bars(problems: Iterable[Problem]) -> None:
-    """Stop if there are any, naming every date and the setting that accepts them."""
-    by_market: dict[str, list[Problem]] = {}
-    for problem in problems:
-        by_market.setdefault(problem.market, []).append(problem)
+    """Stop if there are any, naming every date and the setting that accepts them. Give them by market."""
     lines = []
-    for market, own in by_market.items():
-        dates = ", ".join(sorted({date for problem in own for date in problem.dates}))
-        lines += [f"'{market}': {problem.sentence}" for problem in own]
+    for market, own in groupby(problems, lambda problem: problem.market):
+        dates: set[str] = set()
+        for problem in own:
+            lines.append(f"'{market}': {problem.sentence}")
+            dates.update(problem.dates)
         lines.append(
             f"Mend the file, or use one with an adjusted close. If these bars are real, add to '{market}': "
-            f"accept: [{dates}]"
+            f"accept: [{', '.join(sorted(dates))}]"
         )
     if lines:
         raise EnsembleError("\n".join(lines))

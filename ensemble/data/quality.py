@@ -1,4 +1,8 @@
-"""What was read for a market, and what looks wrong with it."""
+"""What was read for a market, and what looks wrong with it.
+
+This is what `ensemble check` prints and the report lists. Nothing here stops a run: the faults that do are
+found by `bad_bars` and `leaks`.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -27,11 +31,15 @@ class DataQuality:
 
     name: str
     origin: str
+    """The file's name, or else the dataset's."""
     bars: int
     first: str
+    """The date of its first bar, as it is shown, and of its `last`."""
     last: str
     bar_size: str
+    """In words, such as `daily` or `15-minute`."""
     close_column: str
+    """The heading of the column that the closes came from."""
     notes: tuple[str, ...]
     """What was adjusted, merged, dropped or assumed, and oddities that do no harm."""
     warnings: tuple[str, ...]
@@ -76,6 +84,7 @@ def assess_quality(reading: Reading, aligned: Aligned, known: Sequence[Problem] 
 
 
 def _timing_notes(schedule: Schedule, aligned: Aligned, is_traded: bool) -> Iterator[str]:
+    """What was assumed about when its bars close, each with the setting that would state it."""
     size, source = schedule.size, schedule.source
     if size.eve and size.days == 1 and source.stamped != "close":
         yield "Sunday to Thursday evening bars were taken as the next day's. If not so, set stamped: close."

@@ -31,12 +31,41 @@ def _time_of_day(time: str) -> str:
     return time
 
 
+def _known_encoding(encoding: str) -> str:
+    try:
+        "".encode(encoding or "utf-8")
+    except LookupError:
+        raise ValueError(f"unknown encoding {encoding!r}. Use a name like utf-16, gbk or cp1252") from None
+    return encoding
+
+
+def _with_year(date_format: str) -> str:
+    if not re.search("%[Yys]", date_format):
+        raise ValueError(f"{date_format!r} has no year. Write it with strftime codes, as in '%d/%m/%Y'")
+    return date_format
+
+
+def _known_calendar(code: str) -> str:
+    zone_of(code)
+    return code
+
+
 Zone = Annotated[str, AfterValidator(_known_zone)]
 TimeOfDay = Annotated[str, AfterValidator(_time_of_day)]
 
 
 class Source(Spec):
-    """A market's prices, and how they relate to the traded market."""
+    """A market's prices, and how they relate to the traded market.
+
+    A bare path, DataFrame or Series will do in its place. Most files need no other setting: one that leaves
+    something open is refused with the name of the setting that settles it.
+
+    >>> Source.model_validate("SPY.csv").origin
+    'SPY.csv'
+    >>> bonds = Source(path="ZB.csv", prices="points", relation={"spy": "negative"})
+    >>> bonds.relation_to("spy"), bonds.relation_to("gold")
+    ('negative', 'unknown')
+    """
 
     path: Path | None = None
     """A text, Excel or Parquet file of prices, relative to the study file."""
@@ -55,11 +84,11 @@ class Source(Spec):
     """Bars of the traded market to wait before its values are used, for a late close or publication."""
     columns: dict[Role, Position | str] | None = None
     """The heading, or the position from 1, of any column that is not recognised: `{close: Settle}`."""
-    date_format: str | None = None
+    date_format: Annotated[str, AfterValidator(_with_year)] | None = None
     """How dates are written, where the file leaves it open: `%d/%m/%Y`."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where the file leaves it open."""
-    encoding: str | None = None
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     """The text encoding, where the file leaves it open: `gbk`, `cp1252`."""
     sort: bool = False
     """Sort rows that are in no order. Otherwise they are refused, as a sign of wrong dates."""
@@ -73,7 +102,7 @@ class Source(Spec):
     """Whether a bar's time marks its open or its close. Unset, it waits until it has closed either way."""
     session_close: TimeOfDay | None = None
     """When its daily bars close, such as `16:00`, in the zone of its `calendar` or `timezone`."""
-    calendar: str | None = None
+    calendar: Annotated[str, AfterValidator(_known_calendar)] | None = None
     """Its exchange's code in `exchange_calendars`, such as `XNYS`: its zone, holidays and closing times."""
     accept: tuple[str, ...] = ()
     """Dates whose suspect bars are real: `[2020-03-12]`."""
@@ -91,31 +120,6 @@ class Source(Spec):
     @classmethod
     def _series_of_closes(cls, given: Any) -> Any:
         return given.to_frame("close") if isinstance(given, pd.Series) else given
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, encoding: str | None) -> str | None:
-        try:
-            "".encode(encoding or "utf-8")
-        except LookupError:
-            raise ValueError(
-                f"unknown encoding {encoding!r}. Use a name like utf-16, gbk or cp1252"
-            ) from None
-        return encoding
-
-    @field_validator("date_format")
-    @classmethod
-    def _has_codes(cls, date_format: str | None) -> str | None:
-        if date_format is not None and not re.search("%[Yys]", date_format):
-            raise ValueError(f"{date_format!r} has no year. Write it with strftime codes, as in '%d/%m/%Y'")
-        return date_format
-
-    @field_validator("calendar")
-    @classmethod
-    def _known_calendar(cls, code: str | None) -> str | None:
-        if code is not None:
-            zone_of(code)
-        return code
 
     @field_validator("accept", mode="before")
     @classmethod

@@ -1,6 +1,11 @@
 """When a bar has closed, which its stamp alone does not say.
 
-Where that stays in doubt, a related bar is taken to close as late as it could, and a traded one as early.
+An hourly bar stamped 10:00 may have closed then or at 11:00, and a daily bar from New York closes hours after
+Tokyo's of the same date. Using one too soon is a look-ahead that cutting the data cannot show. So where the
+study leaves it in doubt, a related bar is taken to close as late as it could, and a traded one as early.
+
+A `Schedule` is one market's stamps and their meaning, `latest_closed` is the waiting rule between two of
+them, and `still_fresh` limits how long a bar stands in for missing ones.
 """
 
 from collections.abc import Hashable
@@ -22,6 +27,7 @@ from ensemble.data.bar_size import (
     SATURDAY,
     SUNDAY,
     BarSize,
+    naive_times,
     weekday,
 )
 from ensemble.data.calendars import sessions_around, zone_of
@@ -38,10 +44,18 @@ STALE_AFTER = 5
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """The times of a market's bars, and what they mean."""
+    """The times of a market's bars, and what they mean.
+
+    >>> mondays = np.arange("2020-01-06", "2020-01-20", 7, "M8[D]").astype("M8[us]")
+    >>> weekly = Schedule(mondays, False, BarSize(days=7, anchor=MONDAY), Source(path="a.csv"))
+    >>> weekly.stamped, str(weekly.last_days(latest=True, weekends=False)[0])
+    ('open', '2020-01-10')
+    """
 
     times: Times
+    """(bars,): the stamps as the file has them, oldest first."""
     utc: bool
+    """Whether they had a zone, and so are now in UTC."""
     size: BarSize
     source: Source
     fills_at_once: Flags | bool = False
@@ -87,7 +101,11 @@ class Schedule:
         return "close" if size.days == 1 else None
 
     def last_days(self, *, latest: bool, weekends: bool) -> Times:
-        """The date on which each bar of a day or longer closes."""
+        """The date on which each bar of a day or longer closes.
+
+        Where a stamp may mark either end of its period, `latest` takes it for the start. Without `weekends`,
+        a period that ends on one closes on the Friday before.
+        """
         size, dates = self.size, self.dates
         if size.days == 1 or self.stamped == "close" or (self.stamped is None and not latest):
             return dates
@@ -110,6 +128,7 @@ class Schedule:
         return replace(self, times=self._next_stamp())
 
     def _next_stamp(self) -> Times:
+        """By the exchange's calendar if one is stated, or else one bar on, passing over weekends."""
         size, last, date = self.size, self.times[-1:], self.dates[-1:]
         if self.source.calendar and size.days <= 1 and not size.months:
             due = self._next_in_calendar(self.source.calendar)
@@ -139,17 +158,29 @@ class Schedule:
 
     def waits_for(self, related: "Schedule") -> int:
         """On how many of its bars a related market waits, because it may close after the order fills."""
-        if _doubt(related, self) == NO_TIME:
+        if closing_times(related, self).doubt == NO_TIME:
             return 0
         return int(np.broadcast_to(self.fills_at_once, len(self.times)).sum())
 
-    def closing_hours(self, dates: Times) -> Times | np.timedelta64 | None:
-        """The local time at which it closes on each of these dates, if the study states that."""
-        source = self.source
+    def instants(self, *, latest: bool, weekends: bool, utc: bool) -> Times:
+        """The moment at which each bar closes: the `latest` that it could be, or else the earliest."""
+        if self.size.seconds:
+            is_start = self.stamped == "open" or (self.stamped is None and latest)
+            return self.times + self.size.span if is_start else self.times
+        days, source = self.last_days(latest=latest, weekends=weekends), self.source
         stated = pd.Timedelta(f"{source.session_close}:00").to_timedelta64() if source.session_close else None
         if source.calendar:
-            return sessions_around(source.calendar, self.times).closing_hours_on(dates, stated)
-        return stated
+            local = days + sessions_around(source.calendar, self.times).closing_hours_on(days, stated)
+        elif stated is not None:
+            local = days + stated
+        elif latest:
+            local = days + DAY
+        else:  # it closes no sooner than its stamp, where the stamp is known to be on the same clock
+            local = np.maximum(days, self.times) if source.zone or not utc else days
+        index = pd.DatetimeIndex(local.astype("M8[us]"))
+        if utc and (zone := zone_of(source.calendar) if source.calendar else source.timezone):
+            index = index.tz_localize(zone, np.full(len(index), not latest), "shift_forward")
+        return naive_times(index)
 
 
 def fills_at_once(market: Market, schedule: Schedule, fill: str) -> Flags | bool:
@@ -169,6 +200,40 @@ def fills_at_once(market: Market, schedule: Schedule, fill: str) -> Flags | bool
     return (slight_count > open_count / 2).to_numpy()
 
 
+class Closings(NamedTuple):
+    """When the bars of two markets close, on one scale."""
+
+    known: Times
+    """(related bars,): when each is known."""
+    decided: Times
+    """(traded bars,): when each one's order is decided."""
+    doubt: np.timedelta64 = NO_TIME
+    """How much later than `known` a related bar may yet close, for all that the study states."""
+
+
+def closing_times(related: Schedule, traded: Schedule) -> Closings:
+    """Match two markets by the time of day where either has one or both state theirs, or else by date."""
+    is_vouched_for, weekends = related.source.delay is not None, traded.size.week == 7
+    longer_by, is_unstated = related.size.span - traded.size.span, not (related.stamped or traded.stamped)
+    if related.size.seconds and traded.size.seconds and is_unstated and longer_by >= NO_TIME:
+        # Both are taken to mark the same end of a bar. A shorter bar gets no such benefit.
+        doubt = NO_TIME if is_vouched_for else traded.size.span
+        return Closings(related.times + longer_by, traded.times, doubt)
+    if related.size.seconds or traded.size.seconds or (related.source.is_timed and traded.source.is_timed):
+        utc = related.utc or traded.utc or bool(related.source.zone and traded.source.zone)
+        known = related.instants(latest=True, weekends=weekends, utc=utc)
+        is_stated = utc or related.source.is_timed or is_vouched_for
+        if traded.size.seconds and not related.size.seconds and not is_stated:
+            known = known + FURTHEST_EAST
+        return Closings(known, traded.instants(latest=False, weekends=weekends, utc=utc))
+    if related.size == traded.size and related.stamped == traded.stamped:
+        known, decided = related.dates, traded.dates
+    else:
+        known = related.last_days(latest=True, weekends=weekends)
+        decided = traded.last_days(latest=False, weekends=False)
+    return Closings(known.astype("M8[us]"), decided.astype("M8[us]"), NO_TIME if is_vouched_for else DAY)
+
+
 class Closed(NamedTuple):
     """For each traded bar: the latest related bar that it may use or -1, and when each of the two closed."""
 
@@ -178,83 +243,23 @@ class Closed(NamedTuple):
 
 
 def latest_closed(related: Schedule, traded: Schedule) -> Closed:
-    """The waiting rule: a related bar is used once it is known to have closed before the order fills."""
-    known, decided = closing_times(related, traded)
-    deadline = np.where(traded.fills_at_once, decided - _doubt(related, traded), decided)
+    """The waiting rule: a related bar is used once it is known to have closed before the order fills.
+
+    An order that fills at the next open leaves time for a late close. One that fills at once does not, so
+    there the related bar must be known earlier by the whole of the doubt.
+    """
+    known, decided, doubt = closing_times(related, traded)
+    deadline = np.where(traded.fills_at_once, decided - doubt, decided)
     bars = np.searchsorted(known, np.maximum.accumulate(deadline), "right") - 1
     return Closed(bars, known[bars], decided)
 
 
-def _doubt(related: Schedule, traded: Schedule) -> np.timedelta64:
-    """How much later than `closing_times` says a related bar may close, for all that the study states."""
-    if related.source.delay is not None:
-        return NO_TIME
-    if related.size.seconds and traded.size.seconds:
-        return traded.size.span if _assumes_like_stamps(related, traded) else NO_TIME
-    return NO_TIME if _by_the_clock(related, traded) else DAY
-
-
-def _by_the_clock(related: Schedule, traded: Schedule) -> bool:
-    """Whether the two are matched by the time of day, and not by their dates."""
-    timed = related.source.is_timed and traded.source.is_timed
-    return bool(related.size.seconds or traded.size.seconds or timed)
-
-
-def _assumes_like_stamps(related: Schedule, traded: Schedule) -> bool:
-    """Whether both are taken to mark the same end of a bar. A shorter bar gets no such benefit."""
-    return related.stamped is None and traded.stamped is None and bool(related.size.span >= traded.size.span)
-
-
-def closing_times(related: Schedule, traded: Schedule) -> tuple[Times, Times]:
-    """When each related bar is known and when each traded bar is decided, on one scale."""
-    if related.size.seconds and traded.size.seconds:
-        return related.times + _wait(related, traded), traded.times
-    weekends = traded.size.week == 7
-    if _by_the_clock(related, traded):
-        zoned = [market.utc or bool(market.source.zone) for market in (related, traded)]
-        utc = related.utc or traded.utc or all(zoned)
-        known = _instants(related, True, weekends, utc)
-        is_stated = utc or related.source.is_timed or related.source.delay is not None
-        if traded.size.seconds and not is_stated:
-            known = known + FURTHEST_EAST
-        return known, _instants(traded, False, weekends, utc)
-    if related.size == traded.size and related.stamped == traded.stamped:
-        return related.dates.astype("M8[us]"), traded.dates.astype("M8[us]")
-    known, decided = (
-        related.last_days(latest=True, weekends=weekends),
-        traded.last_days(latest=False, weekends=False),
-    )
-    return known.astype("M8[us]"), decided.astype("M8[us]")
-
-
-def _wait(related: Schedule, traded: Schedule) -> np.timedelta64:
-    """How far a traded stamp must be past a related one for the related bar to have closed."""
-    if _assumes_like_stamps(related, traded):
-        return related.size.span - traded.size.span
-    own = NO_TIME if related.stamped == "close" else related.size.span
-    return own - (traded.size.span if traded.stamped == "open" else NO_TIME)
-
-
-def _instants(market: Schedule, latest: bool, weekends: bool, utc: bool) -> Times:
-    if market.size.seconds:
-        opens = market.stamped == "open" or (market.stamped is None and latest)
-        return market.times + market.size.span if opens else market.times
-    days, source = market.last_days(latest=latest, weekends=weekends), market.source
-    if (hours := market.closing_hours(days)) is not None:
-        local = days + hours
-    elif latest:
-        local = days + DAY
-    else:  # it closes no sooner than its stamp, where the stamp is known to be on the same clock
-        local = np.maximum(days, market.times) if source.zone or not utc else days
-    index = pd.DatetimeIndex(local.astype("M8[us]"))
-    if utc and (zone := zone_of(source.calendar) if source.calendar else source.timezone):
-        summer = np.full(len(index), not latest)
-        index = index.tz_localize(zone, summer, "shift_forward").tz_convert(None)
-    return index.to_numpy()
-
-
 def still_fresh(related: Schedule, traded: Schedule, known: Times, decided: Times) -> Flags:
-    """Whether the related bar that was known at each of these times may serve that traded bar."""
+    """Whether the related bar that was known at each of these times may serve that traded bar.
+
+    It may until its market has missed five bars, which covers the longest usual holidays. After that its
+    components abstain, so that a market which has stopped trading does not go on voting.
+    """
     size = related.size
     if size.days == 1:
         timed = traded.size.seconds and not related.source.is_timed  # known only once its date is over

@@ -125,8 +125,8 @@ def _read_dates(column: Column, date_format: str | None, notes: list[str]) -> Wi
 
 
 def _from_index(index: pd.DatetimeIndex) -> WithOffsets:
-    local = naive_times(index)
-    return local, None if index.tz is None else local - naive_times(index.tz_convert(None))
+    local = naive_times(index.tz_localize(None))
+    return local, None if index.tz is None else local - naive_times(index)
 
 
 def _by_format(column: Column, date_format: str) -> WithOffsets:
