@@ -193,7 +193,7 @@ class StudyConfig:
         try:
             executions |= execution.for_markets(markets, readable)
         except EnsembleError as error:
-            self._errors.refuse(("execution",), str(error).removeprefix("execution "))
+            self._errors.refuse(("execution",), str(error))
         return executions
 
     def _plan(self, trade: str, execution: Execution) -> Plan:

@@ -293,7 +293,7 @@ class Execution(Costs):
         for name in self.benchmark_weights:
             if markets[name].prices == "points":
                 raise EnsembleError(f"the benchmark '{name}' is in points, so it has no percent returns.")
-            with blame(f"execution for '{name}'"):
+            with blame(f"for '{name}'"):
                 terms = Execution(currency=self.currency, fx=self.fx).for_market(markets[name])
             shared._benchmark_markets[name] = (markets[name], terms)
 
@@ -304,7 +304,7 @@ class Execution(Costs):
             prices = markets[name].prices
             unsuited = REFUSED[prices] + FOR_CONTRACTS * (prices == "percent")
             suited = shared.model_copy(update=dict.fromkeys(unsuited)) if is_mixed else shared
-            with blame(f"execution for '{name}'"):
+            with blame(f"for '{name}'"):
                 executions[name] = suited.for_market(markets[name])
         return executions
 
