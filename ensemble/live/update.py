@@ -18,7 +18,7 @@ from ensemble.live.orders import Holdings, OrderDesk, read_holdings
 from ensemble.live.revisions import Revision
 from ensemble.live.suspects import Suspect, outsized_orders, suspect_last_bars
 from ensemble.runtime.runner import Runtime
-from ensemble.store.folder import Drafts, Folder, Publication, has_results, scratch_copy, writing
+from ensemble.store.folder import Drafts, Folder, Publication, has_results, is_format_1, scratch_copy, writing
 from ensemble.store.identity import METHOD
 from ensemble.store.parts import append
 from ensemble.store.published import (
@@ -40,6 +40,7 @@ from ensemble.trading.orders import Order
 
 Status = Literal["trade", "suspect", "waiting", "idle"]
 MOST_CHANGES = 12
+PLUGINS = "plug-ins"
 SEALED = (
     "Later bars are sealed by walk_forward.holdout, so there is no order for today. "
     "`ensemble run --reveal` opens them, and updates then go on from there."
@@ -115,10 +116,14 @@ def updating(study: Study, path: Path, request: Request, runtime: Runtime) -> It
     """Update the folder. Its new orders count as delivered only once the block has ended without an error."""
     if not has_results(path):
         raise EnsembleError(f"{path} has no results to update. Start with `ensemble run`, into that folder.")
+    if is_format_1(path) and not request.dry_run:
+        # An update that is refused must leave the folder fit for the version that wrote it.
+        with scratch_copy(path, with_cache=False) as copy:
+            _undo(copy) if request.undo else _Updater(study, copy, request)
     # Prices are read under the lock, or a command that waited could bring older ones than were published.
-    with scratch_copy(path) if request.dry_run else writing(path) as folder:
+    with scratch_copy(path, with_cache=True) if request.dry_run else writing(path) as folder:
         if request.undo:
-            yield _undo(folder, path)
+            yield _undo(folder)
         else:
             done = _Updater(study, folder, request).update(runtime)
             yield done
@@ -153,14 +158,15 @@ class _Updater:
 
     def __init__(self, study: Study, folder: Folder, request: Request) -> None:
         self.folder = folder
-        self.study, self.before, self.notes = _carried_on(study, folder)
+        self.study, self.before, self.notes = _carried_on(study, folder, PLUGINS in request.accept)
         self.record = self.before.model_copy()
         """What the update adds to. It is saved only if no order is held back, and `before` otherwise."""
         self.published = Published(self.record, folder.path.joinpath)
         self.desk = OrderDesk(self.record, undelivered(folder))
         config, self.capital = self.study.config, request.capital
         self.holdings = None if request.holdings is None else read_holdings(request.holdings, config)
-        self.arrivals = Arrivals(config, self.published, request.accept, request.accept_stale)
+        dates = [date for date in request.accept if date != PLUGINS]
+        self.arrivals = Arrivals(config, self.published, dates, request.accept_stale)
         if self.arrivals.is_sealed:  # No order is given, so none must be made and logged for a real account.
             self.holdings, self.capital = None, None
             self.notes.append(SEALED)
@@ -237,7 +243,7 @@ class _Updater:
                 keep_previous(drafts)
             drafts.commit(record)
         for table in record.too_large[len(self.before.too_large) :]:
-            self.notes.append(export_advice(self.folder.path, table))
+            self.notes.append(export_advice(self.folder.origin, table))
         return saved.signals
 
     def _unchanged(self, orders: list[Order], suspects: Sequence[Suspect] = ()) -> Update:
@@ -269,23 +275,29 @@ def _corrected_last_bars(arrivals: Arrivals, published: Published) -> Iterator[s
             )
 
 
-def _undo(folder: Folder, path: Path) -> Update:
+def _undo(folder: Folder) -> Update:
     withdrawn = Published.of(folder)
     rows, orders = len(withdrawn.signals), withdrawn.record.orders
     copy, restored = withdraw_update(folder), Published.of(folder)
     record, signals = restored.record, restored.signals
     withdrawn_rows = counted(rows - len(signals), "row")
-    notes = [f"The last update is withdrawn, with its {withdrawn_rows}. A copy is in {path / str(copy)}."]
+    kept = folder.origin / str(copy)
+    notes = [f"The last update is withdrawn, with its {withdrawn_rows}. A copy is in {kept}."]
     if any(order["quantity"] and order not in record.orders for order in orders):
         notes.append("Its orders now count as never sent. Cancel them, or give the next update --holdings.")
     return Update(signals, signals[:0], [Order(**order) for order in record.orders], notes=notes)
 
 
-def _carried_on(study: Study, folder: Folder) -> tuple[Study, Publication, list[str]]:
-    """The study as the folder saved it, the record to go on from, and notes. It refuses a changed study."""
+def _carried_on(study: Study, folder: Folder, same_plugins: bool) -> tuple[Study, Publication, list[str]]:
+    """The study as the folder saved it, the record to go on from, and notes. It refuses a changed study.
+
+    With `same_plugins` the user vouches for plug-ins that format 1 knew only by their exact text.
+    """
     record = Published.of(folder).record
     now = identity_of(study.config)
     saved, timed = record.identity.with_timing_of(now, any_key=record.method < METHOD)
+    if same_plugins and saved.format_1:
+        saved.format_1, saved.code = None, now.code
     config, changes = as_saved(study.config, saved)
     if changes:
         lines = changes[:MOST_CHANGES]
@@ -293,6 +305,8 @@ def _carried_on(study: Study, folder: Folder) -> tuple[Study, Publication, list[
             lines.append(f"and {len(changes) - MOST_CHANGES:,} more")
         if any(change.startswith("execution.capital ") for change in changes):
             lines.append("(for a deposit or a withdrawal, leave the study as it was and use --capital)")
+        if saved.format_1 and saved.changed_code(now):
+            lines.append(f"(if the code does just what it did, say so with --accept {PLUGINS})")
         listed = "".join(f"\n  {line}" for line in lines)
         raise EnsembleError(
             f"the study has changed since the rows in {folder.path} were published:{listed}\n"
@@ -308,7 +322,7 @@ def _carried_on(study: Study, folder: Folder) -> tuple[Study, Publication, list[
             )
     stated = record.identity.stated
     # Format 1 did not say what the user had stated, and the saved study states everything.
-    if record.identity.format_1 and study.config.folder.resolve() != folder.path.resolve():
+    if record.identity.format_1 and study.config.folder.resolve() != folder.origin.resolve():
         stated = now.stated
     identity = (now if config is study.config else identity_of(config)).model_copy(update={"stated": stated})
     notes = [NEW_METHOD] if record.reported_method < METHOD else []

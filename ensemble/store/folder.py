@@ -1,4 +1,11 @@
-"""The output folder's files: only our own are replaced, and all of them or none."""
+"""The output folder: only our own files are replaced, all of them or none, and by one command at a time.
+
+`manifest.json` has the digest of each file that we wrote. New files are drafted in a hidden folder, and a
+save takes effect at the moment when their manifest is drafted. Whoever next holds the lock moves committed
+drafts into place and throws away any others, so a kill leaves either the old results or the new.
+
+A command gets its `Folder` from `writing`, `reading` or `scratch_copy`.
+"""
 
 import hashlib
 import json
@@ -8,6 +15,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any, Self
@@ -23,6 +31,10 @@ FORMAT = 2
 MANIFEST, MANIFEST_COPY = "manifest.json", "store/manifest-copy.json"
 DRAFTS, REMOVALS = ".ensemble-drafts", ".removals"
 CACHE, FITS = "cache", "cache/fits.sqlite"
+LOCK = ".ensemble.lock"
+FORMAT_1_SIGNALS = "published/signals.csv"
+SUBFOLDERS = ("store", "tries", "frames", "published", DRAFTS)
+SIGNS_OF_RESULTS = (MANIFEST, MANIFEST_COPY, f"{DRAFTS}/{MANIFEST}", "store/signals", FORMAT_1_SIGNALS)
 DAMAGE = (OSError, ValueError, TypeError, LookupError, AttributeError, EOFError)
 """What reading a damaged file may raise."""
 
@@ -80,6 +92,8 @@ class Folder:
 
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path, self.manifest = path, manifest
+        self.origin = path
+        """Where the user knows it to be. Only a scratch copy is somewhere else."""
 
     def is_ours(self, name: str) -> bool:
         """Whether the file is there, exactly as we wrote it."""
@@ -106,9 +120,9 @@ class Folder:
                     (self.path / name).open("r+b").close()  # A spreadsheet on Windows locks what it shows.
                     continue
                 path = self.path / (in_the_way[0] if in_the_way else name)
-                why = (
-                    "changed after we wrote it" if name in self.manifest.files else "not written by ensemble"
-                )
+                why = "not written by ensemble"
+                if name in self.manifest.files:
+                    why = "changed after we wrote it"
                 problems.append(f"{path} was {why}, and is left as it is. Move it, or choose another folder.")
         if problems:
             raise EnsembleError("\n".join(dict.fromkeys(problems)))
@@ -122,7 +136,7 @@ class Folder:
 
 
 class Drafts:
-    """Changes to a folder, out of sight until `commit`."""
+    """Changes to a folder, out of sight until `commit`. They are thrown away if the block ends without it."""
 
     def __init__(self, folder: Folder) -> None:
         self.folder, self._home = folder, folder.path / DRAFTS
@@ -172,8 +186,8 @@ class Drafts:
         folder.claim(self.written)
         removed = set(self.removed) - set(self.written)
         with writing_to(folder.path):
-            files = {n: digest for n, digest in old.files.items() if (folder.path / n).exists()}
-            files = {name: digest for name, digest in files.items() if name not in removed}
+            kept = [name for name in old.files if name not in removed and (folder.path / name).exists()]
+            files = {name: old.files[name] for name in kept}
             files |= {name: digest_of(self._home / name) for name in self.written}
         manifest = Manifest(files=files, publication=publication or old.publication)
         text = manifest.model_dump_json(indent=1)
@@ -216,11 +230,6 @@ def _digest(path: Path, state: tuple[int, ...]) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-LOCK = ".ensemble.lock"
-SUBFOLDERS = ("store", "tries", "frames", "published", CACHE, DRAFTS)
-SIGNS_OF_RESULTS = (MANIFEST, MANIFEST_COPY, f"{DRAFTS}/{MANIFEST}", "store/signals", "published/signals.csv")
-
-
 def has_results(path: Path) -> bool:
     """Whether anything seems to be saved there. Asking leaves no trace."""
     try:
@@ -229,9 +238,14 @@ def has_results(path: Path) -> bool:
         raise EnsembleError(f"{path}: cannot be read ({error.strerror}). Name another folder.") from error
 
 
+def is_format_1(path: Path) -> bool:
+    """Whether version 0.1.0 published there, and can go on doing so until `writing` converts the folder."""
+    return (path / FORMAT_1_SIGNALS).is_file() and not (path / MANIFEST_COPY).exists()
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[Folder]:
-    """The folder, made if need be, and kept from other commands. It may be nested."""
+    """The folder in today's format, made if need be, and kept from other commands. It may be nested."""
     with _locked(path) as is_outermost:
         if is_outermost:
             finish_saving(path)
@@ -240,55 +254,55 @@ def writing(path: Path) -> Iterator[Folder]:
 
 def save_files(path: Path, files: Mapping[str, bytes | str]) -> None:
     """Put these files in the folder, all or none. Only files of our own are replaced."""
+    from ensemble.store.migration import saved_in_format_1
+
+    with _locked(path):
+        if is_format_1(path) and saved_in_format_1(path, files):
+            return
     with writing(path) as folder:
         folder.save(files)
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[Folder]:
-    """The folder as one save left it, even if it is read-only."""
+    """The folder as one save left it, even if it is read-only. One in format 1 is read through a copy."""
     if not has_results(path):
         raise EnsembleError(
             f"{path} holds no run, so it is not an output folder. "
             "Name a folder that `ensemble run` wrote, such as results/study."
         )
     with ExitStack() as stack:
+        folder = None
         try:
-            folder = stack.enter_context(writing(path))
+            if not is_format_1(path):
+                folder = stack.enter_context(writing(path))
         except EnsembleError:
-            manifest = _manifest(path / MANIFEST)
-            is_ready = manifest and not (path / DRAFTS / MANIFEST).exists()
-            folder = (
-                Folder(path, manifest) if manifest and is_ready else stack.enter_context(scratch_copy(path))
-            )
-        yield folder
+            if not (path / DRAFTS / MANIFEST).exists() and (manifest := _manifest(path / MANIFEST)):
+                folder = Folder(path, manifest)
+        yield folder or stack.enter_context(scratch_copy(path, with_cache=False))
 
 
 @contextmanager
-def scratch_copy(path: Path) -> Iterator[Folder]:
+def scratch_copy(path: Path, with_cache: bool) -> Iterator[Folder]:
     """A temporary copy of the folder, in which a command may do as it likes."""
     with TemporaryDirectory() as temporary:
         copy = Path(temporary, "copy")
-        with ExitStack() as stack:
+        with ExitStack() as stack, writing_to(copy):
             with suppress(EnsembleError):  # A read-only folder cannot be locked, and needs no lock.
                 stack.enter_context(_locked(path))
-            with writing_to(copy):
-                _copy_results(path, copy)
+            # Results may share a folder with the user's whole project, so other subfolders are left out.
+            subfolders = [(path / name).rglob("*") for name in (*SUBFOLDERS, *[CACHE] * with_cache)]
+            for file in chain(path.iterdir(), *subfolders):
+                if file.is_file() and file.name != LOCK:
+                    target = copy / file.relative_to(path)
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(file, target)
         try:
             with writing(copy) as folder:
+                folder.origin = path
                 yield folder
         except EnsembleError as error:
             raise type(error)(str(error).replace(str(copy), str(path))) from error
-
-
-def _copy_results(path: Path, copy: Path) -> None:
-    """Results may share a folder with the user's whole project, so other subfolders are left out."""
-    own = [file for name in SUBFOLDERS for file in (path / name).rglob("*")]
-    for file in (*path.iterdir(), *own):
-        if file.is_file() and file.name != LOCK:
-            target = copy / file.relative_to(path)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, target)
 
 
 @contextmanager
@@ -309,7 +323,7 @@ def _locked(path: Path) -> Iterator[bool]:
 
 
 def _opened(path: Path) -> Folder:
-    written = _json(path / MANIFEST)
+    written = read_json(path / MANIFEST)
     if isinstance(number := written.get("format"), int) and number > FORMAT:
         raise EnsembleError(
             f"{path} is in format {number}, and this version knows only formats up to {FORMAT}. "
@@ -331,7 +345,8 @@ def _manifest(path: Path) -> Manifest | None:
     return None
 
 
-def _json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
+    """The file's object, which is empty if the file is missing or damaged."""
     with suppress(*DAMAGE):
         return dict(json.loads(path.read_bytes()))
     return {}

@@ -27,6 +27,7 @@ FREE = (
 """A market's settings that say where its prices are, or what its broker calls it. They may change."""
 TIMING = ("calendar", "session_close", "stamped", "delay")
 COMPOSITION = ("components", "knowledge", "collaboration")
+SOME_PLUGIN = "a plug-in (or just a comment in it, which version 0.1.0 did not tell apart)"
 
 Settings = dict[str, Any]
 
@@ -104,7 +105,7 @@ class Identity(BaseModel):
         # A script's classes were known by their bytecode, which cannot be checked any more.
         if not now.code or not now.plugin_text or _format_1(self.settings, now.plugin_text) == self.format_1:
             return []
-        return ["a plug-in (or just a comment in it, which version 0.1.0 did not tell apart)"]
+        return [SOME_PLUGIN]
 
 
 def meaning(settings: Settings) -> Settings:

@@ -2,8 +2,9 @@
 
 import io
 import json
+import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import count, islice
 from pathlib import Path
@@ -14,9 +15,10 @@ import pandas as pd
 from ruamel.yaml import YAML
 
 from ensemble.core.errors import EnsembleError
-from ensemble.core.files import writing_to
+from ensemble.core.files import write_atomically, writing_to
 from ensemble.store.folder import (
     DAMAGE,
+    FORMAT_1_SIGNALS,
     MANIFEST,
     MANIFEST_COPY,
     Drafts,
@@ -24,6 +26,7 @@ from ensemble.store.folder import (
     Manifest,
     Publication,
     digest_of,
+    read_json,
 )
 from ensemble.store.identity import Identity, Settings
 from ensemble.store.parts import MOST_PARTS, PART, append, as_arrow, packed
@@ -31,7 +34,7 @@ from ensemble.store.published import EXPORTS, price_pieces
 from ensemble.store.tables import as_json, read_table
 from ensemble.store.tries import ABLATION, PERMUTATION, Try, try_files
 
-SIGNALS, PRICES = "published/signals.csv", "published/prices.npz"
+SIGNALS, PRICES = FORMAT_1_SIGNALS, "published/prices.npz"
 MARKS = {
     PERMUTATION: b'"variant": {\n  "fingerprint"',
     ABLATION: b'"variant": {\n  "fingerprint"',
@@ -51,6 +54,16 @@ PLAIN_SECTIONS = ("markets", "trade", "seed", "walk_forward", "target", "executi
 CELLS_AT_ONCE = 4_000_000
 
 
+def saved_in_format_1(path: Path, files: Mapping[str, bytes | str]) -> bool:
+    """Write a comparison or a sweep as format 1 did, so that it need not be converted. False for others."""
+    for name in files:
+        if name not in MARKS or (os.path.lexists(path / name) and not _is_marked(path, name)):
+            return False
+    for name, content in files.items():
+        write_atomically(path / name, content)
+    return True
+
+
 def with_manifest_mended(path: Path, copy: Manifest) -> Folder:
     """The folder, with its manifest written again from whichever copy is sound."""
     folder = Folder(path, copy)
@@ -62,7 +75,7 @@ def with_manifest_mended(path: Path, copy: Manifest) -> Folder:
 def migrated(path: Path, manifest: dict[str, Any]) -> Folder:
     """A folder that has no manifest of today's format. `manifest` is what its manifest.json holds."""
     with writing_to(path):
-        files = {name: digest_of(path / name) for name, mark in MARKS.items() if _has(path / name, mark)}
+        files = {name: digest_of(path / name) for name in MARKS if _is_marked(path, name)}
         for record in try_files(path):
             own = [file for file in (record, record.with_suffix(".npz")) if file.is_file()]
             files |= {f"tries/{file.name}": digest_of(file) for file in own}
@@ -87,8 +100,8 @@ def migrated(path: Path, manifest: dict[str, Any]) -> Folder:
     return folder
 
 
-def _has(path: Path, mark: bytes) -> bool:
-    return path.is_file() and mark in path.read_bytes()
+def _is_marked(path: Path, name: str) -> bool:
+    return (path / name).is_file() and MARKS[name] in (path / name).read_bytes()
 
 
 def _is_whole(manifest: dict[str, Any]) -> bool:
@@ -118,9 +131,7 @@ def _recovered(path: Path) -> dict[str, Any]:
 
 def _tries(drafts: Drafts) -> dict[int, Try]:
     """Draft each try in today's form. A damaged one is left for `read_tries` to name."""
-    ablation, tries = {}, {}
-    with suppress(*DAMAGE):
-        ablation = json.loads((drafts.folder.path / ABLATION).read_bytes())
+    ablation, tries = read_json(drafts.folder.path / ABLATION), {}
     for path in try_files(drafts.folder.path):
         with suppress(*DAMAGE):
             fields = json.loads(path.read_bytes())
@@ -168,9 +179,7 @@ def _stated(settings: Settings, only: tuple[str, ...] | None = None) -> Settings
 
 
 def _publication(drafts: Drafts, manifest: dict[str, Any], tries: dict[int, Try]) -> Publication:
-    folder, summary = drafts.folder, {}
-    with suppress(*DAMAGE):
-        summary = json.loads((folder.path / "summary.json").read_bytes())
+    folder, summary = drafts.folder, read_json(drafts.folder.path / "summary.json")
     fingerprint = manifest.get("fingerprint")
     latest = tries.get(summary.get("tries", {}).get("number"))
     alike = (one for one in reversed(tries.values()) if one.variant.identity.format_1 == fingerprint)
@@ -193,11 +202,9 @@ def _publication(drafts: Drafts, manifest: dict[str, Any], tries: dict[int, Try]
         return record.model_copy(update={"parts": _parts_in_use(folder)})
     record.identity = identity.model_copy(update={"stated": _stated(identity.settings, PLAIN_SECTIONS)})
     record.method = record.reported_method = 1
-    record.parts = {
-        name: append(drafts, name, [], pieces) for name, pieces in _tables(folder, record).items()
-    }
-    drafts.remove(SIGNALS)
-    drafts.remove(PRICES)
+    for name, pieces in _tables(folder, record).items():
+        record.parts[name] = append(drafts, name, [], pieces)
+    drafts.remove(SIGNALS, PRICES)
     return record
 
 

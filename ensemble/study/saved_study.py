@@ -61,7 +61,7 @@ def as_saved(config: StudyConfig, saved: Identity) -> tuple[StudyConfig, list[st
 
 def study_name(config: StudyConfig, folder: Folder) -> str:
     """What to save it as. A study.yaml of the user's that is being run in its own folder stays theirs."""
-    if config.folder.resolve() == folder.path.resolve() and not folder.is_ours(STUDY):
+    if config.folder.resolve() == folder.origin.resolve() and not folder.is_ours(STUDY):
         with suppress(EnsembleError):
             if StudySource.read(folder.path / STUDY).content == config.given:
                 return STUDY_IN_FULL

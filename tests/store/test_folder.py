@@ -63,6 +63,12 @@ def test_the_studys_own_folder_can_take_the_results(desk):
     same(Study.from_yaml(desk.home / "study-in-full.yaml").run(jobs=1).signals, signals)
 
 
+def test_a_dry_run_knows_the_users_own_study_in_the_folder(desk):
+    desk.run(desk.home)
+    desk.deliver(301)
+    assert len(desk.study().update(desk.home, jobs=1, dry_run=True).added) == 1
+
+
 def test_an_edited_saved_study_runs_in_place_and_stays_as_edited(desk):
     desk.run()
     saved = desk.out / "study.yaml"

@@ -13,7 +13,7 @@ import pytest
 from live_desk import contents
 from typer.testing import CliRunner
 
-from ensemble import EnsembleError, Study, compare, explain
+from ensemble import EnsembleError, Study, compare, explain, export
 from ensemble.cli import app
 from ensemble.store.tables import read_table
 
@@ -76,6 +76,45 @@ def test_it_is_explained_and_compared_as_it_is(single):
     words = str(explain(single / "out", "2020-07-01"))
     assert all(word in words for word in ("2020-07-01", "vote", "ridge", "change"))
     assert compare(single / "out").table["changes"].tolist() == ["", "components.change.length=5"]
+
+
+def test_reading_and_refusals_leave_it_in_format_1(single):
+    before, out = contents(single / "out"), single / "out"
+    explain(out, "2020-07-01")
+    export(out, "signals", single.parent / "signals.csv")
+    study = Study.from_yaml(single / "study.yaml")
+    assert len(study.update(out, jobs=1, dry_run=True).added)
+    with pytest.raises(EnsembleError, match="seed was 0"):
+        study.replace(seed=1).update(out)
+    with pytest.raises(EnsembleError, match="no update to undo"):
+        study.update(out, undo=True)
+    page = compare(out).save(out).read_bytes()
+    assert contents(out) == before | {"compare.html": page}
+    update(single)
+    assert compare(out).save(out).read_bytes() != page
+
+
+def test_a_users_own_page_in_it_is_not_replaced(single):
+    (single / "out" / "compare.html").write_bytes(b"mine")
+    with pytest.raises(EnsembleError, match="not written by ensemble"):
+        compare(single / "out").save(single / "out")
+
+
+def test_the_user_can_vouch_for_a_plugin_whose_comment_was_edited(single):
+    plugin, before = single / "experts.py", tables(single)
+
+    def vouched():
+        return Study.from_yaml(single / "study.yaml").update(single / "out", jobs=1, accept="plug-ins")
+
+    plugin.write_bytes(plugin.read_bytes() + b"# A remark.\n")
+    with pytest.raises(EnsembleError, match="--accept plug-ins"):
+        update(single)
+    vouched()
+    assert_rows_stand(before, tables(single))
+    assert (update(single).status, compare(single / "out").tries) == ("idle", 2)
+    plugin.write_bytes(plugin.read_bytes().replace(b"diff", b"shift"))
+    with pytest.raises(EnsembleError, match=r"experts\.py has changed"):
+        vouched()
 
 
 def test_its_permutation_test_is_kept(portfolio):
