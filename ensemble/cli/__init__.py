@@ -4,13 +4,16 @@ import atexit
 import gc
 import os
 import sys
+from collections.abc import Callable
 from io import TextIOWrapper
 from typing import Annotated
 
 import typer
 
 import ensemble
-from ensemble.cli import lookup, research, studies
+from ensemble.cli.lookup import explain, export, fetch, list_types, schema
+from ensemble.cli.research import compare, permute, scan, sweep
+from ensemble.cli.studies import check, init, run, update
 from ensemble.cli.terminal import say
 
 app = typer.Typer(
@@ -21,12 +24,12 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    *(studies.init, studies.check, studies.run, studies.update),
-    *(lookup.explain, lookup.export, lookup.fetch, lookup.list_types, lookup.schema),
-    *(research.compare, research.permute, research.sweep, research.scan),
-):
-    app.command("list" if command is lookup.list_types else None)(command)
+command: Callable[..., None]
+for command in (init, check, run, update, explain, export, fetch):
+    app.command()(command)
+app.command("list")(list_types)
+for command in (schema, compare, permute, sweep, scan):
+    app.command()(command)
 
 
 def _show_version(wanted: bool) -> None:

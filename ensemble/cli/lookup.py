@@ -76,9 +76,8 @@ def list_types(
         say(f"{name} is in the plug-ins of {NEARBY_STUDY}. {to_run}")
     else:
         remedy = "" if study or plugins else " For one of your own, add --study STUDY or --plugin FILE."
-        raise ensemble.EnsembleError(
-            f"unknown type '{name}'. {ensemble.suggest(name, [*catalog.parts, *unrun])}{remedy}"
-        )
+        nearest = ensemble.suggest(name, [*catalog.parts, *unrun])
+        raise ensemble.EnsembleError(f"unknown type '{name}'. {nearest}{remedy}")
 
 
 def schema(study: OfStudy = None, plugins: Plugins = None) -> None:
@@ -92,10 +91,8 @@ def _show_all(catalog: "Catalog") -> None:
     from ensemble.study.reference import KINDS, summary_of
 
     for heading, kind in KINDS.items():
-        rows = [
-            (name, summary_of(part) + " (plug-in)" * (name in catalog.plugged))
-            for name, part in sorted(catalog.of_kind(kind).items())
-        ]
+        parts = sorted(catalog.of_kind(kind).items())
+        rows = [(name, summary_of(part) + " (plug-in)" * (name in catalog.plugged)) for name, part in parts]
         show_table([heading, ""], rows, text_columns=2)
         say()
 

@@ -1,12 +1,9 @@
 """Arguments and options that several commands share."""
 
-import gc
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-
-import ensemble
 
 
 def argument(placeholder: str, words: str) -> Any:
@@ -31,16 +28,3 @@ Out = Annotated[
 Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes to use. By default all cores.")]
 ClusterAddress = Annotated[str | None, option("ADDRESS", "Send the work to this Dask scheduler.")]
 Quiet = Annotated[bool, switch("--quiet", "Print nothing but errors.")]
-
-
-def output_folder(study: Path, out: Path | None) -> Path:
-    """The folder that --out names, or the study's own under results/."""
-    return out or study.parent / "results" / study.stem
-
-
-def read_study(path: Path) -> "ensemble.Study":
-    """The study in a file. The libraries are loaded by then, so the collector is set to work past them."""
-    study = ensemble.Study.from_yaml(path)
-    gc.freeze()
-    gc.set_threshold(50_000)
-    return study

@@ -6,17 +6,8 @@ from pathlib import Path
 from typing import Annotated
 
 import ensemble
-from ensemble.cli.options import (
-    ClusterAddress,
-    Jobs,
-    Out,
-    Quiet,
-    StudyFile,
-    argument,
-    option,
-    output_folder,
-    read_study,
-)
+from ensemble.cli.options import ClusterAddress, Jobs, Out, Quiet, StudyFile, argument, option
+from ensemble.cli.studies import output_folder, read_study
 from ensemble.cli.terminal import progress_bar, say, show_frame, show_table, show_verdict
 
 MOST_RUNS_SHOWN, MOST_CANDIDATES_SHOWN, MOST_MARKETS_SHOWN = 20, 5, 15
@@ -59,7 +50,7 @@ def permute(
 ) -> None:
     """Rerun the whole study on permuted markets. If stopped, it resumes where it left off."""
     folder = output_folder(study, out)
-    copies = set(folder.glob("replaced/*.csv"))
+    copies = set(folder.glob("replaced/*"))
     with progress_bar("Permuting", quiet) as progress:
         test = ensemble.permute(
             read_study(study), runs, folder, jobs=jobs, cluster=cluster, progress=progress
@@ -70,8 +61,8 @@ def permute(
         summary = json.loads((folder / "summary.json").read_bytes())
         show_verdict(summary["verdict"], summary["skill"])
         say(f"Saved in {folder}: permutation.json and report.html")
-        for copy in set(folder.glob("replaced/*.csv")) - copies:
-            say(f"The folder held other signals. They are kept in {copy}")
+        for copy in set(folder.glob("replaced/*")) - copies:
+            say(f"The folder held other results. They are kept in {copy}")
 
 
 def sweep(
@@ -86,7 +77,8 @@ def sweep(
     from ensemble.report.markup import shown
     from ensemble.report.research_pages import IN_SAMPLE
 
-    ranges = {key.strip(): values for key, _, values in (text.partition("=") for text in vary)}
+    stated = [text.partition("=") for text in vary]
+    ranges = {key.strip(): values for key, _, values in stated}
     if len(ranges) < len(vary) or not all(ranges.values()):
         raise ensemble.EnsembleError(
             "give each parameter once, with its values, as in --vary length=5:100:5."
@@ -98,10 +90,8 @@ def sweep(
         return
     say(found.terms)
     best = found.table.dropna(subset="detrended_sharpe").nlargest(MOST_CANDIDATES_SHOWN, "detrended_sharpe")
-    rows = [
-        [*map(str, values), shown(net, ".2f"), shown(detrended, ".2f")]
-        for *values, net, detrended in best.itertuples(index=False)
-    ]
+    ratios = best[["sharpe", "detrended_sharpe"]].map(shown, form=".2f")
+    rows = best[list(ranges)].map(str).join(ratios).to_numpy().tolist()
     show_table([*ranges, "Sharpe", "detrended"], rows, text_columns=len(ranges))
     say()
     show_verdict(found.verdict, skill=False)

@@ -1,5 +1,6 @@
 """From a first study to the daily order: `init`, `check`, `run` and `update`."""
 
+import gc
 import json
 import sys
 from collections.abc import Iterator
@@ -12,18 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import ensemble
-from ensemble.cli.options import (
-    ClusterAddress,
-    Jobs,
-    Out,
-    Quiet,
-    StudyFile,
-    argument,
-    option,
-    output_folder,
-    read_study,
-    switch,
-)
+from ensemble.cli.options import ClusterAddress, Jobs, Out, Quiet, StudyFile, argument, option, switch
 from ensemble.cli.terminal import progress_bar, say, show, show_verdict
 from ensemble.core.text import counted
 
@@ -164,6 +154,19 @@ def update(
             _show_update(done, dry_run)
 
 
+def output_folder(study: Path, out: Path | None) -> Path:
+    """The folder that --out names, or the study's own under results/."""
+    return out or study.parent / "results" / study.stem
+
+
+def read_study(path: Path) -> "ensemble.Study":
+    """The study in a file. The libraries are loaded by then, so the collector is set to work past them."""
+    study = ensemble.Study.from_yaml(path)
+    gc.freeze()
+    gc.set_threshold(50_000)
+    return study
+
+
 @contextmanager
 def _for_scripts(as_json: bool) -> Iterator[None]:
     """Keep what a plug-in prints out of the JSON, and give an error as JSON too."""
@@ -198,10 +201,10 @@ def _print_json(done: "Update", **more: Any) -> None:
     fields = {
         "status": done.status,
         "added": done.added.assign(date=done.added["date"].map(show_date)).to_dict("records"),
-        "orders": [asdict(order) for order in done.orders],
+        "orders": list(map(asdict, done.orders)),
         "held_back": done.held_back,
-        "suspects": [asdict(suspect) for suspect in done.suspects],
-        "revisions": [asdict(revision) for revision in done.revisions],
+        "suspects": list(map(asdict, done.suspects)),
+        "revisions": list(map(asdict, done.revisions)),
         "notes": done.notes,
     }
     print(json.dumps(fields | more, indent=2))

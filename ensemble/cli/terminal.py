@@ -50,8 +50,8 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_colu
 
     table = Table(box=None, pad_edge=False)
     for number, heading in enumerate(headings):
-        justify = "left" if number < text_columns else "right"
-        table.add_column(printable(heading), justify=justify, overflow="fold")  # type: ignore[arg-type]
+        justify: Any = "left" if number < text_columns else "right"
+        table.add_column(printable(heading), justify=justify, overflow="fold")
     for row in rows:
         table.add_row(*map(printable, row))
     console = _console()
@@ -63,12 +63,11 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_colu
 @contextmanager
 def progress_bar(label: str, quiet: bool) -> Iterator[Progress | None]:
     """On standard error: a bar in a terminal, and in a log a line now and then."""
-    import rich.console
     import rich.progress
 
     from ensemble.core.jit import on_first_compilation
 
-    console = rich.console.Console(stderr=True)
+    console = _console(stderr=True)
     with on_first_compilation(lambda: None if quiet else console.print(COMPILING, soft_wrap=True)):
         if quiet or not console.is_interactive:
             yield None if quiet else _progress_lines(label)

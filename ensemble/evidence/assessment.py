@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from statistics import median
 from typing import Literal, NamedTuple
 
@@ -22,8 +23,8 @@ from ensemble.trading.signals import Levels
 Level = Literal["knowledge", "collaboration", "meta_goal"]
 Sample = Literal["training", "validation", "test"]
 SAMPLES: tuple[Sample, ...] = ("training", "validation", "test")
-# Neighbouring windows train on nearly the same bars, so only enough are pooled to cover each this often.
 COVERAGE = 3
+"""Neighbouring windows train on nearly the same bars, so just enough are pooled to cover each so often."""
 MOST_ASSESSED = 5
 """With more markets, the report and the summary leave out each one's findings, which wait to be asked for."""
 
@@ -31,12 +32,15 @@ SMALLEST_GAP = 0.03
 """In hit rate, between a sample that it saw and the test sample."""
 SAMPLES_PER_WEIGHT = 10
 CONTRARY_ENTRIES = 0.15
+"""The share of one side's entries that go against the desired signal."""
 ONE_SIDED = 0.8
+"""The share of its signals, holds aside, that lean one way."""
 RISE = 1.05
 """The last training loss over the lowest."""
 NARROW, OFF_CENTRE = 0.25, 0.5
 """In standard deviations of the target."""
 REDUNDANT, MOST_COMPARED, FEWEST_BARS = 0.9, 200, 30
+"""The correlation at which two inputs repeat each other, and the inputs and bars to measure it on."""
 KERNEL_INPUTS = 15
 
 
@@ -70,9 +74,10 @@ class Assessment:
 def assess(walk: Walk) -> dict[str, Assessment]:
     """Each block, each collaboration and the meta-goal of one market's walk, by name."""
     plan, labeller = walk.plan, Labeller(walk.markets.traded, walk.plan.execution.fill)
-    parts: dict[Level, Iterable[str]] = {"knowledge": plan.blocks, "collaboration": plan.collaborations}
-    parts["meta_goal"] = [META_GOAL]
-    return {name: _assess(walk, labeller, name, level) for level, names in parts.items() for name in names}
+    levels: dict[str, Level] = dict.fromkeys(plan.blocks, "knowledge")
+    levels |= dict.fromkeys(plan.collaborations, "collaboration")
+    levels[META_GOAL] = "meta_goal"
+    return {name: _assess(walk, labeller, name, level) for name, level in levels.items()}
 
 
 def _assess(walk: Walk, labeller: Labeller, name: str, level: Level) -> Assessment:
@@ -165,7 +170,7 @@ def about_fits(fits: Sequence[Fit], learner: Learner | None) -> Iterator[Finding
             f"It has up to {inputs} inputs, and a kernel degrades past 10 to {KERNEL_INPUTS}. "
             "Give it fewer, or set pca.",
         )
-    notes = Counter(note for own in details for note in set(own.get("notes", ())))
+    notes = Counter(chain.from_iterable(set(own.get("notes", ())) for own in details))
     for note, count in notes.most_common(1):
         yield Finding("note", f"In {count} of {len(fits)} fits: {note}")
 
@@ -188,11 +193,11 @@ def about_inputs(names: Sequence[str], outputs: pd.DataFrame) -> Iterator[Findin
 
 def _flatters(metrics: FitMetrics, test: FitMetrics, horizon: int) -> bool:
     """Whether its lead over chance is greater than on test data, by more than the test's own noise."""
-    if not metrics.confusion.calls or not test.confusion.calls:
+    if not metrics.confusion.forecasts or not test.confusion.forecasts:
         return False
     own, tested = ((m.hit_rate or 0.0) - (m.confusion.chance or 0.0) for m in (metrics, test))
     # Labels overlap, so only one in `horizon` is a fresh toss. This is two standard errors.
-    noise = math.sqrt(horizon / test.confusion.calls)
+    noise = math.sqrt(horizon / test.confusion.forecasts)
     return own > 0 and own - tested > max(SMALLEST_GAP, noise)
 
 

@@ -103,16 +103,16 @@ class Confusion:
     def __post_init__(self) -> None:
         rises, falls = self.true_up + self.false_down, self.false_up + self.true_down
         ups, downs = self.true_up + self.false_up, self.false_down + self.true_down
-        self.calls = ups + downs
+        self.forecasts = ups + downs
         """The bars that are counted."""
-        self.hit_rate = _share(self.true_up + self.true_down, self.calls)
-        self.chance = _share(ups * rises + downs * falls, self.calls**2)
+        self.hit_rate = _share(self.true_up + self.true_down, self.forecasts)
+        self.chance = _share(ups * rises + downs * falls, self.forecasts**2)
         """The hit rate of the same forecasts, made at random times."""
         self.type_1 = _share(self.false_up, falls)
         """The share of falls that were forecast as rises."""
         self.type_2 = _share(self.false_down, rises)
         """The share of rises that were forecast as falls."""
-        self.bias = _share(ups - rises, self.calls)
+        self.bias = _share(ups - rises, self.forecasts)
         """The share of forecasts that were up, less the share of moves that were."""
 
 
@@ -143,7 +143,7 @@ class FitMetrics:
 
     @property
     def hit_rate(self) -> float | None:
-        """The share of its calls that had the target's sign."""
+        """The share of its forecasts that had the target's sign."""
         return self.confusion.hit_rate
 
 

@@ -12,6 +12,7 @@ from ensemble.core.window import show_date
 TAIL = 0.01
 """Each end of a range leaves out this share. It is small because the range is looked at every day."""
 BLOCK, FEWEST_BACKTEST_BARS, FEWEST_FOR_VOLATILITY = 60, 60, 20
+"""In bars. A block of about a quarter of daily bars keeps a calm or a wild spell together."""
 MOST_SAMPLES, FEWEST_SAMPLES, MOST_VALUES = 2000, 200, 4_000_000
 
 

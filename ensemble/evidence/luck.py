@@ -15,10 +15,11 @@ from ensemble.trading.fills import shift
 from ensemble.trading.ledger import Ledger
 
 SAMPLE = 1000
-# Positions this stale, as a share of the record, no longer carry what edge they had.
+"""How many of the shifts are kept, for a histogram."""
 STALE = 0.05
-# Whole shares this near their position are taken to follow it.
+"""Positions this stale, as a share of the record, no longer carry what edge they had."""
 ODD_SHARES = 0.15
+"""Whole shares this near their position are taken to follow it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,9 @@ class Luck:
 
 def against_random_positions(book: Book, look_back: int = 1000) -> Luck:
     """Compare the study with circular shifts of its own positions, on detrended returns.
+
+    The p-value is the most cautious of three: the study's rank among the shifts, which pay no costs; the
+    normal tail of its timing's profit; and one half, if it lost money.
 
     A position moved back by up to `look_back` bars, the training window, would be paid the very returns
     it was learned from. Those shifts are left out, though never more than half of all. With a base

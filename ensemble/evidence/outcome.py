@@ -27,7 +27,12 @@ from ensemble.trading.orders import Order, next_orders
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """The walks, and all that follows from them. Each figure is worked out when it is first asked for."""
+    """The walks, and all that follows from them. Each figure is worked out when it is first asked for.
+
+    The walks give scores, and the `book` is the account that trades them. `luck`, `doubts` and `revealed`
+    test that account. The folder adds `tries` and any `permutation`, and the `verdict` weighs them all.
+    `Result.outcome` is one.
+    """
 
     walks: Mapping[str, Walk]
     """By traded market."""

@@ -10,8 +10,8 @@ from ensemble.core.errors import EnsembleError
 from ensemble.trading.target_side import toss_and_trail
 
 MOST_RUNS = 10_000_000
-# A batch's state stays in the processor's cache, and its coins in a bounded amount of memory.
 BATCH, MOST_COINS = 1024, 50_000_000
+"""A batch's state stays in the processor's cache, and its coins in a bounded amount of memory."""
 
 
 def random_entries(

@@ -99,7 +99,10 @@ def with_score(walk: Walk, score: Floats) -> Walk:
 
 
 def rival(name: str, book: Book, study: Book, column: str = "net") -> Rival:
-    """One column of a book's returns, measured against the study's own on the same dates."""
+    """One column of a book's returns, measured against the study's own on the same dates.
+
+    The shortfall's standard error is `std(study / its std - rival / its std) * sqrt(bars a year / bars)`.
+    """
     figures = book_performance(book, column)
     own, other = study.excess.to_numpy(), book.returns[column].to_numpy() - book.cash * book.is_solvent
     sharpe = sharpe_ratio(other, study.bars_per_year)
@@ -120,11 +123,12 @@ def _groups(plans: list[Plan]) -> dict[str, list[str]]:
     """The components behind each rival. A study that trains nothing has no rival."""
     if not plans[0].blocks:
         return {}
-    singly: dict[str, list[str]] = {}
+    families: dict[str, str] = {}
+    for plan in plans:
+        families |= {name: plan.roles[name].family for name in _own_components(plan)}
+    singly = {f"'{name}'": [name] for name in families}
     by_family: dict[str, list[str]] = {}
-    families = {name: plan.roles[name].family for plan in plans for name in _own_components(plan)}
     for name, family in families.items():
-        singly[f"'{name}'"] = [name]
         by_family.setdefault(f"'{family}'", []).append(name)
     together = {TOGETHER: list(families)}
     for groups in (singly, by_family):

@@ -18,8 +18,10 @@ from ensemble.trading.metrics import sharpe_ratio
 NORMAL = NormalDist()
 LEVELS = np.linspace(-8, 8, 801)
 CHANCE_BELOW = np.array([NORMAL.cdf(level) for level in LEVELS])
+"""The normal distribution on a grid, for integrating over it."""
 SIMULATIONS = 5000
 SLICES = 16
+"""Sixteen stretches of the record can be halved in 12,870 ways."""
 FEWEST_BARS = 2 * SLICES
 RESAMPLES = 1000
 CELLS_AT_ONCE = 1_000_000
@@ -43,7 +45,14 @@ class DeflatedSharpe:
 def probabilistic_sharpe(returns: pd.Series | Floats, hurdle: float) -> float:
     """Bailey and Lopez de Prado's confidence that the true Sharpe ratio of one bar is above `hurdle`.
 
-    It allows for skewness and fat tails. Returns that never vary give 0.
+    With the sample's ratio S over n bars, it is the normal probability of
+
+        (S - hurdle) * sqrt(n - 1) / sqrt(1 - skewness * S + (kurtosis - 1) / 4 * S^2)
+
+    so a negative skew and fat tails both count against it. Returns that never vary give 0.
+
+    >>> round(probabilistic_sharpe(np.tile([0.011, -0.009], 200), hurdle=0.0), 2)
+    0.98
     """
     values = np.asarray(returns, np.float64)
     if len(values) <= 2 or values.min() == values.max():
@@ -99,6 +108,10 @@ def independent_tries(matrix: pd.DataFrame | Floats) -> float:
 
     The best of correlated normal draws is found by simulation. Copies count as one, and a try that never
     trades as none.
+
+    >>> one, other = np.random.default_rng(0).normal(size=(2, 1000))
+    >>> round(independent_tries(np.column_stack([one, one, other])))
+    2
     """
     returns = np.nan_to_num(np.asarray(matrix, np.float64))
     returns = returns[:, returns.std(axis=0) > 0]
@@ -120,6 +133,10 @@ def overfitting_probability(matrix: pd.DataFrame | Floats) -> float | None:
     of all ways to halve them in which the best variant of one half falls below the median of the other.
     Being the median counts half, so that luck gives 0.5 for an odd number of variants too. None with fewer
     than two variants that trade, or too few bars in common.
+
+    >>> noise = np.random.default_rng(0).normal(size=(1600, 3))
+    >>> overfitting_probability(noise + np.array([0.5, 0, 0]))  # One variant is truly the best.
+    0.0
     """
     returns = _comparable(matrix)
     bars, variants = returns.shape

@@ -10,8 +10,8 @@ from ensemble.core.arrays import Floats, Ints
 from ensemble.evidence.selection import DeflatedSharpe
 
 SAMPLES = 64
-# Vendors round adjusted prices and mend a few, so most moves must agree, and only to a part of their size.
 TOLERANCE, AGREEING = 0.05, 0.8
+"""Vendors round adjusted prices and mend a few, so most moves must agree, and only to a part of each."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,11 @@ class PriceSignature:
     """Tells whether two files hold the same market, though one is longer or has been adjusted since.
 
     It is an even sample of the market's moves. A dividend only rescales them, and a roll leaves them alone.
+
+    >>> close = pd.Series([10.0, 11, 13, 12], pd.date_range("2024-01-01", periods=4))
+    >>> signature = PriceSignature.of(close)
+    >>> signature.fits(0.98 * close - 5), signature.fits(1 / close)
+    (True, False)
     """
 
     stamps: tuple[int, ...]

@@ -31,6 +31,7 @@ TOO_GOOD, ENOUGH_BARS = 0.3, 250
 """A mean return of this many standard deviations, over this many bars: daily, a Sharpe ratio near 5."""
 
 SIGNIFICANT = 0.05
+"""Each test lets luck pass for skill once in twenty."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,11 @@ def reveal(book: Book, holdout: dt.date | None) -> Revealed | None:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The tests that were made, and what they add up to. As text it opens with the judgement."""
+    """The tests that were made, and what they add up to. As text it opens with the judgement.
+
+    >>> print(Verdict(Luck(p_value=0.2, sharpe=0.3, null=[], shifts=999, profitable=True)))
+    Could be luck: its timing does not clearly beat random positions (p = 0.20).
+    """
 
     luck: Luck
     tries: Tries | None = None
@@ -221,7 +226,8 @@ def show_p(p_value: float) -> str:
     >>> show_p(0.0002), show_p(0.0412), show_p(0.5)
     ('p < 0.001', 'p = 0.041', 'p = 0.50')
     """
-    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.{3 if p_value < 0.1 else 2}f}"
+    digits = 3 if p_value < 0.1 else 2
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.{digits}f}"
 
 
 def show_deflated(probability: float) -> str:

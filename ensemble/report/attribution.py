@@ -59,7 +59,11 @@ class Links(NamedTuple):
 
 
 class Influence:
-    """How much each part counted in one market's score. Arrays are (windows, columns of `walk.outputs`)."""
+    """How much each part counted in one market's score. Arrays are (windows, columns of `walk.outputs`).
+
+    The meta-goal's whole say is passed down the hierarchy: each part splits its own share among its inputs,
+    by the size of their slopes. An input that serves several parts adds up what they give it.
+    """
 
     def __init__(self, walk: Walk) -> None:
         self.walk, plan = walk, walk.plan
@@ -146,7 +150,12 @@ class Split(NamedTuple):
 
 
 class Attribution:
-    """The vote and the profit of a whole study, split by block, by family, by market and by asset class."""
+    """The vote and the profit of a whole study, split by block, by family, by market and by asset class.
+
+    On each bar a part earns what it added to the score, times what a score of 1 earned there. The latter uses
+    the least-squares size at which the account traded scores in that window. What rounding, bands, caps and
+    stops changed is assigned to no part.
+    """
 
     def __init__(self, outcome: Outcome) -> None:
         self.book, walks = outcome.book, outcome.walks
@@ -154,6 +163,8 @@ class Attribution:
         stated = pd.Series({name: one.markets.traded.asset_class or NO_CLASS for name, one in walks.items()})
         self.classes = None if (stated == NO_CLASS).all() else pd.get_dummies(stated, dtype=float)
         """(markets, classes), where any is stated: a table by market times this is one by asset class."""
+        ledgers = self.book.ledgers.items()
+        self._rows = {name: self.book.dates.searchsorted(one.forecast.dates) for name, one in ledgers}
         self.net = self.by_market(lambda profit: profit.net)
 
         self._starts = window_starts(walks.values())
@@ -184,8 +195,8 @@ class Attribution:
         """A figure of each bar's profit by date, with a column for each market in the study's order."""
         book = self.book
         table = np.zeros((len(book.ledgers), len(book.dates)))
-        for row, ledger in zip(table, book.ledgers.values(), strict=True):
-            row[book.dates.searchsorted(ledger.forecast.dates)] = figure(ledger.profit)
+        for own, (market, ledger) in zip(table, book.ledgers.items(), strict=True):
+            own[self._rows[market]] = figure(ledger.profit)
         return pd.DataFrame(table.T, book.dates, list(book.ledgers), copy=False)
 
     def _split(self, group_of: dict[str, str]) -> Split:
@@ -193,10 +204,9 @@ class Attribution:
         groups = _places(group_of, shares.columns)
         earned = np.zeros((shares.shape[1], len(book.dates)))
         for market, influence in self.influences.items():
-            forecast = book.ledgers[market].forecast
             own = influence.contributions(groups, len(earned)) * self._payoffs[market]
             # What is decided at a close is earned once its order has filled.
-            rows = book.dates.searchsorted(forecast.dates)[forecast.fills.wait + 1 :]
+            rows = self._rows[market][book.ledgers[market].forecast.fills.wait + 1 :]
             earned[:, rows] += own[:, : len(rows)]
         return Split(shares, pd.DataFrame(earned.T, book.dates, shares.columns))
 

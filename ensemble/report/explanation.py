@@ -30,7 +30,12 @@ SIZINGS = {
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """One part of the hierarchy on one bar, with what it stood on. Print it to see the tree."""
+    """One part of the hierarchy on one bar, with what it stood on. Print it to see the tree.
+
+    >>> Explanation("vote", "vote = +0.400", parts=[Explanation("trend", "trend = +0.400")])
+    vote = +0.400
+    `- trend = +0.400
+    """
 
     name: str
     heading: str
@@ -129,7 +134,8 @@ class ExplainedBar:
 
     def _left_out(self) -> Iterator[Explanation]:
         judged = [decision for (level, _), decision in self.decisions.items() if level == "component"]
-        out = [d for status in ("failed", "benched") for d in judged if d["status"] == status]
+        out = [decision for decision in judged if decision["status"] in ("failed", "benched")]
+        out.sort(key=lambda decision: decision["status"] != "failed")
         notes = [f"{d['name']} [{d['status']}] {d['reason']}" for d in out[:MOST_LEFT_OUT]]
         if len(out) > MOST_LEFT_OUT:
             notes.append(f"decisions.csv has the other {len(out) - MOST_LEFT_OUT:,} that were left out.")

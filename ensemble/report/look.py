@@ -49,7 +49,14 @@ class Chart:
 
 
 def chart(title: str, traces: Sequence[Trace], note: str = "", height: int = 300, **layout: Any) -> Chart:
-    """The traces in the house style. Settings for an axis are laid over the usual ones."""
+    """The traces in the house style, under a title and over a `note` on how to read them.
+
+    `layout` has plotly's own settings. Those for an axis are laid over the usual ones.
+
+    >>> drawn = chart("Trades", [bars([2023, 2024], [12, 9], "%{y}")], yaxis={"dtick": 1})
+    >>> drawn.figure["layout"]["yaxis"]["dtick"], drawn.figure["layout"]["height"]
+    (1, 300)
+    """
     axis = {"gridcolor": "#eef1f4", "zerolinecolor": GREY, "automargin": True, "title": {"standoff": 8}}
     axes = {"xaxis", "yaxis", *(key for key in layout if key[1:5] == "axis")}
     usual = {

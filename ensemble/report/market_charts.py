@@ -24,7 +24,10 @@ WEIGHTS = {"weights": "Weights", "rbm_weights": "Pre-trained RBM weights"}
 
 
 def price_chart(ledger: Ledger, most: int, with_position: bool = True) -> Chart:
-    """The price and its trades, over the holding and the position as signals.csv has them."""
+    """The price and its trades, over the holding and the position as signals.csv has them.
+
+    Each series has about `most` points. A page of many markets saves room by going without the position.
+    """
     forecast, trades = ledger.forecast, ledger.trades.tail(min(most // 15, MOST_TRADES))
     close = pd.Series(forecast.close, forecast.dates)
     traces = [line(close, "Close", look.MUTED, most, 1.2, showlegend=False), *_marks(trades)]
@@ -67,25 +70,20 @@ def _marks(trades: pd.DataFrame) -> Iterator[Trace]:
         ("Exit", "exit", (reason == "signal") | (reason == "closed out"), "circle-open", look.INK),
         ("Stopped", "exit", reason == "stop", "x", look.RED),
     )
+    when = {end: dates(trades[f"{end}_date"]) for end in ("entry", "exit")}
+    marks = {"type": "scatter", "mode": "markers", "meta": "trades"}
+    marks["hovertemplate"] = "%{x} at %{y}<br>The trade made %{customdata:+,.0f}"
     for name, end, chosen, symbol, colour in kinds:
         if chosen.any():
-            yield {
-                "type": "scatter",
-                "mode": "markers",
-                "meta": "trades",
-                "name": name,
-                "x": dates(trades[f"{end}_date"])[chosen],
-                "y": trades[f"{end}_price"].to_numpy()[chosen],
-                "customdata": trades["net"].to_numpy()[chosen],
-                "marker": {"symbol": symbol, "color": colour, "size": 8 if end == "entry" else 7},
-                "hovertemplate": "%{x} at %{y}<br>The trade made %{customdata:+,.0f}",
-            }
+            prices, made = trades[f"{end}_price"].to_numpy()[chosen], trades["net"].to_numpy()[chosen]
+            marker = {"symbol": symbol, "color": colour, "size": 8 if end == "entry" else 7}
+            yield dict(marks, name=name, x=when[end][chosen], y=prices, customdata=made, marker=marker)
 
 
 def component_charts(influence: Influence, most: int = look.MOST_POINTS) -> dict[str, Chart]:
     """The correlations, and the regimes of the classifiers with the most say, in about `most` points."""
     walk, families = influence.walk, influence.families
-    ranks = pd.Series({name: rank for names in families.values() for rank, name in enumerate(names)})
+    ranks = pd.concat([pd.Series(range(len(names)), names) for names in families.values()])
     charts = dict(_correlations(walk, ranks))
     classifiers = [name for name in ranks.index if walk.plan.components[name].regime_outputs]
     return charts | {f"{name}/regimes": _regimes(walk, name, most) for name in classifiers[:MOST_REGIMES]}
@@ -121,18 +119,13 @@ def _regimes(walk: Walk, name: str, most: int) -> Chart:
     changes = np.flatnonzero(np.diff(bands, prepend=-2))
 
     edges, traces = dates(output.index[np.append(changes * width, len(output) - 1)]), []
-    band = {
-        "type": "scatter",
-        "mode": "none",
-        "line": {"shape": "hv"},
-        "fill": "tozeroy",
-        "hoverinfo": "skip",
-    }
+    band: Trace = {"type": "scatter", "mode": "none", "x": edges, "hoverinfo": "skip"}
+    band |= {"line": {"shape": "hv"}, "fill": "tozeroy"}
     for number, state in enumerate(states.index):
         place = 2 * number / max(len(states) - 1, 1)
         red, green, blue = (int(np.interp(place, range(3), channel)) for channel in BAND_COLOURS.T)
         own = {"name": label(state.replace("_", " ")), "fillcolor": f"rgba({red},{green},{blue},0.75)"}
-        traces.append(band | own | {"x": edges, "y": np.append(bands[changes] == number, 0).astype(np.uint8)})
+        traces.append(band | own | {"y": np.append(bands[changes] == number, 0).astype(np.uint8)})
     close = walk.markets[getattr(component, "market", None)].close.iloc[-len(output) :]
     thinned = look.thinning_note(len(close), most)
     commonest = f"Each band is the commonest regime in {width:,} bars." if width > 1 else ""

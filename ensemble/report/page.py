@@ -28,7 +28,11 @@ FEWEST_BARS_IN_VIEW = 15
 
 
 def render(outcome: Outcome, study_text: str, title: str) -> bytes:
-    """The whole report, as one page in UTF-8 that needs no network."""
+    """The whole report, as one page in UTF-8 that needs no network.
+
+    The markets' charts are thinned until it is under 10 MB, so that it can be mailed. With more than five
+    markets it shows the portfolio's experts in place of each market's blocks.
+    """
     book, attribution, markets = outcome.book, Attribution(outcome), len(outcome.walks)
     days = (book.dates[-1] - book.dates[0]).days
     shortest = FEWEST_BARS_IN_VIEW * 365 / book.bars_per_year

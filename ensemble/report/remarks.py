@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
+from ensemble.core.arrays import Flags
 from ensemble.core.text import counted, listed
 from ensemble.core.window import show_date
 from ensemble.engine.walk import Walk
@@ -16,29 +18,29 @@ from ensemble.trading.metrics import CLOSE_TRACKING, tracking
 
 MOST_WARNINGS = MOST_MARKETS = 3
 NOTABLE_LOAN = 0.05
-# A cap is worth a remark when positions are this near it this often.
+"""The mean loan, as a share of capital, from which free borrowing flatters a result."""
 NEAR, OFTEN = 0.8, 0.25
+"""A cap is worth a remark when positions are this near it this often."""
 
 
 def remarks(outcome: Outcome) -> list[str]:
     """On the account, on windows spent flat and why, on failed fits, and on settings that mislead."""
-    topics = (_flat, _failed, _unsized, _unused_target)
-    return [*account_remarks(outcome.book), *(remark for topic in topics for remark in topic(outcome))]
+    return [*account_remarks(outcome.book), *_flat(outcome), *_failed(outcome), *_misleading(outcome)]
 
 
 def account_remarks(book: Book) -> list[str]:
     """On ruin, loans, capital, the target, costs, short sessions, and markets that ended or began late."""
-    topics = (_ruin, _free_loan, _too_small, _off_target, _too_costly, _kept_overnight, _ended, _joined_late)
-    return [remark for topic in topics for remark in topic(book)]
+    topics = (_ruin, _free_loan, _too_small, _off_target, _too_costly, _kept_overnight, _ended_or_late)
+    return list(chain.from_iterable(topic(book) for topic in topics))
 
 
 def stale_markets(outcome: Outcome) -> dict[str, str]:
     """Those whose newest bar the order had to do without, each with how far behind it is."""
     today, behind = outcome.book.dates[-1].tz_localize(None), {}
-    closed = {name for name, ledger in outcome.book.ledgers.items() if ledger.last_row is not None}
-    for quality in (one for one in outcome.qualities if one.name not in closed):
+    closed = _closed_out(outcome.book)
+    for quality in outcome.qualities:
         ends = {problem.kind: _clock_time(problem.dates[-1]) for problem in quality.problems}
-        if "awaited" in ends or ends.get("no_usable_bar") == today:
+        if quality.name not in closed and ("awaited" in ends or ends.get("no_usable_bar") == today):
             gap = today - _clock_time(quality.last)
             age = counted(gap.days // 7, "week") if gap.days >= 14 else counted(gap.days, "day")
             behind[quality.name] = f"{age} behind" if gap.days > 0 else "behind"
@@ -63,11 +65,13 @@ def on_the_order(outcome: Outcome) -> list[str]:
 
 def data_warnings(outcome: Outcome) -> list[str]:
     """The first few, for where the report's full list has no room. A late bar is told beside the order."""
-    problems = [(one.name, problem) for one in outcome.qualities for problem in one.problems]
-    found = [f"Warning: {name}: {one.sentence}" for name, one in problems if one.kind != "awaited"]
+    found, count = [], 0
+    for data in outcome.qualities:
+        count += len(data.problems)
+        found += [f"Warning: {data.name}: {one.sentence}" for one in data.problems if one.kind != "awaited"]
     if len(found) <= MOST_WARNINGS:
         return found
-    return [*found[:MOST_WARNINGS], f"The report has all {len(problems):,} warnings about the data."]
+    return [*found[:MOST_WARNINGS], f"The report has all {count:,} warnings about the data."]
 
 
 def on_starting(outcome: Outcome) -> str:
@@ -158,74 +162,104 @@ def _too_costly(book: Book) -> Iterator[str]:
         )
 
 
-def _ended(book: Book) -> Iterator[str]:
-    ended = {name: one.forecast.dates[-1] for name, one in book.ledgers.items() if one.last_row is not None}
-    if ended and book.ruin is None:
-        each = [f"'{name}' on {show_date(date)}" for name, date in ended.items()]
-        yield f"A market was closed out at the close where its prices end: {_first_few(each)}."
-
-
-def _joined_late(book: Book) -> Iterator[str]:
-    if each := [f"'{name}' on {show_date(date)}" for name, date in book.joined_late.items()]:
+def _ended_or_late(book: Book) -> Iterator[str]:
+    if (ended := _closed_out(book)) and book.ruin is None:
+        yield f"A market was closed out at the close where its prices end: {_dated(ended)}."
+    if late := book.joined_late:
         yield (
-            f"A base or benchmark weight stayed in cash until its market joined: {_first_few(each)}. To "
+            f"A base or benchmark weight stayed in cash until its market joined: {_dated(late)}. To "
             "compare like with like, set a later `walk_forward.start`."
         )
 
 
 def _flat(outcome: Outcome) -> Iterator[str]:
     """A portfolio is meant to pass over markets at times, so it names only those that are flat now."""
-    idle = {market: _idle_windows(walk) for market, walk in outcome.walks.items()}
-    idle_now = [market for market, walk in outcome.walks.items() if walk.windows[-1].number in idle[market]]
-    spells = []
-    for market in idle_now if len(idle) > 1 else filter(idle.get, idle):
-        count, total = len(idle[market]), len(outcome.walks[market].windows)
-        latest = ", the latest included" if market in idle_now else ""
-        some = f"in {count:,} of the {total:,} windows of '{market}'{latest}"
-        spells.append(some if count < total else f"in every window of '{market}'")
+    is_portfolio, spells, why = len(outcome.walks) > 1, [], None
+    for market, walk in outcome.walks.items():
+        idle = _idle_windows(walk)
+        if idle.all():
+            spells.append(f"in every window of '{market}'")
+        elif idle[-1] or (idle.any() and not is_portfolio):
+            latest = ", the latest included" if idle[-1] else ""
+            spells.append(f"in {idle.sum():,} of the {len(idle):,} windows of '{market}'{latest}")
+        if idle[-1] and why is None:
+            why = _why_flat(walk, is_portfolio)
     if spells:
-        why = _why_flat(outcome.walks[idle_now[0]], len(idle) > 1) if idle_now else ""
-        yield f"No block had a vote, and the study stayed flat, {_first_few(spells)}. {why}".strip()
+        yield f"No block had a vote, and the study stayed flat, {_first_few(spells)}. {why or ''}".strip()
 
 
-def _idle_windows(walk: Walk) -> set[int]:
-    """Those with no score because of a supervisor or a vote, and not because fits failed."""
-    plan = walk.plan
-    scored = set(walk.window_numbers[np.flatnonzero(walk.score)].tolist())
-    return {
-        window.number
-        for place, window in enumerate(walk.windows)
-        if plan.blocks
-        and window.number not in scored
-        and not all(walk.fits[name][place].failure and walk.fits[name][place].inputs for name in plan.blocks)
-    }
+def _idle_windows(walk: Walk) -> Flags:
+    """Which windows had no score because of a supervisor or a vote, and not because all fits failed."""
+    numbers = [window.number for window in walk.windows]
+    idle = ~np.isin(numbers, walk.window_numbers[walk.score.to_numpy() != 0])
+    for place in np.flatnonzero(idle):
+        fits = [walk.fits[name][place] for name in walk.plan.blocks]
+        idle[place] = not all(fit.failure and fit.inputs for fit in fits)
+    return idle
 
 
 def _why_flat(walk: Walk, is_portfolio: bool) -> str:
-    """The candidate that came nearest in the latest window, with its score and the hurdle."""
+    """What stopped it in the latest window: the components' supervisor, or else the blocks'."""
     plan, log = walk.plan, walk.log[walk.log["window"] == walk.windows[-1].number]
-    calls = [name for name, component in plan.components.items() if component.directional]
-    judged = log[(log["supervisor"] == "component") & log["part"].isin(calls)]
-    level, remedy = "component", "give it `pinned: true`, or name it in `meta_goal: {components: [...]}`"
-    if (judged["status"] != "benched").any() or judged.empty:
-        level, remedy = "collaboration", "set `supervisors: {collaboration: false}` and use a plain `Vote`"
-        judged = log[(log["supervisor"] == level) & log["part"].isin(list(plan.blocks))]
-        judged = judged[judged["status"] != "failed"]
-    elif (judged["code"] == "silent").all():
-        return f"No component has given a call that varies: {listed(judged['part'])}."
+    directional = [name for name, component in plan.components.items() if component.directional]
+    experts = log[(log["supervisor"] == "component") & log["part"].isin(directional)]
+    if len(experts) and (experts["status"] == "benched").all():
+        if (experts["code"] == "silent").all():
+            return f"No component has given a forecast that varies: {listed(experts['part'])}."
+        judged = experts.assign(nearness=experts["score"].abs().fillna(0.0))
+        remedy = "give it `pinned: true`, or name it in `meta_goal: {components: [...]}`"
+    else:
+        blocks = log[(log["supervisor"] == "collaboration") & log["part"].isin(list(plan.blocks))]
+        judged = blocks.assign(nearness=blocks["score"].fillna(-np.inf))[blocks["status"] != "failed"]
+        remedy = "set `supervisors: {collaboration: false}` and use a plain `Vote`"
     if judged.empty:
         return ""
-    is_costly, scores = judged["code"] == "too_costly", judged["score"].fillna(-np.inf)
-    nearness = judged["score"].abs().fillna(0.0) if level == "component" else scores
-    best = judged.iloc[np.lexsort([nearness, is_costly])[-1]]
-    opening = "Nothing is worth its costs. " if is_costly.any() else ""
+
+    is_costly = judged["code"] == "too_costly"
+    best = judged.iloc[np.lexsort([judged["nearness"], is_costly])[-1]]
     figures = "" if np.isnan(best["score"]) else f" with a score of {best['score']:+z.2f}"
     if best["status"] != "benched":
         figures += ", but the vote gave it no weight"
-    elif (hurdle := getattr(plan.supervisors[level], "hurdle", None)) is not None:
+    elif (hurdle := getattr(plan.supervisors[best["supervisor"]], "hurdle", None)) is not None:
         figures += f" against a hurdle of {hurdle:.2f}{' for all markets together' if is_portfolio else ''}"
+    opening = "Nothing is worth its costs. " if is_costly.any() else ""
     nearest = f"The nearest now is '{best['part']}'{figures} ({best['reason']})."
     return f"{opening}{nearest} To trade it anyway, {remedy}."
+
+
+def _failed(outcome: Outcome) -> Iterator[str]:
+    """A block that was given no input had no fit to fail."""
+    tried, failures = 0, Counter[tuple[str, str]]()
+    for walk in outcome.walks.values():
+        for name in walk.plan.blocks:
+            fits = [fit for fit in walk.fits[name] if fit.inputs]
+            tried += len(fits)
+            failures.update((name, fit.failure) for fit in fits if fit.failure)
+    for (name, why), _ in failures.most_common(1):
+        yield f"{failures.total():,} of {tried:,} fits failed, most often in '{name}': {why.rstrip('.')}."
+
+
+def _misleading(outcome: Outcome) -> Iterator[str]:
+    """A contract of no stated size, and a volatility target that sizes nothing."""
+    in_points = {name: walk for name, walk in outcome.walks.items() if walk.markets.traded.prices == "points"}
+    if unsized := [name for name, walk in in_points.items() if walk.plan.execution.point_value is None]:
+        yield (
+            f"No `point_value` is set for {listed(unsized)}, so returns and orders take a point to be "
+            "worth 1. Set the contract's, such as 50 for the E-mini S&P 500."
+        )
+    execution = outcome.first_walk.plan.execution
+    is_changed = execution.target_volatility != Execution.model_fields["target_volatility"].default
+    if is_changed and not execution.targets_volatility(len(outcome.walks)):
+        remedy = "`base` sets their sizes" if execution.base else "set `sizing: volatility` for that"
+        yield f"Positions are not sized to `target_volatility` of {execution.target_volatility:g}: {remedy}."
+
+
+def _closed_out(book: Book) -> dict[str, pd.Timestamp]:
+    return {name: one.forecast.dates[-1] for name, one in book.ledgers.items() if one.last_row is not None}
+
+
+def _dated(markets: dict[str, pd.Timestamp]) -> str:
+    return _first_few([f"'{name}' on {show_date(date)}" for name, date in markets.items()])
 
 
 def _first_few(clauses: list[str]) -> str:
@@ -235,33 +269,3 @@ def _first_few(clauses: list[str]) -> str:
 
 def _clock_time(date: str) -> pd.Timestamp:
     return pd.Timestamp(date).tz_localize(None)
-
-
-def _failed(outcome: Outcome) -> Iterator[str]:
-    """A block that was given no input had no fit to fail."""
-    walks = outcome.walks.values()
-    fits = [(name, fit) for w in walks for name in w.plan.blocks for fit in w.fits[name] if fit.inputs]
-    if failures := Counter((name, fit.failure) for name, fit in fits if fit.failure):
-        [((name, why), _)] = failures.most_common(1)
-        yield f"{failures.total():,} of {len(fits):,} fits failed, most often in '{name}': {why.rstrip('.')}."
-
-
-def _unused_target(outcome: Outcome) -> Iterator[str]:
-    execution = outcome.first_walk.plan.execution
-    is_changed = execution.target_volatility != Execution.model_fields["target_volatility"].default
-    if is_changed and not execution.targets_volatility(len(outcome.walks)):
-        remedy = "`base` sets their sizes" if execution.base else "set `sizing: volatility` for that"
-        yield f"Positions are not sized to `target_volatility` of {execution.target_volatility:g}: {remedy}."
-
-
-def _unsized(outcome: Outcome) -> Iterator[str]:
-    unsized = [
-        market
-        for market, walk in outcome.walks.items()
-        if walk.markets.traded.prices == "points" and walk.plan.execution.point_value is None
-    ]
-    if unsized:
-        yield (
-            f"No `point_value` is set for {listed(unsized)}, so returns and orders take a point to be "
-            "worth 1. Set the contract's, such as 50 for the E-mini S&P 500."
-        )

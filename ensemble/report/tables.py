@@ -67,8 +67,8 @@ FIT_METRICS = {
     "Those or neutral": ("matrix.neutral", ".1%"),
     "Hit rate": ("confusion.hit_rate", ".1%"),
     "Hit rate by chance": ("confusion.chance", ".1%"),
-    "Type I: falls called up": ("confusion.type_1", ".1%"),
-    "Type II: rises called down": ("confusion.type_2", ".1%"),
+    "Type I: falls forecast up": ("confusion.type_1", ".1%"),
+    "Type II: rises forecast down": ("confusion.type_2", ".1%"),
     "Bias toward up": ("confusion.bias", "+.1%"),
     "RMS error": ("rms_error", ".3f"),
     "RMS error of saying 0": ("flat_rms_error", ".3f"),
@@ -140,8 +140,10 @@ def break_even(summary: Mapping[str, Any]) -> str:
     even = summary["break_even_cost"]
     if not even or not even["cost"]:
         return ""
-    decimals = 0 if even["cost"] >= 100 else 2 if even["cost"] >= 0.1 else 5
-    return f"{even['cost']:,.{decimals}f} {even['unit']}"
+    cost, unit = even["cost"], even["unit"]
+    if cost >= 100:
+        return f"{cost:,.0f} {unit}"
+    return f"{cost:.{2 if cost >= 0.1 else 5}f} {unit}"
 
 
 def holdout_table(outcome: Outcome) -> pd.DataFrame:

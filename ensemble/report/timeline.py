@@ -30,9 +30,10 @@ class Group(NamedTuple):
 
 
 class Timeline:
-    """One market's parts grouped by family, or a portfolio's with a row for each market under each part.
+    """A grid of decisions, with a column for each window, and rows in groups that fold into strips.
 
-    `room` is its share of what a page can hold.
+    For one market the groups are families, and a row is a part. For a portfolio each part is a group, with
+    a row for each market. `room` is its share of what a page can hold.
     """
 
     def __init__(self, influences: Mapping[str, Influence], room: float = 1.0) -> None:
@@ -85,8 +86,8 @@ class Timeline:
         columns = column_of[[window.number for window in walk.windows]]
         places = np.flatnonzero(columns >= 0)
         columns, shares = columns[places], influence.share[places].T
-        levels = ("component" if name in plan.components else "collaboration" for name in influence.columns)
-        rows = [row_of[key] for key in zip(levels, influence.columns, strict=True)]
+        levels = dict.fromkeys(plan.components, "component")
+        rows = [row_of[levels.get(name, "collaboration"), name] for name in influence.columns]
         self.shares[np.ix_(np.array(rows), columns)] = np.round(1000 * shares)
         used, no_vote, no_input = map(STATUSES.index, ("used", "no vote", "no input"))
         for name in (*plan.blocks, *plan.collaborations):
@@ -112,7 +113,7 @@ class Timeline:
 
     def chart(self) -> Chart:
         """One market's blocks and components as a plotly figure, for use from Python."""
-        names = [name for group in self.groups if group.level != "knowledge" for name in group.members]
+        names = list(chain.from_iterable(one.members for one in self.groups if one.level != "knowledge"))
         statuses = self.statuses[: len(names)]
         words = np.array(STATUSES, dtype=object)[statuses]
         for cell, reason in zip(self.cells, labels(self.reasons.tolist()), strict=True):

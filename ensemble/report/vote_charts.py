@@ -2,6 +2,7 @@
 
 import textwrap
 from collections import defaultdict
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -145,8 +146,8 @@ def _families(influence: Influence) -> dict[str, list[str]]:
     ranked = sorted(influence.families.items(), key=lambda family: -sum(map(influence.share_now, family[1])))
     if len(ranked) <= MOST_FAMILIES:
         return dict(ranked)
-    first, rest = ranked[: MOST_FAMILIES - 1], ranked[MOST_FAMILIES - 1 :]
-    return dict(first) | {f"{len(rest)} more families": [name for _, names in rest for name in names]}
+    first, rest = dict(ranked[: MOST_FAMILIES - 1]), dict(ranked[MOST_FAMILIES - 1 :])
+    return first | {f"{len(rest)} more families": list(chain(*rest.values()))}
 
 
 def _box(column: int, name: str, detail: str, is_heard: bool, place: Place, hover: str) -> dict[str, Any]:

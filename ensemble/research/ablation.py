@@ -111,7 +111,7 @@ def _without_block(plan: Plan, left_out: str) -> Plan:
 
 
 def _equal_vote(real: Walk) -> Walk:
-    """Each component that has a call casts one vote for its side, whatever its scale."""
-    callers = [name for name, component in real.plan.components.items() if component.directional]
-    votes = np.sign(real.outputs[callers].to_numpy(float))
+    """Each component that has a forecast casts one vote for its side, whatever its scale."""
+    voters = [name for name, component in real.plan.components.items() if component.directional]
+    votes = np.sign(real.outputs[voters].to_numpy(float))
     return with_score(real, np.nansum(votes, axis=1) / np.maximum((~np.isnan(votes)).sum(axis=1), 1))

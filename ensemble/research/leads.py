@@ -27,6 +27,7 @@ FAMILIES: dict[str, dict[str, Any]] = {
 }
 """What is tried on each market, as a study file would write it. The last is reversed while `GATE` is down."""
 OWN_LENGTHS = sorted({*LEADS, *AVERAGES, 70, 140})
+"""The traded market's own trends, which a lead must add to."""
 MOST_REFITS = 100
 RIDGE = 0.03
 """Added to each control's mean square. Trends of like lengths would otherwise get opposite slopes."""
@@ -35,7 +36,12 @@ LEAST_NOVELTY = 0.01
 
 
 class Rule(NamedTuple):
-    """One way in which a related market might lead."""
+    """One way in which a related market might lead.
+
+    >>> rule = Rule("lead", {"length": 20}, mirrored=False, direction=-1)
+    >>> str(rule), rule.sign
+    ('lead 20, faded', 'negative')
+    """
 
     family: str
     lengths: dict[str, int]

@@ -77,6 +77,9 @@ def scan(study: Study, *, trade: str | None = None, progress: Progress | None = 
 
     The study gives the prices, their timing, the windows, the fill and the costs. Its components and its
     stated relations play no part. `trade` says which market of a portfolio to scan for.
+
+    A market leads if its p-value is 0.05 or less after Holm's correction for the number scanned, it pays its
+    costs, and it shows no sign of a leak or of stale prices.
     """
     config = study.config
     trade = chosen_market(list(config.plans), trade)

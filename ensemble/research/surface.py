@@ -33,7 +33,7 @@ class Scorer:
         self._terms = (rate, long, short, 0.0 if execution.long_only else -1.0)
 
     def sharpes(self, outputs: Floats) -> Floats:
-        """Each row's annual ratio, as it is and detrended. NaN for one that never trades."""
+        """From (candidates, bars), each one's annual ratio as it is and detrended. NaN if it never trades."""
         return np.asarray(_sharpes(outputs, self._earned, self._detrended, *self._terms) * self._annual)
 
     def detrended_returns(self, output: Floats) -> Floats:
@@ -50,9 +50,9 @@ def _trade(
     """Fill in `costs`, and `positions` after its first place, which stays flat."""
     held = positions[1:]
     for bar in range(len(costs)):
-        call = output[bar] if output[bar] == output[bar] else 0.0
-        call = call if call < 1.0 else 1.0
-        held[bar] = call if call > lowest else lowest
+        forecast = output[bar] if output[bar] == output[bar] else 0.0
+        forecast = forecast if forecast < 1.0 else 1.0
+        held[bar] = forecast if forecast > lowest else lowest
     for bar in range(len(costs)):
         carry = positions[bar] * (long[bar] if positions[bar] > 0 else -short[bar])
         costs[bar] = abs(held[bar] - positions[bar]) * rate[bar] + carry

@@ -99,8 +99,9 @@ class Grid:
     def tiles(self, size: int) -> Iterator[list[Cell]]:
         """All cells, about `size` at a time. Square tiles have the fewest distinct values to work out."""
         down = min(self.shape[0], max(isqrt(size), size // prod(self.shape[1:])))
-        steps = zip(self.shape, (down, size // down), strict=False)
-        spans = [[range(start, min(start + step, n)) for start in range(0, n, step)] for n, step in steps]
+        spans = []
+        for length, step in zip(self.shape, (down, size // down), strict=False):
+            spans.append([range(length)[start : start + step] for start in range(0, length, step)])
         return (list(product(*tile)) for tile in product(*spans))
 
     def parameters(self, cell: Cell) -> dict[str, Any]:
@@ -131,6 +132,14 @@ def sweep(
     """Trade one component alone on all the bars, at each value of one or two of its parameters.
 
     `vary` is like `{"length": range(5, 101, 5)}`. `trade` says which market of a portfolio to trade.
+    The output is the position, clipped to [-1, 1], on the study's fills and costs. The best candidate has
+    seen every bar, so it is judged by its deflated Sharpe ratio among them all.
+
+    >>> from ensemble.planted import simulate
+    >>> prices = simulate("null", 0, bars=1200).markets["target"]
+    >>> study = Study({"it": prices}, components={"t": {"type": "Trend"}})
+    >>> sweep(study, "t", {"length": [10, 20, 40]}).table["length"].tolist()
+    [10, 20, 40]
     """
     config = study.config
     trade = chosen_market(list(config.plans), trade)
@@ -268,7 +277,7 @@ def _base(variants: Variants, name: str, keys: Sequence[str]) -> Component:
             "folder, then use `ensemble compare`."
         )
     if not base.directional:
-        raise EnsembleError(f"'{name}' gives context, not a call, so it cannot be traded. Sweep another.")
+        raise EnsembleError(f"'{name}' gives context, not a forecast, so it cannot be traded. Sweep another.")
     return base
 
 

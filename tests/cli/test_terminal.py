@@ -82,3 +82,10 @@ def test_the_prompt_shows_what_a_test_found():
     test, ablation = permute(study, 2, jobs=1), ablate(study, jobs=1)
     assert f"p = {test.p_value:.3f}" in repr(test)
     assert len(repr(ablation).splitlines()) == 2 + len(ablation.rivals)
+
+
+def test_a_name_is_never_read_as_markup(capsys):
+    name = "[bold]:smile:[/oops]"
+    terminal.say(name, "red")
+    terminal.show_table([name, "x"], [[name, name]])
+    assert capsys.readouterr().out.count(name) == 4
