@@ -33,7 +33,7 @@ class Correlation(Component):
     market: str
     """The related market."""
     length: Pairs = 60
-    """Pairs of changes to correlate."""
+    """Pairs of changes to correlate: about a quarter of daily bars."""
     measure: Measure = "pearson"
     """Linear; by ranks (spearman, kendall), which one wild bar cannot sway; or the share of changes that
     agree in sign, less the share that disagree."""
@@ -75,9 +75,9 @@ class PredictiveCorrelation(Correlation):
     """
 
     length: Pairs = 120
-    """Finished pairs of changes to correlate."""
+    """Finished pairs of changes to correlate: about half a year, since they overlap."""
     horizon: Bars = 5
-    """Bars that the traded market's later change spans."""
+    """Bars that the traded market's later change spans: a week of daily bars."""
     market_length: Bars = 5
     """Bars that the related market's earlier change spans. It ends where the later one starts."""
 

@@ -35,9 +35,9 @@ class Divergence(Intermarket):
     """The settings of one divergence, for every expert that reads one."""
 
     length: Bars = 12
-    """Bars in the traded market's average."""
+    """Bars in the traded market's average; 12 days are between two and three weeks."""
     market_length: Bars = 26
-    """Bars in the related market's average."""
+    """Bars in the related market's average; 26 days are about five weeks."""
 
     @property
     def pair(self) -> tuple[str, int, int]:
@@ -190,7 +190,7 @@ class DivergenceSum(Intermarket):
     """
 
     lengths: Annotated[tuple[Bars, ...], Field(min_length=1)] = (4, 12, 36)
-    """Bars in the traded market's average, for each divergence."""
+    """Bars in the traded market's average, for each divergence. Each default is three times the last."""
     market_lengths: tuple[Bars, ...] = (9, 26, 78)
     """Bars in the related market's average, for each divergence."""
 
@@ -256,6 +256,6 @@ class EvolvedDivergenceSum(Intermarket):
         def score(genes: tuple[int, ...]) -> float:
             return sum(map(earned, genes[::2], genes[1::2]))
 
-        bounds = [span for span in self.ranges for _ in ("traded", "related")]
+        bounds = sorted(2 * self.ranges)  # Each range serves the traded market and then the related one.
         best = search_integers(score, bounds, self.population, self.generations, past.seed)
         return DivergenceSum(market=self.market, lengths=best[::2], market_lengths=best[1::2])

@@ -113,9 +113,9 @@ class RegressionForecast(Component):
     """
 
     length: Span = 20
-    """Closes that the line is fitted to."""
+    """Closes that the line is fitted to: a month of daily bars."""
     horizon: Bars = 5
-    """Bars ahead to extend the line."""
+    """Bars ahead to extend the line: a week of daily bars."""
 
     def compute(self, markets: Markets) -> pd.Series:
         """From -1 to 1: `move` over twice the `usual_move`."""
@@ -151,9 +151,9 @@ class CorrectedForecast(Evolving):
     """
 
     length: Span = 20
-    """Closes that the line is fitted to."""
+    """Closes that the line is fitted to: a month of daily bars."""
     horizon: Bars = 5
-    """Bars ahead to extend the line."""
+    """Bars ahead to extend the line: a week of daily bars."""
     components: tuple[Component, ...] = ()
     """What the rule may use besides the forecast, its last error, and the trend's slope and strength."""
 

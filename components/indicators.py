@@ -105,7 +105,7 @@ class RelativeVolume(Component):
     directional: ClassVar[bool] = False
 
     length: Span = 20
-    """Bars in the average."""
+    """Bars in the average: a month of daily bars."""
     market: str | None = None
     """The market to measure; the traded one if left out."""
 

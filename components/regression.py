@@ -4,7 +4,7 @@ Regression condenses many lags into one forecast, so that no model needs a colum
 rates and macro data must also pass a test of significance to be used.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import erfc, sqrt
 from typing import Annotated
 
@@ -40,8 +40,7 @@ class LagSampler(Component):
 
     def fit(self, past: Past) -> Component:
         """The `WeightedSum` of the samples that best predicts the labels."""
-        samples = {f"lag {lag}": Lagged(component=self.component, lag=lag) for lag in self.lags}
-        return regress(past, samples, short_name(self.component))
+        return regress(past, _at_lags(self.component, self.lags), short_name(self.component))
 
 
 class LaggedReturns(Component):
@@ -53,7 +52,7 @@ class LaggedReturns(Component):
     """
 
     count: Annotated[int, Field(ge=1, le=MOST_LAGS)] = 5
-    """How many one-bar returns to use, from the latest back."""
+    """How many one-bar returns to use, from the latest back; 5 days are the last week."""
     volume: bool = False
     """Use the latest volume too, relative to its average. The file must have it."""
     market: str | None = None
@@ -62,12 +61,14 @@ class LaggedReturns(Component):
     def fit(self, past: Past) -> Component:
         """The `WeightedSum` of the returns, each over its volatility, that best predicts the labels."""
         change = Trend(length=1, measure="change", market=self.market)
-        inputs: dict[str, Component] = {
-            f"lag {lag}": Lagged(component=change, lag=lag) for lag in range(self.count)
-        }
+        inputs = _at_lags(change, range(self.count))
         if self.volume:
             inputs["volume"] = RelativeVolume(market=self.market)
         return regress(past, inputs, f"the returns of {past.markets[self.market].name}")
+
+
+def _at_lags(component: Component, lags: Iterable[int]) -> dict[str, Component]:
+    return {f"lag {lag}": Lagged(component=component, lag=lag) for lag in lags}
 
 
 class _Finding(Component):
@@ -132,7 +133,7 @@ class OutsideSeries(Component):
     market: str
     """The outside series, listed among the markets."""
     lengths: Annotated[tuple[Bars, ...], Field(min_length=1)] = (5, 20, 60)
-    """Bars over which to take its change. The most significant is used."""
+    """Bars over which to take its change: a week, a month and a quarter. The most significant is used."""
     significance: Annotated[float, Field(gt=0, lt=1)] = 0.05
     """The accepted chance, in a window, of admitting any series when none leads."""
     tried: Count | None = None

@@ -5,12 +5,14 @@ They are taken about a recent value, the origin, which keeps them small beside t
 """
 
 from math import isnan, sqrt
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ensemble import Floats, jit
 
+Ranks = NDArray[np.int64]
 ROUNDING = 1e-13
 """Prices nearer than this share of their size differ only by rounding."""
 SAME_CHANGE = 1e-7
@@ -51,6 +53,7 @@ def fit_line(prices: Floats, length: int) -> Floats:
 
 @jit(allocates=False)
 def _fill_line(prices: Floats, length: int, known: Floats, line: Floats) -> None:
+    """`total` and `moment` are the window's sums of `price - origin` and `place * (price - origin)`."""
     middle = (length - 1) / 2
     spread = length * (length * length - 1.0) / 12
     count, rebuild_at = 0, length
@@ -89,6 +92,7 @@ def pearson(x: Floats, y: Floats, length: int) -> Floats:
 
 @jit(allocates=False)
 def _fill_pearson(x: Floats, y: Floats, length: int, correlation: Floats) -> None:
+    """Each stretch of `length` windows starts its sums anew, and then slides them a bar at a time."""
     for first in range(0, len(x) - length + 1, length):
         last = first + length - 1
         origin_x, origin_y = x[last], y[last]
@@ -116,52 +120,49 @@ def _varies(spread: float, peak: float, level: float, length: int) -> bool:
     return spread > length * (ROUNDING * peak + least_change * least_change)
 
 
-@jit()
 def rank_correlations(x: Floats, y: Floats, length: int) -> Floats:
-    """(2, bars): Spearman's rho and Kendall's tau-b of the last `length` pairs. NaN where a side is flat."""
-    correlations = np.full((2, len(x)), np.nan)
-    # Each rank is twice its distance from the middle one: the values below it, less those above.
-    rank_x, rank_y = np.zeros(len(x), np.int64), np.zeros(len(x), np.int64)
-    pairs = np.zeros(3, np.int64)
-    for bar in range(len(x)):
-        window = slice(max(bar - length + 1, 0), bar)
-        ranks_x, ranks_y = rank_x[window], rank_y[window]
-        if bar >= length:
-            _compare(x[bar - length], y[bar - length], x[window], y[window], ranks_x, ranks_y, pairs, -1)
-        a, b = _compare(x[bar], y[bar], x[window], y[window], ranks_x, ranks_y, pairs, 1)
-        rank_x[bar], rank_y[bar] = a, b
-        if bar >= length - 1:
-            xx, yy, xy = a * a, b * b, a * b
-            for other in range(len(ranks_x)):
-                a, b = ranks_x[other], ranks_y[other]
-                xx, yy, xy = xx + a * a, yy + b * b, xy + a * b
-            correlations[0, bar] = xy / np.sqrt(float(xx) * yy)
-            correlations[1, bar] = pairs[2] / np.sqrt(float(pairs[0]) * pairs[1])
+    """(2, bars): Spearman's rho and Kendall's tau-b of the last `length` pairs. NaN where a side is flat.
+
+    >>> rank_correlations(np.array([1.0, 2.0, 3.0]), np.array([10.0, 90.0, 20.0]), 3)[:, -1].round(2).tolist()
+    [0.5, 0.33]
+    """
+    correlations, (rank_x, rank_y) = np.full((2, len(x)), np.nan), np.zeros((2, len(x)), np.int64)
+    _fill_rank_correlations(np.array(x, float), np.array(y, float), length, rank_x, rank_y, correlations)
     return correlations
 
 
-@jit()
-def _compare(
-    a: float,
-    b: float,
-    x: Floats,
-    y: Floats,
-    rank_x: NDArray[np.int64],
-    rank_y: NDArray[np.int64],
-    pairs: NDArray[np.int64],
-    step: int,
-) -> tuple[int, int]:
-    """Count the point (a, b) into the others' ranks and pairs, or out of them, and give its own ranks."""
-    own_x = own_y = untied_x = untied_y = concordant = 0
-    tie_x, tie_y = SAME_CHANGE * abs(a), SAME_CHANGE * abs(b)
-    for other in range(len(x)):
-        side_x = int(a - x[other] > tie_x) - int(x[other] - a > tie_x)
-        side_y = int(b - y[other] > tie_y) - int(y[other] - b > tie_y)
-        rank_x[other] -= step * side_x
-        rank_y[other] -= step * side_y
-        own_x, own_y, concordant = own_x + side_x, own_y + side_y, concordant + side_x * side_y
-        untied_x, untied_y = untied_x + abs(side_x), untied_y + abs(side_y)
-    pairs[0] += step * untied_x
-    pairs[1] += step * untied_y
-    pairs[2] += step * concordant
-    return own_x, own_y
+@jit(allocates=False)
+def _fill_rank_correlations(
+    x: Floats, y: Floats, length: int, rank_x: Ranks, rank_y: Ranks, correlations: Floats
+) -> None:
+    """Each rank is twice its distance from the middle one: the values below it, less those above."""
+    untied_x = untied_y = concordant = 0
+    for bar in range(len(x)):
+        others = slice(bar - length + 1 if bar >= length else 0, bar)
+        xs, ys, ranks_x, ranks_y = x[others], y[others], rank_x[others], rank_y[others]
+        # Count the oldest point out of the others' ranks and pairs, and then this bar's in.
+        own_x = own_y = 0
+        for step in range(-1 if bar >= length else 1, 2, 2):
+            point = bar if step > 0 else bar - length
+            a, b, own_x, own_y = x[point], y[point], 0, 0
+            for k in range(len(xs)):
+                side_x, side_y = _side(a, xs[k]), _side(b, ys[k])
+                ranks_x[k] -= step * side_x
+                ranks_y[k] -= step * side_y
+                own_x, own_y, concordant = own_x + side_x, own_y + side_y, concordant + step * side_x * side_y
+                untied_x, untied_y = untied_x + step * abs(side_x), untied_y + step * abs(side_y)
+        rank_x[bar], rank_y[bar] = own_x, own_y
+        if bar >= length - 1:
+            xx, yy, xy = own_x * own_x, own_y * own_y, own_x * own_y
+            for k in range(len(xs)):
+                i, j = ranks_x[k], ranks_y[k]
+                xx, yy, xy = xx + i * i, yy + j * j, xy + i * j
+            correlations[0, bar] = xy / sqrt(np.float64(xx) * yy)
+            correlations[1, bar] = concordant / sqrt(np.float64(untied_x) * untied_y)
+
+
+@jit(inline="always")
+def _side(value: float, other: float) -> Any:
+    """1 if the value is above the other, -1 if below, and 0 if only rounding parts them."""
+    tie = SAME_CHANGE * abs(value)
+    return np.int64(value - other > tie) - np.int64(other - value > tie)

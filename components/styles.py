@@ -62,7 +62,7 @@ class Crossover(Style):
     """
 
     length: Span = 32
-    """Bars in the fast average. From 16 on, it starts out believed."""
+    """Bars in the fast average; 32 days follow trends of some months. From 16 on, it starts out believed."""
     market: str | None = None
     """The market to measure; the traded one if left out. `partners` gives the network trend."""
 
@@ -141,7 +141,7 @@ class Breakout(Style):
     """
 
     length: Span = 160
-    """Bars in the range. From 80 on, it starts out believed."""
+    """Bars in the range; 160 days are about eight months. From 80 on, it starts out believed."""
 
     def compute(self, markets: Markets) -> pd.Series:
         """The smoothed `channel_position`, over twice its usual 0.55. At first, half the bars will do."""
@@ -169,7 +169,7 @@ class Carry(Style):
     """
 
     length: Bars = 60
-    """Bars to smooth it over. The gap between two contracts is noisy from day to day."""
+    """Bars to smooth it over, about a quarter. The gap between two contracts is noisy from day to day."""
 
     def compute(self, markets: Markets) -> pd.Series:
         """From -1 to 1. Each bar's ratio is capped at 3 before it is smoothed."""
@@ -214,7 +214,7 @@ class Skew(Style):
     """
 
     length: Span = 250
-    """Bars whose moves' skewness is measured."""
+    """Bars whose moves' skewness is measured: about a year, since sudden moves are rare."""
 
     def compute(self, markets: Markets) -> pd.Series:
         """The skewness of the scaled moves, smoothed over a quarter as many bars. One of -0.8 gives 1."""

@@ -66,7 +66,7 @@ class Lead(Trend):
     """
 
     length: Bars = 20
-    """Bars that the related market's move spans; 1 is its last bar alone."""
+    """Bars that the related market's move spans: a month of daily bars. 1 is its last bar alone."""
     measure: TrendMeasure = "change"
     """Plain change, distance from the average, regression slope, or position in the channel of closes."""
     market: str
@@ -99,7 +99,7 @@ class TrendStrength(Component):
     directional: ClassVar[bool] = False
 
     length: Annotated[int, Field(ge=2, le=100_000)] = 20
-    """Bars to look back."""
+    """Bars to look back: a month of daily bars."""
     measure: Literal["efficiency", "adx", "r_squared", "vertical_horizontal"] = "efficiency"
     """Net change over distance travelled; ADX / 100, which needs highs and lows; the fit of a straight line;
     or range over distance travelled."""

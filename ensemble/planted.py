@@ -85,10 +85,7 @@ def simulate(scenario: str, seed: int = 0, bars: int = 6000) -> Planted:
         shocks[:, drivers[0]] = _drifting_companion(random, shocks[:, 0])
     rule = _rule(random, scenario, drivers, signs)
     closes, positions = _prices(shocks, rule, drift=0.03 if scenario == "null" else 0.0)
-    if scenario in OWN_TREND:
-        driver_names = ["target"] * bars
-    else:
-        driver_names = [NAMES[driver] if driver else "none" for driver in drivers]
+    driver_names = "target" if scenario in OWN_TREND else np.take(["none", *NAMES[1:]], drivers)
     dates = pd.bdate_range("2000-01-03", periods=bars, name="date")
     truth = pd.DataFrame({"position": positions, "driver": driver_names}, dates)
     return Planted(_with_ranges(pd.DataFrame(closes, dates, NAMES)), truth)

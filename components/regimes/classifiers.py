@@ -1,9 +1,10 @@
 """The classifiers of regimes: what they see of a bar, what they learn from, and how often they are wrong."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise, product
 from typing import Literal
 
 import numpy as np
@@ -71,9 +72,9 @@ def training_set() -> tuple[Floats, Labels]:
 
 @dataclass(frozen=True, eq=False)
 class SoftmaxNetwork:
-    """Tanh layers under a softmax over the regimes."""
+    """Tanh layers under a softmax over the regimes. `trained("softmax")` gives the usual one."""
 
-    layers: tuple[Layer, ...]
+    layers: Sequence[Layer]
     epochs: int
     """The passes over the examples after which it did best on the held-out ones."""
 
@@ -86,28 +87,32 @@ class SoftmaxNetwork:
         `start` gives pre-trained hidden layers. Without it there is one, of random weights.
         """
         random = np.random.default_rng(seed)
+        layers = list(deepcopy(start))
         sizes = [len(start[-1][1])] if start else [x.shape[1], HIDDEN]
-        shapes = pairwise([*sizes, len(REGIMES)])
-        fresh = [
-            (random.normal(0, inputs**-0.5, (inputs, units)), np.zeros(units)) for inputs, units in shapes
-        ]
-        layers = _copy([*start, *fresh])
-        velocity = [np.zeros_like(part) for layer in layers for part in layer]
+        for inputs, units in pairwise([*sizes, len(REGIMES)]):
+            layers.append((random.normal(0, inputs**-0.5, (inputs, units)), np.zeros(units)))
+        parts = list(chain.from_iterable(layers))
+        velocities = [np.zeros_like(part) for part in parts]
         held, targets = int(HELD_OUT * len(x)), np.eye(len(REGIMES))[regimes]
-        best, least = cls(_copy(layers), 0), np.inf
+        best, least = cls(deepcopy(layers), 0), np.inf
         for epoch in range(1, MOST_EPOCHS + 1):
             order = held + random.permutation(len(x) - held)
-            _descend(layers, velocity, x[order], targets[order])
+            for rows in np.split(order, range(MINIBATCH, len(order), MINIBATCH)):
+                gradients = _gradients(layers, x.take(rows, axis=0), targets.take(rows, axis=0))
+                for part, velocity, gradient in zip(parts, velocities, gradients, strict=True):
+                    velocity *= MOMENTUM
+                    velocity -= RATE * gradient
+                    part += velocity
             probabilities = _activations(layers, x[:held])[-1]
             loss = -np.log(probabilities[targets[:held] > 0] + 1e-12).mean()
             if loss < least:
-                best, least = cls(_copy(layers), epoch), loss
+                best, least = cls(deepcopy(layers), epoch), loss
             elif epoch - best.epochs >= PATIENCE:
                 break
         return best
 
     def probabilities(self, x: Floats) -> Floats:
-        """A column for each regime."""
+        """(bars, regimes) from `features` (bars, 6), in the order of `REGIMES`."""
         batches = np.pad(x, ((0, -len(x) % BATCH), (0, 0))).reshape(-1, BATCH, x.shape[1])
         return _activations(self.layers, batches)[-1].reshape(-1, len(REGIMES))[: len(x)]
 
@@ -128,7 +133,7 @@ class NaiveBayes:
         return cls(means, deviations)
 
     def probabilities(self, x: Floats) -> Floats:
-        """A column for each regime."""
+        """(bars, regimes) from `features` (bars, 6), in the order of `REGIMES`."""
         distances = (x[:, None] - self.means) / self.deviations
         return _softmax(-(distances**2 / 2 + np.log(self.deviations)).sum(axis=-1))
 
@@ -139,7 +144,13 @@ ClassifierName = Literal["softmax", "bayes"]
 
 @cache
 def trained(name: ClassifierName) -> Classifier:
-    """A classifier trained on ideal markets alone. It is the same in every process."""
+    """A classifier trained on ideal markets alone. It is the same in every process.
+
+    >>> markets = ideal_markets(5, noise=0.1)
+    >>> chances = trained("bayes").probabilities(features(cycle_at_last_bar(markets.closes)))
+    >>> chances.argmax(axis=1).tolist() == markets.regimes.tolist()
+    True
+    """
     if name not in ("softmax", "bayes"):
         raise EnsembleError(f"unknown classifier '{name}'. Choose from: softmax, bayes.")
     return (SoftmaxNetwork if name == "softmax" else NaiveBayes).train(*training_set())
@@ -174,8 +185,9 @@ def grade(true: str, predicted: str) -> str:
 
 def graded_errors(true: Labels, predicted: Labels) -> pd.Series:
     """The percentage of predictions that earn each grade."""
-    grades = np.array([[GRADES.index(grade(one, other)) for other in REGIMES] for one in REGIMES])
-    return pd.Series(100 * np.bincount(grades[true, predicted], minlength=len(GRADES)) / len(true), GRADES)
+    grades = np.array([GRADES.index(grade(*pair)) for pair in product(REGIMES, repeat=2)])
+    counts = np.bincount(grades.reshape(len(REGIMES), -1)[true, predicted], minlength=len(GRADES))
+    return pd.Series(100 * counts / len(true), GRADES)
 
 
 def error_table(
@@ -219,18 +231,3 @@ def _gradients(layers: Sequence[Layer], x: Floats, targets: Floats) -> list[Floa
         gradients[:0] = signal.T @ error, error.sum(axis=0)
         error = error @ weights.T * (1 - signal**2)
     return gradients
-
-
-def _descend(layers: Sequence[Layer], velocity: Sequence[Floats], x: Floats, targets: Floats) -> None:
-    """One pass over the examples, in place."""
-    parts = [part for layer in layers for part in layer]
-    for row in range(0, len(x), MINIBATCH):
-        gradients = _gradients(layers, x[row : row + MINIBATCH], targets[row : row + MINIBATCH])
-        for part, step, gradient in zip(parts, velocity, gradients, strict=True):
-            step *= MOMENTUM
-            step -= RATE * gradient
-            part += step
-
-
-def _copy(layers: Sequence[Layer]) -> tuple[Layer, ...]:
-    return tuple((np.array(weights, float), np.array(biases, float)) for weights, biases in layers)

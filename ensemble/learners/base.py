@@ -57,7 +57,11 @@ class Fitted:
 
 
 class Details(Spec):
-    """A model's `details`. Other keys are ignored, since an estimator may use that name for its own ends."""
+    """A model's `details`. Other keys are ignored, since an estimator may use that name for its own ends.
+
+    >>> Details(chosen={"C": 0.1}, cache=object()).model_dump(exclude_unset=True)
+    {'chosen': {'C': 0.1}}
+    """
 
     model_config = ConfigDict(extra="ignore", allow_inf_nan=True)
 
@@ -197,7 +201,8 @@ class Learner(Part):
 @cache
 def _own_fields(kind: type[Learner]) -> set[str]:
     """The names that a learner's class declares itself, or takes from any parent but `Learner`."""
-    return {name for parent in kind.__mro__ if parent is not Learner for name in get_annotations(parent)}
+    declared = [get_annotations(parent) for parent in kind.__mro__ if parent is not Learner]
+    return set().union(*declared)
 
 
 def fit_learner(learner: Learner, x: Floats, y: Floats) -> Model:

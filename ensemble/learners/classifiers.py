@@ -364,7 +364,7 @@ class KernelSVC(MarginClassifier):
     gamma: Positive | None = None
     """How alike two bars must be to inform each other. By default, one over the number of components."""
     max_rows: RowLimit = 2000
-    """Train on at most this many of the latest bars, as time and memory grow with their square."""
+    """The most bars to train on, the latest: eight years of days. Time and memory grow with their square."""
 
     def build(self) -> Any:
         """scikit-learn's `SVC`."""

@@ -55,6 +55,13 @@ def record_of(
 
     With `timing`, positions are centred and labels detrended, so that leaning long is no edge: one market
     cannot show that its rise was more than luck. Many markets together can, so a pool takes both as they are.
+
+    A year of being right on every bar, with returns of one standard deviation, is a ratio of sqrt(252):
+
+    >>> labels = np.tile([1.0, -1.0], 126)
+    >>> record = record_of(labels[None], labels)
+    >>> record.gains.shape, round(float(record.gains.sum() / record.years.sum()), 1)
+    ((4, 1), 15.9)
     """
     known, returns = ~np.isnan(labels), np.zeros(len(labels))
     if not timing:
@@ -78,6 +85,10 @@ def yearly_costs(outputs: Floats, costs: BarCosts | None, year: float) -> Floats
     The account waits out a slow series' brief turns, and pays only the paced cost. A series that turns over
     on most bars cannot be slowed without being lost, and pays that share of the full cost if it is more.
     Lasting turns must be traded at any pace, so no series is spared more than `MOST_SPARED`.
+
+    >>> always_long, holding = np.ones((1, 100)), np.full(100, 0.01)
+    >>> yearly_costs(always_long, BarCosts(np.zeros(100), holding, np.zeros(100)), year=100).round(2).tolist()
+    [0.1]
     """
     if costs is None:
         return np.zeros(len(outputs))
@@ -105,6 +116,14 @@ def strong_edges(record: Record, chance: float, rivals: bool) -> StrongEdges:
     """A Bayesian filter over the record, which amounts to averaging over every look-back at once.
 
     Each series has this prior `chance` of a strong edge. Among `rivals`, at most one has it at a time.
+
+    A quarter multiplies the odds of an edge `s` by `exp(s * gains - s**2 * years / 2)`. Ten years at a ratio
+    of 2 leave little doubt, and ten years at 0 little hope:
+
+    >>> years = np.full((40, 2), 0.25)
+    >>> record = Record(years * [2.0, 0.0], years, bars=np.full(2, 2520), size=np.ones(2))
+    >>> strong_edges(record, chance=0.05, rivals=False).chance.round(1).tolist()
+    [1.0, 0.0]
     """
     count = record.gains.shape[1]
     belief = np.full((count, len(STRONG)), chance / len(STRONG))
@@ -113,7 +132,13 @@ def strong_edges(record: Record, chance: float, rivals: bool) -> StrongEdges:
 
 
 def posterior_edges(prior: Floats, deviation: Floats | float, gains: Floats, years: Floats) -> Floats:
-    """The faint edge to expect from a normal prior and a record: (m + d^2 gains) / (1 + d^2 years)."""
+    """The faint edge to expect from a normal prior and a record: (m + d^2 gains) / (1 + d^2 years).
+
+    A belief of 0.5, give or take 0.25, weighs as much as 16 years of evidence:
+
+    >>> posterior_edges(np.array([0.5]), 0.25, gains=np.array([0.0]), years=np.array([16.0])).tolist()
+    [0.25]
+    """
     return np.asarray((prior + deviation**2 * gains) / (1 + deviation**2 * years))
 
 
@@ -125,7 +150,10 @@ def expected_edges(record: Record, prior: Floats, deviation: Floats | float, cha
 
 
 class Regression(NamedTuple):
-    """Bayesian ridge regression of returns on positions. A weight times a position is a Sharpe ratio."""
+    """Bayesian ridge regression of returns on positions. A weight times a position is a Sharpe ratio.
+
+    `weights = prior + inv(x'x + diag(year / deviations**2)) @ x'(y * sqrt(year) - x @ prior)`
+    """
 
     weights: Floats
     precision: Floats
@@ -149,7 +177,13 @@ class Regression(NamedTuple):
 
 
 def one_sided_solution(matrix: Floats, target: Floats, sides: Floats) -> Floats:
-    """Solve `matrix @ weights = target`, dropping the worst weight until none is on the wrong side of 0."""
+    """Solve `matrix @ weights = target`, dropping the worst weight until none is on the wrong side of 0.
+
+    `sides` has 1 or -1 for each weight, or 0 for one that must be 0.
+
+    >>> one_sided_solution(np.array([[1.0, 0.5], [0.5, 1.0]]), np.array([1.0, 0.25]), np.ones(2)).tolist()
+    [1.0, 0.0]
+    """
     weights, kept = np.zeros(len(target)), np.flatnonzero(sides)
     while len(kept):
         solution = np.linalg.solve(matrix[np.ix_(kept, kept)], target[kept])

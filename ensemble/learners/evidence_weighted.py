@@ -102,7 +102,8 @@ class BeliefWeighted(Calibrated):
     """The Sharpe ratio credited beforehand: shared among the believed inputs on one market, and to each of
     them, as a portfolio of all markets, when pooled."""
     doubt: Annotated[float, Field(gt=0, le=5)] = 0.3
-    """How far off that may be. The larger it is, the sooner the record takes over."""
+    """How far off that may be. The larger it is, the sooner the record takes over: pooled, the belief
+    weighs as much as 1 / doubt^2 years, which is 11 at 0.3."""
 
     def fit(self, x: Floats, y: Floats) -> LinearModel:
         """Each weight is the faint edge to expect of its input, given the others and after costs."""

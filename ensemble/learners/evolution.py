@@ -21,6 +21,11 @@ def drawing_on(random: Random, operators: ModuleType) -> SimpleNamespace:
     """The functions of one of DEAP's modules, drawing on this generator.
 
     DEAP's own draw on the global `random`, where any other thread could take a number out of turn.
+
+    >>> from deap.tools import mutation
+    >>> flip = drawing_on(Random(0), mutation).mutFlipBit
+    >>> flip([0, 0, 0, 0], indpb=0.5)
+    ([0, 0, 1, 1],)
     """
     names = vars(operators) | {"random": random}
     for name, value in vars(operators).items():
@@ -42,6 +47,14 @@ def evolve(
     This is DEAP's `eaSimple` with one elite. `mate` and `mutate` work in place, as DEAP's operators do, and
     `score` takes many genomes at once. Only genomes about to change are copied and scored again.
     A score of NaN never wins: if there is no other, this raises `FitFailure`.
+
+    >>> from deap.tools import crossover, mutation
+    >>> random = Random(0)
+    >>> mate = drawing_on(random, crossover).cxOnePoint
+    >>> mutate = partial(drawing_on(random, mutation).mutFlipBit, indpb=0.2)
+    >>> zeros = [[0] * 6 for _ in range(30)]
+    >>> evolve(zeros, partial(np.sum, axis=1), mate, mutate, 30, np.random.default_rng(0))[0]
+    [1, 1, 1, 1, 1, 1]
     """
     size, clone = len(population), type(population[0])
     scores, places = _nan_last(score(population)), np.arange(size)
@@ -56,16 +69,15 @@ def evolve(
         changing[0] = False
         mutants = changing.nonzero()[0]
         changing[couples] = changing[couples + 1] = True
-        children = []
-        for i in changing.nonzero()[0].tolist():
-            population[i] = child = clone(population[i])
-            children.append(child)
+        children = changing.nonzero()[0].tolist()
+        for i in children:
+            population[i] = clone(population[i])
         for i in couples.tolist():
             mate(population[i], population[i + 1])
         for i in mutants.tolist():
             mutate(population[i])
         if children:
-            scores[changing] = _nan_last(score(children))
+            scores[changing] = _nan_last(score([population[i] for i in children]))
     if scores.max() == -np.inf:
         raise FitFailure("no candidate in the search had a score")
     return [population[i] for i in np.argsort(-scores, kind="stable")]
@@ -107,5 +119,5 @@ def search_integers(
         step(genome, mu=0, sigma=sigmas, indpb=max(0.5, 1 / len(genome)))
         genome[:] = np.clip(np.rint(genome), lows, highs).astype(int).tolist()
 
-    genomes = [[random.randint(low, high) for low, high in bounds] for _ in range(population)]
+    genomes = [list(map(random.randint, lows, highs)) for _ in range(population)]
     return tuple(evolve(genomes, score_all, mate, mutate, generations, np.random.default_rng(seed))[0])

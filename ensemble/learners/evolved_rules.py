@@ -62,7 +62,12 @@ Rule = Condition | Junction
 
 
 def join(word: Literal["and", "or"], *rules: Rule) -> Rule:
-    """The rules joined, without needless brackets or repeats."""
+    """The rules joined, without needless brackets or repeats.
+
+    >>> a, b, c = (Condition(column, True, 0.0, f"{name} > 0") for column, name in enumerate("abc"))
+    >>> print(join("or", join("and", a, b, a), c))
+    (a > 0 and b > 0) or c > 0
+    """
     flat: list[Rule] = []
     for rule in rules:
         flat += rule.parts if isinstance(rule, Junction) and rule.word == word else [rule]
@@ -91,14 +96,19 @@ class Cut(NamedTuple):
         return Condition(self.column, above, (level - centre) / scale, text)
 
 
-def cuts_of(x: Floats, column: int) -> list[Cut]:
-    """Every gap of a column with few values, such as a -1/0/1 signal, or else gaps at even quantiles."""
-    values = np.sort(x[:, column])
-    gaps = (np.diff(values) > 1e-9).nonzero()[0]
-    if len(gaps) > LEVELS:
-        ranks = np.arange(1, LEVELS + 1) * len(values) // (LEVELS + 1)
-        gaps = np.unique(gaps[np.searchsorted(gaps, ranks).clip(max=len(gaps) - 1)])
-    return [Cut(column, float(values[gap]), float(values[gap + 1])) for gap in gaps]
+def cuts_of(columns: Floats) -> Iterator[Cut]:
+    """Every gap of a column with few values, such as a -1/0/1 signal, or else gaps at even quantiles.
+
+    >>> list(cuts_of(np.array([[1.0, -1.0, 0.0, 1.0]])))
+    [Cut(column=0, low=-1.0, high=0.0), Cut(column=0, low=0.0, high=1.0)]
+    """
+    for column, values in enumerate(np.sort(columns, axis=1)):
+        gaps = (np.diff(values) > 1e-9).nonzero()[0]
+        if len(gaps) > LEVELS:
+            ranks = np.arange(1, LEVELS + 1) * len(values) // (LEVELS + 1)
+            gaps = np.unique(gaps[np.searchsorted(gaps, ranks).clip(max=len(gaps) - 1)])
+        for gap in gaps:
+            yield Cut(column, float(values[gap]), float(values[gap + 1]))
 
 
 @dataclass(frozen=True)
@@ -164,7 +174,7 @@ class EvolvedRules(Learner):
         gp, rng = drawing_on(Random(seed), deap.gp), np.random.default_rng(seed)
         trained, held = purged_end(len(y), self.context.horizon)
         columns = np.ascontiguousarray(x.T)
-        cuts = [cut for column in range(len(columns)) for cut in cuts_of(columns.T, column)]
+        cuts = list(cuts_of(columns))
         if not cuts:
             raise FitFailure("every input is constant")
         pset = grammar(_allowed_conditions(cuts, self.context.directional))
@@ -203,6 +213,7 @@ class EvolvedRules(Learner):
         return RuleModel(self._read(iter(final[0]), cuts), validation)
 
     def _read(self, nodes: Iterator[int], cuts: list[Cut]) -> Rule:
+        """The rule that a tree's nodes spell out in prefix order."""
         node = next(nodes)
         if node >= 0:
             return cuts[node // 2].condition(node % 2 == 0, self.context)

@@ -69,7 +69,7 @@ class KernelRegression(Learner):
     coef0: Annotated[float, Field(ge=-100, le=100)] = 0.0
     """The constant inside the polynomial and sigmoid kernels."""
     max_rows: RowLimit = 2000
-    """Train on at most this many of the latest bars, as time and memory grow with their square."""
+    """The most bars to train on, the latest: eight years of days. Time and memory grow with their square."""
     landmarks: Annotated[int, Field(ge=2, le=2000)] = 200
     """When pooled, the rows that all others are compared with: the rank of the kernel."""
 

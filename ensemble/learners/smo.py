@@ -32,8 +32,12 @@ def _key(value: Any, row: int) -> Any:
 @jit(inline="always")
 def _penalty_slopes(weight: float, cost: float, epsilon: Any) -> tuple[Any, Any]:
     """Added to a residual, these give the gain from raising its weight and the loss from lowering it."""
-    rise = -UNREACHABLE if weight >= cost else -epsilon if weight >= 0 else epsilon
-    fall = UNREACHABLE if weight <= -cost else epsilon if weight <= 0 else -epsilon
+    rise = -epsilon if weight >= 0 else epsilon
+    fall = epsilon if weight <= 0 else -epsilon
+    if weight >= cost:
+        rise = -UNREACHABLE
+    if weight <= -cost:
+        fall = UNREACHABLE
     return rise, fall
 
 
@@ -116,6 +120,12 @@ def solve_path(
     """Fit the `trained` rows of a (rows, rows) Gram matrix at each rising cost, each from the last fit.
 
     Other rows keep a weight of zero, so their predictions come free.
+
+    >>> x = np.array([-1.0, 0.0, 1.0, 2.0])  # A linear kernel, with the last row held out.
+    >>> gram, trained = np.outer(x, x).astype(f32), np.array([True, True, True, False])
+    >>> path = solve_path(gram, x, trained, costs=np.array([0.25, 10.0]), epsilon=0.0, most_steps=100)
+    >>> path.predictions[:, -1].round(2).tolist()
+    [1.0, 2.0]
     """
     rows = len(y)
     weights, intercepts, fitted = np.zeros(rows), np.empty(len(costs)), np.empty((len(costs), rows))

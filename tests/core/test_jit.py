@@ -7,6 +7,7 @@ import numpy as np
 
 from ensemble import jit
 from ensemble.cli.terminal import progress_bar
+from ensemble.core.jit import _PlainLoopCompiler
 
 
 def test_code_compiles_where_no_cache_folder_is_writable(monkeypatch):
@@ -47,3 +48,17 @@ def test_a_plain_loop_is_loaded_without_the_compiler_and_others_still_compile(tm
     )
     printed = [subprocess.check_output([sys.executable, script], text=True).split() for _ in range(2)]
     assert printed == [["1.0", "True", "2.0"], ["1.0", "False", "2.0"]]
+
+
+def test_plain_loops_skip_passes_that_numba_really_has():
+    def passes(**options):
+        @jit(**options)
+        def first(values):
+            return values[0]
+
+        first._cache.disable()  # Loaded code keeps no record of its passes.
+        assert first(np.ones(1)) == 1
+        [times] = first.get_metadata(first.signatures[0])["pipeline_times"].values()
+        return {name.partition("_")[2] for name in times}
+
+    assert passes() - passes(allocates=False) >= set(_PlainLoopCompiler.SKIPPED)

@@ -7,7 +7,8 @@ from deap import gp
 
 from ensemble import FitFailure
 from ensemble.learners import Context, EvolvedRules, drawing_on, search_integers
-from ensemble.learners.rule_trees import AND, OR, Scorer, Tree, grammar
+from ensemble.learners.rows import PooledRows
+from ensemble.learners.rule_trees import AND, OR, Scorer, SharpeScorer, Tree, grammar
 
 
 def sample(seed, rows=1000):
@@ -38,6 +39,29 @@ def test_packed_scores_equal_plain_ones(rows):
         assert score == pytest.approx(expected if len(tree) <= 15 and long.std() else np.nan, nan_ok=True)
         nodes = gp.PrimitiveTree(tree)
         assert all(tree.searchSubtree(n) == nodes.searchSubtree(n) for n in range(len(tree)))
+
+
+def test_pooled_scores_equal_plain_ones_as_the_committee_grows():
+    rng, (periods, markets) = np.random.default_rng(0), (40, 11)
+    period, market = np.nonzero(rng.random((periods, markets)) < 0.8)
+    y, trading, holding = rng.normal(size=len(period)), *rng.random((2, len(period))) / 20
+    pool = PooledRows(period, market, trading, holding, horizon=1, stride=1, year=1.0)
+    truths = (rng.random((4, periods, markets)) < 0.5) & pool.present
+    score, committee = SharpeScorer(truths, y, pool, 0.01, 3), np.zeros(periods)
+
+    def returns(tree):
+        long = holds(iter(tree), truths)
+        turns = 2 * (np.diff(long.astype(int), axis=0, prepend=long[:1]) != 0)
+        net = np.where(long, 1, -1) * pool.grid(y) - turns * pool.grid(trading) - pool.grid(holding)
+        return (net * pool.allocation).sum(axis=1)
+
+    trees = [Tree([0]), Tree([AND, 1, 2]), Tree([0]), Tree([OR, 0, 3])]
+    for member in trees[:2]:
+        together = np.array([committee + returns(tree) for tree in trees])
+        expected = together.mean(axis=1) / together.std(axis=1) - 0.01 * np.array([1, 3, 1, 3])
+        np.testing.assert_allclose(score([*trees, Tree([OR, 0, AND, 1, 2])]), [*expected, np.nan], atol=1e-6)
+        score.admit(member)
+        committee += returns(member)
 
 
 def test_a_rule_that_never_trades_has_no_score():
