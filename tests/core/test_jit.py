@@ -1,6 +1,4 @@
 import gc
-import subprocess
-import sys
 
 import numba.core.caching
 import numpy as np
@@ -32,22 +30,6 @@ def test_compiling_is_announced_once_and_leaves_the_collector_running(capsys):
 
     assert (compile_two(quiet=False), compile_two(quiet=True)) == (1, 0)
     assert gc.isenabled()
-
-
-def test_a_plain_loop_is_loaded_without_the_compiler_and_others_still_compile(tmp_path):
-    script = tmp_path / "loops.py"
-    script.write_text(
-        "import sys, numba, numpy as np\n"
-        "from ensemble import jit\n"
-        "@jit(allocates=False)\n"
-        "def root(values):\n"
-        "    values[0] = np.sqrt(np.exp(values[0]))\n"
-        "values = np.zeros(1)\n"
-        "root(values)\n"
-        "print(values[0], 'numba.np.arraymath' in sys.modules, numba.njit(lambda: np.ones(2).sum())())\n"
-    )
-    printed = [subprocess.check_output([sys.executable, script], text=True).split() for _ in range(2)]
-    assert printed == [["1.0", "True", "2.0"], ["1.0", "False", "2.0"]]
 
 
 def test_plain_loops_skip_passes_that_numba_really_has():

@@ -10,6 +10,7 @@ import pytest
 
 from ensemble import FitFailure, learners
 from ensemble.learners import Context, Learner, fit_learner
+from ensemble.study.reference import keys_of
 
 NAMES = """KernelRegression NeuralNetwork EvolvedRules LogisticRegression LDA QDA LinearSVC KernelSVC
 DecisionTree RandomForest GaussianNaiveBayes MultinomialNaiveBayes Estimator""".split()  # noqa: SIM905
@@ -98,7 +99,7 @@ def test_awkward_data_gives_numbers_or_a_failure(learner, case):
 def test_settings_rebuild_it_and_each_has_a_description(learner):
     settings = json.loads(json.dumps(learner.settings()))
     assert Learner.model_validate(settings).settings() == settings
-    assert all(field["description"] for field in learner.model_json_schema()["properties"].values())
+    assert all(key.meaning for key in keys_of(type(learner)))
 
 
 def test_the_main_learners_need_no_scikit_learn():
