@@ -15,6 +15,7 @@ from ensemble.live.revisions import Adjustment, Reconciled
 from ensemble.store.published import Published
 from ensemble.study.config import StudyConfig
 from ensemble.trading.execution import Execution
+from ensemble.trading.lots import LOT_DECIMALS
 from ensemble.trading.orders import Order
 from ensemble.trading.signals import Signal
 
@@ -59,9 +60,13 @@ def enter_rescalings(
     return splits
 
 
-def in_lots(units: float, lot: float | None) -> float:
-    """The nearest amount that can be held."""
-    return float(round(round(units / (lot or 1)) * (lot or 1), 9))
+def in_lots(units: float, lot: float) -> float:
+    """The nearest amount that can be held.
+
+    >>> in_lots(0.30149, lot=0.001)
+    0.301
+    """
+    return float(round(round(units / lot) * lot, LOT_DECIMALS))
 
 
 def _is_split(factor: float, execution: Execution) -> bool:
@@ -78,5 +83,5 @@ def _in_todays_shares(
         is_before = dates <= pd.Timestamp(date, tz=dates.tz)
         is_before[-1] &= _is_split(factor, execution)
         units[is_before] /= factor
-    units[-1] = in_lots(units[-1], execution.lot)
+    units[-1] = in_lots(units[-1], execution.lot or 1)
     return units

@@ -33,7 +33,13 @@ class Revision:
 
 @dataclass(frozen=True)
 class Adjustment:
-    """new = old x factor + shift"""
+    """What a vendor routinely does to old prices: `new = old * factor + shift`.
+
+    A dividend or a split is a factor, and a future's roll is a shift.
+
+    >>> Adjustment(factor=0.99).is_split, Adjustment(factor=0.5).is_split
+    (False, True)
+    """
 
     factor: float = 1.0
     shift: float = 0.0

@@ -1,4 +1,10 @@
-"""Adding rows for new bars to those that were published, and handing over their orders."""
+"""Adding rows for new bars to those that were published, and handing over their orders.
+
+    check the study -> read arrivals -> walk -> carry on the account -> issue orders -> commit -> deliver
+
+The walk is the same code as in `run`, with every finished window in the cache. Published rows never change.
+Until the commit nothing is saved, so a suspect bar or an outsized order simply leaves the folder as it was.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -85,7 +91,9 @@ class Update:
     held_back: Mapping[str, str] = field(default_factory=dict)
     """For each market whose bar is missing or suspect, the first date that waits for it."""
     suspects: list[Suspect] = field(default_factory=list)
+    """The bars and orders that a person must look at first."""
     revisions: list[Revision] = field(default_factory=list)
+    """What the vendor has changed in old prices, beyond a dividend or a roll."""
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -93,7 +101,9 @@ class Update:
         """`trade` if there is an order to send. Or else why not: `suspect`, `waiting` or just `idle`."""
         if any(order.new and order.quantity for order in self.orders):
             return "trade"
-        return "suspect" if self.suspects else "waiting" if self.held_back else "idle"
+        if self.suspects:
+            return "suspect"
+        return "waiting" if self.held_back else "idle"
 
     def warnings(self) -> Iterator[str]:
         """All that a person should read before the orders."""
@@ -119,7 +129,9 @@ def updating(study: Study, path: Path, request: Request, runtime: Runtime) -> It
     if is_format_1(path) and not request.dry_run:
         # An update that is refused must leave the folder fit for the version that wrote it.
         with scratch_copy(path, with_cache=False) as copy:
-            _undo(copy) if request.undo else _Updater(study, copy, request)
+            if request.undo:
+                _undo(copy)
+            _Updater(study, copy, request)
     # Prices are read under the lock, or a command that waited could bring older ones than were published.
     with scratch_copy(path, with_cache=True) if request.dry_run else writing(path) as folder:
         if request.undo:

@@ -1,4 +1,7 @@
-"""What makes two studies the same study, and what differs when they are not."""
+"""What makes two studies the same study, and what differs when they are not.
+
+Settings are compared as values, so the order of keys, comments, and new fields with defaults are no change.
+"""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -27,13 +30,16 @@ FREE = (
 """A market's settings that say where its prices are, or what its broker calls it. They may change."""
 TIMING = ("calendar", "session_close", "stamped", "delay")
 COMPOSITION = ("components", "knowledge", "collaboration")
-SOME_PLUGIN = "a plug-in (or just a comment in it, which version 0.1.0 did not tell apart)"
 
 Settings = dict[str, Any]
 
 
 class Difference(NamedTuple):
-    """One setting, by its path of keys, with its value before and now. None is unset."""
+    """One setting, by its path of keys, with its value before and now. None is unset.
+
+    >>> print(Difference(("execution", "fill"), "auto", "next_close"))
+    execution.fill was "auto" and is now "next_close"
+    """
 
     place: tuple[str, ...]
     old: Any
@@ -105,7 +111,7 @@ class Identity(BaseModel):
         # A script's classes were known by their bytecode, which cannot be checked any more.
         if not now.code or not now.plugin_text or _format_1(self.settings, now.plugin_text) == self.format_1:
             return []
-        return [SOME_PLUGIN]
+        return ["a plug-in (or just a comment in it, which version 0.1.0 did not tell apart)"]
 
 
 def meaning(settings: Settings) -> Settings:
@@ -127,6 +133,7 @@ def meaning(settings: Settings) -> Settings:
 def _differences(
     old: Settings, new: Settings, old_stated: Settings, new_stated: Settings, above: tuple[str, ...]
 ) -> Iterator[Difference]:
+    """A value that differs counts if the user stated it, then or now, or if it cannot have been a default."""
     for key in old | new:
         before, now, place = old.get(key), new.get(key), (*above, key)
         if isinstance(before, dict) and isinstance(now, dict):

@@ -1,4 +1,8 @@
-"""Bringing a folder into today's format: from format 1, or after its manifest was damaged."""
+"""Bringing a folder into today's format: from format 1, or after its manifest was damaged.
+
+Format 1, which version 0.1.0 wrote, kept its rows in CSV files. They become today's tables in one save.
+A lost manifest is rebuilt the same way, from what the other files tell, after these were copied aside.
+"""
 
 import io
 import json

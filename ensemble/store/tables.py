@@ -47,7 +47,12 @@ def header(names: Sequence[str]) -> bytes:
 
 
 def as_csv(table: pd.DataFrame) -> bytes:
-    """The whole file, without the index."""
+    """The whole file, without the index.
+
+    >>> print(as_csv(pd.DataFrame({"market": ["=ES"], "holding": [-2.0]})).decode().strip())
+    market,holding
+    '=ES,-2
+    """
     content, names = io.BytesIO(), list(table.columns)
     content.write(header(names))
     write_rows(content, table, names)

@@ -1,6 +1,9 @@
-"""The log of every variant that was run into an output folder, with its returns and its tests."""
+"""The log of every variant that was run into an output folder, with its returns and its tests.
 
-import io
+The best of many tries looks good by luck alone, so each one counts against the deflated Sharpe ratio.
+Running the same variant again, or on longer prices, is no new try.
+"""
+
 import json
 import re
 from collections.abc import Iterable, Mapping
@@ -150,55 +153,58 @@ def log_try(
     A permutation test or an ablation in the outcome goes on record too. `number` is the try that an update
     carries on, whatever has become of its prices.
     """
-    tries = {one.number: one for one in read_tries(drafts.folder)}
+    path, tries = drafts.folder.path, {one.number: one for one in read_tries(drafts.folder)}
     same = (one for one in tries.values() if one.variant.continues_as(variant, closes))
     earlier = tries.get(number or 0) or next(same, None)
-    fresh = f"tries/{1 + max(tries, default=0):04}-{variant.identity.fingerprint}.json"
     book, holdout = outcome.book, outcome.first_walk.plan.walk_forward.holdout
     whole = detrended_returns(book, holdout)
     returns = pd.DataFrame({"net": book.returns["net"], "detrended": whole})[~is_sealed(book.dates, holdout)]
+    returns.index = pd.Index(naive_times(returns.index))
     own = Try(
-        path=earlier.path if earlier else drafts.folder.path / fresh,
+        path=path / f"tries/{1 + max(tries, default=0):04}-{variant.identity.fingerprint}.json",
         sharpe=sharpe_ratio(returns["detrended"], book.bars_per_year),
         p_value=outcome.luck.p_value,
         bars_per_year=book.bars_per_year,
         compound=book.compound,
         variant=variant,
-        permutation=outcome.permutation or (earlier.permutation if earlier else None),
-        ablation=outcome.ablation or (earlier.ablation if earlier else None),
+        permutation=outcome.permutation,
+        ablation=outcome.ablation,
         is_suspect=bool(outcome.doubts),
-        reveals=(earlier.reveals if earlier else 0) + bool(outcome.revealed and number is None),
+        reveals=int(bool(outcome.revealed) and number is None),
     )
+    if earlier:
+        own.path, own.reveals = earlier.path, earlier.reveals + own.reveals
+        own.permutation, own.ablation = (
+            own.permutation or earlier.permutation,
+            own.ablation or earlier.ablation,
+        )
     tries[own.number] = own
-    beside = _tries_beside(drafts.folder.path, variant, closes)
-    known = {one.key for one in tries.values()}
-    elsewhere = list({one.key: one for one in beside if one.key not in known}.values())
-    counted = [*tries.values(), *elsewhere]
-    own_returns = returns.set_axis(naive_times(returns.index))
-    records = {one.path: own_returns if one is own else one.returns() for one in counted}
-    own.independent = count_independent(counted, records)
 
-    arrays, dates = io.BytesIO(), returns.index.to_numpy("datetime64[us]")
-    np.savez(arrays, date=dates, net=returns["net"].to_numpy(), detrended=returns["detrended"].to_numpy())
-    drafts.write(f"tries/{own.path.stem}.npz", arrays.getvalue())
+    beside, known = _tries_beside(path, variant, closes), {one.key for one in tries.values()}
+    elsewhere = {one.key: one for one in beside if one.key not in known}
+    counted = [*tries.values(), *elsewhere.values()]
+    records = {one.path: one.returns() for one in counted if one is not own} | {own.path: returns}
+    own.independent = count_independent(counted, records)
+    _draft(drafts, own, returns, outcome)
+
+    reveals = sum(one.reveals for one in (*tries.values(), *beside))
+    for one in counted:  # A try from before the holdout was set has seen it too.
+        reveals += not one.reveals and bool(is_sealed(records[one.path].index, holdout).any())
+    deflated = deflated_for_tries(whole, len(counted), own.independent, book.bars_per_year)
+    sharpes = tuple(one.sharpe for one in counted)
+    among = Tries(own.number, sharpes, deflated, elsewhere=len(elsewhere), reveals=reveals)
+    return outcome.with_evidence(tries=among, permutation=own.permutation, ablation=own.ablation)
+
+
+def _draft(drafts: Drafts, own: Try, returns: pd.DataFrame, outcome: Outcome) -> None:
+    """The try's record and returns, and the files of any test that the outcome brought."""
+    with drafts.open(f"tries/{own.path.stem}.npz") as file:
+        np.savez(file, date=returns.index, net=returns["net"], detrended=returns["detrended"])
     drafts.write(f"tries/{own.path.name}", own.model_dump_json())
     if test := outcome.permutation:
         drafts.write(PERMUTATION, as_json({"p_value": test.p_value, "runs": test.runs, **asdict(test)}, 1))
     if outcome.ablation:
         drafts.write(ABLATION, as_json(outcome.ablation, 1))
-
-    reveals = sum(one.reveals for one in (*tries.values(), *beside))
-    unsealed = [
-        one for one in counted if not one.reveals and is_sealed(records[one.path].index, holdout).any()
-    ]
-    among = Tries(
-        number=own.number,
-        sharpes=tuple(one.sharpe for one in counted),
-        deflated=deflated_for_tries(whole, len(counted), own.independent, book.bars_per_year),
-        elsewhere=len(elsewhere),
-        reveals=reveals + len(unsealed),
-    )
-    return outcome.with_evidence(tries=among, permutation=own.permutation, ablation=own.ablation)
 
 
 def count_independent(tries: Iterable[Try], returns: Mapping[Path, pd.DataFrame]) -> float:

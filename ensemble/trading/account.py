@@ -34,10 +34,16 @@ YEARS_TO_MEASURE = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Book:
-    """The account of one market or many. Returns are profits over `capital`, on the union of their dates."""
+    """The account of one market or many, on the union of their dates. `keep_book` makes it.
+
+    A date's return is `(profit on the holdings - costs + interest) / capital`. Arrays have a value for each
+    of `dates`, and each figure is worked out when it is first asked for.
+    """
 
     ledgers: Mapping[str, Ledger]
+    """By market, in the study's order."""
     sizing: Positions
+    """The fractional positions that the holdings were rounded from."""
     ruin: pd.Timestamp | None = None
     """The close at which the money ran out. Everything was sold there, and nothing was traded after."""
     is_base: bool = False
@@ -208,7 +214,11 @@ def keep_book(forecasts: Mapping[str, Forecast]) -> Book:
 
 
 def equity_curve(returns: Floats, compound: bool = True) -> Floats:
-    """Equity at each close, from a start of 1. Once it reaches zero, it stays there."""
+    """Equity at each close, from a start of 1. Once it reaches zero, it stays there.
+
+    >>> equity_curve(np.array([0.5, -0.5])).tolist(), equity_curve(np.array([0.5, -0.5]), False).tolist()
+    ([1.5, 0.75], [1.5, 1.0])
+    """
     equity = np.cumprod(np.maximum(1 + returns, 0.0)) if compound else 1 + np.cumsum(returns)
     return np.where(np.minimum.accumulate(equity) > 0, equity, 0.0)
 

@@ -30,7 +30,11 @@ def change(before: Floats, after: Floats, prices: PriceMode) -> Floats:
 
 
 def shift(values: Floats, bars: int = 1, first: float = np.nan) -> Floats:
-    """Each bar gets the value from `bars` earlier, or from later if that is negative."""
+    """Each bar gets the value from `bars` earlier, or from later if that is negative.
+
+    >>> shift(np.array([1.0, 2.0, 3.0]), 1, first=0.0).tolist()
+    [0.0, 1.0, 2.0]
+    """
     moved, kept = np.full(len(values), first), max(len(values) - abs(bars), 0)
     if bars >= 0:
         moved[bars:] = values[:kept]
@@ -40,7 +44,11 @@ def shift(values: Floats, bars: int = 1, first: float = np.nan) -> Floats:
 
 
 def forward_fill(values: Floats) -> Floats:
-    """Blanks take the last known value."""
+    """Blanks take the last known value.
+
+    >>> forward_fill(np.array([np.nan, 1.0, np.nan])).tolist()
+    [nan, 1.0, 1.0]
+    """
     known = np.where(np.isnan(values), 0, np.arange(len(values)))
     return values[np.maximum.accumulate(known)]
 
@@ -50,7 +58,9 @@ class Fills:
     """An order decided at the close of bar `t` fills at `price[t + wait]`."""
 
     price: Floats
+    """For each bar: its open where orders can fill there, and else its close."""
     wait: int
+    """Bars from the decision to the fill: 0 with `same_close`, and else 1."""
     prices: PriceMode
     at_open: Flags
     """Whether each bar's price is its open, and not its close."""

@@ -21,7 +21,11 @@ WHOLE = 1e-5
 
 
 def whole_lots(positions: Positions, scale: float = 1.0, published: bool = True) -> list[Floats]:
-    """Each market's holding on its rows, in units, for `scale` times the study's capital."""
+    """Each market's holding on its rows, in units, for `scale` times the study's capital.
+
+    Contracts are chosen to minimise `e' C e + cost`, where `e` is each market's holding less its ideal, times
+    the risk of a lot, and `C` the correlations. Published holdings stand, unless `published` is false.
+    """
     grid = positions.grid
     forecasts = grid.forecasts
     lot = np.array([forecast.lot for forecast in forecasts])
@@ -39,9 +43,7 @@ def whole_lots(positions: Positions, scale: float = 1.0, published: bool = True)
     decided = np.where(np.isnan(standing), np.where(has_changed, rounded, np.nan), standing)
 
     if is_contract.any():
-        may_order = (
-            np.isnan(standing) & grid.is_open & (has_changed | (positions.may_trade & ~grid.is_frozen))
-        )
+        is_due = has_changed | (positions.may_trade & ~grid.is_frozen)
         exposure = positions.exposure * lot / scale
         # In lots, by date and market. `risk`, `cost` and `exposure` are one lot's, as shares of capital.
         # `decided` is published or rounded alone, and NaN where the holding stays as it is.
@@ -52,7 +54,7 @@ def whole_lots(positions: Positions, scale: float = 1.0, published: bool = True)
             risk=grid.latest(forecast.unit_risk for forecast in forecasts) * lot / scale,
             cost=grid.latest(forecast.trading_cost(forecast.close) for forecast in forecasts) * lot / scale,
             exposure=exposure,
-            may_order=may_order,
+            may_order=np.isnan(standing) & grid.is_open & is_due,
         )
         zeros, no = np.zeros(len(lot)), np.zeros(len(lot), bool)
         # The latest figures of each market. `pull` is its covariance with the tracking error, for a risk

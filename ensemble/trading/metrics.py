@@ -21,7 +21,13 @@ CLOSE_TRACKING = 0.2
 
 
 def sharpe_ratio(returns: pd.Series | Floats, bars_per_year: float) -> float:
-    """Annual, of returns over the cash rate. Returns that never vary have a ratio of 0."""
+    """`mean / standard deviation * sqrt(bars_per_year)`, of returns over the cash rate.
+
+    Returns that never vary have a ratio of 0.
+
+    >>> round(sharpe_ratio(np.array([0.02, -0.01, 0.02]), 12), 6)
+    2.0
+    """
     values = np.asarray(returns, np.float64)
     if len(values) < 2 or values.min() == values.max():
         return 0.0
@@ -130,9 +136,8 @@ def book_performance(book: Book, column: str = "net") -> Figures:
     The account's own columns end with its ruin.
     """
     kept = book.is_solvent if column in ("net", "gross") else slice(None)
-    return performance(
-        book.returns[column].to_numpy()[kept], book.bars_per_year, book.compound, book.cash[kept]
-    )
+    returns = book.returns[column].to_numpy()[kept]
+    return performance(returns, book.bars_per_year, book.compound, book.cash[kept])
 
 
 def break_even_cost(book: Book) -> tuple[float, str] | None:

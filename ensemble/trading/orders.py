@@ -17,6 +17,8 @@ from ensemble.trading.ledger import Ledger
 from ensemble.trading.lots import LOT_DECIMALS, whole_lots
 from ensemble.trading.signals import SIGNALS, Signal
 
+Action = Literal["buy", "sell", "none"]
+ACTIONS: dict[int, Action] = {1: "buy", -1: "sell", 0: "none"}
 RECENT_BARS = 20
 ROUGH = 0.1
 """A holding further than this share from its position is pointed out."""
@@ -31,7 +33,7 @@ class Order:
     market: str
     date: str
     """The bar at whose close it was decided."""
-    action: Literal["buy", "sell", "none"]
+    action: Action
     quantity: float
     """An `int` where it is whole, as is `holding`."""
     unit: Literal["share", "contract"]
@@ -41,9 +43,11 @@ class Order:
     """The position that the holding is rounded from."""
     fill: Fill
     stop: float | None
+    """The level at which a close would end the position."""
     stopped: bool
     """Whether the last close reached the stop."""
     sentence: str
+    """The order in words, with whatever its signal, position and holding would leave unexplained."""
     ticker: str | None = None
     reference_price: float | None = None
     """The last close, as quoted."""
@@ -94,7 +98,7 @@ def order_table(book: Book) -> pd.DataFrame:
         holding = ledger.holding.reindex(dates, fill_value=0.0).to_numpy()
         change = np.round(np.diff(holding, prepend=0.0), LOT_DECIMALS)
         dates, holding, change = dates[change != 0], holding[change != 0], change[change != 0]
-        days = pd.DatetimeIndex(dates).tz_localize(None)
+        days = pd.DatetimeIndex(dates).tz_localize(None)  # Plain days are far quicker to show all at once.
         shown = days.to_numpy("M8[D]").astype(str).tolist() if days.is_normalized else map(show_date, dates)
         columns = {
             "id": pd.array(order_ids(name, shown, np.column_stack([holding - change, holding])), "str"),
@@ -142,7 +146,6 @@ def _next_order(book: Book, name: str, holdings: Floats, held: float | None, sca
         before = 0.0
     change = round(holding - (before if held is None else held), LOT_DECIMALS)
 
-    action: Literal["buy", "sell", "none"] = "buy" if change > 0 else "sell" if change else "none"
     fill: Fill = "same_close"
     if forecast.fills.wait and book.ruin is None:
         fill = "next_open" if forecast.fills.at_open[-RECENT_BARS:].mean() > 0.5 else "next_close"
@@ -150,7 +153,7 @@ def _next_order(book: Book, name: str, holdings: Floats, held: float | None, sca
     order = Order(
         market=name,
         date=show_date(date),
-        action=action,
+        action=ACTIONS[int(np.sign(change))],
         quantity=_plain(abs(change)),
         unit="contract" if forecast.is_contract else "share",
         holding=_plain(holding),

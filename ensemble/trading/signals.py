@@ -32,7 +32,13 @@ Level = Annotated[float, Field(ge=-1, le=1)]
 
 
 class Levels(Spec):
-    """The scores at which a position is entered and left."""
+    """The scores at which a position is entered and left.
+
+    The gap between entering at 0.5 and leaving at -0.2 keeps a wavering score from trading back and forth.
+
+    >>> Levels().scaled(0.5).enter_long
+    0.25
+    """
 
     enter_long: Level = 0.5
     """Go long at this score or more."""
