@@ -1,6 +1,6 @@
 """Fuzzy divergence: one strength from a divergence's size, age and mode."""
 
-from functools import cache
+from collections.abc import Iterator
 from typing import Annotated, Self
 
 import numpy as np
@@ -94,28 +94,26 @@ class FuzzyDivergence(TwoSpeedDivergence):
 
     def strength(self, size: Floats, age: Floats, mode: Floats) -> Floats:
         """`sum(firing * rule.strength) / sum(firing)` on each bar, given its size, age and mode."""
-        inputs = dict(zip(VARIABLES, (size, age, mode), strict=True))
-
-        @cache
-        def membership(variable: str, name: str) -> Floats:
-            return _membership(inputs[variable], getattr(self, variable), name)
-
+        memberships = {}
+        for variable, values in zip(VARIABLES, (size, age, mode), strict=True):
+            memberships[variable] = dict(_memberships(values, getattr(self, variable)))
         total, fired = np.zeros(len(size)), np.zeros(len(size))
         for rule in self.rules:
             firing = np.ones(len(size))
             for variable, name in rule.conditions():
-                firing = np.minimum(firing, membership(variable, name))
+                firing = np.minimum(firing, memberships[variable][name])
             total += firing * rule.strength
             fired += firing
         return total / np.where(fired > 0, fired, np.nan)
 
 
-def _membership(values: Floats, sets: Sets, name: str) -> Floats:
-    """How far each value belongs to the named set, from 0 to 1."""
+def _memberships(values: Floats, sets: Sets) -> Iterator[tuple[str, Floats]]:
+    """Each set's name, and how far each value belongs to it, from 0 to 1."""
     from skfuzzy import trapmf, trimf
 
     all_corners = np.concatenate(list(sets.values()))
     inside = np.clip(values, all_corners.min(), all_corners.max())
-    shape = trimf if len(sets[name]) == 3 else trapmf
-    # scikit-fuzzy would count NaN as a full member of a trapezoid.
-    return np.where(np.isnan(values), np.nan, shape(inside, sets[name]))
+    for name, corners in sets.items():
+        shape = trimf if len(corners) == 3 else trapmf
+        # scikit-fuzzy would count NaN as a full member of a trapezoid.
+        yield name, np.where(np.isnan(values), np.nan, shape(inside, corners))

@@ -81,20 +81,15 @@ def cycle_at_each_bar(close: Floats) -> Cycle:
     stops = [longer - 1 for longer in SPANS[1:]]  # where the next span has enough history to take over
     for span, stop in zip(SPANS, [*stops, None], strict=True):
         if len(bars) >= span:
-            measured[:, bars[span - 1 : stop]] = _measure(sliding_window_view(close[bars[:stop]], span))
+            windows = sliding_window_view(close[bars[:stop]], span)
+            measured[:, bars[span - 1 : stop]] = _waves(span).fit(windows)
     return Cycle(*measured)
 
 
 def cycle_at_last_bar(closes: Floats) -> Cycle:
     """Measure many series of one length, given as rows without blanks."""
     span = max(span for span in SPANS if span <= closes.shape[1])
-    return Cycle(*_measure(closes[:, -span:]))
-
-
-def _measure(windows: Floats) -> Floats:
-    """The fields of a `Cycle` for each row of closes."""
-    starts = range(0, len(windows), BATCH)
-    return np.hstack([_waves(windows.shape[1]).fit(windows[start : start + BATCH]) for start in starts])
+    return Cycle(*_waves(span).fit(closes[:, -span:]))
 
 
 class _Waves:
@@ -114,17 +109,12 @@ class _Waves:
         self.basis, (self.sine_norm, self.cosine_norm) = basis / norms, np.split(norms, 2)
 
     def fit(self, windows: Floats) -> Floats:
-        """Least squares at every period at once, for up to `BATCH` rows of closes; the best period wins."""
+        """The fields of a `Cycle` for each row of closes, by least squares at the best of all periods."""
         count, span = windows.shape
-        batch, rows = np.zeros((BATCH, span)), np.arange(BATCH)
-        batch[:count] = windows - windows[:, -1:]
-        slope = batch @ self.time / (self.time @ self.time)
-        batch -= batch.mean(axis=1, keepdims=True) + np.outer(slope, self.time)
-        sines, cosines = np.hsplit(batch @ self.basis, 2)
-        best = (sines**2 + cosines**2).argmax(axis=1)
-        period, sine, cosine = PERIODS[best], sines[rows, best], cosines[rows, best]
-        residual = np.maximum((batch**2).sum(axis=1) - sine**2 - cosine**2, 0)
-
+        batches = [self._project(windows[start : start + BATCH]) for start in range(0, count, BATCH)]
+        best, sine, cosine, slope, energy = np.hstack(batches)[:, :count]
+        best = best.astype(int)
+        period, residual = PERIODS[best], np.maximum(energy - sine**2 - cosine**2, 0)
         sine, cosine = sine / self.sine_norm[best], cosine / self.cosine_norm[best]
         slope = slope - sine * self.sine_slope[best]
         # A straight line has no cycle, and rounding errors must not be taken for one.
@@ -132,7 +122,18 @@ class _Waves:
         phase = np.pi * (span - 1) / period - np.arctan2(sine, cosine)
         with np.errstate(invalid="ignore"):
             rise, noise = slope * period / amplitude, np.sqrt(residual / (span - 5)) / amplitude
-        return np.where(amplitude > 0, [period, rise, noise, phase, np.full(BATCH, span)], np.nan)[:, :count]
+        return np.where(amplitude > 0, [period, rise, noise, phase, np.full(count, span)], np.nan)
+
+    def _project(self, windows: Floats) -> Floats:
+        """For each window: its best period's number, its lengths along that sine and cosine, its own slope,
+        and its sum of squares about its own straight line."""
+        batch, rows = np.zeros((BATCH, windows.shape[1])), np.arange(BATCH)
+        batch[: len(windows)] = windows - windows[:, -1:]
+        slope = batch @ self.time / (self.time @ self.time)
+        batch -= batch.mean(axis=1, keepdims=True) + np.outer(slope, self.time)
+        sines, cosines = np.hsplit(batch @ self.basis, 2)
+        best = (sines**2 + cosines**2).argmax(axis=1)
+        return np.array([best, sines[rows, best], cosines[rows, best], slope, (batch**2).sum(axis=1)])
 
 
 _waves = cache(_Waves)

@@ -35,33 +35,27 @@ class Adam:
     """
 
     def __init__(self, networks: Floats, data: Floats, rate: float, decay: float) -> None:
-        self.data, self.rate, self.steps = data, rate, 0
+        self.rate, self.steps = rate, 0
         gradient = np.zeros(networks.shape[1:], f32)
         moments = np.zeros((len(networks), 2, gradient.size), f32)
-        hidden, errors = np.empty((networks.shape[1], BATCH), f32), np.empty(BATCH, f32)
+        batches = np.empty((ceil(len(data) / BATCH), data.shape[1], BATCH), f32)
+        scratch = batches, np.empty((networks.shape[1], BATCH), f32), np.empty(BATCH, f32)
         flat = networks.reshape(len(networks), -1), gradient.ravel()
-        self._pass = partial(_pass, networks, gradient, *flat, moments, hidden, errors, f32(decay))
-
-    def batches(self, bars: Ints) -> Floats:
-        """(batches, columns, BATCH): the data on these bars. The last batch is padded."""
-        rows = np.empty((ceil(len(bars) / BATCH) * BATCH, self.data.shape[1]), f32)
-        self.data.take(bars, axis=0, out=rows[: len(bars)], mode="clip")
-        return rows.reshape(-1, BATCH, rows.shape[1]).transpose(0, 2, 1).copy()
+        self._pass = partial(_pass, networks, gradient, *flat, moments, *scratch, data, f32(decay))
 
     def train(self, active: Ints, bars: Ints) -> Floats:
         """One epoch over the bars, in their order. Return each active network's mean squared error in it."""
-        batches, losses = self.batches(bars), np.zeros(len(active))
-        strides = np.empty(len(batches), f32)
-        for batch in range(len(batches)):
+        strides, losses = np.empty(ceil(len(bars) / BATCH), f32), np.zeros(len(active))
+        for batch in range(len(strides)):
             self.steps += 1
             strides[batch] = self.rate * sqrt(1 - SQUARE_MEMORY**self.steps) / (1 - MEAN_MEMORY**self.steps)
-        self._pass(active, batches, len(bars), strides, losses)
+        self._pass(active, bars, strides, losses)
         return losses
 
-    def errors(self, active: Ints, batches: Floats, bars: int) -> Floats:
-        """Each active network's mean squared error on the first `bars` of the batches."""
+    def errors(self, active: Ints, bars: Ints) -> Floats:
+        """Each active network's mean squared error on these bars."""
         losses = np.zeros(len(active))
-        self._pass(active, batches, bars, np.empty(0, f32), losses)
+        self._pass(active, bars, np.empty(0, f32), losses)
         return losses
 
 
@@ -72,22 +66,29 @@ def _pass(
     flat_networks: Floats,
     flat_gradient: Floats,
     moments: Floats,
+    batches: Floats,
     hidden: Floats,
     errors: Floats,
+    data: Floats,
     decay: Any,
     active: Ints,
-    batches: Floats,
-    bars: int,
+    bars: Ints,
     strides: Floats,
     losses: Floats,
 ) -> None:
     """Add up each active network's error, and take a step after each batch that has a stride."""
+    (_, columns), total = data.shape, len(bars)
+    for place in range(total):
+        bar, b, k = bars[place], place // BATCH, place % BATCH
+        for c in range(columns):
+            batches[b, c, k] = data[bar, c]
+    count = (total + BATCH - 1) // BATCH
     for place in range(len(active)):
         n = active[place]
         network = networks[n]
-        for b in range(len(batches)):
-            batch, size = batches[b], BATCH if b < len(batches) - 1 else bars - b * BATCH
-            losses[place] += np.float64(_forward(network, batch, size, hidden, errors)) / bars
+        for b in range(count):
+            batch, size = batches[b], BATCH if b < count - 1 else total - b * BATCH
+            losses[place] += np.float64(_forward(network, batch, size, hidden, errors)) / total
             if b < len(strides):
                 _backward(network, batch, size, hidden, errors, decay, gradient)
                 _adam(flat_networks[n], flat_gradient, moments[n, 0], moments[n, 1], strides[b])

@@ -94,12 +94,12 @@ class NeuralNetwork(Learner):
         networks, errors, best_epochs = best.copy(), np.full(self.restarts, np.inf), np.zeros(self.restarts)
         adam = Adam(networks, data, self.learning_rate, self.weight_decay)
         bars, active = np.arange(len(data)), np.arange(self.restarts)
-        losses, held_batches = np.empty((self.epochs, self.restarts)), adam.batches(bars[held])
+        losses = np.empty((self.epochs, self.restarts))
         for epoch in range(self.epochs):
             # A network that has stopped keeps its last loss, so that the mean does not jump.
             losses[epoch] = losses[epoch - 1]
             losses[epoch, active] = adam.train(active, rng.permutation(bars[trained]))
-            latest = adam.errors(active, held_batches, held.stop - held.start)
+            latest = adam.errors(active, bars[held])
             is_better = latest < errors[active]
             improved = active[is_better]
             best[improved] = networks[improved]

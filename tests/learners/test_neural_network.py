@@ -28,7 +28,7 @@ def test_adam_follows_scikit_learn_step_for_step():
     adam, active = Adam(networks, data, 0.003, 0.01), np.arange(1)
     for _ in range(10):
         adam.train(active, bars)
-    [loss] = adam.errors(active, adam.batches(bars[:250]), 250)
+    [loss] = adam.errors(active, bars[:250])
     np.testing.assert_allclose(networks[0, :-1, :-2].T, oracle.coefs_[0], atol=1e-4)
     assert loss == pytest.approx(np.mean((oracle.predict(x[:250]) - y[:250]) ** 2), rel=1e-4)
 
