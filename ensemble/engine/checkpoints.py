@@ -19,7 +19,7 @@ class Checkpoints:
     """A refit's key covers the last one's and all that is new since, so it stands for the whole past.
 
     A supervisor or a vote of the user's may read any market, which no key covers. A study with one is judged
-    afresh in every run, and only its fits come from the cache.
+    afresh in every run, and only its fits come from the cache. So is a walk that no update will go on from.
     """
 
     def __init__(
@@ -30,7 +30,7 @@ class Checkpoints:
         plan = tracks[0].plan
         judges = (*plan.supervisors.values(), *plan.collaborations.values())
         are_built_in = all(is_certified(type(judge)) for judge in judges)
-        self._keys = list(self._chained_keys(cache)) if cache and are_built_in else []
+        self._keys = list(self._chained_keys(cache)) if cache and are_built_in and plan.is_assessed else []
         self._kept = 0
 
     def restore(self) -> int:

@@ -65,8 +65,8 @@ class Decisions:
 class DecisionLog:
     """Every decision for one market, or for the pool, by window."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+    def __init__(self, plan: Plan, history: History) -> None:
+        self.plan, self.history = plan, history
         self.windows: dict[int, list[Decisions]] = defaultdict(list)
         self._latest: dict[tuple[str, str], Decisions] = {}
 
@@ -100,10 +100,11 @@ class DecisionLog:
         entries = (entry for entry in self.windows.get(number, ()) if not entry.is_note)
         return next((entry for entry in entries if (entry.level, entry.owner) == (level, owner)), None)
 
-    def table(self, history: History) -> pd.DataFrame:
-        """A row for each decision in the windows in which the market has bars."""
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each decision in the windows in which the market has bars. Ask once the walk is over."""
         columns: dict[str, list[Any]] = {name: [] for name in (*EXPORTED, "owner", "part", "code")}
-        for window in history.windows.values():
+        for window in self.history.windows.values():
             for entry in self.windows[window.number]:
                 for name, values in entry.columns.items():
                     columns["part" if name == "name" else name] += values
@@ -114,7 +115,7 @@ class DecisionLog:
                 columns["supervisor"] += [entry.level] * len(parts)
                 columns["owner"] += [entry.owner] * len(parts)
         table = pd.DataFrame({name: pd.Index(columns[name], NUMERIC.get(name, str)) for name in columns})
-        table["start"] = history.markets.index[table["start"]]
+        table["start"] = self.history.markets.index[table["start"]]
         table["weight"] = table["weight"].mask(table["status"].isin(["benched", "failed"]), 0.0)
         return table
 

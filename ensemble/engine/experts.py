@@ -99,9 +99,7 @@ def plain_outputs(plan: Plan, markets: Markets, strict: bool, probe_certified: b
 def consult_experts(history: History, record: Floats, runner: Runner) -> Experts:
     """Fit the components that learn, in every window, and fill in their rows of the record."""
     components = history.plan.components
-    fits = {
-        name: _fit_windows(history, name, runner) for name, one in components.items() if one.needs_fitting()
-    }
+    fits = {name: _fit_windows(history, name, runner) for name in history.plan.fitted_components}
     experts = Experts(components, record, fits)
     for name, by_window in fits.items():
         record[experts.rows[name], history.first :] = out_of_sample(list(by_window.values()))

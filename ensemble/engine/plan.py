@@ -48,7 +48,7 @@ class Plan:
     has_standard_components: bool = False
     """Whether its families are those of the standard study, and so no choice of the user's."""
     is_assessed: bool = True
-    """Whether fits keep their in-sample outputs and details. A permutation needs only the scores."""
+    """Whether fits keep their in-sample outputs and details. Permutations and rivals do without."""
 
     @cached_property
     def roles(self) -> dict[str, Role]:
@@ -61,6 +61,11 @@ class Plan:
         return roles
 
     @property
+    def fitted_components(self) -> list[str]:
+        """The components that are fitted anew in every window."""
+        return [name for name, component in self.components.items() if component.needs_fitting()]
+
+    @property
     def is_pooled(self) -> bool:
         """Whether any block learns from all traded markets."""
         return any(block.is_pooled for block in self.blocks.values())
@@ -68,7 +73,7 @@ class Plan:
     @property
     def is_trained(self) -> bool:
         """Whether anything is fitted. If not, the components are traded from their first valid bar."""
-        return bool(self.blocks) or any(component.needs_fitting() for component in self.components.values())
+        return bool(self.blocks or self.fitted_components)
 
     def horizon_of(self, learner: Learner | None) -> int:
         """The bars that this block's labels span; the study's for None."""

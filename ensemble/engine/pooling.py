@@ -107,7 +107,7 @@ class PooledBlocks:
 
     def __init__(self, tracks: Sequence[Track], schedule: Schedule) -> None:
         self.tracks, self.schedule, self.plan = tracks, schedule, tracks[0].plan
-        self.log = DecisionLog(self.plan)
+        self.log = DecisionLog(self.plan, tracks[0].history)
         """The knowledge supervisor's decisions, which are made once for all markets."""
         self.components: dict[str, Component] = {}
         for track in tracks:

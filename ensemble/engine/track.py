@@ -11,6 +11,7 @@ from ensemble.core.window import Window
 from ensemble.engine.decision_log import DecisionLog
 from ensemble.engine.experts import Experts
 from ensemble.engine.history import LONGEST_WAIT, History
+from ensemble.engine.plan import Plan
 from ensemble.hierarchy.block import Fit
 from ensemble.hierarchy.pool import Pool, PooledRecord, Stretch
 
@@ -18,9 +19,9 @@ from ensemble.hierarchy.pool import Pool, PooledRecord, Stretch
 class Track:
     """What has been decided and fitted for one market so far."""
 
-    def __init__(self, history: History, experts: Experts) -> None:
-        self.history, self.experts, self.plan = history, experts, history.plan
-        self.log = DecisionLog(self.plan)
+    def __init__(self, plan: Plan, history: History, experts: Experts) -> None:
+        self.plan, self.history, self.experts = plan, history, experts
+        self.log = DecisionLog(plan, history)
         self.fits: dict[str, dict[int, Fit]] = {
             name: {} for name in (*self.plan.blocks, *self.plan.collaborations)
         }

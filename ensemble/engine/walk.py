@@ -1,9 +1,17 @@
-"""The walk forward: a universe of markets, level by level, on one schedule of refits."""
+"""The walk forward: a universe of markets, level by level, on one schedule of refits.
 
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+1. `experts`: every component is computed and probed for look-ahead.
+2. `knowledge`: two supervisors choose each block's inputs, and every block is trained, benched or not.
+3. `collaborating`: the third supervisor judges the blocks, and the votes combine those that it kept.
+4. Here, the meta-goal turns the votes into each market's score and signal.
+
+A level learns only from the out-of-sample outputs of the one below it. So fits are independent tasks, which
+may run anywhere and in any order.
+"""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from math import ceil
 
 import numpy as np
@@ -16,9 +24,10 @@ from ensemble.core.window import Window
 from ensemble.data.universe import Universe
 from ensemble.engine.checkpoints import Checkpoints
 from ensemble.engine.collaborating import Collaborating, combined
-from ensemble.engine.experts import consult_experts, fit_component, fitting_tasks, plain_outputs
+from ensemble.engine.decision_log import DecisionLog
+from ensemble.engine.experts import Experts, consult_experts, fit_component, fitting_tasks, plain_outputs
 from ensemble.engine.history import History, Schedule
-from ensemble.engine.knowledge import Knowledge
+from ensemble.engine.knowledge import BlockFits, Knowledge
 from ensemble.engine.plan import META_GOAL, Plan
 from ensemble.engine.pooling import warm_up
 from ensemble.engine.track import Track
@@ -45,15 +54,17 @@ class Walk:
     fits: Mapping[str, list[Fit]]
     """One for each of `windows`: of each fitted component, block and collaboration, and of `META_GOAL`."""
     levels: list[Levels]
+    """For each window, the scores at which to enter and exit."""
     score: pd.Series
+    """The meta-goal's output, from -1 to 1."""
     signal: Ints
-    tabulate: Callable[[], pd.DataFrame]
-    """Makes the `log`, which a permutation never asks for."""
+    history: History
+    decision_log: DecisionLog
 
     @property
     def log(self) -> pd.DataFrame:
         """The decisions, each with its `owner` block, the `part` decided on and the `code` of its reason."""
-        return self.tabulate()
+        return self.decision_log.table
 
     @property
     def decisions(self) -> pd.DataFrame:
@@ -71,38 +82,60 @@ def walk(plans: Mapping[str, Plan], universe: Universe, runner: Runner) -> dict[
     if next(iter(plans.values())).is_pooled and sum(map(len, universe.markets.values())) >= LONG_POOL:
         runner.expect_long_tasks(Task("warm-up", warm_up, ()))
     schedule, histories, records = _prepare(plans, universe)
-    tracks = [
-        Track(history, consult_experts(history, records[history.name], runner)) for history in histories
-    ]
+    tracks = []
+    for history in histories:
+        experts = consult_experts(history, records[history.name], runner)
+        tracks.append(Track(history.plan, history, experts))
     if tracks[0].plan.blocks:
         _walk_blocks(tracks, schedule, runner, count_fits(plans, universe))
-    walks = {track.history.name: _finished(track) for track in tracks}
-    return {name: walks[name] for name in plans}
+    return _walks(tracks, order=plans)
+
+
+def revote(walks: Mapping[str, Walk], plans: Mapping[str, Plan], runner: Runner) -> dict[str, Walk]:
+    """The walks under these plans' collaborations and collaboration supervisor, with the blocks as they are.
+
+    No block depends on a vote, so the scores equal those of a whole new walk. The log has only the votes.
+    """
+    tracks, fits = [], defaultdict[int, BlockFits](dict)
+    for name, real in sorted(walks.items()):
+        components, history, other = real.plan.components, real.history, plans[name]
+        record = np.full((len(components), len(history.markets)), np.nan)
+        record[:, history.first :] = real.outputs[list(components)].T
+        plan = replace(real.plan, collaborations=other.collaborations, supervisors=other.supervisors)
+        tracks.append(Track(plan, history, Experts(components, record, fits={})))
+        for place, window in enumerate(real.windows):
+            fits[window.number][name] = {block: real.fits[block][place] for block in plan.blocks}
+    collaborating = Collaborating(tracks)
+    for number in sorted(fits):
+        collaborating.step(number, fits[number])
+    collaborating.finish(runner)
+    return _walks(tracks, order=walks)
 
 
 def count_fits(plans: Mapping[str, Plan], universe: Universe) -> int:
     """About how many tasks a walk hands out, for showing progress."""
-    own_fits, pooled_fits = 0, 0
-    for name, plan in plans.items():
-        markets = universe.markets[name]
-        bars_per_year = markets.bars_per_year
-        sized = plan.sized(bars_per_year)
-        test, blocks = sized.walk_forward.test, sized.blocks.values()
-        bars = max(len(markets) - plan.warm_up(bars_per_year), 0)
-        parts = sum(component.needs_fitting() for component in plan.components.values())
+    own_fits, pooled_fits = 0, Counter[str]()
+    for name, markets in universe.markets.items():
+        plan = plans[name].sized(markets.bars_per_year)
+        bars = max(len(markets) - plans[name].warm_up(markets.bars_per_year), 0)
+        test = plan.walk_forward.test
+        parts = len(plan.fitted_components)
         parts += sum(isinstance(vote, TrainedVote) for vote in plan.collaborations.values())
-        parts += sum(not block.is_pooled for block in blocks)
+        for block, learner in plan.blocks.items():
+            if learner.is_pooled:
+                refits = ceil(bars / max(learner.refit_bars or test, test))
+                pooled_fits[block] = max(pooled_fits[block], refits)
+            else:
+                parts += 1
         own_fits += parts * ceil(bars / test)
-        spans = [max(block.refit_bars or test, test) for block in blocks if block.is_pooled]
-        pooled_fits = max(pooled_fits, sum(ceil(bars / span) for span in spans))
-    return own_fits + pooled_fits
+    return own_fits + pooled_fits.total()
 
 
 def check_causality(plans: Mapping[str, Plan], universe: Universe, strict: bool) -> None:
     """Probe the components, and train no block. A fitted one is tried once, or if strict in every window."""
     for history in _prepare(plans, universe, strict)[1]:
-        for name, component in history.plan.components.items():
-            for task in fitting_tasks(history, name, strict) if component.needs_fitting() else ():
+        for name in history.plan.fitted_components:
+            for task in fitting_tasks(history, name, strict):
                 if not fit_component(*task.arguments).failure and not strict:
                     break
 
@@ -111,13 +144,15 @@ def _prepare(
     plans: Mapping[str, Plan], universe: Universe, strict: bool = False
 ) -> tuple[Schedule, list[History], dict[str, Floats]]:
     """The schedule, each market's history in the order of their names, and its plain components' outputs."""
-    names = sorted(plans)
-    markets = {name: universe.with_baskets(name, plans[name].relations) for name in names}
-    # The built-in components are the same code in every market, so one market is enough to probe them on.
-    records = {name: plain_outputs(plans[name], markets[name], strict, name == names[0]) for name in names}
-    first = {name: _first_bar(plans[name], markets[name], records[name]) for name in names}
+    markets, records, first = {}, {}, {}
+    for name, plan in sorted(plans.items()):
+        markets[name] = universe.with_baskets(name, plan.relations)
+        # The built-in components are the same code in every market, so one market is enough to probe them on.
+        records[name] = plain_outputs(plan, markets[name], strict, probe_certified=name == min(plans))
+        first[name] = _first_bar(plan, markets[name], records[name])
     schedule = Schedule.of(plans, universe, first)
-    return schedule, [History(plans[name], markets[name], schedule, first[name]) for name in names], records
+    histories = [History(plans[name], markets[name], schedule, first[name]) for name in markets]
+    return schedule, histories, records
 
 
 def _walk_blocks(tracks: Sequence[Track], schedule: Schedule, runner: Runner, fit_count: int) -> None:
@@ -157,29 +192,37 @@ def _first_bar(plan: Plan, markets: Markets, record: Floats) -> int:
     return int(has_opinion.argmax())
 
 
+def _walks(tracks: Sequence[Track], order: Iterable[str]) -> dict[str, Walk]:
+    by_name = {track.history.name: track for track in tracks}
+    return {name: _finished(by_name[name]) for name in order}
+
+
 def _finished(track: Track) -> Walk:
     """Apply the meta-goal to one market's fits, and put its windows end to end."""
     history, experts = track.history, track.experts
-    windows, first, index = list(history.windows.values()), history.first, history.markets.index
-    goal = [_meta_goal(track, window) for window in windows]
-    score = np.concatenate([np.zeros(first), np.nan_to_num(out_of_sample(goal))])
-    levels = [_levels(history, score, window) for window in windows]
-    signal = [signal_codes(score[w.start : w.stop], own) for w, own in zip(windows, levels, strict=True)]
-    fits = {
-        name: [by_window[w.number] for w in windows]
-        for name, by_window in {**experts.fits, **track.fits}.items()
-    }
-    outputs = np.vstack([experts.record[:, first:], *(out_of_sample(fits[name]) for name in track.fits)])
+    windows, first = list(history.windows.values()), history.first
+    fits = {}
+    for name, by_number in {**experts.fits, **track.fits}.items():
+        fits[name] = [by_number[number] for number in history.windows]
+    fits[META_GOAL] = [_meta_goal(track, window) for window in windows]
+    score = np.concatenate([np.zeros(first), np.nan_to_num(out_of_sample(fits[META_GOAL]))])
+    levels, signals = [], []
+    for window in windows:
+        levels.append(_levels(history, score, window))
+        signals.append(signal_codes(score[window.start : window.stop], levels[-1]))
+    trained = [out_of_sample(fits[name]) for name in track.fits]
+    outputs, dates = np.vstack([experts.record[:, first:], *trained]), history.markets.index[first:]
     return Walk(
         plan=track.plan,
         markets=history.markets,
         windows=windows,
-        outputs=pd.DataFrame(outputs.T, index[first:], [*experts.rows, *track.fits], copy=False),
-        fits=fits | {META_GOAL: goal},
+        outputs=pd.DataFrame(outputs.T, dates, [*experts.rows, *track.fits], copy=False),
+        fits=fits,
         levels=levels,
-        score=pd.Series(score[first:], index[first:], name="score"),
-        signal=np.concatenate(signal),
-        tabulate=cache(partial(track.log.table, history)),
+        score=pd.Series(score[first:], dates, name="score"),
+        signal=np.concatenate(signals),
+        history=history,
+        decision_log=track.log,
     )
 
 

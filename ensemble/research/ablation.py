@@ -1,5 +1,6 @@
 """The study beside simpler versions of itself, to see whether each supervisor and block earns its place."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
@@ -10,7 +11,7 @@ import numpy as np
 
 from ensemble.core.window import show_date
 from ensemble.engine.plan import Plan
-from ensemble.engine.walk import Walk, count_fits, walk
+from ensemble.engine.walk import Walk, count_fits, revote, walk
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.rivals import Ablation, Rival, rival, with_score
 from ensemble.hierarchy.collaboration import Vote
@@ -63,30 +64,38 @@ def run_ablated(study: Study, out: str | Path | None, runtime: Runtime) -> Resul
 
 
 def _rewalked(real: Result, folder: Path | None, runtime: Runtime) -> Iterator[Rival]:
-    rivals: dict[str, dict[str, Plan]] = {}
+    walks, universe = real.outcome.walks, real.prices.universe
+    rivals: dict[tuple[str, bool], dict[str, Plan]] = defaultdict(dict)
     for trade, plan in real.config.plans.items():
-        for name, simpler in _simpler_plans(plan, real.outcome.walks[trade].plan.walk_forward.train):
-            rivals.setdefault(name, {})[trade] = simpler
-    universe = real.prices.universe
-    total = sum(count_fits(plans, universe) for plans in rivals.values())
-    # Most rivals repeat most of the study's fits, so they share a cache even where there is no folder.
+        unassessed = replace(plan, is_assessed=False)
+        for name, keeps_blocks, simpler in _simpler_plans(unassessed, walks[trade].plan.walk_forward.train):
+            rivals[name, keeps_blocks][trade] = simpler
+    refitted = [plans for (_, keeps_blocks), plans in rivals.items() if not keeps_blocks]
+    total = sum(count_fits(plans, universe) for plans in refitted)
+    # Rivals have the same fitted components, so they share a cache even where there is no folder.
     with (
         TemporaryDirectory() as scratch,
         runtime.open(real.config.code, total, (folder or Path(scratch)) / FITS) as runner,
     ):
-        for name, plans in rivals.items():
-            yield rival(name, Outcome(walk(plans, universe, runner)).book, real.outcome.book)
+        for (name, keeps_blocks), plans in rivals.items():
+            theirs = revote(walks, plans, runner) if keeps_blocks else walk(plans, universe, runner)
+            yield rival(name, Outcome(theirs).book, real.outcome.book)
 
 
-def _simpler_plans(plan: Plan, train: int) -> Iterator[tuple[str, Plan]]:
+def _simpler_plans(plan: Plan, train: int) -> Iterator[tuple[str, bool, Plan]]:
+    """Each rival's name, whether its blocks are the study's own fits, and its plan."""
     if not plan.blocks:
         return
     for level, supervisor in plan.supervisors.items():
         if not isinstance(supervisor, Unsupervised):
             others = {**plan.supervisors, level: Unsupervised()}
-            yield f"without the {level} supervisor", replace(plan, supervisors=others)
+            yield (
+                f"without the {level} supervisor",
+                level == "collaboration",
+                replace(plan, supervisors=others),
+            )
     for name in plan.blocks if len(plan.blocks) > 1 else ():
-        yield f"without the block '{name}'", _without_block(plan, name)
+        yield f"without the block '{name}'", True, _without_block(plan, name)
     # Inputs have unit variance, so this penalty halves the weight of one that stands alone.
     ridge = Estimator(
         estimator="sklearn.linear_model.Ridge", parameters={"alpha": train}, pooled=plan.is_pooled
@@ -98,7 +107,7 @@ def _simpler_plans(plan: Plan, train: int) -> Iterator[tuple[str, Plan]]:
         meta_goal=plan.meta_goal.model_copy(update={"collaborations": ("flat vote",), "components": ()}),
         supervisors=dict.fromkeys(plan.supervisors, Unsupervised()),
     )
-    yield "one flat model (ridge)", flat
+    yield "one flat model (ridge)", False, flat
 
 
 def _without_block(plan: Plan, left_out: str) -> Plan:

@@ -8,6 +8,8 @@ from small_studies import Change, Linear, random_walk
 
 from ensemble import Component, EnsembleError, Study, TrainedVote, explain, permute
 from ensemble.engine.history import Schedule
+from ensemble.engine.walk import revote
+from ensemble.runtime.runner import Runner
 from ensemble.study.prices import Prices
 
 CARRY = {"carry": {"type": "Carry", "length": 2}, "trend": {"type": "Crossover", "length": 8}}
@@ -320,3 +322,20 @@ def test_a_fit_learns_only_from_closes_that_the_earliest_market_has_seen():
     fills = (days[schedule.starts] + pd.Timedelta(hours=9)).tz_localize("Pacific/Auckland")
     closes = (days[schedule.shared["m1"] - 1] + pd.Timedelta(hours=16)).tz_localize("America/Chicago")
     assert (closes < fills).all()
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_new_vote_on_the_same_blocks_equals_a_new_walk(count):
+    votes = {"vote": {"type": "RecordVote"}, "trained": {"type": "TrainedVote"}}
+    carry = {"carry": {"type": "Carry"}, "trend": {"type": "Crossover", "length": [4, 16]}}
+    goal = {"collaborations": ["*"], "components": ["carry"]}
+    study = portfolio(
+        futures(count, 900, edge=1.0, ragged=True), components=carry, collaboration=votes, meta_goal=goal
+    )
+    fewer = {name: vote | {"blocks": ["kernel", "rules"]} for name, vote in votes.items()}
+    other = study.replace(collaboration=fewer, supervisors={"collaboration": False})
+    real, walked = (one.run(jobs=1).outcome.walks for one in (study, other))
+    for name, revoted in revote(real, other.config.plans, Runner()).items():
+        assert revoted.outputs.equals(walked[name].outputs)
+        assert revoted.score.equals(walked[name].score)
+        assert not revoted.score.equals(real[name].score)
