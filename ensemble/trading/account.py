@@ -40,14 +40,29 @@ class Book:
     of `dates`, and each figure is worked out when it is first asked for.
     """
 
-    ledgers: Mapping[str, Ledger]
-    """By market, in the study's order."""
+    names: Sequence[str]
+    """The markets, in the study's order. Tables have them in the order of their names."""
     sizing: Positions
     """The fractional positions that the holdings were rounded from."""
+    holdings: Floats
+    """A table of the units held, as if there were no ruin."""
     ruin: pd.Timestamp | None = None
     """The close at which the money ran out. Everything was sold there, and nothing was traded after."""
+    delay: int = 0
+    """Extra bars that each order waits."""
     is_base: bool = False
     """Whether this is another book's base allocation."""
+
+    @cached_property
+    def ordered(self) -> list[Ledger]:
+        """The ledgers in the order of their names, as `total` and `latest` take them."""
+        return [Ledger(self.sizing, self.holdings, k, self.ruin, self.delay) for k in range(len(self.names))]
+
+    @cached_property
+    def ledgers(self) -> dict[str, Ledger]:
+        """The same by market, in the study's order."""
+        by_name = dict(zip(sorted(self.names), self.ordered, strict=True))
+        return {name: by_name[name] for name in self.names}
 
     @property
     def grid(self) -> Grid:
@@ -115,7 +130,7 @@ class Book:
     @cached_property
     def ideal(self) -> "Book":
         """The same account if it could hold fractions."""
-        return _open_book(self.sizing, self.grid.split(self.sizing.units), list(self.ledgers))
+        return Book(self.names, self.sizing, self.sizing.units).until_ruin()
 
     @cached_property
     def base(self) -> "Book | None":
@@ -139,7 +154,12 @@ class Book:
 
     def delayed(self) -> "Book":
         """The same orders, each filled one bar later."""
-        return replace(self, ledgers={name: replace(one, delay=1) for name, one in self.ledgers.items()})
+        return replace(self, delay=1)
+
+    def until_ruin(self) -> "Book":
+        """The same account, which ends where its equity does."""
+        is_ruined = equity_curve(self.net, self.compound) == 0
+        return replace(self, ruin=self.dates[int(is_ruined.argmax())]) if is_ruined.any() else self
 
     def total(self, columns: Sequence[Floats]) -> Floats:
         """The sum on each date of arrays on the markets' own rows."""
@@ -148,11 +168,6 @@ class Book:
     def latest(self, columns: Sequence[Floats]) -> Floats:
         """(dates, markets): the last known value of each such array."""
         return np.asarray(self.grid.latest(columns)[self.grid.account_rows])
-
-    @property
-    def ordered(self) -> list[Ledger]:
-        """The ledgers in the order of their names, as `total` and `latest` take them."""
-        return [self.ledgers[name] for name in sorted(self.ledgers)]
 
     @cached_property
     def balance(self) -> Floats:
@@ -210,7 +225,7 @@ class Book:
 def keep_book(forecasts: Mapping[str, Forecast]) -> Book:
     """Trade one market by its own sizing, or several as a portfolio. Their order makes no difference."""
     sizing = size_positions(Grid([forecasts[name] for name in sorted(forecasts)]))
-    return _open_book(sizing, whole_lots(sizing), list(forecasts))
+    return Book(list(forecasts), sizing, whole_lots(sizing)).until_ruin()
 
 
 def equity_curve(returns: Floats, compound: bool = True) -> Floats:
@@ -221,35 +236,6 @@ def equity_curve(returns: Floats, compound: bool = True) -> Floats:
     """
     equity = np.cumprod(np.maximum(1 + returns, 0.0)) if compound else 1 + np.cumsum(returns)
     return np.where(np.minimum.accumulate(equity) > 0, equity, 0.0)
-
-
-def _open_book(sizing: Positions, holdings: Sequence[Floats], names: Sequence[str]) -> Book:
-    """The book of these holdings, which ends where its equity does."""
-    grid, ledgers = sizing.grid, {}
-    has_left = np.diff(grid.is_live.astype(np.int8), axis=0, prepend=0) < 0
-    positions, fractions = grid.split(sizing.position), grid.split(sizing.units)
-    may_trade = grid.split(sizing.may_trade)
-    for market, name in enumerate(sorted(names)):
-        forecast, holding = grid.forecasts[market], holdings[market]
-        dates, left = forecast.dates, grid.dates[has_left[:, market]]
-        has_ended = len(left) > 0 and left[-1] > dates[-1]
-        ledgers[name] = Ledger(
-            forecast=forecast,
-            side=sizing.sides[market],
-            position=pd.Series(positions[market], dates, name="position"),
-            holding=pd.Series(holding, dates, name="holding"),
-            fraction=fractions[market],
-            band=sizing.paces[market][:, 0],
-            may_trade=may_trade[market],
-            closeouts=left[holding[dates.searchsorted(left) - 1] != 0],
-            last_row=len(dates) - 1 if has_ended else None,
-        )
-    book = Book({name: ledgers[name] for name in names}, sizing)
-    is_ruined = equity_curve(book.net, book.compound) == 0
-    if not is_ruined.any():
-        return book
-    ruin = book.dates[int(is_ruined.argmax())]
-    return Book({name: ledger.ruined(ruin) for name, ledger in book.ledgers.items()}, sizing, ruin)
 
 
 def _long_returns(forecast: Forecast) -> Floats:

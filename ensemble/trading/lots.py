@@ -20,8 +20,8 @@ SLACK = 1e-9
 WHOLE = 1e-5
 
 
-def whole_lots(positions: Positions, scale: float = 1.0, published: bool = True) -> list[Floats]:
-    """Each market's holding on its rows, in units, for `scale` times the study's capital.
+def whole_lots(positions: Positions, scale: float = 1.0, published: bool = True) -> Floats:
+    """(dates, markets): the holdings, in units, for `scale` times the study's capital.
 
     Contracts are chosen to minimise `e' C e + cost`, where `e` is each market's holding less its ideal, times
     the risk of a lot, and `C` the correlations. Published holdings stand, unless `published` is false.
@@ -66,7 +66,7 @@ def whole_lots(positions: Positions, scale: float = 1.0, published: bool = True)
         _choose_together(choices, markets, grid.risk_correlations, grid.renew_every, *limits, lots)
     else:
         lots = np.column_stack([forward_fill(column) for column in decided.T])
-    return grid.split(np.round(lots * lot, LOT_DECIMALS) + 0.0)
+    return np.asarray(np.round(lots * lot, LOT_DECIMALS) + 0.0)
 
 
 @jit(allocates=False)

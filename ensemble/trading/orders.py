@@ -128,7 +128,8 @@ def next_orders(
     scale = 1.0 if capital is None else capital / book.execution.capital
     holdings = {name: ledger.holding.to_numpy() for name, ledger in book.ledgers.items()}
     if scale != 1 and book.ruin is None:
-        holdings = dict(zip(sorted(holdings), whole_lots(book.sizing, scale, published=False), strict=True))
+        rescaled = book.grid.split(whole_lots(book.sizing, scale, published=False))
+        holdings = dict(zip(sorted(holdings), rescaled, strict=True))
         for name, holding in (kept or {}).items():
             holdings[name] = np.append(holdings[name][:-1], holding)
     return [_next_order(book, name, holdings[name], (held or {}).get(name), scale) for name in book.ledgers]
