@@ -14,7 +14,8 @@ import pandas as pd
 from ensemble import Study
 from ensemble.data.readers import load
 from ensemble.data.source import Source
-from ensemble.live.suspects import LARGEST_ORDER, RECENT_BARS, suspect_bars
+from ensemble.live.arrivals import RECENT_BARS, suspect_bars
+from ensemble.live.orders import LARGEST_ORDER
 
 WARM_UP = 250
 

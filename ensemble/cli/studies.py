@@ -106,7 +106,7 @@ def run(
 
 def show_result(result: "ensemble.Result", folder: Path, with_ablation: bool) -> None:
     """What it earned, what to beware of, whether that was luck, and what to do next."""
-    from ensemble.live.suspects import suspect_last_bars
+    from ensemble.live.arrivals import suspect_last_bars
     from ensemble.report import display, tables
 
     outcome = result.outcome

@@ -1,21 +1,26 @@
-"""Today's files beside the saved prices: which bars are new, which must wait, and what was revised."""
+"""Today's files beside the saved prices: which bars are new, which must wait, and what was revised.
+
+A row waits while a bar that it needs is missing or suspect. A suspect bar is neither walked nor saved until
+its file is mended, or the user accepts its date.
+"""
 
 import datetime as dt
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from ensemble.core.errors import EnsembleError, blame
 from ensemble.core.window import show_date
+from ensemble.data.bad_bars import bad_bars, future_bars, large_moves
 from ensemble.data.bar_size import naive_times
 from ensemble.data.calendars import sessions_around
+from ensemble.data.problems import Problem, on_bars
 from ensemble.data.readers import Reading, load
 from ensemble.data.source import Source
 from ensemble.data.visible import load_visible
 from ensemble.live.revisions import Adjustment, Reconciled, Revision, on_saved_level, reconcile
-from ensemble.live.suspects import Suspect, suspect_bars
 from ensemble.store.published import Published
 from ensemble.study.config import StudyConfig
 from ensemble.study.prices import Prices
@@ -24,6 +29,23 @@ from ensemble.trading.money import day_after
 LATE_FOR = np.timedelta64(7, "D")
 """Files that end longer ago than this are history, and the clock says nothing about their next bar."""
 CHECKED_BARS, TOLERANCE = 250, 0.05
+LONGEST_CLOSURE = np.timedelta64(14, "D")
+"""No holiday shuts an exchange for as long. A mistyped month or year leaps further."""
+RECENT_BARS, JUDGED_BY = 1000, 500
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A reason to hold rows back until a file is mended, or `date` is accepted."""
+
+    kind: str
+    """`order`, `date`, or a kind of bad bar, such as `jump` or `split`."""
+    market: str
+    date: str
+    sentence: str
+
+    def __str__(self) -> str:
+        return self.sentence
 
 
 class Arrivals:
@@ -202,3 +224,45 @@ def _depends_on_level(config: StudyConfig, today: Prices, levelled: Prices) -> b
             ):
                 return True
     return False
+
+
+def suspect_bars(
+    reading: Reading,
+    after: pd.Timestamp,
+    accepted: Collection[str] = (),
+    corrected: Iterable[pd.Timestamp] = (),
+) -> list[Suspect]:
+    """Among the bars later than `after`, and among the old ones that the vendor has just `corrected`."""
+    name, origin, index = reading.name, reading.source.origin, reading.bars.index
+    is_new = naive_times(index) > after.tz_localize(None).to_datetime64()
+    new, changed = (set(map(show_date, dates)) for dates in (index[is_new], corrected))
+    if not new and not changed:
+        return []
+    if not changed and not future_bars(index[-1:]).any():  # New bars are judged by the last few before them.
+        reading = replace(reading, bars=reading.bars.iloc[-len(new) - JUDGED_BY :])
+        index = reading.bars.index
+    found: dict[str, Suspect] = {}
+    for problem in (*bad_bars(reading), *large_moves(reading), *on_bars("date", name, index, _leaps(index))):
+        watched = new | changed if problem.stops else new
+        for date in sorted(watched.intersection(problem.dates)):
+            if problem.kind == "date":
+                words = f"Its dates leap to {date}, as they would if one were mistyped."
+            else:
+                words = Problem(problem.kind, name, (date,)).sentence
+            if not date.startswith((*accepted, *reading.source.accept)):
+                found.setdefault(date, Suspect(problem.kind, name, date, f"'{name}' ({origin}): {words}"))
+    return list(found.values())
+
+
+def suspect_last_bars(readings: Iterable[Reading], accepted: Collection[str] = ()) -> list[Suspect]:
+    """Among each market's very last bar, on which `run` publishes a row without holding it back."""
+    longer = (reading for reading in readings if len(reading.bars) > 1)
+    return [one for reading in longer for one in suspect_bars(reading, reading.bars.index[-2], accepted)]
+
+
+def _leaps(index: pd.Index) -> np.ndarray:
+    """Bars that come after a far longer pause than the market's own."""
+    steps = np.diff(naive_times(index))
+    if not len(steps):
+        return np.zeros(len(index), bool)
+    return np.append(False, steps > max(LONGEST_CLOSURE, 2.5 * np.median(steps[-RECENT_BARS:])))

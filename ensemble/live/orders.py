@@ -3,7 +3,7 @@
 import csv
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ import pandas as pd
 
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.text import listed
-from ensemble.live.continued import in_lots
+from ensemble.live.arrivals import RECENT_BARS, Suspect
+from ensemble.live.revisions import in_lots
 from ensemble.store.folder import Publication
 from ensemble.store.published import ORDER_COLUMNS
 from ensemble.study.config import StudyConfig
@@ -21,6 +22,10 @@ from ensemble.trading.account import Book
 from ensemble.trading.orders import Order, next_orders
 
 Holdings = str | Path | Mapping[str, float]
+LARGEST_ORDER = 3.0
+"""As a multiple of the largest recent holding, or of the cap. Turning such a holding around takes 2."""
+LARGEST_DEPOSIT = 20.0
+"""A larger multiple of the capital so far is more likely a slip of the finger."""
 MOST_BYTES = 1_000_000
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
@@ -106,6 +111,29 @@ class OrderDesk:
         stamps = pd.to_datetime(table["date"], format="ISO8601", utc=isinstance(dates, pd.DatetimeTZDtype))
         numbers = dict.fromkeys(("quantity", "reference_price", "holding"), float)
         return table.assign(date=stamps).astype({"date": dates, **numbers})
+
+
+def outsized_orders(
+    book: Book, orders: Sequence[Order], last_dates: Mapping[str, pd.Timestamp], capital_before: float
+) -> Iterator[Suspect]:
+    """Orders far beyond the account's cap, or beyond all that it held in the rows up to `last_dates`."""
+    largest = 0.0
+    for name, ledger in book.ledgers.items():
+        exposure = (ledger.holding * ledger.unit_exposure).abs()
+        largest = np.fmax(largest, exposure.loc[: last_dates[name]].tail(RECENT_BARS).max())
+    cap = book.execution.max_exposure
+    for order in orders:
+        if not order.value or order.quantity <= book.ledgers[order.market].forecast.lot:
+            continue
+        capital = min(order.capital or capital_before, LARGEST_DEPOSIT * capital_before)
+        usual, words = (largest, "largest recent holding") if 0 < largest < cap else (cap, "cap on exposure")
+        if (multiple := order.value / (usual * capital)) > LARGEST_ORDER:
+            sentence = (
+                f"'{order.market}': the order to {order.action} {order.quantity:,} is worth "
+                f"{order.value:,.0f}, {multiple:,.1f} times the account's {words}. Check the prices, the "
+                "holdings and the capital."
+            )
+            yield Suspect("order", order.market, order.date, sentence)
 
 
 def read_holdings(given: Holdings, config: StudyConfig) -> dict[str, float]:

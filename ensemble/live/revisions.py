@@ -1,5 +1,10 @@
-"""What a vendor did to prices that rows were already published on, and how to carry on regardless."""
+"""What a vendor did to prices that rows were already published on, and how to carry on regardless.
 
+A rescaling or a shift of all old prices is routine, and anything else is a `Revision`, to be reported.
+Either way the published rows stand, and the account goes on from the last published holding.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +15,16 @@ from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import COLUMNS, PRICE_COLUMNS, PriceMode
 from ensemble.core.text import counted, listed
 from ensemble.core.window import show_date
+from ensemble.data.quality import DataQuality
 from ensemble.data.readers import Reading
+from ensemble.engine.walk import Walk
+from ensemble.evidence.outcome import Outcome
+from ensemble.store.published import Published
+from ensemble.study.config import StudyConfig
+from ensemble.trading.execution import Execution
+from ensemble.trading.lots import LOT_DECIMALS
+from ensemble.trading.orders import Order
+from ensemble.trading.signals import Signal
 
 # Vendors adjust in single precision, and print as few as six digits.
 EXACT, NOISE = 1e-12, 2e-5
@@ -192,3 +206,70 @@ def _unexplained(before: pd.DataFrame, after: pd.DataFrame, name: str, adjustmen
 def _tick(values: Floats) -> float:
     gaps = np.diff(np.unique(values[~np.isnan(values)]))
     return float(gaps.min()) if len(gaps) else 0.0
+
+
+def continued(published: Published, walks: Mapping[str, Walk], qualities: Sequence[DataQuality]) -> Outcome:
+    """The walks, with the published rows in place of their first ones, and with the published orders."""
+    record, standing, rows = published.record, {}, {}
+    for name, walk in walks.items():
+        own, zone = published.rows[name], pd.DatetimeIndex(walk.score.index).tz
+        holding = _in_todays_shares(own["holding"], record.rescalings.get(name, ()), walk.plan.execution)
+        places, words = own["signal"].factorize()
+        codes = np.array([Signal[word.upper()] for word in words])[places]
+        own = own[["score", "position"]].assign(signal=codes, holding=holding)
+        # Where an earlier method published no row, nothing was held.
+        own = own.reindex(walk.score.index[walk.score.index <= own.index[-1]])
+        own = own.fillna({"score": 0.0, "signal": Signal.HOLD.value, "position": 0.0})
+        score, signal = walk.score.copy(), walk.signal.copy()
+        score.iloc[: len(own)], signal[: len(own)] = own["score"].to_numpy(), own["signal"]
+        standing[name], rows[name] = replace(walk, score=score, signal=signal), own[["position", "holding"]]
+    live_after = pd.Timestamp(record.live_after, tz=zone) if record.live_after else None
+    orders = [Order(**order) for order in record.orders]
+    return Outcome(standing, qualities, rows, live_after=live_after, issued=orders)
+
+
+def enter_rescalings(
+    published: Published, markets: Mapping[str, Reconciled], config: StudyConfig
+) -> dict[str, float]:
+    """Enter today's rescalings of traded prices in the record, and give what splits multiplied shares by."""
+    record, splits = published.record, {}
+    for name, plan in config.plans.items():
+        market, rows = markets[name], published.rows[name]
+        if market.adjustment.factor == 1 or market.reading.source.prices == "points":
+            continue
+        # If the vendor adjusted late, shares that were counted after the split are already the new ones.
+        counted = rows.index[rows["holding"].diff() != 0]
+        recounted = counted[counted > rows.index.difference(market.corrected).max()]
+        last = rows.index[rows.index < recounted[0]][-1] if len(recounted) else rows.index[-1]
+        rescaling = (show_date(last), market.adjustment.factor)
+        record.rescalings = record.rescalings | {name: [*record.rescalings.get(name, ()), rescaling]}
+        if _is_split(market.adjustment.factor, plan.execution) and not len(recounted):
+            splits[name] = 1 / market.adjustment.factor
+    return splits
+
+
+def in_lots(units: float, lot: float) -> float:
+    """The nearest amount that can be held.
+
+    >>> in_lots(0.30149, lot=0.001)
+    0.301
+    """
+    return float(round(round(units / lot) * lot, LOT_DECIMALS))
+
+
+def _is_split(factor: float, execution: Execution) -> bool:
+    """Contracts are never split, however far a roll rescales their prices."""
+    return Adjustment(factor).is_split and execution.point_value in (None, 1) and not execution.rolls
+
+
+def _in_todays_shares(
+    holding: pd.Series, rescalings: Sequence[tuple[str, float]], execution: Execution
+) -> Floats:
+    """Old holdings go on earning what they did. The last is the real count, which a dividend leaves alone."""
+    units, dates = holding.to_numpy(copy=True), pd.DatetimeIndex(holding.index)
+    for date, factor in rescalings:
+        is_before = dates <= pd.Timestamp(date, tz=dates.tz)
+        is_before[-1] &= _is_split(factor, execution)
+        units[is_before] /= factor
+    units[-1] = in_lots(units[-1], execution.lot or 1)
+    return units
