@@ -18,7 +18,7 @@ from ensemble.core.seeds import derive_seed
 from ensemble.core.window import show_date
 from ensemble.engine.cuts import changed, same
 from ensemble.engine.probe import probe
-from ensemble.trading.labels import Labeller
+from ensemble.trading.moves import Labeller
 
 TRADED, FIRST_DATE = "traded", "2000-01-03"
 HORIZON = 5

@@ -17,7 +17,7 @@ from ensemble.data.universe import Universe
 from ensemble.engine.plan import Plan, too_few_bars
 from ensemble.learners import Learner
 from ensemble.trading.costs import costs_in_volatility, paced_costs
-from ensemble.trading.labels import Labeller
+from ensemble.trading.moves import Labeller
 
 MEMORY = 3528
 """Daily bars that supervisors and votes look back on: fourteen years."""

@@ -17,7 +17,7 @@ from ensemble.engine.walk import Walk
 from ensemble.evidence.fit_metrics import FitMetrics, Stretch, measure_fit
 from ensemble.hierarchy.block import USUAL_SIZE, Fit
 from ensemble.learners import KernelRegression, KernelSVC, Learner
-from ensemble.trading.labels import Labeller
+from ensemble.trading.moves import Labeller
 from ensemble.trading.signals import Levels
 
 Level = Literal["knowledge", "collaboration", "meta_goal"]

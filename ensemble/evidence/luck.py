@@ -11,8 +11,8 @@ import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats
 from ensemble.trading.account import Book
-from ensemble.trading.fills import shift
 from ensemble.trading.ledger import Ledger
+from ensemble.trading.moves import shift
 
 SAMPLE = 1000
 """How many of the shifts are kept, for a histogram."""

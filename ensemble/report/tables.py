@@ -16,7 +16,7 @@ from ensemble.evidence.rivals import Rival
 from ensemble.report.attribution import Attribution, Split, folded
 from ensemble.report.markup import shown
 from ensemble.trading.account import Book
-from ensemble.trading.fills import FILL_WORDS
+from ensemble.trading.moves import FILL_WORDS
 
 Figures = Mapping[str, tuple[str, str]]
 """Each figure's heading, with its key and its format."""

@@ -12,9 +12,7 @@ from ensemble.core.markets import Market, Markets, Relation
 from ensemble.engine.plan import Plan
 from ensemble.study.standard import AVERAGES, TRENDS
 from ensemble.trading.costs import costs_in_volatility
-from ensemble.trading.fills import Fills, column, shift
-from ensemble.trading.labels import LIMIT
-from ensemble.trading.volatility import close_changes, trailing_volatility
+from ensemble.trading.moves import LIMIT, Fills, close_changes, column, shift, trailing_volatility
 
 LEADS = [2, *TRENDS]
 """The distance from an average of two bars is the last bar's change."""

@@ -10,7 +10,7 @@ import pandas as pd
 from ensemble.core.arrays import Floats, Ints
 from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import COLUMNS, PRICE_COLUMNS, LazyMarkets, Market, Markets
-from ensemble.trading.fills import column, forward_fill, shift
+from ensemble.trading.moves import column, forward_fill, shift
 
 FEWEST_ALIKE = 10
 

@@ -9,8 +9,8 @@ from ensemble.core.jit import jit
 from ensemble.core.markets import Markets
 from ensemble.trading.costs import CostModel
 from ensemble.trading.execution import Execution
-from ensemble.trading.fills import Fills, forward_fill, shift
 from ensemble.trading.money import years_elapsed
+from ensemble.trading.moves import Fills, forward_fill, shift
 
 
 class Scorer:

@@ -17,14 +17,13 @@ from ensemble.data.bar_size import DAY, naive_times
 from ensemble.data.readers import load
 from ensemble.trading.costs import BASIS_POINT
 from ensemble.trading.execution import Execution
-from ensemble.trading.fills import change, shift
 from ensemble.trading.forecast import REFERENCE_VOLATILITY, Forecast
 from ensemble.trading.grid import Grid
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.lots import whole_lots
 from ensemble.trading.money import cash_rates, day_after, exchange_rates, last_known, years_elapsed
+from ensemble.trading.moves import change, memory, shift, trailing_volatility
 from ensemble.trading.sizing import RISK_SPAN, Positions, size_positions
-from ensemble.trading.volatility import memory, trailing_volatility
 
 __all__ = ["Book", "Forecast", "Ledger", "equity_curve", "keep_book"]
 

@@ -15,8 +15,7 @@ from ensemble.core.arrays import Floats
 from ensemble.core.markets import Market, PriceMode
 from ensemble.core.spec import Spec
 from ensemble.core.window import DAILY_YEAR
-from ensemble.trading.fills import column, forward_fill
-from ensemble.trading.volatility import SPAN, close_changes, memory, trailing_volatility
+from ensemble.trading.moves import SPAN, close_changes, column, forward_fill, memory, trailing_volatility
 
 if TYPE_CHECKING:
     from ensemble.trading.execution import Execution

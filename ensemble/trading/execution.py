@@ -12,7 +12,7 @@ from ensemble.core.markets import Market, PriceMode
 from ensemble.core.spec import Spec
 from ensemble.data.source import Source, TimeOfDay, Zone
 from ensemble.trading.costs import BasisPoints, Costs, costs_in
-from ensemble.trading.fills import FILL_WORDS, Fill
+from ensemble.trading.moves import FILL_WORDS, Fill
 
 Sizing = Literal["proportional", "unit", "volatility"]
 Rebalance = Literal["weekly", "monthly"]

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from ensemble.core.arrays import Flags, Floats
 from ensemble.data.bar_size import DAY, naive_times
 from ensemble.trading.execution import Rebalance
-from ensemble.trading.fills import shift
 from ensemble.trading.forecast import Forecast
-from ensemble.trading.volatility import is_frozen, memory
+from ensemble.trading.moves import is_frozen, memory, shift
 
 # A market with no bar for five of its own, and for longer than any holiday, has left the portfolio.
 STALE_BARS, LONGEST_HOLIDAY_DAYS = 5, 14

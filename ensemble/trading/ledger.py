@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats
-from ensemble.trading.fills import forward_fill, shift
 from ensemble.trading.money import years_elapsed
+from ensemble.trading.moves import forward_fill, shift
 from ensemble.trading.sizing import Positions
 
 

@@ -12,9 +12,9 @@ import pandas as pd
 from ensemble.core.arrays import Floats
 from ensemble.core.window import show_date
 from ensemble.trading.account import Book
-from ensemble.trading.fills import FILL_WORDS, Fill
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.lots import LOT_DECIMALS, whole_lots
+from ensemble.trading.moves import FILL_WORDS, Fill
 from ensemble.trading.signals import SIGNALS, Signal
 
 Action = Literal["buy", "sell", "none"]

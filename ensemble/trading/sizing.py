@@ -10,11 +10,10 @@ import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats, records
 from ensemble.trading.band import follow_targets, trading_rules
-from ensemble.trading.fills import forward_fill
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.grid import Grid, shrunk
+from ensemble.trading.moves import forward_fill, memory
 from ensemble.trading.target_side import TargetSide, stop_distances, target_side
-from ensemble.trading.volatility import memory
 
 UNLIMITED = 1e30
 # For the buffer, a full position with a base counts as at most this many tilts.

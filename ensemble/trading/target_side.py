@@ -13,7 +13,7 @@ from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.jit import jit
 from ensemble.core.markets import Market
 from ensemble.trading.execution import Stop
-from ensemble.trading.fills import column, forward_fill, shift
+from ensemble.trading.moves import column, forward_fill, shift
 
 
 class TargetSide(NamedTuple):

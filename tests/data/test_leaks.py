@@ -7,7 +7,7 @@ import pytest
 from ensemble import EnsembleError, Study
 from ensemble.core.errors import LookAheadError
 from ensemble.study.prices import Prices
-from ensemble.trading.fills import Fills
+from ensemble.trading.moves import Fills
 
 DAYS = pd.bdate_range("2005-01-03", periods=3000)
 HOURS = pd.date_range("2020-01-01", periods=6000, freq="h")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from trading.made_up import ledger_of, market_of, walk
 
-from ensemble.trading.labels import Labeller
+from ensemble.trading.moves import Labeller
 
 FILLS = ["next_open", "next_close", "same_close"]
 

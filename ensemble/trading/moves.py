@@ -1,0 +1,142 @@
+"""A market's moves as arrays: between closes, between fills, their usual size, and the labels made of them.
+
+A move is a fraction in percent mode, and a difference in points mode. Every value is known at its bar's
+close, apart from `Fills.earned` and the labels, which look ahead on purpose.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.arrays import Flags, Floats
+from ensemble.core.markets import Market, PriceMode
+from ensemble.core.window import pace
+
+Fill = Literal["auto", "next_open", "next_close", "same_close"]
+FILL_WORDS: dict[Fill, str] = {
+    "auto": "the next open",
+    "next_open": "the next open",
+    "next_close": "the next close",
+    "same_close": "the same close",
+}
+SPAN = 60
+WARM_UP = 10
+# Even monthly bars need this many for a steady estimate.
+SHORTEST_SPAN = 24
+# A price is frozen once it has been repeated this many times running.
+FROZEN_AFTER = 4
+# One crash should not outweigh a year of ordinary bars.
+LIMIT = 4.0
+
+
+def column(market: Market, name: str) -> Floats:
+    """A writable copy of one column of prices; all NaN where the market has no such column."""
+    if name not in market:
+        return np.full(len(market.index), np.nan)
+    return market[name].to_numpy(dtype=np.float64, copy=True)
+
+
+def change(before: Floats, after: Floats, prices: PriceMode) -> Floats:
+    """The move between two prices, as a fraction or in points."""
+    return after - before if prices == "points" else after / before - 1
+
+
+def shift(values: Floats, bars: int = 1, first: float = np.nan) -> Floats:
+    """Each bar gets the value from `bars` earlier, or from later if that is negative.
+
+    >>> shift(np.array([1.0, 2.0, 3.0]), 1, first=0.0).tolist()
+    [0.0, 1.0, 2.0]
+    """
+    moved, kept = np.full(len(values), first), max(len(values) - abs(bars), 0)
+    if bars >= 0:
+        moved[bars:] = values[:kept]
+    else:
+        moved[:kept] = values[-bars:]
+    return moved
+
+
+def forward_fill(values: Floats) -> Floats:
+    """Blanks take the last known value.
+
+    >>> forward_fill(np.array([np.nan, 1.0, np.nan])).tolist()
+    [nan, 1.0, 1.0]
+    """
+    known = np.where(np.isnan(values), 0, np.arange(len(values)))
+    return values[np.maximum.accumulate(known)]
+
+
+@dataclass(frozen=True, eq=False)
+class Fills:
+    """An order decided at the close of bar `t` fills at `price[t + wait]`."""
+
+    price: Floats
+    """For each bar: its open where orders can fill there, and else its close."""
+    wait: int
+    """Bars from the decision to the fill: 0 with `same_close`, and else 1."""
+    prices: PriceMode
+    at_open: Flags
+    """Whether each bar's price is its open, and not its close."""
+
+    @classmethod
+    def of(cls, market: Market, fill: Fill) -> "Fills":
+        """For all the market's bars."""
+        opens = market.opens_for(fill)
+        at_open = ~np.isnan(opens)
+        price = np.where(at_open, opens, column(market, "close"))
+        return cls(price, int(fill != "same_close"), market.prices, at_open)
+
+    def earned(self, horizon: int) -> Floats:
+        """The move from each decision's fill to the fill `horizon` bars later."""
+        entry = shift(self.price, -self.wait)
+        return change(entry, shift(entry, -horizon), self.prices)
+
+
+def close_changes(market: Market) -> Floats:
+    """Each close against the last one known, as a fraction or in points."""
+    close = column(market, "close")
+    return change(shift(forward_fill(close)), close, market.prices)
+
+
+def memory(daily_bars: int, bars_per_year: float) -> int:
+    """A span that was chosen for daily bars, in bars of this size."""
+    return max(round(daily_bars * pace(bars_per_year)), SHORTEST_SPAN)
+
+
+def is_frozen(changes: Floats) -> Flags:
+    """Where a price that once moved has stopped moving, as in a halt or a dead feed."""
+    bars = np.arange(len(changes))
+    last_move = np.maximum.accumulate(np.where(np.abs(changes) > 0, bars, -1))
+    return np.asarray((last_move >= 0) & (bars - last_move >= FROZEN_AFTER))
+
+
+def trailing_volatility(changes: Floats, span: int = SPAN, warm_up: int = WARM_UP) -> Floats:
+    """The exponentially weighted root mean square of changes. NaN until the market has moved.
+
+    Frozen prices are skipped: they are no sign that the market has become safe.
+    """
+    squares = pd.Series(np.where(is_frozen(changes), np.nan, changes**2))
+    variance = squares.ewm(span=span, min_periods=warm_up, ignore_na=True).mean().to_numpy()
+    return np.sqrt(np.where(variance > 0, variance, np.nan))
+
+
+class Labeller:
+    """Labels for any stretch of one market's bars, made only from the bars before its end."""
+
+    def __init__(self, market: Market, fill: Fill) -> None:
+        self._fills = Fills.of(market, fill)
+        self._volatility = trailing_volatility(close_changes(market))
+        self._by_horizon: dict[int, Floats] = {}
+
+    def labels(self, start: int, stop: int, horizon: int) -> Floats:
+        """What a long position decided at each bar of [start, stop) earns over `horizon` bars.
+
+        The unit is the volatility known at the decision. A label whose exit fills at or after `stop` is NaN.
+        """
+        if horizon not in self._by_horizon:
+            scaled = self._fills.earned(horizon) / (self._volatility * np.sqrt(horizon))
+            self._by_horizon[horizon] = np.clip(scaled, -LIMIT, LIMIT)
+        labels = self._by_horizon[horizon][start:stop].copy()
+        labels[max(stop - start - horizon - self._fills.wait, 0) :] = np.nan
+        return labels
