@@ -181,21 +181,22 @@ def _latest(folder: Folder, tries: Sequence[Try]) -> Try:
 
 
 def _changes(one: Try, origin: Try) -> str:
-    """How it differs from the first run."""
-    own, before = dict(_flat(one.variant.identity.settings)), dict(_flat(origin.variant.identity.settings))
-    changes = [f"{key}={value}" for key, value in own.items() if key in before and before[key] != value]
-    # A setting that only came with a later version is no change.
-    differences = origin.variant.identity.changed_settings(one.variant.identity)
-    real = tuple(".".join((*difference.place, "")) for difference in differences)
-    for sign, keys in (("+", _only_in(own, before)), ("-", _only_in(before, own))):
-        changes += sorted({sign + ".".join(key.split(".")[:2]) for key in keys if f"{key}.".startswith(real)})
+    """How it differs from the first run: `key=value`, and `+key` or `-key` for what only one of them has."""
+    now, then = one.variant.identity, origin.variant.identity
+    before = dict(_flat(then.settings))
+    changed = {key: value for key, value in _flat(now.settings) if before.get(key, value) != value}
+    only_in_one = []
+    # A setting that only came with a later version is not among these.
+    for place, old, new in then.changed_settings(now):
+        key, sign, entry = ".".join(place), "+" if old is None else "-", old or new
+        if len(place) == 1 and isinstance(entry, Mapping):  # A whole section is told by its parts.
+            only_in_one += [f"{sign}{key}.{name}" for name in entry]
+        elif key not in changed and None in (old, new):
+            only_in_one.append(sign + key)
+    changes = [f"{key}={value}" for key, value in changed.items()] + sorted(only_in_one)
     if changes or one.variant == origin.variant:
         return ", ".join(changes)
-    return "prices" if one.variant.identity.fingerprint == origin.variant.identity.fingerprint else "code"
-
-
-def _only_in(settings: Mapping[str, Any], others: Mapping[str, Any]) -> list[str]:
-    return [key for key, value in settings.items() if key not in others and value is not None]
+    return "prices" if now.fingerprint == then.fingerprint else "code"
 
 
 def _flat(settings: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:

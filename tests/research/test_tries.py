@@ -144,3 +144,14 @@ def test_a_stress_run_leaves_the_hurdle_alone(tmp_path):
 
     before, _, after = deflated(1), deflated(40), deflated(1)
     assert (after.tries, after.hurdle, after.probability) == (2, 0, before.probability)
+
+
+def test_a_setting_that_was_dropped_is_not_told_as_a_dropped_market(tmp_path):
+    markets = led_markets()
+    small_study(markets | {"target": {"frame": markets["target"], "lot": 0.5}}).run(tmp_path, jobs=1)
+    small_study(markets | {"target": {"frame": markets["target"]}}, components={"late": Echo(lag=1)}).run(
+        tmp_path, jobs=1
+    )
+    changes = compare(tmp_path).table["changes"].iloc[1].split(", ")
+    assert {"+components.late", "-components.echo", "-markets.target.lot"} <= set(changes)
+    assert "-markets.target" not in changes
