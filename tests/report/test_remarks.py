@@ -3,9 +3,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from report_studies import COMPARED, Adding, Change, prices, render, result_of, study
 
-from ensemble import Decision, FitFailure, Learner, Supervisor
+from ensemble import Collaboration, Decision, FitFailure, Learner, Supervisor
 from ensemble.cli.studies import show_result
 from ensemble.report.attribution import Attribution
 from ensemble.report.display import next_orders
@@ -52,6 +53,25 @@ def test_a_flat_study_names_the_nearest_component_its_score_and_the_hurdle():
     assert f"'{name}' with a score of {last[name]:+.2f} against a hurdle of 5.00" in remark
     timeline = Timeline(Attribution(result.outcome).influences)
     assert {STATUSES[status] for status in timeline.statuses[:2].ravel()} == {"no input"}
+
+
+class Mute(Collaboration):
+    def weights(self, past, panel):
+        return {"adding": 0.0}
+
+
+@pytest.mark.parametrize(
+    ("supervisor", "vote", "words"),
+    [
+        (Bench(windows=(5,)), {"type": "Vote"}, "'adding' (its turn)"),
+        (Bench(windows=()), Mute(), "'adding', but the vote gave it no weight"),
+    ],
+)
+def test_a_block_that_was_passed_over_is_named_with_its_own_remedy(supervisor, vote, words):
+    supervisors = {"component": False, "knowledge": False, "collaboration": supervisor}
+    [remark] = remarks(study(supervisors=supervisors, collaboration={"vote": vote}).run(jobs=1).outcome)
+    assert f"The nearest now is {words}" in remark
+    assert "collaboration: false" in remark
 
 
 def test_an_edge_that_costs_too_much_is_called_that():
