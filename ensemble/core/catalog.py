@@ -10,6 +10,7 @@ from functools import cache, partial
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from inspect import isabstract, signature
+from itertools import chain
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, Self, TypeVar
@@ -20,7 +21,7 @@ from pydantic import ModelWrapValidatorHandler, ValidationError, ValidationInfo,
 
 from ensemble.core.config_errors import ConfigError, InvalidConfig, config_errors_in
 from ensemble.core.errors import PACKAGE, EnsembleError, nearest, suggest
-from ensemble.core.spec import Spec
+from ensemble.core.spec import Spec, as_list
 
 Kind = TypeVar("Kind", bound="Part")
 _CERTIFIED: set[type] = set()
@@ -71,10 +72,9 @@ class Part(Spec):
     def classes(self) -> list[type]:
         """The classes whose code decides what this part does."""
         classes: list[type] = [type(self)]
-        for value in vars(self).values():
-            for item in value if isinstance(value, tuple | list) else [value]:
-                if isinstance(item, Part):
-                    classes += item.classes()
+        for item in chain.from_iterable(map(as_list, vars(self).values())):
+            if isinstance(item, Part):
+                classes += item.classes()
         return classes
 
     def is_certified(self) -> bool:
@@ -149,7 +149,11 @@ class Catalog:
             raise InvalidConfig(ConfigError((), str(error), "type")) from None
 
     def find(self, name: object, kind: type[Kind]) -> type[Kind]:
-        """The named class, which may also be one that the calling script or notebook defined."""
+        """The class that a name, a class or a function stands for, which must be of this kind and complete.
+
+        A name is sought among the plug-ins' classes and the installed ones, then the plug-ins' functions, and
+        last among the classes that the calling script or notebook has defined.
+        """
         if isinstance(name, FunctionType):
             return kind.from_function(name, name.__name__)
         found = name if isinstance(name, type) else self.parts.get(str(name))

@@ -6,7 +6,7 @@ both as unknown and as missing.
 
 import re
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails
 
 from ensemble.core.annotations import field_options, items_of, subclass_among, values_of
 from ensemble.core.errors import nearest, suggest
+from ensemble.core.text import counted
 
 Place = tuple[str | int, ...]
 """The keys, and the numbers of list items, that lead to a value: `("components", "trend", "length", 0)`."""
@@ -79,14 +80,14 @@ def config_errors_in(invalid: ValidationError, model: type[BaseModel]) -> list[C
     for detail in invalid.errors(include_url=False)[:MOST_ERRORS]:
         for error in _reworded(detail, model):
             found.setdefault((error.place, error.key), error)
-    return [error for error in found.values() if not any(_explains(m, error) for m in found.values())]
+    return [error for error in found.values() if not _is_explained(error, found.values())]
 
 
-def _explains(cause: ConfigError, effect: ConfigError) -> bool:
+def _is_explained(effect: ConfigError, others: Iterable[ConfigError]) -> bool:
     """A value is wrong because a part of it is, and a key is missing because it was misspelt."""
     if effect.key is not None:
-        return cause.place == effect.place and cause.meant == effect.key
-    return cause is not effect and cause.place[: len(effect.place)] == effect.place
+        return any(cause.place == effect.place and cause.meant == effect.key for cause in others)
+    return any(cause is not effect and cause.place[: len(effect.place)] == effect.place for cause in others)
 
 
 def _reworded(detail: ErrorDetails, model: type[BaseModel]) -> Iterator[ConfigError]:
@@ -115,10 +116,12 @@ def _problem(detail: ErrorDetails) -> str:
     if kind in ("literal_error", "enum"):
         options = map("".join, re.findall(r"'(.*?)'|(-?\d[\d.]*)", context["expected"]))
         return f"{shown} is not one of its values. {suggest(given, options)}"
-    if kind in ("too_short", "too_long", "missing"):
-        most, fewest = context.get("max_length"), context.get("min_length")
-        wanted = f"at most {most}" if most else f"at least {fewest}" if fewest else "more"
-        return f"it needs {wanted} item{'s' * ((most or fewest) != 1)}"
+    if kind == "too_long":
+        return f"it needs at most {counted(context['max_length'], 'item')}"
+    if kind == "too_short":
+        return f"it needs at least {counted(context['min_length'], 'item')}"
+    if kind == "missing":
+        return "it needs more items"
     if kind == "float_parsing" and (percentage := re.fullmatch(r"(-?\d+(\.\d+)?) ?%", str(given))):
         return f"{shown} should be a number with no % sign. As a share it is {float(percentage[1]) / 100:g}"
     if kind in ("float_parsing", "int_parsing") and re.fullmatch(MONEY, str(given)):

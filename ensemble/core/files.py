@@ -1,4 +1,8 @@
-"""Writing a file so that a crash leaves either the old one or the new one."""
+"""Writing a file so that a crash leaves either the old one or the new one.
+
+The content goes into a hidden draft in the same folder, is flushed to the disk, and is then renamed over the
+file. A rename within one folder is a single step on every system.
+"""
 
 import os
 import time

@@ -75,12 +75,21 @@ def _took_truth_for_number(given: Any, value: Any) -> bool:
     if isinstance(value, dict) and isinstance(given, Mapping):
         return any(map(_took_truth_for_number, given.values(), value.values()))
     if isinstance(value, list | tuple):
-        return any(map(_took_truth_for_number, given if isinstance(given, list | tuple) else [given], value))
+        return any(map(_took_truth_for_number, as_list(given), value))
     return False
 
 
+def as_list(given: Any) -> list[Any]:
+    """The items of a list or a tuple. Anything else is a list of one, as it is in a study file."""
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
 def stated(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the keys that are unset, at any depth."""
+    """Plain settings without the keys that are unset, at any depth.
+
+    >>> stated({"delay": None, "stop": {"multiple": 2, "length": None}})
+    {'stop': {'multiple': 2}}
+    """
     return {k: stated(v) if isinstance(v, dict) else v for k, v in settings.items() if v is not None}
 
 
@@ -97,7 +106,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {str(plain(key)): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range | Set):
-        return [plain(item) for item in (sorted(value, key=repr) if isinstance(value, Set) else value)]
+        return list(map(plain, sorted(value, key=repr) if isinstance(value, Set) else value))
     if isinstance(value, PurePath):
         return value.as_posix()
     if isinstance(value, np.generic | np.ndarray):

@@ -1,4 +1,8 @@
-"""Keeping users' text as text."""
+"""Keeping users' text as text, and small pieces of messages.
+
+A market's name or a file's heading ends up in the terminal and in pages, where it must neither move the
+cursor nor fill the screen.
+"""
 
 import re
 from collections.abc import Iterable
@@ -16,11 +20,19 @@ def printable(text: str) -> str:
 
 
 def listed(names: Iterable[str]) -> str:
-    """The first dozen names in quotes, for a message."""
+    """The first dozen names in quotes, each cut to 40 characters, for a message.
+
+    >>> print(listed(["SPY", "0700"]))
+    'SPY', '0700'
+    """
     shown = [repr(name[:40]) for name in names]
     return ", ".join(shown[:12]) + (", ..." if len(shown) > 12 else "")
 
 
 def counted(number: int, thing: str) -> str:
-    """A number of things, as in `1 bar` and `1,200 bars`."""
+    """A number of things, whose plural ends in s.
+
+    >>> counted(1, "bar"), counted(1200, "bar")
+    ('1 bar', '1,200 bars')
+    """
     return f"{number:,} {thing}{'' if number == 1 else 's'}"

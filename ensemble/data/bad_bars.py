@@ -42,7 +42,8 @@ class _Moves:
     """Each bar's move from the close before, with what is usual then. Each array has shape (bars,).
 
     Moves are in logs if prices allow that, or else in points. `before` is the usual move from earlier bars
-    alone, and `around` is the same, or that of the next few bars if it is larger.
+    alone, and `around` is the same, or that of the next few bars if it is larger. `log_ratio` is
+    |log(close / close before)| in either mode, and NaN through zero.
     """
 
     def __init__(self, reading: Reading) -> None:
@@ -52,6 +53,8 @@ class _Moves:
         self.size = np.abs(self.move)
         self.before, self.around = _usual_moves(self.move, 1.0 if self.in_logs else self.close)
         self.allowance = INTRADAY_ALLOWANCE if is_intraday(reading.times) else 1
+        ratio = np.append(np.nan, self.close[1:] / np.where(self.close[:-1], self.close[:-1], np.nan))
+        self.log_ratio = np.abs(np.log(np.where(ratio > 0, ratio, np.nan)))
 
     def prices(self, name: str) -> Floats:
         """A column on the scale of the moves. The close stands in for one that the file lacks."""
@@ -67,6 +70,74 @@ class _Moves:
         sudden = (size > SUDDEN_MOVES * self.before) & (size > SPIKE_MOVES / 2 * self.around)
         large = sudden | (size > SPIKE_MOVES * self.around)
         return np.asarray((wild & (size > SPIKE_SIZE / 5)) | (large & (size > SPIKE_SIZE)))
+
+    def spikes(self) -> Flags:
+        """Closes that leap and come straight back. Of a run of such moves, every other is the way back."""
+        back = np.append(self.move[1:], np.nan)
+        left_over = 1 / 4 if self.in_logs else 1 / 8  # crude oil came back all but a seventh of the way
+        spikes = self.is_leap(self.move) & (np.abs(self.move + back) < left_over * self.size)
+        for bar in np.flatnonzero(spikes):
+            spikes[bar] = not spikes[bar - 1]
+        return np.asarray(spikes)
+
+    def jumps(self) -> Flags:
+        """Moves to a level that is a multiple or a fraction of the last."""
+        size = self.size
+        if not self.in_logs:
+            # A back-adjusted price has no true level, so it takes a wild move and a wild ratio together.
+            wild = size > WILD_MOVES * self.allowance * self.around
+            through_zero = np.isnan(self.log_ratio) & (size > 3 * WILD_MOVES * self.allowance * self.around)
+            return np.asarray((wild & (self.log_ratio > np.log(1.8))) | through_zero)
+        jumps = (size > SPLIT_SIZE) & (size > SPLIT_MOVES * self.around)
+        within_days = np.append(False, np.diff(naive_times(self.bars.index)) < 5 * DAY)
+        jumps |= within_days & (self.move < -HALVING_SIZE) & (size > HALVING_MOVES * self.around)
+        jumps |= self.small_splits() | self.long_spikes()
+        if jumps.any():
+            # A rate near zero can double in one ordinary step.
+            points = np.diff(self.close, prepend=np.nan)
+            jumps &= np.abs(points) > SPLIT_MOVES / 3 * _usual_moves(points, self.close)[0]
+            jumps |= (size > np.log(20)) & (size > WILD_MOVES * self.around)
+        return np.asarray(jumps)
+
+    def small_splits(self) -> Flags:
+        """Large moves on a calm day. Where there is no range to show that, falls by a round ratio."""
+        high, low = self.prices("high"), self.prices("low")
+        is_round = np.abs(self.move[:, None] - ROUND_SPLITS).min(axis=1) < 3 * self.before
+        is_round[-NEIGHBOURS:] = False  # only the days after it tell such a split from a crash
+        is_quiet_day = np.where(high > low, high - low < 3 * self.before, is_round)
+        is_large = (self.size > SMALL_SPLIT_SIZE) & (self.size > SMALL_SPLIT_MOVES * self.around)
+        return np.asarray(is_large & is_quiet_day & (self.around < 2 * self.before))
+
+    def long_spikes(self) -> Flags:
+        """The moves that begin and end a few bars of wrong prices, each of which would excuse the other."""
+        size, ends = self.size, np.zeros(len(self.move), bool)
+        for first in np.flatnonzero(
+            (size > SPIKE_SIZE) & (size > SUDDEN_MOVES * self.allowance * self.before)
+        ):
+            later = self.move[first + 1 : first + 1 + LONGEST_SPIKE]
+            for step in np.flatnonzero(np.abs(later) > size[first] / 4)[:1]:
+                if step and abs(later[step] + self.move[first]) < size[first] / 4:
+                    ends[[first, first + 1 + step]] = True
+        return ends
+
+    def spiked_opens(self) -> Flags:
+        """Opens that are far from both the close before and their own. A low may share the bad price."""
+        gap = self.move - (self.prices("close") - self.prices("open"))
+        size = np.abs(gap)
+        spiked = self.is_leap(gap) & (self.size < size / 4)
+        if self.in_logs and spiked.any():
+            usual_gap = pd.Series(size).rolling(4 * NEIGHBOURS + 1, 1, center=True).median().to_numpy()
+            spiked &= (size > SPLIT_SIZE) | ((size > OPEN_SPIKE_SIZE) & (size > SPIKE_MOVES / 2 * usual_gap))
+        return np.asarray(spiked)
+
+    def outside_range(self) -> Flags:
+        """Opens and closes that lie well beyond their own bar's high or low."""
+        outside = np.zeros(len(self.bars), bool)
+        for name, limit in (("open", OPEN_OUTSIDE), ("close", CLOSE_OUTSIDE)):
+            if {name, "high", "low"}.issubset(self.bars):
+                high, low, price = map(self.prices, ("high", "low", name))
+                outside |= np.fmax(price - high, low - price) > limit * self.before
+        return outside
 
 
 def _usual_moves(move: Floats, whole: Floats | float) -> tuple[Floats, Floats]:
@@ -103,15 +174,12 @@ def bad_bars(reading: Reading, since: np.datetime64 | None = None) -> list[Probl
     >>> [(problem.kind, problem.dates) for problem in bad_bars(load("acme", Source(frame=close)))]
     [('split', ('2020-03-02',))]
     """
-    bars = reading.bars
-    if bars.empty:
+    index = reading.bars.index
+    if index.empty:
         return []
     moves = _Moves(reading)
-    ratio = np.append(np.nan, moves.close[1:] / np.where(moves.close[:-1], moves.close[:-1], np.nan))
-    log_ratio = np.abs(np.log(np.where(ratio > 0, ratio, np.nan)))
-    spikes = _spikes(moves)
-    jumps = _jumps(moves, log_ratio)
-    flips = jumps & (np.abs(log_ratio - np.log(100)) < 0.25)
+    spikes, jumps = moves.spikes(), moves.jumps()
+    flips = jumps & (np.abs(moves.log_ratio - np.log(100)) < 0.25)
     if (flips & ~spikes & ~np.roll(spikes, 1)).any():
         spikes &= ~flips  # among longer flips, a spike may as well be the one sound bar between two
     jumps &= ~spikes & ~np.roll(spikes, 1)
@@ -119,16 +187,19 @@ def bad_bars(reading: Reading, since: np.datetime64 | None = None) -> list[Probl
     found = {
         "split": jumps & ~flips,
         "unit_flip": flips,
-        "spike": spikes | _spiked_opens(moves),
-        "outside_range": _outside_range(moves),
-        "future": future_bars(bars.index) & (not is_simulated(bars.index)),
+        "spike": spikes | moves.spiked_opens(),
+        "outside_range": moves.outside_range(),
+        "future": future_bars(index) & (not is_simulated(index)),
     }
     counts = since is None or reading.times >= since
     return _unaccepted(reading, {kind: rows & counts for kind, rows in found.items()})
 
 
 def large_moves(reading: Reading) -> list[Problem]:
-    """Closes far from the one before, judged on earlier bars alone, as the newest bar must be."""
+    """Closes far from the one before, judged on earlier bars alone, as the newest bar must be.
+
+    Eight usual moves are enough, since these stop no run: `update` only holds the row back for a person.
+    """
     if reading.bars.empty:
         return []
     moves = _Moves(reading)
@@ -136,7 +207,7 @@ def large_moves(reading: Reading) -> list[Problem]:
 
 
 def future_bars(index: pd.Index) -> Flags:
-    """Bars whose time has not come anywhere on earth."""
+    """Bars whose time has not come anywhere on earth. The furthest zone is 14 hours ahead of UTC."""
     return naive_times(index) > np.datetime64("now") + np.timedelta64(14, "h")
 
 
@@ -157,75 +228,3 @@ def _unaccepted(reading: Reading, found: dict[str, Flags]) -> list[Problem]:
         if dates := tuple(date for date in shown if not date.startswith(reading.source.accept)):
             problems.append(Problem(kind, reading.name, dates))
     return problems
-
-
-def _spikes(moves: _Moves) -> Flags:
-    """Closes that leap and come straight back. Of a run of such moves, every other one is the way back."""
-    back = np.append(moves.move[1:], np.nan)
-    left_over = 1 / 4 if moves.in_logs else 1 / 8  # crude oil came back all but a seventh of the way
-    spikes = moves.is_leap(moves.move) & (np.abs(moves.move + back) < left_over * moves.size)
-    for bar in np.flatnonzero(spikes):
-        spikes[bar] = not spikes[bar - 1]
-    return np.asarray(spikes)
-
-
-def _jumps(moves: _Moves, log_ratio: Floats) -> Flags:
-    """Moves to a level that is a multiple or a fraction of the last."""
-    size = moves.size
-    if not moves.in_logs:
-        # A back-adjusted price has no true level, so it takes a wild move and a wild ratio together.
-        wild = size > WILD_MOVES * moves.allowance * moves.around
-        through_zero = np.isnan(log_ratio) & (size > 3 * WILD_MOVES * moves.allowance * moves.around)
-        return np.asarray((wild & (log_ratio > np.log(1.8))) | through_zero)
-    jumps = (size > SPLIT_SIZE) & (size > SPLIT_MOVES * moves.around)
-    within_days = np.append(False, np.diff(naive_times(moves.bars.index)) < 5 * DAY)
-    jumps |= within_days & (moves.move < -HALVING_SIZE) & (size > HALVING_MOVES * moves.around)
-    jumps |= _small_splits(moves) | _long_spikes(moves)
-    if jumps.any():
-        # A rate near zero can double in one ordinary step.
-        points = np.diff(moves.close, prepend=np.nan)
-        jumps &= np.abs(points) > SPLIT_MOVES / 3 * _usual_moves(points, moves.close)[0]
-        jumps |= (size > np.log(20)) & (size > WILD_MOVES * moves.around)
-    return np.asarray(jumps)
-
-
-def _small_splits(moves: _Moves) -> Flags:
-    """Large moves on a calm day. Where there is no range to show that, falls by a round ratio."""
-    high, low = moves.prices("high"), moves.prices("low")
-    is_round = np.abs(moves.move[:, None] - ROUND_SPLITS).min(axis=1) < 3 * moves.before
-    is_round[-NEIGHBOURS:] = False  # only the days after it tell such a split from a crash
-    is_quiet_day = np.where(high > low, high - low < 3 * moves.before, is_round)
-    is_large = (moves.size > SMALL_SPLIT_SIZE) & (moves.size > SMALL_SPLIT_MOVES * moves.around)
-    return np.asarray(is_large & is_quiet_day & (moves.around < 2 * moves.before))
-
-
-def _long_spikes(moves: _Moves) -> Flags:
-    """The moves that begin and end a few bars of wrong prices, each of which would excuse the other."""
-    size, ends = moves.size, np.zeros(len(moves.move), bool)
-    for first in np.flatnonzero((size > SPIKE_SIZE) & (size > SUDDEN_MOVES * moves.allowance * moves.before)):
-        later = moves.move[first + 1 : first + 1 + LONGEST_SPIKE]
-        for step in np.flatnonzero(np.abs(later) > size[first] / 4)[:1]:
-            if step and abs(later[step] + moves.move[first]) < size[first] / 4:
-                ends[[first, first + 1 + step]] = True
-    return ends
-
-
-def _spiked_opens(moves: _Moves) -> Flags:
-    """Opens that are far from both the close before and their own. A low may share the bad price."""
-    gap = moves.move - (moves.prices("close") - moves.prices("open"))
-    size = np.abs(gap)
-    spiked = moves.is_leap(gap) & (moves.size < size / 4)
-    if moves.in_logs and spiked.any():
-        usual_gap = pd.Series(size).rolling(4 * NEIGHBOURS + 1, 1, center=True).median().to_numpy()
-        spiked &= (size > SPLIT_SIZE) | ((size > OPEN_SPIKE_SIZE) & (size > SPIKE_MOVES / 2 * usual_gap))
-    return np.asarray(spiked)
-
-
-def _outside_range(moves: _Moves) -> Flags:
-    """Opens and closes that lie well beyond their own bar's high or low."""
-    outside = np.zeros(len(moves.bars), bool)
-    for name, limit in (("open", OPEN_OUTSIDE), ("close", CLOSE_OUTSIDE)):
-        if {name, "high", "low"}.issubset(moves.bars):
-            high, low, price = map(moves.prices, ("high", "low", name))
-            outside |= np.fmax(price - high, low - price) > limit * moves.before
-    return outside

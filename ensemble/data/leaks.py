@@ -113,7 +113,11 @@ def _staleness(market: Market) -> float:
 
 
 def refuse_early_close(market: Market, fill: str) -> None:
-    """Stop if a traded market's high and low foretell the move after the fill."""
+    """Stop if a traded market's high and low foretell the move after the fill.
+
+    If the "close" is a price from early in the bar, the middle of the range shows where the market went next.
+    So the test is the correlation of (high + low) / 2 - close with the next close less the fill price.
+    """
     if "high" not in market or "low" not in market or fill == "next_close":
         return
     close, middle = market.close.to_numpy(), (market.high + market.low).to_numpy() / 2
@@ -323,7 +327,11 @@ def _same_sessions(related: Schedule, traded: Schedule) -> bool:
 
 
 def refuse_opposite_stamps(name: str, related: Schedule, traded: Schedule) -> None:
-    """Stop if two files' sessions only match with the related bars' opens and the traded bars' closes."""
+    """Stop if two files' sessions only match with the related bars' opens and the traded bars' closes.
+
+    Hourly bars from 09:00 to 15:00 beside traded ones from 10:00 to 16:00 are the same session. Matched by
+    their stamps, each related bar would be seen an hour before it closed.
+    """
     if related.stamped or traded.stamped:
         return
     if related.size.seconds >= traded.size.seconds > 0 and related.source.zone == traded.source.zone:
@@ -344,7 +352,10 @@ def _session_ends(schedule: Schedule) -> tuple[Times, Times]:
 
 
 def _scaled(moves: Floats) -> Floats:
-    """Moves over the usual size of those around, winsorised, so that no crash or price level decides."""
+    """Moves over the mean size of the 41 around, winsorised at 3, so that no crash or price level decides.
+
+    A bar that did not move is NaN. Later bars are used, which is sound in a check that shapes no signal.
+    """
     known = np.abs(moves) > 0
     scaled = np.full(len(moves), np.nan)
     if known.any():

@@ -51,7 +51,12 @@ class DataQuality:
 
 
 def assess_quality(reading: Reading, aligned: Aligned, known: Sequence[Problem] = ()) -> DataQuality:
-    """Describe a market as `aligned` trades or watches it, starting from problems that are already known."""
+    """Describe a market as `aligned` trades or watches it, starting from problems that are already known.
+
+    Any market may have gaps, missing prices and stale runs. A traded one is also searched for stale prices
+    and repeated opens, and a related one for rows on which it has no usable bar. That it merely starts later
+    than the traded one is a note, not a warning.
+    """
     name, bars = reading.name, reading.bars
     schedule, is_traded = aligned.schedules.get(name), name == aligned.markets.trade
     notes, problems = list(reading.notes), list(known)

@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from ensemble.core.markets import PriceMode, Relation
-from ensemble.core.spec import Spec
+from ensemble.core.spec import Spec, as_list
 from ensemble.core.window import show_date
 from ensemble.data.calendars import zone_of
 
@@ -124,7 +124,7 @@ class Source(Spec):
     @field_validator("accept", mode="before")
     @classmethod
     def _dates(cls, given: Any) -> Any:
-        dates = [str(date) for date in (given if isinstance(given, list | tuple) else [given])]
+        dates = list(map(str, as_list(given)))
         for date in dates:
             if not re.match(r"\d{4}-\d\d-\d\d", date):
                 raise ValueError(f"{date!r} is not a date. Write it as 2020-03-12")

@@ -92,13 +92,11 @@ class Schedule:
         size = self.size
         if self.source.stamped or size.seconds:
             return self.source.stamped
-        if size.months:
-            late = size.anchor >= LATE_IN_MONTH and not size.eve
-            return "open" if size.anchor <= EARLY_IN_MONTH else "close" if late else None
-        if size.days == 7:
-            # A Friday or a Saturday starts the week for some vendors, and ends it for others.
-            return "open" if size.anchor == MONDAY else None
-        return "close" if size.days == 1 else None
+        if size.days == 1 or (size.months and size.anchor >= LATE_IN_MONTH and not size.eve):
+            return "close"
+        # A Friday or a Saturday starts the week for some vendors, and ends it for others.
+        starts = (size.months and size.anchor <= EARLY_IN_MONTH) or (size.days == 7 and size.anchor == MONDAY)
+        return "open" if starts else None
 
     def last_days(self, *, latest: bool, weekends: bool) -> Times:
         """The date on which each bar of a day or longer closes.
@@ -186,8 +184,9 @@ class Schedule:
 def fills_at_once(market: Market, schedule: Schedule, fill: str) -> Flags | bool:
     """The bars whose order is to be taken as filling at their own close.
 
-    Those are all under `same_close`, and otherwise those where most of the recent opens that orders
-    filled at repeated the previous close, or nearly.
+    Those are all under `same_close`, and otherwise those where most of the last 60 opens that orders filled
+    at repeated the previous close, or nearly, as in a market that trades around the clock. Such an order
+    leaves no night in which a related market could finish its bar.
     """
     has_open = pd.Series(market.opens_for(fill)).notna()
     if not has_open.any():

@@ -11,7 +11,7 @@ from typing import Any
 from ensemble.core.catalog import Kind
 from ensemble.core.config_errors import unknown_key
 from ensemble.core.errors import EnsembleError
-from ensemble.core.spec import plain, stated
+from ensemble.core.spec import as_list, plain, stated
 from ensemble.data.baskets import BASKETS, PARTNERS
 from ensemble.engine.plan import META_GOAL, Plan
 from ensemble.hierarchy.collaboration import Collaboration
@@ -20,7 +20,7 @@ from ensemble.hierarchy.supervisor import Supervisor, Unsupervised
 from ensemble.learners import Learner
 from ensemble.study.errors import ErrorCollector, Families
 from ensemble.study.loader import PARTS, SUPERVISORS, load_plugins, read_sections
-from ensemble.study.source import as_text
+from ensemble.study.source import StudySource, as_text, is_name
 from ensemble.study.standard import standard_collaboration, standard_components, standard_knowledge
 from ensemble.study.variants import MOST_ITEMS, Variants
 from ensemble.trading.execution import Execution
@@ -34,11 +34,12 @@ SWITCH = {"true": True, "on": True, "yes": True, "false": False, "off": False, "
 class StudyConfig:
     """A study, checked. Making one raises all of the study's errors together.
 
-    `given` is what the user wrote, and `folder` is where its relative paths start. `sections` holds the
-    markets and the plain settings, `code` the plug-ins, and `plans` what the engine needs for each traded
-    market, with every variant made and every pattern turned into names.
+    `given` is what the user wrote, and `folder` is where its relative paths start. With the `source` that it
+    came from, each error has its line. `sections` holds the markets and the plain settings, `code` the
+    plug-ins, and `plans` what the engine needs for each traded market, with every variant made and every
+    pattern turned into names.
 
-    >>> config = StudyConfig({"markets": {"oil": {"dataset": "wti"}}}, Path.cwd(), ErrorCollector())
+    >>> config = StudyConfig({"markets": {"oil": {"dataset": "wti"}}}, Path.cwd())
     >>> list(config.plans["oil"].collaborations)
     ['vote']
     """
@@ -47,11 +48,12 @@ class StudyConfig:
         self,
         given: Mapping[str, Any],
         folder: Path,
-        errors: ErrorCollector,
+        source: StudySource | None = None,
         related: Mapping[str, list[str]] | None = None,
     ) -> None:
         self._saved_related = related or {}  # What "*" stood for in an output folder that is carried on.
-        self.given, self.folder, self._errors = dict(given), folder.absolute(), errors
+        self.given, self.folder = dict(given), folder.absolute()
+        self._errors = errors = ErrorCollector(source)
         self.sections = read_sections(given, self.folder, errors)
         self.code = load_plugins(self.sections.plugins, errors)
         self.variants = self._components()
@@ -69,11 +71,13 @@ class StudyConfig:
         errors.raise_all()
 
     def settings(self) -> dict[str, Any]:
-        """The study as plain data, with every default written out."""
+        """The study as plain data, with every default written out.
+
+        Read back, it gives the same plans, even in a later version whose defaults or standard study have
+        moved.
+        """
         sections, variants = self.sections, next(iter(self.variants.values()))
-        switched = {
-            level: not isinstance(s, Unsupervised) and plain(s) for level, s in self.supervisors.items()
-        }
+        supervising = {key: one for key, one in self.supervisors.items() if not isinstance(one, Unsupervised)}
         return sections.model_copy(update=dict.fromkeys((*PARTS, "supervisors"))).settings() | {
             # Unset keys stay unset: stating `delay`, even as 0, switches off a guard.
             "markets": {name: stated(entry.settings()) for name, entry in sections.markets.items()},
@@ -81,11 +85,15 @@ class StudyConfig:
             "components": {family: variants.written_out(family) for family in variants.declared},
             "knowledge": plain(self.blocks) or None,
             "collaboration": plain(self.collaborations) or None,
-            "supervisors": switched,
+            "supervisors": {level: plain(supervising.get(level, False)) for level in SUPERVISORS},
         }
 
     def related_to(self, trade: str) -> list[str]:
-        """What `market: "*"` stands for: those that it is said to be related to, or else its partners."""
+        """What `market: "*"` stands for, in the components of one traded market.
+
+        That is every market that is not traded, and every traded one with a stated relation to it. In a
+        portfolio, a market with none of those gets the basket `partners`.
+        """
         if trade in self._saved_related:
             return self._saved_related[trade]
         stated = []
@@ -119,13 +127,13 @@ class StudyConfig:
         block = self.blocks[family]
         if not block or not isinstance(block.label_bars, tuple):
             return {family: block}
-        variants = {
-            f"{family}_{bars}": block.model_copy(update={"horizon": bars}) for bars in block.label_bars
-        }
-        for name in sorted(taken.intersection(variants)):
-            problem = f"its horizon makes a block '{name}', and that name is taken. Rename one."
-            self._errors.refuse(("knowledge", family), problem)
-        return dict(variants)
+        variants: dict[str, Learner | None] = {}
+        for bars in block.label_bars:
+            if (name := f"{family}_{bars}") in taken:
+                problem = f"its horizon makes a block '{name}', and that name is taken. Rename one."
+                self._errors.refuse(("knowledge", family), problem)
+            variants[name] = block.model_copy(update={"horizon": bars})
+        return variants
 
     def _components(self) -> dict[str, Variants]:
         """Each traded market's. Those with the same related markets share theirs."""
@@ -218,7 +226,7 @@ class StudyConfig:
             horizon=sections.target.horizon,
             execution=execution,
             seed=sections.seed,
-            families={name: family for family, members in variants.families.items() for name in members},
+            families=variants.family_of,
             has_standard_components=variants.declared.keys() == self._standard_components(trade).keys(),
             relations={name: relation for name, relation in relations.items() if relation != "unknown"},
         )
@@ -252,7 +260,4 @@ class StudyConfig:
         given: Any = self.given
         for key in place:
             given = given.get(key) if isinstance(given, Mapping) else None
-        patterns = self._errors.as_meant(given, [tuple[str, ...]])
-        if not isinstance(patterns, list):
-            return []
-        return [pattern for pattern in patterns if isinstance(pattern, str)]
+        return list(map(as_text, filter(is_name, as_list(given))))

@@ -114,7 +114,14 @@ class ErrorCollector:
         return self.read(place, chosen, {k: v for k, v in as_entry(entry).items() if k != "type"})
 
     def select(self, place: Place, patterns: Iterable[str], families: Families, what: str) -> tuple[str, ...]:
-        """The names that match. A family's name stands for all its variants."""
+        """The names that match these patterns, each once. A pattern that matches none is refused.
+
+        A family's name stands for all its variants, and `*`, `?` and `[...]` are wildcards.
+
+        >>> families = {"trend": ["trend_50", "trend_200"], "carry": ["carry"]}
+        >>> ErrorCollector().select((), ["*_200", "trend"], families, "component")
+        ('trend_200', 'trend_50')
+        """
         chosen: list[str] = []
         for number, pattern in enumerate(patterns):
             found = self._matching(place, pattern, families)
@@ -130,9 +137,11 @@ class ErrorCollector:
             return list(families[pattern])
         if any(pattern in families.get(family, ()) for family in families_of(pattern)):
             return [pattern]
-        pairs = [(family, name) for family, names in families.items() for name in names]
-        self._spend(place, len(pairs))
-        return [name for family, name in pairs if fnmatchcase(name, pattern) or fnmatchcase(family, pattern)]
+        self._spend(place, sum(map(len, families.values())))
+        found: list[str] = []
+        for family, names in families.items():
+            found += [name for name in names if fnmatchcase(name, pattern) or fnmatchcase(family, pattern)]
+        return found
 
     def _spend(self, place: Place, matches: int) -> None:
         """Count the work of matching, which grows as patterns times names."""
@@ -141,7 +150,7 @@ class ErrorCollector:
             self.stop(place, f"patterns times names pass the limit of {MOST_MATCHES:,}. Use fewer.")
 
     def raise_all(self, *remarks: str) -> None:
-        """Raise all the errors, each with its line."""
+        """Raise all the errors as one, if there are any. Those of a file come in the order of their lines."""
         if not self.found:
             return
         lines = list(map(str, self.found))

@@ -22,7 +22,7 @@ from ensemble.hierarchy import CollaborationSupervisor, ComponentSupervisor, Kno
 from ensemble.hierarchy.meta_goal import MetaGoal
 from ensemble.runtime.plugins import Code
 from ensemble.study.errors import ErrorCollector
-from ensemble.study.source import BACKSLASH, Spelled, as_text
+from ensemble.study.source import BACKSLASH, as_text, is_name
 from ensemble.trading.execution import Execution, Listing
 
 MOST_MARKETS = 500
@@ -81,7 +81,11 @@ SETTINGS: dict[str, type[Spec]] = {"walk_forward": WalkForward, "target": Target
 
 
 def read_sections(given: Mapping[str, Any], folder: Path, errors: ErrorCollector) -> Sections:
-    """Each section is read alone, so that an error in one hides none in the others. Parts stay as given."""
+    """Each section is read alone, so that an error in one hides none in the others.
+
+    A section that is refused takes its standard value, and is marked as unread. Paths come back whole, from
+    `folder`. Components, blocks and supervisors stay as they were given.
+    """
     stated = _known_sections(given, errors)
     values: dict[str, Any] = {
         "plugins": plugin_files(stated.pop("plugins", ()), folder, errors),
@@ -143,6 +147,7 @@ def _known_sections(given: Mapping[str, Any], errors: ErrorCollector) -> dict[st
 
 
 def _markets(given: Any, folder: Path, errors: ErrorCollector) -> dict[str, MarketEntry]:
+    """Each market's entry by its name, which is always text."""
     if not isinstance(given, Mapping) or not given:
         if ("markets",) not in errors.unread:
             errors.refuse(("markets",), "give each market a line like `sp500: sp500.csv`.")
@@ -156,8 +161,7 @@ def _markets(given: Any, folder: Path, errors: ErrorCollector) -> dict[str, Mark
 def _market(name: str, entries: Mapping[str, Any], folder: Path, errors: ErrorCollector) -> MarketEntry:
     """One market, with its path made whole. One that is refused comes back empty."""
     place, given = ("markets", name), entries[name]
-    if isinstance(given, Spelled | int | float):
-        given = as_text(given)
+    given = as_text(given) if is_name(given) else given
     entry = errors.read(place, MarketEntry, given)
     # Looked at apart from the entry, so that its other errors do not hide these.
     stated = vars(entry) if entry else errors.as_meant(given, [MarketEntry])
@@ -180,8 +184,8 @@ def _file(place: Place, typed: Path, folder: Path, errors: ErrorCollector) -> Pa
     path = Path(os.path.abspath(folder / os.path.expanduser(str(typed).replace("\\", "/"))))  # noqa: PTH100, PTH111
     if os.path.isfile(path):  # noqa: PTH113
         return path
-    beside = [f.name for f in path.parent.glob("*.*")] if os.path.isdir(path.parent) else []  # noqa: PTH112
-    near = get_close_matches(path.name, beside, 1, 0.7)
+    beside = path.parent.glob("*.*") if os.path.isdir(path.parent) else ()  # noqa: PTH112
+    near = get_close_matches(path.name, [file.name for file in beside], 1, 0.7)
     remedy = f"Did you mean '{near[0]}'?" if near else f"Relative paths start at {folder}."
     errors.refuse(place, f"there is no file {path}. {remedy}")
     return None

@@ -157,8 +157,10 @@ def _typed(value: Any) -> str:
 
 
 def _table(keys: Iterable[Key]) -> str:
-    rows = [Key._fields, ["---"] * len(Key._fields), *((f"`{key.key}`", *key[1:]) for key in keys)]
-    return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows)
+    rows: list[tuple[str, ...]] = [Key._fields, ("---",) * len(Key._fields)]
+    for key in keys:
+        rows.append((f"`{key.key}`", *(cell.replace("|", r"\|") for cell in key[1:])))
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def _catalog() -> Iterator[str]:

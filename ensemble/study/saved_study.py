@@ -16,7 +16,6 @@ from ensemble.runtime.versions import code_digest
 from ensemble.store.folder import Folder
 from ensemble.store.identity import FREE, Identity, Settings, meaning
 from ensemble.study.config import StudyConfig
-from ensemble.study.errors import ErrorCollector
 from ensemble.study.source import StudySource, to_yaml
 
 STUDY, STUDY_IN_FULL = "study.yaml", "study-in-full.yaml"
@@ -46,9 +45,7 @@ def as_saved(config: StudyConfig, saved: Identity) -> tuple[StudyConfig, list[st
         return config, changed_code
     carried_on, settings, unreadable = config, saved.settings, []
     try:
-        carried_on = StudyConfig(
-            _given_again(config, settings), config.folder, ErrorCollector(), saved.related
-        )
+        carried_on = StudyConfig(_given_again(config, settings), config.folder, related=saved.related)
         settings = _settings(carried_on)  # Today's specs add the fields that are new since.
     except EnsembleError as error:
         unreadable = [f"this version cannot read the saved settings: {error}"]

@@ -1,4 +1,8 @@
-"""The JSON Schema of a study file, from which editors complete keys and flag misspelt ones."""
+"""The JSON Schema of a study file, from which editors complete keys and flag misspelt ones.
+
+Pydantic gives each spec's own schema. What a study file allows beyond that is added here: a part chosen by
+its `type`, a list of variants in place of a value, a name in place of an input, and switches.
+"""
 
 from typing import Any
 
@@ -56,7 +60,9 @@ class _AsTyped(GenerateJsonSchema):
 def study_schema(catalog: Catalog) -> Schema:
     """A study that has `plugins` may also name types that this catalog does not know."""
     bases: list[type[Part]] = [*KINDS.values(), Supervisor]
-    parts = {name: part for base in bases for name, part in catalog.of_kind(base).items()}
+    parts: dict[str, type[Part]] = {}
+    for base in bases:
+        parts |= catalog.of_kind(base)
     models: list[type[Spec]] = [Sections, MarketEntry, *bases, *parts.values()]
     references, whole = models_json_schema([(m, "validation") for m in models], schema_generator=_AsTyped)
     link = {model: reference for (model, _), reference in references.items()}

@@ -56,6 +56,11 @@ class Spelled:
         return self.text
 
 
+def is_name(given: Any) -> bool:
+    """Whether it can be the name of a market or a part. Tickers such as 7203 and TRUE can."""
+    return isinstance(given, str | Spelled | int | float)
+
+
 def as_text(given: Any) -> str:
     """A name, as it was typed."""
     return str(given).lower() if isinstance(given, bool) else str(given)
@@ -70,7 +75,11 @@ class _Refused(MarkedYAMLError):
 
 @dataclass
 class StudySource:
-    """A study file's content, and the line and column of each key and item."""
+    """A study file's content, and the line and column of each key and item.
+
+    It is YAML 1.2, which JSON is too, with anchors and `<<` merges. `content` holds only dictionaries, lists,
+    text, numbers, truth values, None and `Spelled`: no tag can make an object or run code.
+    """
 
     path: Path
     content: Any = None

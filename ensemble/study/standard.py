@@ -1,4 +1,8 @@
-"""The standard study: the value of each section that a study leaves out."""
+"""The standard study: the value of each section that a study leaves out.
+
+Each section is plain data, as a study file would write it, and is read as a user's own would be. An output
+folder saves the sections that it ran with, so changing these does not disturb its updates.
+"""
 
 import fnmatch
 from collections.abc import Collection
@@ -62,7 +66,11 @@ def standard_components(has_related: bool, is_portfolio: bool, taken: Collection
 
 
 def standard_knowledge(taken: Collection[str], on_standard_components: bool, is_portfolio: bool) -> Section:
-    """The blocks, under names that no component has `taken`."""
+    """The blocks, under names that no component has `taken`.
+
+    One market trains each kind of learner on its own bars. A portfolio pools the rows of all its markets and
+    learns horizons of two to four weeks; its three costliest blocks are refitted every two years.
+    """
     if is_portfolio:
         pooled = {"pooled": True, "scale_with_bars": True}
         slow = {**pooled, "refit": TWO_YEARS}
@@ -92,4 +100,6 @@ def standard_collaboration(taken: Collection[str]) -> Section:
 
 
 def _free_names(section: Section, taken: Collection[str]) -> Section:
-    return {f"standard_{name}" if name in taken else name: entry for name, entry in section.items()}
+    """With `standard_` before any name that the study has taken for a part of its own."""
+    names = {name: f"standard_{name}" for name in section if name in taken}
+    return {names.get(name, name): entry for name, entry in section.items()}

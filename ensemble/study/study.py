@@ -15,7 +15,6 @@ from ensemble.runtime.runner import Progress, Runtime
 from ensemble.runtime.workers import one_thread
 from ensemble.store.folder import FITS, writing
 from ensemble.study.config import StudyConfig
-from ensemble.study.errors import ErrorCollector
 from ensemble.study.prices import Prices
 from ensemble.study.result import Result
 from ensemble.study.saving import prepare, save
@@ -40,9 +39,7 @@ class Study:
     ) -> None:
         if isinstance(markets, str | Path):
             raise EnsembleError(f"to read a study file, use Study.from_yaml({str(markets)!r}).")
-        self.config = StudyConfig(
-            {"markets": markets, "trade": trade, **sections}, Path.cwd(), ErrorCollector()
-        )
+        self.config = StudyConfig({"markets": markets, "trade": trade, **sections}, Path.cwd())
 
     def __repr__(self) -> str:
         sections = self.config.sections
@@ -52,7 +49,7 @@ class Study:
     def from_yaml(cls, path: str | Path) -> Self:
         """Read a study file. Its `plugins` are Python, and are run."""
         source = StudySource.read(Path(path))
-        return cls.of(StudyConfig(source.content, source.path.parent, ErrorCollector(source)))
+        return cls.of(StudyConfig(source.content, source.path.parent, source))
 
     @classmethod
     def of(cls, config: StudyConfig) -> Self:
@@ -63,7 +60,7 @@ class Study:
 
     def replace(self, **sections: Any) -> Self:
         """The same study with these sections in place of its own."""
-        return self.of(StudyConfig(self.config.given | sections, self.config.folder, ErrorCollector()))
+        return self.of(StudyConfig(self.config.given | sections, self.config.folder))
 
     def markets(self, trade: str | None = None) -> Markets:
         """What a component is given: all the markets, on the calendar of the traded one.

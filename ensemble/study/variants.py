@@ -20,9 +20,9 @@ from ensemble.core.catalog import as_entry
 from ensemble.core.component import Component, list_depth, varies
 from ensemble.core.config_errors import Place
 from ensemble.core.errors import suggest
-from ensemble.core.spec import plain
+from ensemble.core.spec import as_list, plain
 from ensemble.study.errors import ErrorCollector, families_of
-from ensemble.study.source import Spelled, as_text
+from ensemble.study.source import as_text, is_name
 
 MOST_COMPONENTS = 20_000
 MOST_LEVELS = 12
@@ -37,6 +37,9 @@ STAND_IN = Component()
 @dataclass
 class Variants:
     """One traded market's components, by family: the name that each was declared under.
+
+    `components` has them all by name, `families` has them by family and then by name, and `family_of` leads
+    back. `tried` and `items` are the size of the work, which is limited.
 
     >>> declared = {"trend": {"type": "Trend", "market": "*", "length": [50, 200]}}
     >>> list(Variants(declared, ["spy", "oil"], ["oil"], ErrorCollector()).components)
@@ -54,6 +57,7 @@ class Variants:
     def __post_init__(self) -> None:
         self.families: dict[str, dict[str, Component]] = {}
         self.components: dict[str, Component] = {}
+        self.family_of: dict[str, str] = {}
         self.tried = self.items = 0
         self._first_variants: dict[str, Component] = {}
         self._waiting: list[str] = []
@@ -73,20 +77,18 @@ class Variants:
         if isinstance(entry, Component):
             return entry.settings()
         entry, first = as_entry(entry), self._first_variants[name]
-        kind, defaults, written = type(first), first.settings(), {}
+        kind, written = type(first), dict.fromkeys(["type", *entry]) | first.settings()
         for key, value in entry.items():
             if takes_inputs(kind, key):
                 written[key] = self._written_inputs(value)
             elif varies(kind, key, value):
                 written[key] = value if isinstance(value, str) else plain(self._values(kind, key, value))
-            else:
-                written[key] = defaults.get(key)
-        return {"type": defaults["type"]} | written | {k: v for k, v in defaults.items() if k not in written}
+        return written
 
     def _written_inputs(self, given: Any) -> Any:
         if isinstance(given, list | tuple):
             return [self._written_inputs(item) for item in given]
-        if _is_name(given):
+        if is_name(given):
             return as_text(given)
         meant = self.errors.as_meant(as_entry(given), [Component, NoneType])
         if isinstance(meant, Mapping) and not isinstance(meant.get("type"), str):
@@ -114,6 +116,7 @@ class Variants:
             self._count(place, 0, tree.size)
         self.families[family] = variants
         self.components |= variants
+        self.family_of |= dict.fromkeys(variants, family)
 
     def _variants(self, place: Place, family: str, entry: Any) -> dict[str, Component]:
         """A component for each point of the entry's grid; none at all if one of them is wrong."""
@@ -126,14 +129,14 @@ class Variants:
         if not (kind := self.errors.type_of(place, Component, entry)):
             return {}
         axes = {k: self._axis((*place, k), kind, k, value) for k, value in entry.items() if k != "type"}
-        count = prod(map(len, axes.values()))
-        items = sum(max((_items_in(value) for _, value in axis), default=0) for axis in axes.values())
+        count, items = prod(map(len, axes.values())), sum(map(_most_items, axes.values()))
         self._count(place, count, max(count, 1) * items)
         variants: dict[str, Component] = {}
         is_whole = True
-        for choice in product(*axes.values()):
-            name = "_".join([family, *(label for label, _ in choice if label)])
-            variant = self.errors.read(place, kind, {k: v for k, (_, v) in zip(axes, choice, strict=True)})
+        for point in product(*axes.values()):
+            name = "_".join([family, *(label for label, _ in point if label)])
+            settings = {key: value for key, (_, value) in zip(axes, point, strict=True)}
+            variant = self.errors.read(place, kind, settings)
             if variant is None or any(source is STAND_IN for source in variant.sources()):
                 is_whole = False
             elif variants.setdefault(name, variant) is not variant:
@@ -155,7 +158,9 @@ class Variants:
             self.errors.refuse(place, problem)
         for number, value in enumerate(values if key == "market" and key in kind.model_fields else ()):
             self._check_market(place[:-1], value, number)
-        return [(_label(number, value) if is_varied else "", value) for number, value in enumerate(values, 1)]
+        if not is_varied:
+            return [("", values[0])]
+        return [(_label(number, value), value) for number, value in enumerate(values, 1)]
 
     def _values(self, kind: type[Component], key: str, given: Any) -> list[Any]:
         if isinstance(given, str):
@@ -165,19 +170,20 @@ class Variants:
 
     def _inputs(self, place: Place, given: Any, together: bool) -> Axis:
         """The components that a key names or spells out: a variant for each, or all `together`."""
-        is_list = isinstance(given, list | tuple)
         inputs: dict[str, Any] = {}
-        for number, item in enumerate(given if is_list else [given], 1):
+        for number, item in enumerate(as_list(given), 1):
             if isinstance(item, Mapping) and not self.errors.type_of(place, Component, item):
                 item = STAND_IN
-            found = self._named(place, as_text(item)) if _is_name(item) else {str(number): item}
+            found = self._named(place, as_text(item)) if is_name(item) else {str(number): item}
             inputs |= found or {str(number): STAND_IN}
         if together:
             return [("", None if given is None else tuple(inputs.values()))]
         if not inputs:
             self.errors.refuse(place, "the list is empty.")
-        alone = not is_list and (not _is_name(given) or list(inputs) == [as_text(given)])
-        return [("" if alone else name, item) for name, item in inputs.items()]
+        is_family = is_name(given) and list(inputs) != [as_text(given)]
+        if is_family or isinstance(given, list | tuple):
+            return list(inputs.items())
+        return [("", item) for item in inputs.values()]
 
     def _named(self, place: Place, pattern: str) -> dict[str, Component]:
         """A family or variant may be declared anywhere. A pattern sees only those declared above."""
@@ -198,9 +204,8 @@ class Variants:
             problem = f"with its variants, the study is past the limit of {MOST_COMPONENTS:,} components."
             self.errors.stop(place, f"{problem} List fewer values or markets.")
         if self.items > MOST_ITEMS:
-            self.errors.stop(
-                place, f"the variants are past the limit of {MOST_ITEMS:,} inputs and list items."
-            )
+            problem = f"the variants are past the limit of {MOST_ITEMS:,} inputs and list items."
+            self.errors.stop(place, problem)
 
     def _check_levels(self, place: Place, levels: int) -> None:
         if levels > MOST_LEVELS:
@@ -229,10 +234,6 @@ class _Tree(NamedTuple):
     size: int
 
 
-def _is_name(given: Any) -> bool:
-    return isinstance(given, str | Spelled | int | float)
-
-
 def _label(number: int, value: Any) -> str:
     """A value's share of a variant's name, the same for 10 and 10.0."""
     if isinstance(value, Mapping | list | tuple):
@@ -240,10 +241,15 @@ def _label(number: int, value: Any) -> str:
     return str(plain(value)).removesuffix(".0" if isinstance(value, float) else "")
 
 
+def _most_items(axis: Axis) -> int:
+    """How many items the largest of these values holds."""
+    return max((_items_in(value) for _, value in axis), default=0)
+
+
 def _items_in(value: Any) -> int:
-    """How many items the value holds, at any depth."""
-    items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
-    return sum(1 + _items_in(item) for item in items)
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    return len(value) + sum(map(_items_in, value)) if isinstance(value, list | tuple) else 0
 
 
 @cache

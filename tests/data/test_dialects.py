@@ -241,6 +241,11 @@ def test_lookalikes_are_not_misread(read, rows, message):
         read(f"date,close,remark\n{rows}")
 
 
+def test_with_no_header_a_bad_cell_is_named_by_its_column(read):
+    with pytest.raises(EnsembleError, match="csv:2: 'about 2' in column 5 is not a number"):
+        read(f"2021-03-15,{A}\n2021-03-16,1,2,1,about 2\n")
+
+
 def test_an_unknown_symbol_gets_the_nearest(read):
     with pytest.raises(EnsembleError, match="Did you mean 'SPY'"):
         read("date,symbol,close\n2020-01-02,SPY,5\n", symbol="SPX")

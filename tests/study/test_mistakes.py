@@ -76,6 +76,7 @@ SLIPS = {
     MARKETS + "components: {mine: {type: LDA}}" + BLOCK: "LDA is no component",
     MARKETS + "components: {mine: {type: Correlation, markte: oil}}" + BLOCK: "Did you mean 'market'?",
     MARKETS + "components: {mine: {type: Correlation}}": "'market' is missing",
+    MARKETS + "components: {mine: {type: Correlation, market:oil}}": "space after the colon",
     MARKETS + "components: {mine: {type: Trend, length:5}}": "space after the colon",
     MARKETS + "components: {mine: {type: Trend, market: '*', length: [5, 0]}}": "0 should be greater",
     MARKETS + "components: {mine: {type: Trend, length: []}}" + BLOCK: "the list is empty",

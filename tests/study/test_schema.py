@@ -109,6 +109,14 @@ def test_the_schema_of_a_study_knows_its_plugins(beside_a_study, validator):
     assert not Draft202012Validator(json.loads(ensemble("schema", "--study", "study.yaml"))).is_valid(study)
 
 
+def test_the_schema_has_each_keys_help_and_no_examples(beside_a_study):
+    text = ensemble("schema", "--study", "study.yaml")
+    keys = json.loads(text)["$defs"]["Momentum"]["properties"]
+    assert keys["length"]["description"] == "Bars to look back."
+    assert keys["pinned"]["description"].startswith("Believed, never benched")
+    assert ">>>" not in text
+
+
 def test_list_names_the_plugins_nearby_without_running_them(beside_a_study):
     shown = ensemble("list")
     assert all(name in shown for name in [*Catalog().parts, "Momentum", "Recent [bold]change."])

@@ -39,8 +39,9 @@ class Reading:
     name: str
     source: Source
     bars: pd.DataFrame
-    """Those of open, high, low, close and volume that it has, and then its fields."""
+    """Those of open, high, low, close and volume that it has, and then its fields. No close is NaN."""
     notes: tuple[str, ...] = ()
+    """A sentence for each thing that was skipped, dropped, merged, adjusted or assumed."""
     close_column: str = "close"
     """The heading of the column that the closes came from."""
     has_later: bool = False
@@ -104,7 +105,8 @@ def read_prices(
 def load(name: str, source: Source, before: dt.date | None = None) -> Reading:
     """Read a market. It may have no bars, as when a study is cut before a related market begins.
 
-    With `before`, nothing but the date is read from the rows of that date and later.
+    With `before`, nothing but the date is read from the rows of that date and later, so that a bad price in
+    a sealed holdout does not stop a run, or show itself in a message.
     """
     table = Table([])
     try:

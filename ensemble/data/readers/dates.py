@@ -298,7 +298,11 @@ def _dates(year: _Part, month: _Part, day: _Part) -> Times:
 
 
 def _with_century(years: Ints) -> Ints:
-    """Two-digit years, running on from row to row, in the latest century that is not the future."""
+    """Two-digit years, running on from row to row, in the latest century that is not the future.
+
+    >>> _with_century(np.array([98, 99, 0, 1])).tolist()
+    [1998, 1999, 2000, 2001]
+    """
     now = dt.date.today().year
     running = np.unwrap(years, period=100).astype(int)
     if np.abs(np.diff(running)).max(initial=0) > 10:  # rows in no order

@@ -62,7 +62,11 @@ SWALLOWED_ROW = r"\n.*\d\W{1,3}\d+\W{1,3}\d"
 
 
 def open_table(source: Source) -> Table:
-    """The source's cells, with no meaning read into them yet."""
+    """The source's cells, with no meaning read into them yet.
+
+    A file's suffix tells a workbook, Parquet or gzip; anything else is taken for text. A file that is
+    missing, damaged or past a limit of size is refused as `Unreadable`.
+    """
     if source.frame is not None:
         return _frame_table(source.frame)
     path = source.path or _dataset_path(str(source.dataset))

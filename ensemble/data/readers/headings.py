@@ -6,7 +6,7 @@ files, add its headings to `NAMES`.
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -79,12 +79,13 @@ def key(text: str) -> str:
     return "".join(words(text))
 
 
-MEANINGS = {
-    key(name): Meaning(role, rank)
-    for role, ranks in NAMES.items()
-    for rank, names in enumerate(ranks.split("|"))
-    for name in names.split()
-}
+def _by_key(names: dict[Role, str]) -> Iterator[tuple[str, Meaning]]:
+    for role, ranks in names.items():
+        for rank, equals in enumerate(ranks.split("|")):
+            yield from ((key(name), Meaning(role, rank)) for name in equals.split())
+
+
+MEANINGS = dict(_by_key(NAMES))
 
 
 @lru_cache(maxsize=65_536)
@@ -156,9 +157,8 @@ def _month_names(language: str) -> dict[str, int]:
     """Every spelling of a month in the language, whole or short, with its number."""
     from babel.dates import get_month_names
 
-    return {
-        key(name): month
-        for context in ("format", "stand-alone")
-        for width in ("wide", "abbreviated")
-        for month, name in get_month_names(width, context, language).items()
-    }
+    months: dict[str, int] = {}
+    for context in ("format", "stand-alone"):
+        for width in ("wide", "abbreviated"):
+            months |= {key(name): month for month, name in get_month_names(width, context, language).items()}
+    return months

@@ -50,7 +50,15 @@ def headings_first(columns: list[Column]) -> list[Column]:
 
 
 def find_layout(columns: list[Column], source: Source) -> Layout:
-    """The column for each role that the file has: as the source states, or by heading, or by position."""
+    """The column for each role that the file has: as the source states, or by heading, or by position.
+
+    >>> from ensemble.data.readers.table import find_header
+    >>> rows = [["Date", "SPY.Close", "TLT.Close"], ["2020-01-02", "324.87", "137.01"]]
+    >>> columns = find_header(rows).over([pa.array([cell]) for cell in rows[1]])
+    >>> layout = find_layout(columns, Source(path="wide.csv", symbol="TLT"))
+    >>> {role: column.position for role, column in layout.items()}
+    {'close': 3, 'date': 1}
+    """
     stated = {role: _stated(columns, which) for role, which in (source.columns or {}).items()}
     free = _unused(columns, stated)
     claims = meanings([column.heading for column in free])
@@ -210,7 +218,11 @@ def _beside_stated(free: list[Column], close: Column) -> Layout:
 
 
 def _price_columns(free: list[Column], symbol: str | None) -> Layout:
-    """One market's prices among the columns: the symbol's if there is one, or else the only market's."""
+    """One market's prices among the columns: the symbol's if there is one, or else the only market's.
+
+    The columns are narrowed to one side of a quote and one market, and each role goes to its best claim among
+    those. With no claim to the close, a lone column of numbers is taken for it.
+    """
     free = _without_overlay(free)
     if side := _side(_claiming(free, *PRICES), symbol):
         free = [_seen_from(side, column) for column in free]

@@ -37,7 +37,11 @@ FIXED_POINT_HEADINGS = {"tsevent", "rtype", "publisherid"}
 
 
 def read_values(layout: Layout, decimal: str | None, table: Table, notes: list[str]) -> Values:
-    """The numbers of the prices and the volume. Anything else but a missing-value mark is refused."""
+    """The numbers of the prices and the volume, by role.
+
+    Currency and percent signs are dropped, so a yield of 4.25% is 4.25, and a marker such as `n/a` is NaN.
+    Any other cell that is no finite number is refused, with its line.
+    """
     columns = {role: layout[role] for role in PRICES if role in layout}
     if (close := columns.get("close")) and close.cells.null_count:  # such a row may announce a dividend
         for role in columns.keys() & set(RANGE):
@@ -49,7 +53,8 @@ def read_values(layout: Layout, decimal: str | None, table: Table, notes: list[s
         if pa.types.is_temporal(column.cells.type):
             raise Unreadable(f"the column {column.heading!r} holds times, not prices.", setting="columns")
         values[role], unread = _numbers(column, decimal, role == "volume")
-        under, remedy = f"under {column.heading!r}", "Correct it or leave it blank."
+        under = f"under {column.heading!r}" if column.heading else f"in column {column.position}"
+        remedy = "Correct it or leave it blank."
         column.refuse(unread, f"{under} is not a number (with '{decimal}' as the decimal mark). {remedy}")
         column.refuse(np.isinf(values[role]), f"{under} is not finite. {remedy}")
     if "adj_close" in values and "close" in values and np.isnan(values["adj_close"]).all():

@@ -93,17 +93,21 @@ def _of_symbol(column: Column, dated: Flags, symbol: str | None) -> Flags:
         if len(held) > 1:
             raise Unreadable(f"it holds several markets: {listed(held)}.", setting="symbol")
         return dated
-    same = [symbol] if symbol in held else [name for name in held if name.casefold() == symbol.casefold()]
-    if len(same) != 1:
+    same = [name for name in held if name.casefold() == symbol.casefold()]
+    if symbol not in same and len(same) != 1:
         raise Unreadable(f"it has no symbol {symbol!r}. {suggest(symbol, held)}")
     if len(held) == 1:
         return dated
     column.refuse(dated & flags(pc.equal(names, "")), "names no market. Fill in the row's symbol.")
-    return flags(pc.equal(names, same[0]))
+    return flags(pc.equal(names, symbol if symbol in same else same[0]))
 
 
 def clean(stamps: Stamps, values: Values, fields: Values, source: Source, notes: list[str]) -> pd.DataFrame:
-    """The bars, adjusted and oldest first, with the fields after the standard columns."""
+    """The bars, adjusted and oldest first, with the fields after the standard columns.
+
+    Rows with no close are dropped, and rows that repeat another are merged. The index is in UTC where the
+    bars are intraday and their zone is known, and is otherwise as the file has it.
+    """
     if "adj_close" in values and "close" in values:
         fields = {"unadjusted_close": values["close"]} | fields
     values = _adjusted(values, notes)

@@ -268,7 +268,11 @@ def filled(row: Row) -> int:
 
 
 def looks_like_date(cell: str) -> bool:
-    """Whether it has a date's shape, and any word in it is a month: a heading such as SMA-20 is none."""
+    """Whether it has a date's shape, and any word in it is a month.
+
+    >>> [looks_like_date(cell) for cell in ("2 mars 2020", "Jan-20", "SMA-20", "20.5")]
+    [True, True, False, False]
+    """
     found = DATE.fullmatch(cell) if len(cell) < 64 else None
     return found is not None and all(month_number(word) > 0 for word in re.findall(MONTH, found["day"]))
 
