@@ -11,8 +11,8 @@ import pandas as pd
 from ensemble.engine.walk import Walk
 from ensemble.report import look
 from ensemble.report.attribution import Influence
+from ensemble.report.explanation import input_weights
 from ensemble.report.look import Chart, Trace, caption, chart, dates, label, line, named_axis, time_chart
-from ensemble.report.structure import input_weights
 from ensemble.trading.ledger import Ledger
 
 MOST_TRADES, MOST_REGIMES = 2000, 3

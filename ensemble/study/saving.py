@@ -12,7 +12,7 @@ import pandas as pd
 from ensemble.core.window import show_date
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import PriceSignature
-from ensemble.report.structure import hierarchy_of, stop_dates
+from ensemble.report.explanation import hierarchy_of, stop_dates
 from ensemble.store.folder import FORMAT, Drafts, Folder, Publication, writing
 from ensemble.store.identity import Identity
 from ensemble.store.parts import append, as_arrow, packed
