@@ -27,7 +27,12 @@ class BarCosts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Past:
-    """The bars before a window's first decision, and what trading them earned and cost."""
+    """The bars before a window's first decision, and what trading them earned and cost.
+
+    A component's `fit`, a supervisor's `judge` and a vote's `weights` each get one. The markets, labels,
+    returns and costs all have a row for each of the same bars. A position of `signal` held over those bars
+    would have earned `(signal * past.returns).sum()` usual moves before costs.
+    """
 
     markets: Markets
     labels: pd.Series

@@ -30,5 +30,5 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def seeded_for(part: Part, seed: int) -> AbstractContextManager[None]:
-    """`seeded`, for a supervisor or a vote. The built-in ones draw nothing, and sit thousands of times."""
+    """`seeded`, for a supervisor or a vote. The built-in ones draw nothing, and run thousands of times."""
     return nullcontext() if is_certified(type(part)) else seeded(seed)

@@ -28,7 +28,14 @@ class Window:
 
 
 class WalkForward(Spec):
-    """How often everything is refitted, and on how much history."""
+    """How often everything is refitted, and on how much history.
+
+    Each window trains on the `train` bars before it, and then decides on the next `test` bars unchanged.
+    Windows are counted forward from the first bar, so new bars only ever extend the last one.
+
+    >>> WalkForward(train=750, test=21, holdout="2020-01-01").holdout
+    datetime.date(2020, 1, 1)
+    """
 
     train: Bars = 1000
     """Bars to train on: about four years of daily bars. Left out, it scales with the bar size."""

@@ -27,7 +27,11 @@ TRIAL_ROWS = 64
 
 
 class Collaborating:
-    """Is shown the blocks one refit at a time, so that it never holds a later window's outputs."""
+    """Is shown the blocks one refit at a time, so that it never holds a later window's outputs.
+
+    A `TrainedVote` is a task like any block's fit. Nothing in a later refit depends on it, so all of them are
+    put off until `finish`.
+    """
 
     def __init__(self, tracks: Sequence[Track]) -> None:
         self.tracks = tracks
@@ -63,9 +67,11 @@ class Collaborating:
         for name, collaboration in track.plan.collaborations.items():
             names = [block for block in collaboration.blocks if block in verdicts and verdicts[block].sign]
             kept = replace(panel, names=names, verdicts=verdicts, owner=name)
-            self._convene(track, window, replace(past, seed=track.history.seed(name, window.number)), kept)
+            self._vote_or_defer(
+                track, window, replace(past, seed=track.history.seed(name, window.number)), kept
+            )
 
-    def _convene(self, track: Track, window: Window, past: Past, panel: Panel) -> None:
+    def _vote_or_defer(self, track: Track, window: Window, past: Past, panel: Panel) -> None:
         """Hold the vote of the panel's owner, or put it down for training."""
         name, collaboration = panel.owner, track.plan.collaborations[panel.owner]
         signs = {block: float(panel.verdicts[block].sign) for block in panel.names}

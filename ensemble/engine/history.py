@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -93,7 +94,11 @@ def _shared_bars(universe: Universe, rows: Mapping[str, Ints], starts: Ints) -> 
 
 
 class History:
-    """One market's bars, labels and costs, and its windows in the schedule."""
+    """One market's bars, labels and costs, and its windows in the schedule.
+
+    Supervisors, votes and fitted components never get it. They get a `Past`, cut from it at a window's start,
+    in which a label that would finish later is blank.
+    """
 
     def __init__(self, plan: Plan, markets: Markets, schedule: Schedule, warm_up: int) -> None:
         sized = plan.walk_forward.sized(markets.bars_per_year).model_copy(update={"test": schedule.test})
@@ -113,13 +118,13 @@ class History:
         """Fourteen years, for daily and longer bars."""
         self.edges = [*self.rows.searchsorted(schedule.starts).tolist(), len(markets)]
         """The market's first bar at or after each refit, and then its end."""
-        spans = {n: (max(self.edges[n], warm_up), self.edges[n + 1]) for n in range(len(schedule))}
-        self.windows = {
-            number: self._window(number, start, stop)
-            for number, (start, stop) in spans.items()
-            if start < stop and (self.shared[number] or not plan.is_pooled)
-        }
+        self.windows: dict[int, Window] = {}
         """By number, those in which it has bars to decide on."""
+        for number, (edge, stop) in enumerate(pairwise(self.edges)):
+            start = max(edge, warm_up)
+            can_be_judged = self.shared[number] > 0 or not plan.is_pooled
+            if start < stop and can_be_judged:
+                self.windows[number] = self._window(number, start, stop)
         if not self.windows:
             self._refuse(schedule)
         self.first = next(iter(self.windows.values())).start
@@ -133,7 +138,7 @@ class History:
         return BarCosts(trading, holding, paced_costs(trading, execution))
 
     def judged(self, number: int) -> Window | None:
-        """The window for which the component supervisor sits at this refit, if it does.
+        """The window that the component supervisor judges for at this refit, if any.
 
         Pooled blocks hear every market's verdicts, so those may rest only on what all markets know, and may
         not depend on whether this one goes on to have a bar in the window.

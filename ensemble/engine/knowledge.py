@@ -149,14 +149,14 @@ def training_task(
 def _training_set(
     inputs: Floats, labels: Floats, signs: dict[str, float], components: Sequence[Component]
 ) -> TrainingSet:
-    calls, uncentred, taken_as_given = [], [], []
+    directional, uncentred, taken_as_given = [], [], []
     for component, sign in zip(components, signs.values(), strict=False):
-        # What inverts a call is its timing, which says nothing for always taking the other side.
+        # What inverts a forecast is its timing, which says nothing for always taking the other side.
         is_followed = component.directional and sign > 0
-        calls.append(component.directional)
+        directional.append(component.directional)
         uncentred.append(is_followed and (component.pinned or component.is_forecast))
         taken_as_given.append(is_followed and (component.is_forecast or not component.is_certified()))
-    flags = map(tuple, (calls, uncentred, taken_as_given))
+    flags = map(tuple, (directional, uncentred, taken_as_given))
     return TrainingSet(np.ascontiguousarray(inputs), labels, signs, *flags)
 
 

@@ -291,8 +291,8 @@ def train_pooled(task: PooledTask, rows: Arrays) -> dict[str, Any]:
     `in_sample` outputs with the `market` and `bar` of each.
     """
     inputs = rows["inputs"][:, task.columns] * task.signs[rows["market"]]
-    signs, calls = dict.fromkeys(task.context.names, 1.0), task.context.directional
-    training_set = TrainingSet(inputs, rows["labels"], signs, calls=calls, uncentred=calls)
+    signs, directional = dict.fromkeys(task.context.names, 1.0), task.context.directional
+    training_set = TrainingSet(inputs, rows["labels"], signs, directional, uncentred=directional)
     pool = PooledRows(
         period=rows["period"],
         market=rows["market"],

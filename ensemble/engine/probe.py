@@ -1,4 +1,8 @@
-"""The causality probe: a component's past must not change when later bars are taken away."""
+"""The causality probe: a component's past must not change when later bars are taken away.
+
+A component is computed on all the bars, and again on the first so many of them, a *cut*. Any value that
+differs by more than rounding leaned on a later bar. `cuts` chooses where to cut.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -98,7 +102,10 @@ class _Probe:
             return self._compute(names, markets)
         except EnsembleError as error:
             if len(names) > 1:
-                return {k: row for name in names for k, row in self._on_cut([name], markets).items()}
+                outputs: dict[str, Floats] = {}
+                for name in names:
+                    outputs |= self._on_cut([name], markets)
+                return outputs
             cut = len(markets)
             if cut <= self.short or not changed(self.outputs[names[0]][:cut]).any():
                 return {}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from ensemble.hierarchy.pool import Pool, PooledRecord, Stretch
 
 
 class Track:
-    """What has been decided and fitted for one market so far."""
+    """What has been decided and fitted for one market so far. When the walk is over it becomes a `Walk`."""
 
     def __init__(self, plan: Plan, history: History, experts: Experts) -> None:
         self.plan, self.history, self.experts = plan, history, experts
@@ -62,12 +63,11 @@ class PooledEvidence:
     def __init__(self, tracks: Sequence[Track], outputs_of: Callable[[Track], Outputs]) -> None:
         self.tracks = tracks
         # A market on its own has no pool, so its outputs need not be put on the common scale.
-        self.outputs = [outputs_of(track) for track in tracks] if len(tracks) > 1 else []
-        roles = list(dict.fromkeys(name for rows, _ in self.outputs for name in rows))
-        self.record = PooledRecord(roles, [track.history.markets.traded.asset_class for track in tracks])
-        self._roles = [
-            np.array([self.record.rows[name] for name in rows], dtype=int) for rows, _ in self.outputs
-        ]
+        self.outputs = list(map(outputs_of, tracks)) if len(tracks) > 1 else []
+        names = [rows for rows, _ in self.outputs]
+        asset_classes = [track.history.markets.traded.asset_class for track in tracks]
+        self.record = PooledRecord(list(dict.fromkeys(chain(*names))), asset_classes)
+        self._roles = list(map(self.record.select, names))
         self._taken, self._refits = [0] * len(tracks), 0
 
     def at(self, number: int) -> Sequence[Pool | None]:

@@ -17,11 +17,12 @@ from ensemble.learners.base import details_of
 
 FEWEST_ROWS = 30
 USUAL_SIZE = 0.5
-"""The root mean square of a block's output, so that a typical call just reaches the entry level."""
+"""The root mean square of a block's output, so that a typical forecast just reaches the entry level."""
 FARTHEST_INPUT = 5.0
+"""Standard deviations at which inputs are winsorised, so that one crash does not decide a fit."""
 ROWS_FOR_SLOPES = 4000
 ONE_SIDED = 0.5
-"""A call whose mean is this many of its standard deviations from 0 would often change side if centred."""
+"""A forecast whose mean is this many of its standard deviations from 0 would often change side if centred."""
 LEAST_SLOPE = 1e-3
 """A block that leans on an input by less than this does not lean on it."""
 
@@ -61,23 +62,27 @@ class TrainingSet:
     labels: Floats
     signs: dict[str, float]
     """Each column's name, with -1 where it was inverted."""
-    calls: tuple[bool, ...] = ()
-    """Columns that are calls, and not context."""
+    directional: tuple[bool, ...] = ()
+    """Columns whose sign is a forecast of the market, and which are not just context."""
     uncentred: tuple[bool, ...] = ()
-    """Calls whose zero must stay flat: taking the mean off would turn a small carry into a short."""
+    """Forecasts whose zero must stay flat: taking the mean off would turn a small carry into a short."""
     taken_as_given: tuple[bool, ...] = ()
-    """Calls that may be a carry of the user's. They keep their side wherever they are one-sided."""
+    """Forecasts that may be a carry of the user's. They keep their side wherever they are one-sided."""
 
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """From a block's inputs to its learner's columns, and from the learner's predictions to its outputs."""
+    """From a block's inputs to its learner's columns, and from the learner's predictions to its outputs.
+
+    A column is (input - centre) / scale, and an output is (prediction - offset) / size. All four are measured
+    on the training rows alone. Arrays have an entry for each input.
+    """
 
     centres: Floats
     scales: Floats
-    calls: Flags
+    directional: Flags
     protected: Flags
-    """The calls that the block may not contradict, unless another call does."""
+    """The forecasts that the block may not contradict, unless another forecast does."""
     muted: Flags
     """The inputs that the learner does not get to see."""
     offset: float = 0.0
@@ -92,12 +97,12 @@ class Scaling:
         return np.asarray(scaled)
 
     def outputs(self, predictions: Floats, inputs: Floats) -> Floats:
-        """From -1 to 1, and flat where the prediction is against a protected call that no call disputes."""
+        """From -1 to 1, and flat where the prediction is against a protected input that no other disputes."""
         outputs = np.clip((predictions - self.offset) / self.size, -1.0, 1.0)
         if self.protected.any():
-            protected, calls = inputs[:, self.protected], inputs[:, self.calls]
-            never_short = (protected > 0).any(axis=1) & ~(calls < 0).any(axis=1)
-            never_long = (protected < 0).any(axis=1) & ~(calls > 0).any(axis=1)
+            protected, forecasts = inputs[:, self.protected], inputs[:, self.directional]
+            never_short = (protected > 0).any(axis=1) & ~(forecasts < 0).any(axis=1)
+            never_long = (protected < 0).any(axis=1) & ~(forecasts > 0).any(axis=1)
             outputs = outputs.clip(np.where(never_short, 0.0, -1.0), np.where(never_long, 0.0, 1.0))
         return np.asarray(outputs)
 
@@ -236,8 +241,8 @@ def _scaling(learner: Learner, training_set: TrainingSet, inputs: Floats, muted:
     varies = scales > 1e-12 * np.abs(centres)
     if not (varies & ~muted).any():
         raise FitFailure("none of its inputs varied over the training bars")
-    calls = _flags(training_set.calls, training_set)
-    return Scaling(centres, np.where(varies, scales, 1.0), calls, protected, muted)
+    directional = _flags(training_set.directional, training_set)
+    return Scaling(centres, np.where(varies, scales, 1.0), directional, protected, muted)
 
 
 def _context(context: Context, scaling: Scaling, training_set: TrainingSet) -> Context:
@@ -278,8 +283,9 @@ def _scaled_labels(labels: Floats, detrend: bool) -> Floats:
 
 
 def _size(predictions: Floats) -> float:
-    calls = predictions[np.abs(predictions) > 1e-12]
-    return float(np.sqrt(np.mean(calls**2))) / USUAL_SIZE if len(calls) else 1.0
+    """What to divide predictions by, so that those which take a side have the usual size."""
+    decided = predictions[np.abs(predictions) > 1e-12]
+    return float(np.sqrt(np.mean(decided**2))) / USUAL_SIZE if len(decided) else 1.0
 
 
 def _predict(model: Model, x: Floats) -> Floats:

@@ -27,7 +27,16 @@ DEPARTURE = 0.3
 
 
 class Collaboration(Part):
-    """Combines the blocks that the collaboration supervisor kept. Override `weights`, or `combine`."""
+    """Combines the blocks that the collaboration supervisor kept. Override `weights`, or `combine`.
+
+    This one follows the middle block, so that a single wild one cannot move it:
+
+    >>> class Median(Collaboration):
+    ...     def combine(self, outputs, weights):
+    ...         return outputs.median(axis=1)
+    >>> Median().combine(pd.DataFrame({"a": [0.1], "b": [0.2], "c": [-1.0]}), weights={}).tolist()
+    [0.1]
+    """
 
     blocks: tuple[str, ...] = ("*",)
     """The knowledge blocks to combine, by name or pattern."""
@@ -42,7 +51,14 @@ class Collaboration(Part):
 
 
 class Vote(Collaboration):
-    """An equal vote."""
+    """An equal vote.
+
+    It is the mean of the blocks that have an opinion on the bar.
+
+    >>> outputs = pd.DataFrame({"kernel": [0.5, 0.5], "rules": [-0.25, np.nan]})
+    >>> Vote().combine(outputs, {"kernel": 0.5, "rules": 0.5}).tolist()
+    [0.125, 0.5]
+    """
 
 
 class RecordVote(Collaboration):
@@ -50,6 +66,10 @@ class RecordVote(Collaboration):
 
     The weights are a ridge regression of returns on the blocks' outputs, with none negative. In a portfolio
     it is fitted on all markets, and each market's own record then moves it a little.
+
+    >>> outputs = pd.DataFrame({"kernel": [0.5, 0.5], "rules": [-0.25, np.nan]})
+    >>> RecordVote().combine(outputs, {"kernel": 0.5, "rules": 0.5}).tolist()
+    [0.125, 0.25]
     """
 
     def weights(self, past: Past, panel: Panel) -> Mapping[str, float]:
@@ -77,7 +97,13 @@ class RecordVote(Collaboration):
 
 
 class TrainedVote(Collaboration):
-    """A model trained on the blocks' out-of-sample outputs. Until there are enough, an equal vote."""
+    """A model trained on the blocks' out-of-sample outputs. Until there are enough, an equal vote.
+
+    The default wait of 126 bars is half a year. Its labels are those of the study's `target`.
+
+    >>> TrainedVote(learner={"type": "KernelRegression"}, shortest_record=252).shortest_record
+    252
+    """
 
     learner: Learner = BeliefWeighted()
     """Any learner. It is trained on each market's own record."""

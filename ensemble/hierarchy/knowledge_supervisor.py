@@ -26,7 +26,15 @@ COMPARED_BARS = 500
 
 
 class KnowledgeSupervisor(Supervisor):
-    """Gives each block a few strong components that differ from one another."""
+    """Gives each block a few strong components that differ from one another.
+
+    A candidate's rank score is the weight that the component supervisor gave it, times a fixed random jitter
+    of up to 30% for each block, times 1.25 if the block already has it. Pinned components, the best two and
+    two that give context go first. The rest follow by rank, while they score 30% of the best.
+
+    >>> KnowledgeSupervisor(most=6, duplicate=0.8).fewest
+    4
+    """
 
     fewest: Count = 4
     """Components that a block gets, where that many are valid and distinct."""
@@ -45,7 +53,7 @@ class KnowledgeSupervisor(Supervisor):
 
     def judge(self, past: Past, panel: Panel) -> list[Decision]:
         """Take the reserved candidates and then the best, passing over copies, until the block is full."""
-        if _has_lost_its_calls(panel):
+        if _has_only_context_left(panel):
             idle = {name: Decision(name, "benched", Reason.of("context_alone")) for name in panel.names}
             return [*idle.values(), *_left_out(idle, [], panel)]
         # A calibrated block weighs the evidence itself, and being linear has no use for context.
@@ -75,8 +83,8 @@ class KnowledgeSupervisor(Supervisor):
         return [*decisions.values(), *_left_out(decisions, ranked, panel)]
 
 
-def _has_lost_its_calls(panel: Panel) -> bool:
-    """Whether only context is left, in a block where most candidates are calls. It would fit noise."""
+def _has_only_context_left(panel: Panel) -> bool:
+    """Whether only context is left, in a block where most candidates are forecasts. It would fit noise."""
     if any(panel.component(name).directional or panel.component(name).pinned for name in panel.names):
         return False
     candidates = panel.learner.components if panel.learner else ()

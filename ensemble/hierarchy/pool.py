@@ -5,7 +5,7 @@ market departs from its class by a little more. Each level's posterior is the pr
 moves away from the pool just as far as its own record warrants.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -64,7 +64,11 @@ class Pool:
         return np.array([self.rows[name] for name in names], dtype=int)
 
     def prior(self, names: Sequence[str], beliefs: Floats) -> tuple[Floats, Floats]:
-        """The edge to expect of each role before the market's own record is heard, and its deviation."""
+        """The edge to expect of each role before the market's own record is heard, and its deviation.
+
+        From a prior of m +- d, a record of g gains in y years gives (m + d^2 g) / (1 + d^2 y). That is done
+        for the other markets and then for the classmates, and each step down adds its departure to d.
+        """
         rows = self.select(names)
         edges, deviations = beliefs, np.full(len(names), POOL_DEVIATION)
         for evidence, departure in ((self.others, CLASS_DEVIATION), (self.classmates, MARKET_DEVIATION)):
@@ -89,6 +93,10 @@ class PooledRecord:
         self._together = np.zeros((len(self._groups), len(roles)))
         """(groups, roles): the sum of the squares of a group's total gain on each date."""
         self._products = np.zeros((len(roles), len(roles)))
+
+    def select(self, names: Iterable[str]) -> Ints:
+        """The rows of these roles."""
+        return np.array([self.rows[name] for name in names], dtype=int)
 
     def add(self, stretches: Mapping[int, Stretch]) -> None:
         """Take in new bars, by the number of their market."""

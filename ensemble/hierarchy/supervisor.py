@@ -105,6 +105,12 @@ class Panel:
     """The components or blocks to judge, with their out-of-sample outputs on the bars of the past.
 
     For a pooled block's knowledge supervisor, the rows are recent bars of all markets, so dates repeat.
+
+    >>> dates = pd.bdate_range("2024-01-01", periods=3)
+    >>> record = np.array([[1.0, 1.0, -1.0], [0.2, 0.1, 0.0]])
+    >>> panel = Panel(["slow"], dates, record, rows={"fast": 0, "slow": 1}, parts={})
+    >>> panel.outputs["slow"].tolist()
+    [0.2, 0.1, 0.0]
     """
 
     names: Sequence[str]

@@ -45,6 +45,10 @@ def permute(
 ) -> Permutation:
     """Test the study against itself on `runs` permuted markets.
 
+    The bars' moves are shuffled, in one order for all markets, and everything is run again, supervisors
+    included. A run's score is the Sharpe ratio of its detrended net returns. The p-value is
+    (1 + runs that score at least as well) / (1 + runs), so the default of 99 can show 0.01.
+
     With `out`, finished runs are kept there and never repeated, and the folder's permutation.json, summary
     and report show the result.
     """

@@ -24,7 +24,11 @@ Progress = Callable[[int, int], None]
 
 @dataclass
 class Runner:
-    """Runs tasks, and counts them. `Runner()` works in this process, with no cache."""
+    """Runs tasks, and counts them. `Runner()` works in this process, with no cache.
+
+    >>> Runner().run(Task(f"{n} squared", pow, (n, 2)) for n in (3, 4))
+    {'3 squared': 9, '4 squared': 16}
+    """
 
     workers: "Workers | Cluster" = field(default_factory=Workers)
     cache: Cache | None = None

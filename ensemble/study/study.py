@@ -28,7 +28,18 @@ class Study:
     """A walk-forward study. Its keywords are the sections of a study file.
 
     A market is a path, a DataFrame or a dictionary of settings; a part is an object or a dictionary with
-    a `type`. A section left out takes its standard value.
+    a `type`. A section left out takes its standard value. Settings are checked at once, and files are read
+    only by `check`, `run` and `update`.
+
+    >>> from ensemble.planted import simulate
+    >>> study = Study(
+    ...     markets=simulate("steady", bars=600).markets,
+    ...     trade="target",
+    ...     components={"trend": {"type": "Trend", "length": 50}},
+    ...     meta_goal={"components": ["trend"]},
+    ... )
+    >>> study.run(jobs=1).signals["score"].between(-1, 1).all().item()
+    True
     """
 
     def __init__(
