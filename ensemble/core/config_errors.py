@@ -21,6 +21,7 @@ Place = tuple[str | int, ...]
 
 MOST_ERRORS = 100
 UNION_MEMBER = re.compile(r"(constrained-)?(int|float|str|bool)|.*\]")
+"""A step in pydantic's path that names a member of a union, and no key."""
 MONEY = r"[$€£¥]?\d[\d,. ]*[kKmM]?"
 WANTED = {
     r"(tuple|list|set|frozen_set)_type": "should be a list, such as [a, b]",
@@ -32,6 +33,7 @@ WANTED = {
     r"path_type": "should be a file's name",
     r"date_.*": "should be a date, such as 2010-01-31",
 }
+"""Our words for pydantic's kinds of error."""
 
 
 class ConfigError(NamedTuple):

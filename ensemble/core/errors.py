@@ -15,6 +15,7 @@ LIBRARIES = (
     PACKAGE.with_name("components"),
     *(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")),
 )
+"""Folders whose code is not the user's own."""
 FROZEN = (
     "a part cannot be changed. Return a new one that has what was learned as a field, as in "
     "self.model_copy(update={'mean': mean})."

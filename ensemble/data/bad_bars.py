@@ -22,7 +22,9 @@ HALVING_SIZE, HALVING_MOVES = 0.55, 5
 SMALL_SPLIT_SIZE, SMALL_SPLIT_MOVES = 0.085, 14
 """An 11:10 or a 5:4 split is no larger than a crash, so the calm around it must give it away too."""
 ROUND_SPLITS = np.log([4 / 5, 3 / 4, 5 / 7])
+"""The falls of a 5:4, a 4:3 and a 7:5 split, in logs."""
 SPIKE_SIZE, SPIKE_MOVES = 0.1, 9
+"""The least that a spike leaps: in logs, and in usual moves."""
 OPEN_SPIKE_SIZE = 0.15
 """Sector funds opened 0.12 down on 22 January 2008, and closed where they had been."""
 SUDDEN_MOVES, LONGEST_SPIKE = 12, 3
@@ -36,6 +38,7 @@ OPEN_OUTSIDE, CLOSE_OUTSIDE = 0.5, 2.0
 SUSPECT_MOVES = 8
 """A new bar's move, against the bars before it alone, that a person should look at."""
 SIMULATED_BARS = 100
+"""Bars in the future, without a break, that no slip of a date explains."""
 
 
 class _Moves:

@@ -17,10 +17,12 @@ FIRST_BARS = 21
 DAY = np.timedelta64(1, "D")
 HOUR = np.timedelta64(1, "h")
 OVERNIGHT = 16 * HOUR
+"""Bars that are closer together than this are of one session."""
 EVENING = 11 * HOUR
 """The earliest hour in UTC at which a market's next day begins."""
 MONDAY, FRIDAY, SATURDAY, SUNDAY = 0, 4, 5, 6
 EARLY_IN_MONTH, LATE_IN_MONTH = 7, 24
+"""A monthly stamp up to the first of these days starts its month, and one from the second ends it."""
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ STALE, STALE_IN_PART = 0.2, 0.42
 STALE_AT_OPENS, STALE_AT_OPENS_IN_PART = 0.1, 0.25
 """The same where orders fill at an open, and so earn most of that next move."""
 FEW_MARKETS = 0.1
+"""The share of a portfolio's markets whose stale prices do not stop a run."""
 RANGE_LEAD = 0.3
 """A close from the start of its bar gives about 0.8, and real funds up to 0.18."""
 STEP_ROWS = 4

@@ -20,9 +20,11 @@ from ensemble.data.readers import Reading
 from ensemble.data.timing import Schedule
 
 LONGEST_HOLIDAY = 7 * DAY
+"""A longer pause between daily bars is a gap."""
 STALE_RUN = 5
 """Equal closes in a row that are worth a warning. Quiet minutes are nothing odd, so intraday it is 30."""
 MANY_REPEATS = 0.6
+"""The share of 100 opens that must repeat the previous close for a warning."""
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,9 @@ from ensemble.trading.execution import Execution
 MOST_BLOCKS = 200
 MOST_IN_PORTFOLIO = 100_000
 RESERVED = ("date", "market", META_GOAL)
+"""Columns of the output, which no part may be named."""
 SWITCH = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
+"""What turns a supervisor on or off. YAML 1.2 leaves all but true and false as text."""
 
 
 class StudyConfig:
@@ -180,6 +182,7 @@ class StudyConfig:
         return {level: self._supervisor(level, section.get(level)) for level in SUPERVISORS}
 
     def _supervisor(self, level: str, entry: Any) -> Supervisor:
+        """One level's supervisor, from a switch, its settings or an object."""
         place, switch = ("supervisors", level), SWITCH.get(as_text(entry).lower())
         if switch is False:
             return Unsupervised()
@@ -205,6 +208,7 @@ class StudyConfig:
         return executions
 
     def _plan(self, trade: str, execution: Execution) -> Plan:
+        """One traded market's plan, with the names that each pattern matches among its own components."""
         sections, variants = self.sections, self.variants[trade]
         blocks, collaborations = {}, {}
         for family, members in self._horizons.items():

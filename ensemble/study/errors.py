@@ -132,6 +132,7 @@ class ErrorCollector:
         return tuple(dict.fromkeys(chosen))
 
     def _matching(self, place: Place, pattern: str, families: Families) -> list[str]:
+        """A family's variants, or the one variant so named, or else all that the wildcards match."""
         if pattern in families:
             self._spend(place, len(families[pattern]))
             return list(families[pattern])

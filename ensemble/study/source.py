@@ -24,6 +24,7 @@ MOST_BYTES = 1_000_000
 MOST_LEVELS = 40
 MOST_VALUES = 100_000
 MOST_CHARACTERS = 2000
+"""In one key or value."""
 TOO_DEEP = f"it nests deeper than the limit of {MOST_LEVELS} levels."
 TOO_MANY = f"it is past the limit of {MOST_VALUES:,} keys and values, counting each use of an alias."
 BACKSLASH = "In double quotes a backslash starts an escape: write Windows paths in single quotes, or with /."
@@ -36,6 +37,7 @@ HINTS = {
     "cannot start": 'Put the value in quotes, as in "%d/%m/%Y".',
     "another document": "A file holds one study: remove this ---.",
 }
+"""The usual remedy, by a phrase in the parser's complaint."""
 SEPARATOR = re.compile(r"(?<!\\)\\(?![\\/]|u[0-9a-fA-F]{4})")
 """A lone backslash that starts none of the escapes with which JSON writes a path."""
 EXTENSION = re.compile(r"\.[A-Za-z]\w{0,7}$")

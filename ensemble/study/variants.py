@@ -27,6 +27,7 @@ from ensemble.study.source import as_text, is_name
 MOST_COMPONENTS = 20_000
 MOST_LEVELS = 12
 MOST_ITEMS = 500_000
+"""Inputs and list items in all the variants together, counting each use."""
 
 Axis = list[tuple[str, Any]]
 """The values that one field takes, each with its share of the variant's name."""
@@ -86,6 +87,7 @@ class Variants:
         return written
 
     def _written_inputs(self, given: Any) -> Any:
+        """Inputs as they were typed: a name stays a name, so that it is expanded again on reading."""
         if isinstance(given, list | tuple):
             return [self._written_inputs(item) for item in given]
         if is_name(given):
@@ -163,6 +165,7 @@ class Variants:
         return [(_label(number, value), value) for number, value in enumerate(values, 1)]
 
     def _values(self, kind: type[Component], key: str, given: Any) -> list[Any]:
+        """The values in a list, as the key's field means them. For `market: "*"`, the related markets."""
         if isinstance(given, str):
             return list(self.related)
         options = field_options(kind, key)

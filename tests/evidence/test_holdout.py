@@ -1,3 +1,4 @@
+import datetime as dt
 from pathlib import Path
 
 import pandas as pd
@@ -5,6 +6,8 @@ import pytest
 from evidence_studies import Echo, led_markets, small_study
 
 from ensemble import EnsembleError, ablate, compare, permute, sweep
+from ensemble.data.readers import load
+from ensemble.data.source import Source
 
 DATE = pd.Timestamp("2011-09-01")
 WINDOWS = {"train": 200, "test": 100}
@@ -164,3 +167,13 @@ def test_an_unreadable_row_before_the_holdout_is_still_refused(tmp_path, row, ne
     path.write_text("\n".join([*lines[:300], row, *lines[300:]]))
     with pytest.raises(EnsembleError, match=r"leader\.csv:301"):
         study.check()
+
+
+def test_another_markets_short_row_after_the_sealed_rows_stops_nothing(tmp_path):
+    rows = [f"2021-03-{day},{symbol},{day}" for symbol in "AB" for day in (15, 16, 17)]
+    path = tmp_path / "long.csv"
+    path.write_text("\n".join(["date,symbol,close", *rows, "2021-03-18,18"]))
+    source = Source(path=path, symbol="A")
+    assert load("a", source, dt.date(2021, 3, 17)).bars.close.tolist() == [15, 16]
+    with pytest.raises(EnsembleError, match=r"long\.csv:8: this row has 2 cells"):
+        load("a", source, dt.date(2021, 3, 18))

@@ -124,6 +124,7 @@ def load(name: str, source: Source, before: dt.date | None = None) -> Reading:
 
 
 def _read(name: str, source: Source, table: Table, before: dt.date | None) -> Reading:
+    """From a table to bars. The dates come first, so that only this market's earlier rows are read."""
     if table.uneven and not before:
         raise table.uneven[0]
     columns = headings_first(table.columns)
@@ -131,11 +132,13 @@ def _read(name: str, source: Source, table: Table, before: dt.date | None) -> Re
     stamps, row_notes = dated_rows(layout, source, before)
     notes = [*table.notes, *row_notes]
     is_later = stamps.from_date(before, source.zone) if before else np.zeros(len(stamps.lines), bool)
-    unread = set(stamps.lines[is_later].tolist())
-    end = stamps.lines[-1] if is_later[-1:].any() else np.inf
-    for error in table.uneven:
-        if error.line not in unread and (error.line or 0) < end:
-            raise error
+    if table.uneven:
+        # A row after the last that is known to be later is later too, whatever it holds.
+        unread = set(stamps.lines[is_later].tolist())
+        end = stamps.lines[-1] if is_later[-1:].any() else np.inf
+        for error in table.uneven:
+            if error.line not in unread and (error.line or 0) < end:
+                raise error
     stamps = stamps.only(~is_later)
     rows = np.isin(layout["date"].lines, stamps.lines)
     fields = {name: column.only(rows) for name, column in find_fields(columns, layout, source, notes).items()}

@@ -37,6 +37,7 @@ from ensemble.data.readers.table import (
 WithOffsets = tuple[Times, Times | None]
 """Local times, and how far each is ahead of UTC if the cells say."""
 YEARS = (1700, 2200)
+"""A date outside these is a slip, or a placeholder such as 9999-12-31."""
 DAY_MONTH_YEAR = (
     rf"^{WEEKDAY}(?P<a>\d{{1,4}}|\pL+){ORDINAL}{GAP}*(?P<b>\d{{1,2}}|\pL+){ORDINAL}"
     rf"{GAP}*(?P<c>\d{{1,4}})[.日일]?$"
@@ -52,14 +53,17 @@ UNPARTED = (r"^(\d{4})(\d\d)(\d\d)$", r"^(\d\d)(\d\d)(\d{4})$", r"^(\d\d)(\d\d)(
 """Shapes with nothing between their three parts."""
 SPELLINGS = MONTHS_ONLY | dict.fromkeys(UNPARTED, r"\1-\2-\3")
 COMPACT = re.compile(r"(18|19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([0-2]\d[0-5]\d(\d\d)?)?")
+"""A number that spells a date, and perhaps a time: 20200102, 202001020930."""
 CLOCK = (
     r"^(?:(?P<h>\d\d?):?(?P<m>\d\d)(?::?(?P<s>\d\d)(?:[.,](?P<f>\d{1,6})\d*)?)?)?\pZ?(?P<half>[ap]m)? ?"
     r"(?:(?P<zone>(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zh>\d\d?):?(?P<zm>\d\d)?)?)|[a-z]{1,3}t|\w+/\w+)$"
 )
+"""A time of day with any offset: 16:00, 093000, 4:00 pm, 16:00:00.5-05:00. A zone's name is passed over."""
 DAY_AND_CLOCK = r"^(?P<day>.*?)(?:(?:,? +|T)(?P<clock>\d\d?:\d\d.*))?$"
 COMPACT_DAY_AND_CLOCK = r"^(?P<day>\d{8})[ T]*(?P<clock>.*)$"
 UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
 MICROSECONDS = np.array([1e6, 1e3, 1, 1e-3])
+"""In each of `UNITS`."""
 EPOCH_REACH = 4_200_000_000
 """Seconds either side of 1970 that a bar can lie: 1837 to 2103."""
 SERIAL_DAYS = (3_000, 75_000)
@@ -125,6 +129,7 @@ def _read_dates(column: Column, date_format: str | None, notes: list[str]) -> Wi
 
 
 def _from_index(index: pd.DatetimeIndex) -> WithOffsets:
+    """Typed times, with the offset that their zone has at each."""
     local = naive_times(index.tz_localize(None))
     return local, None if index.tz is None else local - naive_times(index)
 

@@ -56,7 +56,9 @@ CODE_PAGES = ["cp1252", "gb18030", "cp932", "cp949", "cp950", "cp1250", "cp1251"
 ENCODINGS = UNICODE + CODE_PAGES
 """What terminals and spreadsheets save, the likeliest first."""
 MAX_LINE = 1_000_000
+"""Characters in one line."""
 MAX_ODD_ROWS = 100_000
+"""Rows with too few or too many cells, such as footers and bare holidays."""
 SWALLOWED_ROW = r"\n.*\d\W{1,3}\d+\W{1,3}\d"
 """A cell that holds a further line with a date in it, because a quote was never closed."""
 
@@ -107,6 +109,7 @@ def _contents(path: Path) -> bytes:
 
 
 def _parse(data: bytes, suffix: str, sheet: str | None, encoding: str | None) -> Table:
+    """The table in a file's bytes, by its suffix."""
     if not data:
         raise Unreadable("it is empty. Export or download it again.")
     if suffix in (".xlsx", ".xlsm"):
@@ -280,6 +283,7 @@ def _frame_table(frame: pd.DataFrame) -> Table:
 
 
 def _labels(name: object) -> tuple[str, ...]:
+    """A pandas column's name as labels, one for each level."""
     # pandas numbers the columns that have no name
     if name is None or (isinstance(name, int) and name < 100):
         return ()

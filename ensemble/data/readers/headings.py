@@ -40,11 +40,13 @@ NAMES: dict[Role, str] = {
     "tickvol tickvolume tickqty sharestraded | vol volumen wolumen volumi hac",
 }
 LETTERS: dict[str, Role] = {"t": "date", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
+"""Single letters, as brokers' interfaces send them."""
 PRICES: tuple[Role, ...] = ("adj_close", "open", "high", "low", "close", "volume")
 SIDES = ("mid", "bid", "ask")
 """Sides of a quote, which are told apart as markets are, the most wanted first."""
 SIDE = re.compile(rf"({'|'.join(SIDES)})?(.*?)({'|'.join(SIDES)})?$")
 NO_MARKET = {"prev", "previous", "prior", "next", "change", "chg", "pct", "time", "date", "interest", "adj"}
+"""Words that make a heading another figure, as in `Prev Close`, and not the price of a market so named."""
 NO_MARKET |= {"pre", "前日", "전일", "前", "昨"}
 LANGUAGES = "en de fr es pt it nl pl sv da nb fi cs hu ro tr ru id"
 """Whose month names are read, in the order in which they are asked."""
@@ -86,6 +88,7 @@ def _by_key(names: dict[Role, str]) -> Iterator[tuple[str, Meaning]]:
 
 
 MEANINGS = dict(_by_key(NAMES))
+"""Every known heading, by its `key`."""
 
 
 @lru_cache(maxsize=65_536)

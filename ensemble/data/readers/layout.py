@@ -25,8 +25,11 @@ Layout = dict[Role, Column]
 """The column that has each role. There is always a date, and a close or an adjusted close."""
 
 NOT = ("not", "non", "un")
+"""Words that make a heading such as `Un Adj Close` no adjusted close."""
 ROW_NUMBERS = re.compile(r"|unnamed\d+|index|id|no|row|x")
+"""The headings of a column that only counts the rows."""
 TIME = re.compile(r"\d\d?:\d\d.*|0\d[0-5]\d([0-5]\d)?|[12]\d[0-5]\d00")
+"""A time of day in a file with no header: 9:30, 0930, 153000."""
 WHEN: tuple[Role, ...] = ("date", "time")
 BY_POSITION: tuple[Role, ...] = ("open", "high", "low", "close", "volume")
 NAME_CLOSE = "columns: {close: N}, where N is the close's position counted from 1,"
@@ -89,6 +92,7 @@ def close_of(layout: Layout) -> Column:
 
 
 def _unused(columns: list[Column], layout: Layout) -> list[Column]:
+    """The columns that have no role yet."""
     used = {column.position for column in layout.values()}
     return [column for column in columns if column.position not in used]
 
@@ -197,6 +201,7 @@ def _holds_times(column: Column, following: Column) -> bool:
 
 
 def _holds_names(column: Column) -> bool:
+    """Whether its cells are mostly words, as tickers are."""
     has_letters = most(re.compile(r"\W?[A-Za-z]").match, column.sample)
     return has_letters and not column.is_dated() and not column.is_numeric()
 
@@ -334,6 +339,7 @@ def _numbers_rows(column: Column) -> bool:
 
 
 def _placed(columns: list[Column]) -> str:
+    """The first dozen headings, each with the position that `columns` would name it by."""
     shown = [f"{column.heading[:40]!r} ({column.position})" for column in columns]
     return ", ".join(shown[:12]) + (", ..." if len(shown) > 12 else "")
 

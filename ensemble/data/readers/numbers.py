@@ -26,9 +26,13 @@ MISSING = ["", ".", "..", "...", "-", "--", "---", "\u2013", "\u2014", "?"]
 MISSING += "na n/a n.a. nan <na> null none nd n/d nil missing #na #n/a".split()  # noqa: SIM905
 MISSING += ["#n/a n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!", "#nv", "#wert!"]
 CURRENCY = r"(?:[a-z]{0,2}\p{Sc}|usd|eur|gbp|gbx|chf|jpy|cad|aud|inr|cny|hkd|pln|sek|nok|dkk|zł|kr\.?)"
+"""A sign or a code that may stand beside a price."""
 MULTIPLES = {"k": "e3", "m": "e6", "b": "e9"}
+"""As in a volume of 1.4M."""
 OTHER = {".": ",", ",": "."}
+"""The thousands mark that goes with each decimal mark."""
 MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+"""A number such as 1,234, which can be read in two ways."""
 FIGURES = re.compile(r"[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
 TELLING = r"[.,](\d\d?|\d{4,})(\D*)$|\d[.,]\d+[.,]\d"
 """A number that can be read in only one way."""

@@ -50,7 +50,9 @@ DATE = re.compile(
     ) ((,?[ ]+|T) \d[\d:.]* (\s?[ap]m)? [ ]? [a-z/_]* ([-+][\d:]+)?)? \s*""",
     re.IGNORECASE | re.VERBOSE,
 )
+"""The shapes of a date, with any time after it. It tells dates from other cells; `dates` reads them."""
 NUMBER = re.compile(r"\s*(\W{0,3}|[a-z]{1,2}\$)\d[\d.,'\s]*(e[-+]?\d+)?\W{0,2}\s*", re.IGNORECASE)
+"""The shape of a number, with any sign, currency or thousands marks."""
 DIGIT = re.compile(r"\d")
 
 
