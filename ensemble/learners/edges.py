@@ -253,7 +253,7 @@ def _fill_costs(
             sizes += size if known else 0.0
             bars += 1.0 if known else 0.0
         turnover = changes / sizes if changes < sizes else 1.0
-        traded = max(max(at_pace, turnover * in_full), in_full - spared * sizes)
+        traded = np.maximum(np.maximum(at_pace, turnover * in_full), in_full - spared * sizes)
         means[k] = (traded + carrying) / bars if bars else 0.0
 
 
@@ -263,7 +263,7 @@ def _update_belief(gains: Floats, years: Floats, chance: float, together: int, b
 
     Among each `together` series at most one has an edge, and `none` is the probability that none has.
     """
-    count, sizes = belief.shape
+    count, sizes = len(belief), len(STRONG)
     for first in range(0, count, together):
         none = 1 - chance * together
         for quarter in range(len(gains)):

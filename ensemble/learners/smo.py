@@ -76,7 +76,8 @@ def _solve(
         for k in range(rows):
             gap = top - (residuals[k] + fall[k])
             gap = gap if gap > ZERO else ZERO
-            curvature = max(own + diagonal[k] - f32(2) * gram[i, k], LEAST_CURVATURE)
+            curvature = own + diagonal[k] - f32(2) * gram[i, k]
+            curvature = LEAST_CURVATURE if curvature < LEAST_CURVATURE else curvature
             best = np.maximum(best, i32((viewer(gap * gap / curvature, i32) & ~ROW_BITS) | k))
             widest = np.maximum(widest, viewer(gap, i32))
         violation = viewer(widest, f32)
@@ -88,12 +89,12 @@ def _solve(
         ceiling = 0.0 if weights[i] < 0 else cost
         floor = 0.0 if weights[j] > 0 else -cost
         room_i, room_j = ceiling - weights[i], weights[j] - floor
-        curvature = max(own + diagonal[j] - f32(2) * gram[i, j], LEAST_CURVATURE)
-        move = min(min(np.float64((top - (residuals[j] + fall[j])) / curvature), room_i), room_j)
+        curvature = np.maximum(own + diagonal[j] - f32(2) * gram[i, j], LEAST_CURVATURE)
+        move = np.minimum((top - (residuals[j] + fall[j])) / curvature, np.minimum(room_i, room_j))
         weights[i] = ceiling if room_i - move < 1e-12 * cost else weights[i] + move
         weights[j] = floor if room_j - move < 1e-12 * cost else weights[j] - move
-        rise[i], fall[i] = _penalty_slopes(weights[i], cost, epsilon)
-        rise[j], fall[j] = _penalty_slopes(weights[j], cost, epsilon)
+        for k in (i, j):
+            rise[k], fall[k] = _penalty_slopes(weights[k], cost, epsilon)
         step = f32(move)
 
     lowest = UNREACHABLE
