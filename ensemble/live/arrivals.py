@@ -69,6 +69,7 @@ class Arrivals:
         self.is_sealed = False
         """Whether a holdout hides later bars."""
         self.suspects: list[Suspect] = []
+        self.revisions: list[Revision] = []
         self.markets = {name: self._read(name) for name in config.sections.markets}
         arrived = self._aligned({})
         self.suspects += _suspect_rates(config, arrived, last, self.accepted)
@@ -77,12 +78,12 @@ class Arrivals:
         for suspect in self.suspects:
             waits[suspect.market] = min(_stamp(suspect.date), waits.get(suspect.market, pd.Timestamp.max))
         self.prices, self.held_back = _hold_back(arrived, published, waits)
+        """The prices up to the last row that may be published, and by market the first date that waits."""
         self.held_back |= {one.market: one.date for one in reversed(self.suspects)}
         last_dates = published.last_dates
         self.has_new_rows = any(own.index[-1] > last_dates[name] for name, own in self.prices.markets.items())
         if not self.has_new_rows and not accept_stale:
             self.held_back = dict(_overdue(arrived)) | self.held_back
-        self.revisions = [revision for market in self.markets.values() for revision in market.revisions]
         self.revisions += _late_bars(arrived, published)
 
     @property
@@ -109,6 +110,7 @@ class Arrivals:
         self.is_sealed |= bool(sections.walk_forward.holdout and not self._is_revealed and reading.has_later)
         market = reconcile(reading, saved, traded=name in self._config.plans)
         reading = market.reading
+        self.revisions += market.revisions
         # A related market's bar may be older than the last row and still be new, or newer and known.
         seen = min(map(_stamp, (self._published.last_date, *saved.index[-1:])))
         if not (found := suspect_bars(reading, seen, self.accepted, market.corrected)):
@@ -256,8 +258,11 @@ def suspect_bars(
 
 def suspect_last_bars(readings: Iterable[Reading], accepted: Collection[str] = ()) -> list[Suspect]:
     """Among each market's very last bar, on which `run` publishes a row without holding it back."""
-    longer = (reading for reading in readings if len(reading.bars) > 1)
-    return [one for reading in longer for one in suspect_bars(reading, reading.bars.index[-2], accepted)]
+    suspects = []
+    for reading in readings:
+        if len(reading.bars) > 1:
+            suspects += suspect_bars(reading, reading.bars.index[-2], accepted)
+    return suspects
 
 
 def _leaps(index: pd.Index) -> np.ndarray:

@@ -15,7 +15,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any, Self
@@ -167,6 +167,12 @@ class Drafts:
         with self.open(name) as file:
             file.write(content.encode() if isinstance(content, str) else content)
 
+    def copy(self, new_names: Mapping[str, str]) -> None:
+        """New files with the content of these saved ones. Those that are not ours are left out."""
+        for name, new_name in new_names.items():
+            if (content := self.folder.read(name)) is not None:
+                self.write(new_name, content)
+
     def remove(self, *names: str) -> None:
         """Drop any draft of these files, and delete the files themselves if they are ours."""
         for name in names:
@@ -215,6 +221,11 @@ def finish_saving(path: Path) -> None:
                 move_into_place(drafts / name, path / name)
         if drafts.exists():
             shutil.rmtree(drafts)
+
+
+def unused_name(path: Path, pattern: str) -> str:
+    """The pattern with the lowest number, from 1, that names nothing in the folder."""
+    return next(name for name in map(pattern.format, count(1)) if not (path / name).exists())
 
 
 def digest_of(path: Path) -> str:

@@ -116,18 +116,15 @@ class Identity(BaseModel):
 
 def meaning(settings: Settings) -> Settings:
     """The settings without those that make no other study."""
-    markets = {
-        name: {key: value for key, value in market.items() if key not in FREE}
-        for name, market in settings["markets"].items()
-    }
-    trade = settings["trade"]
-    return settings | {
-        "plugins": None,
-        "markets": markets,
-        # Like the length of the files, `end` only says how far the study has come.
-        "walk_forward": {key: value for key, value in settings["walk_forward"].items() if key != "end"},
-        "trade": sorted(trade) if isinstance(trade, list) else trade,
-    }
+    markets = {name: _without(market, FREE) for name, market in settings["markets"].items()}
+    # Like the length of the files, `end` only says how far the study has come.
+    walk_forward, trade = _without(settings["walk_forward"], ("end",)), settings["trade"]
+    trade = sorted(trade) if isinstance(trade, list) else trade
+    return settings | {"plugins": None, "markets": markets, "walk_forward": walk_forward, "trade": trade}
+
+
+def _without(settings: Settings, keys: tuple[str, ...]) -> Settings:
+    return {key: value for key, value in settings.items() if key not in keys}
 
 
 def _differences(
@@ -147,10 +144,10 @@ def _differences(
 
 def _format_1(settings: Settings, plugin_text: str) -> str:
     """The digest that format 1 kept."""
-    meant = stated(settings)
-    meant["plugins"] = plugin_text
-    meant["markets"] = {
-        name: {key: sorted(value.items()) if isinstance(value, dict) else value for key, value in own.items()}
-        for name, own in meaning(meant)["markets"].items()
-    }
+    meant = stated(settings) | {"plugins": plugin_text}
+    meant["markets"] = meaning(meant)["markets"]
+    for market in meant["markets"].values():
+        market.update(
+            {key: sorted(value.items()) for key, value in market.items() if isinstance(value, dict)}
+        )
     return sha256(json.dumps([meant, []]).encode()).hexdigest()[:32]

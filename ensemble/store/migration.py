@@ -8,9 +8,9 @@ import io
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ from ensemble.store.folder import (
     Publication,
     digest_of,
     read_json,
+    unused_name,
 )
 from ensemble.store.identity import Identity, Settings
 from ensemble.store.parts import MOST_PARTS, PART, append, as_arrow, packed
@@ -115,7 +116,7 @@ def _is_whole(manifest: dict[str, Any]) -> bool:
 
 def _set_aside(path: Path, names: list[str]) -> None:
     """Keep a copy of files that we are about to treat as ours without proof."""
-    place = next(p for number in count(1) if not (p := path / f"replaced/recovered-{number:04}").exists())
+    place = path / unused_name(path, "replaced/recovered-{:04}")
     with writing_to(place):
         for name in names:
             if (path / name).is_file():
@@ -171,15 +172,14 @@ def _identity(settings: Settings, fingerprint: str) -> Identity:
     return Identity(settings=settings, stated=stated, related=related, format_1=fingerprint)
 
 
-def _stated(settings: Settings, only: tuple[str, ...] | None = None) -> Settings:
+def _stated(settings: Settings, only: Collection[str] | None = None) -> Settings:
     """The keys of all settings, or of those in `only` that are not at their defaults."""
-    if only is None:
-        return {key: _stated(value) if isinstance(value, dict) else {} for key, value in settings.items()}
-    return {
-        key: _stated(value, tuple(value)) if isinstance(value, dict) else {}
-        for key, value in settings.items()
-        if key in only and value != DEFAULTS.get(key)
-    }
+    keys: Settings = {}
+    for key, value in settings.items():
+        if only is None or (key in only and value != DEFAULTS.get(key)):
+            inner = value if isinstance(value, dict) else {}
+            keys[key] = _stated(inner, None if only is None else inner)
+    return keys
 
 
 def _publication(drafts: Drafts, manifest: dict[str, Any], tries: dict[int, Try]) -> Publication:

@@ -7,7 +7,7 @@ ways only, a new `run` and an undo, and either keeps a copy in `replaced/`.
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.files import move_into_place, writing_to
-from ensemble.store.folder import Drafts, Folder, Publication, reading
+from ensemble.store.folder import Drafts, Folder, Publication, reading, unused_name
 from ensemble.store.parts import PART, Parts, packed, packed_names, runs, unpacked
 from ensemble.store.tables import as_csv, as_json, header, write_rows
 
@@ -272,13 +272,22 @@ def keep_replaced(drafts: Drafts, always: bool = False) -> str | None:
     return name
 
 
+def keep_revealed(drafts: Drafts, names: Iterable[str]) -> str | None:
+    """Draft copies of these files if they show a revealed holdout, which only another reveal gives again."""
+    folder = drafts.folder
+    holdout = json.loads(folder.read("summary.json") or "{}").get("holdout")
+    if not holdout or holdout["sealed"]:
+        return None
+    home = unused_name(folder.path, "replaced/revealed-{}")
+    drafts.copy({name: f"{home}/{name}" for name in names})
+    return home
+
+
 def keep_previous(drafts: Drafts) -> None:
     """Draft the way back: copies of the files that are replaced, but for those that the tables give again."""
     replaced = [name for name in drafts.written if not PART.fullmatch(name) and name not in EXPORTS.values()]
     drafts.remove(*drafts.folder.names_in(PREVIOUS))
-    for name in replaced:
-        if content := drafts.folder.read(name):
-            drafts.write(PREVIOUS + name, content)
+    drafts.copy({name: PREVIOUS + name for name in replaced})
 
 
 def forget_previous(drafts: Drafts) -> None:
@@ -294,9 +303,7 @@ def withdraw_update(folder: Folder) -> str | None:
         )
     with Drafts(folder) as drafts:
         forget_previous(drafts)
-        for name in folder.names_in(PREVIOUS):
-            if content := folder.read(name):
-                drafts.write(name.removeprefix(PREVIOUS), content)
+        drafts.copy({name: name.removeprefix(PREVIOUS) for name in folder.names_in(PREVIOUS)})
         draft_exports(drafts, previous)
         copy = keep_replaced(drafts, always=True)
         drafts.commit(previous)

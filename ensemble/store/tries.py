@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -218,7 +219,7 @@ def count_independent(tries: Iterable[Try], returns: Mapping[Path, pd.DataFrame]
         # Tries with the very same settings differ in their prices, and are no stress test.
         if not group or one.key[0] == group[0].key[0]:
             group.append(one)
-    columns = [returns[one.path]["detrended"] for group in groups.values() for one in group]
+    columns = [returns[one.path]["detrended"] for one in chain.from_iterable(groups.values())]
     return independent_tries(pd.concat(columns, axis=1, sort=True))
 
 

@@ -1,4 +1,8 @@
-"""The study as it is saved with its results, shown in the report, and carried on by an update."""
+"""The study as it is saved with its results, shown in the report, and carried on by an update.
+
+A folder keeps an `Identity`, with every default written out. An update loads those settings through today's
+specs and goes on with them, so a release that moves a default or the standard study moves no live account.
+"""
 
 import os
 import re
@@ -76,26 +80,36 @@ def frame_files(config: StudyConfig) -> dict[str, str]:
 
 def study_text(config: StudyConfig, folder: Path | None = None) -> str:
     """The study to save in `folder`. Without one it has bare file names, as a report gets sent to others."""
-    settings = _settings(config, folder)
-    paths, plugins = _routes(config, folder) if folder else _file_names(config)
-    files = {"plugins": plugins, "markets": _located(config, settings["markets"], paths)}
-    return _comment(config) + to_yaml(settings | files)
+    settings, frames = _settings(config, folder), frame_files(config)
+    for name, typed in _typed_paths(config).items():
+        entry = config.sections.markets[name]
+        if name in frames:
+            settings["markets"][name] = stated(entry.saved_as(Path(frames[name])).settings())
+        elif entry.path:
+            settings["markets"][name]["path"] = _route(entry.path, typed, config.folder, folder)
+    given = config.given.get("plugins")
+    listed = given if isinstance(given, list | tuple) else [given]
+    plugins = zip(config.sections.plugins, listed, strict=False)
+    settings["plugins"] = [_route(path, typed, config.folder, folder) for path, typed in plugins]
+    comment = ""
+    if loose := ", ".join(kind.__name__ for kind in config.code.unsaved(_classes(config))):
+        comment = (
+            f"# Defined in a script or a notebook, and not saved here: {loose}.\n"
+            "# To run this file, copy that code into a .py file and list it under `plugins`.\n"
+        )
+    return comment + to_yaml(settings)
 
 
 def _settings(config: StudyConfig, folder: Path | None = None) -> Settings:
-    """With the routes from `folder` to the files of rates, or else their bare names."""
-    execution = config.sections.execution
-    files = {
-        place: Path(_route(file, file, config.folder, folder) if folder else file.name)
-        for place, file in execution.rate_files.items()
-    }
-    settings: Settings = _writable(
-        config.settings() | {"execution": execution.with_rate_files(files).settings()}
-    )
-    return settings
+    """Every setting as plain data, with the routes from `folder` to the files of rates."""
+    execution, files = config.sections.execution, {}
+    for place, file in execution.rate_files.items():
+        files[place] = Path(_route(file, file, config.folder, folder))
+    return dict(_writable(config.settings() | {"execution": execution.with_rate_files(files).settings()}))
 
 
 def _classes(config: StudyConfig) -> list[type]:
+    """The classes of all the study's parts, each once."""
     parts: list[Part] = []
     for plan in config.plans.values():
         parts += [*plan.components.values(), *plan.blocks.values(), *plan.collaborations.values()]
@@ -104,6 +118,7 @@ def _classes(config: StudyConfig) -> list[type]:
 
 
 def _stated_keys(given: Any) -> Settings:
+    """The keys that the user wrote, as nested dictionaries."""
     if isinstance(given, Spec):
         given = {name: getattr(given, name) for name in sorted(given.model_fields_set)}
     if not isinstance(given, Mapping):
@@ -119,8 +134,7 @@ def _given_again(config: StudyConfig, saved: Settings) -> dict[str, Any]:
     """The saved settings as a study, with today's files and the objects that no file can hold."""
     if saved["markets"].keys() != config.sections.markets.keys():
         raise EnsembleError("the markets differ")
-    typed = {str(name): _typed_path(entry) for name, entry in config.given["markets"].items()}
-    markets = {}
+    typed, markets = _typed_paths(config), {}
     for name, meant in meaning(saved)["markets"].items():
         entry = config.sections.markets[name]
         own = {key: getattr(entry, key) for key in (*FREE, "frame") if key in entry.model_fields_set}
@@ -129,53 +143,15 @@ def _given_again(config: StudyConfig, saved: Settings) -> dict[str, Any]:
     execution, todays = settings["execution"], config.sections.execution.settings()
     if _settings(config)["execution"].items() >= {key: execution.get(key) for key in ("cash", "fx")}.items():
         settings["execution"] = execution | {key: todays[key] for key in ("cash", "fx")}
-    walk_forward = settings["walk_forward"] | {"end": config.sections.walk_forward.end}
-    return settings | {
-        "plugins": config.given.get("plugins"),
-        "markets": markets,
-        "walk_forward": walk_forward,
-    }
+    settings["walk_forward"]["end"] = config.sections.walk_forward.end
+    return settings | {"plugins": config.given.get("plugins"), "markets": markets}
 
 
 def _with_objects(saved: Any, live: Any) -> Any:
+    """A copy of `saved`, with today's objects in place of the words that `_writable` made of them."""
     if isinstance(saved, dict) and isinstance(live, dict):
         return {key: _with_objects(value, live.get(key)) for key, value in saved.items()}
     return live if _writable(live) == saved else saved
-
-
-def _routes(config: StudyConfig, folder: Path) -> tuple[dict[str, str], list[str]]:
-    """The paths that lead from `folder` to the markets' files, and to the plug-ins."""
-    given, plugins = config.given["markets"], config.given.get("plugins")
-    typed = {str(name): _typed_path(entry) for name, entry in given.items()}
-    markets = {
-        name: _route(entry.path, typed[name], config.folder, folder)
-        for name, entry in config.sections.markets.items()
-        if entry.path
-    }
-    listed = plugins if isinstance(plugins, list | tuple) else [plugins]
-    pairs = zip(config.sections.plugins, listed, strict=False)
-    return markets, [_route(path, own, config.folder, folder) for path, own in pairs]
-
-
-def _file_names(config: StudyConfig) -> tuple[dict[str, str], list[str]]:
-    markets = {name: entry.path.name for name, entry in config.sections.markets.items() if entry.path}
-    return markets, [path.name for path in config.sections.plugins]
-
-
-def _located(config: StudyConfig, markets: dict[str, Any], paths: Mapping[str, str]) -> dict[str, Any]:
-    located = markets | {name: markets[name] | {"path": path} for name, path in paths.items()}
-    for name, path in frame_files(config).items():
-        located[name] = stated(config.sections.markets[name].saved_as(Path(path)).settings())
-    return located
-
-
-def _comment(config: StudyConfig) -> str:
-    if loose := ", ".join(kind.__name__ for kind in config.code.unsaved(_classes(config))):
-        return (
-            f"# Defined in a script or a notebook, and not saved here: {loose}.\n"
-            "# To run this file, copy that code into a .py file and list it under `plugins`.\n"
-        )
-    return ""
 
 
 def _writable(value: Any) -> Any:
@@ -203,14 +179,23 @@ def _content(value: Any) -> str:
     return re.sub(" at 0x[0-9a-fA-F]+", "", repr(value))
 
 
-def _typed_path(entry: Any) -> Any:
-    if isinstance(entry, str | os.PathLike):
-        return entry
-    return entry.get("path") if isinstance(entry, Mapping) else vars(entry).get("path")
+def _typed_paths(config: StudyConfig) -> dict[str, Any]:
+    """Each market's path as the user wrote it, before it was resolved."""
+    typed = {}
+    for name, entry in config.given["markets"].items():
+        if isinstance(entry, str | os.PathLike):
+            entry = {"path": entry}
+        typed[str(name)] = (entry if isinstance(entry, Mapping) else vars(entry)).get("path")
+    return typed
 
 
-def _route(file: Path, typed: Any, home: Path, folder: Path) -> str:
-    """Relative where moving the study's own folder, `home`, would take the file and the results along."""
+def _route(file: Path, typed: Any, home: Path, folder: Path | None) -> str:
+    """The path from `folder` to the file, or without a folder its bare name.
+
+    It is relative where moving the study's own folder, `home`, would take the file and the results along.
+    """
+    if folder is None:
+        return file.name
     real = folder.resolve()
     located = file.parent.resolve() / file.name
     follows_home = file.is_relative_to(home) or not Path(str(typed)).expanduser().is_absolute()

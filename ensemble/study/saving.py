@@ -1,9 +1,7 @@
 """Writing a result into its output folder. `FILES` and `TABLES` list what it consists of."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +22,7 @@ from ensemble.store.published import (
     export_advice,
     forget_previous,
     keep_replaced,
+    keep_revealed,
     price_pieces,
     undelivered,
 )
@@ -150,7 +149,7 @@ def save(result: "Result", path: Path) -> "Result":
         result = draft_evidence(drafts, result, record)
         draft_tables(drafts, result, Published(record, drafts.path_of), backtest_orders(result))
         forget_previous(drafts)
-        copy, revealed = keep_replaced(drafts), _keep_revealed(drafts)
+        copy, revealed = keep_replaced(drafts), keep_revealed(drafts, FILES)
         if earlier and not copy:
             record.live, record.live_after = earlier.live, earlier.live_after
         drafts.write(record.study, study_text(result.config, path))
@@ -159,20 +158,6 @@ def save(result: "Result", path: Path) -> "Result":
     if revealed:
         notes += (f"The revealed holdout's report and figures are kept in {path / revealed}",)
     return replace(result, replaced=path / copy if copy else None, notes=notes)
-
-
-def _keep_revealed(drafts: Drafts) -> str | None:
-    """Draft copies of a revealed holdout's results, which only another reveal would give again."""
-    folder = drafts.folder
-    kept = {name: folder.path / name for name in FILES if folder.is_ours(name)}
-    holdout = "summary.json" in kept and json.loads(kept["summary.json"].read_bytes()).get("holdout")
-    if not holdout or holdout["sealed"]:
-        return None
-    homes = map("replaced/revealed-{}".format, count(1))
-    home = next(name for name in homes if not (folder.path / name).exists())
-    for name, file in kept.items():
-        drafts.write(f"{home}/{name}", file.read_bytes())
-    return home
 
 
 def _notes(path: Path, record: Publication, earlier: Publication | None, copy: str | None) -> Iterator[str]:
