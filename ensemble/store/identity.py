@@ -144,7 +144,7 @@ def _differences(
 
 def _format_1(settings: Settings, plugin_text: str) -> str:
     """The digest that format 1 kept."""
-    meant = stated(settings) | {"plugins": plugin_text}
+    meant: Settings = stated(settings) | {"plugins": plugin_text}
     meant["markets"] = meaning(meant)["markets"]
     for market in meant["markets"].values():
         market.update(

@@ -28,7 +28,7 @@ from ensemble.evidence.trials import Permutation, PriceSignature, Tries
 from ensemble.store.folder import DAMAGE, Drafts, Folder
 from ensemble.store.identity import Identity, meaning
 from ensemble.store.tables import as_json
-from ensemble.trading.costs import Costs
+from ensemble.trading.costs import CHARGES
 from ensemble.trading.metrics import sharpe_ratio
 
 # The fingerprint in the name tells our files from any that the user keeps there.
@@ -36,7 +36,6 @@ NAME = re.compile(r"(\d+)-[0-9a-f]{32}\.json")
 PERMUTATION, ABLATION = "permutation.json", "ablation.json"
 RESULTS = "results"
 """The default home of output folders. Tries are counted across those in it."""
-COSTS = Costs.model_fields.keys() - {"lot", "point_value"}
 
 
 class Variant(BaseModel):
@@ -107,7 +106,7 @@ class Try(BaseModel):
         """Its settings and code, less what trading is taken to cost."""
         settings = stated(meaning(self.variant.identity.settings))
         for section in (settings.get("execution", {}), *settings["markets"].values()):
-            for name in COSTS:
+            for name in CHARGES:
                 section.pop(name, None)
         return json.dumps([settings, self.variant.identity.code], sort_keys=True)
 
