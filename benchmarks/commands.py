@@ -1,6 +1,6 @@
 """Time every command on a large portfolio and on one market, as multiples of plain baselines.
 
-    python benchmarks/commands.py FOLDER [portfolio] [hundred] [single]
+    python benchmarks/commands.py FOLDER [portfolio] [jobs] [hundred] [single] [library]
 
 FOLDER holds the futures that portfolio.py reads, and the unit is the processor time of that script's four
 baselines. Each command is a whole process, with its start-up. Two jobs are compared in wall time, so the
@@ -14,6 +14,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -72,10 +74,9 @@ class Bench:
         """A run, and what follows it day by day."""
         self.real(-5, names, **sections)
         self.time("check", "check study.yaml")
-        two = self.run("run, two jobs", "--jobs 2")[1]
-        run, one = self.run("run")
+        run = self.run("run")[0]
         size = sum(path.stat().st_size for path in (self.folder / "out").rglob("*")) / 1e6
-        print(f"  two jobs are {one / two:.2f} times as fast; the folder has {size:.0f} MB")
+        print(f"  the folder has {size:.0f} MB")
         date = self.real(-4, names, **sections)
         self.time("update --dry-run", "update study.yaml --out out --jobs 1 --dry-run")
         self.time("update, one bar", "update study.yaml --out out --jobs 1")
@@ -103,6 +104,54 @@ def portfolio(bench: Bench) -> None:
     bench.time("scan", "scan study.yaml --out scanned")
 
 
+def jobs(bench: Bench) -> None:
+    """Two jobs against one, each at its best of three, beside what two cores give two separate runs."""
+    bench.real(-5)
+    rounds = []
+    for _ in range(3):
+        one, two = bench.run("one job")[1], bench.run("two jobs", "--jobs 2")[1]
+        lines = [f"run study.yaml --out {tempfile.mkdtemp(dir=bench.folder)} --jobs 1" for _ in range(2)]
+        with ThreadPoolExecutor(2) as both:
+            side_by_side = max(
+                wall for _, wall in both.map(bench.time, ["one of two runs at once"] * 2, lines)
+            )
+        rounds.append((one, two, side_by_side))
+    one, two, side_by_side = np.min(rounds, axis=0)
+    print(
+        f"  two jobs are {one / two:.2f} times as fast; two separate runs gain {2 * one / side_by_side:.2f}"
+    )
+
+
+def library(bench: Bench) -> None:
+    """The same features from Python, with the libraries loaded: on four markets of ten years, and on all."""
+    import ensemble
+
+    def timed(label: str, call: Callable[..., object], *arguments: object, **options: object) -> None:
+        began = time.process_time()
+        call(*arguments, **options)
+        seconds = time.process_time() - began
+        print(f"{label:42}{seconds:6.2f} s{seconds / bench.unit:6.2f}x", flush=True)
+
+    everything, file = list(bench.futures.terms.index), bench.folder / "study.yaml"
+    for names, start in ((everything[::8], "2013-09-01"), (everything, None)):
+        out, windows = bench.folder / str(len(names)), {"start": start}
+        bench.real(-5, names, walk_forward=windows)
+        study = ensemble.Study.from_yaml(file)
+        study.run(bench.folder / "warm-up", jobs=1)
+        print(f"  {len(names)} markets")
+        timed("check", study.check)
+        timed("run, with no folder", study.run, jobs=1)
+        timed("run", study.run, out, jobs=1)
+        date = bench.real(-4, names, walk_forward=windows)
+        timed("update, one bar", study.update, out, jobs=1)
+        timed("explain", ensemble.explain, out, date)
+        timed("export", ensemble.export, out, "outputs", bench.folder / f"outputs {len(names)}.csv")
+        timed("permute, 3 runs", ensemble.permute, study, 3, out, jobs=1)
+        timed("update, undone", study.update, out, undo=True)
+        timed("ablate", ensemble.ablate, study, jobs=1)
+        timed("scan", ensemble.scan, study, trade=names[0])
+
+
 def hundred(bench: Bench) -> None:
     """Ten classes of ten generated markets, each with a slowly wandering carry that it partly earns."""
     bench.real(-5)
@@ -127,7 +176,7 @@ def single(bench: Bench) -> None:
 
 
 if __name__ == "__main__":
-    measures = {measure.__name__: measure for measure in (portfolio, hundred, single)}
+    measures = {measure.__name__: measure for measure in (portfolio, jobs, hundred, single, library)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", default=list(measures))
