@@ -9,8 +9,7 @@ from ensemble.core.component import Component
 from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import Relation
 from ensemble.core.window import DAILY_YEAR, WalkForward, pace
-from ensemble.hierarchy.collaboration import Collaboration
-from ensemble.hierarchy.meta_goal import MetaGoal
+from ensemble.hierarchy.collaboration import Collaboration, MetaGoal
 from ensemble.hierarchy.supervisor import Supervisor
 from ensemble.learners import Learner
 from ensemble.trading.execution import Execution

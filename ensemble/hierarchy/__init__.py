@@ -1,10 +1,9 @@
 """Knowledge blocks, collaboration blocks, the meta-goal and the three supervisors."""
 
 from ensemble.core.catalog import certify
-from ensemble.hierarchy.collaboration import Collaboration, RecordVote, TrainedVote, Vote
+from ensemble.hierarchy.collaboration import Collaboration, MetaGoal, RecordVote, TrainedVote, Vote
 from ensemble.hierarchy.edge_supervisors import CollaborationSupervisor, ComponentSupervisor
 from ensemble.hierarchy.knowledge_supervisor import KnowledgeSupervisor
-from ensemble.hierarchy.meta_goal import MetaGoal
 from ensemble.hierarchy.supervisor import Decision, Panel, Supervisor, Unsupervised
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""Collaboration blocks: several knowledge blocks in, one output out."""
+"""The top of the hierarchy: collaborations combine the blocks, and the meta-goal combines those."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -10,11 +10,12 @@ from pydantic import model_validator
 from ensemble.core.arrays import Floats
 from ensemble.core.catalog import Part
 from ensemble.core.past import Past
-from ensemble.core.spec import Bars
+from ensemble.core.spec import Bars, Spec
 from ensemble.hierarchy.pool import Pool
 from ensemble.hierarchy.supervisor import SHORTEST_RECORD, Panel
 from ensemble.learners import BeliefWeighted, Learner
 from ensemble.learners.edges import Regression, yearly_costs
+from ensemble.trading.signals import Levels, optimised_levels
 
 SHARE_BESIDE_CALIBRATED = 0.2
 """The part of one vote that the other blocks start out sharing, where there are calibrated ones."""
@@ -117,6 +118,23 @@ class TrainedVote(Collaboration):
         if isinstance(self.learner.label_bars, tuple):
             raise ValueError("its learner takes one horizon. Write a TrainedVote for each")
         return self
+
+
+class MetaGoal(Spec):
+    """Averages the collaborations, or some components, into the score, and turns that into a signal."""
+
+    collaborations: tuple[str, ...] | None = None
+    """The collaborations to average, by name or pattern. Left out: all, or none if `components` are named."""
+    components: tuple[str, ...] = ()
+    """Components to trade as they are, by name or pattern. With nothing else named, nothing is trained."""
+    levels: Levels = Levels()
+    """The scores at which to enter and exit."""
+    optimise_levels: bool = False
+    """Rescale the levels in each window, to what did best on the earlier out-of-sample scores."""
+
+    def levels_after(self, scores: Floats, returns: Floats, costs: Floats) -> Levels:
+        """The levels for the window that follows these out-of-sample scores."""
+        return optimised_levels(self.levels, scores, returns, costs) if self.optimise_levels else self.levels
 
 
 def weighted_vote(outputs: Floats, weights: Floats) -> Floats:

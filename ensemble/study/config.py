@@ -14,8 +14,7 @@ from ensemble.core.errors import EnsembleError
 from ensemble.core.spec import as_list, plain, stated
 from ensemble.data.baskets import BASKETS, PARTNERS
 from ensemble.engine.plan import META_GOAL, Plan
-from ensemble.hierarchy.collaboration import Collaboration
-from ensemble.hierarchy.meta_goal import MetaGoal
+from ensemble.hierarchy.collaboration import Collaboration, MetaGoal
 from ensemble.hierarchy.supervisor import Supervisor, Unsupervised
 from ensemble.learners import Learner
 from ensemble.study.errors import ErrorCollector, Families

@@ -19,7 +19,7 @@ from ensemble.core.spec import Bars, Spec
 from ensemble.core.text import printable
 from ensemble.core.window import WalkForward
 from ensemble.hierarchy import CollaborationSupervisor, ComponentSupervisor, KnowledgeSupervisor, Supervisor
-from ensemble.hierarchy.meta_goal import MetaGoal
+from ensemble.hierarchy.collaboration import MetaGoal
 from ensemble.runtime.plugins import Code
 from ensemble.study.errors import ErrorCollector
 from ensemble.study.source import BACKSLASH, as_text, is_name
