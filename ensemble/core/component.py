@@ -78,7 +78,7 @@ class Component(Part):
         return self
 
     def believed(self, markets: Markets) -> bool:
-        """Whether the user has stated that this call is right, so that it starts out trusted."""
+        """Whether it starts out trusted. Go by what was stated, such as a relation: it gets just one bar."""
         return False
 
     def describe(self) -> str:

@@ -15,7 +15,7 @@ from ensemble.engine.decision_log import failed
 from ensemble.engine.knowledge import BlockFits, training_task
 from ensemble.engine.track import PooledEvidence, Track
 from ensemble.hierarchy.block import Fit, refuse_peeking
-from ensemble.hierarchy.collaboration import Collaboration, RecordVote, TrainedVote
+from ensemble.hierarchy.collaboration import Collaboration, RecordVote, TrainedVote, in_order
 from ensemble.hierarchy.pool import Pool
 from ensemble.hierarchy.supervisor import Decision, Panel, Reason
 from ensemble.learners import Context
@@ -118,24 +118,24 @@ def _vote(
     weights = {name: float(weight) for name, weight in collaboration.weights(past, panel).items()}
     if not np.isfinite(list(weights.values())).all():
         raise EnsembleError(f"its weights must be numbers, but are {weights}.")
-    columns, turns = pd.Index(list(signs), dtype=object), np.array(list(signs.values()))
+    turns, shares = np.array(list(signs.values())), in_order(weights, signs)
 
     def combine(outputs: Floats) -> Floats:
-        turned = pd.DataFrame(outputs * turns, columns=columns, copy=False)
+        if type(collaboration).combine is Collaboration.combine:  # A frame would cost more than the vote.
+            return collaboration.weighted_sum(outputs * turns, shares)
+        turned = pd.DataFrame(outputs * turns, columns=pd.Index(list(signs), dtype=object))
         return np.asarray(collaboration.combine(turned, weights), dtype=float).reshape(len(outputs))
 
-    # In-sample outputs make the trial batch, since the first window has no others.
-    trial = np.nan_to_num(np.array([block.training[-TRIAL_ROWS:] for block in fits], dtype=float).T)
-    refuse_peeking(collaboration, combine, trial)
-    inputs = {name: sign * weights.get(name, 0.0) for name, sign in signs.items()}
-    return replace(combined(fits, combine), inputs=inputs)
+    if not collaboration.is_certified():
+        # In-sample outputs make the trial batch, since the first window has no others.
+        trial = np.array([block.training[-TRIAL_ROWS:] for block in fits], dtype=float).T
+        refuse_peeking(collaboration, combine, np.nan_to_num(trial))
+    return combined(fits, combine, inputs=dict(zip(signs, (turns * shares).tolist(), strict=True)))
 
 
-def combined(fits: list[Fit], combine: Callable[[Floats], Floats]) -> Fit:
+def combined(fits: list[Fit], combine: Callable[[Floats], Floats], inputs: dict[str, float]) -> Fit:
     """The same rule applied to the parts' test, training and validation outputs."""
-    samples = np.array(
-        [np.concatenate([fit.test, fit.training, fit.validation]) for fit in fits], dtype=float
-    )
-    outputs, bars = np.clip(combine(samples.T), -1, 1), len(fits[0].test)
-    training, validation = np.split(outputs[bars:].astype(np.float32), 2)
-    return Fit(outputs[:bars].copy(), training, validation)
+    samples = [np.concatenate([fit.test, fit.training, fit.validation], dtype=float) for fit in fits]
+    outputs, bars = combine(np.array(samples).T).clip(-1, 1), len(fits[0].test)
+    training, validation = outputs[bars:].astype(np.float32).reshape(2, -1)
+    return Fit(outputs[:bars].copy(), training, validation, inputs)

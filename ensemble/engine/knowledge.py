@@ -70,7 +70,8 @@ def _market_tasks(track: Track, number: int, pool: Pool | None) -> Iterator[Task
         return
     past = history.remembered(judged)
     record = experts.record[:, judged.start - len(past.returns) : judged.start]
-    panel = Panel(list(plan.components), past.returns.index, record, experts.rows, plan.components, pool=pool)
+    names, dates = list(plan.components), past.returns.index
+    panel = Panel(names, dates, record, experts.rows, plan.components, pool=pool, believed=track.believed)
     failures = experts.failures(number)
     if plan.is_pooled:
         # Whether a fit fails in this market's window is not yet known to the others, who hear these verdicts.

@@ -234,10 +234,14 @@ def _meta_goal(track: Track, window: Window) -> Fit:
     for name in goal.components:
         fits[name] = Fit(experts.record[experts.rows[name], window.start : window.stop], unseen, unseen)
     weights = np.full(len(fits), 1 / len(fits))
-    mean = combined(list(fits.values()), lambda outputs: weighted_vote(outputs, weights))
     heard = [name for name, fit in fits.items() if not fit.failure]
-    failure = None if heard else "no collaboration has a block to use, so the study stays flat"
-    return replace(mean, inputs={name: 1 / len(heard) for name in heard}, failure=failure)
+    shares = {name: 1 / len(heard) for name in heard}
+    mean = combined(list(fits.values()), lambda outputs: weighted_vote(outputs, weights), shares)
+    return (
+        mean
+        if heard
+        else replace(mean, failure="no collaboration has a block to use, so the study stays flat")
+    )
 
 
 def _levels(history: History, score: Floats, window: Window) -> Levels:

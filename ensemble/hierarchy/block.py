@@ -268,11 +268,13 @@ def _has_opinion(inputs: Floats) -> Any:
 
 def _moments(inputs: Floats, uncentred: Flags) -> tuple[Floats, Floats]:
     """Each column's mean, or 0 if it is uncentred, and its root mean square distance from that."""
-    known = ~np.isnan(inputs)
-    counts, values = np.maximum(known.sum(axis=0), 1), np.where(known, inputs, 0.0)
+    is_blank = np.isnan(inputs)
+    counts, values = np.maximum(len(inputs) - is_blank.sum(axis=0), 1), inputs.copy()
+    values[is_blank] = 0.0
     centres = np.where(uncentred, 0.0, values.sum(axis=0) / counts)
-    distances = np.subtract(values, centres, out=values, where=known) if centres.any() else values
-    return centres, np.sqrt(np.square(distances, out=distances).sum(axis=0) / counts)
+    if centres.any():
+        np.subtract(values, centres, out=values, where=~is_blank)
+    return centres, np.sqrt(np.square(values, out=values).sum(axis=0) / counts)
 
 
 def _scaled_labels(labels: Floats, detrend: bool) -> Floats:

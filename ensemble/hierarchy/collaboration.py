@@ -1,6 +1,6 @@
 """The top of the hierarchy: collaborations combine the blocks, and the meta-goal combines those."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -48,7 +48,11 @@ class Collaboration(Part):
 
     def combine(self, outputs: pd.DataFrame, weights: Mapping[str, float]) -> Any:
         """One value in [-1, 1] for each row of the blocks' outputs."""
-        return weighted_vote(outputs.to_numpy(), _by_column(weights, outputs))
+        return self.weighted_sum(outputs.to_numpy(), in_order(weights, outputs.columns))
+
+    def weighted_sum(self, outputs: Floats, weights: Floats) -> Floats:
+        """What `combine` does unless it is overridden, on plain arrays of (bars, blocks) and (blocks,)."""
+        return weighted_vote(outputs, weights)
 
 
 class Vote(Collaboration):
@@ -76,8 +80,9 @@ class RecordVote(Collaboration):
     def weights(self, past: Past, panel: Panel) -> Mapping[str, float]:
         """Each block's ridge coefficient, less what its trading costs. With no record, an equal vote."""
         outputs, returns, year = panel.values(panel.names), past.returns.to_numpy(), past.year
-        heard = ~np.isnan(outputs).all(axis=0) & ~np.isnan(returns)
-        x, y = np.nan_to_num(outputs.T[heard]), returns[heard]
+        is_blank = np.isnan(outputs)
+        heard = ~is_blank.all(axis=0) & ~np.isnan(returns)
+        x, y = np.where(is_blank, 0.0, outputs).T[heard], returns[heard]
         prior, deviations = _priors(panel)
         if panel.pool:
             prior = _pooled_weights(panel.pool, panel, prior, deviations, year)
@@ -90,11 +95,11 @@ class RecordVote(Collaboration):
         weights = np.maximum(fit.weights - np.linalg.solve(fit.precision, costs), 0.0)
         return dict(zip(panel.names, weights.tolist(), strict=True))
 
-    def combine(self, outputs: pd.DataFrame, weights: Mapping[str, float]) -> Any:
+    def weighted_sum(self, outputs: Floats, weights: Floats) -> Floats:
         """A weight is an expected return, so a block with no opinion does not pass its own to the others."""
-        values = outputs.to_numpy()
-        vote = weighted_vote(np.nan_to_num(values), _by_column(weights, outputs))
-        return np.where(np.isnan(values).all(axis=1), np.nan, vote)
+        is_blank = np.isnan(outputs)
+        vote = weighted_vote(np.where(is_blank, 0.0, outputs), weights)
+        return np.where(is_blank.all(axis=1), np.nan, vote)
 
 
 class TrainedVote(Collaboration):
@@ -147,8 +152,9 @@ def weighted_vote(outputs: Floats, weights: Floats) -> Floats:
     return np.where(known.any(axis=1), total, np.nan)
 
 
-def _by_column(weights: Mapping[str, float], outputs: pd.DataFrame) -> Floats:
-    return np.array([weights.get(name, 0.0) for name in outputs.columns])
+def in_order(weights: Mapping[str, float], blocks: Iterable[str]) -> Floats:
+    """The weight of each of these blocks; 0 for one that was given none."""
+    return np.array([weights.get(name, 0.0) for name in blocks])
 
 
 def _priors(panel: Panel) -> tuple[Floats, Floats]:

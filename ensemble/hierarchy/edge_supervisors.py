@@ -93,12 +93,11 @@ class ComponentSupervisor(Supervisor):
 
     def judge(self, past: Past, panel: Panel) -> list[Decision]:
         """Judge each component alone. The score is the Sharpe ratio to expect from it after costs."""
-        components = map(panel.component, panel.names)
-        believed = [component.pinned or component.believed(past.markets) for component in components]
+        believed = [name in panel.believed or panel.component(name).pinned for name in panel.names]
         beliefs = self.belief * np.array(believed)
         estimates = estimate_edges(past, panel, beliefs, COMPONENT_DEVIATION, COMPONENT_CHANCE)
         return [
-            self._decide(panel, name, estimate, SOURCES[bool(is_believed), panel.pool is not None])
+            self._decide(panel, name, estimate, SOURCES[is_believed, panel.pool is not None])
             for name, estimate, is_believed in zip(panel.names, estimates, believed, strict=True)
         ]
 

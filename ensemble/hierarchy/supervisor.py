@@ -1,7 +1,7 @@
 """What all supervisors share: the panel that they are shown, their decisions and the reasons for them."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import nan
@@ -129,6 +129,8 @@ class Panel:
     """That block's learner."""
     pool: Pool | None = None
     """In a portfolio, the records of the same roles in the other markets."""
+    believed: Collection[str] = ()
+    """The components that start out trusted, because their `believed` says so."""
 
     @cached_property
     def outputs(self) -> pd.DataFrame:

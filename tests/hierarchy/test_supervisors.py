@@ -53,17 +53,20 @@ def unrelated(returns, call):
     return returns
 
 
-def sitting(outputs, returns, parts=None, **more):
+def past_and_panel(outputs, returns, parts=None, **more):
     index = pd.RangeIndex(len(returns))
     series = pd.Series(returns, index)
     parts = dict.fromkeys(outputs, Call()) | (parts or {})
     rows = {name: row for row, name in enumerate(outputs)}
     record = np.array([values[: len(returns)] for values in outputs.values()])
+    more["believed"] = [
+        name for name, part in parts.items() if isinstance(part, Component) and part.believed(None)
+    ]
     return Past(None, series, series, 1, 0, 0), Panel(list(outputs), index, record, rows, parts, **more)
 
 
 def statuses(supervisor, *arguments, **more):
-    return {d.name: d.status for d in supervisor.judge(*sitting(*arguments, **more))}
+    return {d.name: d.status for d in supervisor.judge(*past_and_panel(*arguments, **more))}
 
 
 def test_components_are_used_inverted_and_benched_on_their_record():
@@ -110,7 +113,7 @@ def test_pinned_components_and_context_are_exempt():
 
 def test_a_borderline_component_keeps_its_status():
     arguments = {"a": calls(4)}, noise(4) + STRONG * calls(4)
-    [first] = ComponentSupervisor().judge(*sitting(*arguments))
+    [first] = ComponentSupervisor().judge(*past_and_panel(*arguments))
     strict = ComponentSupervisor(hurdle=1.5 * first.score)
     assert statuses(strict, *arguments) == {"a": "benched"}
     assert statuses(strict, *arguments, previous={"a": first}) == {"a": "used"}
@@ -120,7 +123,9 @@ def picks(weights, outputs=None, supervisor=None, learner=None, **more):
     learner = learner or KernelRegression(components=list(weights))
     outputs = {name: calls(seed) for seed, name in enumerate(weights)} | (outputs or {})
     verdicts = {name: Decision(name, "used", "", weight, weight) for name, weight in weights.items()}
-    past, panel = sitting(outputs, noise(0), verdicts=verdicts, learner=learner, **{"owner": "block", **more})
+    past, panel = past_and_panel(
+        outputs, noise(0), verdicts=verdicts, learner=learner, **{"owner": "block", **more}
+    )
     return {d.name: d for d in (supervisor or KnowledgeSupervisor()).judge(past, panel)}
 
 
@@ -172,23 +177,25 @@ def test_context_alone_is_used_only_by_a_block_that_is_mostly_context():
 def test_blocks_are_benched_on_their_record_and_readmitted():
     call, parts = calls(6, 4000), {"block": KernelRegression()}
     returns = noise(6, 4000) + STRONG * call * np.repeat([-1, 1], 2000)
-    [poor] = CollaborationSupervisor().judge(*sitting({"block": call}, returns[:2000], parts))
+    [poor] = CollaborationSupervisor().judge(*past_and_panel({"block": call}, returns[:2000], parts))
     [back] = CollaborationSupervisor().judge(
-        *sitting({"block": call}, returns, parts, previous={"block": poor})
+        *past_and_panel({"block": call}, returns, parts, previous={"block": poor})
     )
     assert (poor.status, back.status) == ("benched", "used")
     assert back.reason.startswith("readmitted")
 
 
 def test_blocks_with_no_record_vote_equally():
-    past, panel = sitting(dict.fromkeys("ab", np.full(3000, np.nan)), noise(0), {"a": EvidenceWeighted()})
+    past, panel = past_and_panel(
+        dict.fromkeys("ab", np.full(3000, np.nan)), noise(0), {"a": EvidenceWeighted()}
+    )
     assert all("equal vote" in d.reason and d.sign for d in CollaborationSupervisor().judge(past, panel))
     assert RecordVote().weights(past, panel) == Vote().weights(past, panel) == {"a": 0.5, "b": 0.5}
 
 
 def test_the_record_vote_follows_the_record_and_shrinks_without_an_edge():
     outputs = {"good": calls(7) / 2, "idle": calls(8) / 2, "bad": -calls(9) / 2}
-    past, panel = sitting(outputs, noise(7) + STRONG * (calls(7) + calls(9)))
+    past, panel = past_and_panel(outputs, noise(7) + STRONG * (calls(7) + calls(9)))
     weights = RecordVote().weights(past, panel)
     assert weights["good"] > 2 * weights["idle"]
     assert weights["bad"] == 0
