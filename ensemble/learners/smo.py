@@ -93,8 +93,8 @@ def _solve(
         move = np.minimum((top - (residuals[j] + fall[j])) / curvature, np.minimum(room_i, room_j))
         weights[i] = ceiling if room_i - move < 1e-12 * cost else weights[i] + move
         weights[j] = floor if room_j - move < 1e-12 * cost else weights[j] - move
-        for k in (i, j):
-            rise[k], fall[k] = _penalty_slopes(weights[k], cost, epsilon)
+        for moved in (i, j):
+            rise[moved], fall[moved] = _penalty_slopes(weights[moved], cost, epsilon)
         step = f32(move)
 
     lowest = UNREACHABLE
