@@ -20,7 +20,7 @@ from ensemble.data.problems import Problem, on_bars
 from ensemble.data.readers import Reading, load
 from ensemble.data.source import Source
 from ensemble.data.visible import load_visible
-from ensemble.live.revisions import Adjustment, Reconciled, Revision, on_saved_level, reconcile
+from ensemble.live.revisions import Reconciled, Revision
 from ensemble.store.published import Published
 from ensemble.study.config import StudyConfig
 from ensemble.study.prices import Prices
@@ -96,7 +96,7 @@ class Arrivals:
         readings = {}
         for name, market in self.markets.items():
             saved = self._published.walked_bars.get(name)
-            if saved is not None and (bars := on_saved_level(market, saved)) is not None:
+            if saved is not None and (bars := market.on_level_of(saved)) is not None:
                 readings[name] = replace(market.reading, bars=bars)
         if not readings or not any(plan.blocks for plan in self._config.plans.values()):
             return None
@@ -108,7 +108,8 @@ class Arrivals:
         sections, saved = self._config.sections, self._published.bars.get(name, pd.DataFrame())
         reading = load_visible(name, sections.markets[name], sections.walk_forward, self._is_revealed)
         self.is_sealed |= bool(sections.walk_forward.holdout and not self._is_revealed and reading.has_later)
-        market = reconcile(reading, saved, traded=name in self._config.plans)
+        is_traded = name in self._config.plans
+        market = Reconciled(reading, saved, is_traded)
         reading = market.reading
         self.revisions += market.revisions
         # A related market's bar may be older than the last row and still be new, or newer and known.
@@ -118,9 +119,10 @@ class Arrivals:
         self.suspects += found
         first = min(_stamp(one.date) for one in found)
         if first <= seen:  # An old bar has gone bad, so all of today's file waits.
-            return Reconciled(replace(reading, bars=saved), Adjustment(), market.revisions, saved.index[:0])
+            return Reconciled(replace(reading, bars=saved), saved, is_traded)
         sound = reading.bars[naive_times(reading.bars.index) < first.to_datetime64()]
-        return replace(market, reading=replace(reading, bars=sound))
+        market.reading = replace(reading, bars=sound)
+        return market
 
     def _aligned(self, levelled: Mapping[str, Reading]) -> Prices:
         readings = {name: levelled.get(name, market.reading) for name, market in self.markets.items()}

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats
 from ensemble.core.errors import EnsembleError
-from ensemble.core.markets import COLUMNS, PRICE_COLUMNS, PriceMode
+from ensemble.core.markets import COLUMNS, PRICE_COLUMNS
 from ensemble.core.text import counted, listed
 from ensemble.core.window import show_date
 from ensemble.data.quality import DataQuality
@@ -64,115 +64,101 @@ class Adjustment:
         return not 1 / SMALLEST_SPLIT < self.factor < SMALLEST_SPLIT
 
 
-@dataclass(frozen=True, eq=False)
 class Reconciled:
-    """One market's prices today, beside the saved ones."""
+    """One market's `reading` of today, beside the `old` bars that were saved.
 
-    reading: Reading
-    adjustment: Adjustment
-    revisions: list[Revision]
-    corrected: pd.Index
-    """The dates whose change the adjustment does not explain."""
-    untouched: bool = False
-    """Whether the old bars are the same to the last bit."""
-
-
-def reconcile(reading: Reading, old: pd.DataFrame, traded: bool) -> Reconciled:
-    """Today's prices, with the bars put back or left out that would otherwise move the windows."""
-    new = reading.bars
-    if old.empty or new.iloc[: len(old)].equals(old):
-        return Reconciled(reading, Adjustment(), [], old.index[:0], untouched=not old.empty)
-    shared = _shared_dates(reading, old)
-    before, after = old.loc[shared], new.loc[shared]
-    adjustment = _adjustment(before, after, reading.source.prices)
-    changes = {name: _change_of(name, before, after, adjustment) for name in _compared(old, new)}
-    wrong = pd.DataFrame({name: _unexplained(before, after, name, own) for name, own in changes.items()})
-    corrected, columns = shared[wrong.any(axis=1)], listed(list(wrong.columns[wrong.any()]))
-
-    missing = old.index.difference(shared)
-    added = new.index[new.index <= old.index[-1]].difference(shared)
-    if traded and new.index[-1] < old.index[-1] and (added > shared[-1]).any():
-        raise EnsembleError(
-            f"{reading.source.origin}: a row of '{reading.name}' was published for "
-            f"{show_date(old.index[-1])}, but its bars now end on {show_date(new.index[-1])}. If that date "
-            "was a mistake, use `ensemble update --undo`, or start afresh with `ensemble run`."
-        )
-    # Inside a related market's history, the vendor has the last word on which bars there are.
-    restored = missing if traded else missing[(missing < shared[0]) | (missing > shared[-1])]
-    findings = [
-        (corrected, f"changed in {columns}, beyond a rescaling or shift", "New rows use the new values"),
-        (restored, "went missing from its history", "The saved ones are used in their place"),
-        (missing.difference(restored), "went missing from its history", "New rows do without them"),
-        (added, "turned up in its history", "They are left out" if traded else "New rows use them"),
-    ]
-    revisions = [_revision(reading, *finding) for finding in findings if len(finding[0])]
-    if traded and len(added):
-        new = new.drop(added)
-    if len(restored):
-        saved = old.loc[restored].reindex(columns=new.columns)
-        for name in saved.columns.intersection(list(changes)):
-            saved[name] = saved[name] * changes[name].factor + changes[name].shift
-        new = pd.concat([saved, new]).sort_index()
-    return Reconciled(replace(reading, bars=new), adjustment, revisions, corrected)
-
-
-def on_saved_level(market: Reconciled, saved: pd.DataFrame) -> pd.DataFrame | None:
-    """Today's bars as if no dividend or roll had been adjusted for since the `saved` ones were walked.
-
-    Old bars are then the same to the last bit, and so every fit is still in the cache. It is None where
-    the bars are on that level already, or have changed in ways that call for new fits anyway.
+    Bars that would move the windows are put back or left out, and each such change is among `revisions`.
     """
-    today, adjustment = market.reading.bars, market.adjustment
-    in_points, old = market.reading.source.prices == "points", today.iloc[: len(saved)]
-    suits_mode = adjustment.factor == 1 if in_points else not (adjustment.shift or adjustment.is_split)
-    is_alike = old.index.equals(saved.index) and old.columns.equals(saved.columns)
-    kept = saved.index.difference(market.corrected)
-    if not (suits_mode and is_alike and len(kept)) or old["close"][kept].equals(saved["close"][kept]):
-        return None
-    then, now = saved["close"][kept[-1]], today["close"][kept[-1]]
-    fresh = today.drop(kept)
-    for name in today.columns.drop("volume", errors="ignore"):
-        if name in PRICE_COLUMNS or not old[name][kept].equals(saved[name][kept]):
-            # In this order, an open that repeats the last close still does so exactly.
-            fresh[name] = then + (fresh[name] - now) if in_points else then * (fresh[name] / now)
-    return pd.concat([saved.loc[kept], fresh]).sort_index()
 
+    def __init__(self, reading: Reading, old: pd.DataFrame, traded: bool) -> None:
+        self.reading, self.adjustment = reading, Adjustment()
+        self.revisions: list[Revision] = []
+        self.corrected = old.index[:0]
+        """The dates whose change the adjustment does not explain."""
+        self.untouched = not old.empty and reading.bars.iloc[: len(old)].equals(old)
+        """Whether the old bars are the same to the last bit."""
+        if not old.empty and not self.untouched:
+            self._reconcile(old, traded)
 
-def _shared_dates(reading: Reading, old: pd.DataFrame) -> pd.Index:
-    new = reading.bars
-    comparable = (pd.DatetimeIndex(new.index).tz is None) == (pd.DatetimeIndex(old.index).tz is None)
-    if not comparable or (shared := old.index.intersection(new.index)).empty:
-        raise EnsembleError(
-            f"{reading.source.origin}: '{reading.name}' has none of the bars that were saved, which end on "
-            f"{show_date(old.index[-1])}. Use a file that overlaps them, or start afresh with `ensemble run`."
-        )
-    return shared
+    def on_level_of(self, saved: pd.DataFrame) -> pd.DataFrame | None:
+        """Today's bars as if no dividend or roll had been adjusted for since the `saved` ones were walked.
 
+        Old bars are then the same to the last bit, and so every fit is still in the cache. It is None where
+        the bars are on that level already, or have changed in ways that call for new fits anyway.
+        """
+        today, adjustment = self.reading.bars, self.adjustment
+        in_points, old = self.reading.source.prices == "points", today.iloc[: len(saved)]
+        suits_mode = adjustment.factor == 1 if in_points else not (adjustment.shift or adjustment.is_split)
+        is_alike = old.index.equals(saved.index) and old.columns.equals(saved.columns)
+        kept = saved.index.difference(self.corrected)
+        if not (suits_mode and is_alike and len(kept)) or old["close"][kept].equals(saved["close"][kept]):
+            return None
+        then, now = saved["close"][kept[-1]], today["close"][kept[-1]]
+        fresh = today.drop(kept)
+        for name in today.columns.drop("volume", errors="ignore"):
+            if name in PRICE_COLUMNS or not old[name][kept].equals(saved[name][kept]):
+                # In this order, an open that repeats the last close still does so exactly.
+                fresh[name] = then + (fresh[name] - now) if in_points else then * (fresh[name] / now)
+        return pd.concat([saved.loc[kept], fresh]).sort_index()
 
-def _revision(reading: Reading, dates: pd.Index, what: str, remedy: str) -> Revision:
-    date = show_date(dates[0])
-    sentence = (
-        f"'{reading.name}' ({reading.source.origin}) was revised: {counted(len(dates), 'old bar')} {what}, "
-        f"the first on {date}. {remedy}, and published rows stand."
-    )
-    return Revision(reading.name, date, sentence)
+    def _reconcile(self, old: pd.DataFrame, traded: bool) -> None:
+        name, origin, new = self.reading.name, self.reading.source.origin, self.reading.bars
+        comparable = (pd.DatetimeIndex(new.index).tz is None) == (pd.DatetimeIndex(old.index).tz is None)
+        if not comparable or (shared := old.index.intersection(new.index)).empty:
+            raise EnsembleError(
+                f"{origin}: '{name}' has none of the bars that were saved, which end on "
+                f"{show_date(old.index[-1])}. Use a file that overlaps them, or start afresh with "
+                "`ensemble run`."
+            )
+        missing = old.index.difference(shared)
+        added = new.index[new.index <= old.index[-1]].difference(shared)
+        if traded and new.index[-1] < old.index[-1] and (added > shared[-1]).any():
+            raise EnsembleError(
+                f"{origin}: a row of '{name}' was published for {show_date(old.index[-1])}, but its bars now "
+                f"end on {show_date(new.index[-1])}. If that date was a mistake, use "
+                "`ensemble update --undo`, or start afresh with `ensemble run`."
+            )
+        changes = self._compare(old.loc[shared], new.loc[shared])
+        # Inside a related market's history, the vendor has the last word on which bars there are.
+        restored = missing if traded else missing[(missing < shared[0]) | (missing > shared[-1])]
+        went, came = "went missing from its history", "turned up in its history"
+        self._report(restored, went, "The saved ones are used in their place")
+        self._report(missing.difference(restored), went, "New rows do without them")
+        self._report(added, came, "They are left out" if traded else "New rows use them")
+        if traded and len(added):
+            new = new.drop(added)
+        if len(restored):
+            saved = old.loc[restored].reindex(columns=new.columns)
+            for column in saved.columns.intersection(list(changes)):
+                saved[column] = saved[column] * changes[column].factor + changes[column].shift
+            new = pd.concat([saved, new]).sort_index()
+        self.reading = replace(self.reading, bars=new)
 
+    def _compare(self, old: pd.DataFrame, new: pd.DataFrame) -> dict[str, Adjustment]:
+        """Find the adjustment and the corrections among the same dates, and give each column's adjustment."""
+        was, now = old["close"].to_numpy(), new["close"].to_numpy()
+        if (was == now).mean() <= 0.5:
+            choices = [Adjustment(factor=_ratio(was, now)), Adjustment(shift=float(np.median(now - was)))]
+            if self.reading.source.prices == "points":  # A tie goes to the one that suits the mode.
+                choices.reverse()
+            self.adjustment = _likeliest(old, new, "close", choices)
+        # A price that comes or goes changes how orders fill. A new field changes nothing that was published.
+        compared = [*old.columns, *new.columns.intersection(list(COLUMNS))]
+        changes = {name: _change_of(name, old, new, self.adjustment) for name in dict.fromkeys(compared)}
+        wrong = pd.DataFrame({name: _unexplained(old, new, name, own) for name, own in changes.items()})
+        self.corrected, columns = old.index[wrong.any(axis=1)], listed(list(wrong.columns[wrong.any()]))
+        what = f"changed in {columns}, beyond a rescaling or shift"
+        self._report(self.corrected, what, "New rows use the new values")
+        return changes
 
-def _compared(old: pd.DataFrame, new: pd.DataFrame) -> list[str]:
-    """A price that comes or goes changes how orders fill. A new field changes nothing that was published."""
-    either = dict.fromkeys([*old.columns, *new.columns])
-    return [name for name in either if name in old or name in COLUMNS]
-
-
-def _adjustment(old: pd.DataFrame, new: pd.DataFrame, mode: PriceMode) -> Adjustment:
-    """The rescaling or shift that explains the most closes. A tie goes to the one that suits the mode."""
-    was, now = old["close"].to_numpy(), new["close"].to_numpy()
-    if (was == now).mean() > 0.5:
-        return Adjustment()
-    choices = [Adjustment(factor=_ratio(was, now)), Adjustment(shift=float(np.median(now - was)))]
-    if mode == "points":
-        choices.reverse()
-    return min(choices, key=lambda choice: _unexplained(old, new, "close", choice).sum())
+    def _report(self, dates: pd.Index, what: str, remedy: str) -> None:
+        if len(dates):
+            name, date = self.reading.name, show_date(dates[0])
+            sentence = (
+                f"'{name}' ({self.reading.source.origin}) was revised: {counted(len(dates), 'old bar')} "
+                f"{what}, the first on {date}. {remedy}, and published rows stand."
+            )
+            self.revisions.append(Revision(name, date, sentence))
 
 
 def _change_of(name: str, old: pd.DataFrame, new: pd.DataFrame, adjustment: Adjustment) -> Adjustment:
@@ -184,6 +170,11 @@ def _change_of(name: str, old: pd.DataFrame, new: pd.DataFrame, adjustment: Adju
         choices.append(adjustment)
         if name == "volume" or adjustment.is_split:  # A split rescales counts of shares, and paid prices.
             choices.append(Adjustment(factor=_ratio(old[name].to_numpy(), new[name].to_numpy())))
+    return _likeliest(old, new, name, choices)
+
+
+def _likeliest(old: pd.DataFrame, new: pd.DataFrame, name: str, choices: list[Adjustment]) -> Adjustment:
+    """The first of those that explain the most bars of a column."""
     return min(choices, key=lambda choice: _unexplained(old, new, name, choice).sum())
 
 
