@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import compiler, event
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -52,6 +53,16 @@ def jit(*, allocates: bool = True, **options: Any) -> Callable[[Function], Funct
         return cast(Function, dispatcher)
 
     return compiled
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def same_bits(_: Any, value: Any, kind: Any) -> Any:
+    """In compiled code, a number's bits as another type of its width. `view` compiles more slowly."""
+
+    def bitcast(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+
+    return kind.dtype(value, kind), bitcast
 
 
 class _Compilations(event.Listener):  # type: ignore[misc]

@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import numpy as np
-from numba.cpython.unsafe.numbers import viewer
 from pydantic import Field
 
 from ensemble.core.arrays import Floats
-from ensemble.core.jit import jit
+from ensemble.core.jit import jit, same_bits
 from ensemble.learners.base import Fitted
 from ensemble.learners.smo import MOST_ROWS
 
@@ -79,7 +78,7 @@ def _exp(power: Any) -> Any:
     rest = (twos - whole) * LOG_2
     series = f32(1 / 24) + rest * (f32(1 / 120) + rest * f32(1 / 720))
     series = f32(1) + rest * (f32(1) + rest * (f32(1 / 2) + rest * (f32(1 / 6) + rest * series)))
-    return series * viewer(np.int32((np.int32(whole) + 127) << 23), f32)
+    return series * same_bits(np.int32((np.int32(whole) + 127) << 23), f32)
 
 
 @jit(fastmath={"contract"}, allocates=False)
