@@ -87,7 +87,8 @@ def plain_outputs(plan: Plan, markets: Markets, strict: bool, probe_certified: b
     plain = {name: component for name, component in components.items() if not component.needs_fitting()}
     probed = {name: one for name, one in plain.items() if probe_certified or not one.is_certified()}
     sizes = plan.sized(markets.bars_per_year).walk_forward
-    probe(probed, markets, range(sizes.train, len(markets), sizes.test), strict=strict)
+    if plan.is_assessed:  # Otherwise the study's own walk has probed the same code already.
+        probe(probed, markets, range(sizes.train, len(markets), sizes.test), strict=strict)
     record = np.full((len(components), len(markets)), np.nan)
     for row, (name, component) in zip(record, components.items(), strict=True):
         if name in plain:

@@ -47,7 +47,8 @@ class Plan:
     has_standard_components: bool = False
     """Whether its families are those of the standard study, and so no choice of the user's."""
     is_assessed: bool = True
-    """Whether fits keep their in-sample outputs and details. Permutations and rivals do without."""
+    """Whether components are probed, and fits keep their in-sample outputs and details. A permutation or a
+    rival follows the study's own walk, and needs only the scores."""
 
     @cached_property
     def roles(self) -> dict[str, Role]:

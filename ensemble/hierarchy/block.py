@@ -262,8 +262,11 @@ def _flags(stated: tuple[bool, ...], training_set: TrainingSet) -> Flags:
     return np.array(stated or [False] * len(training_set.signs), dtype=bool)
 
 
-def _has_opinion(inputs: Floats) -> Any:
-    return ~np.isnan(inputs).all(axis=1)
+def _has_opinion(inputs: Floats) -> Flags:
+    """Whether any input is known on each row. The first usually is, which settles it."""
+    has_opinion = ~np.isnan(inputs[:, 0])
+    has_opinion[~has_opinion] = ~np.isnan(inputs[~has_opinion]).all(axis=1)
+    return np.asarray(has_opinion)
 
 
 def _moments(inputs: Floats, uncentred: Flags) -> tuple[Floats, Floats]:

@@ -6,7 +6,7 @@ from evidence_studies import led_markets, small_study
 from portfolios import QUICK_BLOCKS, futures, portfolio
 from small_studies import Linear
 
-from ensemble import EnsembleError, compare, permute
+from ensemble import EnsembleError, LookAheadError, compare, permute
 from ensemble.engine.walk import walk
 from ensemble.runtime.runner import Runner
 
@@ -128,3 +128,11 @@ def test_what_a_permutation_leaves_out_changes_no_score(count):
         assert brief.outputs.equals(full.outcome.walks[name].outputs)
         assert brief.score.equals(full.outcome.walks[name].score) and brief.score.any()
         assert not any(len(fit.training) for fit in brief.fits["own"])
+
+
+def test_a_component_that_looks_ahead_is_refused_before_any_permutation():
+    def tomorrow(markets):
+        return markets.traded.close.diff().shift(-1)
+
+    with pytest.raises(LookAheadError, match="tomorrow: it looks into the future"):
+        permute(small_study().replace(components={"tomorrow": tomorrow}), 2, jobs=1)
