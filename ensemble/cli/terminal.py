@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from textwrap import fill
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -57,6 +58,12 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_colu
     console = _console()
     if not console.is_terminal:
         console.width = LOG_WIDTH
+    if console.measure(table, options=console.options.update_width(LOG_WIDTH)).maximum > console.width:
+        # The figures' headings and gaps give way first, so that each row's name keeps to its line.
+        for column in table.columns[text_columns:]:
+            heading = str(column.header)
+            widest = max(len(str(text)) for text in (*column.cells, *heading.split()))
+            column.header, table.collapse_padding = fill(heading, widest), True
     console.print(table)
 
 

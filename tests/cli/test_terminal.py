@@ -89,3 +89,13 @@ def test_a_name_is_never_read_as_markup(capsys):
     terminal.say(name, "red")
     terminal.show_table([name, "x"], [[name, name]])
     assert capsys.readouterr().out.count(name) == 4
+
+
+def test_the_ablation_of_a_future_keeps_each_rival_on_one_line_of_80_columns(monkeypatch, capsys):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("COLUMNS", "80")
+    headings = ["Ablation", "Sharpe", "return", "drawdown", "loss of capital", "study's lead"]
+    row = ["without the collaboration supervisor", "-0.60", "-11.8%", "17.8%", "147.7%", "+0.00 ± 0.01"]
+    terminal.show_table(headings, [row])
+    last = capsys.readouterr().out.splitlines()[-1]
+    assert (last.split(), len(last) <= 80) == (" ".join(row).split(), True)
