@@ -128,7 +128,11 @@ def update(
     capital: Annotated[float | None, option("MONEY", "Size orders on this capital from now on.")] = None,
     accept: Annotated[
         list[str] | None,
-        option("DATE", "The suspect bars and orders of this date are right. Repeat for more."),
+        option(
+            "DATE",
+            "The suspect bars and orders of this date are right. Repeat for more. For a folder of version "
+            "0.1.0, --accept plug-ins says that edited plug-ins do just what they did.",
+        ),
     ] = None,
     accept_stale: Annotated[
         bool, switch("--accept-stale", "Do not wait for a market's newest bar, as on its holiday.")

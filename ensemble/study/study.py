@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 class Study:
     """A walk-forward study. Its keywords are the sections of a study file.
 
+    Besides `markets` and `trade` they are `components`, `knowledge`, `collaboration`, `meta_goal`,
+    `supervisors`, `walk_forward`, `target`, `execution`, `seed` and `plugins`.
+
     A market is a path, a DataFrame or a dictionary of settings; a part is an object or a dictionary with
     a `type`. A section left out takes its standard value. Settings are checked at once, and files are read
     only by `check`, `run` and `update`.
@@ -131,7 +134,8 @@ class Study:
         """Add rows for new bars to those published in `out`, which stand, and give the next orders.
 
         A row waits until every market's bar for it has arrived, unless `accept_stale` is set. A suspect bar
-        or an outsized order holds it back too, unless `accept` has that date.
+        or an outsized order holds it back too, unless `accept` has that date. For a folder of version 0.1.0,
+        `accept="plug-ins"` says that edited plug-ins do just what they did.
 
         `holdings` are the shares or contracts really held, by market or as a CSV file with the columns
         `market` and `holding`. `capital` is what orders are sized on from now on. `dry_run` changes nothing

@@ -99,3 +99,7 @@ def test_the_ablation_of_a_future_keeps_each_rival_on_one_line_of_80_columns(mon
     terminal.show_table(headings, [row])
     last = capsys.readouterr().out.splitlines()[-1]
     assert (last.split(), len(last) <= 80) == (" ".join(row).split(), True)
+
+
+def test_the_help_of_update_names_all_that_can_be_accepted():
+    assert "--accept plug-ins" in " ".join(python("-m", "ensemble", "update", "-h").stdout.split())
