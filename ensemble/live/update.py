@@ -133,7 +133,7 @@ def updating(study: Study, path: Path, request: Request, runtime: Runtime) -> It
     # Prices are read under the lock, or a command that waited could bring older ones than were published.
     with scratch_copy(path, with_cache=True) if request.dry_run else writing(path) as folder:
         if request.undo:
-            yield _undo(folder)
+            yield _undo(folder, request.dry_run)
         else:
             done = _Updater(study, folder, request).update(runtime)
             yield done
@@ -285,7 +285,7 @@ def _corrected_last_bars(arrivals: Arrivals, published: Published) -> Iterator[s
             )
 
 
-def _undo(folder: Folder) -> Update:
+def _undo(folder: Folder, dry_run: bool = False) -> Update:
     withdrawn = Published.of(folder)
     rows, orders = len(withdrawn.signals), withdrawn.record.orders
     copy, restored = withdraw_update(folder), Published.of(folder)
@@ -293,7 +293,9 @@ def _undo(folder: Folder) -> Update:
     withdrawn_rows = counted(rows - len(signals), "row")
     kept = folder.origin / str(copy)
     notes = [f"The last update is withdrawn, with its {withdrawn_rows}. A copy is in {kept}."]
-    if any(order["quantity"] and order not in record.orders for order in orders):
+    if dry_run:
+        notes = [f"The last update would be withdrawn, with its {withdrawn_rows}."]
+    elif any(order["quantity"] and order not in record.orders for order in orders):
         notes.append("Its orders now count as never sent. Cancel them, or give the next update --holdings.")
     return Update(signals, signals[:0], [Order(**order) for order in record.orders], notes=notes)
 

@@ -217,7 +217,9 @@ def test_undo_restores_every_file_and_keeps_a_copy(live):
     live.deliver(303)
     [order], withdrawn = live.update(capital=120_000).orders, (live.out / "signals.csv").read_bytes()
     live.update()
-    assert "withdrawn, with its 2 rows" in command(live, "--undo")
+    rehearsed = command(live, "--undo", "--dry-run")
+    assert "would be withdrawn, with its 2 rows.\nNo new rows." in rehearsed
+    assert "is withdrawn, with its 2 rows" in command(live, "--undo")
     after = contents(live.out)
     assert [name for name in before if after[name] != before[name]] == ["manifest.json"]
     assert withdrawn in [content for name, content in after.items() if name.startswith("replaced/")]
