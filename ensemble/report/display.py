@@ -64,8 +64,10 @@ def findings(outcome: Outcome, performance: pd.DataFrame, with_ablation: bool = 
     if outcome.revealed:
         yield tables.holdout_table(outcome)
     if reveals := summary["holdout"] and summary["holdout"]["reveals"]:
-        spent = " It is no longer a fresh test." if reveals > 1 or not outcome.revealed else ""
-        yield Line(f"This holdout has been revealed {counted(reveals, 'time')}.{spent}\n")
+        seen = f"This holdout has been revealed {counted(reveals, 'time')}"
+        if reveals > 1 or not outcome.revealed:
+            seen += ", counting any variant that ran over its dates unsealed. It is no longer a fresh test"
+        yield Line(f"{seen}.\n")
     if with_ablation and outcome.ablation:
         rivals = tables.rivals_table(outcome.ablation.rivals, outcome.book.compound)
         yield rivals.rename(columns=SHORT).rename_axis("Ablation")

@@ -177,3 +177,9 @@ def test_another_markets_short_row_after_the_sealed_rows_stops_nothing(tmp_path)
     assert load("a", source, dt.date(2021, 3, 17)).bars.close.tolist() == [15, 16]
     with pytest.raises(EnsembleError, match=r"long\.csv:8: this row has 2 cells"):
         load("a", source, dt.date(2021, 3, 18))
+
+
+def test_a_holdout_that_was_never_opened_says_how_it_was_seen(tmp_path):
+    small_study().run(tmp_path, jobs=1)
+    shown = repr(sealed(seed=1).run(tmp_path, jobs=1))
+    assert "revealed 1 time, counting any variant that ran over its dates unsealed." in shown
