@@ -42,7 +42,9 @@ def sweep_page(surface: pd.DataFrame, **words: str) -> bytes:
     return whole_page("research.html", charts=[drawn], warning=IN_SAMPLE, **words)
 
 
-def compare_page(returns: pd.DataFrame, runs: pd.DataFrame, compound: bool, **words: str) -> bytes:
+def compare_page(
+    returns: pd.DataFrame, runs: pd.DataFrame, compound: bool, skill: bool, **words: str
+) -> bytes:
     """`returns` has a column for each run, and `runs` a row, the best first.
 
     Changes are from the run in the first column.
@@ -52,7 +54,9 @@ def compare_page(returns: pd.DataFrame, runs: pd.DataFrame, compound: bool, **wo
     charts, table = [equity_chart(curves, compound, fewer)], runs_table(runs, compound)
     origin = returns.columns[0]
     changes = runs["changes"].drop(origin).to_dict()
-    return whole_page("research.html", charts=charts, table=table, origin=origin, changes=changes, **words)
+    return whole_page(
+        "research.html", charts=charts, table=table, origin=origin, changes=changes, skill=skill, **words
+    )
 
 
 def runs_table(runs: pd.DataFrame, compound: bool) -> pd.DataFrame:
@@ -68,8 +72,8 @@ def scan_page(scanned: pd.DataFrame, returns: pd.DataFrame, periods: list[str], 
     table = scan_table(worded, {"Leads": "leads", "Sign": "sign", "Best rule": "rule"})
     table["Bars"] = scanned["bars"].map("{:,}".format).to_numpy()
     charts = [_leads(returns), _by_period(scanned.set_index("market").head(MOST_SHADED), periods)]
-    found = scanned["leads"].any()
-    return whole_page("research.html", charts=charts, table=table, legend=LEGEND, found=found, **words)
+    skill = scanned["leads"].any()
+    return whole_page("research.html", charts=charts, table=table, legend=LEGEND, skill=skill, **words)
 
 
 def scan_table(scanned: pd.DataFrame, texts: dict[str, str]) -> pd.DataFrame:

@@ -119,7 +119,7 @@ class Comparison:
     def save(self, folder: str | Path) -> Path:
         """Write compare.html, with curves for the best few, and give its path."""
         words = {"title": "Runs compared", "verdict": self.verdict, "terms": self.terms}
-        page = compare_page(self.returns, self.ranked(), self.compound, **words)
+        page = compare_page(self.returns, self.ranked(), self.compound, self.skill, **words)
         save_files(Path(folder), {"compare.html": page})
         return Path(folder, "compare.html")
 
@@ -193,7 +193,8 @@ def _changes(one: Try, origin: Try) -> str:
             only_in_one += [f"{sign}{key}.{name}" for name in entry]
         elif key not in changed and None in (old, new):
             only_in_one.append(sign + key)
-    changes = [f"{key}={value}" for key, value in changed.items()] + sorted(only_in_one)
+    changes = [f"{key}={'unset' if value is None else value}" for key, value in changed.items()]
+    changes += sorted(only_in_one)
     if changes or one.variant == origin.variant:
         return ", ".join(changes)
     return "prices" if now.fingerprint == then.fingerprint else "code"

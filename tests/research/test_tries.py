@@ -155,3 +155,12 @@ def test_a_setting_that_was_dropped_is_not_told_as_a_dropped_market(tmp_path):
     changes = compare(tmp_path).table["changes"].iloc[1].split(", ")
     assert {"+components.late", "-components.echo", "-markets.target.lot"} <= set(changes)
     assert "-markets.target" not in changes
+
+
+def test_a_comparison_marks_skill_on_its_page_and_says_what_was_unset(tmp_path):
+    small_study(execution={"fill": "same_close", "cost_bps": 2}).run(tmp_path, jobs=1)
+    small_study(execution={"fill": "same_close"}).run(tmp_path, jobs=1)
+    found = compare(tmp_path)
+    assert found.table["changes"].iloc[1] == "execution.cost_bps=unset"
+    assert found.skill
+    assert '<p class="verdict skill">' in found.save(tmp_path).read_text(encoding="utf-8")
