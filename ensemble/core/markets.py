@@ -211,6 +211,9 @@ class Markets:
     bars_per_year: float = 252.0
     _outputs: dict[int, tuple["Component", Floats]] = field(default_factory=dict, init=False, repr=False)
 
+    def __repr__(self) -> str:
+        return f"<Markets {', '.join(self.by_name)}, on the {len(self):,} bars of {self.trade}>"
+
     @property
     def traded(self) -> Market:
         """The market that orders are for."""

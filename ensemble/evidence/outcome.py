@@ -48,6 +48,9 @@ class Outcome:
     issued: Sequence[Order] = ()
     """The orders that an update gave, which start from what was really held."""
 
+    def __repr__(self) -> str:
+        return f"<Outcome: {self.verdict}>"
+
     def with_evidence(self, **fields: Any) -> "Outcome":
         """With other values for the fields after `published`. What does not rest on them is kept."""
         changed = replace(self, **fields)

@@ -103,3 +103,10 @@ def test_the_ablation_of_a_future_keeps_each_rival_on_one_line_of_80_columns(mon
 
 def test_the_help_of_update_names_all_that_can_be_accepted():
     assert "--accept plug-ins" in " ".join(python("-m", "ensemble", "update", "-h").stdout.split())
+
+
+def test_the_prompt_shows_markets_and_an_outcome_in_a_line():
+    study = rule_on(simulate("null", 0, bars=300).markets["target"])
+    outcome = study.run(jobs=1).outcome
+    assert repr(study.markets()) == "<Markets it, on the 300 bars of it>"
+    assert repr(outcome) == f"<Outcome: {outcome.verdict}>"
