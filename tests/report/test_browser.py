@@ -187,6 +187,13 @@ def test_every_chart_is_drawn_in_a_narrow_window(visit):
     assert "The final score" in page.inner_text("#blocks")
 
 
+def test_the_rivals_have_the_whole_width_of_the_page(visit):
+    ablation = Ablation((Rival("study", 0.4, 0.1, 0.2, 0, 0),), "a", "b")
+    page = visit(render(replace(result_of("plain").outcome, ablation=ablation), "", "corn"))
+    table, section = (page.locator(part).last.bounding_box()["width"] for part in ("#luck table", "#luck"))
+    assert table > 0.9 * section
+
+
 def test_the_timeline_opens_filters_and_gives_reasons(visit):
     page = visit(report("many"))
     assert page.locator(".timeline canvas").count() < 10
@@ -247,7 +254,7 @@ def test_sweeps_and_comparisons_are_drawn(visit):
     figures = dict.fromkeys([*COMPARED, "deflated_sharpe"], 0.0) | {"changes": [HOSTILE * 9, ""]}
     figures |= {"sharpe": [0.5, None], "annual_return": [0.123, 0.0]}
     runs = pd.DataFrame(figures, [HOSTILE, "gross"])
-    page = visit(compare_page(returns[["gross", HOSTILE]], runs, True, **words))
+    page = visit(compare_page(returns[["gross", HOSTILE]], runs, True, False, **words))
     assert page.locator(".legendtext").all_text_contents() == [HOSTILE, "gross"]
     assert page.locator("tbody tr").first.locator("th, td").all_text_contents()[:3] == [
         HOSTILE,
