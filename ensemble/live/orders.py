@@ -28,6 +28,8 @@ LARGEST_DEPOSIT = 20.0
 """A larger multiple of the capital so far is more likely a slip of the finger."""
 MOST_BYTES = 1_000_000
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+TYPESET = str.maketrans({"\u2212": "-", "\u00a0": None, "\u202f": None})
+"""A true minus sign, and the no-break spaces that part thousands, as many countries' spreadsheets write."""
 
 
 class OrderDesk:
@@ -204,7 +206,7 @@ def _rows(path: Path) -> Iterator[tuple[str, Any]]:
             raise EnsembleError(
                 f"{path}: the row of '{row[0]}' does not have {len(headings)} cells, as the first has."
             )
-        amount = row[headings.index("holding")]
+        amount = row[headings.index("holding")].translate(TYPESET)
         if separator == ";" and re.search(r"[.,]\d{3}$", amount) and not re.match(r"-?0", amount):
             raise EnsembleError(
                 f"{path}: {amount} could be thousands or a fraction. Write it with no separator."

@@ -387,6 +387,7 @@ def test_a_command_that_waits_says_so(live, caplog):
         ('\ufeffHolding , Market,note\r\n"1,200", AAA ,x\r\n\r\n'.encode(), 1200),
         ("market\tholding\na\t3.0\n".encode("utf-16"), 3),
         (b"market;holding\na;4,0\n", 4),
+        ("market;holding\na;\u22121\u00a0200\n".encode(), -1200),
         (b"market;holding\na;1.000\n", "thousands"),
         (b"market,holding\na,1,200\n", "cells"),
         (b"market,holding\n", "no holding for 'a'"),
