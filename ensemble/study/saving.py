@@ -149,9 +149,11 @@ def save(result: "Result", path: Path) -> "Result":
         result = draft_evidence(drafts, result, record)
         draft_tables(drafts, result, Published(record, drafts.path_of), backtest_orders(result))
         forget_previous(drafts)
-        copy, revealed = keep_replaced(drafts), keep_revealed(drafts, FILES)
+        copy, is_repeat = keep_replaced(drafts), False
         if earlier and not copy:
             record.live, record.live_after = earlier.live, earlier.live_after
+            is_repeat = earlier.identity.fingerprint == record.identity.fingerprint
+        revealed = None if is_repeat else keep_revealed(drafts, FILES)
         drafts.write(record.study, study_text(result.config, path))
         drafts.commit(record)
     notes = tuple(_notes(path, record, earlier, copy))

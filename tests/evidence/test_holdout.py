@@ -94,6 +94,17 @@ def test_a_revealed_report_outlives_the_runs_that_follow(tmp_path):
     assert [results(copy) for copy in sorted(tmp_path.glob("replaced/revealed-*"))] == [first, second]
 
 
+def test_the_same_reveal_again_keeps_no_copy_but_other_costs_do(tmp_path):
+    def reveal(cost):
+        execution = {"cost_bps": cost, "cost_band": False}
+        components, goal = {"echo": Echo()}, {"components": ["echo"]}
+        study = sealed().replace(components=components, knowledge=None, meta_goal=goal, execution=execution)
+        assert study.run(tmp_path, jobs=1, reveal=True).replaced is None
+        return len(list(tmp_path.glob("replaced/revealed-*")))
+
+    assert [reveal(1), reveal(1), reveal(2)] == [0, 0, 1]
+
+
 def test_an_edge_that_fails_in_the_holdout_is_no_skill():
     real, opposite = led_markets(lead=0.6), led_markets(lead=-0.3)
     moves = pd.concat(
