@@ -93,11 +93,11 @@ def closing_late(schedules: Mapping[str, Schedule]) -> list[str]:
     """The markets whose bar may not have closed when another's order of the same time fills."""
     at_once = {one.hours: one for one in schedules.values() if np.ravel(one.fills_at_once)[:OPENS_JUDGED][-1]}
     first_bars = [replace(one, times=one.times[:1], fills_at_once=True) for one in at_once.values()]
-    return [
-        name
-        for name, schedule in schedules.items()
-        if any(latest_closed(replace(schedule, times=bar.times), bar).bars[0] < 0 for bar in first_bars)
-    ]
+
+    def is_late(schedule: Schedule) -> bool:
+        return any(latest_closed(replace(schedule, times=bar.times), bar).bars[0] < 0 for bar in first_bars)
+
+    return [name for name, schedule in schedules.items() if is_late(schedule)]
 
 
 def _over_by(schedule: Schedule, finest: Schedule) -> Times:
@@ -121,7 +121,8 @@ def _timetables(schedules: Mapping[str, Schedule]) -> list[Schedule]:
     groups: dict[Hashable, list[Schedule]] = defaultdict(list)
     for schedule in schedules.values():
         groups[schedule.hours].append(schedule)
-    return [
-        replace(group[0], times=np.unique(np.concatenate([one.times for one in group])))
-        for group in groups.values()
-    ]
+    timetables = []
+    for group in groups.values():
+        times = np.unique(np.concatenate([one.times for one in group]))
+        timetables.append(replace(group[0], times=times))
+    return timetables

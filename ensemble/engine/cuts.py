@@ -95,7 +95,8 @@ def _transitions(output: Floats, changes: Ints) -> list[Ints]:
     if len(values) > MOST_STATES:
         states, _ = pd.factorize(np.sign(output), use_na_sentinel=False)
     kinds = states[changes - 1] * MOST_STATES + states[changes]
-    return [changes[kinds == kind] - back for back in (0, 1) for kind in np.unique(kinds)]
+    on_change = [changes[kinds == kind] for kind in np.unique(kinds)]
+    return on_change + [bars - 1 for bars in on_change]
 
 
 def _calendar(dates: pd.DatetimeIndex) -> list[Ints]:
@@ -113,8 +114,11 @@ def _calendar(dates: pd.DatetimeIndex) -> list[Ints]:
 
 def _turning_points(close: pd.Series) -> list[Ints]:
     """Peaks and troughs, which only later bars can confirm."""
-    windows = [close.rolling(2 * reach + 1, center=True) for reach in TURN_REACHES]
-    return [np.flatnonzero(close == extreme) for w in windows for extreme in (w.max(), w.min())]
+    turns: list[Ints] = []
+    for reach in TURN_REACHES:
+        around = close.rolling(2 * reach + 1, center=True)
+        turns += [np.flatnonzero(close == around.max()), np.flatnonzero(close == around.min())]
+    return turns
 
 
 def _gaps(closes: Floats) -> list[Ints]:

@@ -75,7 +75,7 @@ class DecisionLog:
     ) -> dict[str, Decision]:
         """The supervisor's decisions on those that did not fail. Each of them is recorded."""
         latest, number = self._latest.get((level, panel.owner)), past.window
-        names = [name for name in panel.names if name not in failures] if failures else panel.names
+        names = [name for name in panel.names if name not in failures]
         panel = replace(panel, names=names, previous=latest.by_name() if latest else {})
         past = replace(past, seed=derive_seed(self.plan.seed, f"{level} supervisor {panel.owner}", number))
         supervisor = self.plan.supervisors[level]

@@ -65,9 +65,11 @@ class PooledPanel:
     def __init__(self, tracks: Sequence[Track], roles: Mapping[str, int], horizon: int) -> None:
         self.tracks, self.roles, self.horizon = tracks, roles, horizon
         parts = [self._sampled(market) for market in range(len(tracks))]
-        arrays = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-        order = np.argsort(arrays["period"], kind="stable")
-        self.shared = SharedArrays({key: array[order] for key, array in arrays.items()})
+        order = np.argsort(np.concatenate([part["period"] for part in parts]), kind="stable")
+        arrays = {}
+        for key in parts[0]:
+            arrays[key] = np.concatenate([part[key] for part in parts])[order]
+        self.shared = SharedArrays(arrays)
 
     def finished(self, number: int, since: int) -> Ints:
         """The rows from the date `since` whose labels had finished by a refit, as far as all markets knew."""

@@ -53,10 +53,12 @@ def code_digest(*pieces: bytes | type | FunctionType) -> str:
     True
     """
     seen: set[int] = set()
-    meanings = [
-        _meaning(ast.parse(piece)) if isinstance(piece, bytes) else list(_definition(piece, seen))
-        for piece in pieces
-    ]
+    meanings = []
+    for piece in pieces:
+        if isinstance(piece, bytes):
+            meanings.append(_meaning(ast.parse(piece)))
+        else:
+            meanings.append(list(_definition(piece, seen)))
     return sha256(repr(meanings).encode()).hexdigest()[:32]
 
 

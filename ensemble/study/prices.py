@@ -115,14 +115,16 @@ class Prices:
 
     def qualities(self) -> list[DataQuality]:
         """Each market as it trades, or else as the first traded market that watches it sees it."""
-        homes = {name: one for one in reversed(list(self.aligned.values())) for name in one.awaited}
+        homes: dict[str, Aligned] = {}
+        for watcher in reversed(list(self.aligned.values())):
+            homes |= dict.fromkeys(watcher.awaited, watcher)
         homes |= self.aligned
         awaited = [Problem("awaited", name, (show_date(date),)) for name, date in self.awaited().items()]
         known = [*awaited, *self.bad_bars, *self.extra_rows]
-        qualities = {
-            name: assess_quality(reading, homes[name], [one for one in known if one.market == name])
-            for name, reading in self.readings.items()
-        }
+        qualities = {}
+        for name, reading in self.readings.items():
+            own = [problem for problem in known if problem.market == name]
+            qualities[name] = assess_quality(reading, homes[name], own)
         for trade, (relations, named) in self.baskets.items():
             today = max(self.universe.seen[trade][-1], 0)
             members = [self.universe.baskets.describe(basket, trade, relations, today) for basket in named]
