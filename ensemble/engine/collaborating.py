@@ -115,7 +115,12 @@ def _training_task(track: Track, window: Window, name: str, signs: dict[str, flo
 def _vote(
     collaboration: Collaboration, past: Past, panel: Panel, signs: dict[str, float], fits: list[Fit]
 ) -> Fit:
-    weights = {name: float(weight) for name, weight in collaboration.weights(past, panel).items()}
+    given = collaboration.weights(past, panel)
+    if not hasattr(given, "items"):
+        raise EnsembleError(
+            f"weights must return a weight for each block's name, not {type(given).__name__}."
+        )
+    weights = {name: float(weight) for name, weight in given.items()}
     if not np.isfinite(list(weights.values())).all():
         raise EnsembleError(f"its weights must be numbers, but are {weights}.")
     turns, shares = np.array(list(signs.values())), in_order(weights, signs)
@@ -124,7 +129,12 @@ def _vote(
         if type(collaboration).combine is Collaboration.combine:  # A frame would cost more than the vote.
             return collaboration.weighted_sum(outputs * turns, shares)
         turned = pd.DataFrame(outputs * turns, columns=pd.Index(list(signs), dtype=object))
-        return np.asarray(collaboration.combine(turned, weights), dtype=float).reshape(len(outputs))
+        votes = np.asarray(collaboration.combine(turned, weights), dtype=float).ravel()
+        if len(votes) != len(outputs):
+            raise EnsembleError(
+                f"combine must return one value for each of the {len(outputs)} rows, not {len(votes)}."
+            )
+        return votes
 
     if not collaboration.is_certified():
         # In-sample outputs make the trial batch, since the first window has no others.

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from small_studies import TEST, TRAIN, Change, Linear, Weights, random_walk, run
 
-from ensemble import (
+from ensemble import Collaboration, (
     Collaboration,
     Component,
     Decision,
@@ -191,3 +191,21 @@ def test_peeking_within_a_batch_is_refused(level, how):
 def test_peeking_is_refused_in_a_study_of_one_window():
     with pytest.raises(LookAheadError, match=re.escape("'mine', window 0")):
         run({"traded": random_walk(TRAIN + TEST, 0)}, collaboration={"mine": PeekingVote(how="next row")})
+
+
+class Listed(Collaboration):
+    def weights(self, past, panel):
+        return [1.0]
+
+
+class Doubled(Collaboration):
+    def combine(self, outputs, weights):
+        return outputs.assign(again=0.0)
+
+
+@pytest.mark.parametrize(
+    ("vote", "words"), [(Listed(), "weights must return .* not list"), (Doubled(), "combine must return one value")]
+)
+def test_a_vote_that_returns_the_wrong_shape_is_told_so(vote, words):
+    with pytest.raises(EnsembleError, match=f"collaboration 'mine', window 0: {words}"):
+        run({"a": random_walk(400, 0)}, collaboration={"mine": vote})
