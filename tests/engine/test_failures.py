@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from small_studies import TEST, TRAIN, Change, Linear, Weights, random_walk, run
 
-from ensemble import Collaboration, (
+from ensemble import (
     Collaboration,
     Component,
     Decision,
@@ -204,7 +204,8 @@ class Doubled(Collaboration):
 
 
 @pytest.mark.parametrize(
-    ("vote", "words"), [(Listed(), "weights must return .* not list"), (Doubled(), "combine must return one value")]
+    ("vote", "words"),
+    [(Listed(), "weights must return .* not list"), (Doubled(), "combine must return one value")],
 )
 def test_a_vote_that_returns_the_wrong_shape_is_told_so(vote, words):
     with pytest.raises(EnsembleError, match=f"collaboration 'mine', window 0: {words}"):

@@ -170,7 +170,7 @@ def test_it_holds_only_the_last_few_runs_and_no_pickles(desk):
         desk.run()
     with closing(sqlite3.connect(desk.out / "cache" / "fits.sqlite")) as db:
         stored = db.execute("SELECT fit FROM fits").fetchall()
-    assert len(stored) == 3 * 3 * 2  # runs, windows, and a fit and a sitting for each
+    assert len(stored) == 3 * 3 * 2  # runs, windows, and a fit and a checkpoint for each
     assert all(msgpack.unpackb(fit) for (fit,) in stored)
 
 
