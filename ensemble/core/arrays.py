@@ -1,5 +1,6 @@
 """The array types that pass between folders."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,3 +23,12 @@ def records(**fields: NDArray[Any]) -> Records:
     """
     layout = np.dtype([(name, values.dtype) for name, values in fields.items()], align=True)
     return np.rec.fromarrays(list(fields.values()), layout)
+
+
+def rows_of(rows: Mapping[str, int], names: Iterable[str]) -> Ints:
+    """Where these names are in a table, as an index that also works when there are none.
+
+    >>> rows_of({"trend": 0, "carry": 1}, ["carry", "trend"]).tolist()
+    [1, 0]
+    """
+    return np.array([rows[name] for name in names], dtype=int)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Floats, rows_of
 from ensemble.core.component import Component
 from ensemble.core.errors import NUMERICAL_FAILURES, EnsembleError, blame
 from ensemble.core.markets import Markets, NotSent, named_markets
@@ -56,7 +56,7 @@ class Experts:
 
     def seen_in(self, window: Window, names: list[str], first: int) -> Floats:
         """A column each, from bar `first` to the window's end, with this window's fit of a fitted one."""
-        values = self.record[np.array([self.rows[name] for name in names], dtype=int), first : window.stop]
+        values = self.record[rows_of(self.rows, names), first : window.stop]
         for row, name in zip(values, names, strict=True):
             if name in self.fits:
                 training = self.fits[name][window.number].training[first - window.start :]

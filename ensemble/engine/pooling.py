@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats, Ints
+from ensemble.core.arrays import Floats, Ints, rows_of
 from ensemble.core.component import Component
 from ensemble.core.errors import NUMERICAL_FAILURES, blame
 from ensemble.core.past import Past
@@ -251,7 +251,7 @@ class PooledBlocks:
             part=f"block '{name}', window {first}",
             learner=learner.model_copy(update={"components": ()}),
             context=context,
-            columns=np.array([self.columns[one] for one in chosen], dtype=int),
+            columns=rows_of(self.columns, chosen),
             signs=signs,
             horizon=self.plan.horizon_of(learner),
             upcoming=[_upcoming(track, served, chosen) for track in self.tracks],

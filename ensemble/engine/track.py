@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Floats, rows_of
 from ensemble.core.window import Window
 from ensemble.engine.decision_log import DecisionLog
 from ensemble.engine.experts import Experts
@@ -67,7 +67,7 @@ class PooledEvidence:
         names = [rows for rows, _ in self.outputs]
         asset_classes = [track.history.markets.traded.asset_class for track in tracks]
         self.record = PooledRecord(list(dict.fromkeys(chain(*names))), asset_classes)
-        self._roles = list(map(self.record.select, names))
+        self._roles = [rows_of(self.record.rows, own) for own in names]
         self._taken, self._refits = [0] * len(tracks), 0
 
     def at(self, number: int) -> Sequence[Pool | None]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import model_validator
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Floats, rows_of
 from ensemble.core.catalog import Part
 from ensemble.core.past import Past
 from ensemble.core.spec import Bars, Spec
@@ -167,7 +167,7 @@ def _priors(panel: Panel) -> tuple[Floats, Floats]:
 
 def _pooled_weights(pool: Pool, panel: Panel, prior: Floats, deviations: Floats, year: float) -> Floats:
     """The same regression on all markets' records, from their running sums."""
-    rows = pool.select(panel.names)
+    rows = rows_of(pool.rows, panel.names)
     products = pool.products[np.ix_(rows, rows)]
     precision = products + np.diag(year / deviations**2)
     surprise = pool.payoffs[rows] * np.sqrt(year) - products @ prior

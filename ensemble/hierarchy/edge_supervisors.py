@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Floats, rows_of
 from ensemble.core.past import Past
 from ensemble.hierarchy.supervisor import SHORTEST_RECORD, Decision, Panel, Reason, Status, Supervisor
 from ensemble.learners.edges import expected_edges, record_of, running_costs
@@ -59,7 +59,7 @@ def estimate_edges(
     if pool is None:
         edges = expected_edges(record, beliefs, deviation, chance)
     else:
-        rows = pool.select(panel.names)
+        rows = rows_of(pool.rows, panel.names)
         # A young market goes by the others' records. In an older one, a series that is still silent stays so.
         is_young = len(past.returns) <= 2 * year
         is_known |= is_young & (pool.others.years[rows] * year >= SHORTEST_RECORD)

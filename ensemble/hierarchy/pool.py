@@ -5,13 +5,13 @@ market departs from its class by a little more. Each level's posterior is the pr
 moves away from the pool just as far as its own record warrants.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ensemble.core.arrays import Floats, Ints
+from ensemble.core.arrays import Floats, Ints, rows_of
 from ensemble.learners.edges import posterior_edges
 
 POOL_DEVIATION = 0.15
@@ -59,17 +59,13 @@ class Pool:
     payoffs: Floats
     """The same for each output times the return."""
 
-    def select(self, names: Sequence[str]) -> Ints:
-        """The places of these roles in the arrays."""
-        return np.array([self.rows[name] for name in names], dtype=int)
-
     def prior(self, names: Sequence[str], beliefs: Floats) -> tuple[Floats, Floats]:
         """The edge to expect of each role before the market's own record is heard, and its deviation.
 
         From a prior of m +- d, a record of g gains in y years gives (m + d^2 g) / (1 + d^2 y). That is done
         for the other markets and then for the classmates, and each step down adds its departure to d.
         """
-        rows = self.select(names)
+        rows = rows_of(self.rows, names)
         edges, deviations = beliefs, np.full(len(names), POOL_DEVIATION)
         for evidence, departure in ((self.others, CLASS_DEVIATION), (self.classmates, MARKET_DEVIATION)):
             gains, years = evidence.gains[rows], evidence.years[rows]
@@ -93,10 +89,6 @@ class PooledRecord:
         self._together = np.zeros((len(self._groups), len(roles)))
         """(groups, roles): the sum of the squares of a group's total gain on each date."""
         self._products = np.zeros((len(roles), len(roles)))
-
-    def select(self, names: Iterable[str]) -> Ints:
-        """The rows of these roles."""
-        return np.array([self.rows[name] for name in names], dtype=int)
 
     def add(self, stretches: Mapping[int, Stretch]) -> None:
         """Take in new bars, by the number of their market."""

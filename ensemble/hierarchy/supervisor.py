@@ -7,10 +7,9 @@ from functools import cached_property
 from math import nan
 from typing import Any, Literal, NamedTuple, Self, cast
 
-import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Floats, rows_of
 from ensemble.core.catalog import Part
 from ensemble.core.component import Component
 from ensemble.core.past import Past
@@ -106,6 +105,7 @@ class Panel:
 
     For a pooled block's knowledge supervisor, the rows are recent bars of all markets, so dates repeat.
 
+    >>> import numpy as np
     >>> dates = pd.bdate_range("2024-01-01", periods=3)
     >>> record = np.array([[1.0, 1.0, -1.0], [0.2, 0.1, 0.0]])
     >>> panel = Panel(["slow"], dates, record, rows={"fast": 0, "slow": 1}, parts={})
@@ -139,7 +139,7 @@ class Panel:
 
     def values(self, names: Sequence[str], bars: int | None = None) -> Floats:
         """A row for each of these names, over the last `bars` bars."""
-        rows = np.array([self.rows[name] for name in names], dtype=int)
+        rows = rows_of(self.rows, names)
         return self.record[rows, -(bars or len(self.index)) :]
 
     def component(self, name: str) -> Component:
