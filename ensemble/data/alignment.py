@@ -29,7 +29,7 @@ from ensemble.data.leaks import (
     unlagged_fields,
 )
 from ensemble.data.readers import Reading
-from ensemble.data.timing import Schedule, fills_at_once, latest_closed, still_fresh
+from ensemble.data.timing import Timetable, fills_at_once, latest_closed, still_fresh
 
 WEEKEND_BARS = 10
 """More than this in a year are more than an exchange's special sessions."""
@@ -42,7 +42,7 @@ class Aligned:
     markets: Markets
     awaited: dict[str, int]
     """For each related market, the last bars that could still change, because its bar has not arrived."""
-    schedules: dict[str, Schedule]
+    schedules: dict[str, Timetable]
     """How each market's times were understood, for those with at least two bars."""
 
 
@@ -106,7 +106,7 @@ def _market(reading: Reading, bars: pd.DataFrame, trade: str, withheld: Mapping[
     return Market(reading.name, shown, relation, source.prices, late, source.asset_class, withheld)
 
 
-def _traded(reading: Reading, walk_forward: WalkForward) -> tuple[Schedule, pd.DataFrame]:
+def _traded(reading: Reading, walk_forward: WalkForward) -> tuple[Timetable, pd.DataFrame]:
     reading.require_bars()
     times = reading.times
     first = int(np.searchsorted(times, np.datetime64(walk_forward.start))) if walk_forward.start else 0
@@ -117,7 +117,7 @@ def _traded(reading: Reading, walk_forward: WalkForward) -> tuple[Schedule, pd.D
         )
     times, bars = times[first:], reading.bars.iloc[first:]
     size = measure(times[: max(2, walk_forward.train)]) if len(times) > 1 else BarSize(days=1)
-    schedule = Schedule(times, reading.is_utc, size, reading.source)
+    schedule = Timetable(times, reading.is_utc, size, reading.source)
     _refuse_change_of_pace(reading, schedule, since=times[0])
     if not size.seconds:
         bars = bars.set_axis(pd.DatetimeIndex(schedule.dates.astype("M8[us]"), name="date"))
@@ -126,7 +126,7 @@ def _traded(reading: Reading, walk_forward: WalkForward) -> tuple[Schedule, pd.D
     return schedule, bars
 
 
-def _refuse_change_of_pace(reading: Reading, schedule: Schedule, since: np.datetime64) -> None:
+def _refuse_change_of_pace(reading: Reading, schedule: Timetable, since: np.datetime64) -> None:
     """Stop if later bars come more often than the first ones, by which the market is timed."""
     if schedule.size.seconds:
         return
@@ -163,7 +163,7 @@ def _refuse_nonpositive(reading: Reading, bars: pd.DataFrame) -> None:
         )
 
 
-def _stages(reading: Reading, window: Times) -> list[tuple[Schedule, int]]:
+def _stages(reading: Reading, window: Times) -> list[tuple[Timetable, int]]:
     """How the market's times were understood as its bars came in, and the first bar that each view times.
 
     Its bars up to the end of the first training window settle that. One that starts later is judged
@@ -178,12 +178,14 @@ def _stages(reading: Reading, window: Times) -> list[tuple[Schedule, int]]:
             sizes.append((0 if count == seen else count - 1, size))
     stops = [first for first, _ in sizes[1:]] + [len(times)]
     return [
-        (Schedule(times[:stop], reading.is_utc, size, reading.source), first)
+        (Timetable(times[:stop], reading.is_utc, size, reading.source), first)
         for (first, size), stop in zip(sizes, stops, strict=False)
     ]
 
 
-def _serving_rows(reading: Reading, stages: list[tuple[Schedule, int]], traded: Schedule) -> tuple[Ints, int]:
+def _serving_rows(
+    reading: Reading, stages: list[tuple[Timetable, int]], traded: Timetable
+) -> tuple[Ints, int]:
     """For each traded bar, the related bar that serves it or -1; and how many at the end are awaited."""
     rows = np.full(len(traded.times), -1)
     awaited = len(rows)
@@ -200,7 +202,7 @@ def _serving_rows(reading: Reading, stages: list[tuple[Schedule, int]], traded: 
     return np.concatenate([np.full(delay, -1), rows])[: len(rows)], max(0, awaited - delay)
 
 
-def _refuse_unknown_zone(name: str, related: Schedule, traded: Schedule) -> None:
+def _refuse_unknown_zone(name: str, related: Timetable, traded: Timetable) -> None:
     """Times of day can be compared only if both markets have a zone, or neither."""
     both_timed = all(one.size.seconds or one.source.is_timed for one in (related, traded))
     related_zone, traded_zone = (one.utc or bool(one.source.zone) for one in (related, traded))

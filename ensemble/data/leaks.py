@@ -26,7 +26,7 @@ from ensemble.core.markets import COLUMNS, Market
 from ensemble.core.window import show_date
 from ensemble.data.bar_size import FRIDAY, HOUR, MONDAY, SATURDAY, weekday
 from ensemble.data.problems import Problem
-from ensemble.data.timing import Schedule, closing_times
+from ensemble.data.timing import Timetable, closing_times
 
 STRETCH = 1000
 """Bars over which a correlation is judged, since a fault may be in only part of a file."""
@@ -57,7 +57,7 @@ STATE_LAG = (
 )
 
 
-class Correlation(NamedTuple):
+class Comovement(NamedTuple):
     """Pearson's correlation of two series of scaled moves, over the rows from `first` to `last`."""
 
     value: float
@@ -137,7 +137,7 @@ def stale_prices(market: Market) -> list[Problem]:
 
     Those that touch are joined into one problem, which has the strongest of their correlations.
     """
-    joined: list[Correlation] = []
+    joined: list[Comovement] = []
     for stretch in _strong_stretches(*_successive_moves(market.close.to_numpy()), STALE):
         if joined and stretch.first <= joined[-1].last + 1:
             earlier = joined.pop()
@@ -171,7 +171,7 @@ def refuse_late_close(name: str, seen: Floats, traded: Market, fill: str) -> Non
 
 
 def refuse_unknown_lag(
-    name: str, bars: pd.DataFrame, related: Schedule, traded: Schedule, waits: bool
+    name: str, bars: pd.DataFrame, related: Timetable, traded: Timetable, waits: bool
 ) -> None:
     """Stop if a series looks like a statistic, which is published well after the date that it carries.
 
@@ -196,7 +196,7 @@ def refuse_unknown_lag(
     raise LookAheadError(f"'{name}' {sign} {STATE_LAG.format(name=name, wait=wait)}")
 
 
-def unlagged_fields(name: str, bars: pd.DataFrame, schedule: Schedule, is_traded: bool) -> dict[str, str]:
+def unlagged_fields(name: str, bars: pd.DataFrame, schedule: Timetable, is_traded: bool) -> dict[str, str]:
     """The fields that look like statistics, each with the refusal for a component that reads it.
 
     A traded market's own rows never wait, so only `delay: 0` vouches for its fields.
@@ -220,7 +220,7 @@ def unlagged_fields(name: str, bars: pd.DataFrame, schedule: Schedule, is_traded
     return refusals
 
 
-def _how_field_spread(values: Floats, schedule: Schedule) -> str | None:
+def _how_field_spread(values: Floats, schedule: Timetable) -> str | None:
     """As `_how_spread`, but a field may be blank between its figures, or be a flag or a moving average."""
     rows = np.flatnonzero(~np.isnan(values))
     if len(np.unique(values[rows])) <= FEWEST_STEPS:
@@ -232,7 +232,7 @@ def _how_field_spread(values: Floats, schedule: Schedule) -> str | None:
     return how if how != "interpolated" or is_straight else None
 
 
-def _how_spread(values: Floats, schedule: Schedule) -> str | None:
+def _how_spread(values: Floats, schedule: Timetable) -> str | None:
     """How a weekly or slower figure seems to have been spread over these rows, if it has."""
     moves = np.diff(values)
     changes = np.flatnonzero(np.abs(moves) > 0)
@@ -253,7 +253,7 @@ def _how_spread(values: Floats, schedule: Schedule) -> str | None:
     return None
 
 
-def _is_stated_price(related: Schedule) -> bool:
+def _is_stated_price(related: Timetable) -> bool:
     """Whether it is said to be a market's closes. Statistics are dated on weekends too, or in midweek."""
     source = related.source
     on_trading_days = bool((weekday(related.dates) < SATURDAY).all())
@@ -262,7 +262,7 @@ def _is_stated_price(related: Schedule) -> bool:
 
 
 def refuse_other_clock(
-    name: str, related: Schedule, closes: Floats, traded: Schedule, traded_closes: Floats
+    name: str, related: Timetable, closes: Floats, traded: Timetable, traded_closes: Floats
 ) -> None:
     """Stop unless two intraday files with no zone are shown to keep one clock.
 
@@ -291,8 +291,8 @@ def refuse_other_clock(
 
 
 def _by_offset(
-    related: Schedule, closes: Floats, traded: Schedule, traded_closes: Floats
-) -> tuple[Times, list[Correlation]]:
+    related: Timetable, closes: Floats, traded: Timetable, traded_closes: Floats
+) -> tuple[Times, list[Comovement]]:
     """The correlation of the two markets' moves with one clock shifted, for every offset between zones."""
     known, decided, _ = closing_times(related, traded)
     pair = [(known, closes), (decided, traded_closes)]
@@ -314,7 +314,7 @@ def _by_offset(
     return offsets, found
 
 
-def _same_sessions(related: Schedule, traded: Schedule) -> bool:
+def _same_sessions(related: Timetable, traded: Timetable) -> bool:
     """Whether most sessions begin within a bar of each other; with no breaks, whether the files do."""
     longer = max(related.size.span, traded.size.span)
     if related.stamped != traded.stamped:
@@ -327,7 +327,7 @@ def _same_sessions(related: Schedule, traded: Schedule) -> bool:
     return bool(matched.sum() > min(len(ours), len(theirs)) / 2)
 
 
-def refuse_opposite_stamps(name: str, related: Schedule, traded: Schedule) -> None:
+def refuse_opposite_stamps(name: str, related: Timetable, traded: Timetable) -> None:
     """Stop if two files' sessions only match with the related bars' opens and the traded bars' closes.
 
     Hourly bars from 09:00 to 15:00 beside traded ones from 10:00 to 16:00 are the same session. Matched by
@@ -346,7 +346,7 @@ def refuse_opposite_stamps(name: str, related: Schedule, traded: Schedule) -> No
             )
 
 
-def _session_ends(schedule: Schedule) -> tuple[Times, Times]:
+def _session_ends(schedule: Timetable) -> tuple[Times, Times]:
     """The stamps just after and just before each break in trading."""
     breaks = np.flatnonzero(np.diff(schedule.times) > schedule.size.span)
     return schedule.times[breaks + 1], schedule.times[breaks]
@@ -375,17 +375,17 @@ def _successive_moves(close: Floats) -> tuple[Floats, Floats]:
     return moves, following
 
 
-def _correlation(x: Floats, y: Floats, first: int = 0) -> Correlation:
+def _correlation(x: Floats, y: Floats, first: int = 0) -> Comovement:
     """Over the rows where both are known, which are numbered from `first`."""
     last, both = first + len(x) - 1, ~np.isnan(x + y)
     if (pairs := int(both.sum())) < 2:
-        return Correlation(0.0, pairs, first, last)
+        return Comovement(0.0, pairs, first, last)
     x, y = (known - known.sum() / pairs for known in (x[both], y[both]))
     is_steady = min(x @ x, y @ y) < 0.05**2 * pairs  # a ramp, whose scaled moves differ only by rounding
-    return Correlation(0.0 if is_steady else float(x @ y / np.sqrt((x @ x) * (y @ y))), pairs, first, last)
+    return Comovement(0.0 if is_steady else float(x @ y / np.sqrt((x @ x) * (y @ y))), pairs, first, last)
 
 
-def _strong_stretches(x: Floats, y: Floats, limit: float) -> Iterator[Correlation]:
+def _strong_stretches(x: Floats, y: Floats, limit: float) -> Iterator[Comovement]:
     """Of stretches that overlap by half, those whose correlation reaches the limit beyond chance."""
     last_start = max(len(x) - STRETCH, 0)
     for first in (*range(0, last_start, STRETCH // 2), last_start):

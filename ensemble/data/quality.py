@@ -17,7 +17,7 @@ from ensemble.data.bar_size import DAY
 from ensemble.data.leaks import stale_prices
 from ensemble.data.problems import Problem, on_bars
 from ensemble.data.readers import Reading
-from ensemble.data.timing import Schedule
+from ensemble.data.timing import Timetable
 
 LONGEST_HOLIDAY = 7 * DAY
 """A longer pause between daily bars is a gap."""
@@ -90,7 +90,7 @@ def assess_quality(reading: Reading, aligned: Aligned, known: Sequence[Problem] 
     )
 
 
-def _timing_notes(schedule: Schedule, aligned: Aligned, is_traded: bool) -> Iterator[str]:
+def _timing_notes(schedule: Timetable, aligned: Aligned, is_traded: bool) -> Iterator[str]:
     """What was assumed about when its bars close, each with the setting that would state it."""
     size, source = schedule.size, schedule.source
     if size.eve and size.days == 1 and source.stamped != "close":
@@ -112,7 +112,7 @@ def _timing_notes(schedule: Schedule, aligned: Aligned, is_traded: bool) -> Iter
         )
 
 
-def _flaws(reading: Reading, schedule: Schedule) -> list[Problem]:
+def _flaws(reading: Reading, schedule: Timetable) -> list[Problem]:
     """Faults that do not stop a run."""
     name, bars, size = reading.name, reading.bars, schedule.size
     prices = bars[[column for column in PRICE_COLUMNS if column in bars]].to_numpy()

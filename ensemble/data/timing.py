@@ -4,7 +4,7 @@ An hourly bar stamped 10:00 may have closed then or at 11:00, and a daily bar fr
 Tokyo's of the same date. Using one too soon is a look-ahead that cutting the data cannot show. So where the
 study leaves it in doubt, a related bar is taken to close as late as it could, and a traded one as early.
 
-A `Schedule` is one market's stamps and their meaning, `latest_closed` is the waiting rule between two of
+A `Timetable` is one market's stamps and their meaning, `latest_closed` is the waiting rule between two of
 them, and `still_fresh` limits how long a bar stands in for missing ones.
 """
 
@@ -43,11 +43,11 @@ STALE_AFTER = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Schedule:
+class Timetable:
     """The times of a market's bars, and what they mean.
 
     >>> mondays = np.arange("2020-01-06", "2020-01-20", 7, "M8[D]").astype("M8[us]")
-    >>> weekly = Schedule(mondays, False, BarSize(days=7, anchor=MONDAY), Source(path="a.csv"))
+    >>> weekly = Timetable(mondays, False, BarSize(days=7, anchor=MONDAY), Source(path="a.csv"))
     >>> weekly.stamped, str(weekly.last_days(latest=True, weekends=False)[0])
     ('open', '2020-01-10')
     """
@@ -121,7 +121,7 @@ class Schedule:
             ends = dates + (size.days - 1)
         return np.asarray(ends if weekends else np.maximum(dates, np.busday_offset(ends, 0, "backward")))
 
-    def next_bar(self) -> "Schedule":
+    def next_bar(self) -> "Timetable":
         """The schedule of the one bar that is due after the last."""
         return replace(self, times=self._next_stamp())
 
@@ -154,7 +154,7 @@ class Schedule:
         unfinished = sessions.closes > (due if self.stamped == "open" else last)
         return np.maximum(due, sessions.opens[unfinished][:1])
 
-    def waits_for(self, related: "Schedule") -> int:
+    def waits_for(self, related: "Timetable") -> int:
         """On how many of its bars a related market waits, because it may close after the order fills."""
         if closing_times(related, self).doubt == NO_TIME:
             return 0
@@ -181,7 +181,7 @@ class Schedule:
         return naive_times(index)
 
 
-def fills_at_once(market: Market, schedule: Schedule, fill: str) -> Flags | bool:
+def fills_at_once(market: Market, schedule: Timetable, fill: str) -> Flags | bool:
     """The bars whose order is to be taken as filling at their own close.
 
     Those are all under `same_close`, and otherwise those where most of the last 60 opens that orders filled
@@ -210,7 +210,7 @@ class Closings(NamedTuple):
     """How much later than `known` a related bar may yet close, for all that the study states."""
 
 
-def closing_times(related: Schedule, traded: Schedule) -> Closings:
+def closing_times(related: Timetable, traded: Timetable) -> Closings:
     """Match two markets by the time of day where either has one or both state theirs, or else by date."""
     is_vouched_for, weekends = related.source.delay is not None, traded.size.week == 7
     longer_by, is_unstated = related.size.span - traded.size.span, not (related.stamped or traded.stamped)
@@ -241,7 +241,7 @@ class Closed(NamedTuple):
     decided: Times
 
 
-def latest_closed(related: Schedule, traded: Schedule) -> Closed:
+def latest_closed(related: Timetable, traded: Timetable) -> Closed:
     """The waiting rule: a related bar is used once it is known to have closed before the order fills.
 
     An order that fills at the next open leaves time for a late close. One that fills at once does not, so
@@ -253,7 +253,7 @@ def latest_closed(related: Schedule, traded: Schedule) -> Closed:
     return Closed(bars, known[bars], decided)
 
 
-def still_fresh(related: Schedule, traded: Schedule, known: Times, decided: Times) -> Flags:
+def still_fresh(related: Timetable, traded: Timetable, known: Times, decided: Times) -> Flags:
     """Whether the related bar that was known at each of these times may serve that traded bar.
 
     It may until its market has missed five bars, which covers the longest usual holidays. After that its

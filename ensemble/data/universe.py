@@ -11,7 +11,7 @@ from ensemble.core.arrays import Ints, Times
 from ensemble.core.markets import LazyMarkets, Market, Markets, Relation
 from ensemble.data.bar_size import DAY
 from ensemble.data.baskets import BASKETS, Baskets
-from ensemble.data.timing import OPENS_JUDGED, Schedule, latest_closed, still_fresh
+from ensemble.data.timing import OPENS_JUDGED, Timetable, latest_closed, still_fresh
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +30,14 @@ class Universe:
     baskets: Baskets
 
     @classmethod
-    def of(cls, markets: Mapping[str, Markets], schedules: Mapping[str, Schedule]) -> "Universe":
+    def of(cls, markets: Mapping[str, Markets], schedules: Mapping[str, Timetable]) -> "Universe":
         """The universe of these markets, whose times are understood as their `schedules` say."""
         schedules = dict(sorted(schedules.items()))
         finest = min(schedules.values(), key=lambda schedule: schedule.size.span)
         alike = all(one.size.span == finest.size.span for one in schedules.values())
         dates = np.unique(np.concatenate([schedule.stamps for schedule in schedules.values()]))
 
-        def entry(schedule: Schedule) -> Times:
+        def entry(schedule: Timetable) -> Times:
             return schedule.stamps if alike else _over_by(schedule, finest)
 
         # A market's view stops short of the first date with a bar that the waiting rules keep from it.
@@ -89,18 +89,18 @@ class Universe:
         return replace(self, markets=markets, baskets=Baskets(traded, self.baskets.known))
 
 
-def closing_late(schedules: Mapping[str, Schedule]) -> list[str]:
+def closing_late(schedules: Mapping[str, Timetable]) -> list[str]:
     """The markets whose bar may not have closed when another's order of the same time fills."""
     at_once = {one.hours: one for one in schedules.values() if np.ravel(one.fills_at_once)[:OPENS_JUDGED][-1]}
     first_bars = [replace(one, times=one.times[:1], fills_at_once=True) for one in at_once.values()]
 
-    def is_late(schedule: Schedule) -> bool:
+    def is_late(schedule: Timetable) -> bool:
         return any(latest_closed(replace(schedule, times=bar.times), bar).bars[0] < 0 for bar in first_bars)
 
     return [name for name, schedule in schedules.items() if is_late(schedule)]
 
 
-def _over_by(schedule: Schedule, finest: Schedule) -> Times:
+def _over_by(schedule: Timetable, finest: Timetable) -> Times:
     """The stamp of the shortest bars by which each of these is over."""
     if schedule.size.seconds:
         longer_by = schedule.size.span - finest.size.span
@@ -109,16 +109,16 @@ def _over_by(schedule: Schedule, finest: Schedule) -> Times:
     return last_days + DAY if finest.size.seconds else last_days
 
 
-def _known(schedule: Schedule, entry: Times, finest: Schedule, dates: Times) -> Ints:
+def _known(schedule: Timetable, entry: Times, finest: Timetable, dates: Times) -> Ints:
     latest = np.searchsorted(entry, dates, "right") - 1
     fresh = still_fresh(schedule, finest, entry[latest], dates)
     delayed = np.maximum(latest - (schedule.source.delay or 0), -1)
     return np.where(fresh, delayed, -1)
 
 
-def _timetables(schedules: Mapping[str, Schedule]) -> list[Schedule]:
+def _timetables(schedules: Mapping[str, Timetable]) -> list[Timetable]:
     """One schedule for each set of markets that keep the same hours, with all of their bars."""
-    groups: dict[Hashable, list[Schedule]] = defaultdict(list)
+    groups: dict[Hashable, list[Timetable]] = defaultdict(list)
     for schedule in schedules.values():
         groups[schedule.hours].append(schedule)
     timetables = []

@@ -10,7 +10,7 @@ from ensemble.data.bar_size import DAY, FIRST_BARS, SUNDAY, measure
 from ensemble.data.problems import Problem, on_bars
 from ensemble.data.readers import Reading, load
 from ensemble.data.source import Source
-from ensemble.data.timing import Schedule
+from ensemble.data.timing import Timetable
 
 
 def load_visible(name: str, source: Source, walk_forward: WalkForward, reveal: bool = False) -> Reading:
@@ -27,7 +27,7 @@ def visible(reading: Reading, walk_forward: WalkForward, reveal: bool = False) -
     if count > 1 and walk_forward.holdout and not reveal:
         # The last bar may be stamped before the holdout, and end in it.
         size = measure(times[:count][-FIRST_BARS:])
-        last = Schedule(times[count - 1 : count], reading.is_utc, size, reading.source)
+        last = Timetable(times[count - 1 : count], reading.is_utc, size, reading.source)
         ends = last.dates if size.seconds else last.last_days(latest=True, weekends=size.week == 7)
         count -= int(ends[0] >= np.datetime64(limit))
     return replace(reading, bars=reading.bars.iloc[:count], has_later=True) if count < len(times) else reading
@@ -44,7 +44,7 @@ def without_extra_row(reading: Reading) -> tuple[Reading, list[Problem]]:
     times = reading.times
     if len(times) < 4 or times[-2] - times[-3] < 4 * DAY:
         return reading, []
-    schedule = Schedule(times[-3:], reading.is_utc, measure(times[-FIRST_BARS:-2]), reading.source)
+    schedule = Timetable(times[-3:], reading.is_utc, measure(times[-FIRST_BARS:-2]), reading.source)
     size = schedule.size
     if size.days != 7 and not size.months:
         return reading, []

@@ -18,7 +18,7 @@ from ensemble.data.leaks import refuse_early_close, refuse_stale
 from ensemble.data.problems import Problem, refuse_bad_bars
 from ensemble.data.quality import DataQuality, assess_quality
 from ensemble.data.readers import Reading
-from ensemble.data.timing import Schedule
+from ensemble.data.timing import Timetable
 from ensemble.data.universe import Universe, closing_late
 from ensemble.data.visible import load_visible, visible, without_extra_row
 from ensemble.study.config import StudyConfig
@@ -139,7 +139,7 @@ def _universe(aligned: Mapping[str, Aligned]) -> Universe:
     return Universe.of({name: one.markets for name, one in aligned.items()}, schedules)
 
 
-def _compare_clocks(aligned: Mapping[str, Aligned], schedules: Mapping[str, Schedule]) -> None:
+def _compare_clocks(aligned: Mapping[str, Aligned], schedules: Mapping[str, Timetable]) -> None:
     """Refuse clocks that cannot be compared, and mark the markets that may close after others' fills."""
     zoned = {bool(schedule.utc and schedule.size.seconds): name for name, schedule in schedules.items()}
     if len(zoned) > 1:
