@@ -4,7 +4,7 @@ A rescaling or a shift of all old prices is routine, and anything else is a `Rev
 Either way the published rows stand, and the account goes on from the last published holding.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,16 +15,11 @@ from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import COLUMNS, PRICE_COLUMNS
 from ensemble.core.text import counted, listed
 from ensemble.core.window import show_date
-from ensemble.data.quality import DataQuality
 from ensemble.data.readers import Reading
-from ensemble.engine.walk import Walk
-from ensemble.evidence.outcome import Outcome
 from ensemble.store.published import Published
 from ensemble.study.config import StudyConfig
 from ensemble.trading.execution import Execution
 from ensemble.trading.lots import LOT_DECIMALS
-from ensemble.trading.orders import Order
-from ensemble.trading.signals import Signal
 
 # Vendors adjust in single precision, and print as few as six digits.
 EXACT, NOISE = 1e-12, 2e-5
@@ -199,26 +194,6 @@ def _tick(values: Floats) -> float:
     return float(gaps.min()) if len(gaps) else 0.0
 
 
-def continued(published: Published, walks: Mapping[str, Walk], qualities: Sequence[DataQuality]) -> Outcome:
-    """The walks, with the published rows in place of their first ones, and with the published orders."""
-    record, standing, rows = published.record, {}, {}
-    for name, walk in walks.items():
-        own, zone = published.rows[name], pd.DatetimeIndex(walk.score.index).tz
-        holding = _in_todays_shares(own["holding"], record.rescalings.get(name, ()), walk.plan.execution)
-        places, words = own["signal"].factorize()
-        codes = np.array([Signal[word.upper()] for word in words])[places]
-        own = own[["score", "position"]].assign(signal=codes, holding=holding)
-        # Where an earlier method published no row, nothing was held.
-        own = own.reindex(walk.score.index[walk.score.index <= own.index[-1]])
-        own = own.fillna({"score": 0.0, "signal": Signal.HOLD.value, "position": 0.0})
-        score, signal = walk.score.copy(), walk.signal.copy()
-        score.iloc[: len(own)], signal[: len(own)] = own["score"].to_numpy(), own["signal"]
-        standing[name], rows[name] = replace(walk, score=score, signal=signal), own[["position", "holding"]]
-    live_after = pd.Timestamp(record.live_after, tz=zone) if record.live_after else None
-    orders = [Order(**order) for order in record.orders]
-    return Outcome(standing, qualities, rows, live_after=live_after, issued=orders)
-
-
 def enter_rescalings(
     published: Published, markets: Mapping[str, Reconciled], config: StudyConfig
 ) -> dict[str, float]:
@@ -234,7 +209,7 @@ def enter_rescalings(
         last = rows.index[rows.index < recounted[0]][-1] if len(recounted) else rows.index[-1]
         rescaling = (show_date(last), market.adjustment.factor)
         record.rescalings = record.rescalings | {name: [*record.rescalings.get(name, ()), rescaling]}
-        if _is_split(market.adjustment.factor, plan.execution) and not len(recounted):
+        if splits_shares(market.adjustment.factor, plan.execution) and not len(recounted):
             splits[name] = 1 / market.adjustment.factor
     return splits
 
@@ -248,19 +223,6 @@ def in_lots(units: float, lot: float) -> float:
     return float(round(round(units / lot) * lot, LOT_DECIMALS))
 
 
-def _is_split(factor: float, execution: Execution) -> bool:
+def splits_shares(factor: float, execution: Execution) -> bool:
     """Contracts are never split, however far a roll rescales their prices."""
     return Adjustment(factor).is_split and execution.point_value in (None, 1) and not execution.rolls
-
-
-def _in_todays_shares(
-    holding: pd.Series, rescalings: Sequence[tuple[str, float]], execution: Execution
-) -> Floats:
-    """Old holdings go on earning what they did. The last is the real count, which a dividend leaves alone."""
-    units, dates = holding.to_numpy(copy=True), pd.DatetimeIndex(holding.index)
-    for date, factor in rescalings:
-        is_before = dates <= pd.Timestamp(date, tz=dates.tz)
-        is_before[-1] &= _is_split(factor, execution)
-        units[is_before] /= factor
-    units[-1] = in_lots(units[-1], execution.lot or 1)
-    return units

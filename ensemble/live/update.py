@@ -19,8 +19,9 @@ from ensemble.core.text import counted
 from ensemble.core.window import show_date
 from ensemble.engine.walk import Walk
 from ensemble.live.arrivals import Arrivals, Suspect, suspect_last_bars
+from ensemble.live.continued import continued
 from ensemble.live.orders import Holdings, OrderDesk, outsized_orders, read_holdings
-from ensemble.live.revisions import Revision, continued, enter_rescalings
+from ensemble.live.revisions import Revision, enter_rescalings
 from ensemble.runtime.runner import Runtime
 from ensemble.store.folder import Drafts, Folder, Publication, has_results, is_format_1, scratch_copy, writing
 from ensemble.store.identity import METHOD
