@@ -8,7 +8,7 @@ from ensemble.core.errors import EnsembleError
 from ensemble.evidence.luck import is_sealed
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import Permutation
-from ensemble.live.revisions import continued
+from ensemble.live.continued import continued
 from ensemble.runtime.runner import Runtime
 from ensemble.store.folder import Drafts, Folder, writing
 from ensemble.store.published import Published
