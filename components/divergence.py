@@ -91,7 +91,7 @@ class Divergences:
         return signals
 
 
-@jit(allocates=False)
+@jit()
 def _follow(own: Sides, related: Sides, held: Sides, signals: Floats) -> None:
     """Write into `signals` the related market's side when the two last sat on opposite sides."""
     signal = 0

@@ -30,7 +30,7 @@ def exponential_average(values: Floats, span: float, fewest: int = 1) -> Floats:
     return averages
 
 
-@jit(allocates=False)
+@jit()
 def _fill_averages(values: Floats, decay: float, fewest: int, averages: Floats) -> None:
     total, weight, count = 0.0, 0.0, 0
     for bar in range(len(values)):
@@ -51,7 +51,7 @@ def fit_line(prices: Floats, length: int) -> Floats:
     return line
 
 
-@jit(allocates=False)
+@jit()
 def _fill_line(prices: Floats, length: int, known: Floats, line: Floats) -> None:
     """`total` and `moment` are the window's sums of `price - origin` and `place * (price - origin)`."""
     middle = (length - 1) / 2
@@ -90,7 +90,7 @@ def pearson(x: Floats, y: Floats, length: int) -> Floats:
     return correlation.clip(-1.0, 1.0)
 
 
-@jit(allocates=False)
+@jit()
 def _fill_pearson(x: Floats, y: Floats, length: int, correlation: Floats) -> None:
     """Each stretch of `length` windows starts its sums anew, and then slides them a bar at a time."""
     for first in range(0, len(x) - length + 1, length):
@@ -131,7 +131,7 @@ def rank_correlations(x: Floats, y: Floats, length: int) -> Floats:
     return correlations
 
 
-@jit(allocates=False)
+@jit()
 def _fill_rank_correlations(
     x: Floats, y: Floats, length: int, rank_x: Ranks, rank_y: Ranks, correlations: Floats
 ) -> None:

@@ -199,7 +199,7 @@ def _standardised(values: Floats) -> Floats:
     return np.asarray((values - values.mean()) / values.std())
 
 
-@jit(fastmath={"reassoc", "contract"}, allocates=False)
+@jit(fastmath={"reassoc", "contract"})
 def _sum_quarters(
     outputs: Floats,
     labels: Floats,
@@ -236,7 +236,7 @@ def _sum_quarters(
             years[quarter, k] = exposure / (variance * year)
 
 
-@jit(fastmath={"reassoc", "contract"}, allocates=False)
+@jit(fastmath={"reassoc", "contract"})
 def _fill_costs(
     outputs: Floats, trading: Floats, holding: Floats, paced: Floats, spared: float, means: Floats
 ) -> None:
@@ -257,7 +257,7 @@ def _fill_costs(
         means[k] = (traded + carrying) / bars if bars else 0.0
 
 
-@jit(allocates=False)
+@jit()
 def _update_belief(gains: Floats, years: Floats, chance: float, together: int, belief: Floats) -> None:
     """Carry the probability of each series having each size of strong edge through all the quarters.
 

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from ensemble.core.arrays import Floats
-from ensemble.core.jit import jit, same_bits
+from ensemble.core.jit import jit
 from ensemble.learners.base import Fitted
 from ensemble.learners.smo import MOST_ROWS
 
@@ -78,10 +78,10 @@ def _exp(power: Any) -> Any:
     rest = (twos - whole) * LOG_2
     series = f32(1 / 24) + rest * (f32(1 / 120) + rest * f32(1 / 720))
     series = f32(1) + rest * (f32(1) + rest * (f32(1 / 2) + rest * (f32(1 / 6) + rest * series)))
-    return series * same_bits(np.int32((np.int32(whole) + 127) << 23), f32)
+    return series * np.int32((np.int32(whole) + 127) << 23).view(f32)
 
 
-@jit(fastmath={"contract"}, allocates=False)
+@jit(fastmath={"contract"})
 def _fill_rbf(out: Floats, rows: Floats, columns: Floats, gamma: Any) -> None:
     _, width = out.shape
     for i in range(len(rows)):
@@ -97,7 +97,7 @@ def _fill_rbf(out: Floats, rows: Floats, columns: Floats, gamma: Any) -> None:
             line[j] = _exp(-gamma * line[j])
 
 
-@jit(fastmath={"contract"}, allocates=False)
+@jit(fastmath={"contract"})
 def _fill_products(
     out: Floats, rows: Floats, columns: Floats, kind: int, gamma: Any, degree: int, coef0: Any
 ) -> None:

@@ -59,7 +59,7 @@ class Adam:
         return losses
 
 
-@jit(fastmath=FAST, allocates=False)
+@jit(fastmath=FAST)
 def _pass(
     networks: Floats,
     gradient: Floats,

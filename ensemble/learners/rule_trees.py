@@ -150,7 +150,7 @@ def _evaluate(trees: Sequence[Sequence[int]], conditions: Ints) -> tuple[Ints, I
     return stack[-len(sizes) :], sizes
 
 
-@jit(allocates=False)
+@jit()
 def _fill_truths(nodes: Ints, conditions: Ints, stack: Ints) -> None:
     """Read trees in prefix order backward, which leaves the result of each on the stack."""
     (_, words), top = conditions.shape, len(stack)
@@ -167,7 +167,7 @@ def _fill_truths(nodes: Ints, conditions: Ints, stack: Ints) -> None:
                 stack[top, w] = left & right if node == AND else left | right
 
 
-@jit(allocates=False)
+@jit()
 def _fill_mean_gains(truths: Ints, bars: Ints, sums: Floats, gains: Floats) -> None:
     """NaN for a tree that is always long or always short."""
     for tree in range(len(truths)):
@@ -181,7 +181,7 @@ def _fill_mean_gains(truths: Ints, bars: Ints, sums: Floats, gains: Floats) -> N
         gains[tree] = gain if (long != 0) & (short != 0) else np.nan
 
 
-@jit(allocates=False)
+@jit()
 def _fill_returns(truths: Ints, gains: Floats, turns: Floats, returns: Floats) -> None:
     """(trees, periods): what each tree made beyond being short throughout, less what its turns cost."""
     periods, width, _ = gains.shape

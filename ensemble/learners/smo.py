@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ensemble.core.arrays import Flags, Floats
-from ensemble.core.jit import jit, same_bits
+from ensemble.core.jit import jit
 
 f32, i32 = np.float32, np.int32
 
@@ -24,7 +24,7 @@ LEAST_CURVATURE = f32(1e-6)  # curvature assumed between duplicate rows, and whe
 @jit(inline="always")
 def _key(value: Any, row: int) -> Any:
     """An integer that sorts like the value and ends in the row, since only an integer maximum vectorises."""
-    bits = same_bits(f32(value), i32)
+    bits = f32(value).view(i32)
     return i32(((bits ^ ((bits >> 31) & 0x7FFFFFFF)) & ~ROW_BITS) | row)
 
 
@@ -40,7 +40,7 @@ def _penalty_slopes(weight: float, cost: float, epsilon: Any) -> tuple[Any, Any]
     return rise, fall
 
 
-@jit(fastmath={"contract"}, allocates=False)
+@jit(fastmath={"contract"})
 def _solve(
     gram: Floats,
     diagonal: Floats,
@@ -77,9 +77,9 @@ def _solve(
             gap = gap if gap > ZERO else ZERO
             curvature = own + diagonal[k] - f32(2) * gram[i, k]
             curvature = LEAST_CURVATURE if curvature < LEAST_CURVATURE else curvature
-            best = np.maximum(best, i32((same_bits(gap * gap / curvature, i32) & ~ROW_BITS) | k))
-            widest = np.maximum(widest, same_bits(gap, i32))
-        violation = same_bits(widest, f32)
+            best = np.maximum(best, i32((f32(gap * gap / curvature).view(i32) & ~ROW_BITS) | k))
+            widest = np.maximum(widest, f32(gap).view(i32))
+        violation = i32(widest).view(f32)
         if violation < TOLERANCE or steps == most_steps:
             break
         j = np.int64(best) & ROW_BITS

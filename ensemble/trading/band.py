@@ -71,7 +71,7 @@ def _toward(held: float, target: float, band: float, rate: float, buffer: float)
     return min(max(edge, held - stride), held + stride) if rate < 1 else edge
 
 
-@jit(allocates=False)
+@jit()
 def _choose(
     conviction: Floats,
     may_trade: Flags,
@@ -124,7 +124,7 @@ def follow_targets(rules: Records, late: Flags, cap: float, drift: float) -> tup
     return positions, counts
 
 
-@jit(allocates=False)
+@jit()
 def _take_turns(
     rules: Records, markets: Records, cap: float, drift: float, positions: Floats, counts: Floats
 ) -> None:

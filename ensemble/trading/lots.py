@@ -69,7 +69,7 @@ def whole_lots(positions: Positions, scale: float = 1.0, published: bool = True)
     return np.asarray(np.round(lots * lot, LOT_DECIMALS) + 0.0)
 
 
-@jit(allocates=False)
+@jit()
 def _choose_together(
     choices: Records,
     markets: Records,

@@ -86,7 +86,7 @@ def _unit_side(side: float, signal: int) -> float:
     return 0.0 if signal * side < 0 else side
 
 
-@jit(allocates=False)
+@jit()
 def _follow(
     score: Floats,
     signal: Ints,

@@ -1,11 +1,31 @@
-import gc
+import os
+import subprocess
+import sys
 
 import numba.core.caching
 import numpy as np
+import pytest
 
 from ensemble import jit
 from ensemble.cli.terminal import progress_bar
-from ensemble.core.jit import _PlainLoopCompiler
+
+AVERAGE = """
+from components.rolling import exponential_average
+print(exponential_average([3.0, 6.0], span=3)[-1])
+"""
+KERNEL_FIT = """
+import numpy as np
+from ensemble.learners.kernels import Kernel
+from ensemble.learners.smo import solve_path
+x = np.linspace(-1, 1, 12)[:, None]
+gram = Kernel("rbf", 1.0, 3, 0.0).between(x, x)
+print(*solve_path(gram, np.sin(3 * x[:, 0]), np.full(12, True), np.ones(1), 0.1, 1000).predictions[0])
+"""
+
+
+def printed(script, **variables):
+    command = [sys.executable, "-c", script]
+    return subprocess.check_output(command, env=os.environ | variables, text=True)
 
 
 def test_code_compiles_where_no_cache_folder_is_writable(monkeypatch):
@@ -22,25 +42,27 @@ def test_code_compiles_where_no_cache_folder_is_writable(monkeypatch):
     assert total.stats.cache_path is None
 
 
-def test_compiling_is_announced_once_and_leaves_the_collector_running(capsys):
+def test_compiling_is_announced_once(capsys):
     def compile_two(quiet):
         with progress_bar("Working", quiet):
             assert numba.njit(lambda: 1)() + numba.njit(lambda: 2)() == 3
         return capsys.readouterr().err.count("Compiling")
 
     assert (compile_two(quiet=False), compile_two(quiet=True)) == (1, 0)
-    assert gc.isenabled()
 
 
-def test_plain_loops_skip_passes_that_numba_really_has():
-    def passes(**options):
-        @jit(**options)
-        def first(values):
-            return values[0]
+def test_a_damaged_cache_is_compiled_again(tmp_path):
+    assert printed(AVERAGE, NUMBA_CACHE_DIR=str(tmp_path)) == "5.0\n"
+    for pattern, share_kept in (("*.nbi", 0), ("*.nbc", 0.5)):
+        [path] = tmp_path.rglob(pattern)
+        whole = path.read_bytes()
+        path.write_bytes(whole[: int(len(whole) * share_kept)].rstrip(b"."))
+        assert printed(AVERAGE, NUMBA_CACHE_DIR=str(tmp_path)) == "5.0\n"
+        assert path.stat().st_size > 0.9 * len(whole)
 
-        first._cache.disable()  # Loaded code keeps no record of its passes.
-        assert first(np.ones(1)) == 1
-        [times] = first.get_metadata(first.signatures[0])["pipeline_times"].values()
-        return {name.partition("_")[2] for name in times}
 
-    assert passes() - passes(allocates=False) >= set(_PlainLoopCompiler.SKIPPED)
+def test_the_loops_give_the_same_as_plain_python(capsys):
+    exec(KERNEL_FIT)
+    compiled = np.array(capsys.readouterr().out.split(), float)
+    plain = np.array(printed(KERNEL_FIT, NUMBA_DISABLE_JIT="1").split(), float)
+    assert plain == pytest.approx(compiled, abs=2e-3)
