@@ -2,10 +2,11 @@
 
 import sysconfig
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,6 +21,9 @@ FROZEN = (
     "a part cannot be changed. Return a new one that has what was learned as a field, as in "
     "self.model_copy(update={'mean': mean})."
 )
+MOST_REFUSALS = 50
+"""Refusals that one message gives in full. The rest are only named."""
+Made = TypeVar("Made")
 
 
 class EnsembleError(Exception):
@@ -101,3 +105,36 @@ def blame(part: str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         problem = FROZEN if "type=frozen_instance" in str(error) else f"{type(error).__name__}: {error}"
         raise EnsembleError(f"{part}: {problem}{users_line(error)}") from error
+
+
+def for_each(names: Iterable[str], step: Callable[[str], Made]) -> dict[str, Made]:
+    """The step's result for each market, or one refusal that names every market at fault.
+
+    A fault that several markets share is said once. The error is a `LookAheadError` if all of them are.
+
+    >>> def read(name):
+    ...     raise EnsembleError(f"{name}.csv is empty.")
+    >>> for_each(["spy", "tlt"], read)
+    Traceback (most recent call last):
+    ensemble.core.errors.EnsembleError: spy.csv is empty.
+    tlt.csv is empty.
+    """
+    made: dict[str, Made] = {}
+    refusals: dict[str, EnsembleError] = {}
+    for name in names:
+        try:
+            made[name] = step(name)
+        except EnsembleError as error:
+            refusals[name] = error
+    if not refusals:
+        return made
+
+    first_with: dict[str, str] = {}
+    for name, refusal in refusals.items():
+        first_with.setdefault(str(refusal), name)
+    lines = list(first_with)[:MOST_REFUSALS]
+    if others := list(first_with.values())[MOST_REFUSALS:]:
+        lines.append(f"These are refused too: {', '.join(others)}.")
+    kinds = set(map(type, refusals.values()))
+    kind = LookAheadError if kinds == {LookAheadError} else EnsembleError
+    raise kind("\n".join(lines)) from next(iter(refusals.values()))

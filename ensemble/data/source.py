@@ -50,38 +50,19 @@ def _known_calendar(code: str) -> str:
     return code
 
 
+def _currency_pair(pair: str) -> str:
+    return re.sub(r"[/_. -]", "", pair).upper()
+
+
 Zone = Annotated[str, AfterValidator(_known_zone)]
 TimeOfDay = Annotated[str, AfterValidator(_time_of_day)]
 
 
-class Source(Spec):
-    """A market's prices, and how they relate to the traded market.
-
-    A bare path, DataFrame or Series will do in its place. Most files need no other setting: one that leaves
-    something open is refused with the name of the setting that settles it.
-
-    >>> Source.model_validate("SPY.csv").origin
-    'SPY.csv'
-    >>> bonds = Source(path="ZB.csv", prices="points", relation={"spy": "negative"})
-    >>> bonds.relation_to("spy"), bonds.relation_to("gold")
-    ('negative', 'unknown')
-    """
+class PriceFile(Spec):
+    """A file of prices or rates, and the settings that say how to read it."""
 
     path: Path | None = None
     """A text, Excel or Parquet file of prices, relative to the study file."""
-    dataset: Literal["sp500", "nasdaq", "wti"] | None = None
-    """A daily series that is installed with the package, in place of a file."""
-    frame: pd.DataFrame | None = Field(default=None, exclude=True, repr=False)
-    """A DataFrame or Series of prices, in place of a file."""
-    relation: Relation | dict[str, Relation] = "unknown"
-    """How it is believed to lead the traded market; in a portfolio, optionally one for each."""
-    prices: PriceMode = "percent"
-    """`points` for back-adjusted futures and spreads, whose percent changes mean nothing."""
-    asset_class: str | None = None
-    """Any text, such as `bond`. Markets that share one are peers. Unset, peers are found from past
-    correlations."""
-    delay: int | None = Field(default=None, ge=0, le=10_000)
-    """Bars of the traded market to wait before its values are used, for a late close or publication."""
     columns: dict[Role, Position | str] | None = None
     """The heading, or the position from 1, of any column that is not recognised: `{close: Settle}`."""
     date_format: Annotated[str, AfterValidator(_with_year)] | None = None
@@ -98,14 +79,51 @@ class Source(Spec):
     """Which sheet to take from a workbook that has many."""
     timezone: Zone | None = None
     """The market's time zone, such as `America/New_York`. Times with no offset are taken to be in it."""
+    accept: tuple[str, ...] = ()
+    """Dates whose suspect bars are real: `[2020-03-12]`."""
+
+    @field_validator("accept", mode="before")
+    @classmethod
+    def _dates(cls, given: Any) -> Any:
+        dates = list(map(str, as_list(given)))
+        for date in dates:
+            if not re.match(r"\d{4}-\d\d-\d\d", date):
+                raise ValueError(f"{date!r} is not a date. Write it as 2020-03-12")
+        return tuple(show_date(pd.Timestamp(date)) for date in dates)
+
+
+class Source(PriceFile):
+    """A market's prices, and how they relate to the traded market.
+
+    A bare path, DataFrame or Series will do in its place. Most files need no other setting: one that leaves
+    something open is refused with the name of the setting that settles it.
+
+    >>> Source.model_validate("SPY.csv").origin
+    'SPY.csv'
+    >>> bonds = Source(path="ZB.csv", prices="points", relation={"spy": "negative"})
+    >>> bonds.relation_to("spy"), bonds.relation_to("gold")
+    ('negative', 'unknown')
+    """
+
+    dataset: Literal["sp500", "nasdaq", "wti"] | None = None
+    """A daily series that is installed with the package, in place of a file."""
+    frame: pd.DataFrame | None = Field(default=None, exclude=True, repr=False)
+    """A DataFrame or Series of prices, in place of a file."""
+    relation: Relation | dict[str, Relation] = "unknown"
+    """How it is believed to lead the traded market; in a portfolio, optionally one for each."""
+    prices: PriceMode = "percent"
+    """`points` for back-adjusted futures and spreads, whose percent changes mean nothing."""
+    asset_class: str | None = None
+    """Any text, such as `bond`. Markets that share one are peers. Unset, peers are found from past
+    correlations."""
+    delay: int | None = Field(default=None, ge=0, le=10_000)
+    """Bars of the traded market to wait before its values are used, for a late close or publication."""
     stamped: Literal["open", "close"] | None = None
     """Whether a bar's time marks its open or its close. Unset, it waits until it has closed either way."""
     session_close: TimeOfDay | None = None
     """When its daily bars close, such as `16:00`, in the zone of its `calendar` or `timezone`."""
     calendar: Annotated[str, AfterValidator(_known_calendar)] | None = None
     """Its exchange's code in `exchange_calendars`, such as `XNYS`: its zone, holidays and closing times."""
-    accept: tuple[str, ...] = ()
-    """Dates whose suspect bars are real: `[2020-03-12]`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -120,15 +138,6 @@ class Source(Spec):
     @classmethod
     def _series_of_closes(cls, given: Any) -> Any:
         return given.to_frame("close") if isinstance(given, pd.Series) else given
-
-    @field_validator("accept", mode="before")
-    @classmethod
-    def _dates(cls, given: Any) -> Any:
-        dates = list(map(str, as_list(given)))
-        for date in dates:
-            if not re.match(r"\d{4}-\d\d-\d\d", date):
-                raise ValueError(f"{date!r} is not a date. Write it as 2020-03-12")
-        return tuple(show_date(pd.Timestamp(date)) for date in dates)
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -161,3 +170,27 @@ class Source(Spec):
         """The same market once its clean bars are in a file, where the settings for reading are spent."""
         spent = ("dataset", "frame", "columns", "date_format", "decimal", "encoding", "symbol", "sheet")
         return self.model_copy(update={**dict.fromkeys(spent), "path": path})
+
+
+class RateFile(PriceFile):
+    """A file of interest rates, with any of a market's settings for reading it."""
+
+    path: Path
+    """A text, Excel or Parquet file of rates, relative to the study file."""
+
+    def as_source(self, prices: PriceMode) -> Source:
+        """The file as a market, to be read and tested like one."""
+        settings = {name: getattr(self, name) for name in PriceFile.model_fields}
+        return Source(prices=prices, **settings)
+
+
+class ExchangeRateFile(RateFile):
+    """A file of exchange rates, and which way round they are.
+
+    >>> ExchangeRateFile(path="CAD=X.csv", quoted="usd/cad").quoted
+    'USDCAD'
+    """
+
+    quoted: Annotated[str, AfterValidator(_currency_pair)] | None = None
+    """The pair, as dealers write it: `USDCAD` is Canadian dollars for one US dollar. It is needed unless
+    the file's name, `symbol` or heading spells the pair."""

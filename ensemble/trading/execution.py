@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, Tag, field_validator, model_validator
 
 from ensemble.core.errors import EnsembleError, blame, suggest
 from ensemble.core.markets import Market, PriceMode
 from ensemble.core.spec import Spec
-from ensemble.data.source import Source, TimeOfDay, Zone
+from ensemble.data.source import ExchangeRateFile, RateFile, Source, TimeOfDay, Zone
 from ensemble.trading.costs import BasisPoints, Costs, costs_in
 from ensemble.trading.moves import FILL_WORDS, Fill
 
@@ -24,6 +24,9 @@ Currency = Annotated[
     Field(pattern=r"^[A-Za-z]{3,5}$"),
     AfterValidator(lambda code: "GBX" if code == "GBp" else code.upper()),
 ]
+# A tag in brackets keeps the class's name out of the path of keys that an error shows.
+RateEntry = Annotated[RateFile, Tag("[entry]")]
+ExchangeRateEntry = Annotated[ExchangeRateFile, Tag("[entry]")]
 
 DEFAULT_TILT = 0.1
 NO_LIMIT = 1e9
@@ -151,9 +154,10 @@ class Execution(Costs):
     """For intraday bars, the hours in which to trade, and whether to end them flat."""
     currency: Currency | None = None
     """The account's currency. Needed when markets are quoted in different ones."""
-    fx: dict[Currency, Annotated[float, Field(gt=0)] | Path] | None = None
-    """For each other currency, what one of it is worth in the account's: a file of rates, or a number."""
-    cash: Annotated[float, Field(ge=-100, le=1000)] | Path | None = None
+    fx: dict[Currency, Annotated[float, Field(gt=0)] | Path | ExchangeRateEntry] | None = None
+    """For each other currency, what one of it is worth in the account's, or a file of rates: `EURUSD.csv`,
+    or `{path: CAD=X.csv, quoted: USDCAD}` where its name does not spell the pair."""
+    cash: Annotated[float, Field(ge=-100, le=1000)] | Path | RateEntry | None = None
     """The yearly interest rate in percent, as a number or a file. Cash earns it, loans pay it, and Sharpe
     ratios are taken over it."""
     loan_bps: BasisPoints | None = None
@@ -251,12 +255,18 @@ class Execution(Costs):
     def rate_files(self) -> dict[tuple[str, ...], Path]:
         """The files of `cash` and `fx`, by their place in this section."""
         rates = {("cash",): self.cash} | {("fx", name): rate for name, rate in (self.fx or {}).items()}
-        return {place: rate for place, rate in rates.items() if isinstance(rate, Path)}
+        files = {}
+        for place, rate in rates.items():
+            if isinstance(rate, RateFile):
+                files[place] = rate.path
+            elif isinstance(rate, Path):
+                files[place] = rate
+        return files
 
     def with_rate_files(self, files: Mapping[tuple[str, ...], Path | None]) -> Self:
         """With these in place of `rate_files`."""
-        fx = self.fx and {name: files.get(("fx", name)) or rate for name, rate in self.fx.items()}
-        return self.model_copy(update={"cash": files.get(("cash",), self.cash), "fx": fx})
+        fx = self.fx and {name: _moved(rate, files.get(("fx", name))) for name, rate in self.fx.items()}
+        return self.model_copy(update={"cash": _moved(self.cash, files.get(("cash",))), "fx": fx})
 
     def weight_limit(self, market: str) -> float:
         """The market's `max_weight`."""
@@ -364,6 +374,13 @@ class Execution(Costs):
         for name in self.benchmark_weights:
             if name not in markets:
                 raise EnsembleError(f"benchmark names the unknown market '{name}'. {suggest(name, markets)}")
+
+
+def _moved(rate: float | Path | RateFile | None, path: Path | None) -> float | Path | RateFile | None:
+    """The same rate, read from another path if there is one."""
+    if path is None:
+        return rate
+    return rate.model_copy(update={"path": path}) if isinstance(rate, RateFile) else path
 
 
 def _whole_currency(quoted: str | None) -> str | None:

@@ -1,28 +1,33 @@
 """Exchange rates and interest rates, as known on given dates."""
 
 import datetime as dt
+import json
 import re
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Flags, Floats, Ints, Times
 from ensemble.core.errors import EnsembleError
+from ensemble.core.markets import PriceMode
 from ensemble.core.window import show_date
-from ensemble.data.bar_size import DAY, naive_times
-from ensemble.data.readers import load
-from ensemble.data.source import Source
+from ensemble.data.bar_size import DAY, measure, naive_times
+from ensemble.data.readers import Reading, load
+from ensemble.data.source import ExchangeRateFile, RateFile, Source
+from ensemble.data.timing import Timetable
 from ensemble.trading.execution import Execution
 
 YEAR = np.timedelta64(8766, "h")
-# A price may be as old as a monthly series that is published late. Interest moves slowly and sizes nothing.
-OLDEST_PRICE, OLDEST_INTEREST = 70 * DAY, 366 * DAY
-# Each of the first is worth less than any of the second, and is usually quoted the other way round.
-SMALL_CURRENCIES = {"BRL", "CNH", "CNY", "CZK", "DKK", "HKD", "HUF", "IDR", "ILS", "INR", "JPY", "KRW", "MXN"}
-SMALL_CURRENCIES |= {"NOK", "PLN", "SEK", "THB", "TRY", "TWD", "ZAR"}
-LARGE_CURRENCIES = {"AUD", "CAD", "CHF", "EUR", "GBP", "NZD", "SGD", "USD"}
+OLDEST_PRICE = 70 * DAY
+"""How long a price or an exchange rate stands in for missing ones: as long as a late monthly series."""
+OLDEST_INTEREST = 366 * DAY
+"""The same for interest, which moves slowly and sizes nothing."""
+LOWEST_INTEREST, HIGHEST_INTEREST = -100, 1000
+"""In percent a year. Beyond them a figure is a mark for a missing value, such as -9999."""
+CASH = "execution.cash"
 
 
 def day_after(dates: pd.Index) -> dt.date:
@@ -39,26 +44,53 @@ def years_elapsed(dates: pd.Index) -> Floats:
 
 def exchange_rates(execution: Execution, dates: pd.Index) -> Floats:
     """What one unit of the market's currency is worth in the account's, on each date."""
-    foreign, home = execution.foreign_currency, execution.currency
+    foreign = execution.foreign_currency
     if foreign is None or execution.fx is None:
         return np.ones(len(dates))
     given = execution.fx[foreign]
-    rates = _rates(given, f"execution.fx.{foreign}", dates, OLDEST_PRICE)
-    if (rates <= 0).any():
-        raise EnsembleError(f"execution.fx.{foreign}: {given} has a rate of zero or less. Correct it.")
-    if isinstance(given, Path) and f"{home}{foreign}" in re.sub("[^A-Z]", "", given.stem.upper()):
-        rates = 1 / rates
-    if foreign in SMALL_CURRENCIES and home in LARGE_CURRENCIES and rates[-1] > 2:
-        raise EnsembleError(
-            f"execution.fx.{foreign}: this makes 1 {foreign} worth {rates[-1]:,.4g} {home}, so it is quoted "
-            f"the other way round. Give its inverse, or name the file {home}{foreign}.csv, which is inverted."
-        )
-    return rates
+    if not isinstance(given, Path | RateFile):
+        return np.full(len(dates), given)
+    reading = _exchange_reading(given, foreign, str(execution.currency), dates)
+    return _rates_on(dates, reading, OLDEST_PRICE)
 
 
 def cash_rates(execution: Execution, dates: pd.Index) -> Floats:
     """The yearly interest rate on each date, as a fraction."""
-    return _rates(execution.cash or 0.0, "execution.cash", dates, OLDEST_INTEREST) / 100
+    if not isinstance(execution.cash, Path | RateFile):
+        return np.full(len(dates), execution.cash or 0.0) / 100
+    return _rates_on(dates, _cash_reading(execution.cash, dates), OLDEST_INTEREST) / 100
+
+
+def exchange_readings(execution: Execution, dates: pd.Index) -> dict[str, Reading]:
+    """The files of rates that a market and the benchmark are converted by, up to the last of these dates.
+
+    Each is named after its setting, as `execution.fx.EUR`, and its closes are what one unit of that currency
+    is worth in the account's, whichever way round the file has them.
+    """
+    readings = {}
+    for foreign, given in _conversions(execution).items():
+        if isinstance(given, Path | RateFile):
+            reading = _exchange_reading(given, foreign, str(execution.currency), dates)
+            readings[reading.name] = reading
+    return readings
+
+
+def latest_rates(execution: Execution, dates: pd.Index) -> list[str]:
+    """A sentence for each exchange rate of a market and the benchmark, for a person to check."""
+    home, sentences = execution.currency, []
+    for foreign, given in _conversions(execution).items():
+        if isinstance(given, Path | RateFile):
+            reading = _exchange_reading(given, foreign, str(home), dates)
+            rate = reading.bars["close"].iloc[-1]
+            origin = f"{reading.source.origin}, {show_date(reading.bars.index[-1])}"
+        else:
+            rate = given
+            origin = "a fixed rate"
+        sentences.append(
+            f"1 {foreign} is worth {rate:,.6g} {home}, and 1 {home} is worth {1 / rate:,.6g} {foreign} "
+            f"({origin})."
+        )
+    return sentences
 
 
 def check_rates(execution: Execution, dates: pd.Index) -> None:
@@ -71,41 +103,135 @@ def last_known(
     values: pd.Series, dates: pd.Index, setting: str, oldest: np.timedelta64 = OLDEST_PRICE
 ) -> Floats:
     """The latest of the values on each date. They must begin by the first, and end near the last."""
-    known, wanted = naive_times(values.index), naive_times(dates)
-    if _is_intraday(wanted) and not _is_intraday(known):
-        known = known + DAY  # A day's figure is known only when the day is over.
-    if _is_intraday(known) and not _is_intraday(wanted):
-        known = known.astype("M8[D]")
-    rows = np.searchsorted(known, wanted, "right") - 1
-    if rows[0] < 0 or wanted[-1] - known[-1] > oldest:
-        raise EnsembleError(
-            f"{setting} runs from {show_date(values.index[0])} to {show_date(values.index[-1])}, but is "
-            f"needed on {show_date(dates[0 if rows[0] < 0 else -1])}. Give a longer history, or "
-            "shorten the study with walk_forward.start or walk_forward.end."
-        )
+    rows, _ = _latest_rows(values.index, dates, setting, oldest)
     return np.asarray(values.to_numpy(np.float64)[rows])
 
 
-def _rates(given: float | Path, setting: str, dates: pd.Index, oldest: np.timedelta64) -> Floats:
-    if isinstance(given, Path):
-        status = given.stat()
-        closes = _read(given, setting, day_after(dates), (status.st_mtime_ns, status.st_size))
-        return last_known(closes, dates, f"{setting} ({given.name})", oldest)
-    return np.full(len(dates), given)
-
-
-@lru_cache(maxsize=32)
-def _read(path: Path, setting: str, before: dt.date, _version: tuple[int, int]) -> pd.Series:
-    """A file's closes, read once for all the markets that need them."""
-    reading = load(setting, Source(path=path, prices="points"), before)
-    if reading.bars.empty and reading.has_later:
+def _latest_rows(
+    index: pd.Index, dates: pd.Index, setting: str, oldest: np.timedelta64
+) -> tuple[Ints, Times]:
+    """For each date, the last row of the index that is known by then, and how old it is."""
+    wanted = naive_times(dates)
+    known = _when_known(naive_times(index), _is_intraday(wanted))
+    rows = np.searchsorted(known, wanted, "right") - 1
+    if rows[0] < 0 or wanted[-1] - known[-1] > oldest:
         raise EnsembleError(
-            f"{setting} ({path.name}) begins after the study's last bar. Give a longer history."
+            f"{setting} runs from {show_date(index[0])} to {show_date(index[-1])}, but is needed on "
+            f"{show_date(dates[0 if rows[0] < 0 else -1])}. Give a longer history, or shorten the study "
+            "with walk_forward.start or walk_forward.end."
         )
-    reading.require_bars()
-    return reading.bars["close"].dropna()
+    return rows, wanted - known[rows]
 
 
-def _is_intraday(times: np.ndarray) -> bool:
+def _when_known(times: Times, for_intraday_bars: bool) -> Times:
+    """When bars with these stamps count. A daily one goes by its trading date, whatever its time of day."""
+    days = times.astype("M8[D]")
+    if _is_intraday(times):
+        return times if for_intraday_bars else days
+    if len(times) > 1 and (times != days).any():
+        days = Timetable(times, False, measure(times), Source(path=Path())).dates
+    # Intraday bars know a day's figure only when the day is over.
+    return days + DAY if for_intraday_bars else days
+
+
+def _is_intraday(times: Times) -> bool:
     days = times.astype("M8[D]")
     return bool((days[1:] == days[:-1]).any())
+
+
+def _rates_on(dates: pd.Index, reading: Reading, oldest: np.timedelta64) -> Floats:
+    """The latest rate on each date. A hole that would leave one older than `oldest` is refused."""
+    index, setting = reading.bars.index, f"{reading.name} ({reading.source.origin})"
+    rows, ages = _latest_rows(index, dates, setting, oldest)
+    for row in rows[ages > oldest][:1]:
+        raise EnsembleError(
+            f"{setting} has no rate between {show_date(index[row])} and {show_date(index[row + 1])}, and one "
+            f"is filled forward for only {oldest // DAY} days. Fill the hole, or set walk_forward.start."
+        )
+    return np.asarray(reading.bars["close"].to_numpy()[rows])
+
+
+def _conversions(execution: Execution) -> dict[str, float | Path | RateFile]:
+    """The entries of `fx` that the market or the benchmark needs."""
+    held = [execution.foreign_currency]
+    for _, terms in execution.benchmark_markets.values():
+        held.append(terms.foreign_currency)
+    return {currency: given for currency, given in (execution.fx or {}).items() if currency in held}
+
+
+def _cash_reading(given: Path | RateFile, dates: pd.Index) -> Reading:
+    file = RateFile(path=given) if isinstance(given, Path) else given
+    reading = _read(CASH, file, "points", dates)
+    rates = reading.bars["close"].to_numpy()
+    is_absurd = (rates < LOWEST_INTEREST) | (rates > HIGHEST_INTEREST)
+    _refuse_rates(reading, is_absurd, "is no interest rate in percent a year")
+    return reading
+
+
+def _exchange_reading(given: Path | RateFile, foreign: str, home: str, dates: pd.Index) -> Reading:
+    """The file's rates, as units of the `home` currency for one of the `foreign`."""
+    file = ExchangeRateFile(path=given) if isinstance(given, Path) else given
+    reading = _read(f"execution.fx.{foreign}", file, "percent", dates)
+    _refuse_rates(reading, reading.bars["close"].to_numpy() <= 0, "is no exchange rate")
+    stated = file.quoted if isinstance(file, ExchangeRateFile) else None
+    pair = stated or _spelt_pair(reading, foreign, home)
+    if pair == foreign + home:
+        return reading
+    if pair == home + foreign:
+        return replace(reading, bars=1 / reading.bars)
+
+    if stated:
+        problem = f"is quoted as {stated}, which is not a pair of {foreign} and the account's {home}"
+    else:
+        problem = "does not say which way round its rates are"
+    rate = f"{reading.bars['close'].iloc[-1]:,.6g}"
+    raise EnsembleError(
+        f"{reading.name}: {file.path.name} {problem}. If 1 {home} is worth {rate} {foreign}, write "
+        f"`{foreign}: {{path: {file.path.name}, quoted: {home}{foreign}}}`. If 1 {foreign} is worth {rate} "
+        f"{home}, write `quoted: {foreign}{home}` there."
+    )
+
+
+def _spelt_pair(reading: Reading, foreign: str, home: str) -> str | None:
+    """The pair that the file's name, its `symbol` or its close's heading spells, if they spell just one.
+
+    Two codes that are apart count only at the start: statistics offices write EXR.D.USD.EUR for dollars
+    a euro, which is the other way round from a dealer's USDEUR.
+    """
+    source = reading.source
+    labels = (source.origin, source.symbol or "", reading.close_column)
+    pairs = set()
+    for base, quote in ((foreign, home), (home, foreign)):
+        spelling = re.compile(rf"{base}{quote}|^{base}[-_. ]{quote}", re.IGNORECASE)
+        if any(map(spelling.search, labels)):
+            pairs.add(base + quote)
+    return pairs.pop() if len(pairs) == 1 else None
+
+
+def _refuse_rates(reading: Reading, is_wrong: Flags, problem: str) -> None:
+    for row in np.flatnonzero(is_wrong)[:1]:
+        raise EnsembleError(
+            f"{reading.name} ({reading.source.origin}): {reading.bars['close'].iloc[row]:g} on "
+            f"{show_date(reading.bars.index[row])} {problem}. Correct it, or leave it blank."
+        )
+
+
+def _read(setting: str, file: RateFile, prices: PriceMode, dates: pd.Index) -> Reading:
+    """A file's closes up to the last of these dates, read once for all the markets that need them."""
+    status = file.path.stat()
+    version = (status.st_mtime_ns, status.st_size)
+    settings = json.dumps(file.as_source(prices).settings())
+    return _read_once(setting, settings, day_after(dates), version)
+
+
+@lru_cache(maxsize=256)
+def _read_once(setting: str, settings: str, before: dt.date, _version: tuple[int, int]) -> Reading:
+    """The source's `settings` come as JSON, which can be a key of the cache."""
+    source = Source(**json.loads(settings))
+    reading = load(setting, source, before)
+    if reading.bars.empty and reading.has_later:
+        raise EnsembleError(
+            f"{setting} ({source.origin}) begins after the study's last bar. Give a longer history."
+        )
+    reading.require_bars()
+    return replace(reading, bars=reading.bars[["close"]])

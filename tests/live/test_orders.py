@@ -91,7 +91,10 @@ def test_a_mistyped_year_freezes_nothing(live, year):
 def test_a_bad_exchange_rate_holds_the_row_back(desk):
     desk.prices["eur"] = bars(3)[["close"]] / 100
     markets = {"a": {"path": "a.csv", "currency": "EUR"}, "b": "b.csv"}
-    desk.describe(markets=markets, execution=EAGER | {"currency": "USD", "fx": {"EUR": "eur.csv"}})
+    desk.describe(
+        markets=markets,
+        execution=EAGER | {"currency": "USD", "fx": {"EUR": {"path": "eur.csv", "quoted": "EURUSD"}}},
+    )
     desk.deliver(300)
     desk.run()
     desk.prices["eur"].iloc[300] /= 10

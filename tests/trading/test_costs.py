@@ -76,7 +76,7 @@ def test_rates_must_cover_the_dates_and_be_the_right_way_round(tmp_path):
         return keep_book({"it": forecast}).ledgers["it"].holding.iloc[-1]
 
     assert holding("USDJPY.csv") == int(100_000 * 125 / market.close.iloc[-1])
-    with pytest.raises(EnsembleError, match="the other way round"):
+    with pytest.raises(EnsembleError, match="quoted: USDJPY"):
         holding("yen.csv")
     with pytest.raises(EnsembleError, match="is needed on"):
         holding("USDJPY_old.csv", market.index[:300])
