@@ -23,7 +23,6 @@ from ensemble.engine.track import Track
 from ensemble.hierarchy.block import Fit, TrainedBlock, TrainingSet, fit_block
 from ensemble.hierarchy.supervisor import Decision, Panel, Reason
 from ensemble.learners import Context, Learner
-from ensemble.learners.edges import record_of
 from ensemble.learners.rows import PooledRows
 from ensemble.runtime.runner import Fits
 from ensemble.runtime.tasks import Arrays, Excerpt, SharedArrays, Task
@@ -316,11 +315,6 @@ def train_pooled(task: PooledTask, rows: Arrays) -> dict[str, Any]:
         except NUMERICAL_FAILURES as failure:
             return {"failure": str(failure) or type(failure).__name__}
     return result
-
-
-def warm_up() -> None:
-    """Have a new process import the learners and start numba, as its first fit would."""
-    record_of(np.zeros((1, 1)), np.zeros(1))
 
 
 def _outputs(block: TrainedBlock, inputs: Floats, span: int) -> Floats:

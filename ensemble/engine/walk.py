@@ -29,16 +29,11 @@ from ensemble.engine.experts import Experts, consult_experts, fit_component, fit
 from ensemble.engine.history import History, Schedule
 from ensemble.engine.knowledge import BlockFits, Knowledge
 from ensemble.engine.plan import META_GOAL, Plan
-from ensemble.engine.pooling import warm_up
 from ensemble.engine.track import Track
 from ensemble.hierarchy.block import Fit, out_of_sample
 from ensemble.hierarchy.collaboration import TrainedVote, weighted_vote
 from ensemble.runtime.runner import Fits, Runner
-from ensemble.runtime.tasks import Task
 from ensemble.trading.signals import Levels, signal_codes
-
-LONG_POOL = 100_000
-"""Bars, over all markets, from which pooled fits repay starting other processes at once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +74,6 @@ class Walk:
 
 def walk(plans: Mapping[str, Plan], universe: Universe, runner: Runner) -> dict[str, Walk]:
     """Walk all traded markets forward together. The order in which they are given changes nothing."""
-    if next(iter(plans.values())).is_pooled and sum(map(len, universe.markets.values())) >= LONG_POOL:
-        runner.expect_long_tasks(Task("warm-up", warm_up, ()))
     schedule, histories, records = _prepare(plans, universe)
     tracks = []
     for history in histories:

@@ -78,11 +78,6 @@ class Cache:
                 self._db.commit()
         self._db.close()
 
-    @property
-    def is_empty(self) -> bool:
-        """Whether no earlier run has left anything in it."""
-        return bool(self._run == FIRST_RUN)
-
     def key(self, task: Task) -> bytes | None:
         """None for a task with code that cannot be watched for changes, such as a notebook's."""
         digest = sha256(self._product + task.function.__qualname__.encode())

@@ -23,9 +23,9 @@ from ensemble.runtime.tasks import (
     Chore,
     Results,
     Task,
+    arrays_of,
     in_batches,
     run_batch,
-    shared_by,
 )
 from ensemble.runtime.versions import installed_versions
 from ensemble.runtime.workers import one_thread
@@ -63,9 +63,6 @@ class Cluster:
         with self._exit, suppress(OSError):
             for token in self._sent if self._client.status == "running" else ():
                 self._client.unregister_worker_plugin(token)
-
-    def start_early(self, warm_up: Task | None = None) -> None:
-        """Its workers are running already."""
 
     def results(self, tasks: Iterable[Task], chore: Chore) -> Iterator[tuple[Hashable, Any]]:
         """Each task's name and result, in the order they finish."""
@@ -146,9 +143,9 @@ class Cluster:
             self.code = self.code.with_modules(new)
             packages = {*self.code.packages, *(name.partition(".")[0] for name in new)}
             self._check_packages(sorted(packages - self.code.files.keys()))
-        shared = shared_by(batch)
+        shared = arrays_of(batch)
         for token in shared.keys() - self._sent:
-            self._client.register_plugin(_holder(shared[token].arrays), name=token)
+            self._client.register_plugin(_holder(shared[token]), name=token)
             self._sent.add(token)
         return self._client.submit(_run_in_worker, self.code, stream.getvalue(), list(shared), pure=False)
 

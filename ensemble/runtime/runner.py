@@ -38,7 +38,7 @@ class Runner:
     """Each task's key in the cache, by its name."""
 
     def run(self, tasks: Iterable[Task], chore: Callable[[Fits], bool] = lambda done: False) -> Fits:
-        """The results of all these tasks, which are drawn only as there is room for them.
+        """The results of all these tasks, which are drawn in this thread, and only as there is room for them.
 
         `chore` does one piece of the work that follows from the results so far, and says whether there was
         any. It is called whenever this process has time, and at the end until there is none.
@@ -53,11 +53,6 @@ class Runner:
         while chore(done):
             pass
         return done
-
-    def expect_long_tasks(self, warm_up: Task) -> None:
-        """Let helpers run `warm_up` while the tasks are prepared, unless the cache may spare them."""
-        if not self.cache or self.cache.is_empty:
-            self.workers.start_early(warm_up)
 
     def skip(self, tasks: int) -> None:
         """Count as done some tasks that will not be handed in, as the caller already has their results."""
@@ -104,8 +99,6 @@ class Runtime:
 
             workers = cluster.Cluster(self.cluster, code, batch)
         with workers, Cache(cache, code) if cache else nullcontext() as opened:
-            if not opened or opened.is_empty:
-                workers.start_early()
             yield Runner(workers, opened, lambda finished: self.tell(finished, total))
 
     def tell(self, done: int, total: int) -> None:

@@ -52,7 +52,7 @@ class Excerpt:
 
     >>> panel = SharedArrays({"x": np.arange(5)})
     >>> task = Task("total", lambda rows: int(rows["x"].sum()), (Excerpt(panel, np.s_[:3]),))
-    >>> run_batch([task], {panel.token: panel.arrays})
+    >>> run_batch([task], arrays_of([task]))
     [('total', 3)]
     """
 
@@ -68,10 +68,14 @@ class Excerpt:
         return selected
 
 
-def shared_by(batch: Iterable[Task]) -> dict[str, SharedArrays]:
+def arrays_of(batch: Iterable[Task]) -> dict[str, Arrays]:
     """The shared arrays that these tasks read, by token."""
-    arguments = [argument for task in batch for argument in task.arguments]
-    return {each.shared.token: each.shared for each in arguments if isinstance(each, Excerpt)}
+    arrays = {}
+    for task in batch:
+        for argument in task.arguments:
+            if isinstance(argument, Excerpt):
+                arrays[argument.shared.token] = argument.shared.arrays
+    return arrays
 
 
 def in_batches(tasks: Iterable[Task], size: int) -> Iterator[list[Task]]:

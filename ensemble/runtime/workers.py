@@ -1,23 +1,18 @@
-"""Where tasks run: in this process, joined by others once the work is worth starting them.
-
-A plain pool makes a short study wait for processes to load, and leaves this one idle. The gain over
-`joblib.Parallel` is measured by benchmarks/pool.py.
-"""
+"""Where tasks run: in this process, or in joblib's once enough work is left to be worth starting them."""
 
 import gc
 import os
-import shutil
 import signal
 import sys
 import threading
 import time
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+import warnings
+from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from multiprocessing import Pipe
-from pathlib import Path
 from pickle import PicklingError
-from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import cloudpickle
@@ -26,36 +21,55 @@ from threadpoolctl import threadpool_limits
 
 from ensemble.core.errors import EnsembleError
 from ensemble.runtime.plugins import Code
-from ensemble.runtime.tasks import Chore, Results, SharedArrays, Task, in_batches, run_batch, shared_by
+from ensemble.runtime.tasks import Arrays, Chore, Results, Task, arrays_of, in_batches, run_batch
 
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
-WORTH_HELP = 1.5
-"""Seconds of work left that repay starting another process."""
-SURELY_LONG = 800
-"""Tasks that repay it even if each takes a few milliseconds."""
+WORTH_SHARING = 5.0
+"""Seconds of work left that repay the wait for other processes to load."""
+BATCHES_PER_ROUND = 16
+"""For each process. At a round's end some wait for the slowest, which costs little in a round this long."""
+BYTES_PER_ROUND = 2**28
 LARGE_BLOCK = 31 * 2**20
 """Bytes: just under the largest that moves glibc's threshold."""
 
+# joblib has one pool for each process, so of studies that run in threads only one may use it.
+_POOL_IN_USE = threading.Lock()
+
+
+@dataclass
+class _Round:
+    """Batches that are handed out together."""
+
+    parcels: list[tuple[bytes, dict[str, Arrays]]] = field(default_factory=list)
+    """Each batch pickled, with the shared arrays that it reads. joblib maps large ones from one file."""
+    staying: list[Task] = field(default_factory=list)
+    """Tasks that cannot be pickled, as when a script's class holds an open connection."""
+
 
 class Workers:
-    """This process and up to `jobs - 1` helpers, which last as long as the `with` block.
+    """This process, or up to `jobs` others, which last as long as the `with` block.
 
-    `expected` is about how many tasks will come, and `batch` how many travel together.
+    `expected` is about how many tasks will come, and `batch` how many travel together. Tasks are drawn, and
+    chores are done, in the caller's thread alone.
     """
 
     def __init__(
         self, jobs: int | None = 1, code: Code | None = None, expected: int = 0, batch: int = 4
     ) -> None:
-        self.jobs, self.code, self.expected, self.batch = jobs, code or Code(), expected, batch
+        self.jobs = jobs
+        self.code = code or Code()
+        self.expected = expected
+        self.batch = batch
         self.cached = 0
         """How many of the expected tasks turned out to be in the cache."""
         self._exit = ExitStack()
-        self._pool: Executor | None = None
-        self._warm_ups: list[Future[Results]] = []
-        self._seconds: list[float] = []
+        self._parallel: Any = None
+        self._running: Generator[Results, None, None] | None = None
         self._done_here = 0
+        self._seconds_here = 0.0
+        self._slowest_batch = 0.0
 
     def __enter__(self) -> Self:
         _keep_freed_memory()
@@ -64,107 +78,118 @@ class Workers:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._exit.close()
-
-    def start_early(self, warm_up: Task | None = None) -> None:
-        """For work of which none is cached: if there is plenty, let helpers load while it is prepared.
-
-        A caller that knows its tasks to be long gives a `warm_up`, which loads what they will need.
-        """
-        if self.jobs != 1 and not self._pool and (warm_up or self.expected >= SURELY_LONG):
-            self._start_helpers([warm_up] if warm_up else [])
+        with self._exit, warnings.catch_warnings(action="ignore"):  # joblib warns of the work it cancels.
+            if self._running:
+                self._running.close()
 
     def results(self, tasks: Iterable[Task], chore: Chore) -> Iterator[tuple[Hashable, Any]]:
-        """Each task's name and result, in the order they finish.
-
-        This process keeps the helpers busy first, does the caller's chores second, and fits last.
-        """
-        pending: set[Future[Results]] = set()
+        """Each task's name and result, in the order they finish."""
+        batches = in_batches(tasks, self.batch)
+        while self._parallel is None:
+            batch = next(batches, None)
+            if batch is None:
+                return
+            yield from self._run_here(batch)
+            _do_all(chore)
+            if self.jobs != 1 and self._seconds_left() > WORTH_SHARING:
+                self._start_pool()
         try:
-            for batch in in_batches(tasks, self.batch):
-                yield from _collect(pending, timeout=0)
-                while not self._has_room(pending) and chore():
-                    yield from _collect(pending, timeout=0)
-                yield from self._hand_out(batch, pending)
-            while pending:
-                yield from _collect(pending, timeout=0 if chore() else None)
+            yield from self._share(batches, chore)
         except BrokenExecutor as error:
             raise EnsembleError(
                 "a worker process died, perhaps for lack of memory. Try again with fewer --jobs."
             ) from error
+        except PicklingError as error:
+            raise EnsembleError(
+                "the study's data could not be written for the other processes. Set JOBLIB_TEMP_FOLDER to a "
+                "folder with room, or use --jobs 1."
+            ) from error
 
-    def _has_room(self, pending: set[Future[Results]]) -> bool:
-        """Processes that are still starting get nothing, so a short study never waits for them."""
-        ready = sum(future.done() and not future.exception() for future in self._warm_ups)
-        # loky's queue holds two for each process and one more. Past that, Ctrl-C would print a traceback.
-        return ready > 0 and len(pending) < 2 * ready + (self.batch > 1)
-
-    def _hand_out(self, batch: list[Task], pending: set[Future[Results]]) -> Results:
-        if self._has_room(pending):
-            # A script's class may hold what cannot travel, such as an open connection. It then runs here.
-            with suppress(TypeError, PicklingError):
-                pending.add(self._submit(batch))
-                return []
+    def _run_here(self, batch: list[Task]) -> Results:
         began = time.perf_counter()
-        results = run_batch(batch, {token: shared.arrays for token, shared in shared_by(batch).items()})
-        self._seconds.append(time.perf_counter() - began)
+        results = run_batch(batch, arrays_of(batch))
+        seconds = time.perf_counter() - began
         self._done_here += len(batch)
-        if self.jobs != 1 and not self._pool and self._seconds_left() > WORTH_HELP:
-            # Repeating finished work loads what the real work will need, unless it is too long to repeat.
-            is_short = self.batch > 1 and self._seconds[-1] < 1
-            self._start_helpers(batch if is_short else [])
+        self._seconds_here += seconds
+        self._slowest_batch = max(self._slowest_batch, seconds)
         return results
 
-    def _submit(self, batch: list[Task]) -> Future[Results]:
-        assert self._pool
-        files = {token: self._file_of(shared) for token, shared in shared_by(batch).items()}
-        return self._pool.submit(_run_in_helper, self.code, cloudpickle.dumps(batch), files)
-
-    def _file_of(self, shared: SharedArrays) -> Path:
-        """Helpers map one file into memory, so that no number of them holds a second copy."""
-        import joblib
-
-        path = self._folder / shared.token
-        try:
-            if not path.exists():
-                joblib.dump(shared.arrays, path)
-        except OSError as error:
-            raise EnsembleError(
-                f"{self._folder}: cannot be written ({error.strerror}). Make room there, or use --jobs 1."
-            ) from error
-        return path
-
     def _seconds_left(self) -> float:
-        # The slowest batch is the one that loaded compiled code, unless a single task is long in itself.
-        spent = sum(self._seconds) - (max(self._seconds) if self.batch > 1 else 0)
+        """The work still to come, at the pace so far."""
+        spent = self._seconds_here
+        if self.batch > 1:  # The slowest batch loaded the compiled code, unless tasks are long in themselves.
+            spent -= self._slowest_batch
         seen = self._done_here + self.cached
         return spent / seen * (self.expected - seen)
 
-    def _start_helpers(self, sample: list[Task]) -> None:
-        from joblib.externals import loky
+    def _start_pool(self) -> None:
+        import joblib
 
-        batches_left = (self.expected - self._done_here) // self.batch
-        helpers = min((self.jobs or loky.cpu_count()) - 1, batches_left)
-        if helpers < 1:
+        batches_left = (self.expected - self._done_here - self.cached) // self.batch
+        self.jobs = min(self.jobs or joblib.cpu_count(), batches_left)
+        if self.jobs < 2 or not _POOL_IN_USE.acquire(blocking=False):
             self.jobs = 1
             return
-        folder = TemporaryDirectory(prefix="ensemble-", ignore_cleanup_errors=True)
-        self._folder = Path(self._exit.enter_context(folder))
+        self._exit.callback(_POOL_IN_USE.release)
         lifeline, _ = map(self._exit.enter_context, Pipe(duplex=False))
-        self._pool = pool = loky.ProcessPoolExecutor(
-            helpers, initializer=_follow_parent, initargs=(lifeline, self._folder), env=ONE_THREAD
+        self._exit.callback(_end_processes)
+        parallel = joblib.Parallel(
+            self.jobs,
+            backend="loky",
+            return_as="generator_unordered",
+            batch_size=1,
+            initializer=_follow_parent,
+            initargs=(lifeline,),
         )
-        self._exit.callback(pool.shutdown, kill_workers=True)
-        try:
-            self._warm_ups = [self._submit(sample) for _ in range(helpers)]
-        except (TypeError, PicklingError):
-            self._warm_ups = [self._submit([]) for _ in range(helpers)]
+        self._parallel = self._exit.enter_context(parallel)
+        # A user's component that calls joblib meanwhile would replace the pool.
+        self._exit.enter_context(joblib.parallel_config("sequential"))
+
+    def _share(self, batches: Iterator[list[Task]], chore: Chore) -> Iterator[tuple[Hashable, Any]]:
+        """While the processes fit one round, this one does its chores and draws the next.
+
+        joblib would draw from a generator in a thread of its own, so it is given only finished lists.
+        """
+        from joblib import delayed
+
+        current = self._draw(batches)
+        while current.parcels or current.staying:
+            calls = [delayed(_run_in_worker)(self.code, *parcel) for parcel in current.parcels]
+            self._running = running = self._parallel(calls)
+            yield from run_batch(current.staying, arrays_of(current.staying))
+            _do_all(chore)
+            current = self._draw(batches)
+            for results in running:
+                yield from results
+
+    def _draw(self, batches: Iterator[list[Task]]) -> _Round:
+        assert self.jobs
+        drawn = _Round()
+        size = 0
+        for count, batch in enumerate(batches, 1):
+            try:
+                pickled = cloudpickle.dumps(batch)
+            except (TypeError, PicklingError):
+                drawn.staying += batch
+            else:
+                drawn.parcels.append((pickled, arrays_of(batch)))
+                size += len(pickled)
+            is_full = count >= BATCHES_PER_ROUND * self.jobs or size > BYTES_PER_ROUND
+            if is_full and count % self.jobs == 0:
+                break
+        return drawn
 
 
-def _collect(pending: set[Future[Results]], timeout: float | None) -> Results:
-    done = wait(pending, timeout, FIRST_COMPLETED).done
-    pending -= done
-    return [result for future in done for result in future.result()]
+def _do_all(chore: Chore) -> None:
+    while chore():
+        pass
+
+
+def _end_processes() -> None:
+    """joblib would keep them for the next study, and with them old versions of the user's modules."""
+    from joblib.externals.loky import get_reusable_executor
+
+    get_reusable_executor(reuse=True).shutdown(kill_workers=True)
 
 
 def _keep_freed_memory() -> None:
@@ -175,27 +200,23 @@ def _keep_freed_memory() -> None:
     np.empty(LARGE_BLOCK, np.uint8)
 
 
-def _follow_parent(lifeline: Any, folder: Path) -> None:
-    """A helper leaves Ctrl-C to its parent, and ends when the parent does, even if that was killed."""
+def _follow_parent(lifeline: Any) -> None:
+    """A worker leaves Ctrl-C to its parent, and ends when the parent does, even if that was killed."""
 
     def watch() -> None:
         with suppress(EOFError, OSError):
             lifeline.recv_bytes()
-        shutil.rmtree(folder, ignore_errors=True)
         os._exit(1)
 
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.set_threshold(50_000)  # As in the command line: loading the libraries makes no garbage.
     _keep_freed_memory()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.stdout = sys.stderr  # The parent's output may be JSON that a script is reading.
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _run_in_helper(code: Code, pickled_batch: bytes, files: Mapping[str, Path]) -> Results:
-    import joblib
-
+def _run_in_worker(code: Code, pickled_batch: bytes, shared: Mapping[str, Arrays]) -> Results:
     code.install()  # The users' files must be importable before their classes can be unpickled.
-    shared = {token: joblib.load(path, mmap_mode="r") for token, path in files.items()}
     return run_batch(cloudpickle.loads(pickled_batch), shared)
 
 

@@ -1,9 +1,10 @@
+import multiprocessing
 import os
 import signal
 import threading
-from concurrent.futures import wait
 from types import SimpleNamespace
 
+import joblib
 import numpy as np
 import psutil
 import pytest
@@ -21,10 +22,8 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="it signals a process
 
 # Studies this short would never wait for a second process.
 FORCE_THE_POOL = """
-from concurrent.futures import wait
 from ensemble.runtime import workers
-workers.WORTH_HELP, start = -1, workers.Workers._start_helpers
-workers.Workers._start_helpers = lambda self, sample: (start(self, []), wait(self._warm_ups))
+workers.WORTH_SHARING = -1
 """
 OWN_CLASSES = """
 import os
@@ -52,11 +51,7 @@ assert {fit.details["chosen"]["pid"] for fit in two.outcome.first_walk.fits["fir
 
 @pytest.fixture
 def forced(desk, monkeypatch):
-    start = workers.Workers._start_helpers
-    monkeypatch.setattr(workers, "WORTH_HELP", -1)
-    monkeypatch.setattr(
-        workers.Workers, "_start_helpers", lambda self, _: (start(self, []), wait(self._warm_ups))
-    )
+    monkeypatch.setattr(workers, "WORTH_SHARING", -1)
     desk.describe(walk_forward=SHORT_WINDOWS)
 
 
@@ -68,17 +63,18 @@ def test_two_jobs_equal_one_with_a_plugin_named_components(desk, forced):
     }
     desk.describe(plugins=["components.py"], walk_forward=SHORT_WINDOWS, knowledge=blocks)
     two = desk.study().run(jobs=2)
-    [helper] = {pid for _, pid in desk.fits()} - {os.getpid()}
-    assert not psutil.pid_exists(helper)
+    others = {pid for _, pid in desk.fits()} - {os.getpid()}
+    assert others
+    assert not any(map(psutil.pid_exists, others))
     one = desk.backtest()
     same(two.outputs, one.outputs)
     same(two.signals, one.signals)
 
 
-def test_helpers_read_shared_arrays_from_one_file_that_is_then_removed(forced, tmp_path, monkeypatch):
+def test_workers_read_shared_arrays_from_one_file_that_is_then_removed(forced, tmp_path, monkeypatch):
     (temporary := tmp_path / "temporary").mkdir()
-    monkeypatch.setattr("tempfile.tempdir", str(temporary))
-    values = np.random.default_rng(0).normal(size=(400, 3))
+    monkeypatch.setenv("JOBLIB_TEMP_FOLDER", str(temporary))
+    values = np.random.default_rng(0).normal(size=(50_000, 3))
     panel = SharedArrays({"x": values})
 
     def total(rows):
@@ -88,24 +84,51 @@ def test_helpers_read_shared_arrays_from_one_file_that_is_then_removed(forced, t
         results = runner.run(Task(n, total, (Excerpt(panel, np.s_[:n]),)) for n in range(40))
         assert len(list(temporary.glob("*/*"))) == 1
     assert not list(temporary.iterdir())
-    assert len({pid for pid, _, _ in results.values()}) == 2
+    assert {pid for pid, _, _ in results.values()} - {os.getpid()}
     for n, (_, writeable, sums) in results.items():
         assert not writeable
         assert np.array_equal(sums, values[:n].sum(axis=0))
 
 
 def test_a_short_study_starts_no_process(desk, monkeypatch):
-    monkeypatch.setattr(workers.Workers, "_start_helpers", lambda *_: pytest.fail("it started one"))
+    monkeypatch.setattr(workers.Workers, "_start_pool", lambda *_: pytest.fail("it started one"))
     assert len(desk.study().run(jobs=2).signals) == 100
 
 
-def test_helpers_start_at_once_for_a_long_study_unless_it_is_cached(desk, monkeypatch):
-    starts = []
-    monkeypatch.setattr(workers, "SURELY_LONG", 3)
-    monkeypatch.setattr(workers.Workers, "_start_helpers", lambda _, sample: starts.append(sample))
-    for _ in range(2):
-        desk.study().run(desk.out, jobs=2)
-    assert starts == [[]]
+def test_tasks_are_drawn_and_chores_done_in_the_callers_thread_over_many_rounds(forced):
+    threads = set()
+
+    def tasks():
+        for n in range(400):
+            threads.add(threading.get_ident())
+            if n == 300:  # As a user's supervisor might, while the pool is at work.
+                assert joblib.Parallel(2)(joblib.delayed(abs)(k) for k in (-1, -2)) == [1, 2]
+            yield Task(n, pow, (n, 2))
+
+    with Runtime(jobs=2).open(Code(), 400) as runner:
+        squares = runner.run(tasks(), chore=lambda done: threads.add(threading.get_ident()))
+    assert squares == {n: n * n for n in range(400)}
+    assert threads == {threading.get_ident()}
+
+
+def test_an_error_while_drawing_ends_the_processes_quietly(forced, recwarn):
+    def tasks():
+        yield from (Task(n, pow, (n, 2)) for n in range(200))
+        raise EnsembleError("the supervisor failed")
+
+    before = set(multiprocessing.active_children())
+    with pytest.raises(EnsembleError, match="supervisor"), Runtime(jobs=2).open(Code(), 400) as runner:
+        runner.run(tasks())
+    assert set(multiprocessing.active_children()) <= before
+    assert not recwarn
+
+
+def test_no_room_for_the_shared_arrays_is_reported(forced, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("JOBLIB_TEMP_FOLDER", str(tmp_path / "file"))
+    panel = SharedArrays({"x": np.zeros(200_000)})
+    with pytest.raises(EnsembleError, match="--jobs 1"), Runtime(jobs=2).open(Code(), 40) as runner:
+        runner.run(Task(n, len, (Excerpt(panel, np.s_[:n]),)) for n in range(40))
 
 
 def test_adding_a_block_leaves_the_others_alone(desk):
