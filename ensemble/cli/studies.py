@@ -111,7 +111,7 @@ def show_result(result: "ensemble.Result", folder: Path, with_ablation: bool) ->
 
     outcome = result.outcome
     show(display.findings(outcome, tables.brief_performance(outcome), with_ablation))
-    show_verdict(outcome.verdict, outcome.skill)
+    show_verdict(outcome.verdict, outcome.skill and not outcome.is_much_worse_lately)
     say("\n".join([f"\nOpen the report: {folder / 'report.html'}", *result.notes]))
     show(display.next_orders(outcome))
     for suspect in suspect_last_bars(result.prices.readings.values()):

@@ -11,6 +11,7 @@ from ensemble.core.window import show_date
 from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
 from ensemble.evidence.assessment import MOST_ASSESSED, Assessment, assess
+from ensemble.evidence.decay import Decay, measure_decay, recent_rows
 from ensemble.evidence.fit_metrics import FitMetrics
 from ensemble.evidence.live_record import LiveRecord, live_record
 from ensemble.evidence.luck import Luck, against_random_positions
@@ -105,6 +106,24 @@ class Outcome:
         """Development and holdout side by side, in a run that went into the holdout."""
         return reveal(self.book, self.first_walk.plan.walk_forward.holdout)
 
+    @cached_property
+    def decay(self) -> Decay | None:
+        """The last five years beside those before; with a base allocation, of the tilt alone.
+
+        None for a short record, and for an account that was ruined.
+        """
+        book = self.book
+        is_recent = recent_rows(book.dates)
+        if is_recent is None or book.ruin:
+            return None
+        judged = book.net - book.base.net if book.base else book.excess.to_numpy()
+        return measure_decay(judged, is_recent, book.bars_per_year)
+
+    @property
+    def is_much_worse_lately(self) -> bool:
+        """Whether the verdict warns of the last five years."""
+        return self.decay is not None and self.decay.is_much_worse
+
     @property
     def skill(self) -> bool:
         """Whether every test against luck that was made speaks for skill, and no doubt stands."""
@@ -118,7 +137,9 @@ class Outcome:
     @property
     def _verdict(self) -> Verdict:
         is_tilt = self.book.base is not None
-        return Verdict(self.luck, self.tries, self.permutation, self.doubts, self.revealed, is_tilt)
+        return Verdict(
+            self.luck, self.tries, self.permutation, self.doubts, self.revealed, is_tilt, self.decay
+        )
 
     @cached_property
     def alone(self) -> Alone | None:
@@ -185,6 +206,7 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
         "bars": len(book.dates),
         "bars_per_year": year,
         "net": net,
+        "recent": _recent(outcome),
         "gross": book_performance(book, "gross"),
         "benchmark": book_performance(book, "benchmark"),
         "ideal": book_performance(book.ideal) | metrics.tracking(book),
@@ -205,6 +227,20 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
         "data": list(map(asdict, outcome.qualities)),
         "seed": seed,
         "versions": library_versions(),
+    }
+
+
+def _recent(outcome: Outcome) -> dict[str, Any] | None:
+    """The account's figures after costs in the last five years, and the test of their fall."""
+    book = outcome.book
+    rows = recent_rows(book.dates)
+    if rows is None or not outcome.decay:
+        return None
+    return {
+        "first": show_date(book.dates[rows][0]),
+        **metrics.performance(book.net[rows], book.bars_per_year, book.compound, book.cash[rows]),
+        "much_worse": outcome.decay.is_much_worse,
+        "decay": asdict(outcome.decay),
     }
 
 

@@ -17,6 +17,7 @@ from ensemble.core.arrays import Flags
 from ensemble.core.text import counted
 from ensemble.core.window import show_date
 from ensemble.data.quality import DataQuality
+from ensemble.evidence.decay import RECENT_YEARS, Decay
 from ensemble.evidence.luck import Luck, costs_of_timing, detrended_returns, is_sealed
 from ensemble.evidence.selection import probabilistic_sharpe
 from ensemble.evidence.trials import Permutation, Tries
@@ -151,6 +152,8 @@ class Verdict:
     revealed: Revealed | None = None
     is_tilt: bool = False
     """Whether what was judged is the departure from a base allocation."""
+    decay: Decay | None = None
+    """It takes no part in `skill`: an edge may have been real, and be gone."""
 
     @property
     def skill(self) -> bool:
@@ -165,7 +168,18 @@ class Verdict:
             idle = "never tilted its base" if self.is_tilt else "stayed flat"
             return f"No evidence either way: the study {idle}, or has too few bars to test against luck."
         clauses = [*map(str, self.doubts), *self._tests()]
-        return judgement(clauses, self.skill, bool(self.doubts), self.luck.profitable)
+        if not self.decay or not self.decay.is_much_worse:
+            return judgement(clauses, self.skill, bool(self.doubts), self.luck.profitable)
+        clauses.insert(0, self._fall(self.decay))
+        warning = ", but much worse lately" if self.skill else ", and much worse lately"
+        return judgement(clauses, self.skill, bool(self.doubts), self.luck.profitable, warning)
+
+    def _fall(self, decay: Decay) -> str:
+        ratio = "its tilt's information ratio" if self.is_tilt else "its Sharpe ratio"
+        return (
+            f"{ratio} is {decay.recent_sharpe:z.2f} in the last {RECENT_YEARS} years against "
+            f"{decay.earlier_sharpe:z.2f} before them ({show_p(decay.p_value)})"
+        )
 
     def _tests(self) -> Iterator[str]:
         tries, p_value = self.tries, show_p(self.luck.p_value)
@@ -200,8 +214,10 @@ def beats_luck(p_value: float, deflated: float, permutation: Permutation | None)
     return p_value < SIGNIFICANT and deflated >= 1 - SIGNIFICANT and beats_permutations
 
 
-def judgement(clauses: Sequence[str], skill: bool, is_suspect: bool, profitable: bool = True) -> str:
-    """A verdict's sentence.
+def judgement(
+    clauses: Sequence[str], skill: bool, is_suspect: bool, profitable: bool = True, warning: str = ""
+) -> str:
+    """A verdict's sentence. A `warning` goes straight after its opening words.
 
     >>> judgement(["it beats chance", "it fades"], skill=False, is_suspect=True)
     'Not to be trusted: it beats chance; it fades.'
@@ -211,7 +227,7 @@ def judgement(clauses: Sequence[str], skill: bool, is_suspect: bool, profitable:
         opening = "Not to be trusted"
     elif skill:
         opening = "Probably skill"
-    return f"{opening}: {'; '.join(clauses)}."
+    return f"{opening}{warning}: {'; '.join(clauses)}."
 
 
 def permuted(test: Permutation) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble.evidence.assessment import Assessment
+from ensemble.evidence.decay import RECENT_YEARS
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.rivals import Rival
 from ensemble.report.attribution import Attribution, Split, folded
@@ -21,6 +22,7 @@ from ensemble.trading.moves import FILL_WORDS
 Figures = Mapping[str, tuple[str, str]]
 """Each figure's heading, with its key and its format."""
 
+RECENT = f"Last {RECENT_YEARS} years"
 MOST_PARTS = 25
 VISIBLE_ROUNDING = 0.02
 """Below this tracking error, the fractional ideal has the same figures as the account."""
@@ -107,7 +109,10 @@ def rounding_shows(outcome: Outcome) -> bool:
 def performance_table(outcome: Outcome, figures: Figures = PERFORMANCE) -> pd.DataFrame:
     """The account beside its variants and its benchmark."""
     summary = outcome.summary
-    columns = {"Net": summary["net"], "Gross": summary["gross"]}
+    columns = {"Net": summary["net"]}
+    if summary["recent"]:
+        columns[f"Net, {RECENT.lower()}"] = summary["recent"]
+    columns["Gross"] = summary["gross"]
     if rounding_shows(outcome):
         columns["Net, in fractions"] = summary["ideal"]
     for sizing, own in list(summary["by_sizing"].items())[1:]:
@@ -120,8 +125,13 @@ def performance_table(outcome: Outcome, figures: Figures = PERFORMANCE) -> pd.Da
 def brief_performance(outcome: Outcome) -> pd.DataFrame:
     """The headline figures, in few enough columns for a terminal."""
     summary = outcome.summary
-    columns = {"After costs": summary["net"], "Before costs": summary["gross"], "Base alone": summary["base"]}
-    columns[benchmark_name(outcome.book)] = summary["benchmark"]
+    columns = {
+        "After costs": summary["net"],
+        RECENT: summary["recent"],
+        "Before costs": summary["gross"],
+        "Base alone": summary["base"],
+        benchmark_name(outcome.book): summary["benchmark"],
+    }
     return tabulate(
         headline(outcome.book.compound, True), {name: own for name, own in columns.items() if own}
     )
