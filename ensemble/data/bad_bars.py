@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats
+from ensemble.core.markets import COLUMNS
 from ensemble.core.window import show_date
+from ensemble.data.bad_cells import bad_cells, odd_cells
 from ensemble.data.bar_size import DAY, is_intraday, naive_times
 from ensemble.data.problems import Problem
 from ensemble.data.readers import Reading
@@ -166,7 +168,7 @@ def _usual_moves(move: Floats, whole: Floats | float) -> tuple[Floats, Floats]:
 
 
 def bad_bars(reading: Reading, since: np.datetime64 | None = None) -> list[Problem]:
-    """Splits, flips of unit, spikes, prices outside their range and dates in the future, less `accept`.
+    """Splits, flips of unit, spikes, prices outside their range, future dates and bad cells, less `accept`.
 
     With `since`, earlier bars only show what is usual. Here a calm share splits two for one:
 
@@ -195,18 +197,26 @@ def bad_bars(reading: Reading, since: np.datetime64 | None = None) -> list[Probl
         "future": future_bars(index) & (not is_simulated(index)),
     }
     counts = since is None or reading.times >= since
-    return _unaccepted(reading, {kind: rows & counts for kind, rows in found.items()})
+    problems = []
+    for kind, rows in found.items():
+        problems += _unaccepted(reading, kind, rows & counts)
+    for field, cells in _fields(reading).items():
+        problems += _unaccepted(reading, "bad_cell", bad_cells(cells) & counts, field)
+    return problems
 
 
 def large_moves(reading: Reading) -> list[Problem]:
-    """Closes far from the one before, judged on earlier bars alone, as the newest bar must be.
+    """Closes and cells far from those before, judged on earlier bars alone, as the newest bar must be.
 
     Eight usual moves are enough, since these stop no run: `update` only holds the row back for a person.
     """
     if reading.bars.empty:
         return []
     moves = _Moves(reading)
-    return _unaccepted(reading, {"jump": moves.size > SUSPECT_MOVES * moves.allowance * moves.before})
+    problems = _unaccepted(reading, "jump", moves.size > SUSPECT_MOVES * moves.allowance * moves.before)
+    for field, cells in _fields(reading).items():
+        problems += _unaccepted(reading, "odd_cell", odd_cells(cells), field)
+    return problems
 
 
 def future_bars(index: pd.Index) -> Flags:
@@ -223,11 +233,15 @@ def is_simulated(index: pd.Index) -> bool:
     return bool(steps[future.argmax() - 1] <= max(7 * DAY, 2 * np.median(steps)))
 
 
-def _unaccepted(reading: Reading, found: dict[str, Flags]) -> list[Problem]:
-    """A problem for each kind's rows, less those in `accept`, where a bare date covers that day's bars."""
-    problems = []
-    for kind, rows in found.items():
-        shown = map(show_date, reading.bars.index[rows]) if rows.any() else ()
-        if dates := tuple(date for date in shown if not date.startswith(reading.source.accept)):
-            problems.append(Problem(kind, reading.name, dates))
-    return problems
+def _fields(reading: Reading) -> dict[str, Floats]:
+    """The columns that are neither prices nor volume."""
+    return {name: reading.bars[name].to_numpy() for name in reading.bars.columns if name not in COLUMNS}
+
+
+def _unaccepted(reading: Reading, kind: str, rows: Flags, field: str | None = None) -> list[Problem]:
+    """The problem of these rows, less those in `accept`, where a bare date covers that day's bars."""
+    if not rows.any():
+        return []
+    shown = map(show_date, reading.bars.index[rows])
+    dates = tuple(date for date in shown if not date.startswith(reading.source.accept))
+    return [Problem(kind, reading.name, dates, field=field)] if dates else []

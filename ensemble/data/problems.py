@@ -16,11 +16,13 @@ STOPPING = {
     "unit_flip": "The price jumps about a hundredfold, as between pence and pounds, on {dates}.",
     "spike": "A price leaps away and straight back, like a bad tick, on {dates}.",
     "outside_range": "The open or the close is far outside the high and low on {dates}.",
+    "bad_cell": "{field} has a cell far beyond its others, like a vendor's code for no value, on {dates}.",
     "future": "It has bars dated in the future: {dates}.",
 }
 """The kinds that stop a run unless the market's `accept` lists their dates."""
 WARNING = {
     "jump": "The price moves far more than usual on {dates}.",
+    "odd_cell": "{field} has a cell far beyond its earlier ones on {dates}.",
     "odd_range": "The high and low do not hold the open and the close on {dates}.",
     "missing": "An open, high or low is missing on {dates}.",
     "gap": "Bars are missing before {dates}; the longest gap is {figure:.0f} days.",
@@ -53,6 +55,8 @@ class Problem:
     dates: tuple[str, ...]
     figure: float | None = None
     """The size of the fault, where its kind has one."""
+    field: str | None = None
+    """The field that it is in, if it is not in the prices."""
 
     @property
     def stops(self) -> bool:
@@ -67,7 +71,10 @@ class Problem:
         if len(shown) < len(self.dates):
             dates += f" and {len(self.dates) - len(shown):,} more"
         words = (STOPPING | WARNING)[self.kind]
-        return words.format(dates=dates, first=self.dates[0], last=self.dates[-1], figure=self.figure)
+        field = f"The field '{self.field}'" if self.field else "A field"
+        return words.format(
+            dates=dates, first=self.dates[0], last=self.dates[-1], figure=self.figure, field=field
+        )
 
 
 def on_bars(
@@ -83,12 +90,14 @@ def refuse_bad_bars(problems: Iterable[Problem]) -> None:
     lines = []
     for market, own in groupby(problems, lambda problem: problem.market):
         dates: set[str] = set()
+        remedy = "Leave those cells blank"
         for problem in own:
             lines.append(f"'{market}': {problem.sentence}")
             dates.update(problem.dates)
+            if not problem.field:
+                remedy = "Mend the file, or use one with an adjusted close"
         lines.append(
-            f"Mend the file, or use one with an adjusted close. If these bars are real, add to '{market}': "
-            f"accept: [{', '.join(sorted(dates))}]"
+            f"{remedy}. If these bars are real, add to '{market}': accept: [{', '.join(sorted(dates))}]"
         )
     if lines:
         raise EnsembleError("\n".join(lines))

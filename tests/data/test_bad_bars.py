@@ -182,3 +182,38 @@ def test_the_days_after_a_peg_breaks_are_real(mode):
     moves = np.random.default_rng(0).normal(0, np.where(np.arange(len(DAYS)) < 200, 0.0001, 0.006))
     moves[200:210] = -0.223, 0.02, 0.025, -0.01, -0.012, -0.01, 0.03, -0.029, 0.01, 0.02
     assert not found(pd.Series(1.2 * np.exp(moves.cumsum()), DAYS), prices=mode)
+
+
+def with_carry(invent, level, cells=()):
+    carry = pd.Series(level * (0.3 + np.sin(np.arange(len(DAYS)) / 40)), DAYS)
+    for row, cell in dict(cells).items():
+        carry.iloc[row] = cell
+    return invent(DAYS).assign(carry=carry)
+
+
+@pytest.mark.parametrize(
+    ("level", "cell"), [(0.03, -9999), (2000, -9999), (4, -99.99), (4, 999999), (0.03, 12), (50, -1e30)]
+)
+@pytest.mark.parametrize("rows", [[0], [200, 300], [399]])
+def test_a_code_for_no_value_in_a_field_stops_a_run(invent, level, cell, rows):
+    bars = with_carry(invent, level, dict.fromkeys(rows, cell))
+    dates = [DATES[row] for row in rows]
+    assert found(bars) == {"bad_cell": dates}
+    assert not found(bars, accept=dates)
+    with pytest.raises(EnsembleError, match=rf"(?s)field 'carry'.*{dates[0]}.*blank"):
+        prices(bars, refuse=True)
+
+
+def test_years_of_codes_do_not_hide_one_another(invent):
+    assert found(with_carry(invent, 4, dict.fromkeys(range(300), -9999))) == {"bad_cell": DATES[:300]}
+
+
+def test_honest_fields_may_leap(invent):
+    bars = with_carry(invent, 1500, {100: 999, 200: -999, 300: 20_000})
+    assert not found(bars.assign(payout=np.where(np.arange(len(DAYS)) % 63, 0, 0.4)))
+
+
+def test_a_new_cell_far_beyond_the_earlier_ones_is_suspect(invent):
+    for cell, kinds in ((9, []), (200, ["odd_cell"])):
+        reading = prices(with_carry(invent, 4, {399: cell})).readings["a"]
+        assert [problem.kind for problem in large_moves(reading)] == kinds
