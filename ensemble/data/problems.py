@@ -28,6 +28,8 @@ WARNING = {
     "gap": "Bars are missing before {dates}; the longest gap is {figure:.0f} days.",
     "stale_run": "The close stands still from {dates}; the longest stale run is {figure:,.0f} bars.",
     "extra_row": "The row of {dates} is a second one for the last period, and was left out.",
+    "unfinished": "Its bar of {first} is not known to have closed, and was left out. If it has closed, "
+    "download it again, and state its calendar or session_close (for intraday bars, timezone and stamped).",
     "simulated": "Its bars run from {first} to {last}, in the future, and were taken as simulated.",
     "repeated_opens": "Opens only repeat the previous close on {figure:,.0f} bars from {first} to {last}. "
     "Unless a fill is stated, those orders fill at the next close.",
