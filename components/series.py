@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from components.rolling import fit_line
-from ensemble import FitFailure, Floats, Past
+from ensemble import FitFailure, Floats, Past, usual_move
 
 Span = Annotated[int, Field(ge=2, le=1_000_000)]
 """A number of bars over which one bar alone would say nothing."""
@@ -22,8 +22,6 @@ Population = Annotated[int, Field(ge=4, le=100_000)]
 Generations = Annotated[int, Field(ge=1, le=10_000)]
 
 FEWEST_ROWS = 50
-VOLATILITY_SPAN = 40
-VOLATILITY_WARM_UP = 10
 
 
 def skipping_gaps(measure: Callable[..., Floats | pd.Series], *inputs: pd.Series) -> pd.Series:
@@ -45,8 +43,8 @@ def skipping_gaps(measure: Callable[..., Floats | pd.Series], *inputs: pd.Series
 def volatility(close: pd.Series) -> pd.Series:
     """The standard deviation of one bar's change, in points. NaN until the price has moved.
 
-    It is the root of an exponential average of squared changes with a span of 40 bars: about two months of
-    daily bars, so that it keeps up with the price level.
+    It is the root of an exponential average of squared changes with a span of 60 bars: about a quarter of
+    daily bars. Baskets, labels and sizing use the same estimate.
 
     >>> volatility(pd.Series([100, 102] * 6)).tail(3).round(2).tolist()
     [nan, 2.0, 2.0]
@@ -57,13 +55,7 @@ def volatility(close: pd.Series) -> pd.Series:
 @lru_cache(maxsize=4)
 def _usual_change(closes: bytes) -> Floats:
     """Remembered by the prices themselves, as each variant of a component asks for it in turn."""
-
-    def without_gaps(close: pd.Series) -> Floats:
-        squares = pd.Series(np.diff(close.to_numpy(), prepend=np.nan) ** 2, copy=False)
-        variance = squares.ewm(span=VOLATILITY_SPAN, min_periods=VOLATILITY_WARM_UP).mean().to_numpy()
-        return np.sqrt(np.where(variance > 0, variance, np.nan))
-
-    return skipping_gaps(without_gaps, pd.Series(np.frombuffer(closes))).to_numpy()
+    return usual_move(np.frombuffer(closes))
 
 
 def scaled_change(close: pd.Series, length: int = 1) -> pd.Series:

@@ -13,9 +13,10 @@ import pandas as pd
 
 from components.rolling import exponential_average
 from components.series import Span, channel_position, conviction, skipping_gaps, volatility
-from ensemble import Bars, Component, Floats, Market, Markets
+from ensemble import Bars, Component, Floats, Market, Markets, scaled_path
 
-LARGEST_MOVE = 5.0
+LEAST_SPREAD = 0.1
+"""In usual moves. A spread that moves less is rounding, and must not be blown up to a full forecast."""
 SLOW_TREND, SLOW_BREAKOUT = 16, 80
 """From these lengths on, decades of published results speak for the style, and it starts out believed."""
 USUAL_BREAKOUT, USUAL_SKEW = 0.55, 0.4
@@ -37,17 +38,11 @@ class ScaledPrice(Component):
 
     def compute(self, markets: Markets) -> pd.Series:
         """In usual moves. NaN until the volatility is known."""
-        return skipping_gaps(_scaled_path, markets[self.market].close)
+        return pd.Series(scaled_path(markets[self.market].close.to_numpy(float)), markets.index, copy=False)
 
 
 _scaled_price = cache(ScaledPrice)
 """One object for all the styles that share it, so that `markets.output` computes it once."""
-
-
-def _scaled_path(close: pd.Series) -> Floats:
-    moves = np.diff(close.to_numpy()) / volatility(close).to_numpy()[:-1]
-    moves = np.append(np.nan, np.clip(moves, -LARGEST_MOVE, LARGEST_MOVE))
-    return np.where(np.isnan(moves), np.nan, np.nancumsum(moves))
 
 
 class Crossover(Style):
@@ -120,8 +115,14 @@ class RelativeTrend(Crossover):
 
     def compute(self, markets: Markets) -> pd.Series:
         """The crossover of the spread between the two, with each in units of its own volatility."""
-        own, peers = (markets.output(_scaled_price(market=market)) for market in (None, self.market))
-        return _with_company(self._of(skipping_gaps(_scaled_path, own - peers)), markets[self.market])
+        others = markets[self.market]
+        if "own" in others:  # A basket is in usual moves already, and has this market's share of it.
+            spread = others["own"] - others.close
+        else:
+            own, theirs = (markets.output(_scaled_price(market=market)) for market in (None, self.market))
+            spread = own - theirs
+        path = pd.Series(scaled_path(spread.to_numpy(), LEAST_SPREAD), markets.index, copy=False)
+        return _with_company(self._of(path), others)
 
     def believed(self, markets: Markets) -> bool:
         """Never: it has to earn its weight."""
@@ -254,5 +255,5 @@ class RiskPremium(Style):
 
 
 def _with_company(forecast: pd.Series, basket: Market) -> pd.Series:
-    """A market's gap to itself is an artefact of scaling, which would be blown up to a full forecast."""
+    """A market that is its own only peer has nothing to be compared with."""
     return forecast.where(basket["members"] > 1) if "members" in basket else forecast

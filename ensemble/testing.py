@@ -13,6 +13,7 @@ from ensemble.core.arrays import Floats
 from ensemble.core.component import Component
 from ensemble.core.errors import NUMERICAL_FAILURES, EnsembleError, blame, suggest
 from ensemble.core.markets import PRICE_COLUMNS, Market, Markets
+from ensemble.core.panel import Panel
 from ensemble.core.past import Past
 from ensemble.core.seeds import derive_seed
 from ensemble.core.window import show_date
@@ -236,6 +237,19 @@ def markets_of(**closes: ArrayLike) -> Markets:
     table = pd.DataFrame({name: np.asarray(values, float) for name, values in closes.items()})
     table.index = pd.bdate_range(FIRST_DATE, periods=len(table), name="date")
     return Markets({name: Market(name, table[name].to_frame("close")) for name in closes}, next(iter(closes)))
+
+
+def panel_of(**closes: ArrayLike) -> Panel:
+    """A panel of traded markets with these closes, on consecutive weekdays.
+
+    >>> panel_of(stocks=[100, 101], bonds=[50, 49]).close.iloc[-1].to_dict()
+    {'bonds': 49.0, 'stocks': 101.0}
+    """
+    return _all_traded(markets_of(**closes))
+
+
+def _all_traded(markets: Markets) -> Panel:
+    return Panel.of(replace(markets, trade=name) for name in markets.by_name)
 
 
 def generated_markets(*related: str, bars: int = 1500, seed: int = 0) -> Markets:

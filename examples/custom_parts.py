@@ -8,6 +8,7 @@ import pandas as pd
 
 from ensemble import (
     Bars,
+    Candidates,
     Collaboration,
     Component,
     Decision,
@@ -15,7 +16,6 @@ from ensemble import (
     Floats,
     Learner,
     Markets,
-    Panel,
     Past,
     Supervisor,
 )
@@ -83,10 +83,10 @@ class HitRate(Supervisor):
     bars: Bars = 500
     """How far back to count."""
 
-    def judge(self, past: Past, panel: Panel) -> list[Decision]:
-        earned = panel.outputs.mul(past.returns, axis=0).tail(self.bars)
+    def judge(self, past: Past, candidates: Candidates) -> list[Decision]:
+        earned = candidates.outputs.mul(past.returns, axis=0).tail(self.bars)
         rates = (earned > 0).sum() / (earned.abs() > 0).sum()
-        return [self._decide(name, rates[name]) for name in panel.names]
+        return [self._decide(name, rates[name]) for name in candidates.names]
 
     def _decide(self, name: str, rate: float) -> Decision:
         if np.isnan(rate):

@@ -1,4 +1,4 @@
-"""The array types that pass between folders."""
+"""The array types that pass between folders, and the small steps that all of them take."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -32,3 +32,27 @@ def rows_of(rows: Mapping[str, int], names: Iterable[str]) -> Ints:
     [1, 0]
     """
     return np.array([rows[name] for name in names], dtype=int)
+
+
+def shift(values: Floats, bars: int = 1, first: float = np.nan) -> Floats:
+    """Each bar gets the value from `bars` earlier, or from later if that is negative.
+
+    >>> shift(np.array([1.0, 2.0, 3.0]), 1, first=0.0).tolist()
+    [0.0, 1.0, 2.0]
+    """
+    moved, kept = np.full(len(values), first), max(len(values) - abs(bars), 0)
+    if bars >= 0:
+        moved[bars:] = values[:kept]
+    else:
+        moved[:kept] = values[-bars:]
+    return moved
+
+
+def forward_fill(values: Floats) -> Floats:
+    """Blanks take the last known value.
+
+    >>> forward_fill(np.array([np.nan, 1.0, np.nan])).tolist()
+    [nan, 1.0, 1.0]
+    """
+    known = np.where(np.isnan(values), 0, np.arange(len(values)))
+    return values[np.maximum.accumulate(known)]

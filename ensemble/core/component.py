@@ -15,6 +15,7 @@ from ensemble.core.arrays import Floats
 from ensemble.core.catalog import Part, is_certified
 from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import Markets
+from ensemble.core.panel import Panel
 from ensemble.core.past import Past
 from ensemble.core.seeds import seeded
 
@@ -129,6 +130,11 @@ class Component(Part):
         owner = cls if "compute_many" in vars(cls) else Component
         return np.asarray(owner.compute_many(variants, markets), dtype=float)
 
+    def evaluate_panel(self, panel: Panel) -> Floats:
+        """A table: each market's output, worked out on its own bars, as the other markets know it."""
+        views = panel.views.values()
+        return panel.as_known(view.outputs([self])[0] if len(view) else np.zeros(0) for view in views)
+
     def _scratch_copy(self) -> Self:
         """A copy for one call. What that notes down in it must not reach a call on earlier bars."""
         own = self.model_copy()
@@ -193,6 +199,13 @@ def _field_for(parameter: inspect.Parameter) -> tuple[Any, Any]:
     if isinstance(default, int | float):
         return int | float | None, default
     return (bool | int | float | str | None if default is None or default is ... else Any), default
+
+
+def named_markets(component: Component) -> set[str]:
+    """The markets that a component and its inputs name in their `market` field."""
+    own = getattr(component, "market", None)
+    names = {own} if isinstance(own, str) else set()
+    return names.union(*map(named_markets, component.sources()))
 
 
 def varies(kind: type[Component], key: str, given: Any) -> bool:

@@ -3,16 +3,13 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats
 from ensemble.core.errors import EnsembleError, suggest
-
-if TYPE_CHECKING:
-    from ensemble.core.component import Component
 
 Relation = Literal["positive", "negative", "unknown"]
 PriceMode = Literal["percent", "points"]
@@ -190,6 +187,17 @@ class LazyMarkets(Mapping[str, Market]):
         return LazyMarkets, (tuple(self.names), _not_sent, made)
 
 
+class Expert(Protocol):
+    """What markets and panels need of a `Component` to give its output."""
+
+    @classmethod
+    def evaluate_many(cls, variants: Sequence[Any], markets: "Markets") -> Floats:
+        """(variants, bars): their outputs on one market."""
+
+    def evaluate_panel(self, panel: Any) -> Floats:
+        """(dates, markets): its outputs on a whole panel."""
+
+
 @dataclass(frozen=True, eq=False)
 class Markets:
     """The traded market and its related ones, all on one index.
@@ -209,7 +217,9 @@ class Markets:
     by_name: Mapping[str, Market]
     trade: str
     bars_per_year: float = 252.0
-    _outputs: dict[int, tuple["Component", Floats]] = field(default_factory=dict, init=False, repr=False)
+    from_panel: Mapping[str, Floats] = field(default_factory=dict)
+    """On the same bars, the traded market's column of each panel component that is an input to another."""
+    _outputs: dict[int, tuple[Expert, Floats]] = field(default_factory=dict, init=False, repr=False)
 
     def __repr__(self) -> str:
         return f"<Markets {', '.join(self.by_name)}, on the {len(self):,} bars of {self.trade}>"
@@ -247,7 +257,8 @@ class Markets:
     def cut(self, start: int, stop: int) -> "Markets":
         """The same markets with only the bars from `start` up to, but not including, `stop`."""
         cut = LazyMarkets(self.by_name, lambda name: self.by_name[name].cut(start, stop))
-        return replace(self, by_name=cut)
+        from_panel = {key: values[start:stop] for key, values in self.from_panel.items()}
+        return replace(self, by_name=cut, from_panel=from_panel)
 
     def in_use(self) -> list[str]:
         """The traded market, and the others that have been asked for so far."""
@@ -268,13 +279,13 @@ class Markets:
         object.__setattr__(lent, "_outputs", self._outputs)
         return lent
 
-    def output(self, component: "Component") -> pd.Series:
+    def output(self, component: Expert) -> pd.Series:
         """Another component's output on these bars, computed once however many build on it."""
         return pd.Series(self.outputs([component])[0], self.index, copy=False)
 
-    def outputs(self, components: Sequence["Component"]) -> Floats:
+    def outputs(self, components: Sequence[Expert]) -> Floats:
         """The same for many components, as a row each."""
-        wanted: dict[type[Component], dict[int, Component]] = {}
+        wanted: dict[type[Expert], dict[int, Expert]] = {}
         for component in components:
             if id(component) not in self._outputs:
                 wanted.setdefault(type(component), {})[id(component)] = component
@@ -288,11 +299,4 @@ class Markets:
 
     def __reduce__(self) -> tuple[type["Markets"], tuple[object, ...]]:
         # Remembered outputs are keyed by identity, which means nothing in another process.
-        return Markets, (self.by_name, self.trade, self.bars_per_year)
-
-
-def named_markets(component: "Component") -> set[str]:
-    """The markets that a component and its inputs name in their `market` field."""
-    own = getattr(component, "market", None)
-    names = {own} if isinstance(own, str) else set()
-    return names.union(*map(named_markets, component.sources()))
+        return Markets, (self.by_name, self.trade, self.bars_per_year, self.from_panel)

@@ -1,162 +1,235 @@
 """Two related markets that a portfolio makes for each of its own: its `peers` and its `partners`.
 
-Each is an index of other markets' moves, every one in units of its own volatility. Any expert that reads a
-related market can read them, and plays the same role in every market, whichever others that brings in.
+Each is an index of markets' scaled moves. Any expert that reads a related market can read them, and plays the
+same role in every market, whichever others that brings in.
 """
 
+from collections import ChainMap
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats, Ints
-from ensemble.core.markets import Market, Relation
+from ensemble.core.arrays import Floats, Ints, forward_fill
+from ensemble.core.markets import LazyMarkets, Market, Markets, Relation
+from ensemble.core.panel import Panel
+from ensemble.core.risk import RENEW_EVERY, in_periods, usual_move
 
 PEERS, PARTNERS = BASKETS = ("peers", "partners")
-VOLATILITY_SPAN, VOLATILITY_WARM_UP, LARGEST_MOVE = 60, 10, 5.0
-CORRELATION_SPAN, REFRESH = 750, 21
-"""Correlations remember about three years of daily bars, and are renewed monthly."""
-CHANGE_BARS = 3
-"""Markets that close hours apart look unrelated from one day's changes, but not from three days'."""
 LEAST_PEER_CORRELATION = 0.4
-STATED_CORRELATION, STATED_SHARE = 0.5, 0.5
-"""A stated relation counts as this correlation, and has this share of the say beside the measured one."""
+STATED_CORRELATION = 0.5
+"""A stated relation counts as this correlation, and has half the say beside the measured one."""
 SIGNS = {"positive": 1.0, "negative": -1.0, "unknown": 0.0}
+MOST_CONSTITUENTS = 128
+"""Baskets by correlation draw on this many of the oldest markets, so their cost grows as the markets do."""
 NAMED = 3
 """Partners that `describe` names."""
+
+Relations = Mapping[str, Mapping[str, Relation]]
+"""For each traded market, how other traded markets are stated to lead it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """What some markets' baskets hold during one period of the risk model."""
+
+    owners: Ints
+    """The columns of the markets whose baskets these are."""
+    constituents: Ints
+    """The columns of the markets in them."""
+    weights: Floats
+    """(owners, constituents)."""
 
 
 @dataclass(frozen=True, eq=False)
 class Baskets:
-    """The baskets of every market in a portfolio. The weights on a date come only from earlier dates.
+    """The baskets of every market in a panel. The weights on a date come only from earlier dates.
 
     Peers are the markets of one `asset_class`, equally weighted. Where none is stated, they are those with a
     correlation of at least 0.4, weighted by its square. Partners are all the others, each weighted by its
     signed squared correlation, so that an opposite market counts in reverse.
+
+    A basket's `close` adds up its constituents' mean scaled move. The peers also have three fields:
+    their mean `carry` in usual moves, how many `members` have a move, and the market's `own` scaled path.
     """
 
-    traded: Mapping[str, Market]
-    """Each traded market on its own calendar, in the order of every table's columns."""
-    known: Ints
-    """(dates, markets): the latest bar of each that the others may use on each date, or -1."""
+    panel: Panel
+    relations: Relations
 
-    def columns(self, basket: str, name: str, relations: Mapping[str, Relation]) -> dict[str, Floats]:
-        """One market's basket on every date: a `close` in points, which adds up the members' mean move.
+    def added(self) -> Panel:
+        """The panel, with both baskets among each market's related ones. A real market keeps its name."""
+        if not self.panel.is_portfolio:
+            return self.panel
+        views = {}
+        baskets = dict.fromkeys(BASKETS)
+        for name, view in self.panel.views.items():
+            with_baskets = LazyMarkets(
+                ChainMap(baskets, cast(Any, view.by_name)), partial(self._related, view)
+            )
+            views[name] = replace(view, by_name=with_baskets)
+        return self.panel.with_views(views)
 
-        The peers also have two fields: their mean `carry`, and how many `members` have a move on the date.
-        """
-        weights = self._weights(basket, name, relations)
-        changes = self._moves.mean(weights)
-        has_started = np.logical_or.accumulate(~np.isnan(changes))
-        columns = {"close": np.where(has_started, np.nancumsum(changes), np.nan)}
-        if basket == PEERS:
-            columns["carry"] = self._carry.mean(weights)
-            columns["members"] = self._moves.weight_heard(weights != 0)
-        return columns
-
-    def describe(self, basket: str, name: str, relations: Mapping[str, Relation], date: int) -> str:
-        """Who is in one market's basket on the date with this row, the weightiest first."""
-        weights = self._weights(basket, name, relations)[date // REFRESH]
-        shares = pd.Series(weights / (np.abs(weights).sum() or 1.0), list(self.traded)).drop(name)
-        members = shares[shares != 0].sort_values(key=lambda share: -share.abs(), kind="stable")
-        if members.empty:
+    def describe(self, basket: str, name: str) -> str:
+        """Who is in one market's basket on its last bar, the weightiest first."""
+        panel = self.panel
+        asset_class = panel.markets[name].asset_class
+        if basket == PEERS and asset_class:
+            shares = pd.Series(1.0, [panel.names[column] for column in self._classes[asset_class]])
+        else:
+            today = max(panel.seen[panel.rows[name][-1], panel.columns[name]], 0)
+            shares = self._shares(basket, name, int(today) // RENEW_EVERY)
+        shares = shares[(shares != 0) & (shares.index != name)]
+        shares = shares.sort_values(key=lambda share: -share.abs(), kind="stable")
+        if shares.empty:
             return "It has no peers." if basket == PEERS else "It has no partners yet."
         if basket == PEERS:
-            return f"Its peers are {', '.join(members.index)}."
-        named = [f"{partner} {share:+.0%}" for partner, share in members.head(NAMED).items()]
-        if len(members) > NAMED:
-            named.append(f"and {len(members) - NAMED} more")
+            return f"Its peers are {', '.join(shares.index)}."
+        named = [f"{partner} {share:+.0%}" for partner, share in shares.head(NAMED).items()]
+        if len(shares) > NAMED:
+            named.append(f"and {len(shares) - NAMED} more")
         return f"Its partners, by past correlation, are now {', '.join(named)}."
 
-    def _weights(self, basket: str, name: str, relations: Mapping[str, Relation]) -> Floats:
-        """(refreshes, markets). A market is among its own peers, but is no partner."""
-        own = list(self.traded).index(name)
-        correlations = self._correlations[:, own].astype(float)
-        if basket == PARTNERS:
-            stated = np.array([SIGNS[relations.get(other, "unknown")] for other in self.traded])
-            pull = STATED_SHARE * np.abs(stated)
-            blended = correlations + pull * (STATED_CORRELATION * stated - correlations)
-            blended[:, own] = 0.0
-            return np.asarray(blended * np.abs(blended))
-        if asset_class := self.traded[name].asset_class:
-            classmates = [market.asset_class == asset_class for market in self.traded.values()]
-            return np.tile(np.array(classmates, dtype=float), (len(correlations), 1))
-        return np.where(correlations >= LEAST_PEER_CORRELATION, correlations**2, 0.0)
+    def _related(self, view: Markets, related: str) -> Market:
+        if related in view:
+            return view[related]
+        column = self.panel.columns[view.trade]
+        if related == PARTNERS:
+            by_date = {"close": self._partners["close"][:, column]}
+        else:
+            by_date = self._peers_of(view.trade) | {"own": self.panel.scaled_paths[:, column]}
+        seen = self.panel.seen[self.panel.rows[view.trade], column]
+        by_bar = {key: np.where(seen >= 0, values[seen], np.nan) for key, values in by_date.items()}
+        return Market(related, pd.DataFrame(by_bar, view.index), prices="points")
 
-    def _by_date(self, measure: Callable[[Market], pd.Series]) -> Floats:
-        """(dates, markets): `measure` of each market's own bars, as the others know it on each date."""
-        columns = []
-        for market, bars in zip(self.traded.values(), self.known.T, strict=True):
-            values = np.append(measure(market), np.nan)
-            columns.append(values[np.minimum(bars, len(values) - 1)])
-        return np.column_stack(columns)
+    def _peers_of(self, name: str) -> dict[str, Floats]:
+        if asset_class := self.panel.markets[name].asset_class:
+            return self._class_baskets[asset_class]
+        return {key: table[:, self.panel.columns[name]] for key, table in self._correlated_peers.items()}
 
     @cached_property
-    def _moves(self) -> "_Table":
-        """Each move over the volatility known before it; 0 on a holiday."""
-        return _Table.of(np.diff(self._by_date(_scaled_path), axis=0, prepend=np.nan))
+    def _classes(self) -> dict[str, list[int]]:
+        """The columns of each asset class."""
+        classes: dict[str, list[int]] = {}
+        for column, market in enumerate(self.panel.markets.values()):
+            if market.asset_class:
+                classes.setdefault(market.asset_class, []).append(column)
+        return classes
 
     @cached_property
-    def _carry(self) -> "_Table":
-        return _Table.of(self._by_date(_scaled_carry))
+    def _class_baskets(self) -> dict[str, dict[str, Floats]]:
+        baskets = {}
+        for asset_class, columns in self._classes.items():
+            mean_move, members = _equal_mean(self.panel.risk.moves, columns)
+            carry, _ = _equal_mean(self._carry, columns)
+            baskets[asset_class] = {"close": _index(mean_move), "carry": carry, "members": members}
+        return baskets
 
     @cached_property
-    def _correlations(self) -> Floats:
-        """(refreshes, markets, markets): exponentially weighted, over the dates before each refresh."""
-        count, decay = len(self.traded), (1 - 2 / (CORRELATION_SPAN + 1)) ** REFRESH
-        moves = self._moves.values.reshape(-1, count)
-        padded = np.pad(moves, ((CHANGE_BARS - 1, 0), (0, 0)))
-        changes = np.ascontiguousarray(sum(padded[lag : lag + len(moves)] for lag in range(CHANGE_BARS)))
-        covariance = np.zeros((count, count))
-        correlations = np.empty((len(moves) // REFRESH, count, count), dtype=np.float32)
-        for refresh, recent in enumerate(changes.reshape(-1, REFRESH, count)):
-            sizes = np.sqrt(covariance.diagonal()) + 1e-12
-            correlations[refresh] = covariance / np.outer(sizes, sizes)
-            np.fill_diagonal(correlations[refresh], 1.0)
-            covariance = decay * covariance + recent.T @ recent
-        return correlations
+    def _correlated_peers(self) -> dict[str, Floats]:
+        mean_move, members = self._weighted_mean(self.panel.risk.moves, self._peer_weights)
+        carry, _ = self._weighted_mean(self._carry, self._peer_weights)
+        return {"close": _index(mean_move), "carry": carry, "members": members}
+
+    @cached_property
+    def _partners(self) -> dict[str, Floats]:
+        mean_move, _ = self._weighted_mean(self.panel.risk.moves, self._partner_weights)
+        return {"close": _index(mean_move)}
+
+    @cached_property
+    def _carry(self) -> Floats:
+        """A table: a year's carry, in usual moves."""
+        return self.panel.as_known(map(_scaled_carry, self.panel.markets.values()))
+
+    def _weighted_mean(self, table: Floats, weights_in: Callable[[int], Weights]) -> tuple[Floats, Floats]:
+        """Two tables: each basket's mean over the constituents that have a value, and their number."""
+        means = np.full((self.panel.risk.periods, RENEW_EVERY, table.shape[1]), np.nan)
+        counts = np.zeros_like(means)
+        for period, block in enumerate(in_periods(table)):
+            held = weights_in(period)
+            values = block[:, held.constituents]
+            has_value = 1.0 - np.isnan(values)
+            total_weight = has_value @ np.abs(held.weights).T
+            total = np.nan_to_num(values) @ held.weights.T
+            means[period][:, held.owners] = total / np.where(total_weight > 0, total_weight, np.nan)
+            counts[period][:, held.owners] = has_value @ (held.weights != 0).T
+        return np.concatenate(means)[: len(table)], np.concatenate(counts)[: len(table)]
+
+    def _correlations(self, period: int, also: Ints) -> Weights:
+        """Of every live market with the oldest ones, and `also` with and of the markets in these columns."""
+        estimate = self.panel.risk.correlations[period]
+        oldest = np.sort(np.argsort(self._first_rows[estimate.columns], kind="stable")[:MOST_CONSTITUENTS])
+        places = np.union1d(oldest, np.flatnonzero(np.isin(estimate.columns, also)))
+        measured = estimate.between(np.arange(len(estimate.columns)), places)
+        if not len(also):
+            return Weights(estimate.columns, estimate.columns[places], measured)
+        owners = np.union1d(estimate.columns, also)
+        constituents = np.union1d(estimate.columns[places], also)
+        correlations = np.zeros((len(owners), len(constituents)))
+        live_owners = owners.searchsorted(estimate.columns)
+        live_constituents = constituents.searchsorted(estimate.columns[places])
+        correlations[np.ix_(live_owners, live_constituents)] = measured
+        return Weights(owners, constituents, correlations)
+
+    def _peer_weights(self, period: int) -> Weights:
+        """A market is among its own peers."""
+        held = self._correlations(period, also=np.zeros(0, int))
+        is_peer = held.weights >= LEAST_PEER_CORRELATION
+        return replace(held, weights=np.where(is_peer, held.weights**2, 0.0))
+
+    def _partner_weights(self, period: int) -> Weights:
+        """A market is no partner of its own."""
+        followers, leaders, signs = self._stated
+        held = self._correlations(period, also=np.union1d(followers, leaders))
+        blended = held.weights
+        stated = held.owners.searchsorted(followers), held.constituents.searchsorted(leaders)
+        blended[stated] = (blended[stated] + STATED_CORRELATION * signs) / 2
+        blended[held.owners[:, None] == held.constituents] = 0.0
+        return replace(held, weights=blended * np.abs(blended))
+
+    @cached_property
+    def _stated(self) -> tuple[Ints, Ints, Floats]:
+        """Each stated relation: the follower's column, the leader's, and the sign."""
+        followers, leaders, signs = [], [], []
+        for follower, relations in self.relations.items():
+            for leader, relation in relations.items():
+                if follower in self.panel.columns and leader in self.panel.columns:
+                    followers.append(self.panel.columns[follower])
+                    leaders.append(self.panel.columns[leader])
+                    signs.append(SIGNS[relation])
+        return np.array(followers, int), np.array(leaders, int), np.array(signs)
+
+    @cached_property
+    def _first_rows(self) -> Ints:
+        return np.asarray(self.panel.has_bar.argmax(axis=0))
+
+    def _shares(self, basket: str, name: str, period: int) -> pd.Series:
+        """Each constituent's signed share of one market's basket."""
+        held = self._peer_weights(period) if basket == PEERS else self._partner_weights(period)
+        weights = held.weights[held.owners == self.panel.columns[name]].sum(axis=0)
+        names = [self.panel.names[column] for column in held.constituents]
+        return pd.Series(weights / (np.abs(weights).sum() or 1.0), names)
 
 
-class _Table(NamedTuple):
-    """A value for each date and market, as (refreshes, dates in each, markets)."""
-
-    values: Floats
-    """With 0 for a blank."""
-    known: Floats
-    """1 where there is a value."""
-
-    @classmethod
-    def of(cls, by_date: Floats) -> "_Table":
-        padded = np.pad(by_date, ((0, -len(by_date) % REFRESH), (0, 0)), constant_values=np.nan)
-        blocks = padded.reshape(-1, REFRESH, by_date.shape[1])
-        return cls(np.nan_to_num(blocks), 1.0 - np.isnan(blocks))
-
-    def mean(self, weights: Floats) -> Floats:
-        """Each date's weighted mean over the markets that have a value; NaN where none has."""
-        total = np.einsum("rdm,rm->rd", self.values, weights).ravel()
-        heard = self.weight_heard(weights)
-        return np.asarray(total / np.where(heard > 0, heard, np.nan))
-
-    def weight_heard(self, weights: Floats | Flags) -> Floats:
-        """Each date's total absolute weight of the markets that have a value."""
-        return np.asarray(np.einsum("rdm,rm->rd", self.known, np.abs(weights)).ravel())
+def _equal_mean(table: Floats, columns: list[int]) -> tuple[Floats, Floats]:
+    """Each date's mean over those of these markets that have a value, and their number."""
+    total = np.zeros(len(table))
+    count = np.zeros(len(table))
+    for column in columns:  # One at a time, so that a market which joins later changes no earlier bit.
+        total += np.nan_to_num(table[:, column])
+        count += ~np.isnan(table[:, column])
+    return total / np.where(count > 0, count, np.nan), count
 
 
-def _volatility(market: Market) -> pd.Series:
-    """The usual move in points, as known at each close."""
-    squares = market.close.ffill().diff() ** 2
-    variance = squares.ewm(span=VOLATILITY_SPAN, min_periods=VOLATILITY_WARM_UP).mean()
-    return variance.where(variance > 0) ** 0.5
+def _index(moves: Floats) -> Floats:
+    """The running total of these moves down the dates, from the first that is known."""
+    has_started = np.logical_or.accumulate(~np.isnan(moves))
+    return np.where(has_started, np.nancumsum(moves, axis=0), np.nan)
 
 
-def _scaled_path(market: Market) -> pd.Series:
-    moves = market.close.ffill().diff() / _volatility(market).shift()
-    return moves.clip(-LARGEST_MOVE, LARGEST_MOVE).cumsum()
-
-
-def _scaled_carry(market: Market) -> pd.Series:
-    """A year's carry, in usual moves."""
-    return market.carry_points / _volatility(market)
+def _scaled_carry(market: Market) -> Floats:
+    if "carry" not in market:
+        return np.zeros(0)
+    return np.asarray(market.carry_points.to_numpy() / forward_fill(usual_move(market.close.to_numpy(float))))

@@ -17,7 +17,7 @@ from ensemble.engine.track import PooledEvidence, Track
 from ensemble.hierarchy.block import Fit, refuse_peeking
 from ensemble.hierarchy.collaboration import Collaboration, RecordVote, TrainedVote, in_order
 from ensemble.hierarchy.pool import Pool
-from ensemble.hierarchy.supervisor import Decision, Panel, Reason
+from ensemble.hierarchy.supervisor import Candidates, Decision, Reason
 from ensemble.learners import Context
 from ensemble.runtime.runner import Runner
 from ensemble.runtime.tasks import Task
@@ -59,7 +59,7 @@ class Collaborating:
         past = track.history.remembered(window)
         record = track.record[:, window.start - len(past.returns) : window.start]
         record.flags.writeable = False
-        panel = Panel(list(fits), past.returns.index, record, track.rows, track.plan.blocks, pool=pool)
+        panel = Candidates(list(fits), past.returns.index, record, track.rows, track.plan.blocks, pool=pool)
         failures = {name: fit.failure for name, fit in fits.items() if fit.failure}
         verdicts = track.log.consult("collaboration", past, panel, failures)
         for name, fit in fits.items():
@@ -71,7 +71,7 @@ class Collaborating:
                 track, window, replace(past, seed=track.history.seed(name, window.number)), kept
             )
 
-    def _vote_or_defer(self, track: Track, window: Window, past: Past, panel: Panel) -> None:
+    def _vote_or_defer(self, track: Track, window: Window, past: Past, panel: Candidates) -> None:
         """Hold the vote of the panel's owner, or put it down for training."""
         name, collaboration = panel.owner, track.plan.collaborations[panel.owner]
         signs = {block: float(panel.verdicts[block].sign) for block in panel.names}
@@ -113,7 +113,7 @@ def _training_task(track: Track, window: Window, name: str, signs: dict[str, flo
 
 
 def _vote(
-    collaboration: Collaboration, past: Past, panel: Panel, signs: dict[str, float], fits: list[Fit]
+    collaboration: Collaboration, past: Past, panel: Candidates, signs: dict[str, float], fits: list[Fit]
 ) -> Fit:
     given = collaboration.weights(past, panel)
     if not hasattr(given, "items"):

@@ -14,7 +14,7 @@ from ensemble.core.past import Past
 from ensemble.core.seeds import derive_seed, seeded_for
 from ensemble.engine.history import History
 from ensemble.engine.plan import Plan
-from ensemble.hierarchy.supervisor import SIGNS, Decision, Panel, Reason
+from ensemble.hierarchy.supervisor import SIGNS, Candidates, Decision, Reason
 
 NUMBERS = (float, int, np.number)
 EXPORTED = ("window", "start", "supervisor", "name", "status", "score", "weight", "reason")
@@ -71,18 +71,20 @@ class DecisionLog:
         self._latest: dict[tuple[str, str], Decisions] = {}
 
     def consult(
-        self, level: str, past: Past, panel: Panel, failures: Mapping[str, str]
+        self, level: str, past: Past, candidates: Candidates, failures: Mapping[str, str]
     ) -> dict[str, Decision]:
         """The supervisor's decisions on those that did not fail. Each of them is recorded."""
-        latest, number = self._latest.get((level, panel.owner)), past.window
-        names = [name for name in panel.names if name not in failures]
-        panel = replace(panel, names=names, previous=latest.by_name() if latest else {})
-        past = replace(past, seed=derive_seed(self.plan.seed, f"{level} supervisor {panel.owner}", number))
+        latest, number = self._latest.get((level, candidates.owner)), past.window
+        names = [name for name in candidates.names if name not in failures]
+        candidates = replace(candidates, names=names, previous=latest.by_name() if latest else {})
+        past = replace(
+            past, seed=derive_seed(self.plan.seed, f"{level} supervisor {candidates.owner}", number)
+        )
         supervisor = self.plan.supervisors[level]
         with blame(f"the {level} supervisor, window {number}"), seeded_for(supervisor, past.seed):
-            decisions = _checked(supervisor.judge(past, panel) if names else [], panel)
+            decisions = _checked(supervisor.judge(past, candidates) if names else [], candidates)
         decisions |= {name: failed(name, failure) for name, failure in failures.items()}
-        self.enter(number, Decisions.of(level, panel.owner, decisions.values()))
+        self.enter(number, Decisions.of(level, candidates.owner, decisions.values()))
         return decisions
 
     def note(self, number: int, decision: Decision, level: str = "collaboration") -> None:
@@ -125,16 +127,16 @@ def failed(name: str, failure: str) -> Decision:
     return Decision(name, "failed", Reason.of("failed", failure=failure), weight=0.0)
 
 
-def _checked(decisions: Iterable[Decision], panel: Panel) -> dict[str, Decision]:
+def _checked(decisions: Iterable[Decision], candidates: Candidates) -> dict[str, Decision]:
     """What a supervisor returned, by name, or an error that says what is wrong with it."""
-    names, checked = set(panel.names), {}
+    names, checked = set(candidates.names), {}
     for decision in decisions:
         if not isinstance(decision, Decision):
             raise EnsembleError(f"judge must return a list of Decision, not of {type(decision).__name__}.")
         if decision.status not in SIGNS:
             raise EnsembleError(f"unknown status '{decision.status}'. {suggest(decision.status, SIGNS)}")
-        if decision.name not in names and (decision.sign or decision.name not in panel.previous):
-            raise EnsembleError(f"'{decision.name}' is not on the panel. {suggest(decision.name, names)}")
+        if decision.name not in names and (decision.sign or decision.name not in candidates.previous):
+            raise EnsembleError(f"'{decision.name}' is no candidate. {suggest(decision.name, names)}")
         if not (isinstance(decision.reason, str) and isinstance(decision.score + decision.weight, NUMBERS)):
             raise EnsembleError("a Decision is (name, status, reason in words, score, weight).")
         checked[decision.name] = decision

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from ensemble.core.arrays import Floats, rows_of
-from ensemble.core.component import Component
+from ensemble.core.component import Component, named_markets
 from ensemble.core.errors import NUMERICAL_FAILURES, EnsembleError, blame
-from ensemble.core.markets import Markets, NotSent, named_markets
+from ensemble.core.markets import Markets, NotSent
 from ensemble.core.past import Past
 from ensemble.core.window import Window
 from ensemble.engine.history import History

@@ -11,10 +11,10 @@ import pandas as pd
 from ensemble.core.arrays import Ints
 from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import Markets
+from ensemble.core.panel import Panel
 from ensemble.core.past import BarCosts, Past
 from ensemble.core.seeds import derive_seed
 from ensemble.core.window import DAILY_YEAR, Window, pace, show_date
-from ensemble.data.universe import Universe
 from ensemble.engine.plan import Plan, too_few_bars
 from ensemble.learners import Learner
 from ensemble.trading.costs import costs_in_volatility, paced_costs
@@ -51,14 +51,13 @@ class Schedule:
     is_portfolio: bool
 
     @classmethod
-    def of(cls, plans: Mapping[str, Plan], universe: Universe, first: Mapping[str, int]) -> "Schedule":
+    def of(cls, plans: Mapping[str, Plan], panel: Panel, first: Mapping[str, int]) -> "Schedule":
         """`first` is the first bar on which each market could decide."""
-        markets, dates = dict(sorted(universe.markets.items())), universe.dates
+        markets, dates = panel.views, panel.dates
         densest = max(markets.values(), key=lambda own: own.bars_per_year)
         bars_per_year = densest.bars_per_year
         plan = plans[densest.trade].sized(bars_per_year)
-        stamps = _stamps(dates)
-        rows = {name: stamps.searchsorted(_stamps(own.index)) for name, own in markets.items()}
+        rows = panel.rows
         opening = min(rows[name][bar] for name, bar in first.items())
         if plan.is_pooled:
             opening = max(opening, plan.walk_forward.train)
@@ -66,29 +65,25 @@ class Schedule:
         if length <= opening:
             raise too_few_bars(opening, length)
         starts = np.arange(opening, length, plan.walk_forward.test)
-        shared = _shared_bars(universe, rows, starts)
-        return cls(dates, starts, plan.walk_forward.test, bars_per_year, rows, shared, universe.is_portfolio)
+        shared = _shared_bars(panel, rows, starts)
+        return cls(dates, starts, plan.walk_forward.test, bars_per_year, rows, shared, panel.is_portfolio)
 
     def __len__(self) -> int:
         return len(self.starts)
 
 
-def _stamps(dates: pd.Index) -> Ints:
-    return pd.DatetimeIndex(dates).tz_localize(None).to_numpy("M8[us]").view(np.int64)
-
-
-def _shared_bars(universe: Universe, rows: Mapping[str, Ints], starts: Ints) -> dict[str, Ints]:
+def _shared_bars(panel: Panel, rows: Mapping[str, Ints], starts: Ints) -> dict[str, Ints]:
     """A pooled model serves every market, so it learns only from dates that all of them may see."""
-    if not universe.is_portfolio:
+    if not panel.is_portfolio:
         return dict.fromkeys(rows, starts)
     last_seen = starts - LONGEST_DAILY_LAG
-    for name, seen in universe.seen.items():
+    for name, seen in zip(panel.names, panel.split(panel.seen), strict=True):
         # A market's lag changes with the day of the week or the hour, so the longest so far is assumed.
         lags = np.where(seen >= 0, rows[name] - seen, 0)
         longest_before = np.maximum.accumulate(np.append(0, lags))
         last_seen = np.minimum(last_seen, starts - longest_before[rows[name].searchsorted(starts)])
     # Each market's bars known by each date, after a row of zeros. Going stale unlearns nothing.
-    known = np.pad(np.maximum.accumulate(universe.baskets.known) + 1, ((1, 0), (0, 0)))
+    known = np.pad(np.maximum.accumulate(panel.known) + 1, ((1, 0), (0, 0)))
     counts = known[np.clip(last_seen + 1, 0, len(known) - 1)]
     return {name: np.minimum(counts[:, column], len(own)) for column, (name, own) in enumerate(rows.items())}
 

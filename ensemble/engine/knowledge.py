@@ -19,7 +19,7 @@ from ensemble.engine.pooling import PooledBlocks
 from ensemble.engine.track import PooledEvidence, Track
 from ensemble.hierarchy.block import Fit, TrainingSet, train_block
 from ensemble.hierarchy.pool import Pool
-from ensemble.hierarchy.supervisor import Decision, Panel
+from ensemble.hierarchy.supervisor import Candidates, Decision
 from ensemble.learners import Context, Learner
 from ensemble.runtime.runner import Fits
 from ensemble.runtime.tasks import Task
@@ -71,7 +71,9 @@ def _market_tasks(track: Track, number: int, pool: Pool | None) -> Iterator[Task
     past = history.remembered(judged)
     record = experts.record[:, judged.start - len(past.returns) : judged.start]
     names, dates = list(plan.components), past.returns.index
-    panel = Panel(names, dates, record, experts.rows, plan.components, pool=pool, believed=track.believed)
+    panel = Candidates(
+        names, dates, record, experts.rows, plan.components, pool=pool, believed=track.believed
+    )
     failures = experts.failures(number)
     if plan.is_pooled:
         # Whether a fit fails in this market's window is not yet known to the others, who hear these verdicts.
@@ -87,7 +89,7 @@ def _market_tasks(track: Track, number: int, pool: Pool | None) -> Iterator[Task
             yield _block_task(track, window, past, offered)
 
 
-def _block_task(track: Track, window: Window, past: Past, panel: Panel) -> Task:
+def _block_task(track: Track, window: Window, past: Past, panel: Candidates) -> Task:
     """Let the knowledge supervisor pick from the panel, and hand out its owner's fit."""
     history, learner = track.history, track.plan.blocks[panel.owner]
     signs = _signs(track.log.consult("knowledge", past, panel, {}), panel.verdicts, panel.names)

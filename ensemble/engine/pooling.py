@@ -21,7 +21,7 @@ from ensemble.engine.decision_log import DecisionLog
 from ensemble.engine.history import LONGEST_WAIT, Schedule
 from ensemble.engine.track import Track
 from ensemble.hierarchy.block import Fit, TrainedBlock, TrainingSet, fit_block
-from ensemble.hierarchy.supervisor import Decision, Panel, Reason
+from ensemble.hierarchy.supervisor import Candidates, Decision, Reason
 from ensemble.learners import Context, Learner
 from ensemble.learners.rows import PooledRows
 from ensemble.runtime.runner import Fits
@@ -201,7 +201,7 @@ class PooledBlocks:
             seed=0,  # The log gives each supervisor its own.
             year=self._year,
         )
-        panel = Panel(
+        panel = Candidates(
             names=[one for one in learner.components if one in verdicts],
             index=index,
             record=arrays["inputs"][rows].T.astype(float),

@@ -20,8 +20,9 @@ import pandas as pd
 from ensemble.core.arrays import Floats, Ints
 from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import Markets
+from ensemble.core.panel import Panel
 from ensemble.core.window import Window
-from ensemble.data.universe import Universe
+from ensemble.data.baskets import Baskets
 from ensemble.engine.checkpoints import Checkpoints
 from ensemble.engine.collaborating import Collaborating, combined
 from ensemble.engine.decision_log import DecisionLog
@@ -53,6 +54,8 @@ class Walk:
     score: pd.Series
     """The meta-goal's output, from -1 to 1."""
     signal: Ints
+    panel: Panel
+    """All the study's traded markets."""
     history: History
     decision_log: DecisionLog
 
@@ -72,16 +75,16 @@ class Walk:
         return np.repeat([w.number for w in self.windows], [w.stop - w.start for w in self.windows])
 
 
-def walk(plans: Mapping[str, Plan], universe: Universe, runner: Runner) -> dict[str, Walk]:
+def walk(plans: Mapping[str, Plan], panel: Panel, runner: Runner) -> dict[str, Walk]:
     """Walk all traded markets forward together. The order in which they are given changes nothing."""
-    schedule, histories, records = _prepare(plans, universe)
+    schedule, histories, records = _prepare(plans, panel)
     tracks = []
     for history in histories:
         experts = consult_experts(history, records[history.name], runner)
         tracks.append(Track(history.plan, history, experts))
     if tracks[0].plan.blocks:
-        _walk_blocks(tracks, schedule, runner, count_fits(plans, universe))
-    return _walks(tracks, order=plans)
+        _walk_blocks(tracks, schedule, runner, count_fits(plans, panel))
+    return _walks(tracks, panel, order=plans)
 
 
 def revote(walks: Mapping[str, Walk], plans: Mapping[str, Plan], runner: Runner) -> dict[str, Walk]:
@@ -102,13 +105,13 @@ def revote(walks: Mapping[str, Walk], plans: Mapping[str, Plan], runner: Runner)
     for number in sorted(fits):
         collaborating.step(number, fits[number])
     collaborating.finish(runner)
-    return _walks(tracks, order=walks)
+    return _walks(tracks, real.panel, order=walks)
 
 
-def count_fits(plans: Mapping[str, Plan], universe: Universe) -> int:
+def count_fits(plans: Mapping[str, Plan], panel: Panel) -> int:
     """About how many tasks a walk hands out, for showing progress."""
     own_fits, pooled_fits = 0, Counter[str]()
-    for name, markets in universe.markets.items():
+    for name, markets in panel.views.items():
         plan = plans[name].sized(markets.bars_per_year)
         bars = max(len(markets) - plans[name].warm_up(markets.bars_per_year), 0)
         test = plan.walk_forward.test
@@ -124,9 +127,9 @@ def count_fits(plans: Mapping[str, Plan], universe: Universe) -> int:
     return own_fits + pooled_fits.total()
 
 
-def check_causality(plans: Mapping[str, Plan], universe: Universe, strict: bool) -> None:
+def check_causality(plans: Mapping[str, Plan], panel: Panel, strict: bool) -> None:
     """Probe the components, and train no block. A fitted one is tried once, or if strict in every window."""
-    for history in _prepare(plans, universe, strict)[1]:
+    for history in _prepare(plans, panel, strict)[1]:
         for name in history.plan.fitted_components:
             for task in fitting_tasks(history, name, strict):
                 if not fit_component(*task.arguments).failure and not strict:
@@ -134,16 +137,17 @@ def check_causality(plans: Mapping[str, Plan], universe: Universe, strict: bool)
 
 
 def _prepare(
-    plans: Mapping[str, Plan], universe: Universe, strict: bool = False
+    plans: Mapping[str, Plan], panel: Panel, strict: bool = False
 ) -> tuple[Schedule, list[History], dict[str, Floats]]:
     """The schedule, each market's history in the order of their names, and its plain components' outputs."""
     markets, records, first = {}, {}, {}
+    views = Baskets(panel, {name: plan.relations for name, plan in plans.items()}).added().views
     for name, plan in sorted(plans.items()):
-        markets[name] = universe.with_baskets(name, plan.relations)
+        markets[name] = views[name]
         # The built-in components are the same code in every market, so one market is enough to probe them on.
         records[name] = plain_outputs(plan, markets[name], strict, probe_certified=name == min(plans))
         first[name] = _first_bar(plan, markets[name], records[name])
-    schedule = Schedule.of(plans, universe, first)
+    schedule = Schedule.of(plans, panel, first)
     histories = [History(plans[name], markets[name], schedule, first[name]) for name in markets]
     return schedule, histories, records
 
@@ -185,12 +189,12 @@ def _first_bar(plan: Plan, markets: Markets, record: Floats) -> int:
     return int(has_opinion.argmax())
 
 
-def _walks(tracks: Sequence[Track], order: Iterable[str]) -> dict[str, Walk]:
+def _walks(tracks: Sequence[Track], panel: Panel, order: Iterable[str]) -> dict[str, Walk]:
     by_name = {track.history.name: track for track in tracks}
-    return {name: _finished(by_name[name]) for name in order}
+    return {name: _finished(by_name[name], panel) for name in order}
 
 
-def _finished(track: Track) -> Walk:
+def _finished(track: Track, panel: Panel) -> Walk:
     """Apply the meta-goal to one market's fits, and put its windows end to end."""
     history, experts = track.history, track.experts
     windows, first = list(history.windows.values()), history.first
@@ -214,6 +218,7 @@ def _finished(track: Track) -> Walk:
         levels=levels,
         score=pd.Series(score[first:], dates, name="score"),
         signal=np.concatenate(signals),
+        panel=panel,
         history=history,
         decision_log=track.log,
     )

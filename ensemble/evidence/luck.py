@@ -9,10 +9,9 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats
+from ensemble.core.arrays import Flags, Floats, shift
 from ensemble.trading.account import Book
 from ensemble.trading.ledger import Ledger
-from ensemble.trading.moves import shift
 
 SAMPLE = 1000
 """How many of the shifts are kept, for a histogram."""

@@ -4,16 +4,16 @@ from ensemble.core.catalog import certify
 from ensemble.hierarchy.collaboration import Collaboration, MetaGoal, RecordVote, TrainedVote, Vote
 from ensemble.hierarchy.edge_supervisors import CollaborationSupervisor, ComponentSupervisor
 from ensemble.hierarchy.knowledge_supervisor import KnowledgeSupervisor
-from ensemble.hierarchy.supervisor import Decision, Panel, Supervisor, Unsupervised
+from ensemble.hierarchy.supervisor import Candidates, Decision, Supervisor, Unsupervised
 
 __all__ = [
+    "Candidates",
     "Collaboration",
     "CollaborationSupervisor",
     "ComponentSupervisor",
     "Decision",
     "KnowledgeSupervisor",
     "MetaGoal",
-    "Panel",
     "RecordVote",
     "Supervisor",
     "TrainedVote",

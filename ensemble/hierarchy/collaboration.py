@@ -12,7 +12,7 @@ from ensemble.core.catalog import Part
 from ensemble.core.past import Past
 from ensemble.core.spec import Bars, Spec
 from ensemble.hierarchy.pool import Pool
-from ensemble.hierarchy.supervisor import SHORTEST_RECORD, Panel
+from ensemble.hierarchy.supervisor import SHORTEST_RECORD, Candidates
 from ensemble.learners import BeliefWeighted, Learner
 from ensemble.learners.edges import Regression, yearly_costs
 from ensemble.trading.signals import Levels, optimised_levels
@@ -42,9 +42,9 @@ class Collaboration(Part):
     blocks: tuple[str, ...] = ("*",)
     """The knowledge blocks to combine, by name or pattern."""
 
-    def weights(self, past: Past, panel: Panel) -> Mapping[str, float]:
+    def weights(self, past: Past, candidates: Candidates) -> Mapping[str, float]:
         """How much each block counts in the next window."""
-        return dict.fromkeys(panel.names, 1 / len(panel.names))
+        return dict.fromkeys(candidates.names, 1 / len(candidates.names))
 
     def combine(self, outputs: pd.DataFrame, weights: Mapping[str, float]) -> Any:
         """One value in [-1, 1] for each row of the blocks' outputs."""
@@ -77,23 +77,23 @@ class RecordVote(Collaboration):
     [0.125, 0.25]
     """
 
-    def weights(self, past: Past, panel: Panel) -> Mapping[str, float]:
+    def weights(self, past: Past, candidates: Candidates) -> Mapping[str, float]:
         """Each block's ridge coefficient, less what its trading costs. With no record, an equal vote."""
-        outputs, returns, year = panel.values(panel.names), past.returns.to_numpy(), past.year
+        outputs, returns, year = candidates.values(candidates.names), past.returns.to_numpy(), past.year
         is_blank = np.isnan(outputs)
         heard = ~is_blank.all(axis=0) & ~np.isnan(returns)
         x, y = np.where(is_blank, 0.0, outputs).T[heard], returns[heard]
-        prior, deviations = _priors(panel)
-        if panel.pool:
-            prior = _pooled_weights(panel.pool, panel, prior, deviations, year)
+        prior, deviations = _priors(candidates)
+        if candidates.pool:
+            prior = _pooled_weights(candidates.pool, candidates, prior, deviations, year)
             fit = Regression.fit(x, y, prior, DEPARTURE * deviations, year)
         elif len(y) < SHORTEST_RECORD or not y.std() > 0:
-            return super().weights(past, panel)
+            return super().weights(past, candidates)
         else:
             fit = Regression.fit(x - x.mean(axis=0), (y - y.mean()) / y.std(), prior, deviations, year)
         costs = yearly_costs(outputs, past.costs, year) * len(y)
         weights = np.maximum(fit.weights - np.linalg.solve(fit.precision, costs), 0.0)
-        return dict(zip(panel.names, weights.tolist(), strict=True))
+        return dict(zip(candidates.names, weights.tolist(), strict=True))
 
     def weighted_sum(self, outputs: Floats, weights: Floats) -> Floats:
         """A weight is an expected return, so a block with no opinion does not pass its own to the others."""
@@ -157,17 +157,19 @@ def in_order(weights: Mapping[str, float], blocks: Iterable[str]) -> Floats:
     return np.array([weights.get(name, 0.0) for name in blocks])
 
 
-def _priors(panel: Panel) -> tuple[Floats, Floats]:
+def _priors(candidates: Candidates) -> tuple[Floats, Floats]:
     """Calibrated blocks count in full. The others share one vote, or beside calibrated ones a part of one."""
-    calibrated = np.array([panel.is_calibrated(name) for name in panel.names])
+    calibrated = np.array([candidates.is_calibrated(name) for name in candidates.names])
     share = (SHARE_BESIDE_CALIBRATED if calibrated.any() else 1.0) / max((~calibrated).sum(), 1)
     deviations = np.where(calibrated, PRIOR_DEVIATION, DEVIATION_OF_SHARE * np.sqrt(share))
     return np.where(calibrated, 1.0, share), deviations
 
 
-def _pooled_weights(pool: Pool, panel: Panel, prior: Floats, deviations: Floats, year: float) -> Floats:
+def _pooled_weights(
+    pool: Pool, candidates: Candidates, prior: Floats, deviations: Floats, year: float
+) -> Floats:
     """The same regression on all markets' records, from their running sums."""
-    rows = rows_of(pool.rows, panel.names)
+    rows = rows_of(pool.rows, candidates.names)
     products = pool.products[np.ix_(rows, rows)]
     precision = products + np.diag(year / deviations**2)
     surprise = pool.payoffs[rows] * np.sqrt(year) - products @ prior

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from ensemble.core.arrays import Floats, rows_of
 from ensemble.core.past import Past
-from ensemble.hierarchy.supervisor import SHORTEST_RECORD, Decision, Panel, Reason, Status, Supervisor
+from ensemble.hierarchy.supervisor import SHORTEST_RECORD, Candidates, Decision, Reason, Status, Supervisor
 from ensemble.learners.edges import expected_edges, record_of, running_costs
 
 BELIEF = 0.3
@@ -47,25 +47,25 @@ class Estimate(NamedTuple):
 
 
 def estimate_edges(
-    past: Past, panel: Panel, beliefs: Floats, deviation: float, chance: float
+    past: Past, candidates: Candidates, beliefs: Floats, deviation: float, chance: float
 ) -> list[Estimate]:
-    """The edge of each of the panel's series, from a prior, the pool if there is one, and its own record.
+    """The edge of each candidate, from a prior, the pool if there is one, and its own record.
 
     `beliefs` and `deviation` are the prior of a faint edge, and `chance` that of a strong one.
     """
-    outputs, pool, year = panel.values(panel.names), panel.pool, past.year
+    outputs, pool, year = candidates.values(candidates.names), candidates.pool, past.year
     record = record_of(outputs, past.returns.to_numpy(), year=year, timing=pool is None)
     is_known, breadth = record.bars >= SHORTEST_RECORD, np.ones_like(record.bars)
     if pool is None:
         edges = expected_edges(record, beliefs, deviation, chance)
     else:
-        rows = rows_of(pool.rows, panel.names)
+        rows = rows_of(pool.rows, candidates.names)
         # A young market goes by the others' records. In an older one, a series that is still silent stays so.
         is_young = len(past.returns) <= 2 * year
         is_known |= is_young & (pool.others.years[rows] * year >= SHORTEST_RECORD)
         breadth = pool.breadth[rows]
         # Among many markets some will look strong by luck, so the chance is shared among them.
-        edges = expected_edges(record, *pool.prior(panel.names, beliefs), chance / max(pool.markets, 1))
+        edges = expected_edges(record, *pool.prior(candidates.names, beliefs), chance / max(pool.markets, 1))
     costs = running_costs(outputs, record, past.costs, year)
     columns = (edges, costs, record.bars, is_known, np.sqrt(breadth))
     return list(map(Estimate, *(column.tolist() for column in columns)))
@@ -91,18 +91,18 @@ class ComponentSupervisor(Supervisor):
     """The Sharpe ratio in one market that a believed expert starts from: one that follows a stated
     relation, a slow trend, a breakout, carry, skew or the risk premium. Any other starts from 0."""
 
-    def judge(self, past: Past, panel: Panel) -> list[Decision]:
+    def judge(self, past: Past, candidates: Candidates) -> list[Decision]:
         """Judge each component alone. The score is the Sharpe ratio to expect from it after costs."""
-        believed = [name in panel.believed or panel.component(name).pinned for name in panel.names]
+        believed = [candidates.is_believed(name) for name in candidates.names]
         beliefs = self.belief * np.array(believed)
-        estimates = estimate_edges(past, panel, beliefs, COMPONENT_DEVIATION, COMPONENT_CHANCE)
+        estimates = estimate_edges(past, candidates, beliefs, COMPONENT_DEVIATION, COMPONENT_CHANCE)
         return [
-            self._decide(panel, name, estimate, SOURCES[is_believed, panel.pool is not None])
-            for name, estimate, is_believed in zip(panel.names, estimates, believed, strict=True)
+            self._decide(candidates, name, estimate, SOURCES[is_believed, candidates.pool is not None])
+            for name, estimate, is_believed in zip(candidates.names, estimates, believed, strict=True)
         ]
 
-    def _decide(self, panel: Panel, name: str, estimate: Estimate, source: str) -> Decision:
-        component, gross = panel.component(name), estimate.gross
+    def _decide(self, candidates: Candidates, name: str, estimate: Estimate, source: str) -> Decision:
+        component, gross = candidates.component(name), estimate.gross
         edge = copysign(max(abs(gross) - estimate.cost, 0.0), gross) + 0.0  # never -0.0
         if component.pinned:
             return Decision(name, "used", Reason.of("pinned"), edge, max(abs(edge), BELIEF))
@@ -112,7 +112,7 @@ class ComponentSupervisor(Supervisor):
             return Decision(name, "benched", Reason.of("silent"))
         if not component.directional:
             return Decision(name, "used", Reason.of("context"), gross, abs(gross))
-        previous = panel.previous.get(name)
+        previous = candidates.previous.get(name)
         status, code = self._verdict(estimate, edge, previous.sign if previous else 0)
         reason = Reason.of(code, edge=edge, gross=gross, cost=estimate.cost, source=source)
         return Decision(name, status, reason, edge, abs(edge))
@@ -139,20 +139,22 @@ class CollaborationSupervisor(Supervisor):
     hurdle: Annotated[float, Field(ge=0, le=5)] = 0.05
     """The expected Sharpe ratio that gets a benched block back in. It stays while that is above 0."""
 
-    def judge(self, past: Past, panel: Panel) -> list[Decision]:
+    def judge(self, past: Past, candidates: Candidates) -> list[Decision]:
         """Keep or bench each block. The score is the Sharpe ratio to expect from it after costs."""
-        beliefs = np.array([BLOCK_BELIEF[panel.is_calibrated(name)] for name in panel.names])
-        estimates = estimate_edges(past, panel, beliefs, BLOCK_DEVIATION, BLOCK_CHANCE)
-        return [self._decide(panel, *pair) for pair in zip(panel.names, estimates, strict=True)]
+        beliefs = np.array([BLOCK_BELIEF[candidates.is_calibrated(name)] for name in candidates.names])
+        estimates = estimate_edges(past, candidates, beliefs, BLOCK_DEVIATION, BLOCK_CHANCE)
+        return [self._decide(candidates, *pair) for pair in zip(candidates.names, estimates, strict=True)]
 
-    def _decide(self, panel: Panel, name: str, estimate: Estimate) -> Decision:
+    def _decide(self, candidates: Candidates, name: str, estimate: Estimate) -> Decision:
         if not estimate.is_known:
             return Decision(name, "used", Reason.of("untried_block"))
-        previous = panel.previous.get(name)
+        previous = candidates.previous.get(name)
         was_benched = previous is not None and previous.status == "benched"
         hurdle = self.hurdle / estimate.diversification if was_benched else 0.0
         edge = estimate.gross - estimate.cost
-        source = f"{estimate.bars:,.0f} bars out of sample{' and the other markets' if panel.pool else ''}"
+        source = f"{estimate.bars:,.0f} bars out of sample"
+        if candidates.pool:
+            source += " and the other markets"
         figures = {"edge": edge, "gross": estimate.gross, "cost": estimate.cost, "source": source}
         if edge > hurdle:
             code = "readmitted" if was_benched else "kept"

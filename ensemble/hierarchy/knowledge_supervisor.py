@@ -11,7 +11,7 @@ from ensemble.core.arrays import Floats
 from ensemble.core.past import Past
 from ensemble.core.seeds import derive_seed
 from ensemble.core.spec import Count
-from ensemble.hierarchy.supervisor import Decision, Panel, Reason, Supervisor
+from ensemble.hierarchy.supervisor import Candidates, Decision, Reason, Supervisor
 
 INCUMBENT_BONUS = 1.25
 """How much better a newcomer must look to take the place of a component that the block already has."""
@@ -51,27 +51,27 @@ class KnowledgeSupervisor(Supervisor):
             raise ValueError(f"fewest ({self.fewest}) is above most ({self.most}). Lower it, or raise most")
         return self
 
-    def judge(self, past: Past, panel: Panel) -> list[Decision]:
+    def judge(self, past: Past, candidates: Candidates) -> list[Decision]:
         """Take the reserved candidates and then the best, passing over copies, until the block is full."""
-        if _has_only_context_left(panel):
-            idle = {name: Decision(name, "benched", Reason.of("context_alone")) for name in panel.names}
-            return [*idle.values(), *_left_out(idle, [], panel)]
+        if _has_only_context_left(candidates):
+            idle = {name: Decision(name, "benched", Reason.of("context_alone")) for name in candidates.names}
+            return [*idle.values(), *_left_out(idle, [], candidates)]
         # A calibrated block weighs the evidence itself, and being linear has no use for context.
-        calibrated = bool(panel.learner and panel.learner.calibrated)
-        pooled = bool(panel.learner and panel.learner.is_pooled)
-        scores = _rank_scores(panel, jitter=not calibrated)
+        calibrated = bool(candidates.learner and candidates.learner.calibrated)
+        pooled = bool(candidates.learner and candidates.learner.is_pooled)
+        scores = _rank_scores(candidates, jitter=not calibrated)
         ranked = sorted(scores, key=scores.__getitem__, reverse=True)
-        reserved = _reserved(ranked, panel, 0 if calibrated else CONTEXT_PLACES)
+        reserved = _reserved(ranked, candidates, 0 if calibrated else CONTEXT_PLACES)
         floor = 0.0 if calibrated or pooled else WORTH_A_PLACE * scores[ranked[0]]
         most = self.most_pooled if pooled else self.most
 
         decisions: dict[str, Decision] = {}
         chosen: dict[str, Floats] = {}
-        for name, shape in _shapes(list(dict.fromkeys([*reserved, *ranked])), panel, 2 * most, pooled):
+        for name, shape in _shapes(list(dict.fromkeys([*reserved, *ranked])), candidates, 2 * most, pooled):
             is_weak = len(chosen) >= self.fewest and scores[name] < floor and name not in reserved
             if is_weak or len(chosen) == most:
                 break
-            score = panel.verdicts[name].score
+            score = candidates.verdicts[name].score
             originals = (other for other in chosen if abs(chosen[other] @ shape) >= self.duplicate)
             if original := next(originals, None):
                 decisions[name] = Decision(name, "benched", Reason.of("duplicate", original=original), score)
@@ -80,22 +80,23 @@ class KnowledgeSupervisor(Supervisor):
             code, rank = reserved.get(name, "ranked"), ranked.index(name) + 1
             reason = Reason.of(code, rank=rank, candidates=len(ranked))
             decisions[name] = Decision(name, "used", reason, score)
-        return [*decisions.values(), *_left_out(decisions, ranked, panel)]
+        return [*decisions.values(), *_left_out(decisions, ranked, candidates)]
 
 
-def _has_only_context_left(panel: Panel) -> bool:
+def _has_only_context_left(candidates: Candidates) -> bool:
     """Whether only context is left, in a block where most candidates are forecasts. It would fit noise."""
-    if any(panel.component(name).directional or panel.component(name).pinned for name in panel.names):
+    valid = map(candidates.component, candidates.names)
+    if any(component.directional or component.pinned for component in valid):
         return False
-    candidates = panel.learner.components if panel.learner else ()
-    return 2 * sum(panel.component(name).directional for name in candidates) >= max(len(candidates), 1)
+    listed = candidates.learner.components if candidates.learner else ()
+    return 2 * sum(candidates.component(name).directional for name in listed) >= max(len(listed), 1)
 
 
-def _rank_scores(panel: Panel, jitter: bool) -> dict[str, float]:
-    scores = {name: panel.verdicts[name].weight for name in panel.names}
+def _rank_scores(candidates: Candidates, jitter: bool) -> dict[str, float]:
+    scores = {name: candidates.verdicts[name].weight for name in candidates.names}
     if jitter:
-        scores = {name: score * _jitter(panel.owner, name) for name, score in scores.items()}
-    for name, before in panel.previous.items():
+        scores = {name: score * _jitter(candidates.owner, name) for name, score in scores.items()}
+    for name, before in candidates.previous.items():
         if before.sign and name in scores:
             scores[name] *= INCUMBENT_BONUS
     return scores
@@ -106,18 +107,20 @@ def _jitter(block: str, component: str) -> float:
     return 1 + RANK_JITTER * (derive_seed(block, component) / 2**30 - 1)
 
 
-def _reserved(ranked: list[str], panel: Panel, context_places: int) -> dict[str, str]:
+def _reserved(ranked: list[str], candidates: Candidates, context_places: int) -> dict[str, str]:
     """Those that go first, each with the code of its reason."""
-    pinned = {name: "pinned_input" for name in ranked if panel.component(name).pinned}
-    context = [name for name in ranked if not panel.component(name).directional][:context_places]
+    pinned = {name: "pinned_input" for name in ranked if candidates.component(name).pinned}
+    context = [name for name in ranked if not candidates.component(name).directional][:context_places]
     others = dict.fromkeys(ranked[:2], "best_two") | dict.fromkeys(context, "context_input")
     return pinned | {name: code for name, code in others.items() if name not in pinned}
 
 
-def _shapes(names: list[str], panel: Panel, batch: int, pooled: bool) -> Iterator[tuple[str, Floats]]:
+def _shapes(
+    names: list[str], candidates: Candidates, batch: int, pooled: bool
+) -> Iterator[tuple[str, Floats]]:
     """Recent outputs whose dot products are correlations. Most names are never reached."""
     for first in range(0, len(names), batch):
-        values = panel.values(names[first : first + batch], None if pooled else COMPARED_BARS)
+        values = candidates.values(names[first : first + batch], None if pooled else COMPARED_BARS)
         known = ~np.isnan(values)
         means = np.where(known, values, 0.0).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
         centred = np.where(known, values - means[:, None], 0.0)
@@ -125,13 +128,15 @@ def _shapes(names: list[str], panel: Panel, batch: int, pooled: bool) -> Iterato
         yield from zip(names[first:], centred / np.where(lengths > 0, lengths, 1.0)[:, None], strict=False)
 
 
-def _left_out(decisions: dict[str, Decision], ranked: list[str], panel: Panel) -> Iterator[Decision]:
+def _left_out(
+    decisions: dict[str, Decision], ranked: list[str], candidates: Candidates
+) -> Iterator[Decision]:
     """Those that the block has just lost, and the best that it passed over. The many others go unrecorded."""
-    lost = [name for name, before in panel.previous.items() if before.sign and name not in decisions]
+    lost = [name for name, before in candidates.previous.items() if before.sign and name not in decisions]
     for name in lost:
         if name in ranked:
-            yield Decision(name, "benched", Reason.of("displaced"), panel.verdicts[name].score)
+            yield Decision(name, "benched", Reason.of("displaced"), candidates.verdicts[name].score)
         else:
             yield Decision(name, "benched", Reason.of("no_longer_valid"))
     if name := next((name for name in ranked if name not in decisions and name not in lost), ""):
-        yield Decision(name, "benched", Reason.of("runner_up"), panel.verdicts[name].score)
+        yield Decision(name, "benched", Reason.of("runner_up"), candidates.verdicts[name].score)

@@ -1,4 +1,4 @@
-"""What all supervisors share: the panel that they are shown, their decisions and the reasons for them."""
+"""What all supervisors share: their candidates, their decisions and the reasons for them."""
 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
@@ -100,7 +100,7 @@ class Decision(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
+class Candidates:
     """The components or blocks to judge, with their out-of-sample outputs on the bars of the past.
 
     For a pooled block's knowledge supervisor, the rows are recent bars of all markets, so dates repeat.
@@ -108,8 +108,8 @@ class Panel:
     >>> import numpy as np
     >>> dates = pd.bdate_range("2024-01-01", periods=3)
     >>> record = np.array([[1.0, 1.0, -1.0], [0.2, 0.1, 0.0]])
-    >>> panel = Panel(["slow"], dates, record, rows={"fast": 0, "slow": 1}, parts={})
-    >>> panel.outputs["slow"].tolist()
+    >>> candidates = Candidates(["slow"], dates, record, rows={"fast": 0, "slow": 1}, parts={})
+    >>> candidates.outputs["slow"].tolist()
     [0.2, 0.1, 0.0]
     """
 
@@ -146,6 +146,10 @@ class Panel:
         """The component of this name."""
         return cast(Component, self.parts[name])
 
+    def is_believed(self, name: str) -> bool:
+        """Whether this component starts out trusted."""
+        return name in self.believed or self.component(name).pinned
+
     def is_calibrated(self, name: str) -> bool:
         """Whether this block's output is already the Sharpe ratio that it expects."""
         part = self.parts[name]
@@ -158,21 +162,21 @@ class Supervisor(Part):
     This one keeps whatever made money over the last year:
 
     >>> class LastYear(Supervisor):
-    ...     def judge(self, past, panel):
-    ...         gains = panel.outputs.mul(past.returns, axis=0).tail(252).sum()
+    ...     def judge(self, past, candidates):
+    ...         gains = candidates.outputs.mul(past.returns, axis=0).tail(252).sum()
     ...         winners = gains[gains > 0]
     ...         return [Decision(name, "used", "it gained", gain) for name, gain in winners.items()]
     """
 
     @abstractmethod
-    def judge(self, past: Past, panel: Panel) -> list[Decision]:
-        """Decide on the panel's names. One that gets no decision is left out."""
+    def judge(self, past: Past, candidates: Candidates) -> list[Decision]:
+        """Decide on `candidates.names`. One that gets no decision is left out."""
 
 
 class Unsupervised(Supervisor):
     """Stands in for a supervisor that is switched off."""
 
-    def judge(self, past: Past, panel: Panel) -> list[Decision]:
+    def judge(self, past: Past, candidates: Candidates) -> list[Decision]:
         """Use everything."""
         reason = Reason.of("switched_off")
-        return [Decision(name, "used", reason) for name in panel.names]
+        return [Decision(name, "used", reason) for name in candidates.names]

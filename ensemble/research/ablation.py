@@ -64,21 +64,21 @@ def run_ablated(study: Study, out: str | Path | None, runtime: Runtime) -> Resul
 
 
 def _rewalked(real: Result, folder: Path | None, runtime: Runtime) -> Iterator[Rival]:
-    walks, universe = real.outcome.walks, real.prices.universe
+    walks, panel = real.outcome.walks, real.prices.panel
     rivals: dict[tuple[str, bool], dict[str, Plan]] = defaultdict(dict)
     for trade, plan in real.config.plans.items():
         unassessed = replace(plan, is_assessed=False)
         for name, keeps_blocks, simpler in _simpler_plans(unassessed, walks[trade].plan.walk_forward.train):
             rivals[name, keeps_blocks][trade] = simpler
     refitted = [plans for (_, keeps_blocks), plans in rivals.items() if not keeps_blocks]
-    total = sum(count_fits(plans, universe) for plans in refitted)
+    total = sum(count_fits(plans, panel) for plans in refitted)
     # Rivals have the same fitted components, so they share a cache even where there is no folder.
     with (
         TemporaryDirectory() as scratch,
         runtime.open(real.config.code, total, (folder or Path(scratch)) / FITS) as runner,
     ):
         for (name, keeps_blocks), plans in rivals.items():
-            theirs = revote(walks, plans, runner) if keeps_blocks else walk(plans, universe, runner)
+            theirs = revote(walks, plans, runner) if keeps_blocks else walk(plans, panel, runner)
             yield rival(name, Outcome(theirs).book, real.outcome.book)
 
 

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ensemble.core.arrays import Flags, Floats
+from ensemble.core.arrays import Flags, Floats, shift
 from ensemble.core.component import Component
 from ensemble.core.markets import Market, Markets, Relation
+from ensemble.core.risk import trailing_volatility
 from ensemble.engine.plan import Plan
 from ensemble.study.standard import AVERAGES, TRENDS
 from ensemble.trading.costs import costs_in_volatility
-from ensemble.trading.moves import LIMIT, Fills, close_changes, column, shift, trailing_volatility
+from ensemble.trading.moves import LIMIT, Fills, close_changes, column
 
 LEADS = [2, *TRENDS]
 """The distance from an average of two bars is the last bar's change."""

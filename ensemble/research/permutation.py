@@ -11,9 +11,9 @@ import pandas as pd
 
 from ensemble.core.errors import EnsembleError, blame
 from ensemble.core.files import writing_to
+from ensemble.core.panel import Panel
 from ensemble.core.seeds import derive_seed
 from ensemble.core.window import show_date
-from ensemble.data.universe import Universe
 from ensemble.engine.plan import Plan
 from ensemble.engine.walk import Walk, walk
 from ensemble.evidence.luck import detrended_returns
@@ -60,10 +60,10 @@ def permute(
     real = unsaved_run(study, prices, folder, silent)
     shuffler, sharpe = Shuffler(prices.markets), _score(real.outcome.walks)
     journal = _Journal(folder / CACHE / f"permutations-{_key(real, sharpe)}.jsonl" if folder else None)
-    universe = prices.universe.with_markets(shuffler.by_trade)
+    panel = prices.panel.with_views(shuffler.by_trade)
     plans = {name: replace(plan, is_assessed=False) for name, plan in study.config.plans.items()}
     missing = [run for run in range(runs) if run not in journal.scores]
-    tasks = (Task(run, _permuted_score, (plans, universe, shuffler, run)) for run in missing)
+    tasks = (Task(run, _permuted_score, (plans, panel, shuffler, run)) for run in missing)
     runtime.tell(runs - len(missing), runs)
     with runtime.open(study.config.code, len(missing), batch=1) as runner:
         finished = runner.workers.results(tasks, chore=lambda: False)
@@ -78,11 +78,11 @@ def permute(
 
 
 def _permuted_score(
-    plans: Mapping[str, Plan], universe: Universe, shuffler: Shuffler, run: int
+    plans: Mapping[str, Plan], panel: Panel, shuffler: Shuffler, run: int
 ) -> tuple[int, float]:
     shuffled = shuffler.shuffled(derive_seed(next(iter(plans.values())).seed, "permutation", run))
     with blame(f"permutation {run + 1}"):
-        return run, _score(walk(plans, universe.with_markets(shuffled), Runner()))
+        return run, _score(walk(plans, panel.with_views(shuffled), Runner()))
 
 
 def _score(walks: Mapping[str, Walk]) -> float:

@@ -7,10 +7,10 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats, Ints
+from ensemble.core.arrays import Floats, Ints, forward_fill, shift
 from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import COLUMNS, PRICE_COLUMNS, LazyMarkets, Market, Markets
-from ensemble.trading.moves import column, forward_fill, shift
+from ensemble.trading.moves import column
 
 FEWEST_ALIKE = 10
 

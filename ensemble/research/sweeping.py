@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Floats, forward_fill, shift
 from ensemble.core.component import Component
 from ensemble.core.config_errors import config_errors_in
 from ensemble.core.errors import EnsembleError, blame, suggest
@@ -33,7 +33,7 @@ from ensemble.study.variants import Variants
 from ensemble.trading.costs import CostModel
 from ensemble.trading.execution import Execution
 from ensemble.trading.money import years_elapsed
-from ensemble.trading.moves import Fills, forward_fill, shift
+from ensemble.trading.moves import Fills
 
 MOST_VALUES = 10_000_000_000
 VALUES_AT_ONCE = 1_000_000

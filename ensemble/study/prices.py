@@ -7,19 +7,21 @@ from typing import cast
 
 import pandas as pd
 
+from ensemble.core.component import named_markets
 from ensemble.core.errors import EnsembleError, blame
-from ensemble.core.markets import LazyMarkets, Markets, Relation, named_markets
+from ensemble.core.markets import LazyMarkets, Markets
+from ensemble.core.panel import Panel
 from ensemble.core.window import WalkForward, show_date
 from ensemble.data.alignment import Aligned, align
 from ensemble.data.bad_bars import bad_bars
 from ensemble.data.bar_size import naive_times
-from ensemble.data.baskets import BASKETS
+from ensemble.data.baskets import BASKETS, Baskets, Relations
 from ensemble.data.leaks import refuse_early_close, refuse_stale
 from ensemble.data.problems import Problem, refuse_bad_bars
 from ensemble.data.quality import DataQuality, assess_quality
 from ensemble.data.readers import Reading
 from ensemble.data.timing import Timetable
-from ensemble.data.universe import Universe, closing_late
+from ensemble.data.visibility import closing_late, timed_panel
 from ensemble.data.visible import load_visible, visible, without_extra_row
 from ensemble.study.config import StudyConfig
 from ensemble.trading.money import check_rates
@@ -32,11 +34,12 @@ class Prices:
     readings: Mapping[str, Reading]
     aligned: Mapping[str, Aligned]
     """By traded market."""
-    universe: Universe
+    panel: Panel
     extra_rows: Sequence[Problem] = ()
     """The rows that were left out of the readings."""
-    baskets: Mapping[str, tuple[Mapping[str, Relation], list[str]]] = field(default_factory=dict)
-    """By traded market, the relations stated for it and the baskets that its components name."""
+    relations: Relations = field(default_factory=dict)
+    named_baskets: Mapping[str, list[str]] = field(default_factory=dict)
+    """By traded market, the baskets that its components name."""
 
     @classmethod
     def read(cls, config: StudyConfig, reveal: bool = False) -> "Prices":
@@ -70,8 +73,9 @@ class Prices:
                 plan.require_bars(len(aligned[trade].markets), aligned[trade].markets.bars_per_year)
             check_rates(plan.execution, aligned[trade].markets.index)
             named = [name for name in BASKETS if name in watched[trade] and name not in readings]
-            baskets[trade] = (plan.relations, named)
-        prices = cls(readings, aligned, _universe(aligned), extra_rows, baskets)
+            baskets[trade] = named
+        relations = {trade: plan.relations for trade, plan in config.plans.items()}
+        prices = cls(readings, aligned, _panel(aligned), extra_rows, relations, baskets)
 
         if refuse:
             refuse_bad_bars(prices.bad_bars)
@@ -86,6 +90,11 @@ class Prices:
     def markets(self) -> dict[str, Markets]:
         """What the components see, by traded market."""
         return {trade: aligned.markets for trade, aligned in self.aligned.items()}
+
+    @cached_property
+    def baskets(self) -> Baskets:
+        """Each traded market's peers and partners."""
+        return Baskets(self.panel, self.relations)
 
     @cached_property
     def bad_bars(self) -> list[Problem]:
@@ -106,12 +115,12 @@ class Prices:
 
     def cut(self, bars: Mapping[str, int]) -> "Prices":
         """With only the first so many bars of each traded market."""
-        aligned, universe = {}, self.universe.cut(bars)
+        aligned, panel = {}, self.panel.cut(bars)
         for trade, whole in self.aligned.items():
             dropped = len(whole.markets) - bars[trade]
             awaited = {name: max(count - dropped, 0) for name, count in whole.awaited.items()}
-            aligned[trade] = replace(whole, markets=universe.markets[trade], awaited=awaited)
-        return replace(self, aligned=aligned, universe=universe)
+            aligned[trade] = replace(whole, markets=panel.views[trade], awaited=awaited)
+        return replace(self, aligned=aligned, panel=panel)
 
     def qualities(self) -> list[DataQuality]:
         """Each market as it trades, or else as the first traded market that watches it sees it."""
@@ -125,18 +134,17 @@ class Prices:
         for name, reading in self.readings.items():
             own = [problem for problem in known if problem.market == name]
             qualities[name] = assess_quality(reading, homes[name], own)
-        for trade, (relations, named) in self.baskets.items():
-            today = max(self.universe.seen[trade][-1], 0)
-            members = [self.universe.baskets.describe(basket, trade, relations, today) for basket in named]
+        for trade, named in self.named_baskets.items():
+            members = [self.baskets.describe(basket, trade) for basket in named]
             qualities[trade] = replace(qualities[trade], notes=(*qualities[trade].notes, *members))
         return list(qualities.values())
 
 
-def _universe(aligned: Mapping[str, Aligned]) -> Universe:
+def _panel(aligned: Mapping[str, Aligned]) -> Panel:
     schedules = {name: one.schedules[name] for name, one in aligned.items()}
     if len(aligned) > 1:
         _compare_clocks(aligned, schedules)
-    return Universe.of({name: one.markets for name, one in aligned.items()}, schedules)
+    return timed_panel({name: one.markets for name, one in aligned.items()}, schedules)
 
 
 def _compare_clocks(aligned: Mapping[str, Aligned], schedules: Mapping[str, Timetable]) -> None:

@@ -86,14 +86,14 @@ class Study:
         if trade is not None and trade not in traded:
             raise EnsembleError(f"the study does not trade '{trade}'. {suggest(trade, traded)}")
         name = trade or traded[0]
-        return Prices.read(self.config).universe.with_baskets(name, self.config.plans[name].relations)
+        return Prices.read(self.config).baskets.added().views[name]
 
     def check(self, strict: bool = False) -> list[DataQuality]:
         """Check the data and the components' causality without training, and say what was read."""
         prices = Prices.read(self.config)
         self.config.code.install()
         with one_thread():
-            check_causality(self.config.plans, prices.universe, strict)
+            check_causality(self.config.plans, prices.panel, strict)
         return prices.qualities()
 
     def run(
@@ -152,7 +152,7 @@ class Study:
     def walk(self, prices: Prices, folder: Path | None, runtime: Runtime) -> dict[str, Walk]:
         """Each traded market's walk forward over these prices, with the folder's cache. Hold its lock."""
         plans = self.config.plans
-        total = count_fits(plans, prices.universe)
+        total = count_fits(plans, prices.panel)
         batch = 2 if any(plan.is_pooled for plan in plans.values()) else 4  # Pooled fits are longer.
         with runtime.open(self.config.code, total, folder / FITS if folder else None, batch) as runner:
-            return walk(plans, prices.universe, runner)
+            return walk(plans, prices.panel, runner)

@@ -12,7 +12,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Floats, shift
+from ensemble.core.risk import memory, trailing_volatility
 from ensemble.data.bar_size import DAY, naive_times
 from ensemble.data.readers import load
 from ensemble.trading.costs import BASIS_POINT
@@ -22,7 +23,7 @@ from ensemble.trading.grid import Grid
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.lots import whole_lots
 from ensemble.trading.money import cash_rates, day_after, exchange_rates, last_known, years_elapsed
-from ensemble.trading.moves import change, memory, shift, trailing_volatility
+from ensemble.trading.moves import change
 from ensemble.trading.sizing import RISK_SPAN, Positions, size_positions
 
 __all__ = ["Book", "Forecast", "Ledger", "equity_curve", "keep_book"]

@@ -7,11 +7,12 @@ from math import isnan
 
 import numpy as np
 
-from ensemble.core.arrays import Flags, Floats, Ints, Records, records
+from ensemble.core.arrays import Flags, Floats, Ints, Records, records, shift
 from ensemble.core.jit import jit
+from ensemble.core.risk import memory
 from ensemble.core.window import DAILY_YEAR, pace
 from ensemble.trading.forecast import Forecast
-from ensemble.trading.moves import LIMIT, memory, shift
+from ensemble.trading.moves import LIMIT
 
 # Half-widths as shares of a full position, of which the widest never enters; and shares of the way to the
 # band's edge that are traded on one bar, though never less than the buffer. Every pair is a rule, and

@@ -9,12 +9,13 @@ import pandas as pd
 from ensemble.core.arrays import Flags, Floats, Ints, Times
 from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import Market
+from ensemble.core.risk import memory, trailing_volatility
 from ensemble.data.bar_size import FIRST_BARS, measure, naive_times
 from ensemble.data.calendars import sessions_around
 from ensemble.trading.costs import CostModel
 from ensemble.trading.execution import MINUTES_A_DAY, Execution
 from ensemble.trading.money import YEAR, exchange_rates
-from ensemble.trading.moves import Fills, memory, trailing_volatility
+from ensemble.trading.moves import Fills
 
 # Back-adjusted prices give a contract no face value, so it counts as the sum that has the same risk in
 # a market of this annual volatility.

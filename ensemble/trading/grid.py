@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ensemble.core.arrays import Flags, Floats
+from ensemble.core.arrays import Flags, Floats, shift
+from ensemble.core.risk import is_frozen, memory
 from ensemble.data.bar_size import DAY, naive_times
 from ensemble.trading.execution import Rebalance
 from ensemble.trading.forecast import Forecast
-from ensemble.trading.moves import is_frozen, memory, shift
 
 # A market with no bar for five of its own, and for longer than any holiday, has left the portfolio.
 STALE_BARS, LONGEST_HOLIDAY_DAYS = 5, 14

@@ -5,9 +5,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Floats, forward_fill, shift
 from ensemble.trading.money import years_elapsed
-from ensemble.trading.moves import forward_fill, shift
 from ensemble.trading.sizing import Positions
 
 

@@ -4,9 +4,8 @@ from math import isnan
 
 import numpy as np
 
-from ensemble.core.arrays import Floats, Records, records
+from ensemble.core.arrays import Floats, Records, forward_fill, records
 from ensemble.core.jit import jit
-from ensemble.trading.moves import forward_fill
 from ensemble.trading.sizing import Positions
 
 # A lot with less than this share of the target volatility is simply rounded.

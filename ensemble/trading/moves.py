@@ -1,4 +1,4 @@
-"""A market's moves as arrays: between closes, between fills, their usual size, and the labels made of them.
+"""A market's moves as arrays: between closes, between fills, and the labels made of them.
 
 A move is a fraction in percent mode, and a difference in points mode. Every value is known at its bar's
 close, apart from `Fills.earned` and the labels, which look ahead on purpose.
@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats
+from ensemble.core.arrays import Flags, Floats, forward_fill, shift
 from ensemble.core.markets import Market, PriceMode
-from ensemble.core.window import pace
+from ensemble.core.risk import SPAN, memory, trailing_volatility  # noqa: F401
 
 Fill = Literal["auto", "next_open", "next_close", "same_close"]
 FILL_WORDS: dict[Fill, str] = {
@@ -21,12 +20,6 @@ FILL_WORDS: dict[Fill, str] = {
     "next_close": "the next close",
     "same_close": "the same close",
 }
-SPAN = 60
-WARM_UP = 10
-# Even monthly bars need this many for a steady estimate.
-SHORTEST_SPAN = 24
-# A price is frozen once it has been repeated this many times running.
-FROZEN_AFTER = 4
 # One crash should not outweigh a year of ordinary bars.
 LIMIT = 4.0
 
@@ -41,30 +34,6 @@ def column(market: Market, name: str) -> Floats:
 def change(before: Floats, after: Floats, prices: PriceMode) -> Floats:
     """The move between two prices, as a fraction or in points."""
     return after - before if prices == "points" else after / before - 1
-
-
-def shift(values: Floats, bars: int = 1, first: float = np.nan) -> Floats:
-    """Each bar gets the value from `bars` earlier, or from later if that is negative.
-
-    >>> shift(np.array([1.0, 2.0, 3.0]), 1, first=0.0).tolist()
-    [0.0, 1.0, 2.0]
-    """
-    moved, kept = np.full(len(values), first), max(len(values) - abs(bars), 0)
-    if bars >= 0:
-        moved[bars:] = values[:kept]
-    else:
-        moved[:kept] = values[-bars:]
-    return moved
-
-
-def forward_fill(values: Floats) -> Floats:
-    """Blanks take the last known value.
-
-    >>> forward_fill(np.array([np.nan, 1.0, np.nan])).tolist()
-    [nan, 1.0, 1.0]
-    """
-    known = np.where(np.isnan(values), 0, np.arange(len(values)))
-    return values[np.maximum.accumulate(known)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,28 +66,6 @@ def close_changes(market: Market) -> Floats:
     """Each close against the last one known, as a fraction or in points."""
     close = column(market, "close")
     return change(shift(forward_fill(close)), close, market.prices)
-
-
-def memory(daily_bars: int, bars_per_year: float) -> int:
-    """A span that was chosen for daily bars, in bars of this size."""
-    return max(round(daily_bars * pace(bars_per_year)), SHORTEST_SPAN)
-
-
-def is_frozen(changes: Floats) -> Flags:
-    """Where a price that once moved has stopped moving, as in a halt or a dead feed."""
-    bars = np.arange(len(changes))
-    last_move = np.maximum.accumulate(np.where(np.abs(changes) > 0, bars, -1))
-    return np.asarray((last_move >= 0) & (bars - last_move >= FROZEN_AFTER))
-
-
-def trailing_volatility(changes: Floats, span: int = SPAN, warm_up: int = WARM_UP) -> Floats:
-    """The exponentially weighted root mean square of changes. NaN until the market has moved.
-
-    Frozen prices are skipped: they are no sign that the market has become safe.
-    """
-    squares = pd.Series(np.where(is_frozen(changes), np.nan, changes**2))
-    variance = squares.ewm(span=span, min_periods=warm_up, ignore_na=True).mean().to_numpy()
-    return np.sqrt(np.where(variance > 0, variance, np.nan))
 
 
 class Labeller:

@@ -8,11 +8,11 @@ Every table has a row for each of the grid's dates, and a column for each market
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats, records
+from ensemble.core.arrays import Flags, Floats, forward_fill, records
+from ensemble.core.risk import memory
 from ensemble.trading.band import follow_targets, trading_rules
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.grid import Grid, shrunk
-from ensemble.trading.moves import forward_fill, memory
 from ensemble.trading.target_side import TargetSide, stop_distances, target_side
 
 UNLIMITED = 1e30

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats, Ints
+from ensemble.core.arrays import Flags, Floats, Ints, forward_fill, shift
 from ensemble.core.jit import jit
 from ensemble.core.markets import Market
 from ensemble.trading.execution import Stop
-from ensemble.trading.moves import column, forward_fill, shift
+from ensemble.trading.moves import column
 
 
 class TargetSide(NamedTuple):

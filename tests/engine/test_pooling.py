@@ -51,7 +51,7 @@ def ragged(request):
 @pytest.mark.parametrize("row", [699, 700, 701, 757])
 def test_cutting_the_data_changes_no_earlier_row(ragged, row):
     markets, run, whole = ragged
-    last = whole.prices.universe.dates[row]
+    last = whole.prices.panel.dates[row]
     cut = run(changed(markets, lambda name, frame: frame.loc[:last]))
     assert scores(cut)["score"].abs().max() > 0.1
     pd.testing.assert_frame_equal(scores(cut), scores(whole, last), check_exact=True)
@@ -59,7 +59,7 @@ def test_cutting_the_data_changes_no_earlier_row(ragged, row):
 
 def test_another_future_changes_no_earlier_row(ragged):
     markets, run, whole = ragged
-    last = whole.prices.universe.dates[700]
+    last = whole.prices.panel.dates[700]
     others = futures(4, 1000, seed=2, ragged=True)
 
     def spliced(name, frame):
@@ -175,7 +175,7 @@ def test_two_jobs_and_an_update_give_what_one_run_gives(tmp_path):
     markets = futures(3, 900, edge=1.0, ragged=True)
     components = CARRY | {"fitted": Fitted(), "peer": {"type": "PeerTrend"}}
     whole = portfolio(markets, components=components).run(jobs=1)
-    dates = whole.prices.universe.dates
+    dates = whole.prices.panel.dates
     early = changed(markets, lambda name, frame: frame.loc[: dates[790]])
     portfolio(early, components=components).run(tmp_path, jobs=2)
     updated = portfolio(markets, components=components).update(tmp_path, accept_stale=True, jobs=1)
@@ -317,7 +317,7 @@ def test_a_fit_learns_only_from_closes_that_the_earliest_market_has_seen():
     config = portfolio(
         markets, walk_forward={"train": 300, "test": 7}, execution={"fill": "same_close"}
     ).config
-    schedule = Schedule.of(config.plans, Prices.read(config).universe, {"m0": 0, "m1": 0})
+    schedule = Schedule.of(config.plans, Prices.read(config).panel, {"m0": 0, "m1": 0})
     days = markets["m0"]["frame"].index
     fills = (days[schedule.starts] + pd.Timedelta(hours=9)).tz_localize("Pacific/Auckland")
     closes = (days[schedule.shared["m1"] - 1] + pd.Timedelta(hours=16)).tz_localize("America/Chicago")

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy.optimize import nnls
 
-from ensemble import CollaborationSupervisor, Component, ComponentSupervisor, Panel, Past, RecordVote
+from ensemble import Candidates, CollaborationSupervisor, Component, ComponentSupervisor, Past, RecordVote
 from ensemble.core.past import BarCosts
 from ensemble.core.window import WalkForward
 from ensemble.hierarchy.pool import PooledRecord, Stretch
@@ -26,7 +26,7 @@ def shown(outputs, cost, part):
     index, names = pd.RangeIndex(BARS), list(outputs)
     returns, costs = pd.Series(RETURNS), BarCosts(np.full(BARS, cost), np.zeros(BARS), np.full(BARS, cost))
     rows = {name: row for row, name in enumerate(names)}
-    panel = Panel(names, index, np.array(list(outputs.values())), rows, dict.fromkeys(names, part))
+    panel = Candidates(names, index, np.array(list(outputs.values())), rows, dict.fromkeys(names, part))
     return Past(None, returns, returns, 1, 0, 0, costs), panel
 
 

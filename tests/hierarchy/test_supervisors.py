@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 from ensemble import (
+    Candidates,
     CollaborationSupervisor,
     Component,
     ComponentSupervisor,
     Decision,
     KnowledgeSupervisor,
-    Panel,
     Past,
     RecordVote,
     Vote,
@@ -62,7 +62,7 @@ def past_and_panel(outputs, returns, parts=None, **more):
     more["believed"] = [
         name for name, part in parts.items() if isinstance(part, Component) and part.believed(None)
     ]
-    return Past(None, series, series, 1, 0, 0), Panel(list(outputs), index, record, rows, parts, **more)
+    return Past(None, series, series, 1, 0, 0), Candidates(list(outputs), index, record, rows, parts, **more)
 
 
 def statuses(supervisor, *arguments, **more):

@@ -124,7 +124,7 @@ def test_what_a_permutation_leaves_out_changes_no_score(count):
     )
     full = study.run(jobs=1)
     plans = {name: replace(plan, is_assessed=False) for name, plan in study.config.plans.items()}
-    for name, brief in walk(plans, full.prices.universe, Runner()).items():
+    for name, brief in walk(plans, full.prices.panel, Runner()).items():
         assert brief.outputs.equals(full.outcome.walks[name].outputs)
         assert brief.score.equals(full.outcome.walks[name].score) and brief.score.any()
         assert not any(len(fit.training) for fit in brief.fits["own"])

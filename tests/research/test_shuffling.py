@@ -89,9 +89,9 @@ def test_fields_are_neither_rescaled_nor_scrambled():
     assert not after.close.equals(real.close)
 
 
-def test_a_portfolios_universe_holds_the_shuffled_markets():
+def test_a_portfolios_panel_holds_the_shuffled_markets():
     closes = {"a": pd.Series(CLOSE, DATES), "b": pd.Series(CLOSE[::-1], DATES)[50:]}
     prices = Prices.read(Study(closes, ["a", "b"], walk_forward={"train": 100}).config)
     after = pickle.loads(pickle.dumps(Shuffler(prices.markets))).shuffled(0)
-    assert prices.universe.with_markets(after).baskets.traded["b"].close.equals(after["b"].traded.close)
+    assert prices.panel.with_views(after).markets["b"].close.equals(after["b"].traded.close)
     assert not after["b"].traded.close.equals(prices.markets["b"].traded.close)
