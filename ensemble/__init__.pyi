@@ -1,3 +1,4 @@
+from .api import Study as Study
 from .core.arrays import Floats as Floats
 from .core.catalog import certify as certify
 from .core.component import Component as Component
@@ -36,8 +37,7 @@ from .research.comparison import compare as compare
 from .research.permutation import permute as permute
 from .research.scanning import scan as scan
 from .research.sweeping import sweep as sweep
-from .store.published import export as export
+from .store.export import export as export
 from .study.result import Result as Result
-from .study.study import Study as Study
 
 __version__: str

@@ -150,8 +150,9 @@ def update(
     with ExitStack() as delivery:
         with _for_scripts(as_json), progress_bar("Updating", as_json) as progress:
             request = Request(accept_stale, tuple(accept or ()), holdings, capital, dry_run, undo)
-            loaded, runtime = read_study(study), Runtime(jobs, cluster, progress)
-            done = delivery.enter_context(updating(loaded, output_folder(study, out), request, runtime))
+            config = read_study(study).config
+            runtime = Runtime(jobs, cluster, progress)
+            done = delivery.enter_context(updating(config, output_folder(study, out), request, runtime))
         if as_json:
             _print_json(done, dry_run=dry_run)
         else:

@@ -21,7 +21,7 @@ from ensemble.evidence.verdict import SIGNIFICANT, Doubt, Revealed, Verdict, fin
 from ensemble.runtime.versions import library_versions
 from ensemble.trading import metrics
 from ensemble.trading.account import Book, Forecast, keep_book
-from ensemble.trading.execution import Sizing
+from ensemble.trading.execution import Sizing, missing_point_values
 from ensemble.trading.metrics import book_performance
 from ensemble.trading.orders import Order, next_orders
 
@@ -161,8 +161,13 @@ class Outcome:
 
     @property
     def orders(self) -> list[Order]:
-        """The next order for each market."""
-        return list(self.issued or self._next_orders)
+        """The next order for each market. There are none where `no_order` gives a reason."""
+        return [] if self.no_order else list(self.issued or self._next_orders)
+
+    @property
+    def no_order(self) -> str | None:
+        """Why the study can give no order at all, if it cannot."""
+        return missing_point_values({name: walk.plan.execution for name, walk in self.walks.items()})
 
     @cached_property
     def _next_orders(self) -> list[Order]:

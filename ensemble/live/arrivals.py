@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ensemble.core.errors import EnsembleError, blame
+from ensemble.core.errors import EnsembleError
 from ensemble.core.window import show_date
 from ensemble.data.bad_bars import bad_bars, future_bars, large_moves
 from ensemble.data.bar_size import naive_times
@@ -28,7 +28,7 @@ from ensemble.trading.money import day_after
 
 LATE_FOR = np.timedelta64(7, "D")
 """Files that end longer ago than this are history, and the clock says nothing about their next bar."""
-CHECKED_BARS, TOLERANCE = 250, 0.05
+CHECKED_BARS = 250
 LONGEST_CLOSURE = np.timedelta64(14, "D")
 """No holiday shuts an exchange for as long. A mistyped month or year leaps further."""
 RECENT_BARS, JUDGED_BY = 1000, 500
@@ -71,7 +71,8 @@ class Arrivals:
         self.suspects: list[Suspect] = []
         self.revisions: list[Revision] = []
         self.markets = {name: self._read(name) for name in config.sections.markets}
-        arrived = self._aligned({})
+        readings = {name: market.reading for name, market in self.markets.items()}
+        arrived = Prices.of(config, readings, refuse=False, reveal=self._is_revealed)
         self.suspects += _suspect_rates(config, arrived, last, self.accepted)
 
         waits = {} if accept_stale else {name: _stamp(date) for name, date in arrived.awaited().items()}
@@ -90,18 +91,6 @@ class Arrivals:
     def is_untouched(self) -> bool:
         """Whether every old bar is the same to the last bit."""
         return not self.revisions and all(market.untouched for market in self.markets.values())
-
-    def on_walked_level(self) -> Prices | None:
-        """The prices on the level that was walked before, if that is not today's and spares new fits."""
-        readings = {}
-        for name, market in self.markets.items():
-            saved = self._published.walked_bars.get(name)
-            if saved is not None and (bars := market.on_level_of(saved)) is not None:
-                readings[name] = replace(market.reading, bars=bars)
-        if not readings or not any(plan.blocks for plan in self._config.plans.values()):
-            return None
-        levelled = self._aligned(readings).cut({name: len(own) for name, own in self.prices.markets.items()})
-        return None if _depends_on_level(self._config, self.prices, levelled) else levelled
 
     def _read(self, name: str) -> Reconciled:
         """One market, up to its first suspect bar, which must be neither walked nor saved."""
@@ -123,10 +112,6 @@ class Arrivals:
         sound = reading.bars[naive_times(reading.bars.index) < first.to_datetime64()]
         market.reading = replace(reading, bars=sound)
         return market
-
-    def _aligned(self, levelled: Mapping[str, Reading]) -> Prices:
-        readings = {name: levelled.get(name, market.reading) for name, market in self.markets.items()}
-        return Prices.of(self._config, readings, refuse=False, reveal=self._is_revealed)
 
 
 def _typed_date(date: str | dt.date) -> str:
@@ -203,31 +188,6 @@ def _late_bars(prices: Prices, published: Published) -> Iterator[Revision]:
                 "They stand, and new rows use it."
             )
             yield Revision(name, date, sentence)
-
-
-def _depends_on_level(config: StudyConfig, today: Prices, levelled: Prices) -> bool:
-    """Whether a component of the user's, such as `close > 100`, differs by more than its scale and offset."""
-    config.code.install()
-    for name, plan in config.plans.items():
-        for label, component in plan.components.items():
-            if component.is_certified() or component.needs_fitting():
-                continue
-            with blame(f"component '{label}'"):
-                one, other = (
-                    prices.universe.with_baskets(name, plan.relations).output(component).tail(CHECKED_BARS)
-                    for prices in (today, levelled)
-                )
-            if one.equals(other):
-                continue
-            standard = [(own - own.mean()) / own.std() for own in (one, other)]
-            gap = (standard[0] - standard[1]).abs()
-            if (
-                not one.isna().equals(other.isna())
-                or not gap.median() < TOLERANCE
-                or gap.iloc[-1] > 5 * TOLERANCE
-            ):
-                return True
-    return False
 
 
 def suspect_bars(

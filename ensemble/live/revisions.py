@@ -75,27 +75,6 @@ class Reconciled:
         if not old.empty and not self.untouched:
             self._reconcile(old, traded)
 
-    def on_level_of(self, saved: pd.DataFrame) -> pd.DataFrame | None:
-        """Today's bars as if no dividend or roll had been adjusted for since the `saved` ones were walked.
-
-        Old bars are then the same to the last bit, and so every fit is still in the cache. It is None where
-        the bars are on that level already, or have changed in ways that call for new fits anyway.
-        """
-        today, adjustment = self.reading.bars, self.adjustment
-        in_points, old = self.reading.source.prices == "points", today.iloc[: len(saved)]
-        suits_mode = adjustment.factor == 1 if in_points else not (adjustment.shift or adjustment.is_split)
-        is_alike = old.index.equals(saved.index) and old.columns.equals(saved.columns)
-        kept = saved.index.difference(self.corrected)
-        if not (suits_mode and is_alike and len(kept)) or old["close"][kept].equals(saved["close"][kept]):
-            return None
-        then, now = saved["close"][kept[-1]], today["close"][kept[-1]]
-        fresh = today.drop(kept)
-        for name in today.columns.drop("volume", errors="ignore"):
-            if name in PRICE_COLUMNS or not old[name][kept].equals(saved[name][kept]):
-                # In this order, an open that repeats the last close still does so exactly.
-                fresh[name] = then + (fresh[name] - now) if in_points else then * (fresh[name] / now)
-        return pd.concat([saved.loc[kept], fresh]).sort_index()
-
     def _reconcile(self, old: pd.DataFrame, traded: bool) -> None:
         name, origin, new = self.reading.name, self.reading.source.origin, self.reading.bars
         comparable = (pd.DatetimeIndex(new.index).tz is None) == (pd.DatetimeIndex(old.index).tz is None)

@@ -23,9 +23,9 @@ from ensemble.live.continued import continued
 from ensemble.live.orders import Holdings, OrderDesk, outsized_orders, read_holdings
 from ensemble.live.revisions import Revision, enter_rescalings
 from ensemble.runtime.runner import Runtime
-from ensemble.store.folder import Drafts, Folder, Publication, has_results, is_format_1, scratch_copy, writing
+from ensemble.store.folder import Drafts, Folder, Publication
 from ensemble.store.identity import METHOD
-from ensemble.store.parts import append
+from ensemble.store.opening import has_results, scratch_copy, writing
 from ensemble.store.published import (
     Published,
     await_delivery,
@@ -33,14 +33,14 @@ from ensemble.store.published import (
     export_advice,
     keep_previous,
     mark_delivered,
-    price_pieces,
     undelivered,
     withdraw_update,
 )
+from ensemble.study.config import StudyConfig
 from ensemble.study.result import Result
 from ensemble.study.saved_study import as_saved, identity_of
-from ensemble.study.saving import FILES, backtest_orders, decided_on, draft_evidence, draft_tables, prepare
-from ensemble.study.study import Study
+from ensemble.study.saving import FILES, backtest_orders, draft_evidence, draft_tables, prepare
+from ensemble.study.walking import walk_study
 from ensemble.trading.orders import Order
 
 Status = Literal["trade", "suspect", "waiting", "idle"]
@@ -121,22 +121,16 @@ class Update:
 
 
 @contextmanager
-def updating(study: Study, path: Path, request: Request, runtime: Runtime) -> Iterator[Update]:
+def updating(config: StudyConfig, path: Path, request: Request, runtime: Runtime) -> Iterator[Update]:
     """Update the folder. Its new orders count as delivered only once the block has ended without an error."""
     if not has_results(path):
         raise EnsembleError(f"{path} has no results to update. Start with `ensemble run`, into that folder.")
-    if is_format_1(path) and not request.dry_run:
-        # An update that is refused must leave the folder fit for the version that wrote it.
-        with scratch_copy(path, with_cache=False) as copy:
-            if request.undo:
-                _undo(copy)
-            _Updater(study, copy, request)
     # Prices are read under the lock, or a command that waited could bring older ones than were published.
     with scratch_copy(path, with_cache=True) if request.dry_run else writing(path) as folder:
         if request.undo:
             yield _undo(folder, request.dry_run)
         else:
-            done = _Updater(study, folder, request).update(runtime)
+            done = _Updater(config, folder, request).update(runtime)
             yield done
             if done.orders:
                 mark_delivered(folder)
@@ -167,14 +161,14 @@ def delivering(result: Result, path: Path) -> Iterator[Update]:
 class _Updater:
     """One update of a folder. Making it checks the study and reads the prices, and changes nothing."""
 
-    def __init__(self, study: Study, folder: Folder, request: Request) -> None:
+    def __init__(self, config: StudyConfig, folder: Folder, request: Request) -> None:
         self.folder = folder
-        self.study, self.before, self.notes = _carried_on(study, folder, PLUGINS in request.accept)
+        self.config, self.before, self.notes = _carried_on(config, folder, PLUGINS in request.accept)
         self.record = self.before.model_copy()
         """What the update adds to. It is saved only if no order is held back, and `before` otherwise."""
         self.published = Published(self.record, folder.path.joinpath)
         self.desk = OrderDesk(self.record, undelivered(folder))
-        config, self.capital = self.study.config, request.capital
+        config, self.capital = self.config, request.capital
         self.holdings = None if request.holdings is None else read_holdings(request.holdings, config)
         dates = [date for date in request.accept if date != PLUGINS]
         self.arrivals = Arrivals(config, self.published, dates, request.accept_stale)
@@ -196,8 +190,8 @@ class _Updater:
         if is_whole and not arrivals.has_new_rows and not is_restated:
             return self._unchanged(standing)
 
-        walks, levelled = self._walk(runtime)
-        splits = enter_rescalings(published, arrivals.markets, self.study.config)
+        walks = walk_study(self.config, arrivals.prices, self.folder.path, runtime)
+        splits = enter_rescalings(published, arrivals.markets, self.config)
         if arrivals.has_new_rows:
             self.record.live, self.record.method = True, METHOD
             self.record.live_after = before.live_after or show_date(published.last_date)
@@ -214,8 +208,8 @@ class _Updater:
             self.notes += _unrepeated(walks, published)
         if outcome.live and outcome.live.outside:
             self.notes.append(outcome.live.sentence)
-        result = Result(self.study.config, arrivals.prices, outcome.with_evidence(issued=desk.latest))
-        return self._done(self._save(result, levelled), desk.latest)
+        result = Result(self.config, arrivals.prices, outcome.with_evidence(issued=desk.latest))
+        return self._done(self._save(result), desk.latest)
 
     def _left_by_run(self) -> list[Suspect]:
         """Suspect bars that the standing orders rest on. Only `run` publishes a row on one unasked."""
@@ -225,17 +219,7 @@ class _Updater:
         saved = (replace(markets[name].reading, bars=bars) for name, bars in self.published.bars.items())
         return suspect_last_bars(saved, self.arrivals.accepted)
 
-    def _walk(self, runtime: Runtime) -> tuple[dict[str, Walk], dict[str, pd.DataFrame]]:
-        """The walks, on today's prices for the account; and any bars that the models saw on another level."""
-        today, walked = self.arrivals.prices, self.arrivals.on_walked_level()
-        walks = self.study.walk(walked or today, self.folder.path, runtime)
-        if not walked:
-            return walks, {}
-        bars = decided_on(today)
-        levelled = {name: own for name, own in decided_on(walked).items() if not own.equals(bars[name])}
-        return {name: replace(walk, markets=today.markets[name]) for name, walk in walks.items()}, levelled
-
-    def _save(self, result: Result, levelled: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    def _save(self, result: Result) -> pd.DataFrame:
         """Commit the new rows and orders together, with the orders as yet undelivered. Gives all signals."""
         record, published = self.record, self.published
         orders = self.desk.table(published.signals["date"].dtype)
@@ -246,7 +230,6 @@ class _Updater:
             earlier = backtest_orders(result)
             orders = pd.concat([earlier[~published.is_later(earlier)], orders])
         with Drafts(self.folder) as drafts:
-            record.parts = record.parts | {"levelled": append(drafts, "levelled", [], price_pieces(levelled))}
             draft_evidence(drafts, result, record)
             saved = draft_tables(drafts, result, published, orders)
             await_delivery(drafts, self.desk.undelivered)
@@ -301,17 +284,19 @@ def _undo(folder: Folder, dry_run: bool = False) -> Update:
     return Update(signals, signals[:0], [Order(**order) for order in record.orders], notes=notes)
 
 
-def _carried_on(study: Study, folder: Folder, same_plugins: bool) -> tuple[Study, Publication, list[str]]:
+def _carried_on(
+    given: StudyConfig, folder: Folder, same_plugins: bool
+) -> tuple[StudyConfig, Publication, list[str]]:
     """The study as the folder saved it, the record to go on from, and notes. It refuses a changed study.
 
     With `same_plugins` the user vouches for plug-ins that format 1 knew only by their exact text.
     """
     record = Published.of(folder).record
-    now = identity_of(study.config)
+    now = identity_of(given)
     saved, timed = record.identity.with_timing_of(now, any_key=record.method < METHOD)
     if same_plugins and saved.format_1:
         saved.format_1, saved.code = None, now.code
-    config, changes = as_saved(study.config, saved)
+    config, changes = as_saved(given, saved)
     if changes:
         lines = changes[:MOST_CHANGES]
         if len(changes) > MOST_CHANGES:
@@ -326,7 +311,7 @@ def _carried_on(study: Study, folder: Folder, same_plugins: bool) -> tuple[Study
             f"It was as in {folder.path / record.study}. Undo the change, or use `ensemble run`, which keeps "
             "a copy of any published rows that it replaces."
         )
-    prepare(study.config, folder)
+    prepare(given, folder)
     for name in (*record.parts["signals"], *record.parts["prices"]):
         if not folder.is_ours(name):
             raise EnsembleError(
@@ -335,13 +320,13 @@ def _carried_on(study: Study, folder: Folder, same_plugins: bool) -> tuple[Study
             )
     stated = record.identity.stated
     # Format 1 did not say what the user had stated, and the saved study states everything.
-    if record.identity.format_1 and study.config.folder.resolve() != folder.origin.resolve():
+    if record.identity.format_1 and given.folder.resolve() != folder.origin.resolve():
         stated = now.stated
-    identity = (now if config is study.config else identity_of(config)).model_copy(update={"stated": stated})
+    identity = (now if config is given else identity_of(config)).model_copy(update={"stated": stated})
     notes = [NEW_METHOD] if record.reported_method < METHOD else []
     notes += [f"{change}. New rows follow it, and published rows stand." for change in timed]
     return (
-        Study.of(config),
+        config,
         record.model_copy(update={"identity": identity, "reported_method": METHOD}),
         notes,
     )

@@ -19,7 +19,8 @@ import pandas as pd
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.text import printable
 from ensemble.core.window import show_date
-from ensemble.store.folder import Folder, reading
+from ensemble.store.folder import Folder
+from ensemble.store.opening import reading
 from ensemble.store.parts import unpacked
 from ensemble.store.published import Published
 from ensemble.store.tables import read_table

@@ -49,6 +49,8 @@ def stale_markets(outcome: Outcome) -> dict[str, str]:
 
 def on_the_order(outcome: Outcome) -> list[str]:
     """Why the order may not be the one for today: stale markets, or sealed bars."""
+    if outcome.no_order:
+        return [outcome.no_order]
     ends, sentences = {quality.name: quality.last for quality in outcome.qualities}, []
     if stale := stale_markets(outcome):
         each = [f"'{name}' ends on {ends[name]}, {age}" for name, age in stale.items()]

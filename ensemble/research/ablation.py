@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from ensemble.api import Study
 from ensemble.core.window import show_date
 from ensemble.engine.plan import Plan
 from ensemble.engine.walk import Walk, count_fits, revote, walk
@@ -19,12 +20,12 @@ from ensemble.hierarchy.supervisor import Unsupervised
 from ensemble.learners import Estimator
 from ensemble.research.filing import unsaved_run
 from ensemble.runtime.runner import Progress, Runtime
-from ensemble.store.folder import FITS, writing
+from ensemble.store.folder import FITS
+from ensemble.store.opening import writing
 from ensemble.store.tries import ABLATION
 from ensemble.study.prices import Prices
 from ensemble.study.result import Result
 from ensemble.study.saving import prepare, save
-from ensemble.study.study import Study
 
 
 def ablate(

@@ -23,7 +23,8 @@ from ensemble.evidence.verdict import (
 )
 from ensemble.report.research_pages import compare_page
 from ensemble.report.tables import headline
-from ensemble.store.folder import Folder, reading, save_files
+from ensemble.store.folder import Folder
+from ensemble.store.opening import reading, save_files
 from ensemble.store.tries import Try, count_independent, read_tries
 from ensemble.trading.metrics import performance
 

@@ -4,20 +4,21 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from ensemble.api import Study
 from ensemble.core.errors import EnsembleError
 from ensemble.evidence.luck import is_sealed
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import Permutation
 from ensemble.live.continued import continued
 from ensemble.runtime.runner import Runtime
-from ensemble.store.folder import Drafts, Folder, writing
+from ensemble.store.folder import Drafts, Folder
+from ensemble.store.opening import writing
 from ensemble.store.published import Published
 from ensemble.store.tries import PERMUTATION
 from ensemble.study.prices import Prices
 from ensemble.study.result import Result
 from ensemble.study.saved_study import as_saved
 from ensemble.study.saving import closes_of, draft_evidence, prepare, save, variant_of
-from ensemble.study.study import Study
 
 
 def unsaved_run(study: Study, prices: Prices, path: Path | None, runtime: Runtime) -> Result:

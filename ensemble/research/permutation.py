@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ensemble.api import Study
 from ensemble.core.errors import EnsembleError, blame
 from ensemble.core.files import writing_to
 from ensemble.core.panel import Panel
@@ -28,7 +29,6 @@ from ensemble.store.folder import CACHE
 from ensemble.study.prices import Prices
 from ensemble.study.result import Result
 from ensemble.study.saved_study import identity_of
-from ensemble.study.study import Study
 from ensemble.trading.metrics import sharpe_ratio
 
 MOST_RUNS = 100_000

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ensemble.api import Study
 from ensemble.core.arrays import Flags, Floats
 from ensemble.core.errors import EnsembleError
 from ensemble.core.spec import stated
@@ -22,11 +23,10 @@ from ensemble.research.leads import FAMILIES, GATE, Lead, LeadTester, Rule
 from ensemble.research.sweeping import chosen_market
 from ensemble.runtime.runner import Progress
 from ensemble.runtime.workers import one_thread
-from ensemble.store.folder import save_files
+from ensemble.store.opening import save_files
 from ensemble.store.tables import as_csv
 from ensemble.study.config import StudyConfig
 from ensemble.study.source import to_yaml
-from ensemble.study.study import Study
 
 MOST_MARKETS, MOST_BARS = 200, 200_000
 FEWEST_BARS = 30

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
+from ensemble.api import Study
 from ensemble.core.arrays import Floats, forward_fill, shift
 from ensemble.core.component import Component
 from ensemble.core.config_errors import config_errors_in
@@ -25,10 +26,9 @@ from ensemble.evidence.verdict import SIGNIFICANT, against_the_bar, show_tries
 from ensemble.report.research_pages import sweep_page
 from ensemble.runtime.runner import Progress
 from ensemble.runtime.workers import one_thread
-from ensemble.store.folder import save_files
+from ensemble.store.opening import save_files
 from ensemble.store.tables import as_csv
 from ensemble.study.prices import Prices
-from ensemble.study.study import Study
 from ensemble.study.variants import Variants
 from ensemble.trading.costs import CostModel
 from ensemble.trading.execution import Execution

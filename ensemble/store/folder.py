@@ -4,23 +4,20 @@
 save takes effect at the moment when their manifest is drafted. Whoever next holds the lock moves committed
 drafts into place and throws away any others, so a kill leaves either the old results or the new.
 
-A command gets its `Folder` from `writing`, `reading` or `scratch_copy`.
+A command gets its `Folder` from `opening`.
 """
 
 import hashlib
 import json
-import logging
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache
-from itertools import chain, count
+from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO, Any, Self
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict
 
 from ensemble.core.errors import EnsembleError
@@ -33,8 +30,6 @@ DRAFTS, REMOVALS = ".ensemble-drafts", ".removals"
 CACHE, FITS = "cache", "cache/fits.sqlite"
 LOCK = ".ensemble.lock"
 FORMAT_1_SIGNALS = "published/signals.csv"
-SUBFOLDERS = ("store", "tries", "frames", "published", DRAFTS)
-SIGNS_OF_RESULTS = (MANIFEST, MANIFEST_COPY, f"{DRAFTS}/{MANIFEST}", "store/signals", FORMAT_1_SIGNALS)
 DAMAGE = (OSError, ValueError, TypeError, LookupError, AttributeError, EOFError)
 """What reading a damaged file may raise."""
 
@@ -239,121 +234,6 @@ def _digest(path: Path, state: tuple[int, ...]) -> str:
     """A command asks before it trains and again before it replaces, and reads an untouched file once."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def has_results(path: Path) -> bool:
-    """Whether anything seems to be saved there. Asking leaves no trace."""
-    try:
-        return any((path / name).exists() for name in SIGNS_OF_RESULTS)
-    except OSError as error:
-        raise EnsembleError(f"{path}: cannot be read ({error.strerror}). Name another folder.") from error
-
-
-def is_format_1(path: Path) -> bool:
-    """Whether version 0.1.0 published there, and can go on doing so until `writing` converts the folder."""
-    return (path / FORMAT_1_SIGNALS).is_file() and not (path / MANIFEST_COPY).exists()
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[Folder]:
-    """The folder in today's format, made if need be, and kept from other commands. It may be nested."""
-    with _locked(path) as is_outermost:
-        if is_outermost:
-            finish_saving(path)
-        yield _opened(path)
-
-
-def save_files(path: Path, files: Mapping[str, bytes | str]) -> None:
-    """Put these files in the folder, all or none. Only files of our own are replaced."""
-    from ensemble.store.migration import saved_in_format_1
-
-    with _locked(path):
-        if is_format_1(path) and saved_in_format_1(path, files):
-            return
-    with writing(path) as folder:
-        folder.save(files)
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[Folder]:
-    """The folder as one save left it, even if it is read-only. One in format 1 is read through a copy."""
-    if not has_results(path):
-        raise EnsembleError(
-            f"{path} holds no run, so it is not an output folder. "
-            "Name a folder that `ensemble run` wrote, such as results/study."
-        )
-    with ExitStack() as stack:
-        folder = None
-        try:
-            if not is_format_1(path):
-                folder = stack.enter_context(writing(path))
-        except EnsembleError:
-            if not (path / DRAFTS / MANIFEST).exists() and (manifest := _manifest(path / MANIFEST)):
-                folder = Folder(path, manifest)
-        yield folder or stack.enter_context(scratch_copy(path, with_cache=False))
-
-
-@contextmanager
-def scratch_copy(path: Path, with_cache: bool) -> Iterator[Folder]:
-    """A temporary copy of the folder, in which a command may do as it likes."""
-    with TemporaryDirectory() as temporary:
-        copy = Path(temporary, "copy")
-        with ExitStack() as stack, writing_to(copy):
-            with suppress(EnsembleError):  # A read-only folder cannot be locked, and needs no lock.
-                stack.enter_context(_locked(path))
-            # Results may share a folder with the user's whole project, so other subfolders are left out.
-            subfolders = [(path / name).rglob("*") for name in (*SUBFOLDERS, *[CACHE] * with_cache)]
-            for file in chain(path.iterdir(), *subfolders):
-                if file.is_file() and file.name != LOCK:
-                    target = copy / file.relative_to(path)
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(file, target)
-        try:
-            with writing(copy) as folder:
-                folder.origin = path
-                yield folder
-        except EnsembleError as error:
-            raise type(error)(str(error).replace(str(copy), str(path))) from error
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[bool]:
-    """Wait for the lock and hold it. It is true unless this thread holds it already."""
-    with writing_to(path):
-        path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(path.resolve() / LOCK, is_singleton=True)
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            logging.getLogger("ensemble").warning("Waiting for another command to finish with %s.", path)
-            lock.acquire()
-    try:
-        yield lock.lock_counter == 1
-    finally:
-        lock.release()
-
-
-def _opened(path: Path) -> Folder:
-    written = read_json(path / MANIFEST)
-    if isinstance(number := written.get("format"), int) and number > FORMAT:
-        raise EnsembleError(
-            f"{path} is in format {number}, and this version knows only formats up to {FORMAT}. "
-            "Upgrade expert-ensemble, or choose another folder."
-        )
-    copy = _manifest(path / MANIFEST_COPY)
-    if copy and written and (path / MANIFEST).read_bytes() == (path / MANIFEST_COPY).read_bytes():
-        return Folder(path, copy)
-    from ensemble.store import migration
-
-    manifest = copy or _manifest(path / MANIFEST)
-    return migration.with_manifest_mended(path, manifest) if manifest else migration.migrated(path, written)
-
-
-def _manifest(path: Path) -> Manifest | None:
-    with suppress(*DAMAGE):
-        manifest = Manifest.model_validate_json(path.read_bytes())
-        return manifest if manifest.format == FORMAT else None
-    return None
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ensemble.core.spec import stated
 
-METHOD = 2
+METHOD = 3
 """Goes up with each release that gives other signals or holdings for the same settings and prices."""
 FREE = (
     "path",

@@ -1,14 +1,12 @@
-"""Bringing a folder into today's format: from format 1, or after its manifest was damaged.
+"""Bringing a folder into today's format: from format 1, or after one copy of its manifest was damaged.
 
 Format 1, which version 0.1.0 wrote, kept its rows in CSV files. They become today's tables in one save.
-A lost manifest is rebuilt the same way, from what the other files tell, after these were copied aside.
 """
 
 import io
 import json
-import os
 import shutil
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -19,12 +17,11 @@ import pandas as pd
 from ruamel.yaml import YAML
 
 from ensemble.core.errors import EnsembleError
-from ensemble.core.files import write_atomically, writing_to
+from ensemble.core.files import writing_to
 from ensemble.store.folder import (
     DAMAGE,
     FORMAT_1_SIGNALS,
     MANIFEST,
-    MANIFEST_COPY,
     Drafts,
     Folder,
     Manifest,
@@ -34,8 +31,8 @@ from ensemble.store.folder import (
     unused_name,
 )
 from ensemble.store.identity import Identity, Settings
-from ensemble.store.parts import MOST_PARTS, PART, append, as_arrow, packed
-from ensemble.store.published import EXPORTS, price_pieces
+from ensemble.store.parts import append, as_arrow, packed
+from ensemble.store.published import price_pieces
 from ensemble.store.tables import as_json, read_table
 from ensemble.store.tries import ABLATION, PERMUTATION, Try, try_files
 
@@ -48,7 +45,6 @@ MARKS = {
     "sweep.csv": b"sharpe,detrended_sharpe",
 }
 """Files that format 1 left out of its manifest, and knew by these words."""
-RESULTS = (*EXPORTS.values(), "returns.csv", "trades.csv", "summary.json", "report.html")
 DEFAULTS = {
     **{"seed": 0, "train": 1000, "test": 63, "expanding": False, "horizon": 1},
     **{"relation": "unknown", "prices": "percent", "fill": "next_open", "sizing": "proportional"},
@@ -57,16 +53,6 @@ DEFAULTS = {
 """Format 1 wrote out every setting. One with another value than this must have been stated."""
 PLAIN_SECTIONS = ("markets", "trade", "seed", "walk_forward", "target", "execution")
 CELLS_AT_ONCE = 4_000_000
-
-
-def saved_in_format_1(path: Path, files: Mapping[str, bytes | str]) -> bool:
-    """Write a comparison or a sweep as format 1 did, so that it need not be converted. False for others."""
-    for name in files:
-        if name not in MARKS or (os.path.lexists(path / name) and not _is_marked(path, name)):
-            return False
-    for name, content in files.items():
-        write_atomically(path / name, content)
-    return True
 
 
 def with_manifest_mended(path: Path, copy: Manifest) -> Folder:
@@ -91,7 +77,11 @@ def migrated(path: Path, manifest: dict[str, Any]) -> Folder:
             folder.claim([MANIFEST])
             return folder
         if not _is_whole(manifest):
-            manifest = _recovered(path)
+            raise EnsembleError(
+                f"{path / MANIFEST} is missing or damaged, and has no sound copy, so the account that goes "
+                "with these results is not known. They are left as they are. Restore that file, or use "
+                "`ensemble run` into another folder and give its first update --holdings."
+            )
     folder = Folder(path, Manifest(files=files | manifest["files"]))
     with Drafts(folder) as drafts:
         tries = _tries(drafts)
@@ -115,23 +105,13 @@ def _is_whole(manifest: dict[str, Any]) -> bool:
 
 
 def _set_aside(path: Path, names: list[str]) -> None:
-    """Keep a copy of files that we are about to treat as ours without proof."""
+    """Keep a copy of files that we are about to replace without proof that they are ours."""
     place = path / unused_name(path, "replaced/recovered-{:04}")
     with writing_to(place):
         for name in names:
             if (path / name).is_file():
                 (place / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path / name, place / name)
-
-
-def _recovered(path: Path) -> dict[str, Any]:
-    """What a lost manifest said, as far as the other files tell."""
-    study = "study-in-full.yaml" if (path / "study-in-full.yaml").is_file() else "study.yaml"
-    shown = [*RESULTS, study, *(f"frames/{file.name}" for file in path.glob("frames/*.csv"))]
-    _set_aside(path, [MANIFEST, *shown])
-    parts = [file.relative_to(path).as_posix() for file in path.glob("store/**/*.*")]
-    names = [n for n in (*shown, *parts, SIGNALS, PRICES) if (path / n).is_file() and n != MANIFEST_COPY]
-    return {"files": {name: digest_of(path / name) for name in names}, "study": study, "live": True}
 
 
 def _tries(drafts: Drafts) -> dict[int, Try]:
@@ -184,7 +164,7 @@ def _stated(settings: Settings, only: Collection[str] | None = None) -> Settings
 
 def _publication(drafts: Drafts, manifest: dict[str, Any], tries: dict[int, Try]) -> Publication:
     folder, summary = drafts.folder, read_json(drafts.folder.path / "summary.json")
-    fingerprint = manifest.get("fingerprint")
+    fingerprint = manifest["fingerprint"]
     latest = tries.get(summary.get("tries", {}).get("number"))
     alike = (one for one in reversed(tries.values()) if one.variant.identity.format_1 == fingerprint)
     latest = latest or next(alike, None)
@@ -198,27 +178,16 @@ def _publication(drafts: Drafts, manifest: dict[str, Any], tries: dict[int, Try]
         markets=list(identity.related),
         study=manifest["study"],
         try_number=latest.number if latest else None,
-        orders=manifest.get("orders") or summary["orders"],
-        awaited=manifest.get("awaited", []),
+        orders=manifest["orders"],
+        awaited=manifest["awaited"],
         live=manifest["live"],
     )
-    if (folder.path / "store/signals").is_dir():
-        return record.model_copy(update={"parts": _parts_in_use(folder)})
     record.identity = identity.model_copy(update={"stated": _stated(identity.settings, PLAIN_SECTIONS)})
     record.method = record.reported_method = 1
     for name, pieces in _tables(folder, record).items():
         record.parts[name] = append(drafts, name, [], pieces)
     drafts.remove(SIGNALS, PRICES)
     return record
-
-
-def _parts_in_use(folder: Folder) -> dict[str, list[str]]:
-    """Without those that were only kept for an undo: earlier prices, and parts that were merged since."""
-    tables: dict[str, list[str]] = {}
-    for name in sorted(filter(PART.fullmatch, folder.manifest.files)):
-        tables.setdefault(name.split("/")[1], []).append(name)
-    merged = {table: [parts[0], parts[-1]] for table, parts in tables.items() if len(parts) > MOST_PARTS}
-    return tables | merged | {"prices": tables["prices"][-1:], "levelled": []}
 
 
 def _tables(folder: Folder, record: Publication) -> dict[str, Any]:

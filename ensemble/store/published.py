@@ -18,9 +18,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensemble.core.errors import EnsembleError, suggest
-from ensemble.core.files import move_into_place, writing_to
-from ensemble.store.folder import Drafts, Folder, Publication, reading, unused_name
+from ensemble.core.errors import EnsembleError
+from ensemble.core.files import writing_to
+from ensemble.store.folder import Drafts, Folder, Publication, unused_name
 from ensemble.store.parts import PART, Parts, packed, packed_names, runs, unpacked
 from ensemble.store.tables import as_csv, as_json, header, write_rows
 
@@ -101,12 +101,13 @@ class Published:
     @cached_property
     def bars(self) -> dict[str, pd.DataFrame]:
         """Each market's prices, as the last rows were decided on them."""
-        return self._bars("prices")
-
-    @cached_property
-    def walked_bars(self) -> dict[str, pd.DataFrame]:
-        """The same, on the level at which the models saw them: before later dividends and rolls."""
-        return self.bars | self._bars("levelled")
+        if (table := self.table("prices")) is None:
+            return {}
+        rows, bars = table.read(), {}
+        for start, stop in runs(rows["market"].combine_chunks()):
+            zone = "UTC" if rows["utc"][start].as_py() else None
+            bars[rows["market"][start].as_py()] = unpacked(rows[start:stop]).tz_localize(zone)
+        return bars
 
     def write(self, name: str, file: IO[bytes], market: str | None = None, limit: float = np.inf) -> bool:
         """Write a table as its file shows it. It stops, and is false, if that would pass `limit` bytes."""
@@ -152,40 +153,6 @@ class Published:
         order = np.lexsort((place, rows["date"].cast(pa.int64()).to_numpy()))
         frame: pd.DataFrame = rows.take(order).to_pandas(use_threads=False)
         return frame
-
-    def _bars(self, name: str) -> dict[str, pd.DataFrame]:
-        if (table := self.table(name)) is None:
-            return {}
-        rows, bars = table.read(), {}
-        for start, stop in runs(rows["market"].combine_chunks()):
-            zone = "UTC" if rows["utc"][start].as_py() else None
-            bars[rows["market"][start].as_py()] = unpacked(rows[start:stop]).tz_localize(zone)
-        return bars
-
-
-def export(folder: str | Path, table: str, file: str | Path, market: str | None = None) -> Path:
-    """Write a table of an output folder as CSV, however large it is, and give the file's path.
-
-    `table` is `outputs`, `decisions`, `signals` or `orders`. With `market`, only that market's rows and
-    columns are written. An existing file is never replaced.
-    """
-    path, tables = Path(file), {Path(shown).stem: name for name, shown in EXPORTS.items()}
-    if table not in tables:
-        raise EnsembleError(f"unknown table '{table}'. {suggest(table, tables)}")
-    with reading(Path(folder)) as opened, writing_to(path):
-        published = Published.of(opened)
-        if market is not None and market not in published.record.markets:
-            raise EnsembleError(f"'{market}' was not traded. {suggest(market, published.record.markets)}")
-        if path.exists():
-            raise EnsembleError(f"{path} already exists, and is left as it is. Choose another name.")
-        draft = path.with_name(f".{path.name}.tmp")
-        try:
-            with draft.open("wb") as opened_draft:
-                published.write(tables[table], opened_draft, market)
-            move_into_place(draft, path)
-        finally:
-            draft.unlink(missing_ok=True)
-    return path
 
 
 def export_advice(path: Path, table: str) -> str:
@@ -251,7 +218,7 @@ def keep_replaced(drafts: Drafts, always: bool = False) -> str | None:
     folder, record = drafts.folder, drafts.folder.manifest.publication
     if not record:
         return None
-    last = max(order["date"] for order in record.orders)[:10]
+    last = _last_day(folder)
     present = (re.search(r"-(\d+)(-live)?$", path.stem) for path in (folder.path / "replaced").glob("*.csv"))
     number = 1 + max((int(found[1]) for found in present if found), default=0)
     orders = folder.read("orders.csv") or b""
@@ -270,6 +237,16 @@ def keep_replaced(drafts: Drafts, always: bool = False) -> str | None:
     experiments = [copy[0] for copy in copies if copy and copy["last"] == last and not copy["live"]]
     drafts.remove(*experiments[1:-EXPERIMENTS_KEPT])
     return name
+
+
+def _last_day(folder: Folder) -> str:
+    """The date of the last published row, to name a copy by."""
+    published = Published.of(folder)
+    if published.record.orders:
+        return str(max(order["date"] for order in published.record.orders)[:10])
+    if all(map(folder.is_ours, published.record.parts["signals"])):
+        return f"{published.last_date:%Y-%m-%d}"
+    return "0000-00-00"
 
 
 def keep_revealed(drafts: Drafts, names: Iterable[str]) -> str | None:

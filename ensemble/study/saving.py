@@ -11,8 +11,9 @@ from ensemble.core.window import show_date
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import PriceSignature
 from ensemble.report.explanation import hierarchy_of, stop_dates
-from ensemble.store.folder import FORMAT, Drafts, Folder, Publication, writing
+from ensemble.store.folder import FORMAT, Drafts, Folder, Publication
 from ensemble.store.identity import Identity
+from ensemble.store.opening import writing
 from ensemble.store.parts import append, as_arrow, packed
 from ensemble.store.published import (
     EXPORTS,
@@ -206,7 +207,8 @@ def draft_tables(drafts: Drafts, result: "Result", earlier: Published, orders: p
     markets = [_Unpublished(result.outcome, market, last.get(market, {})) for market in record.markets]
     pieces: dict[str, Iterable[Any]] = {name: map(rows, markets) for name, rows in TABLES.items()}
     pieces |= {"orders": [as_arrow(orders)], "prices": price_pieces(decided_on(result.prices))}
-    record.parts = record.parts | {"prices": []}  # Today's prices take the place of the saved ones.
+    # Today's prices take the place of the saved ones. Only the tables that are written here go on.
+    record.parts = {name: record.parts.get(name, []) for name in pieces} | {"prices": []}
     for name, own in pieces.items():
         record.parts[name] = append(drafts, name, record.parts.get(name, []), own)
     record.awaited = list(result.prices.awaited())

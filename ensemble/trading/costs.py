@@ -86,7 +86,8 @@ class Costs(Spec):
     lot: Annotated[float, Field(ge=1e-9, le=1e9)] | None = None
     """The smallest amount that can be traded, such as 100 shares or 0.001 of a coin; 1 if unset."""
     point_value: Annotated[float, Field(gt=0, le=1e12)] | None = None
-    """Money that one contract gains when the price rises by one point; 1 if unset."""
+    """Money that one contract gains when the price rises by one point, in dollars and not cents: 50 for
+    corn. Without it a future is tested as if it were 1, and the study gives no order."""
 
     def stated(self) -> dict[str, float]:
         """The settings of this class that are set, by name."""

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, PrivateAttr, Tag, field_validator, m
 from ensemble.core.errors import EnsembleError, blame, suggest
 from ensemble.core.markets import Market, PriceMode
 from ensemble.core.spec import Spec
+from ensemble.core.text import listed
 from ensemble.data.source import ExchangeRateFile, RateFile, Source, TimeOfDay, Zone
 from ensemble.trading.costs import BasisPoints, Costs, costs_in
 from ensemble.trading.moves import FILL_WORDS, Fill
@@ -63,6 +64,7 @@ class Terms(NamedTuple):
     timezone: str | None = None
     stamped: str | None = None
     calendar: str | None = None
+    prices: PriceMode = "percent"
 
 
 class Session(Spec):
@@ -216,9 +218,19 @@ class Execution(Costs):
         return self._terms
 
     @property
+    def is_contract(self) -> bool:
+        """Whether the market's unit is a contract, and not a share."""
+        return self.terms.prices == "points" or bool(self.rolls) or self.point_value not in (None, 1)
+
+    @property
     def multiplier(self) -> float:
-        """What one share or contract gains when the price rises by 1, in whole units of its currency."""
-        return (self.point_value or 1.0) * (0.01 if self.terms.currency in SUBUNITS else 1.0)
+        """What one share or contract gains when the price rises by 1, in whole units of its currency.
+
+        A contract's `point_value` is in those already, even if it is quoted in cents: 50 dollars for corn.
+        """
+        if self.is_contract and self.point_value:
+            return self.point_value
+        return 0.01 if self.terms.currency in SUBUNITS else 1.0
 
     @property
     def foreign_currency(self) -> str | None:
@@ -281,7 +293,7 @@ class Execution(Costs):
         """These settings, with one market's own costs and terms in place of the study's."""
         merged, prices = self.model_copy(update=listing.stated()), listing.prices
         merged._terms = Terms(
-            listing.currency, listing.ticker, listing.zone, listing.stamped, listing.calendar
+            listing.currency, listing.ticker, listing.zone, listing.stamped, listing.calendar, prices
         )
         for name in REFUSED[prices]:
             if getattr(merged, name):
@@ -374,6 +386,17 @@ class Execution(Costs):
         for name in self.benchmark_weights:
             if name not in markets:
                 raise EnsembleError(f"benchmark names the unknown market '{name}'. {suggest(name, markets)}")
+
+
+def missing_point_values(executions: Mapping[str, Execution]) -> str | None:
+    """A sentence that names the futures with no `point_value`, whose number of contracts means nothing."""
+    names = [name for name, own in executions.items() if own.is_contract and own.point_value is None]
+    if not names:
+        return None
+    return (
+        f"No order is given, because no point_value is stated for {listed(names)}. Set it to the money "
+        "that one contract gains for a point, such as 50, and run the study again."
+    )
 
 
 def _moved(rate: float | Path | RateFile | None, path: Path | None) -> float | Path | RateFile | None:

@@ -16,7 +16,7 @@ from ensemble import EnsembleError, compare
 from ensemble.cli import app
 from ensemble.evidence.live_record import backtest_range, live_record
 from ensemble.live.orders import read_holdings
-from ensemble.store.folder import writing
+from ensemble.store.opening import writing
 
 EAGER = {"buffer": 0, "cost_band": False}
 
@@ -236,7 +236,7 @@ def test_undo_restores_every_file_and_keeps_a_copy(live):
 @pytest.mark.parametrize(
     ("prices", "adjust"), [("percent", lambda p: p * 0.97), ("points", lambda p: p + 3.25)]
 )
-def test_a_dividend_or_a_roll_costs_one_fit_and_causes_no_order(desk, prices, adjust, capital):
+def test_a_dividend_or_a_roll_causes_no_order(desk, prices, adjust, capital):
     def week(out, adjusted):
         desk.out, desk.prices = desk.home / out, {"a": bars(1), "b": bars(2)}
         desk.deliver(300)
@@ -246,34 +246,18 @@ def test_a_dividend_or_a_roll_costs_one_fit_and_causes_no_order(desk, prices, ad
             if adjusted and count != 302:
                 desk.prices = {name: adjust(own).round(6) for name, own in desk.prices.items()}
             desk.deliver(count)
-            desk.fits()
             done = desk.update()
-            assert (len(desk.fits()) <= 1, done.revisions) == (True, [])
+            assert done.revisions == []
             assert done.orders[0].reference_price == desk.prices["a"]["close"].iloc[count - 1]
             yield done.orders[0].action
 
-    markets = {name: {"path": f"{name}.csv", "prices": prices} for name in "ab"}
+    markets = {name: {"path": f"{name}.csv", "prices": prices, "point_value": 1} for name in "ab"}
     desk.describe(markets=markets, execution={"sizing": "unit"})
     usual = list(week("usual", False)), desk.table()["score"], desk.table("returns")["gross"][:100]
     assert "none" in usual[0]
     assert list(week("adjusted", True)) == usual[0]
     np.testing.assert_allclose(desk.table()["score"], usual[1], atol=1e-5)
     np.testing.assert_allclose(desk.table("returns")["gross"][:100], usual[2], atol=1e-7)
-
-
-def test_a_component_that_reads_the_level_sees_todays(desk):
-    plugin = (desk.home / "desk_plugin.py").read_text()
-    rule = (
-        "\nclass Dear(Component):\n    def compute(self, markets): return markets.traded.close.clip(LEVEL)\n"
-    )
-    desk.write(
-        "desk_plugin.py", plugin + rule.replace("LEVEL", str(desk.prices["a"]["close"][50:300].median()))
-    )
-    desk.describe(components={"own": {"type": "Drift"}, "dear": {"type": "Dear"}})
-    desk.run()
-    desk.prices["a"] *= 0.9
-    desk.deliver(301)
-    assert desk.update().added["score"].item() == desk.backtest().signals["score"].iloc[-1]
 
 
 def test_fields_are_revised_as_what_they_are(desk):

@@ -11,7 +11,8 @@ from report_studies import HOSTILE, on_rota, result_of
 
 from ensemble import EnsembleError, explain
 from ensemble.report.explanation import Explanation
-from ensemble.store.folder import DRAFTS, LOCK, MANIFEST, writing
+from ensemble.store.folder import DRAFTS, LOCK, MANIFEST
+from ensemble.store.opening import writing
 
 
 @pytest.fixture(scope="module")

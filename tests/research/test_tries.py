@@ -7,7 +7,8 @@ import pytest
 from evidence_studies import Echo, led_markets, small_study
 
 from ensemble import EnsembleError, compare
-from ensemble.store.folder import Drafts, writing
+from ensemble.store.folder import Drafts
+from ensemble.store.opening import writing
 from ensemble.store.tries import log_try, read_tries, try_files
 from ensemble.study.saved_study import identity_of
 from ensemble.study.saving import closes_of, variant_of

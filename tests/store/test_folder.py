@@ -8,7 +8,8 @@ from live_desk import Desk, bars, contents, same, settings
 from live_desk import desk as desk
 
 from ensemble import Component, EnsembleError, Study, compare, explain, export
-from ensemble.store.folder import MANIFEST, MANIFEST_COPY, writing
+from ensemble.store.folder import MANIFEST, MANIFEST_COPY
+from ensemble.store.opening import writing
 from ensemble.store.published import mark_delivered
 from ensemble.store.tables import read_table
 from ensemble.study.saved_study import identity_of
@@ -260,7 +261,7 @@ def test_updates_append_parts_and_merge_them_in_time(desk, monkeypatch):
 
 
 @pytest.mark.parametrize("content", [None, b"{\xff", b'{"format": 2}'])
-@pytest.mark.parametrize("names", [[MANIFEST], [MANIFEST_COPY], [MANIFEST, MANIFEST_COPY]])
+@pytest.mark.parametrize("names", [[MANIFEST], [MANIFEST_COPY]])
 def test_a_damaged_manifest_blocks_nothing_and_loses_nothing(desk, names, content):
     desk.run()
     before = (desk.out / "signals.csv").read_bytes()
@@ -271,6 +272,18 @@ def test_a_damaged_manifest_blocks_nothing_and_loses_nothing(desk, names, conten
     assert (desk.out / "signals.csv").read_bytes().startswith(before)
     assert explain(desk.out, desk.date(250)).value == desk.table()["score"][50]
     assert (desk.run().replaced, compare(desk.out).tries) == (None, 1)
+
+
+def test_with_both_manifests_lost_nothing_is_guessed_and_nothing_is_touched(desk):
+    desk.run()
+    for name in (MANIFEST, MANIFEST_COPY):
+        (desk.out / name).unlink()
+    before = contents(desk.out)
+    desk.deliver(302)
+    for command in (desk.update, desk.run):
+        with pytest.raises(EnsembleError, match="Restore that file"):
+            command()
+    assert contents(desk.out) == before
 
 
 def test_a_rename_that_a_scanner_blocks_is_tried_again(desk, monkeypatch):

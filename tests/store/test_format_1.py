@@ -78,18 +78,14 @@ def test_it_is_explained_and_compared_as_it_is(single):
     assert compare(single / "out").table["changes"].tolist() == ["", "components.change.length=5"]
 
 
-def test_reading_and_refusals_leave_it_in_format_1(single):
+def test_reading_leaves_it_in_format_1(single):
     before, out = contents(single / "out"), single / "out"
     explain(out, "2020-07-01")
     export(out, "signals", single.parent / "signals.csv")
-    study = Study.from_yaml(single / "study.yaml")
-    assert len(study.update(out, jobs=1, dry_run=True).added)
-    with pytest.raises(EnsembleError, match="seed was 0"):
-        study.replace(seed=1).update(out)
-    with pytest.raises(EnsembleError, match="no update to undo"):
-        study.update(out, undo=True)
-    page = compare(out).save(out).read_bytes()
-    assert contents(out) == before | {"compare.html": page}
+    assert len(Study.from_yaml(single / "study.yaml").update(out, jobs=1, dry_run=True).added)
+    comparison = compare(out)
+    assert contents(out) == before
+    page = comparison.save(out).read_bytes()
     update(single)
     assert compare(out).save(out).read_bytes() != page
 
@@ -136,10 +132,9 @@ def test_a_read_only_one_is_compared_without_a_page(single, monkeypatch):
     assert ("try 2" in printed, "read-only" in printed, contents(single)) == (True, True, before)
 
 
-@pytest.mark.parametrize("lost", ["manifest.json", "tries"])
-def test_it_goes_on_without_its_manifest_or_its_tries(single, lost):
-    before, path = tables(single), single / "out" / lost
-    shutil.rmtree(path) if path.is_dir() else path.write_bytes(path.read_bytes()[:100])
+def test_it_goes_on_without_its_tries(single):
+    before = tables(single)
+    shutil.rmtree(single / "out" / "tries")
     update(single)
     assert_rows_stand(before, tables(single))
 

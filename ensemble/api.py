@@ -4,24 +4,23 @@ import datetime as dt
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.markets import Markets
 from ensemble.data.quality import DataQuality
-from ensemble.engine.walk import Walk, check_causality, count_fits, walk
+from ensemble.engine.walk import Walk, check_causality
 from ensemble.evidence.outcome import Outcome
+from ensemble.live.update import Request, Update, updating
 from ensemble.runtime.runner import Progress, Runtime
 from ensemble.runtime.workers import one_thread
-from ensemble.store.folder import FITS, writing
+from ensemble.store.opening import writing
 from ensemble.study.config import StudyConfig
 from ensemble.study.prices import Prices
 from ensemble.study.result import Result
 from ensemble.study.saving import prepare, save
 from ensemble.study.source import StudySource
-
-if TYPE_CHECKING:
-    from ensemble.live.update import Update
+from ensemble.study.walking import walk_study
 
 
 class Study:
@@ -130,7 +129,7 @@ class Study:
         jobs: int | None = None,
         cluster: str | None = None,
         progress: Progress | None = None,
-    ) -> "Update":
+    ) -> Update:
         """Add rows for new bars to those published in `out`, which stand, and give the next orders.
 
         A row waits until every market's bar for it has arrived, unless `accept_stale` is set. A suspect bar
@@ -142,17 +141,11 @@ class Study:
         in the folder, and `undo` withdraws the last update. An order is `new` until this method has returned
         it, or the command has printed it, once.
         """
-        from ensemble.live.update import Request, updating
-
         dates = [accept] if isinstance(accept, str | dt.date) else accept
         request = Request(accept_stale, tuple(map(str, dates)), holdings, capital, dry_run, undo)
-        with updating(self, Path(out), request, Runtime(jobs, cluster, progress)) as done:
+        with updating(self.config, Path(out), request, Runtime(jobs, cluster, progress)) as done:
             return done
 
     def walk(self, prices: Prices, folder: Path | None, runtime: Runtime) -> dict[str, Walk]:
         """Each traded market's walk forward over these prices, with the folder's cache. Hold its lock."""
-        plans = self.config.plans
-        total = count_fits(plans, prices.panel)
-        batch = 2 if any(plan.is_pooled for plan in plans.values()) else 4  # Pooled fits are longer.
-        with runtime.open(self.config.code, total, folder / FITS if folder else None, batch) as runner:
-            return walk(plans, prices.panel, runner)
+        return walk_study(self.config, prices, folder, runtime)
