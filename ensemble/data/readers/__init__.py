@@ -5,13 +5,15 @@
 | Open the file | `formats`, `table` | cells under headings |
 | Find each column's role | `layout`, `headings` | the date, the prices and the fields |
 | Read the cells | `dates`, `numbers` | times and floats |
-| Clean the rows | `rows` | one bar for each time, oldest first |
+| Clean the rows | `rows`, `symbols` | one market's bar for each time, oldest first |
+| Adjust the prices | `actions`, `rolls` | closes that move as a holding does, and the price paid |
 
 What a file leaves open is refused with its line and the setting that settles it. What is dropped, merged or
 assumed goes into the reading's notes.
 """
 
 import datetime as dt
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,12 +25,14 @@ import pandas as pd
 from ensemble.core.arrays import Times
 from ensemble.core.errors import EnsembleError
 from ensemble.data.bar_size import naive_times
+from ensemble.data.readers.actions import CRSP_PRICES, read_crsp_prices
 from ensemble.data.readers.formats import open_table
-from ensemble.data.readers.headings import PRICES, SIDES, meaning
-from ensemble.data.readers.layout import Layout, find_fields, find_layout, headings_first
-from ensemble.data.readers.numbers import Values, read_fields, read_values
+from ensemble.data.readers.headings import PRICES, SIDES, key, meaning
+from ensemble.data.readers.layout import NAME_CLOSE, Layout, find_fields, find_layout, headings_first
+from ensemble.data.readers.numbers import RANGE, Values, read_fields, read_values
 from ensemble.data.readers.rows import clean, dated_rows
-from ensemble.data.readers.table import Table, Unreadable
+from ensemble.data.readers.symbols import require_one_market
+from ensemble.data.readers.table import Column, Table, Unreadable
 from ensemble.data.source import Source
 
 
@@ -46,6 +50,8 @@ class Reading:
     """The heading of the column that the closes came from."""
     has_later: bool = False
     """Whether the file has later rows, which were left out."""
+    unfinished: str | None = None
+    """The date of a last row that was left out, because its bar is not known to have closed."""
 
     @property
     def times(self) -> Times:
@@ -118,8 +124,8 @@ def load(name: str, source: Source, before: dt.date | None = None) -> Reading:
         else:
             where = f"the DataFrame of '{name}'" + (f", row {error.line}" if error.line else "")
         remedy = f" Set {error.setting} for '{name}'." if error.setting else ""
-        if table.guessed_encoding and not str(error).isascii():
-            remedy += f" It was read as {table.guessed_encoding}; if that garbles its text, set encoding."
+        if table.guessed_encoding:
+            remedy += f" It was read as {table.guessed_encoding}; if that is wrong, set encoding."
         raise EnsembleError(f"{where}: {error}{remedy}") from None
 
 
@@ -129,6 +135,8 @@ def _read(name: str, source: Source, table: Table, before: dt.date | None) -> Re
         raise table.uneven[0]
     columns = headings_first(table.columns)
     layout = find_layout(columns, source)
+    if table.guessed_encoding and not source.columns:
+        _refuse_garbled_headings(columns, layout)
     stamps, row_notes = dated_rows(layout, source, before)
     notes = [*table.notes, *row_notes]
     is_later = stamps.from_date(before, source.zone) if before else np.zeros(len(stamps.lines), bool)
@@ -152,9 +160,39 @@ def _read(name: str, source: Source, table: Table, before: dt.date | None) -> Re
         notes.append(f"It has no header, so the columns after the date were taken as {', '.join(values)}.")
     if (side := meaning(close.heading).market) in SIDES:
         notes.append(f"Took the {side} prices.")
-    bars = clean(stamps, values, field_values, source, notes)
+        if key(source.symbol or "") != side and not source.columns:
+            _refuse_quote_beside_trades(close.heading, values, field_values)
+    if key(close.heading) in CRSP_PRICES and "close" in values and source.prices == "percent":
+        values = read_crsp_prices(values, notes)
+    if "symbol" in layout and source.symbol is None:
+        closes = values["adj_close" if "adj_close" in values else "close"]
+        require_one_market(layout["symbol"], stamps.local, closes, notes)
+    bars = clean(stamps, values, field_values, source, close.heading, notes)
     heading = close.heading or "the close by position"
     return Reading(name, source, bars, tuple(notes), heading, has_later=bool(is_later.any()))
+
+
+def _refuse_garbled_headings(columns: list[Column], layout: Layout) -> None:
+    """Under a wrong encoding, the open or the adjusted close would pass for a column of something else."""
+    figures = [column for column in columns if column.is_numeric()]
+    if len(figures) < 2 or layout.keys() >= set(RANGE):
+        return
+    foreign = [column.heading for column in figures if not column.heading.isascii()]
+    unknown = [heading for heading in foreign if meaning(heading).role is None]
+    if unknown and 2 * len(unknown) >= len(foreign):
+        raise Unreadable(f"the heading {unknown[0][:40]!r} is not known, and may be garbled.")
+
+
+def _refuse_quote_beside_trades(heading: str, values: Values, fields: Values) -> None:
+    """A bare bid is no close where an unknown heading may stand over the prices of trades."""
+    if "close" not in values or (values.keys() >= set(RANGE) and key(heading) not in SIDES):
+        return
+    quotes = values["close"]
+    for name, field in fields.items():
+        is_near = np.abs(field - quotes) < 0.05 * np.abs(quotes)
+        if 2 * is_near.sum() > len(quotes) and not re.search("bid|ask|mid|offer", name):
+            problem = f"{heading!r} is a quote, and the prices under {name!r} could be the close."
+            raise Unreadable(problem, setting=NAME_CLOSE)
 
 
 def _check_assumed_order(layout: Layout, values: Values) -> None:

@@ -61,6 +61,20 @@ CLOCK = (
 """A time of day with any offset: 16:00, 093000, 4:00 pm, 16:00:00.5-05:00. A zone's name is passed over."""
 DAY_AND_CLOCK = r"^(?P<day>.*?)(?:(?:,? +|T)(?P<clock>\d\d?:\d\d.*))?$"
 COMPACT_DAY_AND_CLOCK = r"^(?P<day>\d{8})[ T]*(?P<clock>.*)$"
+DAY_AND_ODD_CLOCK = (
+    r"^(?P<day>\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\.?|\d{8}|.*?\D\d{4})(?:[-,_:T ]+(?P<clock>[\d上下午오].*))?$"
+)
+"""The same where the clock has no colon or is joined on otherwise: 2020-01-02 07-AM, 02JAN2020:16:00."""
+CLOCK_SPELLINGS = {
+    r"([ap])\. ?m\.?": r"\1m",
+    r"^(?:上午|午前|오전) ?(.*)": r"\1am",
+    r"^(?:下午|午後|오후) ?(.*)": r"\1pm",
+    r"^(\d\d?)[-h時时 ]?([ap]m)?$": r"\1:00\2",
+    r"^(\d\d?)[-.h時时](\d\d)[-.m分](\d\d)[s秒]?": r"\1:\2:\3",
+    r"^(\d\d?)[-h時时](\d\d)[m分]?": r"\1:\2",
+    r"^(\d\d?:\d\d:\d\d):(\d{3})": r"\1.\2",
+}
+"""Other ways to write a time of day, and how each is spelt as `CLOCK` has it: 07-AM, 16h30, 16.30.00."""
 UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
 MICROSECONDS = np.array([1e6, 1e3, 1, 1e-3])
 """In each of `UNITS`."""
@@ -179,6 +193,11 @@ def _leaps(micros: Floats) -> Flags:
 def _split(column: Column) -> tuple[Column, Column | None]:
     """The date and the time of day of cells that may hold both."""
     text, first = column.cells, column.cells[0].as_py()
+    if any(map(_has_odd_clock, column.sample[:3])):
+        day, clock = pc.extract_regex(text, DAY_AND_ODD_CLOCK).flatten()
+        # After a date, 16.30 can be no fraction of a day.
+        clock = pc.replace_substring_regex(clock, r"^(\d\d?)\.(\d\d)$", r"\1:\2")
+        return replace(column, cells=pc.coalesce(day, text)), replace(column, cells=clock)
     compact = re.match(r"\d{8}[ T]*\d", first)
     if not compact and not pc.any(pc.match_substring(text, ":")).as_py():
         return column, None
@@ -194,6 +213,14 @@ def _split(column: Column) -> tuple[Column, Column | None]:
     return replace(column, cells=day), replace(column, cells=clock)
 
 
+def _has_odd_clock(cell: str) -> bool:
+    """Whether a time follows the date, and not as `DAY_AND_CLOCK` or `COMPACT_DAY_AND_CLOCK` has it."""
+    found = re.match(DAY_AND_ODD_CLOCK, cell)
+    if not found or not found["clock"] or not (found["day"].isdecimal() or looks_like_date(found["day"])):
+        return False
+    return not re.match(r"(,? +|T)\d\d?:\d\d", cell[found.end("day") :]) and not re.match(r"\d{8}[ T]", cell)
+
+
 def _padded(text: Cells, widths: tuple[int, int]) -> Cells:
     """Dates or times that were stored as numbers, with their zeros back: 500 is 00:05:00 beside 93000."""
     if not pc.all(pc.ascii_is_decimal(text)).as_py():
@@ -204,7 +231,10 @@ def _padded(text: Cells, widths: tuple[int, int]) -> Cells:
 def _read_clock(column: Column) -> WithOffsets:
     """The time since midnight, and the UTC offset if there is one."""
     clocks, places = _distinct(column)
-    found = pc.extract_regex(pc.ascii_lower(clocks.cells), CLOCK)
+    text = pc.ascii_lower(clocks.cells)
+    for spelling, usual in CLOCK_SPELLINGS.items():
+        text = pc.replace_substring_regex(text, spelling, usual)
+    found = pc.extract_regex(text, CLOCK)
     part = dict(zip(found.type.names, found.flatten(), strict=True))
     hour, minute, second, zone_hour = (_whole(part[name]) for name in ("h", "m", "s", "zh"))
     halves = matches(part["half"], "m")

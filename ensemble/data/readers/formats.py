@@ -22,11 +22,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from charset_normalizer import CharsetMatch, from_bytes
+from charset_normalizer import from_bytes
 from pyarrow import csv as arrow_csv
 
 from ensemble.core.errors import suggest
-from ensemble.data.readers.headings import meaning, meanings
+from ensemble.data.readers.headings import meanings
 from ensemble.data.readers.table import (
     MAX_BYTES,
     SAMPLE,
@@ -51,10 +51,8 @@ SEPARATORS = ("\t", ";", "|", ",", " ")
 """Commas and spaces come last, because they also stand inside numbers and dates."""
 UNSPLIT = re.compile(r"[\t;|]|,\D|,.*,.*\.")
 """A piece that still holds several cells, so the spaces were not what parts them."""
-UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-CODE_PAGES = ["cp1252", "gb18030", "cp932", "cp949", "cp950", "cp1250", "cp1251", "cp1254", "mac_roman"]
-ENCODINGS = UNICODE + CODE_PAGES
-"""What terminals and spreadsheets save, the likeliest first."""
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949", "cp950"]
+"""What terminals and spreadsheets save."""
 MAX_LINE = 1_000_000
 """Characters in one line."""
 MAX_ODD_ROWS = 100_000
@@ -75,7 +73,7 @@ def open_table(source: Source) -> Table:
     # A file of many markets is asked for once for each. Its bytes are the key, so no edit is missed.
     parse = _parse_once if source.symbol or source.columns else _parse
     try:
-        return parse(_contents(path), path.suffix.lower(), source.sheet, source.encoding)
+        return parse(contents(path), path.suffix.lower(), source.sheet, source.encoding)
     except Unreadable:
         raise
     except Exception as error:  # each library has its own errors for a damaged file
@@ -93,7 +91,7 @@ def _dataset_path(name: str) -> Path:
     return Path(arch.origin).parent / "data" / name / f"{name}.csv.gz"
 
 
-def _contents(path: Path) -> bytes:
+def contents(path: Path) -> bytes:
     """The file's bytes, unpacked if its name ends in .gz."""
     if not path.is_file():
         beside = [other.name for other in path.parent.glob("*") if other.is_file()]
@@ -122,11 +120,7 @@ _parse_once = lru_cache(maxsize=1)(_parse)
 
 def _text_table(data: bytes, encoding: str | None) -> Table:
     """The cells of delimited text, under whichever separator parts its first lines best."""
-    chosen = encoding or _likeliest_encoding(data)
-    try:
-        text = io.TextIOWrapper(io.BytesIO(data), chosen).read().removeprefix("\ufeff")
-    except UnicodeError:
-        raise Unreadable(f"it is not text in {chosen}.", setting="encoding") from None
+    text, chosen = decoded(data, encoding)
     lines = text.split("\n", SAMPLE)[:SAMPLE]
     _check_lines(lines)
     separator = max(SEPARATORS, key=partial(_fit, lines))
@@ -135,7 +129,7 @@ def _text_table(data: bytes, encoding: str | None) -> Table:
     elif f'{separator} "' in "\n".join(lines):
         text = text.replace(f'{separator} "', f'{separator}"')
 
-    rows = [_split(line, separator) for line in text.split("\n", SAMPLE)[:SAMPLE]]
+    rows = [split(line, separator) for line in text.split("\n", SAMPLE)[:SAMPLE]]
     header = find_header(rows)
     bars = [row for row in rows[header.body :] if filled(row) > 1] or header.labels
     width = Counter(map(len, bars)).most_common(1)[0][0]
@@ -143,28 +137,22 @@ def _text_table(data: bytes, encoding: str | None) -> Table:
     body = "".join(text.split("\n", header.body)[header.body :]).encode()
     del text
     table = _body_table(body, separator, _fitted(header, bars[0]), width)
-    if not encoding and chosen in CODE_PAGES:
+    if not encoding and not chosen.startswith("utf"):
         table.guessed_encoding = chosen
         table.notes = [*table.notes, f"Read the text as {chosen}."]
     return table
 
 
-def _likeliest_encoding(data: bytes) -> str:
-    """Of the encodings that fit the bytes, the one that spells the most known headings.
-
-    A price file has too few words for the library's own ranking, which goes by letter frequencies.
-    """
-
-    def rank(match: CharsetMatch) -> tuple[bool, int, int]:
-        cells = re.split(r"[\t;|,\r\n]+", str(match)[:20_000])[:SAMPLE]
-        has_numbers = any(re.search("[0-9]{2}", cell) for cell in cells)
-        headings = sum(meaning(cell).role is not None for cell in cells if not cell.isascii())
-        return has_numbers, headings, -min(map(ENCODINGS.index, match.could_be_from_charset))
-
-    fitting = list(from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf, preemptive_behaviour=False))
-    if len(fitting) > 1:
-        return ENCODINGS[-max(map(rank, fitting))[-1]]
-    return fitting[0].encoding if fitting else "utf_8"
+def decoded(data: bytes, encoding: str | None) -> tuple[str, str]:
+    """The text and its encoding: the one stated, or else the one that charset-normalizer finds."""
+    if not encoding:
+        match = from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf, preemptive_behaviour=False).best()
+        encoding = match.encoding if match else "utf_8"
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\ufeff")
+    except UnicodeError:
+        raise Unreadable(f"it is not text in {encoding}.", setting="encoding") from None
+    return text, encoding
 
 
 def _check_lines(lines: list[str]) -> None:
@@ -177,7 +165,8 @@ def _check_lines(lines: list[str]) -> None:
     check_size(columns=len(lines[len(lines) // 2].split()))
 
 
-def _split(line: str, separator: str) -> Row:
+def split(line: str, separator: str) -> Row:
+    """The cells of one line."""
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
@@ -186,7 +175,7 @@ def _fit(lines: list[str], separator: str) -> tuple[int, int]:
     lines = list(filter(None, lines))
     bars = parted = 0
     for line in lines[:: len(lines) // 10 + 1]:
-        row = _split(line.strip(" "), separator)
+        row = split(line.strip(" "), separator)
         if len(row) < 2 or (separator == " " and UNSPLIT.search(row[0])):
             continue
         parted += 1
@@ -220,7 +209,7 @@ def _body_table(body: bytes, separator: str, header: Header, width: int) -> Tabl
     needed = min(width, filled(header.labels[0])) if header.labels else width
     fitted, uneven = [], []
     for number, text in odd.items():
-        row = _split(text, separator)
+        row = split(text, separator)
         refusal = _uneven(len(row), width, header.body + number + 1)
         if re.search(SWALLOWED_ROW, " ".join(row)):
             raise refusal

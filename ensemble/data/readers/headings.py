@@ -15,29 +15,30 @@ from ensemble.data.source import Role
 # Spaces part the names. A bar parts ranks: with both Close and Last in a file, Close is the close.
 NAMES: dict[Role, str] = {
     "date": "date datetime dtyyyymmdd yyyymmdd tradedate tradingdate tradingday observationdate pricedate "
-    "datum data fecha dato datetimeutc dateutc exchangedate tarih дата 日期 交易日期 交易日 日付 日付け "
-    "年月日 日時 날짜 일자 | timestamp gmttime localtime opentime timeutc timeopen tsevent zeitstempel | "
-    "unix epoch unixtime unixtimestamp ts dt asofdate timeperiod | day month week period",
+    "datadate dlycaldt mthcaldt caldt datum data fecha dato datetimeutc dateutc exchangedate tarih дата 日期 "
+    "交易日期 交易日 日付 日付け 年月日 日時 날짜 일자 | timestamp gmttime localtime opentime timeutc "
+    "timeopen tsevent zeitstempel | unix epoch unixtime unixtimestamp ts dt asofdate timeperiod | day month "
+    "week period",
     "time": "time hhmmss zeit uhrzeit heure hora ora czas tijd время 时间 時間 時刻 시간 시각",
-    "symbol": "symbol ticker tickersymbol tic 代码 股票代码 证券代码 代碼 證券代號 銘柄コード コード "
+    "symbol": "symbol ticker tickersymbol tic permno 代码 股票代码 证券代码 代碼 證券代號 銘柄コード コード "
     "종목코드 | instrument code tscode ric isin security asset pair stock | name 名称 名稱 銘柄名 종목명",
     "open": "open opening first erster eroffnung eroeffnung eroffnungskurs erffnung eroffn otwarcie "
     "ouverture ouv apertura abertura ac\u0131l\u0131s откр открытие 开盘 开盘价 開盤 開盤價 開市 今开 始値 "
-    "시가 오픈",
+    "시가 오픈 | openprc dlyopen prcod",
     "high": "high highest max hi hoch hochst hoechst hochstkurs tageshoch najwyzszy haut plushaut maximo "
-    "maxima massimo hoog hoogste yuksek макс максимум 最高 最高价 最高價 高 高値 고가",
+    "maxima massimo hoog hoogste yuksek макс максимум 最高 最高价 最高價 高 高値 고가 | askhi dlyhigh prchd",
     "low": "low lowest min lo tief tiefst tiefstkurs tagestief najnizszy bas plusbas minimo minima laag "
-    "laagste dusuk мин минимум 最低 最低价 最低價 低 安値 저가",
+    "laagste dusuk мин минимум 最低 最低价 最低價 低 安値 저가 | bidlo dlylow prcld",
     "close": "close closing closelast schluss schlusskurs zamkniecie cloture fermeture cierre chiusura "
-    "fechamento slot slotkoers kapan\u0131s закрытие 收盘 收盘价 收盤 收盤價 收市 收市價 終値 종가 | "
-    "settle settlement 结算价 結算價 清算値 정산가 | last latest lasttrade zuletzt letzter dernier ultimo "
-    "ostatnio laatste simdi 最新价 현재가 | price value nav kurs cours precio prezzo preco koers obsvalue "
-    "indexvalue цена 单位净值 基準価額 기준가",
-    "adj_close": "adjclose adjustedclose closeadj closeadjusted adjclosing adjustedclosing 复权收盘价 "
-    "复权价 調整後終値 調整済み終値 修正後終値 終値調整値 還原收盤價 수정종가 수정주가 | adjusted adjprice "
-    "adjlast adjustedlast",
+    "fechamento slot slotkoers kapan\u0131s закрытие 收盘 收盘价 收盤 收盤價 收市 收市價 終値 종가 | settle "
+    "settlement 结算价 結算價 清算値 정산가 prc dlyprc mthprc prccd | last ltp trdprc1 dlyclose latest "
+    "lasttrade zuletzt letzter dernier ultimo ostatnio laatste simdi 最新价 현재가 | price value nav kurs "
+    "cours precio prezzo preco koers obsvalue indexvalue цена 单位净值 基準価額 기준가",
+    "adj_close": "adjclose adjustedclose closeadj closeadjusted adjclosing adjustedclosing adjustmentclose "
+    "复权收盘价 复权价 調整後終値 調整済み終値 修正後終値 終値調整値 還原收盤價 수정종가 수정주가 | adjusted "
+    "adjprice adjlast adjustedlast",
     "volume": "volume stuecke stucke stuck 成交量 交易量 成交股數 出来高 売買高 거래량 объем | totalvolume "
-    "tickvol tickvolume tickqty sharestraded | vol volumen wolumen volumi hac",
+    "tickvol tickvolume tickqty sharestraded | vol volumen wolumen volumi hac dlyvol mthvol cshtrd",
 }
 LETTERS: dict[str, Role] = {"t": "date", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
 """Single letters, as brokers' interfaces send them."""

@@ -18,6 +18,7 @@ from ensemble.core.errors import suggest
 from ensemble.core.markets import COLUMNS
 from ensemble.core.text import listed
 from ensemble.data.readers.headings import MEANINGS, PRICES, SIDES, Meaning, key, meaning, meanings, words
+from ensemble.data.readers.symbols import holds_symbol
 from ensemble.data.readers.table import Column, Unreadable, most
 from ensemble.data.source import Role, Source
 
@@ -68,7 +69,7 @@ def find_layout(columns: list[Column], source: Source) -> Layout:
     free = [replace(column, meaning=claim) for column, claim in zip(free, claims, strict=True)]
     layout = _when(free, stated) | stated
     free = _unused(free, layout)
-    for column in _best(free, "symbol")[:1]:
+    for column in _symbol_columns(free, source.symbol)[:1]:
         if not column.meaning.rank or not column.is_numeric():  # a column headed Stock may hold its prices
             layout.setdefault("symbol", column)
 
@@ -77,7 +78,7 @@ def find_layout(columns: list[Column], source: Source) -> Layout:
     elif "close" in stated or "adj_close" in stated:
         layout = _beside_stated(free, close_of(stated)) | layout
     else:
-        layout = _price_columns(free, None if "symbol" in layout else source.symbol) | layout
+        layout = _price_columns(free, source.symbol, is_long="symbol" in layout) | layout
 
     for role in WHEN:
         if role in layout and role not in stated:
@@ -112,6 +113,14 @@ def _best(columns: list[Column], role: Role) -> list[Column]:
     rivals = _claiming(columns, role)
     best = min((column.meaning.rank for column in rivals), default=0)
     return [column for column in rivals if column.meaning.rank == best]
+
+
+def _symbol_columns(free: list[Column], symbol: str | None) -> list[Column]:
+    """Those with the best claim to name the market. Of PERMNO and TICKER, it is the one with the symbol."""
+    best = _best(free, "symbol")
+    if symbol is None or len(best) < 2:
+        return best
+    return [column for column in best if holds_symbol(column, symbol)] or best
 
 
 def _stated(columns: list[Column], which: int | str) -> Column:
@@ -222,12 +231,14 @@ def _beside_stated(free: list[Column], close: Column) -> Layout:
     return layout
 
 
-def _price_columns(free: list[Column], symbol: str | None) -> Layout:
+def _price_columns(free: list[Column], symbol: str | None, is_long: bool) -> Layout:
     """One market's prices among the columns: the symbol's if there is one, or else the only market's.
 
     The columns are narrowed to one side of a quote and one market, and each role goes to its best claim among
-    those. With no claim to the close, a lone column of numbers is taken for it.
+    those. With no claim to the close, a lone column of numbers is taken for it. A file that `is_long` has
+    a column of symbols, so there the symbol chooses rows and not columns.
     """
+    symbol = None if is_long else symbol
     free = _without_overlay(free)
     if side := _side(_claiming(free, *PRICES), symbol):
         free = [_seen_from(side, column) for column in free]
@@ -246,8 +257,9 @@ def _price_columns(free: list[Column], symbol: str | None) -> Layout:
     closes = _best(prices, "close") or _best(prices, "adj_close")
     if not closes or (closes[0].meaning.market and len(prices) == 1):
         return {"close": _only_values(free)}
-    if len(markets := dict.fromkeys(map(_market, closes))) > 1:
-        raise Unreadable(f"it holds several markets: {listed(markets)}.", setting="symbol")
+    if len(markets := dict.fromkeys(map(_market, closes))) > 1 and not is_long:
+        setting = f"symbol, or if they are not markets {NAME_CLOSE}"
+        raise Unreadable(f"it holds several markets: {listed(markets)}.", setting=setting)
     if len(closes) > 1:
         raise Unreadable(f"any of {_placed(closes)} could be the close.", setting=NAME_CLOSE)
     if market := closes[0].meaning.market:

@@ -51,12 +51,12 @@ def read_values(layout: Layout, decimal: str | None, table: Table, notes: list[s
         for role in columns.keys() & set(RANGE):
             cells = pc.if_else(close.cells.is_valid(), columns[role].cells, None)
             columns[role] = replace(columns[role], cells=cells)
-    decimal = decimal or _decimal_mark(list(columns.values()), table.points_may_group)
+    decimal = decimal or decimal_mark(list(columns.values()), table.points_may_group)
     values: Values = {}
     for role, column in columns.items():
         if pa.types.is_temporal(column.cells.type):
             raise Unreadable(f"the column {column.heading!r} holds times, not prices.", setting="columns")
-        values[role], unread = _numbers(column, decimal, role == "volume")
+        values[role], unread = numbers_of(column, decimal, role == "volume")
         under = f"under {column.heading!r}" if column.heading else f"in column {column.position}"
         remedy = "Correct it or leave it blank."
         column.refuse(unread, f"{under} is not a number (with '{decimal}' as the decimal mark). {remedy}")
@@ -84,10 +84,10 @@ def read_fields(fields: dict[str, Column], layout: Layout, decimal: str | None, 
     """Each field's numbers, where 5% is 0.05. A cell that is no finite number is left blank."""
     prices = [layout[role] for role in PRICES if role in layout]
     with suppress(Unreadable):
-        decimal = decimal or _decimal_mark([*prices, *fields.values()], points_may_group=False)
+        decimal = decimal or decimal_mark([*prices, *fields.values()], points_may_group=False)
     values = {}
     for name, column in fields.items():
-        numbers, unread = _numbers(column, decimal or ".", is_count=True)
+        numbers, unread = numbers_of(column, decimal or ".", is_count=True)
         if column.is_text:
             numbers = np.where(flags(pc.match_substring(column.cells, "%")), numbers / 100, numbers)
         unread |= np.isinf(numbers)
@@ -98,7 +98,7 @@ def read_fields(fields: dict[str, Column], layout: Layout, decimal: str | None, 
     return values
 
 
-def _decimal_mark(columns: list[Column], points_may_group: bool) -> str:
+def decimal_mark(columns: list[Column], points_may_group: bool) -> str:
     """The decimal mark that the first telling number shows, prices before volumes.
 
     Where every number looks like 1,234, the mark is decimal only if others are written as 1234, or if it
@@ -129,7 +129,7 @@ def _figures(cell: str) -> str:
     return found[0] if found else ""
 
 
-def _numbers(column: Column, decimal: str, is_count: bool) -> tuple[Floats, Flags]:
+def numbers_of(column: Column, decimal: str, is_count: bool) -> tuple[Floats, Flags]:
     """The column as floats, and which cells were no number and so are NaN. A count may be written 1.4M."""
     unread = np.zeros(len(column.cells), bool)
     if not column.is_text:

@@ -12,18 +12,19 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ensemble.core.arrays import Flags, Floats, Ints, Times
-from ensemble.core.errors import suggest
 from ensemble.core.markets import COLUMNS
-from ensemble.core.text import counted, listed
+from ensemble.core.text import counted
 from ensemble.core.window import show_date
 from ensemble.data.bar_size import FIRST_BARS, is_intraday, weekday
+from ensemble.data.readers.actions import UNADJUSTED, adjust, states_price_paid, with_actions
 from ensemble.data.readers.dates import Stamps, read_stamps
 from ensemble.data.readers.layout import Layout, close_of
 from ensemble.data.readers.numbers import RANGE, Values
-from ensemble.data.readers.table import SAMPLE, Column, Unreadable, flags, looks_like_date, matches
+from ensemble.data.readers.rolls import has_multiple_prices, with_yearly_carry, without_roll_gaps
+from ensemble.data.readers.symbols import rows_of
+from ensemble.data.readers.table import SAMPLE, Column, Unreadable, looks_like_date, matches
 from ensemble.data.source import Source
 
 WEEK = np.timedelta64(7, "D")
@@ -41,7 +42,7 @@ def dated_rows(layout: Layout, source: Source, before: dt.date | None) -> tuple[
     try:
         own = _bar_rows(layout, notes)
         if "symbol" in layout:
-            own &= _of_symbol(layout["symbol"], own, source.symbol)
+            own &= rows_of(layout["symbol"], own, source.symbol)
         time = layout["time"].only(own) if "time" in layout else None
         return read_stamps(layout["date"].only(own), time, source.date_format, notes), notes
     except Unreadable as error:
@@ -85,31 +86,16 @@ def _drop_footer(date: Column, close: Column, keep: Flags) -> None:
         keep[row] = False
 
 
-def _of_symbol(column: Column, dated: Flags, symbol: str | None) -> Flags:
-    """Which of the `dated` rows are this market's, in a file that has a column of symbols."""
-    names = pc.utf8_trim_whitespace(column.cells.cast(pa.string())).fill_null("")
-    held = [name for name in names.filter(dated).unique().to_pylist() if name]
-    if symbol is None or not held:
-        if len(held) > 1:
-            raise Unreadable(f"it holds several markets: {listed(held)}.", setting="symbol")
-        return dated
-    same = [name for name in held if name.casefold() == symbol.casefold()]
-    if symbol not in same and len(same) != 1:
-        raise Unreadable(f"it has no symbol {symbol!r}. {suggest(symbol, held)}")
-    if len(held) == 1:
-        return dated
-    column.refuse(dated & flags(pc.equal(names, "")), "names no market. Fill in the row's symbol.")
-    return flags(pc.equal(names, symbol if symbol in same else same[0]))
-
-
-def clean(stamps: Stamps, values: Values, fields: Values, source: Source, notes: list[str]) -> pd.DataFrame:
+def clean(
+    stamps: Stamps, values: Values, fields: Values, source: Source, close_heading: str, notes: list[str]
+) -> pd.DataFrame:
     """The bars, adjusted and oldest first, with the fields after the standard columns.
 
     Rows with no close are dropped, and rows that repeat another are merged. The index is in UTC where the
     bars are intraday and their zone is known, and is otherwise as the file has it.
     """
-    if "adj_close" in values and "close" in values:
-        fields = {"unadjusted_close": values["close"]} | fields
+    is_paid_stated = states_price_paid(fields)
+    fields = with_actions(fields, values["close"] if {"close", "adj_close"} <= values.keys() else None)
     values = _adjusted(values, notes)
     standard = {name: values[name] for name in COLUMNS if name in values}
     priced = ~np.isnan(values["close"])
@@ -127,8 +113,16 @@ def clean(stamps: Stamps, values: Values, fields: Values, source: Source, notes:
 
     bars = dict(zip(standard | fields, block, strict=True))
     _blank_zeros(bars, times, notes)
+    is_close_named = "close" in (source.columns or {})
+    if has_multiple_prices(bars):
+        bars = with_yearly_carry(bars, source.prices, notes)
+        if not is_close_named:
+            bars = without_roll_gaps(bars, times, source.prices, notes)
+    elif source.prices == "percent" and not is_close_named and not is_paid_stated:
+        bars = adjust(bars, times, close_heading, notes)
     index = pd.DatetimeIndex(times, tz="UTC" if utc else None, name="date")
-    return pd.DataFrame(block.T, index, list(bars), copy=False)
+    names = sorted(bars, key=lambda name: name not in (*COLUMNS, UNADJUSTED))
+    return pd.DataFrame(np.array([bars[name] for name in names]).T, index, names, copy=False)
 
 
 def _note(notes: list[str], what: str, rows: Flags, times: Times) -> None:

@@ -176,7 +176,7 @@ def find_header(rows: list[Row]) -> Header:
     if not bar and (at is None or not all(_is_bare(rows[n]) for n in above if n > at)):
         raise Unreadable(
             "no rows with a date and a price were found. Check that it is a price file, "
-            "saved as text (CSV), .xlsx or Parquet."
+            "saved as text (CSV), .xlsx or Parquet. If it is text of a rare kind, set its encoding."
         )
     if at is None:
         while above and date_position(rows[above[-1]]) == date_position(bar) is not None:
