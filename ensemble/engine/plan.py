@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ensemble.core.component import Component
 from ensemble.core.errors import EnsembleError
@@ -15,6 +15,8 @@ from ensemble.learners import Learner
 from ensemble.trading.execution import Execution
 
 META_GOAL = "meta_goal"
+
+Relative = Literal["excess", "rank"]
 
 
 class Role(NamedTuple):
@@ -46,6 +48,10 @@ class Plan:
     """How the other traded markets are said to lead this one, where that was stated."""
     has_standard_components: bool = False
     """Whether its families are those of the standard study, and so no choice of the user's."""
+    is_universe: bool = False
+    """Whether the markets are a universe to choose from. The supervisors then judge once for all of them."""
+    relative: Relative | None = None
+    """How the labels are measured against that date's other members, if they are."""
     is_assessed: bool = True
     """Whether components are probed, and fits keep their in-sample outputs and details. A permutation or a
     rival follows the study's own walk, and needs only the scores."""
