@@ -5,7 +5,6 @@ from ensemble.learners.base import Fitted, Learner, Model, fit_learner
 from ensemble.learners.classifiers import (
     LDA,
     QDA,
-    Classifier,
     DecisionTree,
     GaussianNaiveBayes,
     KernelSVC,
@@ -26,7 +25,6 @@ __all__ = [
     "LDA",
     "QDA",
     "BeliefWeighted",
-    "Classifier",
     "Context",
     "DecisionTree",
     "Estimator",

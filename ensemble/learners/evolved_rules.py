@@ -19,7 +19,7 @@ from ensemble.core.errors import FitFailure
 from ensemble.learners.base import Fitted, Learner
 from ensemble.learners.evolution import drawing_on, evolve
 from ensemble.learners.rows import Context, purged_end
-from ensemble.learners.rule_trees import AND, Scorer, SharpeScorer, Tree, grammar
+from ensemble.learners.rule_trees import AND, MeanScorer, SharpeScorer, Tree, grammar
 
 LEVELS = 6
 """The most levels that a rule may compare one component with."""
@@ -205,9 +205,9 @@ class EvolvedRules(Learner):
             return Fitted(partial(_vote, members), details, np.full(len(y), np.nan))
 
         truths = _truths(columns, cuts)
-        early_score = Scorer(truths[:, trained], y[trained], node_penalty, most_nodes)
+        early_score = MeanScorer(truths[:, trained], y[trained], node_penalty, most_nodes)
         early = breed(seedlings(), early_score, self.generations - self.generations // 3)
-        final = breed(early, Scorer(truths, y, node_penalty, most_nodes), self.generations // 3)
+        final = breed(early, MeanScorer(truths, y, node_penalty, most_nodes), self.generations // 3)
         validation = np.full(len(y), np.nan)
         validation[held] = RuleModel(self._read(iter(early[0]), cuts)).predict(x[held])
         return RuleModel(self._read(iter(final[0]), cuts), validation)

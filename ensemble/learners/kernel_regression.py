@@ -28,7 +28,7 @@ def _not_empty(grid: tuple[float, ...]) -> tuple[float, ...]:
     return grid
 
 
-Grid = Annotated[
+Choices = Annotated[
     tuple[Positive, ...],
     Field(max_length=50),
     AfterValidator(_not_empty),
@@ -54,9 +54,9 @@ class KernelRegression(Learner):
 
     recentred: ClassVar[bool] = True
 
-    C: Grid = (0.01, 0.03, 0.1, 0.3, 1.0)
+    C: Choices = (0.01, 0.03, 0.1, 0.3, 1.0)
     """How hard to chase single bars: one value, or several to try. On noisy returns, above 1 seldom wins."""
-    gamma: Grid = (0.01, 0.04, 0.16, 0.64)
+    gamma: Choices = (0.01, 0.04, 0.16, 0.64)
     """How alike two bars must be to inform each other: one value, or several to try. Linear ignores it."""
     folds: Annotated[int, Field(ge=2, le=20)] = 4
     """Stretches of the window that are held out in turn to choose C and gamma."""

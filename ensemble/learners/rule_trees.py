@@ -56,14 +56,14 @@ def grammar(conditions: Sequence[int]) -> SimpleNamespace:
     )
 
 
-class Scorer:
+class MeanScorer:
     """The mean return of being long where a rule holds and short elsewhere, less a penalty for each node.
 
     `truths` is (conditions, bars). Returns are centred, so the market's drift earns nothing. A rule that is
     too big, or that never changes its position, scores NaN.
 
     >>> truths = np.array([[True, True, False, False], [True, False, True, False]])
-    >>> score = Scorer(truths, np.array([3.0, -1.0, -1.0, -1.0]), penalty=0.125, most_nodes=3)
+    >>> score = MeanScorer(truths, np.array([3.0, -1.0, -1.0, -1.0]), penalty=0.125, most_nodes=3)
     >>> score([Tree([0]), Tree([AND, 0, 1])]).tolist()
     [0.875, 1.125]
     """

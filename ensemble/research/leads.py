@@ -76,7 +76,7 @@ RULES = _rules()
 
 
 @dataclass(frozen=True, eq=False)
-class Lead:
+class LeadReturns:
     """What each bar's decision earned after costs, in usual moves of one bar. NaN where none was taken."""
 
     returns: Floats
@@ -118,7 +118,7 @@ class LeadTester:
         self._refits = [*range(self.start, bars, step), bars]
         self._purge = 1 + fills.wait
 
-    def test(self, name: str) -> Lead:
+    def test(self, name: str) -> LeadReturns:
         """Trade on this market alone, with the rules that its record had favoured at each refit."""
         related = self._markets[name]
         usable = self._finished & np.isfinite(column(related, "close"))
@@ -146,7 +146,7 @@ class LeadTester:
         bet, surprise = np.where(scored, position - hedge, 0.0), self._earned - expected
         earnings = [position * self._earned, bet * surprise, shift(bet, first=0.0) * surprise]
         returns, excess, delayed = np.where(scored, earnings - paid, np.nan)
-        return Lead(returns, excess, delayed, _best(record.fit()[0]) if scored.any() else None)
+        return LeadReturns(returns, excess, delayed, _best(record.fit()[0]) if scored.any() else None)
 
     def _signals(self, related: Market) -> Floats:
         """(rules, bars), with 0 for no opinion. A stated relation is set aside, as both signs are tried."""

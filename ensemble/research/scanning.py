@@ -19,7 +19,7 @@ from ensemble.core.window import show_date
 from ensemble.data.leaks import stale_prices
 from ensemble.evidence.verdict import FROM_STALE_PRICES, LOST_BY_WAITING, SIGNIFICANT, Doubt, show_p
 from ensemble.report.research_pages import scan_page
-from ensemble.research.leads import FAMILIES, GATE, Lead, LeadTester, Rule
+from ensemble.research.leads import FAMILIES, GATE, LeadReturns, LeadTester, Rule
 from ensemble.research.sweeping import chosen_market
 from ensemble.runtime.runner import Progress
 from ensemble.runtime.workers import one_thread
@@ -96,7 +96,7 @@ def scan(study: Study, *, trade: str | None = None, progress: Progress | None = 
             f"'{trade}' has {len(markets):,} bars, past the limit of {MOST_BARS:,} for a scan. "
             "Set walk_forward.start, or use longer bars."
         )
-    leads: dict[str, Lead] = {}
+    leads: dict[str, LeadReturns] = {}
     with one_thread():
         tester = LeadTester(markets, plan)
         if len(markets) < (needed := tester.start + 2 * FEWEST_BARS):
@@ -129,7 +129,7 @@ def scan(study: Study, *, trade: str | None = None, progress: Progress | None = 
     return Scan(trade, table, returns.iloc[tester.start :], spans, verdict, paste, terms)
 
 
-def _doubt(lead: Lead, trade: str, stale: Flags, is_timed: bool) -> Doubt | None:
+def _doubt(lead: LeadReturns, trade: str, stale: Flags, is_timed: bool) -> Doubt | None:
     """The same signs of a leak as in a run. A study that states its timing vouches for a quick lead."""
     if (edge := np.nansum(lead.excess)) <= 0:
         return None
@@ -141,7 +141,7 @@ def _doubt(lead: Lead, trade: str, stale: Flags, is_timed: bool) -> Doubt | None
 
 
 def _ranked(
-    leads: dict[str, Lead], doubts: dict[str, Doubt | None], periods: list[slice], bars_per_year: float
+    leads: dict[str, LeadReturns], doubts: dict[str, Doubt | None], periods: list[slice], bars_per_year: float
 ) -> pd.DataFrame:
     """The table of scan.csv."""
     annual, rows = sqrt(bars_per_year), []

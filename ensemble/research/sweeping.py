@@ -84,7 +84,7 @@ class Sweep:
         return Path(folder, "sweep.html")
 
 
-class Grid:
+class Candidates:
     """The candidates of a sweep: one component, with one or two of its parameters varied.
 
     A cell is a place on each axis. Candidates are made when asked for, so that a large grid takes no memory.
@@ -125,7 +125,7 @@ class Grid:
         return valid
 
 
-class Scorer:
+class SweepScorer:
     """Trades an output as the position, clipped to [-1, 1], from fill to fill and after costs.
 
     It gives the Sharpe ratios of very many candidates on one market, without a ledger for each.
@@ -225,7 +225,7 @@ def sweep(
     """
     config = study.config
     trade = chosen_market(list(config.plans), trade)
-    grid, execution = Grid(config.variants[trade], component, vary), config.plans[trade].execution
+    grid, execution = Candidates(config.variants[trade], component, vary), config.plans[trade].execution
     markets = Prices.read(config).aligned[trade].markets
     if grid.size * len(markets) > MOST_VALUES:
         raise EnsembleError(
@@ -233,7 +233,7 @@ def sweep(
             f"{MOST_VALUES:,} values. Take larger steps, or set walk_forward.start."
         )
     config.code.install()
-    scorer, best, deflated = Scorer(markets, execution), None, None
+    scorer, best, deflated = SweepScorer(markets, execution), None, None
     with one_thread():
         _probe(grid, np.linspace(0, grid.size - 1, PROBED).astype(int), markets)
         ratios = _ratios(grid, markets, scorer, progress)
@@ -257,7 +257,7 @@ def chosen_market(traded: list[str], trade: str | None) -> str:
     return trade or traded[0]
 
 
-def _probe(grid: Grid, places: Iterable[Any], markets: Markets) -> list[Cell]:
+def _probe(grid: Candidates, places: Iterable[Any], markets: Markets) -> list[Cell]:
     cells = [tuple(map(int, np.unravel_index(place, grid.shape))) for place in places]
     valid = grid.candidates(cells)
     candidates = {f"{grid.name} with {_stated(grid.parameters(cell))}": one for cell, one in valid.items()}
@@ -265,7 +265,7 @@ def _probe(grid: Grid, places: Iterable[Any], markets: Markets) -> list[Cell]:
     return cells
 
 
-def _ratios(grid: Grid, markets: Markets, scorer: Scorer, progress: Progress | None) -> Floats:
+def _ratios(grid: Candidates, markets: Markets, scorer: SweepScorer, progress: Progress | None) -> Floats:
     ratios, done = np.full((*grid.shape, 2), np.nan), 0
     for tile in grid.tiles(max(VALUES_AT_ONCE // len(markets), 1)):
         cells, outputs = _outputs(grid, tile, markets)
@@ -276,14 +276,14 @@ def _ratios(grid: Grid, markets: Markets, scorer: Scorer, progress: Progress | N
     return ratios
 
 
-def _outputs(grid: Grid, cells: list[Cell], markets: Markets) -> tuple[list[Cell], Floats]:
+def _outputs(grid: Candidates, cells: list[Cell], markets: Markets) -> tuple[list[Cell], Floats]:
     valid = grid.candidates(cells)
     with blame(grid.name):
         # A fresh cut, because markets remember every output that they were asked for.
         return list(valid), markets.cut(0, len(markets)).outputs(list(valid.values()))
 
 
-def _tables(grid: Grid, ratios: Floats) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _tables(grid: Candidates, ratios: Floats) -> tuple[pd.DataFrame, pd.DataFrame]:
     axes = [pd.Index(values, name=key, tupleize_cols=False) for key, values in grid.axes.items()]
     places = np.indices(grid.shape).reshape(len(axes), -1)
     table = pd.DataFrame({axis.name: axis[rows] for axis, rows in zip(axes, places, strict=True)})

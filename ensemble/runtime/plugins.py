@@ -15,7 +15,7 @@ from types import FunctionType, ModuleType
 from typing import NamedTuple
 
 from ensemble.core.errors import EnsembleError, blame, is_library
-from ensemble.runtime.versions import code_digest, is_users
+from ensemble.runtime.versions import file_digest, is_users, object_digest
 
 PLUGIN_PREFIX = "_ensemble_plugin_"
 OURS = ("ensemble", "components")
@@ -61,17 +61,17 @@ class Code:
     @cached_property
     def digest(self) -> str:
         """Changes when what the files do changes, wherever they are kept."""
-        return code_digest(*(file.source for file in self.files.values()))
+        return file_digest(*(file.source for file in self.files.values()))
 
     def digests(self, used: Iterable[type | FunctionType] = ()) -> dict[str, str]:
         """A digest for each file, by its name, and for each of `used` that a script or a notebook defined."""
-        pieces: dict[str, list[bytes | type | FunctionType]] = {}
+        pieces: dict[str, list[str]] = {}
         for file in self.files.values():
-            pieces.setdefault(Path(file.path).name, []).append(file.source)
+            pieces.setdefault(Path(file.path).name, []).append(file_digest(file.source))
         for thing in self.unsaved(used):
-            pieces.setdefault(thing.__name__, []).append(thing)
+            pieces.setdefault(thing.__name__, []).append(object_digest(thing))
         # Sorted, so that the order of namesakes is no change.
-        return {name: "".join(sorted(map(code_digest, own))) for name, own in pieces.items()}
+        return {name: "".join(sorted(own)) for name, own in pieces.items()}
 
     def unsaved(self, used: Iterable[type | FunctionType]) -> list[type | FunctionType]:
         """Those of these classes and functions that come from no plug-in and no installed package."""

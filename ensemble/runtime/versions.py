@@ -1,17 +1,14 @@
-"""Which code is doing the work: ours, the libraries under it, and the user's own.
-
-`code_digest` is the one test of whether a user's code has changed. It reads the syntax tree, so comments,
-docstrings, formatting and line ends are no change.
-"""
+"""Which code is doing the work: ours, the libraries under it, and the user's own."""
 
 import ast
+import dis
 import inspect
-import linecache
 import sys
 from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache
+from functools import cache
 from hashlib import sha256
 from importlib.metadata import packages_distributions, version
+from itertools import pairwise
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -43,23 +40,41 @@ def installed_versions(packages: Iterable[str]) -> dict[str, str]:
     return versions
 
 
-def code_digest(*pieces: bytes | type | FunctionType) -> str:
-    """A digest of what the user's code does.
+def file_digest(*sources: bytes) -> str:
+    """A digest of the user's files, which comments, docstrings, formatting and line ends do not change.
 
-    A piece is a file's source, or a class or function from a script or a notebook. Those count with the
-    helpers and constants that they name, but without the script around them.
-
-    >>> code_digest(b"x = (1,  2)  # a pair") == code_digest(b"x = 1, 2") != code_digest(b"x = 1, 3")
+    >>> file_digest(b"x = (1,  2)  # a pair") == file_digest(b"x = 1, 2") != file_digest(b"x = 1, 3")
     True
     """
-    seen: set[int] = set()
-    meanings = []
-    for piece in pieces:
-        if isinstance(piece, bytes):
-            meanings.append(_meaning(ast.parse(piece)))
-        else:
-            meanings.append(list(_definition(piece, seen)))
-    return sha256(repr(meanings).encode()).hexdigest()[:32]
+    return _digest([_meaning(ast.parse(source)) for source in sources])
+
+
+def object_digest(thing: type | FunctionType) -> str:
+    """A digest of a class or function from a script or a notebook, with the helpers and constants it names.
+
+    It is taken from the compiled code that really runs, so it starts with the Python that compiled it.
+    """
+    return f"{sys.implementation.cache_tag}:{_digest(list(_definition(thing, set())))}"
+
+
+def has_changed(before: str | None, now: str | None) -> bool:
+    """Whether two digests show a change. Those that were made in different ways show nothing.
+
+    >>> has_changed("cpython-311:1f", "cpython-311:2e"), has_changed("cpython-311:1f", "cpython-312:2e")
+    (True, False)
+    """
+    if before is None or now is None:
+        return before != now
+    return before != now and _python_of(before) == _python_of(now)
+
+
+def _python_of(digest: str) -> str:
+    python, colon, _ = digest.partition(":")
+    return python if colon else ""
+
+
+def _digest(contents: list[Any]) -> str:
+    return sha256(repr(contents).encode()).hexdigest()[:32]
 
 
 def is_users(thing: type | FunctionType | ModuleType) -> bool:
@@ -108,51 +123,28 @@ def _definition(thing: Any, seen: set[int]) -> Iterator[Any]:
             own = [value for name, value in members if not name.startswith("__") or inspect.isfunction(value)]
             yield from _definition((*thing.__bases__, *own), seen)
         else:
-            yield _written(thing.__code__)
-            yield from _definition(tuple(_used_by(thing)), seen)
+            steps = list(_steps(thing.__code__))
+            yield steps
+            yield from _definition(tuple(_used_by(thing, steps)), seen)
 
 
-def _used_by(function: FunctionType) -> Iterator[Any]:
+def _steps(code: CodeType) -> Iterator[tuple[str, Any]]:
+    """Each instruction and what it acts on, inner functions included. No line, file or docstring is in it."""
+    yield "arguments", inspect.getargs(code)
+    for step in dis.get_instructions(code):
+        value = code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval
+        if isinstance(value, CodeType):
+            yield from _steps(value)
+        else:  # A set's order differs from one process to the next.
+            yield step.opname, sorted(map(repr, value)) if isinstance(value, frozenset) else value
+
+
+def _used_by(function: FunctionType, steps: list[tuple[str, Any]]) -> Iterator[Any]:
     """Its defaults, the variables that it closes over, and the globals that it names."""
     yield from (function.__defaults__, *(function.__kwdefaults__ or {}).values())
     yield from (cell.cell_contents for cell in function.__closure__ or ())
-    # Names that only follow a dot, as in `bars.close`, are no globals.
-    trees = _trees(function.__code__)
-    bare = {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    named = sorted({name for code in _nested(function.__code__) for name in code.co_names})
-    for name in named:
-        value = function.__globals__.get(name) if name in bare or not trees else None
-        if isinstance(value, ModuleType) and is_users(value):
-            yield from (vars(value).get(attribute) for attribute in named)
-        yield value
-
-
-def _written(code: CodeType) -> Any:
-    """The function's source. Python keeps none for exec(), where only its names and constants are known."""
-    if trees := _trees(code):
-        return _meaning(trees)
-    constants = [value for inner in _nested(code) for value in inner.co_consts]
-    return code.co_names, [value for value in constants if isinstance(value, int | float | str | tuple)]
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
-
-
-def _trees(code: CodeType) -> list[ast.AST]:
-    """The definitions that start on this function's first line, in its file or notebook cell."""
-    linecache.checkcache(code.co_filename)
-    return _functions_by_line("".join(linecache.getlines(code.co_filename))).get(code.co_firstlineno, [])
-
-
-@lru_cache(16)
-def _functions_by_line(source: str) -> dict[int, list[ast.AST]]:
-    functions: dict[int, list[ast.AST]] = {}
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.FunctionDef | ast.Lambda):
-            first = [*getattr(node, "decorator_list", ()), node][0]
-            functions.setdefault(first.lineno, []).append(node)
-    return functions
+    for (action, name), (_, attribute) in pairwise(steps):
+        if action == "LOAD_GLOBAL":
+            value = function.__globals__.get(name)
+            is_own_module = isinstance(value, ModuleType) and is_users(value)
+            yield vars(value).get(str(attribute)) if is_own_module else value

@@ -16,13 +16,14 @@ from typing import Any
 from ensemble.core.catalog import Part
 from ensemble.core.errors import EnsembleError
 from ensemble.core.spec import Spec, stated
-from ensemble.runtime.versions import code_digest
+from ensemble.runtime.versions import has_changed, object_digest
 from ensemble.store.folder import Folder
 from ensemble.store.identity import FREE, Identity, Settings, meaning
 from ensemble.study.config import StudyConfig
 from ensemble.study.source import StudySource, to_yaml
 
 STUDY, STUDY_IN_FULL = "study.yaml", "study-in-full.yaml"
+GIVEN_FUNCTION = "<a function, given from Python: "
 
 
 def identity_of(config: StudyConfig) -> Identity:
@@ -151,6 +152,11 @@ def _with_objects(saved: Any, live: Any) -> Any:
     """A copy of `saved`, with today's objects in place of the words that `_writable` made of them."""
     if isinstance(saved, dict) and isinstance(live, dict):
         return {key: _with_objects(value, live.get(key)) for key, value in saved.items()}
+    if isinstance(saved, list) and isinstance(live, list) and len(saved) == len(live):
+        return list(map(_with_objects, saved, live))
+    if isinstance(live, FunctionType) and str(saved).startswith(GIVEN_FUNCTION):
+        before = saved.removeprefix(GIVEN_FUNCTION).removesuffix(">")
+        return saved if has_changed(before, object_digest(live)) else live
     return live if _writable(live) == saved else saved
 
 
@@ -166,14 +172,14 @@ def _writable(value: Any) -> Any:
         return _writable(value.tolist())
     if isinstance(value, str) or type(value).__module__ == "datetime":
         return str(value)
+    if isinstance(value, FunctionType):
+        return f"{GIVEN_FUNCTION}{object_digest(value)}>"
     content = sha256(_content(value).encode()).hexdigest()[:12]
     return f"<a {type(value).__name__}, given from Python: {content}>"
 
 
 def _content(value: Any) -> str:
     """Text that tells it from others of its type, and is the same in every process."""
-    if isinstance(value, FunctionType):
-        return value.__name__ + code_digest(value)
     if hasattr(value, "to_csv"):
         return str(value.to_csv())
     return re.sub(" at 0x[0-9a-fA-F]+", "", repr(value))

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.cluster import KMeans
 from sklearn.ensemble import RandomForestRegressor, StackingClassifier, StackingRegressor, VotingRegressor
@@ -8,11 +9,22 @@ from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
-from ensemble import EnsembleError
+from ensemble import EnsembleError, Study
 from ensemble.learners import Context, Estimator, Learner
 
 X = np.random.default_rng(0).normal(size=(300, 3))
 Y = (X[:, 0] + np.random.default_rng(1).normal(size=300)) / 1.4
+WEIGHTED_STUDY = """
+markets: {a: a.csv}
+walk_forward: {train: 200, test: 50}
+components: {trend: {type: Trend, length: 5}}
+supervisors: false
+knowledge:
+  odds:
+    type: Estimator
+    estimator: sklearn.linear_model.LogisticRegression
+    parameters: {class_weight: {0: 1, 1: 3}}
+"""
 
 
 def test_a_path_a_class_and_an_instance_are_one_learner():
@@ -45,7 +57,9 @@ def test_classifiers_call_the_direction():
     lean = LogisticRegression().fit(X, Y > 0).predict_proba(X) @ [-1, 1]
     model = Estimator(estimator=LogisticRegression, threshold=0.75).fit(X, Y)
     np.testing.assert_allclose(model.predict(X), np.where(np.abs(lean) >= 0.5, lean, 0))
-    assert model.details == {"notes": []}
+    assert np.ravel(model.details["weights"]) == pytest.approx(
+        LogisticRegression().fit(X, Y > 0).coef_[0], abs=1e-4
+    )
     sides = RidgeClassifier().fit(X, np.sign(Y)).predict(X)
     np.testing.assert_array_equal(Estimator(estimator=RidgeClassifier).fit(X, Y).predict(X), sides)
 
@@ -95,6 +109,46 @@ def test_lightgbm(name, capfd):
         Estimator(estimator=f"lightgbm.{name}", parameters={"n_estimator": 20})
 
 
+def test_lightgbms_own_keywords_pass_and_no_others(capfd):
+    pytest.importorskip("lightgbm")
+
+    def trees(**parameters):
+        return Estimator(estimator="lightgbm.LGBMRegressor", parameters={"n_estimators": 5, **parameters})
+
+    learner = trees(force_col_wise=True, min_data_in_leaf=5, lambda_l2=1.0, nthreads=8, verbosity=-1)
+    assert np.corrcoef(learner.fit(X, Y).predict(X), Y)[0, 1] > 0.5
+    assert learner._build().nthreads == 1
+    assert capfd.readouterr() == ("", "")
+    with pytest.raises(EnsembleError, match="Did you mean 'min_data_in_leaf'"):
+        trees(min_data_in_lef=5)
+    with pytest.raises(EnsembleError, match="no parameter 'l2_leaf_reg'"):
+        trees(l2_leaf_reg=3)
+    with pytest.raises(EnsembleError, match="cannot both be true"):
+        trees(force_col_wise=True, force_row_wise=True)
+
+
+def test_class_weights_by_number_are_used_and_their_folder_goes_on(tmp_path):
+    learner = Estimator(estimator=LogisticRegression(class_weight={0: 1, 1: 3}))
+    expected = LogisticRegression(class_weight={0: 1, 1: 3}).fit(X, (Y > 0).astype(int))
+    np.testing.assert_allclose(learner.fit(X, Y).predict(X), expected.predict_proba(X) @ [-1, 1])
+
+    prices = pd.DataFrame(
+        {"close": 100 + Y.cumsum()}, pd.bdate_range("2020-01-01", periods=len(Y), name="date")
+    )
+    (tmp_path / "study.yaml").write_text(WEIGHTED_STUDY)
+    prices[:-1].to_csv(tmp_path / "a.csv")
+    Study.from_yaml(tmp_path / "study.yaml").run(tmp_path / "out", jobs=1)
+    prices.to_csv(tmp_path / "a.csv")
+    assert len(Study.from_yaml(tmp_path / "study.yaml").update(tmp_path / "out", jobs=1).added) == 1
+
+
+def test_any_classifier_with_margins_can_learn_its_odds_and_hold_a_threshold():
+    forecasts = Estimator(estimator=RidgeClassifier, folds=3, threshold=0.7).fit(X, Y).predict(X)
+    sure = forecasts != 0
+    assert 0.2 < sure.mean() < 0.9
+    np.testing.assert_array_equal(forecasts[sure] > 0, RidgeClassifier().fit(X, Y > 0).predict(X[sure]))
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -114,6 +168,8 @@ def test_lightgbm(name, capfd):
         ({"estimator": Ridge, "parameters": {"alpha": -1}}, "'alpha' parameter of Ridge"),
         ({"estimator": Ridge, "parameters": {"alpha": len}}, "cannot be written in a study file"),
         ({"estimator": Ridge, "threshold": 0.7}, "no probabilities"),
+        ({"estimator": Ridge, "folds": 3}, "no classifier with margins"),
+        ({"estimator": LogisticRegression(class_weight={-1: 1, 1: 2})}, "0 for a fall and 1 for a rise"),
     ],
 )
 def test_mistakes_are_reported_before_any_fit(settings, message):

@@ -8,7 +8,7 @@ from deap import gp
 from ensemble import FitFailure
 from ensemble.learners import Context, EvolvedRules, drawing_on, search_integers
 from ensemble.learners.rows import PooledRows
-from ensemble.learners.rule_trees import AND, OR, Scorer, SharpeScorer, Tree, grammar
+from ensemble.learners.rule_trees import AND, OR, MeanScorer, SharpeScorer, Tree, grammar
 
 
 def sample(seed, rows=1000):
@@ -33,7 +33,7 @@ def test_packed_scores_equal_plain_ones(rows):
     truths, y = rng.random((8, rows)) < 0.5, rng.normal(size=rows) + 0.3
     own = drawing_on(random.Random(rows), gp)
     trees = [Tree(own.genHalfAndHalf(grammar(range(8)), 0, 4)) for _ in range(100)]
-    for tree, score in zip(trees, Scorer(truths, y, 0.01, 15)(trees), strict=True):
+    for tree, score in zip(trees, MeanScorer(truths, y, 0.01, 15)(trees), strict=True):
         long = holds(iter(tree), truths)
         expected = np.mean(np.where(long, 1, -1) * (y - y.mean())) - 0.01 * len(tree)
         assert score == pytest.approx(expected if len(tree) <= 15 and long.std() else np.nan, nan_ok=True)
@@ -66,7 +66,7 @@ def test_pooled_scores_equal_plain_ones_as_the_committee_grows():
 
 def test_a_rule_that_never_trades_has_no_score():
     truths = np.array([np.arange(70) < 20, np.arange(70) >= 20])
-    scores = Scorer(truths, np.arange(70.0), 0, 9)([Tree([AND, 0, 1]), Tree([OR, 0, 1]), Tree([0])])
+    scores = MeanScorer(truths, np.arange(70.0), 0, 9)([Tree([AND, 0, 1]), Tree([OR, 0, 1]), Tree([0])])
     assert np.isnan(scores).tolist() == [True, True, False]
 
 
@@ -153,7 +153,7 @@ def test_draws_on_the_global_generator_during_a_search_change_nothing(monkeypatc
     def meddle():
         return 0 * sum(random.random() for _ in range(draws))
 
-    x, y, score, draws = sample(0)[0], sample(1)[1], Scorer.__call__, 0
-    monkeypatch.setattr(Scorer, "__call__", lambda self, trees: meddle() + score(self, trees))
+    x, y, score, draws = sample(0)[0], sample(1)[1], MeanScorer.__call__, 0
+    monkeypatch.setattr(MeanScorer, "__call__", lambda self, trees: meddle() + score(self, trees))
     alone, draws = search(), 3
     assert search() == alone
