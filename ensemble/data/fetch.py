@@ -20,6 +20,8 @@ from ensemble.data.readers import load, read_prices
 from ensemble.data.source import Source
 
 SYMBOL = re.compile(r"\^?[A-Za-z0-9][A-Za-z0-9.=&_-]{0,30}")
+FIRST_DAY = "1900-01-01"
+"""Before any of Yahoo's prices. Its period "max" is the last 99 years, so the oldest bars would drop off."""
 SETTLING = pd.Timedelta(minutes=30)
 """Quotes are delayed, and the closing auction prints after the bell."""
 SHORTEST_REPLY = 0.95
@@ -76,10 +78,10 @@ def _digest(data: bytes) -> bytes:
 
 
 def _download(yfinance: Any, symbol: str) -> pd.DataFrame:
-    """All the symbol's finished daily bars, cleaned as any DataFrame is."""
+    """All the symbol's finished daily bars with their dividends and splits, cleaned as any DataFrame is."""
     try:
         ticker = yfinance.Ticker(symbol)
-        reply = ticker.history(period="max", interval="1d", auto_adjust=True, actions=False)
+        reply = ticker.history(start=FIRST_DAY, interval="1d", auto_adjust=True, actions=True)
     except Exception as error:  # yfinance passes on whatever its HTTP client and parsers raise
         raise EnsembleError(
             f"the download failed ({error}). Nothing was changed; try again later."

@@ -8,7 +8,7 @@ from typing import cast
 import pandas as pd
 
 from ensemble.core.component import named_markets
-from ensemble.core.errors import EnsembleError, blame
+from ensemble.core.errors import EnsembleError, blame, for_each
 from ensemble.core.markets import LazyMarkets, Markets
 from ensemble.core.panel import Panel
 from ensemble.core.window import WalkForward, show_date
@@ -20,11 +20,14 @@ from ensemble.data.leaks import refuse_early_close, refuse_stale
 from ensemble.data.problems import Problem, refuse_bad_bars
 from ensemble.data.quality import DataQuality, assess_quality
 from ensemble.data.readers import Reading
+from ensemble.data.returns import refuse_returns
 from ensemble.data.timing import Timetable
 from ensemble.data.visibility import closing_late, timed_panel
 from ensemble.data.visible import load_visible, visible, without_extra_row
 from ensemble.study.config import StudyConfig
-from ensemble.trading.money import check_rates
+from ensemble.study.rates import rate_quality
+from ensemble.trading.execution import Execution
+from ensemble.trading.money import check_rates, exchange_readings, latest_rates
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +43,8 @@ class Prices:
     relations: Relations = field(default_factory=dict)
     named_baskets: Mapping[str, list[str]] = field(default_factory=dict)
     """By traded market, the baskets that its components name."""
+    executions: Mapping[str, Execution] = field(default_factory=dict)
+    """By traded market, for the exchange rates that it needs."""
 
     @classmethod
     def read(cls, config: StudyConfig, reveal: bool = False) -> "Prices":
@@ -48,7 +53,7 @@ class Prices:
         holdout = limits.holdout
         if reveal and not holdout:
             raise EnsembleError("there is nothing to reveal: the study has no walk_forward.holdout.")
-        readings = {name: load_visible(name, entry, limits, reveal) for name, entry in entries.items()}
+        readings = for_each(entries, lambda name: load_visible(name, entries[name], limits, reveal))
         prices = cls.of(config, readings, reveal=reveal)
         if reveal and holdout:
             cls.of(config, readings)  # a study that cannot run sealed has no development to compare with
@@ -63,27 +68,24 @@ class Prices:
         cls, config: StudyConfig, readings: Mapping[str, Reading], refuse: bool = True, reveal: bool = False
     ) -> "Prices":
         """Align these readings. Timing that leaks stops it, and so do bad bars unless `refuse` is false."""
-        _refuse_unstated_points(config)
+        for_each(config.plans, lambda trade: _refuse_unstated_points(config, trade))
         readings, extra_rows = _usable(config, readings, reveal)
-        aligned, baskets, watched = {}, {}, _watched(config)
+        watched = _watched(config)
+        aligned = for_each(config.plans, lambda trade: _aligned(config, readings, trade, watched[trade]))
+        for_each(config.sections.execution.benchmark_weights, lambda name: refuse_returns(readings[name]))
+        baskets, relations, executions = {}, {}, {}
         for trade, plan in config.plans.items():
-            walk_forward, fill = plan.walk_forward, plan.execution.fill
-            aligned[trade] = align(readings, trade, walk_forward, fill, watched[trade], config.plans)
-            with blame(f"'{trade}' ({readings[trade].source.origin}){_cut_words(walk_forward)}"):
-                plan.require_bars(len(aligned[trade].markets), aligned[trade].markets.bars_per_year)
-            check_rates(plan.execution, aligned[trade].markets.index)
-            named = [name for name in BASKETS if name in watched[trade] and name not in readings]
-            baskets[trade] = named
-        relations = {trade: plan.relations for trade, plan in config.plans.items()}
-        prices = cls(readings, aligned, _panel(aligned), extra_rows, relations, baskets)
+            baskets[trade] = [name for name in BASKETS if name in watched[trade] and name not in readings]
+            relations[trade] = plan.relations
+            executions[trade] = plan.execution
+        prices = cls(readings, aligned, _panel(aligned), extra_rows, relations, baskets, executions)
 
         if refuse:
             refuse_bad_bars(prices.bad_bars)
         fill = config.sections.execution.fill
         if fill == "auto":
             refuse_stale([one.markets.traded for one in aligned.values()])
-        for one in aligned.values():
-            refuse_early_close(one.markets.traded, fill)
+        for_each(aligned, lambda trade: refuse_early_close(aligned[trade].markets.traded, fill))
         return prices
 
     @property
@@ -100,7 +102,32 @@ class Prices:
     def bad_bars(self) -> list[Problem]:
         """The bars that stop a run, from the day on which the study starts."""
         start = min(naive_times(markets.index)[0] for markets in self.markets.values())
-        return [problem for reading in self.readings.values() for problem in bad_bars(reading, start)]
+        readings = (*self.readings.values(), *self.rates.values())
+        return [problem for reading in readings for problem in bad_bars(reading, start)]
+
+    @cached_property
+    def rates(self) -> dict[str, Reading]:
+        """The files of exchange rates, by their settings, up to the last bar of any market."""
+        rates = {}
+        for execution in self._one_of_each_currency():
+            rates |= exchange_readings(execution, self._latest_dates())
+        return rates
+
+    @property
+    def latest_rates(self) -> list[str]:
+        """A sentence for each exchange rate, so that a person can see that it is the right way round."""
+        sentences = []
+        for execution in self._one_of_each_currency():
+            sentences += latest_rates(execution, self._latest_dates())
+        return list(dict.fromkeys(sentences))
+
+    def _one_of_each_currency(self) -> list[Execution]:
+        return list(
+            {execution.foreign_currency: execution for execution in self.executions.values()}.values()
+        )
+
+    def _latest_dates(self) -> pd.Index:
+        return max((markets.index for markets in self.markets.values()), key=lambda dates: dates[-1])
 
     def awaited(self) -> dict[str, pd.Timestamp]:
         """Markets whose next bar is due and missing, with the first date whose rows it could change."""
@@ -137,7 +164,20 @@ class Prices:
         for trade, named in self.named_baskets.items():
             members = [self.baskets.describe(basket, trade) for basket in named]
             qualities[trade] = replace(qualities[trade], notes=(*qualities[trade].notes, *members))
+        for name, reading in self.rates.items():
+            qualities[name] = rate_quality(reading, [problem for problem in known if problem.market == name])
         return list(qualities.values())
+
+
+def _aligned(config: StudyConfig, readings: Mapping[str, Reading], trade: str, watched: set[str]) -> Aligned:
+    """One traded market with the others on its calendar, if it can be traded."""
+    plan, reading = config.plans[trade], readings[trade]
+    refuse_returns(reading)
+    aligned = align(readings, trade, plan.walk_forward, plan.execution.fill, watched, config.plans)
+    with blame(f"'{trade}' ({reading.source.origin}){_cut_words(plan.walk_forward)}"):
+        plan.require_bars(len(aligned.markets), aligned.markets.bars_per_year)
+    check_rates(plan.execution, aligned.markets.index)
+    return aligned
 
 
 def _panel(aligned: Mapping[str, Aligned]) -> Panel:
@@ -168,12 +208,15 @@ def _usable(
     config: StudyConfig, readings: Mapping[str, Reading], reveal: bool
 ) -> tuple[dict[str, Reading], list[Problem]]:
     """The readings up to the study's end or holdout, and the extra rows that were then left out."""
-    limits, usable, extra_rows = config.sections.walk_forward, {}, []
+    limits = config.sections.walk_forward
+    usable, extra_rows = {}, []
     for name, reading in readings.items():
         usable[name], left_out = without_extra_row(visible(reading, limits, reveal))
         extra_rows += left_out
-        if name in config.plans and usable[name].bars.empty and usable[name].has_later:
-            raise EnsembleError(f"'{name}' has no bars{_cut_words(limits)}. Choose a later date.")
+    if empty := [name for name in config.plans if usable[name].bars.empty and usable[name].has_later]:
+        names = ", ".join(f"'{name}'" for name in empty)
+        verb = "has" if len(empty) == 1 else "have"
+        raise EnsembleError(f"{names} {verb} no bars{_cut_words(limits)}. Choose a later date.")
     return usable, extra_rows
 
 
@@ -183,14 +226,14 @@ def _cut_words(walk_forward: WalkForward) -> str:
     return f", up to walk_forward.end ({walk_forward.end})" if walk_forward.end else ""
 
 
-def _refuse_unstated_points(config: StudyConfig) -> None:
+def _refuse_unstated_points(config: StudyConfig, trade: str) -> None:
     """A value for each point suggests futures, whose back-adjusted prices give false percent changes."""
-    for trade, plan in config.plans.items():
-        if plan.execution.point_value and "prices" not in config.sections.markets[trade].model_fields_set:
-            raise EnsembleError(
-                f"'{trade}' has a point_value, but does not say how its prices move. Set prices: points for "
-                "back-adjusted futures, or prices: percent for unadjusted or ratio-adjusted ones."
-            )
+    is_stated = "prices" in config.sections.markets[trade].model_fields_set
+    if config.plans[trade].execution.point_value and not is_stated:
+        raise EnsembleError(
+            f"'{trade}' has a point_value, but does not say how its prices move. Set prices: points for "
+            "back-adjusted futures, or prices: percent for unadjusted or ratio-adjusted ones."
+        )
 
 
 def _watched(config: StudyConfig) -> dict[str, set[str]]:

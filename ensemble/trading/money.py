@@ -95,6 +95,7 @@ def latest_rates(execution: Execution, dates: pd.Index) -> list[str]:
 
 def check_rates(execution: Execution, dates: pd.Index) -> None:
     """Refuse files of rates that cannot be read or do not reach the last of these dates."""
+    exchange_readings(execution, dates)
     exchange_rates(execution, dates[-2:])
     cash_rates(execution, dates[-2:])
 

@@ -28,7 +28,9 @@ def yahoo(monkeypatch, invent):
             state.calls.append(arguments)
             if symbol == "DOWN" or state.reply is None:
                 raise ConnectionError("no route")
-            return state.reply
+            # As yfinance does, it gives only 99 years unless it is told where to start.
+            start = arguments.get("start", pd.Timestamp(state.now) - pd.DateOffset(years=99))
+            return state.reply[pd.DatetimeIndex(state.reply.index).tz_localize(None) >= start]
 
         return SimpleNamespace(history=history, get_history_metadata=lambda: state.metadata)
 
@@ -41,6 +43,13 @@ def test_prices_are_saved_and_read_back(yahoo, tmp_path, invent):
     paths = fetch(["SPY", "^GSPC"], tmp_path / "data")
     assert [path.name for path in paths] == ["SPY.csv", "^GSPC.csv"]
     pd.testing.assert_frame_equal(read_prices(paths[0]), invent(DAYS), check_exact=True)
+
+
+def test_a_history_of_more_than_99_years_comes_whole_with_its_splits(yahoo, tmp_path, invent):
+    days = pd.DatetimeIndex(["1924-01-02", *DAYS])
+    yahoo.reply = invent(days.tz_localize(ZONE)).assign(**{"Stock Splits": [0] * 100 + [2]})
+    bars = read_prices(*fetch(["^GSPC"], tmp_path))
+    assert (bars.index[0].year, bars["split"].iloc[-1], yahoo.calls[0]["actions"]) == (1924, 2, True)
 
 
 def test_futures_are_said_to_be_unadjusted_for_rolls(yahoo, tmp_path, caplog):
