@@ -75,6 +75,14 @@ def test_columns_that_show_no_split_change_nothing(share, others):
     assert "unadjusted_close" not in bars
 
 
+@pytest.mark.parametrize("heading", ["prev_close", "change"])
+def test_weekends_that_were_taken_out_of_a_coins_file_are_no_splits(invent, heading):
+    close = invent(pd.date_range("2022-01-03", periods=120)).close.pow(8) / 1e21
+    figures = {"prev_close": close.shift(), "change": close.pct_change()}[heading]
+    frame = pd.DataFrame({"close": close, heading: figures})[close.index.dayofweek < 5]
+    np.testing.assert_array_equal(bars_of(frame).close, frame.close)
+
+
 def test_a_factor_beside_adjusted_prices_is_refused(share):
     frame = pd.DataFrame({"close": share[0], "adj_factor": np.where(np.arange(80) < EX, 1.0, 2.0)})
     with pytest.raises(EnsembleError, match=r"2022-03-07.*adjusted already.*columns"):

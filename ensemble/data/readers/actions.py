@@ -17,7 +17,7 @@ today's shares): log(2) on the day of a 2:1 split, and 0 on most days.
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats, Times
+from ensemble.core.arrays import Flags, Floats, Times
 from ensemble.core.markets import PRICE_COLUMNS
 from ensemble.core.text import counted
 from ensemble.core.window import show_date
@@ -139,10 +139,8 @@ def _steps(bars: Values, times: Times, close_heading: str) -> tuple[str, Floats]
         steps = np.log(close / bars[field]) - moves
         if _mostly_none(steps, moves):
             is_past_rounding = np.abs(np.expm1(steps) * bars[field]) > 0.015
-            # Where a row is missing, the close before is the missing one's.
-            days = times.astype("M8[D]")
-            follows_on = np.append(False, np.busday_count(days[:-1], days[1:]) <= 1)
-            return field, steps * (is_past_rounding & (follows_on | (np.abs(steps) > LARGE_STEP)))
+            is_trusted = _follows_on(times) | (np.abs(steps) > LARGE_STEP)
+            return field, steps * (is_past_rounding & is_trusted)
     for kind, power in (("multiplier", 1), ("divisor", -1)):
         if field := _named(bars, kind):
             steps = power * _changes(bars[field])
@@ -153,8 +151,14 @@ def _steps(bars: Values, times: Times, close_heading: str) -> tuple[str, Floats]
         change = bars[field]
         for earned in (np.log1p(change / 100), np.log1p(change), np.log(close / (close - change))):
             if _mostly_none(earned - moves, moves):
-                return field, _shown_by(moves, earned - moves)
+                return field, _shown_by(moves, earned - moves) * _follows_on(times)
     return "split", _shown_by(moves, np.log(bars.get("split", np.ones(len(close)))))
+
+
+def _follows_on(times: Times) -> Flags:
+    """The bars with no weekday missing before them. Others may speak of a close that the file lacks."""
+    days = times.astype("M8[D]")
+    return np.append(False, np.busday_count(days[:-1], days[1:]) <= 1)
 
 
 def _changes(factor: Floats) -> Floats:
@@ -168,7 +172,7 @@ def _mostly_none(steps: Floats, moves: Floats) -> bool:
     rows = np.flatnonzero(np.isfinite(steps))[:BARS_JUDGED]
     if not len(rows):
         return False
-    disagreement = np.quantile(np.abs(steps[rows]), 0.75, method="lower")
+    disagreement = np.quantile(np.abs(steps[rows]), 0.9, method="lower")
     return bool(disagreement < np.mean(np.abs(moves[rows])) / 10)
 
 

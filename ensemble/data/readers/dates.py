@@ -62,7 +62,7 @@ CLOCK = (
 DAY_AND_CLOCK = r"^(?P<day>.*?)(?:(?:,? +|T)(?P<clock>\d\d?:\d\d.*))?$"
 COMPACT_DAY_AND_CLOCK = r"^(?P<day>\d{8})[ T]*(?P<clock>.*)$"
 DAY_AND_ODD_CLOCK = (
-    r"^(?P<day>\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\.?|\d{8}|.*?\D\d{4})(?:[-,_:T ]+(?P<clock>[\d上下午오].*))?$"
+    r"^(?P<day>\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\.?|\d{8}|.*?\D\d{4})(?:[-,_:T \xa0]+(?P<clock>[\d上下午오].*))?$"
 )
 """The same where the clock has no colon or is joined on otherwise: 2020-01-02 07-AM, 02JAN2020:16:00."""
 CLOCK_SPELLINGS = {
