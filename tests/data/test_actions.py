@@ -79,7 +79,7 @@ def test_columns_that_show_no_split_change_nothing(share, others):
 def test_weekends_that_were_taken_out_of_a_coins_file_are_no_splits(invent, heading):
     close = invent(pd.date_range("2022-01-03", periods=120)).close.pow(8) / 1e21
     figures = {"prev_close": close.shift(), "change": close.pct_change()}[heading]
-    frame = pd.DataFrame({"close": close, heading: figures})[close.index.dayofweek < 5]
+    frame = pd.DataFrame({"close": close, heading: figures})[close.index.day_of_week < 5]
     np.testing.assert_array_equal(bars_of(frame).close, frame.close)
 
 

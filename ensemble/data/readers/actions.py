@@ -101,7 +101,7 @@ def adjust(bars: Values, times: Times, close_heading: str, notes: list[str]) -> 
     largest = show_date(pd.Timestamp(times[np.abs(steps).argmax()]))
     notes.append(
         f"Adjusted the prices for the splits or dividends that '{field}' shows on "
-        f"{counted(np.count_nonzero(steps), 'bar')}, the largest on {largest}."
+        f"{counted(int(np.count_nonzero(steps)), 'bar')}, the largest on {largest}."
     )
     level = np.exp(np.cumsum(steps))
     adjusted = {name: bars[name] * level for name in PRICE_COLUMNS if name in bars}
