@@ -22,11 +22,9 @@ from components.regression import LaggedReturns, LagSampler, OutsideSeries
 from components.series import (
     conviction,
     distance_from_average,
-    hold_until_reversed,
     regression_slope,
     scaled_change,
     scaled_distance,
-    side_of_average,
     skipping_gaps,
     volatility,
 )
@@ -82,11 +80,9 @@ __all__ = [
     "classify_regime",
     "conviction",
     "distance_from_average",
-    "hold_until_reversed",
     "regression_slope",
     "scaled_change",
     "scaled_distance",
-    "side_of_average",
     "skipping_gaps",
     "volatility",
 ]

@@ -91,15 +91,6 @@ def scaled_distance(close: pd.Series, length: int) -> pd.Series:
     return pd.Series(distance / (volatility(close).to_numpy() * spread), close.index, copy=False)
 
 
-def side_of_average(close: pd.Series, length: int) -> pd.Series:
-    """1 above the moving average, -1 below it, and 0 on it.
-
-    >>> side_of_average(pd.Series([10, 12, 12, 11]), 2).tolist()
-    [nan, 1.0, 0.0, -1.0]
-    """
-    return pd.Series(np.sign(distance_from_average(close, length).to_numpy()), close.index, copy=False)
-
-
 def regression_slope(close: pd.Series, length: int) -> pd.Series:
     """The slope of the least-squares line through the last `length` closes, in points per bar.
 
@@ -121,15 +112,6 @@ def channel_position(close: pd.Series, length: int, fewest: int | None = None) -
     top, bottom, last = closes.max().to_numpy(), closes.min().to_numpy(), close.to_numpy()
     from_middle = (last - bottom) - (top - last)
     return pd.Series(from_middle / np.where(top == bottom, np.inf, top - bottom), close.index, copy=False)
-
-
-def hold_until_reversed(calls: pd.Series) -> pd.Series:
-    """The last signal, kept through bars of 0 or NaN. Mask the result where its inputs are missing.
-
-    >>> hold_until_reversed(pd.Series([0, 1, None, 0, -1])).tolist()
-    [nan, 1.0, 1.0, 1.0, -1.0]
-    """
-    return calls.where(calls != 0).ffill()
 
 
 def conviction(deviations: pd.Series) -> pd.Series:

@@ -12,8 +12,7 @@ from components import (
     DivergenceSum,
     EvolvedDivergenceSum,
     IntermarketDivergence,
-    hold_until_reversed,
-    side_of_average,
+    distance_from_average,
 )
 from ensemble import EnsembleError, FitFailure
 
@@ -43,7 +42,7 @@ def test_ties_agree_with_exact_arithmetic(level):
             np.sign(ticks[t] - Fraction(sum(ticks[t - length + 1 : t + 1]), length)) for t in range(9, 3000)
         ]
         assert 0 in exact
-        assert_array_equal(side_of_average(pd.Series(ticks) * 0.1 + level, length)[9:], exact)
+        assert_array_equal(np.sign(distance_from_average(pd.Series(ticks) * 0.1 + level, length))[9:], exact)
 
 
 def test_many_variants_equal_the_textbook_rule(markets_of, walk):
@@ -54,7 +53,7 @@ def test_many_variants_equal_the_textbook_rule(markets_of, walk):
         stocks, other = markets.traded.close, markets[market].close
         own = np.sign(stocks - stocks.rolling(length).mean())
         related = -np.sign(other - other.rolling(market_length).mean())
-        assert_array_equal(row, hold_until_reversed(related.where(related == -own)))
+        assert_array_equal(row, related.where(related == -own).ffill())
 
 
 def test_a_subclass_is_heard(markets_of):
