@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Flags, Floats
 from ensemble.core.errors import EnsembleError, suggest
 
 Relation = Literal["positive", "negative", "unknown"]
@@ -69,13 +69,14 @@ class Market:
         """With only the bars from `start` up to, but not including, `stop`."""
         return replace(self, bars=self.bars.iloc[start:stop])
 
-    @property
-    def slight_gaps(self) -> pd.Series:
+    @cached_property
+    def slight_gaps(self) -> Flags:
         """Whether each open is so near the previous close that only minutes can lie between them."""
-        usual_move = self.close.diff().abs().rolling(60, min_periods=1).mean()
-        days = self._days_between.rolling(5, min_periods=1).min()
-        daily_move = usual_move / days.clip(lower=1) ** 0.5
-        return (self.open - self.close.shift()).abs() <= SLIGHT_GAP * daily_move
+        moves = np.abs(self.close.to_numpy() - self._previous_close)
+        usual_move = pd.Series(moves).rolling(60, min_periods=1).mean().to_numpy()
+        days = pd.Series(self._days_between).rolling(5, min_periods=1).min().to_numpy()
+        daily_move = usual_move / np.maximum(days, 1) ** 0.5
+        return np.asarray(np.abs(self.open.to_numpy() - self._previous_close) <= SLIGHT_GAP * daily_move)
 
     @cached_property
     def real_opens(self) -> Floats:
@@ -86,15 +87,23 @@ class Market:
         """
         if "open" not in self:
             return np.full(len(self.index), np.nan)
-        repeats = (self.open - self.close.shift()).abs() <= SAME_PRICE * self.open.abs()
-        share = repeats.iloc[1:].rolling(20).mean().reindex(self.index)
+        opens = self.open.to_numpy()
+        repeats = np.abs(opens - self._previous_close) <= SAME_PRICE * np.abs(opens)
+        share = np.full(len(opens), np.nan)
+        if len(opens) > 20:
+            share[20:] = np.convolve(repeats[1:], np.ones(20), "valid") / 20
         in_session = self._days_between < 0.5
         copied = np.where(in_session, repeats & ~(share < 0.9), repeats | (self.slight_gaps & (share > 0.3)))
-        return np.where(copied, np.nan, self.open)
+        return np.where(copied, np.nan, opens)
 
     @property
-    def _days_between(self) -> pd.Series:
-        return pd.Series(pd.DatetimeIndex(self.index), self.index).diff() / pd.Timedelta(days=1)
+    def _previous_close(self) -> Floats:
+        return np.append(np.nan, self.close.to_numpy())[:-1]
+
+    @property
+    def _days_between(self) -> Floats:
+        times = self.index.to_numpy("M8[us]")
+        return np.append(np.nan, np.diff(times) / np.timedelta64(1, "D"))[: len(times)]
 
     def opens_for(self, fill: str) -> Floats:
         """The opens that orders fill at under this `execution.fill`, and NaN where they fill at a close."""

@@ -1,7 +1,13 @@
-"""Every market on the traded market's calendar, looking backward only."""
+"""Every market on the traded market's calendar, looking backward only.
+
+For each related market, `_Aligner.relate` takes four steps: work out what its stamps mean, pick the bar that
+serves each traded bar by the waiting rule of `data.timing`, refuse the leaks that are left, and withhold the
+fields whose timing is unknown.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,15 +27,13 @@ from ensemble.data.bar_size import (
     measure,
     weekday,
 )
-from ensemble.data.leaks import (
-    refuse_late_close,
-    refuse_opposite_stamps,
-    refuse_other_clock,
-    refuse_unknown_lag,
-    unlagged_fields,
-)
+from ensemble.data.leaks.clocks import refuse_opposite_stamps, refuse_other_clock, refuse_unknown_zone
+from ensemble.data.leaks.fields import withheld_fields
+from ensemble.data.leaks.late_closes import refuse_late_close
+from ensemble.data.leaks.slow_series import refuse_unknown_lag
 from ensemble.data.readers import Reading
-from ensemble.data.timing import Timetable, fills_at_once, latest_closed, still_fresh
+from ensemble.data.timetable import Timetable
+from ensemble.data.timing import fills_at_once, latest_closed, still_fresh
 
 WEEKEND_BARS = 10
 """More than this in a year are more than an exchange's special sessions."""
@@ -60,53 +64,117 @@ def align(
     """
     if trade not in readings:
         raise EnsembleError(f"trade: unknown market '{trade}'. {suggest(trade, readings)}")
-    traded, bars = _traded(readings[trade], walk_forward)
-    window = traded.times[: max(2, walk_forward.train)]
-    own = _market(readings[trade], bars, trade, unlagged_fields(trade, bars, traded, is_traded=True))
-    traded = replace(traded, fills_at_once=fills_at_once(own, traded, fill))
-    waits = fill != "same_close" and bool(np.isnan(own.opens_for(fill)).all())
-
-    schedules, awaited = {trade: traded}, {}
-
-    def relate(name: str) -> Market:
-        reading = readings[name]
-        stages = _stages(reading, window)
-        rows, awaited[name] = _serving_rows(reading, stages, traded)
-        served = _taken(reading.bars, rows, bars.index)
-        if not stages:
-            return _market(reading, served, trade, {})
-        schedules[name] = schedule = stages[-1][0]
-        _refuse_change_of_pace(reading, schedule, since=window[0])
-        if reading.source.delay is None:
-            if name not in portfolio:
-                refuse_unknown_lag(name, reading.bars, schedule, traded, waits)
-            refuse_opposite_stamps(name, schedule, replace(traded, times=window))
-            if schedule.size.seconds and traded.size.seconds and not traded.utc:
-                closes = reading.bars["close"].to_numpy()
-                refuse_other_clock(name, schedule, closes, traded, own.close.to_numpy())
-            if not (schedule.is_exact and traded.is_exact):
-                refuse_late_close(name, served["close"].to_numpy(), own, fill)
-        return _market(reading, served, trade, unlagged_fields(name, reading.bars, schedule, is_traded=False))
-
-    by_name = LazyMarkets(readings, relate)
-    by_name.made[trade] = own
-    for name in readings:
-        if name != trade and (watched is None or name in watched):
-            by_name.made[name] = relate(name)
+    aligner = _Aligner(readings, trade, walk_forward, fill, portfolio)
+    by_name = LazyMarkets(readings, aligner.relate)
+    by_name.made[trade] = aligner.traded
+    for name in list(readings) if watched is None else sorted(watched):
+        if name != trade and name in readings:
+            by_name.made[name] = aligner.relate(name)
+    markets = Markets(by_name, trade, bars_per_year(aligner.first_window, aligner.timetable.size))
     # Copies, so that a market that is asked for later is not taken as watched.
-    return Aligned(
-        Markets(by_name, trade, bars_per_year(window, traded.size)), dict(awaited), dict(schedules)
-    )
+    return Aligned(markets, dict(aligner.awaited), dict(aligner.timetables))
 
 
-def _market(reading: Reading, bars: pd.DataFrame, trade: str, withheld: Mapping[str, str]) -> Market:
+class _Stage(NamedTuple):
+    """How a related market's stamps were understood, from its bar `first` on."""
+
+    timetable: Timetable
+    first: int
+
+
+class _Aligner:
+    """One traded market, onto whose bars the others are put one by one."""
+
+    def __init__(
+        self,
+        readings: Mapping[str, Reading],
+        trade: str,
+        walk_forward: WalkForward,
+        fill: str,
+        portfolio: Collection[str],
+    ) -> None:
+        self.readings = readings
+        self.fill = fill
+        self.portfolio = portfolio
+        timetable, bars = _traded_bars(readings[trade], walk_forward)
+        market = _market(readings[trade], bars, trade)
+        self.traded = _without(market, withheld_fields(bars, timetable, market, market, fill))
+        self.timetable = replace(timetable, fills_at_once=fills_at_once(self.traded, timetable, fill))
+        self.first_window = timetable.times[: max(2, walk_forward.train)]
+        self.timetables = {trade: self.timetable}
+        self.awaited: dict[str, int] = {}
+
+    def relate(self, name: str) -> Market:
+        """The named market on the traded one's bars: each row has the latest bar that its order may use."""
+        reading = self.readings[name]
+        stages = _stages(reading, self.first_window)
+        rows = self._serving_rows(reading, stages)
+        seen = _market(reading, _taken(reading.bars, rows, self.traded.index), self.traded.name)
+        self.awaited[name] = self._awaited_rows(reading, stages)
+        if not stages:
+            return seen
+
+        timetable = stages[-1].timetable
+        self.timetables[name] = timetable
+        _refuse_change_of_pace(reading, timetable, since=self.first_window[0])
+        if reading.source.delay is None:
+            self._refuse_leaks(reading, timetable, seen)
+        return _without(seen, withheld_fields(reading.bars, timetable, seen, self.traded, self.fill))
+
+    def _serving_rows(self, reading: Reading, stages: list[_Stage]) -> Ints:
+        """For each traded bar, the related bar that serves it, or -1 for none."""
+        rows = np.full(len(self.timetable.times), -1)
+        for related, first in stages:
+            refuse_unknown_zone(reading.name, related, self.timetable)
+            closed = latest_closed(related, self.timetable)
+            is_fresh = still_fresh(related, self.timetable, closed.known, closed.decided)
+            serving = np.where(is_fresh, closed.bars, -1)
+            rows = np.where(closed.bars >= first, serving, rows)
+        waiting = np.full(reading.source.delay or 0, -1)
+        return np.concatenate([waiting, rows])[: len(rows)]
+
+    def _awaited_rows(self, reading: Reading, stages: list[_Stage]) -> int:
+        """How many of the last traded bars would use the related market's next bar, if it had arrived."""
+        if stages:
+            would_use_it = latest_closed(stages[-1].timetable.next_bar(), self.timetable).bars >= 0
+        elif len(reading.bars):
+            would_use_it = self.timetable.times > reading.times[-1]
+        else:
+            would_use_it = np.ones(len(self.timetable.times), bool)
+        return max(0, int(would_use_it.sum()) - (reading.source.delay or 0))
+
+    def _refuse_leaks(self, reading: Reading, related: Timetable, seen: Market) -> None:
+        """Stop at what waiting has not settled, for a market that does not vouch for itself with `delay`."""
+        name = reading.name
+        traded = self.timetable
+        if name not in self.portfolio:
+            never_at_open = bool(np.isnan(self.traded.opens_for(self.fill)).all())
+            fills_at_next_close = never_at_open and self.fill != "same_close"
+            refuse_unknown_lag(name, reading.bars, related, traded, fills_at_next_close)
+        refuse_opposite_stamps(name, related, replace(traded, times=self.first_window))
+        if related.size.seconds and traded.size.seconds and not traded.utc:
+            closes = reading.bars["close"].to_numpy()
+            refuse_other_clock(name, related, closes, traded, self.traded.close.to_numpy())
+        if not (related.is_exact and traded.states_its_close):
+            refuse_late_close(name, seen.close.to_numpy(), self.traded, self.fill)
+
+
+def _market(reading: Reading, bars: pd.DataFrame, trade: str) -> Market:
     source = reading.source
-    relation, late = source.relation_to(trade), bool(source.delay)
-    shown = bars.drop(columns=list(withheld)) if withheld else bars
-    return Market(reading.name, shown, relation, source.prices, late, source.asset_class, withheld)
+    relation = source.relation_to(trade)
+    is_late = bool(source.delay)
+    return Market(reading.name, bars, relation, source.prices, is_late, source.asset_class)
 
 
-def _traded(reading: Reading, walk_forward: WalkForward) -> tuple[Timetable, pd.DataFrame]:
+def _without(market: Market, withheld: Mapping[str, str]) -> Market:
+    """The market with these fields kept out of its bars, each with the refusal for whoever reads it."""
+    if not withheld:
+        return market
+    return replace(market, bars=market.bars.drop(columns=list(withheld)), withheld=withheld)
+
+
+def _traded_bars(reading: Reading, walk_forward: WalkForward) -> tuple[Timetable, pd.DataFrame]:
+    """A traded market's bars from the study's start, and their timetable, which the first window settles."""
     reading.require_bars()
     times = reading.times
     first = int(np.searchsorted(times, np.datetime64(walk_forward.start))) if walk_forward.start else 0
@@ -115,42 +183,85 @@ def _traded(reading: Reading, walk_forward: WalkForward) -> tuple[Timetable, pd.
             f"walk_forward.start is {walk_forward.start}, but '{reading.name}' ends on "
             f"{show_date(reading.bars.index[-1])}. Start earlier."
         )
-    times, bars = times[first:], reading.bars.iloc[first:]
+    times = times[first:]
+    bars = reading.bars.iloc[first:]
     size = measure(times[: max(2, walk_forward.train)]) if len(times) > 1 else BarSize(days=1)
-    schedule = Timetable(times, reading.is_utc, size, reading.source)
-    _refuse_change_of_pace(reading, schedule, since=times[0])
+    timetable = Timetable(times, reading.is_utc, size, reading.source)
+    _refuse_change_of_pace(reading, timetable, since=times[0])
     if not size.seconds:
-        bars = bars.set_axis(pd.DatetimeIndex(schedule.dates.astype("M8[us]"), name="date"))
+        bars = bars.set_axis(pd.DatetimeIndex(timetable.stamps, name="date"))
     if reading.source.prices == "percent":
         _refuse_nonpositive(reading, bars)
-    return schedule, bars
+    return timetable, bars
 
 
-def _refuse_change_of_pace(reading: Reading, schedule: Timetable, since: np.datetime64) -> None:
+def _stages(reading: Reading, first_window: Times) -> list[_Stage]:
+    """How a related market's stamps were understood as its bars came in. None if it has under two bars.
+
+    Its bars up to the end of the first training window settle that, in one stage. A market that starts later
+    is judged afresh at each of its first 21 bars, from those so far, so that no later bar can change an
+    earlier row. A new stage begins wherever the judgement changes.
+    """
+    times = reading.times
+    before_window = int(np.searchsorted(times, first_window[0], "right"))
+    by_window_end = int(np.searchsorted(times, first_window[-1], "right"))
+    settled_by = min(len(times), max(by_window_end, FIRST_BARS))
+
+    sizes: list[BarSize] = []
+    firsts: list[int] = []
+    for count in range(max(2, by_window_end), settled_by + 1):
+        oldest = max(0, min(before_window, count - FIRST_BARS))
+        size = measure(times[oldest:count])
+        if not sizes or size != sizes[-1]:
+            sizes.append(size)
+            firsts.append(0 if count == by_window_end else count - 1)
+
+    stages = []
+    for size, first, stop in zip(sizes, firsts, [*firsts[1:], len(times)], strict=False):
+        stages.append(_Stage(Timetable(times[:stop], reading.is_utc, size, reading.source), first))
+    return stages
+
+
+def _taken(bars: pd.DataFrame, rows: Ints, index: pd.Index) -> pd.DataFrame:
+    """These rows of the bars, under a new index. A row of -1 takes the blank that is added at the end."""
+    blank = np.full((bars.shape[1], 1), np.nan)
+    padded = np.concatenate([bars.to_numpy().T, blank], axis=1)
+    return pd.DataFrame(padded.take(rows, axis=1).T, index, bars.columns, copy=False)
+
+
+def _refuse_change_of_pace(reading: Reading, timetable: Timetable, since: np.datetime64) -> None:
     """Stop if later bars come more often than the first ones, by which the market is timed."""
-    if schedule.size.seconds:
+    size = timetable.size
+    if size.seconds:
         return
-    dates = schedule.dates[schedule.times >= since]
-    for date in dates[1:][dates[1:] == dates[:-1]][:1]:
+    dates = timetable.dates[timetable.times >= since]
+    repeated = dates[1:][dates[1:] == dates[:-1]]
+    if len(repeated):
         raise EnsembleError(
             f"{reading.source.origin}: '{reading.name}' starts with one bar a day or fewer, but has several "
-            f"on {date}. Remove the extra rows, or set walk_forward.start to where its intraday bars begin."
+            f"on {repeated[0]}. Remove the extra rows, or set walk_forward.start to where its intraday bars "
+            "begin."
         )
-    if schedule.size.days == 1 and schedule.size.week == 5 and not reading.source.calendar:
-        # Some exchanges rest on Friday and Saturday.
-        first_days = weekday(dates[: 3 * FIRST_BARS])
-        rest_days = (
-            (FRIDAY, SATURDAY) if SUNDAY in first_days and FRIDAY not in first_days else (SATURDAY, SUNDAY)
+    if size.days == 1 and size.week == 5 and not reading.source.calendar:
+        _refuse_weekend_bars(reading, dates)
+
+
+def _refuse_weekend_bars(reading: Reading, dates: Times) -> None:
+    """Stop if a market of five days a week has more than ten bars on its days of rest within a year."""
+    weekdays = weekday(dates)
+    first_weekdays = weekdays[: 3 * FIRST_BARS]
+    rest_days = (SATURDAY, SUNDAY)
+    if SUNDAY in first_weekdays and FRIDAY not in first_weekdays:
+        rest_days = (FRIDAY, SATURDAY)
+    extra = dates[np.isin(weekdays, rest_days)]
+    crowded = np.flatnonzero(extra[WEEKEND_BARS:] - extra[:-WEEKEND_BARS] < 365 * DAY)
+    if len(crowded):
+        raise EnsembleError(
+            f"{reading.source.origin}: '{reading.name}' starts with five bars a week, but from "
+            f"{extra[crowded[0]]} has bars on weekends too, as when days and months are swapped or rows "
+            "are filled in. Mend the dates or set date_format. If the bars are real, set calendar "
+            "for it, such as 24/7, or set walk_forward.start to where they begin."
         )
-        extra = dates[np.isin(weekday(dates), rest_days)]
-        crowded = np.flatnonzero(extra[WEEKEND_BARS:] - extra[:-WEEKEND_BARS] < 365 * DAY)
-        if len(crowded):
-            raise EnsembleError(
-                f"{reading.source.origin}: '{reading.name}' starts with five bars a week, but from "
-                f"{extra[crowded[0]]} has bars on weekends too, as when days and months are swapped or rows "
-                "are filled in. Mend the dates or set date_format. If the bars are real, set calendar "
-                "for it, such as 24/7, or set walk_forward.start to where they begin."
-            )
 
 
 def _refuse_nonpositive(reading: Reading, bars: pd.DataFrame) -> None:
@@ -161,59 +272,3 @@ def _refuse_nonpositive(reading: Reading, bars: pd.DataFrame) -> None:
             f"{show_date(bars.index[row])}, and percent changes mean nothing at or below zero. Set "
             "prices: points for it, as for back-adjusted futures, or remove the row if it is a mistake."
         )
-
-
-def _stages(reading: Reading, window: Times) -> list[tuple[Timetable, int]]:
-    """How the market's times were understood as its bars came in, and the first bar that each view times.
-
-    Its bars up to the end of the first training window settle that. One that starts later is judged
-    afresh at each of its first bars, from those before, so that no later bar can change an earlier row.
-    """
-    times = reading.times
-    start, seen = (int(n) for n in np.searchsorted(times, window[[0, -1]], "right"))
-    sizes: list[tuple[int, BarSize]] = []
-    for count in range(max(2, seen), min(len(times), max(seen, FIRST_BARS)) + 1):
-        size = measure(times[max(0, min(start, count - FIRST_BARS)) : count])
-        if not sizes or size != sizes[-1][1]:
-            sizes.append((0 if count == seen else count - 1, size))
-    stops = [first for first, _ in sizes[1:]] + [len(times)]
-    return [
-        (Timetable(times[:stop], reading.is_utc, size, reading.source), first)
-        for (first, size), stop in zip(sizes, stops, strict=False)
-    ]
-
-
-def _serving_rows(
-    reading: Reading, stages: list[tuple[Timetable, int]], traded: Timetable
-) -> tuple[Ints, int]:
-    """For each traded bar, the related bar that serves it or -1; and how many at the end are awaited."""
-    rows = np.full(len(traded.times), -1)
-    awaited = len(rows)
-    for related, first in stages:
-        _refuse_unknown_zone(reading.name, related, traded)
-        latest, known, decided = latest_closed(related, traded)
-        serving = np.where(still_fresh(related, traded, known, decided), latest, -1)
-        rows = np.where(latest >= first, serving, rows)
-    if stages:
-        awaited = int((latest_closed(related.next_bar(), traded).bars >= 0).sum())
-    elif len(reading.bars):
-        awaited = int((traded.times > reading.times[-1]).sum())
-    delay = reading.source.delay or 0
-    return np.concatenate([np.full(delay, -1), rows])[: len(rows)], max(0, awaited - delay)
-
-
-def _refuse_unknown_zone(name: str, related: Timetable, traded: Timetable) -> None:
-    """Times of day can be compared only if both markets have a zone, or neither."""
-    both_timed = all(one.size.seconds or one.source.is_timed for one in (related, traded))
-    related_zone, traded_zone = (one.utc or bool(one.source.zone) for one in (related, traded))
-    if both_timed and related_zone != traded_zone:
-        bare, which = (traded, "the traded market") if related_zone else (related, f"'{name}'")
-        raise EnsembleError(
-            f"{bare.source.origin}: its times have no time zone, so '{name}' cannot be matched with the "
-            f"traded market, as only one of them has. Set timezone for {which}, such as America/New_York."
-        )
-
-
-def _taken(bars: pd.DataFrame, rows: Ints, index: pd.Index) -> pd.DataFrame:
-    padded = np.concatenate([bars.to_numpy().T, np.full((bars.shape[1], 1), np.nan)], axis=1)
-    return pd.DataFrame(padded.take(rows, axis=1).T, index, bars.columns, copy=False)

@@ -39,6 +39,8 @@ OPEN_OUTSIDE, CLOSE_OUTSIDE = 0.5, 2.0
 """Usual moves beyond the range. A settlement price may lie a little outside the day's trades."""
 SUSPECT_MOVES = 8
 """A new bar's move, against the bars before it alone, that a person should look at."""
+LEAPING_FIELDS = ("dividend", "split", "factor", "unadjusted")
+"""Words in the names of the fields that follow splits and payouts."""
 SIMULATED_BARS = 100
 """Bars in the future, without a break, that no slip of a date explains."""
 
@@ -54,6 +56,7 @@ class _Moves:
     def __init__(self, reading: Reading) -> None:
         self.bars, self.close = reading.bars, reading.bars["close"].to_numpy()
         self.in_logs = reading.source.prices == "percent" and bool((self.close > 0).all())
+        self._prices: dict[str, Floats] = {}
         self.move = np.diff(self.prices("close"), prepend=np.nan)
         self.size = np.abs(self.move)
         self.before, self.around = _usual_moves(self.move, 1.0 if self.in_logs else self.close)
@@ -63,8 +66,10 @@ class _Moves:
 
     def prices(self, name: str) -> Floats:
         """A column on the scale of the moves. The close stands in for one that the file lacks."""
-        prices = self.bars[name].to_numpy() if name in self.bars else self.close
-        return np.log(np.where(prices > 0, prices, np.nan)) if self.in_logs else prices
+        if name not in self._prices:
+            prices = self.bars[name].to_numpy() if name in self.bars else self.close
+            self._prices[name] = np.log(np.where(prices > 0, prices, np.nan)) if self.in_logs else prices
+        return self._prices[name]
 
     def is_leap(self, move: Floats) -> Flags:
         """Whether a move that is undone at once is too large to have been traded."""
@@ -107,7 +112,7 @@ class _Moves:
     def small_splits(self) -> Flags:
         """Large moves on a calm day. Where there is no range to show that, falls by a round ratio."""
         high, low = self.prices("high"), self.prices("low")
-        is_round = np.abs(self.move[:, None] - ROUND_SPLITS).min(axis=1) < 3 * self.before
+        is_round = np.abs(self.move - ROUND_SPLITS[:, None]).min(axis=0) < 3 * self.before
         is_round[-NEIGHBOURS:] = False  # only the days after it tell such a split from a crash
         is_quiet_day = np.where(high > low, high - low < 3 * self.before, is_round)
         is_large = (self.size > SMALL_SPLIT_SIZE) & (self.size > SMALL_SPLIT_MOVES * self.around)
@@ -159,10 +164,15 @@ def _usual_moves(move: Floats, whole: Floats | float) -> tuple[Floats, Floats]:
     # Two moves that cancel are a spike, and tell nothing of the mood.
     undone = (np.abs(signed + np.append(signed[1:], np.nan)) < sizes / 4) & (sizes > SPIKE_MOVES * typical)
     outliers = (sizes > 25 * typical) & (np.abs(move) > np.abs(whole) / 20)[moved]
-    ordinary = pd.Series(np.where(undone | np.roll(undone, 1) | outliers, np.nan, sizes))
-    recent = ordinary.rolling(NEIGHBOURS, min_periods=1).mean()
-    before = np.fmax(1.2 * typical, recent.shift().to_numpy())  # a mean is at least 1.2 medians
-    around = np.fmax(before, recent.shift(-NEIGHBOURS - 1).to_numpy())
+    is_ordinary = ~(undone | np.roll(undone, 1) | outliers)
+    # The mean of the five ordinary moves that end at each, with blanks beyond both ends of the file.
+    totals = np.convolve(np.where(is_ordinary, sizes, 0.0), np.ones(NEIGHBOURS))[: len(sizes)]
+    counts = np.convolve(is_ordinary, np.ones(NEIGHBOURS))[: len(sizes)]
+    recent = np.concatenate(
+        [[np.nan], totals / np.where(counts, counts, np.nan), [np.nan] * (NEIGHBOURS + 1)]
+    )
+    before = np.fmax(1.2 * typical, recent[: len(sizes)])  # a mean is at least 1.2 medians
+    around = np.fmax(before, recent[NEIGHBOURS + 2 :])
     latest = np.maximum(np.cumsum(moved) - 1, 0)
     return before[latest], around[latest]
 
@@ -234,8 +244,12 @@ def is_simulated(index: pd.Index) -> bool:
 
 
 def _fields(reading: Reading) -> dict[str, Floats]:
-    """The columns that are neither prices nor volume."""
-    return {name: reading.bars[name].to_numpy() for name in reading.bars.columns if name not in COLUMNS}
+    """The columns that are neither prices nor volume, less those that leap by their nature."""
+    fields = {}
+    for name in reading.bars.columns:
+        if name not in COLUMNS and not any(word in name for word in LEAPING_FIELDS):
+            fields[name] = reading.bars[name].to_numpy()
+    return fields
 
 
 def _unaccepted(reading: Reading, kind: str, rows: Flags, field: str | None = None) -> list[Problem]:

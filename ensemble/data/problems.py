@@ -83,8 +83,10 @@ def on_bars(
     kind: str, market: str, index: pd.Index, rows: ArrayLike, figure: float | None = None
 ) -> list[Problem]:
     """The problem of these rows in a list, which is empty if there are no such rows."""
-    dates = tuple(map(show_date, index[np.asarray(rows)]))
-    return [Problem(kind, market, dates, figure)] if dates else []
+    found = np.arange(len(index))[np.asarray(rows)]
+    if not len(found):
+        return []
+    return [Problem(kind, market, tuple(map(show_date, index[found])), figure)]
 
 
 def refuse_bad_bars(problems: Iterable[Problem]) -> None:

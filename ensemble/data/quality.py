@@ -17,7 +17,8 @@ from ensemble.data.bar_size import DAY
 from ensemble.data.leaks import stale_prices
 from ensemble.data.problems import Problem, on_bars
 from ensemble.data.readers import Reading
-from ensemble.data.timing import Timetable
+from ensemble.data.timetable import Timetable
+from ensemble.data.timing import bars_waited
 
 LONGEST_HOLIDAY = 7 * DAY
 """A longer pause between daily bars is a gap."""
@@ -60,11 +61,11 @@ def assess_quality(reading: Reading, aligned: Aligned, known: Sequence[Problem] 
     than the traded one is a note, not a warning.
     """
     name, bars = reading.name, reading.bars
-    schedule, is_traded = aligned.schedules.get(name), name == aligned.markets.trade
+    timetable, is_traded = aligned.schedules.get(name), name == aligned.markets.trade
     notes, problems = list(reading.notes), list(known)
-    if schedule:
-        notes += _timing_notes(schedule, aligned, is_traded)
-        problems += _flaws(reading, schedule)
+    if timetable:
+        notes += _timing_notes(timetable, aligned, is_traded)
+        problems += find_flaws(reading, timetable)
     if is_traded:
         problems += stale_prices(aligned.markets.traded) + _repeated_opens(aligned.markets.traded)
     elif (unusable := aligned.markets[name].close.isna().to_numpy()).any():
@@ -81,46 +82,52 @@ def assess_quality(reading: Reading, aligned: Aligned, known: Sequence[Problem] 
         bars=len(bars),
         first=show_date(bars.index[0]) if len(bars) else "none",
         last=show_date(bars.index[-1]) if len(bars) else "none",
-        bar_size=str(schedule.size) if schedule else "unknown",
+        bar_size=str(timetable.size) if timetable else "unknown",
         close_column=reading.close_column,
         notes=tuple(notes),
         warnings=tuple(problem.sentence for problem in problems),
         problems=tuple(problems),
-        is_timed=reading.source.delay is not None or bool(schedule and schedule.is_exact),
+        is_timed=reading.source.delay is not None or bool(timetable and timetable.is_exact),
     )
 
 
-def _timing_notes(schedule: Timetable, aligned: Aligned, is_traded: bool) -> Iterator[str]:
+def _timing_notes(timetable: Timetable, aligned: Aligned, is_traded: bool) -> Iterator[str]:
     """What was assumed about when its bars close, each with the setting that would state it."""
-    size, source = schedule.size, schedule.source
+    size, source = timetable.size, timetable.source
     if size.eve and size.days == 1 and source.stamped != "close":
         yield "Sunday to Thursday evening bars were taken as the next day's. If not so, set stamped: close."
     if not size.seconds and size.days != 1 and not source.stamped:
-        if schedule.stamped:
-            end = "end" if schedule.stamped == "close" else "start"
+        if timetable.stamped:
+            end = "end" if timetable.stamped == "close" else "start"
             yield f"Each bar's date was taken as the {end} of its period. If it is not, set stamped."
         else:
             yield "A bar's date may start its period or end it, so other markets wait for it. Set stamped."
     if source.session_close and not source.calendar and is_traded and len(aligned.schedules) > 1:
         yield "Its session_close holds on half days too, where it could see later bars. Set calendar."
-    waits = aligned.schedules[aligned.markets.trade].waits_for(schedule)
-    if not is_traded and waits > len(aligned.markets) / 50:
+    if is_traded:
+        return
+    traded = aligned.schedules[aligned.markets.trade]
+    waits = bars_waited(timetable, traded)
+    if waits > len(aligned.markets) / 50:
         settings = "stamped for both" if size.seconds else "calendar or session_close for both"
+        if timetable.has_unknown_settlement or traded.has_unknown_settlement:
+            settings = "a calendar for both and a future's time of settlement as its session_close"
         yield (
             f"It waits a bar on {waits:,} bars of '{aligned.markets.trade}', whose orders may fill before it "
             f"has closed. To settle that, set {settings}, or delay: 0."
         )
 
 
-def _flaws(reading: Reading, schedule: Timetable) -> list[Problem]:
+def find_flaws(reading: Reading, timetable: Timetable) -> list[Problem]:
     """Faults that do not stop a run."""
-    name, bars, size = reading.name, reading.bars, schedule.size
-    prices = bars[[column for column in PRICE_COLUMNS if column in bars]].to_numpy()
-    flaws = on_bars("missing", name, bars.index, np.isnan(prices).any(axis=1))
-    if "high" in bars and "low" in bars:
-        above = np.fmax.reduce(prices, axis=1) - bars["high"].to_numpy()
-        below = bars["low"].to_numpy() - np.fmin.reduce(prices, axis=1)
-        outside = np.fmax(above, below) > SAME_PRICE * bars["close"].abs().to_numpy()
+    name, bars, size = reading.name, reading.bars, timetable.size
+    columns = {column: bars[column].to_numpy() for column in PRICE_COLUMNS if column in bars}
+    prices = np.array(list(columns.values()))
+    flaws = on_bars("missing", name, bars.index, np.isnan(prices).any(axis=0))
+    if "high" in columns and "low" in columns:
+        above = np.fmax.reduce(prices) - columns["high"]
+        below = columns["low"] - np.fmin.reduce(prices)
+        outside = np.fmax(above, below) > SAME_PRICE * np.abs(columns["close"])
         flaws += on_bars("odd_range", name, bars.index, outside)
 
     steps = np.diff(reading.times)
@@ -128,7 +135,7 @@ def _flaws(reading: Reading, schedule: Timetable) -> list[Problem]:
     after_gaps = np.flatnonzero(steps > longest_usual) + 1
     flaws += on_bars("gap", name, bars.index, after_gaps, float((steps / DAY).max(initial=0)))
 
-    changes = np.flatnonzero(np.diff(bars["close"].to_numpy(), prepend=np.nan) != 0)
+    changes = np.flatnonzero(np.diff(columns["close"], prepend=np.nan) != 0)
     lengths = np.diff(changes, append=len(bars))
     stale_runs = changes[lengths >= STALE_RUN * (6 if size.seconds else 1)]
     flaws += on_bars("stale_run", name, bars.index, stale_runs, int(lengths.max()))
@@ -142,9 +149,10 @@ def _repeated_opens(market: Market) -> list[Problem]:
     """The stretch in which most opens are copies. Vendors often have real opens only in later years."""
     if "open" not in market:
         return []
-    copied = market.open.notna() & np.isnan(market.real_opens)
+    copied = ~np.isnan(market.open.to_numpy()) & np.isnan(market.real_opens)
     stretch = min(100, len(copied))
-    ends = np.flatnonzero(copied.rolling(stretch).mean() > MANY_REPEATS)
+    shares = np.convolve(copied, np.ones(stretch), "valid") / stretch
+    ends = np.flatnonzero(shares > MANY_REPEATS) + stretch - 1
     if not len(ends):
         return []
     rows = np.flatnonzero(copied)

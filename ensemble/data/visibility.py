@@ -7,6 +7,8 @@ markets, and everything that mixes them (baskets, correlations, panel components
   over, and a market with a `delay` that many bars later.
 - `seen` says up to which date a bar's order may look. It stops short of the first date on which any market
   has a bar that the waiting rule, `timing.latest_closed`, would keep from it as a related market.
+
+A late close that neither table knows of is found in the prices, by `leaks.portfolio`.
 """
 
 from collections import defaultdict
@@ -19,7 +21,8 @@ from ensemble.core.arrays import Ints, Times
 from ensemble.core.markets import Markets
 from ensemble.core.panel import Panel, latest_bars
 from ensemble.data.bar_size import DAY, FIRST_BARS, naive_times
-from ensemble.data.timing import OPENS_JUDGED, Timetable, latest_closed
+from ensemble.data.timetable import Timetable
+from ensemble.data.timing import OPENS_JUDGED, latest_closed
 
 
 def timed_panel(views: Mapping[str, Markets], timetables: Mapping[str, Timetable]) -> Panel:

@@ -16,12 +16,12 @@ from ensemble.data.alignment import Aligned, align
 from ensemble.data.bad_bars import bad_bars
 from ensemble.data.bar_size import naive_times
 from ensemble.data.baskets import BASKETS, Baskets, Relations
-from ensemble.data.leaks import refuse_early_close, refuse_stale
+from ensemble.data.leaks import refuse_early_close, refuse_late_closes, refuse_stale
 from ensemble.data.problems import Problem, refuse_bad_bars
 from ensemble.data.quality import DataQuality, assess_quality
 from ensemble.data.readers import Reading
 from ensemble.data.returns import refuse_returns
-from ensemble.data.timing import Timetable
+from ensemble.data.timetable import Timetable
 from ensemble.data.visibility import closing_late, timed_panel
 from ensemble.data.visible import load_visible, visible, without_extra_row
 from ensemble.study.config import StudyConfig
@@ -86,6 +86,8 @@ class Prices:
         if fill == "auto":
             refuse_stale([one.markets.traded for one in aligned.values()])
         for_each(aligned, lambda trade: refuse_early_close(aligned[trade].markets.traded, fill))
+        timetables = {trade: one.schedules[trade] for trade, one in aligned.items()}
+        refuse_late_closes(prices.panel, timetables, fill)
         return prices
 
     @property

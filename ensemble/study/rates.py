@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from ensemble.core.window import show_date
 from ensemble.data.bar_size import BarSize, measure
 from ensemble.data.problems import Problem
-from ensemble.data.quality import DataQuality, _flaws
+from ensemble.data.quality import DataQuality, find_flaws
 from ensemble.data.readers import Reading
-from ensemble.data.timing import Timetable
+from ensemble.data.timetable import Timetable
 
 
 def rate_quality(reading: Reading, known: Sequence[Problem]) -> DataQuality:
     """What was read, with the gaps and the problems that are already `known`. A rate may stand still."""
     index = reading.bars.index
     size = measure(reading.times) if len(index) > 1 else BarSize(days=1)
-    flaws = _flaws(reading, Timetable(reading.times, reading.is_utc, size, reading.source))
+    flaws = find_flaws(reading, Timetable(reading.times, reading.is_utc, size, reading.source))
     problems = (*known, *(flaw for flaw in flaws if flaw.kind == "gap"))
     return DataQuality(
         name=reading.name,

@@ -17,7 +17,7 @@ from ensemble.core.window import show_date
 from ensemble.data.bar_size import DAY, measure, naive_times
 from ensemble.data.readers import Reading, load
 from ensemble.data.source import ExchangeRateFile, RateFile, Source
-from ensemble.data.timing import Timetable
+from ensemble.data.timetable import Timetable
 from ensemble.trading.execution import Execution
 
 YEAR = np.timedelta64(8766, "h")

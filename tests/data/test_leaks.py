@@ -59,7 +59,7 @@ def test_a_market_that_closes_later_shows_no_edge(overlap, begins, gap, fill):
 
 
 def test_stating_the_timing_settles_it():
-    early, late = at_hours(6, 21)
+    early, late = walk(noise(len(DAYS)), DAYS), walk(noise(len(DAYS), 1), DAYS)
 
     def lag(traded, related):
         seen = read({"frame": early, **traded}, {"frame": late, **related}, "same_close")["b"].close
