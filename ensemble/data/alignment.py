@@ -57,14 +57,16 @@ def align(
     fill: str = "auto",
     watched: Collection[str] | None = None,
     portfolio: Collection[str] = (),
+    size: BarSize | None = None,
 ) -> Aligned:
     """Put markets on the calendar of `trade`: the `watched` ones now, and any other when it is asked for.
 
-    The `portfolio` names all the traded markets, whose closes are known to be prices.
+    The `portfolio` names all the traded markets, whose closes are known to be prices. A `size` is that of the
+    traded bars, which are otherwise measured.
     """
     if trade not in readings:
         raise EnsembleError(f"trade: unknown market '{trade}'. {suggest(trade, readings)}")
-    aligner = _Aligner(readings, trade, walk_forward, fill, portfolio)
+    aligner = _Aligner(readings, trade, walk_forward, fill, portfolio, size)
     by_name = LazyMarkets(readings, aligner.relate)
     by_name.made[trade] = aligner.traded
     for name in list(readings) if watched is None else sorted(watched):
@@ -92,11 +94,12 @@ class _Aligner:
         walk_forward: WalkForward,
         fill: str,
         portfolio: Collection[str],
+        size: BarSize | None,
     ) -> None:
         self.readings = readings
         self.fill = fill
         self.portfolio = portfolio
-        timetable, bars = _traded_bars(readings[trade], walk_forward)
+        timetable, bars = _traded_bars(readings[trade], walk_forward, size)
         market = _market(readings[trade], bars, trade)
         self.traded = _without(market, withheld_fields(bars, timetable, market, market, fill))
         self.timetable = replace(timetable, fills_at_once=fills_at_once(self.traded, timetable, fill))
@@ -173,7 +176,9 @@ def _without(market: Market, withheld: Mapping[str, str]) -> Market:
     return replace(market, bars=market.bars.drop(columns=list(withheld)), withheld=withheld)
 
 
-def _traded_bars(reading: Reading, walk_forward: WalkForward) -> tuple[Timetable, pd.DataFrame]:
+def _traded_bars(
+    reading: Reading, walk_forward: WalkForward, size: BarSize | None
+) -> tuple[Timetable, pd.DataFrame]:
     """A traded market's bars from the study's start, and their timetable, which the first window settles."""
     reading.require_bars()
     times = reading.times
@@ -185,7 +190,8 @@ def _traded_bars(reading: Reading, walk_forward: WalkForward) -> tuple[Timetable
         )
     times = times[first:]
     bars = reading.bars.iloc[first:]
-    size = measure(times[: max(2, walk_forward.train)]) if len(times) > 1 else BarSize(days=1)
+    if size is None:
+        size = measure(times[: max(2, walk_forward.train)]) if len(times) > 1 else BarSize(days=1)
     timetable = Timetable(times, reading.is_utc, size, reading.source)
     _refuse_change_of_pace(reading, timetable, since=times[0])
     if not size.seconds:

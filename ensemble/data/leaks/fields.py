@@ -17,9 +17,9 @@ from ensemble.data.timetable import Timetable
 
 MARKET_FIELDS = ("unadjusted_close",)
 """Fields that are the market's own prices, and so are known with them."""
-LEAD_LIMITS = {1: BRIEF_LEAD, 20: BRIEF_LEAD, 250: IMPLAUSIBLE_LEAD}
-"""By the bars of the average from which a field departs, the lead that it may not have over a whole file.
-An honest signal works slowly. The carry of 30 real futures has 0.05 at most."""
+RECENT_BARS = (1, 20)
+"""The averages from which a field's departure is tested. An honest signal works by its level, and slowly: the
+departures of 30 real futures' carry lead by 0.05 at most."""
 FURTHEST_AHEAD = 66
 """Bars ahead, a quarter, in which a field's changes are searched for copies of later moves."""
 
@@ -100,10 +100,10 @@ def _lead_of_field(field: pd.Series, close: pd.Series, earned: Floats) -> Comove
     week. What the market's own close says already is taken out first, since prices have their own tests.
     """
     field = field.ffill(limit=CARRY_LASTS)
-    for length, limit in LEAD_LIMITS.items():
+    for length in RECENT_BARS:
         departure = _net_of(_departure(field, length), _departure(close, length))
         paired = Paired(departure, earned)
-        if paired.whole.reaches(limit):
+        if paired.whole.reaches(BRIEF_LEAD):
             return paired.whole
         for stretch in paired.strong_stretches(IMPLAUSIBLE_LEAD):
             return stretch

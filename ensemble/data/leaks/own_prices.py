@@ -83,24 +83,37 @@ def stale_prices(market: Market) -> list[Problem]:
     ]
 
 
+def foretells_itself(market: Market) -> bool:
+    """Whether `refuse_stale` would refuse this market alone."""
+    moves = _Moves(market)
+    return bool(moves.staleness() or moves.bounce())
+
+
 def refuse_early_close(market: Market, fill: str) -> None:
-    """Stop if a traded market's high and low foretell the move after the fill.
+    """Stop if a traded market's close seems to be a price from early in its bar."""
+    if lead := early_close(market, fill):
+        raise LookAheadError(
+            f"'{market.name}': from {show_date(market.index[lead.first])} its high and low foretell the "
+            f"move after the fill (correlation {lead.value:+.2f}). Its close seems to be a price from "
+            "early in the bar, as in Yahoo's currency files. Set execution.fill: next_close."
+        )
+
+
+def early_close(market: Market, fill: str) -> Comovement | None:
+    """The first stretch in which a market's high and low foretell the move after the fill, if there is one.
 
     If the "close" is a price from early in the bar, the middle of the range shows where the market went next.
     So the test is the correlation of (high + low) / 2 - close with the next close less the fill price.
     """
     if "high" not in market or "low" not in market or fill == "next_close":
-        return
+        return None
     close = market.close.to_numpy()
     middle = (market.high.to_numpy() + market.low.to_numpy()) / 2
     earned = following(close) - fill_prices(market, fill)
     for lead in Paired(scaled(middle - close), scaled(earned)).strong_stretches(RANGE_LEAD):
         if lead.value > 0:
-            raise LookAheadError(
-                f"'{market.name}': from {show_date(market.index[lead.first])} its high and low foretell the "
-                f"move after the fill (correlation {lead.value:+.2f}). Its close seems to be a price from "
-                "early in the bar, as in Yahoo's currency files. Set execution.fill: next_close."
-            )
+            return lead
+    return None
 
 
 class _Moves:
