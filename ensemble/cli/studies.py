@@ -112,7 +112,11 @@ def show_result(result: "ensemble.Result", folder: Path, with_ablation: bool) ->
     outcome = result.outcome
     show(display.findings(outcome, tables.brief_performance(outcome), with_ablation))
     show_verdict(outcome.verdict, outcome.skill and not outcome.is_much_worse_lately)
-    say("\n".join([f"\nOpen the report: {folder / 'report.html'}", *result.notes]))
+    say(
+        "\n".join(
+            [f"\nOpen the report: {folder / 'report.html'}", *result.notes, *result.prices.latest_rates]
+        )
+    )
     show(display.next_orders(outcome))
     for suspect in suspect_last_bars(result.prices.readings.values()):
         say(f"Check this before you trade: {suspect}", "yellow")
@@ -123,7 +127,8 @@ def update(
     out: Out = None,
     as_json: AsJson = False,
     holdings: Annotated[
-        Path | None, option("FILE", "What the account really holds, in the columns market and holding.")
+        Path | None,
+        option("FILE", "What the account really holds: a broker's export, or market and holding."),
     ] = None,
     capital: Annotated[float | None, option("MONEY", "Size orders on this capital from now on.")] = None,
     accept: Annotated[

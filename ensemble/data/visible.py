@@ -1,6 +1,7 @@
 """The bars that a study may use: none after its `end`, none in a sealed `holdout`, and no extra last row."""
 
 import datetime as dt
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -10,17 +11,24 @@ from ensemble.data.bar_size import DAY, FIRST_BARS, SUNDAY, measure
 from ensemble.data.problems import Problem, on_bars
 from ensemble.data.readers import Reading, load
 from ensemble.data.source import Source
-from ensemble.data.timing import Timetable
+from ensemble.data.timetable import Timetable
+from ensemble.data.unfinished import without_unfinished_bar
 
 
-def load_visible(name: str, source: Source, walk_forward: WalkForward, reveal: bool = False) -> Reading:
-    """Read a market up to `end`, and unless it is revealed up to the `holdout`."""
-    return visible(load(name, source, _first_unread(walk_forward, reveal)), walk_forward, reveal)
+def load_visible(
+    name: str, source: Source, walk_forward: WalkForward, reveal: bool = False, accepted: Collection[str] = ()
+) -> Reading:
+    """Read a market's closed bars up to `end`, and unless it is revealed up to the `holdout`.
+
+    `accepted` has dates whose bars the user says have closed.
+    """
+    reading = load(name, source, first_unread(walk_forward, reveal))
+    return without_unfinished_bar(visible(reading, walk_forward, reveal), accepted)
 
 
 def visible(reading: Reading, walk_forward: WalkForward, reveal: bool = False) -> Reading:
     """Without the bars after `end`, and unless they are revealed those that reach into the `holdout`."""
-    if not (limit := _first_unread(walk_forward, reveal)):
+    if not (limit := first_unread(walk_forward, reveal)):
         return reading
     times = reading.times
     count = int(np.searchsorted(times, np.datetime64(limit)))
@@ -33,14 +41,25 @@ def visible(reading: Reading, walk_forward: WalkForward, reveal: bool = False) -
     return replace(reading, bars=reading.bars.iloc[:count], has_later=True) if count < len(times) else reading
 
 
-def _first_unread(walk_forward: WalkForward, reveal: bool) -> dt.date | None:
+def first_unread(walk_forward: WalkForward, reveal: bool) -> dt.date | None:
+    """The date from which a file is not read, if there is one."""
     if walk_forward.holdout and not reveal:
         return walk_forward.holdout
     return walk_forward.end and walk_forward.end + dt.timedelta(days=1)
 
 
 def without_extra_row(reading: Reading) -> tuple[Reading, list[Problem]]:
-    """Vendors end a weekly or monthly file with a second row for the last period, which is no bar."""
+    """Vendors end a weekly or monthly file with a second row for the last period, which is no bar.
+
+    The problems are those of every row that was left out, an unfinished one included.
+    """
+    reading, problems = _without_second_row(reading)
+    if reading.unfinished:
+        problems.append(Problem("unfinished", reading.name, (reading.unfinished,)))
+    return reading, problems
+
+
+def _without_second_row(reading: Reading) -> tuple[Reading, list[Problem]]:
     times = reading.times
     if len(times) < 4 or times[-2] - times[-3] < 4 * DAY:
         return reading, []

@@ -15,16 +15,15 @@ from ensemble.core.errors import EnsembleError
 from ensemble.core.window import show_date
 from ensemble.data.bad_bars import bad_bars, future_bars, large_moves
 from ensemble.data.bar_size import naive_times
-from ensemble.data.calendars import sessions_around
+from ensemble.data.calendars import sessions_kept
 from ensemble.data.problems import Problem, on_bars
-from ensemble.data.readers import Reading, load
-from ensemble.data.source import Source
+from ensemble.data.readers import Reading
 from ensemble.data.visible import load_visible
 from ensemble.live.revisions import Reconciled, Revision
 from ensemble.store.published import Published
 from ensemble.study.config import StudyConfig
 from ensemble.study.prices import Prices
-from ensemble.trading.money import day_after
+from ensemble.trading.money import exchange_readings
 
 LATE_FOR = np.timedelta64(7, "D")
 """Files that end longer ago than this are history, and the clock says nothing about their next bar."""
@@ -39,7 +38,7 @@ class Suspect:
     """A reason to hold rows back until a file is mended, or `date` is accepted."""
 
     kind: str
-    """`order`, `date`, or a kind of bad bar, such as `jump` or `split`."""
+    """A kind of bad bar, such as `jump`, or one that docs/daily.md lists, such as `order` or `holdings`."""
     market: str
     date: str
     sentence: str
@@ -81,10 +80,15 @@ class Arrivals:
         self.prices, self.held_back = _hold_back(arrived, published, waits)
         """The prices up to the last row that may be published, and by market the first date that waits."""
         self.held_back |= {one.market: one.date for one in reversed(self.suspects)}
-        last_dates = published.last_dates
-        self.has_new_rows = any(own.index[-1] > last_dates[name] for name, own in self.prices.markets.items())
+        self.has_new_rows = any(
+            own.index[-1] > published.last_date_of(name) for name, own in self.prices.markets.items()
+        )
         if not self.has_new_rows and not accept_stale:
             self.held_back = dict(_overdue(arrived)) | self.held_back
+        for name in () if self.has_new_rows else config.plans:
+            if date := readings[name].unfinished:
+                self.held_back.setdefault(name, date)
+        self.notes = [*unfinished_notes(readings.values()), *self.prices.latest_rates]
         self.revisions += _late_bars(arrived, published)
 
     @property
@@ -95,7 +99,8 @@ class Arrivals:
     def _read(self, name: str) -> Reconciled:
         """One market, up to its first suspect bar, which must be neither walked nor saved."""
         sections, saved = self._config.sections, self._published.bars.get(name, pd.DataFrame())
-        reading = load_visible(name, sections.markets[name], sections.walk_forward, self._is_revealed)
+        closed = (*self.accepted, *map(show_date, saved.index[-1:]))
+        reading = load_visible(name, sections.markets[name], sections.walk_forward, self._is_revealed, closed)
         self.is_sealed |= bool(sections.walk_forward.holdout and not self._is_revealed and reading.has_later)
         is_traded = name in self._config.plans
         market = Reconciled(reading, saved, is_traded)
@@ -133,12 +138,16 @@ def _suspect_rates(
 ) -> Iterator[Suspect]:
     """A wrong exchange rate sizes a new row wrongly, and makes its order look as usual too."""
     dates = max((markets.index for markets in prices.markets.values()), key=lambda index: index[-1])
-    for place, path in config.sections.execution.rate_files.items():
-        if place[0] == "fx" and dates[-1] > last:
-            rates = load(".".join(("execution", *place)), Source(path=path), day_after(dates))
-            # Its newest rate is used even if it is older than the last row.
-            after = min(map(_stamp, (last, *rates.bars.index[-2:-1])))
-            yield from suspect_bars(rates, after, accepted)
+    if dates[-1] <= last:
+        return
+    readings: dict[str, Reading] = {}
+    by_currency = {plan.execution.foreign_currency: plan.execution for plan in config.plans.values()}
+    for execution in by_currency.values():
+        readings |= exchange_readings(execution, dates)
+    for rates in readings.values():
+        # Its newest rate is used even if it is older than the last row.
+        after = min(map(_stamp, (last, *rates.bars.index[-2:-1])))
+        yield from suspect_bars(rates, after, accepted)
 
 
 def _hold_back(
@@ -149,7 +158,7 @@ def _hold_back(
     waiting: list[pd.Timestamp] = []
     for name, markets in prices.markets.items():
         dates = pd.DatetimeIndex(markets.index)
-        is_held = (dates.tz_localize(None) >= earliest) & (dates > published.last_dates[name])
+        is_held = (dates.tz_localize(None) >= earliest) & (dates > published.last_date_of(name))
         bars[name] = len(dates) - int(is_held.sum())
         waiting += map(_stamp, dates[bars[name] :][:1])
     if not waiting:
@@ -170,7 +179,7 @@ def _overdue(prices: Prices) -> Iterator[tuple[str, str]]:
         times, calendar = reading.times, reading.source.calendar
         is_daily = np.median(np.diff(times[-CHECKED_BARS:])) == np.timedelta64(1, "D")
         if calendar and is_daily and not reading.has_later:
-            sessions = sessions_around(calendar, times)
+            sessions = sessions_kept(calendar, times)
             is_due = (sessions.dates > times[-1]) & (sessions.dates <= today) & (sessions.closes < now)
             for date in sessions.dates[is_due][:1]:
                 yield name, str(date)
@@ -212,10 +221,17 @@ def suspect_bars(
             if problem.kind == "date":
                 words = f"Its dates leap to {date}, as they would if one were mistyped."
             else:
-                words = Problem(problem.kind, name, (date,)).sentence
+                words = replace(problem, dates=(date,)).sentence
             if not date.startswith((*accepted, *reading.source.accept)):
                 found.setdefault(date, Suspect(problem.kind, name, date, f"'{name}' ({origin}): {words}"))
     return list(found.values())
+
+
+def unfinished_notes(readings: Iterable[Reading]) -> Iterator[str]:
+    """A sentence for each market whose last row is a bar that has not closed."""
+    for reading in readings:
+        if reading.unfinished:
+            yield f"'{reading.name}': {Problem('unfinished', reading.name, (reading.unfinished,)).sentence}"
 
 
 def suspect_last_bars(readings: Iterable[Reading], accepted: Collection[str] = ()) -> list[Suspect]:

@@ -10,9 +10,9 @@ from ensemble.core.arrays import Floats
 from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
-from ensemble.live.revisions import in_lots, splits_shares
+from ensemble.live.corporate_actions import whole_lots_of
+from ensemble.store.folder import Publication
 from ensemble.store.published import Published
-from ensemble.trading.execution import Execution
 from ensemble.trading.orders import Order
 from ensemble.trading.signals import Signal
 
@@ -22,7 +22,7 @@ def continued(published: Published, walks: Mapping[str, Walk], qualities: Sequen
     record, standing, rows = published.record, {}, {}
     for name, walk in walks.items():
         own, zone = published.rows[name], pd.DatetimeIndex(walk.score.index).tz
-        holding = _in_todays_shares(own["holding"], record.rescalings.get(name, ()), walk.plan.execution)
+        holding = _in_todays_shares(own["holding"], record, name, walk.plan.execution.lot or 1)
         places, words = own["signal"].factorize()
         codes = np.array([Signal[word.upper()] for word in words])[places]
         own = own[["score", "position"]].assign(signal=codes, holding=holding)
@@ -37,14 +37,13 @@ def continued(published: Published, walks: Mapping[str, Walk], qualities: Sequen
     return Outcome(standing, qualities, rows, live_after=live_after, issued=orders)
 
 
-def _in_todays_shares(
-    holding: pd.Series, rescalings: Sequence[tuple[str, float]], execution: Execution
-) -> Floats:
-    """Old holdings go on earning what they did. The last is the real count, which a dividend leaves alone."""
+def _in_todays_shares(holding: pd.Series, record: Publication, market: str, lot: float) -> Floats:
+    """Old holdings go on earning what they did. The last is the real count, which only a split changes."""
     units, dates = holding.to_numpy(copy=True), pd.DatetimeIndex(holding.index)
-    for date, factor in rescalings:
-        is_before = dates <= pd.Timestamp(date, tz=dates.tz)
-        is_before[-1] &= splits_shares(factor, execution)
-        units[is_before] /= factor
-    units[-1] = in_lots(units[-1], execution.lot or 1)
+    for date, factor in record.rescalings.get(market, ()):
+        is_before = dates[:-1] <= pd.Timestamp(date, tz=dates.tz)
+        units[:-1][is_before] /= factor
+    for date, multiple in record.splits.get(market, ()):
+        if pd.Timestamp(date, tz=dates.tz) == dates[-1]:
+            units[-1] = whole_lots_of(units[-1] * multiple, lot)
     return units

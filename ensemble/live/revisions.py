@@ -17,14 +17,9 @@ from ensemble.core.text import counted, listed
 from ensemble.core.window import show_date
 from ensemble.data.readers import Reading
 from ensemble.store.published import Published
-from ensemble.study.config import StudyConfig
-from ensemble.trading.execution import Execution
-from ensemble.trading.lots import LOT_DECIMALS
 
 # Vendors adjust in single precision, and print as few as six digits.
 EXACT, NOISE = 1e-12, 2e-5
-SMALLEST_SPLIT = 1.18
-"""A rescaling by less than this is taken for a dividend, which leaves the number of shares alone."""
 
 
 @dataclass(frozen=True)
@@ -44,19 +39,11 @@ class Revision:
 class Adjustment:
     """What a vendor routinely does to old prices: `new = old * factor + shift`.
 
-    A dividend or a split is a factor, and a future's roll is a shift.
-
-    >>> Adjustment(factor=0.99).is_split, Adjustment(factor=0.5).is_split
-    (False, True)
+    A dividend or a split is a factor, and a future's roll is a shift. `corporate_actions` tells which.
     """
 
     factor: float = 1.0
     shift: float = 0.0
-
-    @property
-    def is_split(self) -> bool:
-        """Whether it is too large a rescaling for a dividend."""
-        return not 1 / SMALLEST_SPLIT < self.factor < SMALLEST_SPLIT
 
 
 class Reconciled:
@@ -142,7 +129,7 @@ def _change_of(name: str, old: pd.DataFrame, new: pd.DataFrame, adjustment: Adju
     choices = [Adjustment()]
     if (old[name] == new[name]).sum() <= old[name].count() / 2:
         choices.append(adjustment)
-        if name == "volume" or adjustment.is_split:  # A split rescales counts of shares, and paid prices.
+        if name == "volume" or adjustment.factor != 1:  # A split rescales counts of shares, and paid prices.
             choices.append(Adjustment(factor=_ratio(old[name].to_numpy(), new[name].to_numpy())))
     return _likeliest(old, new, name, choices)
 
@@ -174,12 +161,15 @@ def _tick(values: Floats) -> float:
 
 
 def enter_rescalings(
-    published: Published, markets: Mapping[str, Reconciled], config: StudyConfig
-) -> dict[str, float]:
-    """Enter today's rescalings of traded prices in the record, and give what splits multiplied shares by."""
-    record, splits = published.record, {}
-    for name, plan in config.plans.items():
-        market, rows = markets[name], published.rows[name]
+    published: Published, markets: Mapping[str, Reconciled], splits: Mapping[str, float]
+) -> None:
+    """Enter in the record what today's prices were rescaled by, and what `splits` multiplied shares by."""
+    record = published.record
+    for name, rows in published.rows.items():
+        market = markets[name]
+        if name in splits:
+            split = (show_date(rows.index[-1]), splits[name])
+            record.splits = record.splits | {name: [*record.splits.get(name, ()), split]}
         if market.adjustment.factor == 1 or market.reading.source.prices == "points":
             continue
         # If the vendor adjusted late, shares that were counted after the split are already the new ones.
@@ -188,20 +178,3 @@ def enter_rescalings(
         last = rows.index[rows.index < recounted[0]][-1] if len(recounted) else rows.index[-1]
         rescaling = (show_date(last), market.adjustment.factor)
         record.rescalings = record.rescalings | {name: [*record.rescalings.get(name, ()), rescaling]}
-        if splits_shares(market.adjustment.factor, plan.execution) and not len(recounted):
-            splits[name] = 1 / market.adjustment.factor
-    return splits
-
-
-def in_lots(units: float, lot: float) -> float:
-    """The nearest amount that can be held.
-
-    >>> in_lots(0.30149, lot=0.001)
-    0.301
-    """
-    return float(round(round(units / lot) * lot, LOT_DECIMALS))
-
-
-def splits_shares(factor: float, execution: Execution) -> bool:
-    """Contracts are never split, however far a roll rescales their prices."""
-    return Adjustment(factor).is_split and execution.point_value in (None, 1) and not execution.rolls

@@ -1,6 +1,7 @@
 """Adding rows for new bars to those that were published, and handing over their orders.
 
-    check the study -> read arrivals -> walk -> carry on the account -> issue orders -> commit -> deliver
+    check the study -> read arrivals -> check the account -> walk -> carry on the account
+        -> issue orders -> check the orders -> commit -> deliver
 
 The walk is the same code as in `run`, with every finished window in the cache. Published rows never change.
 Until the commit nothing is saved, so a suspect bar or an outsized order simply leaves the folder as it was.
@@ -18,9 +19,12 @@ from ensemble.core.errors import EnsembleError
 from ensemble.core.text import counted
 from ensemble.core.window import show_date
 from ensemble.engine.walk import Walk
-from ensemble.live.arrivals import Arrivals, Suspect, suspect_last_bars
+from ensemble.live.arrivals import Arrivals, Suspect, suspect_last_bars, unfinished_notes
 from ensemble.live.continued import continued
-from ensemble.live.orders import Holdings, OrderDesk, outsized_orders, read_holdings
+from ensemble.live.corporate_actions import Rescaling, contract_rescaling, share_rescaling, whole_lots_of
+from ensemble.live.guards import ACCOUNT, Guards
+from ensemble.live.holdings import GivenHoldings, read_holdings
+from ensemble.live.orders import OrderDesk
 from ensemble.live.revisions import Revision, enter_rescalings
 from ensemble.runtime.runner import Runtime
 from ensemble.store.folder import Drafts, Folder, Publication
@@ -39,8 +43,10 @@ from ensemble.store.published import (
 from ensemble.study.config import StudyConfig
 from ensemble.study.result import Result
 from ensemble.study.saved_study import as_saved, identity_of
-from ensemble.study.saving import FILES, backtest_orders, draft_evidence, draft_tables, prepare
+from ensemble.study.saving import FILES, backtest_orders, decided_on, draft_evidence, draft_tables, prepare
 from ensemble.study.walking import walk_study
+from ensemble.trading.account import Book
+from ensemble.trading.execution import missing_point_values
 from ensemble.trading.orders import Order
 
 Status = Literal["trade", "suspect", "waiting", "idle"]
@@ -51,6 +57,9 @@ SEALED = (
     "`ensemble run --reveal` opens them, and updates then go on from there."
 )
 RUN_AGAIN = "`ensemble run` published its last rows on that bar. If you mend the file, run it again."
+REPLACED = "A new run has replaced the orders that the account followed, so what it holds is not known."
+OWN_REMEDY = ("point_value", "undelivered", "replaced", "rescaling", "unit", "unfilled")
+"""Kinds of suspect whose sentence says what to do."""
 NEW_METHOD = (
     "This version of expert-ensemble decides and trades by another method than the one that published these "
     "rows. They stand. New rows follow the new method, with the settings and the parts that the folder saved."
@@ -63,7 +72,7 @@ class Request:
 
     accept_stale: bool = False
     accept: Sequence[str] = ()
-    holdings: Holdings | None = None
+    holdings: GivenHoldings | None = None
     capital: float | None = None
     dry_run: bool = False
     undo: bool = False
@@ -108,12 +117,16 @@ class Update:
         """All that a person should read before the orders."""
         yield from (*map(str, self.revisions), *self.notes)
         for suspect in self.suspects:
-            yield f"Held back: {suspect} Mend that, or if it is right use --accept {suspect.date[:10]}."
+            if suspect.kind in OWN_REMEDY:
+                yield suspect.sentence
+            else:
+                yield f"Held back: {suspect} Mend that, or if it is right use --accept {suspect.date[:10]}."
         for market, date in self.held_back.items():
             if not any(suspect.market == market for suspect in self.suspects):
                 yield (
-                    f"Held back from {date}: the bar of '{market}' has not arrived. Update its file, or use "
-                    "--accept-stale if it was shut. With a `calendar`, holidays hold nothing back."
+                    f"Held back from {date}: the bar of '{market}' has not arrived or closed. Update its "
+                    "file, or use --accept-stale if it was shut. With a `calendar`, holidays hold nothing "
+                    "back."
                 )
 
     def __repr__(self) -> str:
@@ -140,11 +153,17 @@ def updating(config: StudyConfig, path: Path, request: Request, runtime: Runtime
 def delivering(result: Result, path: Path) -> Iterator[Update]:
     """A saved run's last rows and orders, handed over as an update's are."""
     with writing(path) as folder:
-        record, rows = Published.of(folder).record, result.signals
+        published, rows = Published.of(folder), result.signals
+        record = published.record
         notes = [f"The orders were decided without the newest bar of '{name}'." for name in record.awaited]
+        notes += [*unfinished_notes(result.prices.readings.values()), *result.prices.latest_rates]
         done = Update(rows, rows.drop_duplicates("market", keep="last"), [], notes=[*result.notes, *notes])
         if result.config.sections.walk_forward.holdout and not result.outcome.revealed:
             yield replace(done, notes=[*done.notes, SEALED])
+            return
+        date = show_date(published.last_date)
+        if suspects := _unvalued(result.config, date) or _replaced(record, date):
+            yield replace(done, suspects=suspects)
             return
         fresh = {order.id for order in result.orders}.difference(record.sent)
         with Drafts(folder) as drafts:
@@ -153,6 +172,11 @@ def delivering(result: Result, path: Path) -> Iterator[Update]:
             drafts.commit(record)
         if suspects := suspect_last_bars(result.prices.readings.values()):
             yield replace(done, suspects=suspects, notes=[*done.notes, RUN_AGAIN])
+            return
+        guards = Guards(result.config, decided_on(result.prices), date, is_accepted=False)
+        capital = record.capital or result.config.sections.execution.capital
+        if suspects := list(guards.on_orders(result.orders, published.rows, capital)):
+            yield replace(done, suspects=suspects)
             return
         yield replace(done, orders=OrderDesk(record, fresh).latest)
         mark_delivered(folder)
@@ -168,12 +192,21 @@ class _Updater:
         """What the update adds to. It is saved only if no order is held back, and `before` otherwise."""
         self.published = Published(self.record, folder.path.joinpath)
         self.desk = OrderDesk(self.record, undelivered(folder))
-        config, self.capital = self.config, request.capital
-        self.holdings = None if request.holdings is None else read_holdings(request.holdings, config)
+        self.old_capital = self.before.capital or self.config.sections.execution.capital
+        self.capital = request.capital
+        self.holdings = None if request.holdings is None else read_holdings(request.holdings, self.config)
         dates = [date for date in request.accept if date != PLUGINS]
-        self.arrivals = Arrivals(config, self.published, dates, request.accept_stale)
-        if self.arrivals.is_sealed:  # No order is given, so none must be made and logged for a real account.
-            self.holdings, self.capital = None, None
+        self.arrivals = Arrivals(self.config, self.published, dates, request.accept_stale)
+
+        prices = self.arrivals.prices
+        date = show_date(max(markets.index[-1] for markets in prices.markets.values()))
+        self.guards = Guards(self.config, decided_on(prices), date, date.startswith(self.arrivals.accepted))
+        self.unvalued = _unvalued(self.config, date)
+        self.gives_orders = not (self.arrivals.is_sealed or self.unvalued)
+        if not self.gives_orders:  # So none must be made and logged for a real account.
+            self.holdings = None
+            self.capital = None
+        if self.arrivals.is_sealed:
             self.notes.append(SEALED)
 
     def update(self, runtime: Runtime) -> Update:
@@ -186,20 +219,26 @@ class _Updater:
         if (is_restated or desk.undelivered) and (suspects := self._left_by_run()):
             self.notes.append(RUN_AGAIN)
             return self._unchanged([], suspects)
+        if self.holdings is None and self.gives_orders and (suspects := _replaced(before, self.guards.date)):
+            return self._unchanged([], suspects)
         is_whole = all((self.folder.path / name).exists() for name in FILES)
         if is_whole and not arrivals.has_new_rows and not is_restated:
             return self._unchanged(standing)
 
+        rescalings = self._rescalings()
+        splits = self._splits(rescalings)
+        if self.gives_orders and (suspects := list(self._check_account(rescalings, splits))):
+            return self._unchanged([], suspects)
+
         walks = walk_study(self.config, arrivals.prices, self.folder.path, runtime)
-        splits = enter_rescalings(published, arrivals.markets, self.config)
+        enter_rescalings(published, arrivals.markets, splits)
         if arrivals.has_new_rows:
             self.record.live, self.record.method = True, METHOD
             self.record.live_after = before.live_after or show_date(published.last_date)
         outcome = continued(published, walks, arrivals.prices.qualities())
-        book, last_dates = outcome.book, published.last_dates
-        desk.issue(book, last_dates, self.holdings, self.capital, splits)
-        outsized = outsized_orders(book, desk.issued, last_dates, before.capital or book.execution.capital)
-        if suspects := [one for one in outsized if not one.date.startswith(arrivals.accepted)]:
+        if self.unvalued:
+            self.record.orders = []
+        elif suspects := self._issue(outcome.book, splits):
             # With stated holdings, the standing orders start from others.
             return self._unchanged(standing if self.holdings is None else [], suspects)
 
@@ -209,7 +248,76 @@ class _Updater:
         if outcome.live and outcome.live.outside:
             self.notes.append(outcome.live.sentence)
         result = Result(self.config, arrivals.prices, outcome.with_evidence(issued=desk.latest))
-        return self._done(self._save(result), desk.latest)
+        done = self._done(self._save(result), desk.latest)
+        return replace(done, suspects=[*done.suspects, *desk.unfilled])
+
+    def _rescalings(self) -> dict[str, Rescaling]:
+        """For each market that has rows, what has become of its prices since the last."""
+        rescalings = {}
+        for market in self.published.rows:
+            today, saved = self.guards.bars[market], self.published.bars[market]
+            is_contract = self.config.plans[market].execution.is_contract
+            compare = contract_rescaling if is_contract else share_rescaling
+            rescalings[market] = compare(saved[saved.index.isin(today.index)], today)
+        return rescalings
+
+    def _splits(self, rescalings: Mapping[str, Rescaling]) -> dict[str, float]:
+        """New shares for one old, where the file states a split or the real holding shows one."""
+        splits = {}
+        for last in self.desk.latest:
+            if self.config.plans[last.market].execution.is_contract:
+                continue
+            rescaling = rescalings[last.market]
+            multiple = rescaling.split
+            if self.holdings:
+                multiple = rescaling.shares(last.holding, self.holdings.units[last.market])
+            if multiple != 1:
+                splits[last.market] = multiple
+        return splits
+
+    def _check_account(
+        self, rescalings: Mapping[str, Rescaling], splits: Mapping[str, float]
+    ) -> Iterator[Suspect]:
+        """Whatever leaves in doubt what the account holds, or what it is sized on."""
+        guards, holdings, before = self.guards, self.holdings, self.before
+        capital = self.capital or self.old_capital
+        yield from guards.on_capital(capital, self.old_capital, is_first=not before.has_account)
+
+        is_overtaken = self.arrivals.has_new_rows or capital != self.old_capital or bool(splits)
+        ranges = {}
+        for last in self.desk.latest:
+            market, lot = last.market, self.config.plans[last.market].execution.lot or 1
+            held = holdings.units[market] if holdings else None
+            yield from guards.on_rescaling(market, rescalings[market], last.holding, held)
+            if last.new and last.quantity and is_overtaken and not holdings:
+                sentence = (
+                    f"The last command broke off while it gave the order {last.id}, to {last.action} "
+                    f"{last.quantity:,} of '{market}', so that may or may not have been traded. "
+                    "Give --holdings."
+                )
+                yield Suspect("undelivered", market, guards.date, sentence)
+            multiple = splits.get(market, 1.0)
+            ranges[market] = (
+                whole_lots_of(last.start * multiple, lot),
+                whole_lots_of(last.holding * multiple, lot),
+            )
+
+        if holdings:
+            # Until updates begin, the last orders were the backtest's, which no account need have followed.
+            is_followed = before.has_account and not before.needs_holdings
+            yield from guards.on_unlisted(holdings, ranges if is_followed else {})
+            if is_followed and ranges:
+                yield from guards.on_holdings(holdings.units, ranges)
+
+    def _issue(self, book: Book, splits: Mapping[str, float]) -> list[Suspect]:
+        """Enter the orders in the record, and give those that are outsized."""
+        held = self.holdings.units if self.holdings else None
+        resend = self.guards.is_accepted
+        self.desk.issue(book, self.published.last_dates, held, self.capital, splits, resend)
+        for market, multiple in splits.items():
+            self.notes.append(f"'{market}' was split: each share that was held counts as {multiple:.6g}.")
+        capital = max(self.capital or 0.0, self.old_capital)
+        return list(self.guards.on_orders(self.desk.issued, self.published.rows, capital))
 
     def _left_by_run(self) -> list[Suspect]:
         """Suspect bars that the standing orders rest on. Only `run` publishes a row on one unasked."""
@@ -222,6 +330,8 @@ class _Updater:
     def _save(self, result: Result) -> pd.DataFrame:
         """Commit the new rows and orders together, with the orders as yet undelivered. Gives all signals."""
         record, published = self.record, self.published
+        record.followed = self.before.has_account or self.gives_orders
+        record.needs_holdings = record.needs_holdings and self.holdings is None
         orders = self.desk.table(published.signals["date"].dtype)
         is_undoable = self.arrivals.has_new_rows or len(orders) or record.capital != self.before.capital
         if is_undoable:
@@ -249,15 +359,26 @@ class _Updater:
         return self._done(self.published.signals, orders, suspects)
 
     def _done(self, signals: pd.DataFrame, orders: list[Order], suspects: Sequence[Suspect] = ()) -> Update:
+        on_holdings = self.holdings.notes if self.holdings else []
         return Update(
             signals=signals,
             added=signals[self.published.is_later(signals)].reset_index(drop=True),
-            orders=[] if self.arrivals.is_sealed else orders,
+            orders=orders if self.gives_orders else [],
             held_back=self.arrivals.held_back | {one.market: one.date for one in suspects},
-            suspects=[*self.arrivals.suspects, *suspects],
+            suspects=[*self.arrivals.suspects, *suspects, *self.unvalued],
             revisions=self.arrivals.revisions,
-            notes=self.notes,
+            notes=[*self.notes, *on_holdings, *self.arrivals.notes],
         )
+
+
+def _unvalued(config: StudyConfig, date: str) -> list[Suspect]:
+    sentence = missing_point_values({name: plan.execution for name, plan in config.plans.items()})
+    return [Suspect("point_value", ACCOUNT, date, sentence)] if sentence else []
+
+
+def _replaced(record: Publication, date: str) -> list[Suspect]:
+    sentence = f"{REPLACED} Use `ensemble update --holdings`."
+    return [Suspect("replaced", ACCOUNT, date, sentence)] if record.needs_holdings else []
 
 
 def _corrected_last_bars(arrivals: Arrivals, published: Published) -> Iterator[str]:
@@ -293,7 +414,7 @@ def _carried_on(
     """
     record = Published.of(folder).record
     now = identity_of(given)
-    saved, timed = record.identity.with_timing_of(now, any_key=record.method < METHOD)
+    saved, timed = record.identity.with_facts_of(now, with_delay=record.method < METHOD)
     if same_plugins and saved.format_1:
         saved.format_1, saved.code = None, now.code
     config, changes = as_saved(given, saved)
@@ -334,8 +455,9 @@ def _carried_on(
 
 def _unrepeated(walks: Mapping[str, Walk], published: Published) -> Iterator[str]:
     """The last published score came from these very prices, so it tests code that we cannot watch."""
-    for name, walk in walks.items():
-        date = published.last_dates[name]
+    for name, date in published.last_dates.items():
+        if (walk := walks.get(name)) is None:
+            continue
         then = published.rows[name]["score"].iloc[-1]
         if abs((now := walk.score.get(date, then)) - then) > 1e-6:
             yield (

@@ -63,12 +63,25 @@ class Publication(BaseModel):
     """The ids of orders that a later one replaced before they were delivered."""
     rescalings: dict[str, list[tuple[str, float]]] = {}
     """By market, each factor that the vendor has rescaled prices by, with the last row counted before it."""
+    splits: dict[str, list[tuple[str, float]]] = {}
+    """By market, the new shares for one old of each split, with the last row that was published before it."""
+    followed: bool | None = None
+    """Whether an update has given orders, which an account follows. Version 0.2.0 did not say."""
+    needs_holdings: bool = False
+    """Whether a new run has replaced an account's orders, so that they no longer tell what it holds."""
     previous: "Publication | None" = None
     """As it was before the last update."""
     method: int = METHOD
     """The version of the method that decided the last rows."""
     reported_method: int = METHOD
     """The latest version that the user has been told of."""
+
+    @property
+    def has_account(self) -> bool:
+        """`followed`, or where that was not recorded, whether there has been any update."""
+        if self.followed is None:
+            return self.live or self.previous is not None
+        return self.followed
 
 
 class Manifest(BaseModel):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from ensemble.core.spec import stated
+from ensemble.runtime.versions import has_changed
 
 METHOD = 3
 """Goes up with each release that gives other signals or holdings for the same settings and prices."""
@@ -28,7 +29,8 @@ FREE = (
     "accept",
 )
 """A market's settings that say where its prices are, or what its broker calls it. They may change."""
-TIMING = ("calendar", "session_close", "stamped", "delay")
+CLOSING = ("calendar", "session_close", "stamped")
+TIMING = (*CLOSING, "delay")
 COMPOSITION = ("components", "knowledge", "collaboration")
 
 Settings = dict[str, Any]
@@ -91,23 +93,35 @@ class Identity(BaseModel):
         """The sections of parts that both leave to the standard study."""
         return [name for name in COMPOSITION if name not in self.stated | now.stated]
 
-    def with_timing_of(self, now: "Identity", any_key: bool) -> tuple["Identity", list[Difference]]:
-        """With the `calendar` that a market has been given since, and those additions.
+    def with_facts_of(self, now: "Identity", with_delay: bool) -> tuple["Identity", list[Difference]]:
+        """With the facts that were unset and have been stated since, and those additions.
 
-        With `any_key` the same goes for the other facts of timing, which a newer method may insist on.
+        They are when a market closes, and which way round a file of rates is quoted. A newer method may
+        insist on a `delay` too.
         """
         markets, added = dict(self.settings["markets"]), []
         for name in markets.keys() & now.settings["markets"].keys():
-            for key in TIMING if any_key else TIMING[:1]:
+            for key in TIMING if with_delay else CLOSING:
                 if key not in markets[name] and (value := now.settings["markets"][name].get(key)) is not None:
                     markets[name] = markets[name] | {key: value}
                     added.append(Difference(("markets", name, key), None, value))
-        return self.model_copy(update={"settings": self.settings | {"markets": markets}}), sorted(added)
+
+        execution, todays = dict(self.settings["execution"]), now.settings["execution"]
+        if execution.get("cash"):
+            execution["cash"] = _rates_as_read_now(execution["cash"], todays.get("cash"))
+        if execution.get("fx"):
+            fx = todays.get("fx") or {}
+            execution["fx"] = {
+                name: _rates_as_read_now(own, fx.get(name)) for name, own in execution["fx"].items()
+            }
+        settings = self.settings | {"markets": markets, "execution": execution}
+        return self.model_copy(update={"settings": settings}), sorted(added)
 
     def changed_code(self, now: "Identity") -> list[str]:
         """The files and classes that do something else now."""
         if not self.format_1:
-            return [name for name in self.code | now.code if self.code.get(name) != now.code.get(name)]
+            names = self.code | now.code
+            return [name for name in names if has_changed(self.code.get(name), now.code.get(name))]
         # A script's classes were known by their bytecode, which cannot be checked any more.
         if not now.code or not now.plugin_text or _format_1(self.settings, now.plugin_text) == self.format_1:
             return []
@@ -121,6 +135,15 @@ def meaning(settings: Settings) -> Settings:
     walk_forward, trade = _without(settings["walk_forward"], ("end",)), settings["trade"]
     trade = sorted(trade) if isinstance(trade, list) else trade
     return settings | {"plugins": None, "markets": markets, "walk_forward": walk_forward, "trade": trade}
+
+
+def _rates_as_read_now(saved: Any, now: Any) -> Any:
+    """Today's entry for a file of rates, unless it is another file or a stated direction has changed."""
+    if not isinstance(now, dict):
+        return saved
+    entry = saved if isinstance(saved, dict) else {"path": saved}
+    is_same = entry["path"] == now["path"] and entry.get("quoted") in (None, now.get("quoted"))
+    return now if is_same else saved
 
 
 def _without(settings: Settings, keys: tuple[str, ...]) -> Settings:

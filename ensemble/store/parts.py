@@ -33,6 +33,7 @@ class Parts:
     """One table, to read from its Parquet files. A column that an older part lacks is blank there."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
+        paths = [path.absolute() for path in paths]  # pyarrow takes a relative one with a colon for a URI.
         self._paths = paths
         with self._reading():
             schema = pa.unify_schemas([pq.read_schema(path) for path in paths], promote_options="permissive")

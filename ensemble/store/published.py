@@ -88,15 +88,19 @@ class Published:
         """The date of each traded market's last row."""
         return {market: rows.index[-1] for market, rows in self.rows.items()}
 
-    @property
+    @cached_property
     def last_date(self) -> pd.Timestamp:
         """The date of the very last row."""
         return max(self.last_dates.values())
 
+    def last_date_of(self, market: str) -> pd.Timestamp:
+        """The date after which a market's rows are new, even if it has none so far."""
+        return self.last_dates.get(market, self.last_date)
+
     def is_later(self, rows: pd.DataFrame) -> pd.Series:
         """Which of these rows have a `date` after the last published one of their `market`."""
         places, markets = rows["market"].factorize()
-        return rows["date"] > pd.DatetimeIndex([self.last_dates[name] for name in markets])[places]
+        return rows["date"] > pd.DatetimeIndex([self.last_date_of(name) for name in markets])[places]
 
     @cached_property
     def bars(self) -> dict[str, pd.DataFrame]:

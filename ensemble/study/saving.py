@@ -32,7 +32,7 @@ from ensemble.store.tries import Variant, log_try
 from ensemble.study.config import StudyConfig
 from ensemble.study.prices import Prices
 from ensemble.study.saved_study import STUDY, frame_files, identity_of, study_name, study_text
-from ensemble.trading.orders import order_table
+from ensemble.trading.orders import Order, next_orders, order_table
 from ensemble.trading.signals import SIGNALS
 
 if TYPE_CHECKING:
@@ -146,7 +146,10 @@ def save(result: "Result", path: Path) -> "Result":
             study=study_name(result.config, folder),
             orders=[order.plain() for order in result.orders],
             sent=sorted(set(earlier.sent) - undelivered(folder)) if earlier else [],
+            followed=False,
         )
+        if earlier and earlier.has_account:
+            result = _for_the_account(result, record, earlier, undelivered(folder))
         result = draft_evidence(drafts, result, record)
         draft_tables(drafts, result, Published(record, drafts.path_of), backtest_orders(result))
         forget_previous(drafts)
@@ -163,16 +166,48 @@ def save(result: "Result", path: Path) -> "Result":
     return replace(result, replaced=path / copy if copy else None, notes=notes)
 
 
+def _for_the_account(
+    result: "Result", record: Publication, earlier: Publication, unsure: set[str]
+) -> "Result":
+    """A new run's orders on the capital of the folder's live account, which is entered in `record`.
+
+    A study that states another capital than before has the last word. `unsure` has the ids of orders that
+    may or may not have been traded.
+    """
+    record.followed = True
+    if result.config.sections.execution.capital == earlier.identity.settings["execution"]["capital"]:
+        record.capital = earlier.capital
+    if not result.orders:
+        record.needs_holdings = True
+        return result
+
+    last_orders = {order["market"]: Order(**order) for order in earlier.orders}
+    record.needs_holdings = earlier.needs_holdings or not last_orders.keys() <= set(record.markets)
+    is_same_study = earlier.identity.fingerprint == record.identity.fingerprint
+    orders = []
+    for order in next_orders(result.outcome.book, None, record.capital):
+        last = last_orders.get(order.market)
+        is_repeat = last and is_same_study and last.reference_price == order.reference_price
+        if last and last.date == order.date and (is_repeat or last.holding == order.holding):
+            order = last  # It keeps its id, and so is not sent twice.
+        elif not last or last.id in unsure or last.holding != order.start:
+            record.needs_holdings = True
+        orders.append(order)
+    record.orders = [order.plain() for order in orders]
+    return replace(result, outcome=result.outcome.with_evidence(issued=orders))
+
+
 def _notes(path: Path, record: Publication, earlier: Publication | None, copy: str | None) -> Iterator[str]:
     if record.study != STUDY:
         yield f"{path / STUDY} is yours and stays as it is. The study in full is saved as {record.study}."
     if copy:
         yield f"This run changed rows that were published before. They are kept in {path / copy}"
-    if earlier and earlier.capital:
-        yield (
-            f"Orders were sized on {earlier.capital:,.0f}, and are now on the study's own again. "
-            "Give the next update --capital to keep yours."
-        )
+    if record.capital:
+        yield f"Orders are still sized on {record.capital:,.0f}, the capital that `update` was given."
+    elif earlier and earlier.capital:
+        yield f"The study states a new capital, which takes the place of the {earlier.capital:,.0f} so far."
+    if record.needs_holdings and record.orders:
+        yield "These orders do not start from what the live account holds. Give the next update --holdings."
     for table in record.too_large:
         yield export_advice(path, table)
 

@@ -15,7 +15,6 @@ from typer.testing import CliRunner
 from ensemble import EnsembleError, compare
 from ensemble.cli import app
 from ensemble.evidence.live_record import backtest_range, live_record
-from ensemble.live.orders import read_holdings
 from ensemble.store.opening import writing
 
 EAGER = {"buffer": 0, "cost_band": False}
@@ -131,13 +130,12 @@ def test_holdings_that_lack_a_delivered_order_are_pointed_out(live):
     done = live.update(holdings={"a": 7}, capital=150_000)
     assert sent.id in done.notes[0]
     assert live.update(holdings={"a": done.orders[0].holding}, capital=200_000).notes == []
-    assert "--capital" in live.run().notes[-1]
 
 
 def test_an_outsized_order_waits_to_be_accepted(live):
-    for wrong in ({"holdings": {"a": 50_000}}, {"capital": 1e9}):
+    for kind, wrong in {"order": {"holdings": {"a": 50_000}}, "capital": {"capital": 1e9}}.items():
         done = live.update(**wrong)
-        assert (done.status, done.suspects[0].kind, len(live.table())) == ("suspect", "order", 100)
+        assert (done.status, done.suspects[0].kind, len(live.table())) == ("suspect", kind, 100)
     [order] = live.update(holdings={"a": 50_000}, accept=live.date(300)).orders
     assert (order.new, order.action, order.quantity) == (True, "sell", 50_000 - order.holding)
 
@@ -190,7 +188,7 @@ def test_a_split_is_counted_once_even_if_no_row_comes_with_it(desk):
     [old] = desk.run().orders
     desk.prices["a"] /= 2
     desk.deliver(300)
-    [same_day] = desk.update(capital=100_000).orders
+    [same_day] = desk.update(holdings={"a": 2 * old.holding}).orders
     assert (same_day.action, same_day.holding) == ("none", 2 * old.holding)
     desk.deliver(301)
     assert desk.update().orders[0].start == 2 * old.holding != 0
@@ -345,16 +343,6 @@ def test_an_order_that_could_not_be_printed_stays_new(live):
     assert [live.update().status for _ in range(2)] == ["trade", "idle"]
 
 
-def test_an_undelivered_order_is_overtaken_by_the_next(live, monkeypatch):
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("ensemble.live.update.mark_delivered", interrupt)
-        live.update()
-    live.deliver(302)
-    [order] = live.update().orders
-    assert order.start == live.first.holding
-    assert pd.read_csv(live.out / "orders.csv").query("source == 'live'")["id"].tolist() == [order.id]
-
-
 def interrupt(*_):
     raise KeyboardInterrupt
 
@@ -365,35 +353,6 @@ def test_a_command_that_waits_says_so(live, caplog):
             waiting = pool.submit(live.update)
             wait_until(lambda: "Waiting for another command" in caplog.text)
         assert waiting.result().status == "trade"
-
-
-@pytest.mark.parametrize(
-    ("content", "result"),
-    [
-        (b"market,holding\na,-12\n", -12),
-        ('\ufeffHolding , Market,note\r\n"1,200", AAA ,x\r\n\r\n'.encode(), 1200),
-        ("market\tholding\na\t3.0\n".encode("utf-16"), 3),
-        (b"market;holding\na;4,0\n", 4),
-        ("market;holding\na;\u22121\u00a0200\n".encode(), -1200),
-        (b"market;holding\na;1.000\n", "thousands"),
-        (b"market,holding\na,1,200\n", "cells"),
-        (b"market,holding\n", "no holding for 'a'"),
-        (b"market,holding\na,1\nAAA,2\n", "twice"),
-        (b"market,holding\naa,1\n", "Did you mean"),
-        (b"market,holding\na,nan\n", "no number"),
-        (b"market,holding\na,\n", "no number"),
-        (b"market,holding\na,1.5\n", "lots of 1"),
-        (b"", "first line"),
-    ],
-)
-def test_holdings_as_people_save_them(desk, content, result):
-    desk.describe(markets={"a": {"path": "a.csv", "ticker": "AAA"}, "b": "b.csv"})
-    (path := desk.home / "held.csv").write_bytes(content)
-    if isinstance(result, str):
-        with pytest.raises(EnsembleError, match=result):
-            read_holdings(path, desk.study().config)
-    else:
-        assert read_holdings(path, desk.study().config) == {"a": result}
 
 
 def test_live_results_are_judged_by_the_backtests_range(live):

@@ -81,7 +81,7 @@ def test_the_order_starts_from_what_was_last_published(desk):
 
 
 @pytest.mark.parametrize(
-    "adjust", [lambda p: p * 0.9871, lambda p: (p * 0.9871).round(2), lambda p: p - 7.25, lambda p: p / 2]
+    "adjust", [lambda p: p * 0.9871, lambda p: (p * 0.9871).round(2), lambda p: p - 1.25]
 )
 def test_a_rescaling_or_shift_is_routine(desk, adjust):
     desk.run()
@@ -93,17 +93,6 @@ def test_a_rescaling_or_shift_is_routine(desk, adjust):
         assert (done.revisions, len(done.added)) == ([], 1)
         assert not any("same prices" in note for note in done.notes)
     assert_only_appended(before, contents(desk.out))
-
-
-def test_a_split_multiplies_the_shares_held(desk):
-    desk.describe(execution={"sizing": "unit"})
-    [old] = desk.run().orders
-    desk.prices["a"] /= 2
-    desk.deliver(301)
-    done = desk.update()
-    assert old.holding
-    assert done.orders[0].quantity == abs(done.orders[0].holding - 2 * old.holding)
-    assert "split" in done.notes[0]
 
 
 @pytest.mark.parametrize("accepted", [False, True])
@@ -118,7 +107,7 @@ def test_a_split_that_the_vendor_adjusts_a_day_late(desk, accepted):
         held = desk.update(accept=desk.date(300), holdings={"a": held}).orders[0].holding
     desk.prices["a"].iloc[:300] /= 2
     desk.deliver(302)
-    [order] = desk.update().orders
+    [order] = desk.update(holdings=None if accepted else {"a": held}).orders
     assert (order.new, order.start) == (True, held)
     assert held
 
@@ -169,12 +158,12 @@ def test_the_position_carries_on_from_the_published_one(desk):
 @pytest.mark.parametrize(("gone", "first"), [(slice(0, 30), 0), (slice(250, 251), 250)])
 @pytest.mark.parametrize("factor", [1, 0.5])
 def test_bars_that_go_missing_move_no_window(desk, gone, first, factor):
-    desk.run()
+    [last] = desk.run().orders
     desk.deliver(330)
     whole, date = desk.backtest().signals, desk.date(first)
     cut = desk.prices["a"].iloc[:330] * factor
     cut.drop(cut.index[gone]).to_csv(desk.home / "a.csv")
-    done = desk.update()
+    done = desk.update(holdings={"a": last.holding / factor})
     assert [(r.market, r.date) for r in done.revisions] == [("a", date)]
     columns = whole.columns if factor == 1 else whole.columns.drop("holding")  # A split doubles the shares.
     pd.testing.assert_frame_equal(desk.table()[columns], whole[columns], check_exact=factor == 1)

@@ -1,0 +1,108 @@
+"""A list with no dates, such as a broker's positions: the rows under headings that the caller names.
+
+Bytes, separators and numbers are read as in a price file. Only the header is found in another way, by its
+words, since there are no bars to tell it by.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ensemble.core.arrays import Floats
+from ensemble.data.readers.formats import SEPARATORS, contents, decoded, split
+from ensemble.data.readers.headings import key
+from ensemble.data.readers.numbers import decimal_mark, numbers_of
+from ensemble.data.readers.table import Column, Row, Unreadable, filled
+
+MAX_BYTES = 1_000_000
+MAX_LINE = 10_000
+Headings = Mapping[str, Sequence[str]]
+"""For each role, the `key` of each heading that it may have, the most wanted first."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of a list."""
+
+    line: int
+    cells: dict[str, str]
+    """By role. A role whose column is missing is blank."""
+    is_even: bool
+    """Whether it has a cell for each heading, and no more. Footers and totals often have not."""
+
+
+@dataclass(frozen=True)
+class Listed:
+    """The rows under a list's header."""
+
+    headings: dict[str, str]
+    """By role, the `key` of the heading that was found."""
+    entries: list[Entry]
+    separator: str
+
+    def numbers(self, role: str, entries: Sequence[Entry]) -> Floats:
+        """(entries,): a column's numbers in these rows. NaN where a cell is none."""
+        cells = pa.array([entry.cells[role] for entry in entries], pa.string())
+        column = Column((role,), cells, np.array([entry.line for entry in entries], int), 1)
+        # Where commas part the cells, a point is the decimal mark, unless a cell shows otherwise.
+        is_plain = self.separator == "," and not any(map(_has_decimal_comma, column.sample))
+        decimal = "." if is_plain else decimal_mark([column], self.separator == ";")
+        return numbers_of(column, decimal, False)[0]
+
+
+def read_list(path: Path, needed: Headings, optional: Headings) -> Listed:
+    """The file's one table that has all the `needed` headings. Titles above it are skipped."""
+    data = contents(path)
+    if len(data) > MAX_BYTES:
+        raise Unreadable(f"it is past the limit of {MAX_BYTES:,} bytes for a list.")
+    text, _ = decoded(data, None)
+    lines = text.splitlines()
+    if max(map(len, lines), default=0) > MAX_LINE:
+        raise Unreadable(f"a line is past the limit of {MAX_LINE:,} characters. Save it as CSV text.")
+
+    for separator in SEPARATORS:
+        rows = [split(line, separator) for line in lines]
+        headers = [number for number, row in enumerate(rows) if len(_places(row, needed)) == len(needed)]
+        if not headers:
+            continue
+        if len(headers) > 1:
+            raise Unreadable("a second table begins here. Keep only the one that is meant.", headers[1] + 1)
+        return _listed(rows, headers[0], {**needed, **optional}, separator)
+
+    wanted = " and ".join(f"`{names[0]}` (or `{names[1]}`)" for names in needed.values())
+    raise Unreadable(f"no line names the columns {wanted}. Save it as CSV text with those headings.")
+
+
+def _listed(rows: list[Row], header: int, headings: Headings, separator: str) -> Listed:
+    places = _places(rows[header], headings)
+    width = filled(rows[header])
+    entries = []
+    for line, row in enumerate(rows[header + 1 :], header + 2):
+        if not filled(row):
+            continue
+        cells = dict.fromkeys(headings, "")
+        for role, place in places.items():
+            cells[role] = row[place].strip() if place < len(row) else ""
+        entries.append(Entry(line, cells, is_even=filled(row) <= width <= len(row)))
+    found = {role: key(rows[header][place]) for role, place in places.items()}
+    return Listed(found, entries, separator)
+
+
+def _places(row: Row, headings: Headings) -> dict[str, int]:
+    """For each role that this row has a heading for, where."""
+    keys = [key(cell) for cell in row]
+    places = {}
+    for role, names in headings.items():
+        present = [name for name in names if name in keys]
+        if present:
+            places[role] = keys.index(present[0])
+    return places
+
+
+def _has_decimal_comma(cell: str) -> bool:
+    """As in 4,5 or 1.200,00, where the comma cannot part thousands."""
+    _, comma, after = cell.rpartition(",")
+    return bool(comma) and after.isdigit() and len(after) != 3

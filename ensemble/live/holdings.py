@@ -1,0 +1,150 @@
+"""What the real account holds, from a mapping, a file of the user's own or a broker's export."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ensemble.core.errors import EnsembleError, suggest
+from ensemble.core.text import listed
+from ensemble.data.readers.headings import key
+from ensemble.data.readers.lists import read_list
+from ensemble.data.readers.table import Unreadable
+from ensemble.live.corporate_actions import whole_lots_of
+from ensemble.study.config import StudyConfig
+
+GivenHoldings = str | Path | Mapping[str, float]
+NEEDED = {
+    "market": ("market", "symbol", "ticker", "tickersymbol", "financialinstrument", "instrument"),
+    "holding": ("holding", "quantity", "qty", "qtyquantity", "position", "netposition", "shares", "units"),
+}
+OPTIONAL = {"side": ("side", "longshort", "direction")}
+SHORT = ("short", "sell", "s")
+"""In a column of sides, beside a quantity that may have no sign."""
+LARGEST_HOLDING = 1e15
+
+
+@dataclass
+class Holdings:
+    """The shares or contracts held of every traded market, in whole lots, and negative when short."""
+
+    units: dict[str, float] = field(default_factory=dict)
+    unlisted: list[str] = field(default_factory=list)
+    """Traded markets that a broker's export leaves out, as it does where none is held. They count as 0."""
+    others: list[str] = field(default_factory=list)
+    """Positions that the study does not trade."""
+    notes: list[str] = field(default_factory=list)
+
+    def lookalike(self, ticker: str) -> str | None:
+        """Another position whose name begins as this one's does, as ESH4 and ES, or VOD and VOD.L."""
+        for other in self.others:
+            shorter, longer = sorted((key(other), key(ticker)), key=len)
+            if shorter and longer.startswith(shorter):
+                return other
+        return None
+
+
+def read_holdings(given: GivenHoldings, config: StudyConfig) -> Holdings:
+    """The holdings that were given. A market goes by its name or its ticker.
+
+    A list of the user's own may leave no traded market out: cut short, it would buy a whole position again.
+    """
+    names = _Names(config)
+    if isinstance(given, str | Path):
+        origin = str(given)
+        rows, is_export = _file_rows(Path(given), names)
+    else:
+        origin = "holdings"
+        rows = [(str(symbol), amount) for symbol, amount in dict(given).items()]
+        is_export = False
+
+    held = Holdings()
+    for symbol, amount in rows:
+        name = names.market_of(symbol)
+        if name is None:
+            held.others.append(symbol)
+            continue
+        if name in held.units:
+            raise EnsembleError(f"{origin}: '{name}' is listed twice. Give its net holding once.")
+        units = _as_number(amount, f"{origin}: '{name}'")
+        lot = config.plans[name].execution.lot or 1
+        held.units[name] = whole_lots_of(units, lot)
+        if abs(units - held.units[name]) > 1e-6 * lot:
+            held.notes.append(
+                f"'{name}' is traded in lots of {lot:g}, so its {units:,.12g} count as "
+                f"{held.units[name]:,.12g}, and the rest is left alone."
+            )
+
+    held.unlisted = [name for name in config.plans if name not in held.units]
+    if held.unlisted and not is_export:
+        hint = ""
+        if held.others:
+            hint = f" The study does not trade '{held.others[0]}'. {suggest(held.others[0], names.exact)}"
+        raise EnsembleError(
+            f"{origin}: there is no holding for {listed(held.unlisted)}. Write 0 where none is held.{hint}"
+        )
+    held.units |= dict.fromkeys(held.unlisted, 0.0)
+    if held.unlisted:
+        held.notes.append(f"{origin} does not list {listed(held.unlisted)}, so none is taken to be held.")
+    if held.others:
+        held.notes.append(f"The study does not trade {listed(held.others)}, which it leaves alone.")
+    return held
+
+
+class _Names:
+    """The traded markets, by name and by ticker."""
+
+    def __init__(self, config: StudyConfig) -> None:
+        self.exact = {plan.execution.terms.ticker or name: name for name, plan in config.plans.items()}
+        self.exact |= {name: name for name in config.plans}
+        self._any_case: dict[str, set[str]] = {}
+        for symbol, name in self.exact.items():
+            self._any_case.setdefault(symbol.casefold(), set()).add(name)
+
+    def market_of(self, symbol: str) -> str | None:
+        # Our own CSV files put a quote before a name that looks like a formula.
+        for spelling in (symbol, symbol.removeprefix("'")):
+            if spelling in self.exact:
+                return self.exact[spelling]
+        alike = self._any_case.get(symbol.casefold(), set())
+        return min(alike) if len(alike) == 1 else None
+
+
+def _file_rows(path: Path, names: _Names) -> tuple[list[tuple[str, Any]], bool]:
+    """Each position's symbol and amount, without cash, totals and footers; and whether a broker wrote it."""
+    try:
+        table = read_list(path, NEEDED, OPTIONAL)
+        traded, rows = [], list[tuple[str, Any]]()
+        for entry in table.entries:
+            symbol = entry.cells["market"]
+            if names.market_of(symbol) is not None:
+                traded.append(entry)
+            elif symbol and any(map(str.isdigit, entry.cells["holding"])):
+                rows.append((symbol, entry.cells["holding"]))
+        for entry, units in zip(traded, table.numbers("holding", traded), strict=True):
+            symbol = entry.cells["market"]
+            if not entry.is_even:
+                raise Unreadable(f"the row of '{symbol}' has more or fewer cells than headings.", entry.line)
+            if key(entry.cells["side"]) in SHORT:
+                units = -abs(units)
+            rows.append((symbol, entry.cells["holding"] if math.isnan(units) else units))
+    except Unreadable as error:
+        where = f"{path}:{error.line}" if error.line else path
+        remedy = " Write it with no mark for thousands." if error.setting == "decimal" else ""
+        raise EnsembleError(f"{where}: {error}{remedy}") from None
+    except OSError as error:
+        raise EnsembleError(f"{path}: cannot be read ({error.strerror}).") from error
+    return rows, table.headings["market"] != "market"
+
+
+def _as_number(amount: Any, origin: str) -> float:
+    try:
+        units = math.nan if isinstance(amount, bool) else float(amount)
+    except (TypeError, ValueError):
+        units = math.nan
+    if not abs(units) < LARGEST_HOLDING:
+        raise EnsembleError(
+            f"{origin} holds '{amount}', which is no number. Write it as 120, or -120 if short."
+        )
+    return units
