@@ -27,7 +27,7 @@ def compare(
     found = ensemble.compare(*folders)
     best = found.ranked().head(MOST_RUNS_SHOWN)
     say(found.terms)
-    show_frame(runs_table(best, found.compound).rename(columns=SHORT))
+    show_frame(runs_table(best).rename(columns=SHORT))
     _count_the_rest(len(found.table) - len(best))
     for run, changes in best["changes"].items():
         if changes:

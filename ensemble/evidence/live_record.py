@@ -8,6 +8,7 @@ import pandas as pd
 from ensemble.core.arrays import Floats
 from ensemble.core.text import counted
 from ensemble.core.window import show_date
+from ensemble.trading.metrics import below_peak, equity_curve
 
 TAIL = 0.01
 """Each end of a range leaves out this share. It is small because the range is looked at every day."""
@@ -27,7 +28,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class LiveRecord:
-    """The account's returns since the backtest ended. All figures add returns up, as shares of capital."""
+    """The account's returns since the backtest ended. The figures are those of its equity curve."""
 
     first: str
     bars: int
@@ -38,13 +39,15 @@ class LiveRecord:
     sentence: str
 
 
-def live_record(returns: pd.Series, after: pd.Timestamp, bars_per_year: float) -> LiveRecord | None:
+def live_record(
+    returns: pd.Series, after: pd.Timestamp, bars_per_year: float, compound: bool = True
+) -> LiveRecord | None:
     """Judge the returns later than `after` by those before. None until there are enough of both."""
     live, backtest = returns[returns.index > after], returns[returns.index <= after].to_numpy()
     if live.empty or len(backtest) < FEWEST_BACKTEST_BARS:
         return None
-    own = _figures(live.to_numpy()[None], bars_per_year)
-    usual = _figures(_stretches(backtest, len(live)), bars_per_year)
+    own = _figures(live.to_numpy()[None], bars_per_year, compound)
+    usual = _figures(_stretches(backtest, len(live)), bars_per_year, compound)
     figures = {}
     for name, values in usual.items():
         low, high = np.quantile(values, [TAIL, 1 - TAIL]).tolist()
@@ -60,11 +63,13 @@ def live_record(returns: pd.Series, after: pd.Timestamp, bars_per_year: float) -
     return LiveRecord(first, len(live), figures, outside, f"{sentence}: {'; '.join(details)}.")
 
 
-def backtest_range(returns: pd.Series, after: pd.Timestamp) -> pd.DataFrame:
-    """For a chart: the `live` returns added up by date, between the `low` and `high` of their range."""
+def backtest_range(returns: pd.Series, after: pd.Timestamp, compound: bool = True) -> pd.DataFrame:
+    """For a chart: the `live` return so far by date, between the `low` and `high` of their range."""
     live, backtest = returns[returns.index > after], returns[returns.index <= after].to_numpy()
-    low, high = np.quantile(_stretches(backtest, len(live)).cumsum(axis=1), [TAIL, 1 - TAIL], axis=0)
-    return pd.DataFrame({"live": live.cumsum(), "low": low, "high": high})
+    usual = equity_curve(_stretches(backtest, len(live)), compound) - 1
+    low, high = np.quantile(usual, [TAIL, 1 - TAIL], axis=0)
+    own = equity_curve(live.to_numpy(), compound) - 1
+    return pd.DataFrame({"live": own, "low": low, "high": high}, live.index)
 
 
 def _stretches(backtest: Floats, bars: int) -> Floats:
@@ -76,10 +81,9 @@ def _stretches(backtest: Floats, bars: int) -> Floats:
     return np.asarray(backtest[rows % len(backtest)])
 
 
-def _figures(returns: Floats, bars_per_year: float) -> dict[str, Floats]:
-    total = returns.cumsum(axis=1)
-    peak = np.maximum.accumulate(np.maximum(total, 0.0), axis=1)
-    figures = {"return": total[:, -1], "max_drawdown": (peak - total).max(axis=1)}
+def _figures(returns: Floats, bars_per_year: float, compound: bool) -> dict[str, Floats]:
+    equity = equity_curve(returns, compound)
+    figures = {"return": equity[:, -1] - 1, "max_drawdown": below_peak(equity, compound).max(axis=1)}
     if returns.shape[1] >= FEWEST_FOR_VOLATILITY:
         figures["volatility"] = returns.std(axis=1) * np.sqrt(bars_per_year)
     return figures

@@ -87,8 +87,8 @@ def detrended_returns(book: Book, split: dt.date | None = None) -> pd.Series:
 
 
 def costs_of_timing(book: Book) -> float:
-    """All that the book paid to trade, less what its base allocation would have, as a share of capital."""
-    paid = float(sum(ledger.profit.costs.sum() for ledger in book.ordered))
+    """All that the book paid to trade, less what its base allocation would have, in returns."""
+    paid = float(book.costs.sum())
     return paid - costs_of_timing(book.base) if book.base else paid
 
 
@@ -105,44 +105,44 @@ def _detrended_profit(book: Book, ledger: Ledger, split: dt.date | None) -> Floa
     drift = (ledger.earned / stake).groupby(is_later).transform("mean").to_numpy()
     # Each bar's move is paid to the holding that it began with, unless the fill is at its open.
     exposed = np.where(forecast.fills.at_open[forecast.rows], profit.held, profit.old)
-    from_drift = np.nan_to_num(exposed * shift(stake / forecast.units_per_position) * drift)
+    from_drift = np.nan_to_num(exposed * shift(stake / ledger.units_per_position) * drift)
     return np.asarray(profit.gross - profit.costs - from_drift)
 
 
 def _stake(book: Book, ledger: Ledger) -> Floats:
     """How many equal bets a position of 1 is on each row, so that decades can be averaged and swapped.
 
-    A share of capital is always the same bet. A contract is not: an index moves 25 times as many points
+    A share of equity is always the same bet. A contract is not: an index moves 25 times as many points
     as it did 40 years ago. So it counts by its risk, unless the study trades one contract regardless.
     """
     forecast = ledger.forecast
-    if not forecast.in_points or (forecast.trades_one_contract and len(book.ordered) == 1):
+    if not forecast.in_points or book.quotes.is_one_contract:
         return np.ones(len(forecast.dates))
-    return np.where(forecast.unit_exposure > 0, forecast.unit_exposure, np.nan)
+    return np.where(ledger.unit_exposure > 0, ledger.unit_exposure, np.nan)
 
 
-def _timed_positions(book: Book) -> list[Floats]:
-    """The positions as far as whole lots followed them, less the base allocation's.
+def _timed_bets(book: Book) -> list[Floats]:
+    """The positions in equal bets, as far as whole lots followed them, less the base allocation's.
 
     A weight's drift between orders and the odd share are left out, as they are nobody's timing.
     """
     positions: list[Floats] = []
     for ledger in book.ordered:
-        followed = ledger.holding.to_numpy() / np.where(ledger.fraction != 0, ledger.fraction, np.inf)
-        if not ledger.forecast.is_contract:
+        fraction = ledger.fraction
+        followed = ledger.holding.to_numpy() / np.where(fraction != 0, fraction, np.inf)
+        if not ledger.forecast.instrument.is_contract:
             followed = np.where(np.abs(followed - 1) < ODD_SHARES, 1.0, followed)
-        positions.append(ledger.position.to_numpy() * followed)
+        positions.append(ledger.position.to_numpy() * followed * _stake(book, ledger))
     if book.base is None:
         return positions
-    return [own - base for own, base in zip(positions, _timed_positions(book.base), strict=True)]
+    return [own - base for own, base in zip(positions, _timed_bets(book.base), strict=True)]
 
 
 def _bets_and_returns(book: Book) -> Iterator[tuple[Floats, Floats]]:
     """Each market's bets, and the detrended return that each went on to earn: 0 where that is not known."""
-    for ledger, position in zip(book.ordered, _timed_positions(book), strict=True):
-        stake = _stake(book, ledger)
-        earned = ledger.earned / stake
-        yield np.nan_to_num(position * stake), np.nan_to_num((earned - earned.mean()).to_numpy())
+    for ledger, bets in zip(book.ordered, _timed_bets(book), strict=True):
+        earned = ledger.earned / _stake(book, ledger)
+        yield np.nan_to_num(bets), np.nan_to_num((earned - earned.mean()).to_numpy())
 
 
 def _tilts(position: Floats) -> Floats:

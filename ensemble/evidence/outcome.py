@@ -20,10 +20,12 @@ from ensemble.evidence.trials import Permutation, Tries
 from ensemble.evidence.verdict import SIGNIFICANT, Doubt, Revealed, Verdict, find_doubts, reveal
 from ensemble.runtime.versions import library_versions
 from ensemble.trading import metrics
-from ensemble.trading.account import Book, Forecast, keep_book
+from ensemble.trading.account import Book, keep_book
 from ensemble.trading.execution import Sizing, missing_point_values
+from ensemble.trading.forecast import Forecast
 from ensemble.trading.metrics import book_performance
 from ensemble.trading.orders import Order, next_orders
+from ensemble.trading.state import State
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +41,9 @@ class Outcome:
     """By traded market."""
     qualities: Sequence[DataQuality] = ()
     published: Mapping[str, pd.DataFrame] = field(default_factory=dict)
-    """Each market's published `position` and `holding` by date, which trading carries on from."""
+    """Each market's published `position` and `holding` by date, which stand."""
+    saved: State | None = None
+    """The account after those rows, which trading carries on from."""
     tries: Tries | None = None
     """Known once the study is saved in a folder, as are the next two where the folder has them."""
     permutation: Permutation | None = None
@@ -53,7 +57,7 @@ class Outcome:
         return f"<Outcome: {self.verdict}>"
 
     def with_evidence(self, **fields: Any) -> "Outcome":
-        """With other values for the fields after `published`. What does not rest on them is kept."""
+        """With other values for the fields after `saved`. What does not rest on them is kept."""
         changed = replace(self, **fields)
         vars(changed).update(vars(self) | vars(changed))
         vars(changed).pop("summary", None)
@@ -72,7 +76,10 @@ class Outcome:
     @cached_property
     def book(self) -> Book:
         """The account that trades the walks' scores."""
-        return keep_book({n: _forecast(w, self.sizing, self.published.get(n)) for n, w in self.walks.items()})
+        forecasts = {}
+        for name, walk in self.walks.items():
+            forecasts[name] = _forecast(walk, self.sizing, self.published.get(name))
+        return keep_book(self.first_walk.panel, forecasts, self.saved)
 
     @cached_property
     def books_by_sizing(self) -> dict[Sizing, Book]:
@@ -81,13 +88,14 @@ class Outcome:
         others: list[Sizing] = ["proportional", "unit"] if len(self.walks) == 1 else []
         for sizing in others:
             if sizing not in books and self.book.base is None:
-                books[sizing] = keep_book({n: _forecast(w, sizing, None) for n, w in self.walks.items()})
+                forecasts = {name: _forecast(walk, sizing, None) for name, walk in self.walks.items()}
+                books[sizing] = keep_book(self.first_walk.panel, forecasts)
         return books
 
     @cached_property
     def delayed_returns(self) -> pd.Series:
         """The net returns over the cash rate, if every order filled one bar later."""
-        return self.book.delayed().excess
+        return self.book.delayed_excess()
 
     @cached_property
     def luck(self) -> Luck:
@@ -157,7 +165,7 @@ class Outcome:
         """The results since the backtest ended, beside its range."""
         if self.live_after is None:
             return None
-        return live_record(self.book.excess, self.live_after, self.book.bars_per_year)
+        return live_record(self.book.excess, self.live_after, self.book.bars_per_year, self.book.compound)
 
     @property
     def orders(self) -> list[Order]:
@@ -254,7 +262,9 @@ def _account(book: Book) -> dict[str, Any]:
     return {
         "capital": execution.capital,
         "currency": execution.currency,
-        "profit": float(book.net.sum() * execution.capital),
+        "compounding": execution.compounding,
+        "equity": book.state.equity,
+        "profit": float(book.marks.profit.sum()),
         "cash_rate": None if execution.cash is None else float(book.cash.sum() / years),
         "benchmark": execution.benchmark_weights or None,
         "joined_late": {name: show_date(date) for name, date in book.joined_late.items()},

@@ -36,8 +36,6 @@ class Rival:
     """The study's Sharpe ratio less this one's."""
     shortfall_error: float
     """The standard error of that difference. Under two of these, it may be noise."""
-    deepest_loss: float | None = None
-    """The largest fall in money, as a share of capital. Older folders did not record it."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -113,7 +111,6 @@ def rival(name: str, book: Book, study: Book, column: str = "net") -> Rival:
         sharpe=sharpe,
         annual_return=figures["annual_return"],
         max_drawdown=figures["max_drawdown"],
-        deepest_loss=figures["deepest_loss"],
         shortfall=sharpe_ratio(own, study.bars_per_year) - sharpe,
         shortfall_error=float(gaps.std()) * math.sqrt(study.bars_per_year / len(gaps)),
     )

@@ -98,7 +98,6 @@ class Period:
     sharpe: float
     annual_return: float | None
     max_drawdown: float | None
-    deepest_loss: float | None
     detrended_sharpe: float
     p_value: float
     """The chance of so high a detrended Sharpe ratio with no skill."""
@@ -129,7 +128,6 @@ def reveal(book: Book, holdout: dt.date | None) -> Revealed | None:
             sharpe=sharpe_ratio(book.excess[rows], book.bars_per_year),
             annual_return=figures["annual_return"],
             max_drawdown=figures["max_drawdown"],
-            deepest_loss=figures["deepest_loss"],
             detrended_sharpe=sharpe_ratio(detrended[rows], book.bars_per_year),
             p_value=1 - probabilistic_sharpe(detrended[rows], 0.0),
         )

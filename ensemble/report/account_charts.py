@@ -16,8 +16,8 @@ from ensemble.evidence.verdict import permuted, show_deflated, show_p
 from ensemble.report import look
 from ensemble.report.look import MOST_POINTS, PERCENT, Chart, bars, caption, chart, line, rule, time_chart
 from ensemble.report.tables import benchmark_name, rounding_shows
-from ensemble.trading.account import Book, equity_curve
-from ensemble.trading.metrics import by_month, by_year, drawdown
+from ensemble.trading.account import Book
+from ensemble.trading.metrics import by_month, by_year, drawdown, equity_curve
 
 WIDEST_LINEAR = 8
 """Past this ratio of highest to lowest equity, a linear scale would flatten the early years."""
@@ -50,7 +50,7 @@ def account_charts(outcome: Outcome) -> dict[str, Chart]:
     book, luck = outcome.book, outcome.luck
     charts = {"equity": _equity(outcome), "years": _years(book), "months": _months(book)}
     if outcome.live and outcome.live_after:
-        charts["live"] = _live(backtest_range(book.excess, outcome.live_after))
+        charts["live"] = _live(backtest_range(book.excess, outcome.live_after, book.compound))
     if len(luck.null):
         sample = f", of which {len(luck.null):,} are drawn" if len(luck.null) < luck.shifts else ""
         note = (
@@ -78,7 +78,7 @@ def equity_chart(
         equity = pd.Series(equity_curve(known.to_numpy(), compound), known.index)
         low, high, longest = min(low, equity.min()), max(high, equity.max()), max(longest, len(known))
         above = line(equity, named, colour, most, 1.6, legendgroup=named)
-        below = line(-_depth(known, compound), named, colour, most, 1, legendgroup=named, showlegend=False)
+        below = line(-drawdown(known, compound), named, colour, most, 1, legendgroup=named, showlegend=False)
         traces += [above, below | {"yaxis": "y2"}]
     start = "Growth of 1"
     scale: dict[str, Any] = {"domain": [0.32, 1], "hoverformat": ".3f"}
@@ -93,14 +93,6 @@ def equity_chart(
     return time_chart("Equity and drawdown", traces, note, 420, hovermode="x unified", **layout)
 
 
-def _depth(returns: pd.Series, compound: bool) -> pd.Series:
-    """The fall from the peak. Profits that pile up unused would dilute it, so then it is of the capital."""
-    if compound:
-        return drawdown(returns)
-    profit = returns.cumsum()
-    return profit.cummax().clip(lower=0.0) - profit
-
-
 def _equity(outcome: Outcome) -> Chart:
     book, returns = outcome.book, outcome.book.returns
     curves = {benchmark_name(book): (returns["benchmark"], look.GREY), "Gross": (returns["gross"], look.SKY)}
@@ -110,11 +102,11 @@ def _equity(outcome: Outcome) -> Chart:
         curves["Net, in fractions"] = (pd.Series(book.ideal.net, book.dates), look.GREEN)
     curves["Net"] = (returns["net"], look.BLUE)
     shapes, captions, note = [], [], ""
-    if worst := deepest(_depth(returns["net"], book.compound)):
+    if worst := deepest(drawdown(returns["net"], book.compound)):
         x0, x1 = look.written_dates([worst.peak, worst.trough])
         shade = {"type": "rect", "layer": "below", "fillcolor": "#fbe9e7", "line": {"width": 0}}
         shapes.append(shade | {"x0": x0, "x1": x1, "yref": "paper", "y0": 0, "y1": 1})
-        note = f"The {'worst drawdown' if book.compound else 'deepest loss'} is shaded: {worst}."
+        note = f"The worst drawdown is shaded: {worst}."
     holdout = outcome.revealed and outcome.revealed.holdout
     for name, period, anchor in (("Holdout", holdout, "left"), ("Live", outcome.live, "right")):
         if period:
@@ -131,7 +123,7 @@ def _live(totals: pd.DataFrame) -> Chart:
         line(totals["high"], "High", look.GREY, MOST_POINTS, 1, fill="tonexty", fillcolor=look.PALE, **style),
         line(totals["live"], "Live", look.BLUE, MOST_POINTS, 2, **style),
     ]
-    note = f"Net returns over cash, added up. The band holds {1 - 2 * TAIL:.0%} of the backtest's stretches."
+    note = f"The net return over cash so far. The band holds {1 - 2 * TAIL:.0%} of the backtest's stretches."
     title, axis = "Live against the backtest", PERCENT | {"hoverformat": ".2%"}
     return time_chart(title, traces, note, hovermode="x unified", meta="own dates", yaxis=axis)
 

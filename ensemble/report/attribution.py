@@ -252,17 +252,18 @@ def _places(group_of: dict[str, str], groups: pd.Index) -> dict[str, int]:
 def _payoff(book: Book, market: str, influence: Influence) -> Floats:
     """What a score of 1 earned on each row, at the size that the account gave to scores in that window."""
     ledger, score = book.ledgers[market], influence.walk.score.to_numpy()
-    forecast, holding = ledger.forecast, ledger.holding.to_numpy()
     is_open = np.arange(len(score)) < (len(score) if ledger.last_row is None else ledger.last_row)
     score = score * is_open
+    is_sized_by_risk = ledger.forecast.in_points or book.targets_volatility
+    unit = ledger.unit_risk if is_sized_by_risk else ledger.unit_exposure
+    held = ledger.holding.to_numpy() * unit
     if book.base:
-        holding = holding - book.base.ledgers[market].holding.to_numpy()
-    is_sized_by_risk = forecast.in_points or forecast.execution.targets_volatility(len(book.ledgers))
-    unit = forecast.unit_risk if is_sized_by_risk else forecast.unit_exposure
+        base = book.base.ledgers[market]
+        held = held - base.holding.to_numpy() * unit * ledger.equity / base.equity
     firsts = influence.lengths.cumsum() - influence.lengths
-    products = np.add.reduceat(np.nan_to_num(holding * unit) * score, firsts)
+    products = np.add.reduceat(np.nan_to_num(held) * score, firsts)
     squares = np.add.reduceat(score**2, firsts)
     size = np.repeat(products / np.where(squares > NEGLIGIBLE, squares, np.inf), influence.lengths)
     with np.errstate(divide="ignore", invalid="ignore"):
-        payoff = is_open * size / (unit * forecast.units_per_position) * ledger.earned.to_numpy()
+        payoff = is_open * size / (unit * ledger.units_per_position) * ledger.earned.to_numpy()
     return np.asarray(np.nan_to_num(payoff, posinf=0.0, neginf=0.0))

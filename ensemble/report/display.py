@@ -16,9 +16,15 @@ MOST_TERMS, MOST_ORDERS = 3, 10
 MOST_MARKETS = 6
 """With more, the terminal only counts a market that needs no order."""
 SHORT = {"Sharpe ratio": "Sharpe", "Annual return": "return", "Worst drawdown": "drawdown", "p, alone": "p"}
-SHORT |= {"Deepest loss, of capital": "loss of capital", "The study's lead": "study's lead"}
+SHORT |= {"The study's lead": "study's lead"}
 SHORT |= {"Detrended Sharpe ratio": "detrended", "Deflated Sharpe ratio": "deflated"}
 """Headings short enough for a terminal to hold many."""
+SIZED = {
+    "half": "with gains above the capital of {capital:,.0f} taken out. The equity is now {equity:,.0f}",
+    "full": "from capital of {capital:,.0f}, with all gains kept in. The equity is now {equity:,.0f}",
+    "none": "always sized on capital of {capital:,.0f}",
+}
+"""By `compounding`."""
 
 
 class Line(NamedTuple):
@@ -50,7 +56,7 @@ def as_html(outcome: Outcome) -> str:
 
 
 def _whole(outcome: Outcome) -> list[Piece]:
-    performance = tables.performance_table(outcome, tables.headline(outcome.book.compound, True))
+    performance = tables.performance_table(outcome, tables.HEADLINE)
     return [*findings(outcome, performance), *next_orders(outcome, len(outcome.walks))]
 
 
@@ -69,7 +75,7 @@ def findings(outcome: Outcome, performance: pd.DataFrame, with_ablation: bool = 
             seen += ", counting any variant that ran over its dates unsealed. It is no longer a fresh test"
         yield Line(f"{seen}.\n")
     if with_ablation and outcome.ablation:
-        rivals = tables.rivals_table(outcome.ablation.rivals, outcome.book.compound)
+        rivals = tables.rivals_table(outcome.ablation.rivals)
         yield rivals.rename(columns=SHORT).rename_axis("Ablation")
         yield Line("A lead of less than twice its standard error may be noise.\n")
     for remark in (*data_warnings(outcome), *remarks(outcome)):
@@ -120,7 +126,7 @@ def _terms(summary: Mapping[str, Any]) -> Iterator[str]:
     yield from execution_terms(summary)
     account = summary["account"]
     money = f"{account['profit']:+z,.0f} {account['currency'] or ''}".strip()
-    yield f"Following the orders made {money}, always sized on capital of {account['capital']:,.0f}."
+    yield f"Following the orders made {money}, {SIZED[account['compounding']].format(**account)}."
     if (rate := account["cash_rate"]) is not None:
         yield f"Returns include interest. Sharpe ratios are over the cash rate, which averaged {rate:.2%}."
     if parts := summary["attribution"]:

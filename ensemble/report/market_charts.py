@@ -33,10 +33,10 @@ def price_chart(ledger: Ledger, most: int, with_position: bool = True) -> Chart:
     traces = [line(close, "Close", look.MUTED, most, 1.2, showlegend=False), *_marks(trades)]
     if ledger.stop.count():
         traces += look.steps(ledger.stop, "Stop level", look.PINK, most // 2)
-    units = "contracts" if forecast.is_contract else "shares"
+    units = f"{forecast.instrument.unit}s"
     panels = {"Holding": (ledger.holding, f"Holding, in {units}")}
     if with_position:
-        measure = "in contracts" if forecast.in_points else "as a share of capital"
+        measure = "in contracts" if forecast.in_points else "as a share of equity"
         panels["Position"] = (ledger.position, f"Position before rounding, {measure}")
     notes = ["What is decided at each close is held once its order fills."]
     notes.append(look.thinning_note(len(close), most))

@@ -1,5 +1,6 @@
 """What a reader should know before trusting a result's figures, in sentences."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
@@ -18,7 +19,7 @@ from ensemble.trading.metrics import CLOSE_TRACKING, tracking
 
 MOST_WARNINGS = MOST_MARKETS = 3
 NOTABLE_LOAN = 0.05
-"""The mean loan, as a share of capital, from which free borrowing flatters a result."""
+"""The mean loan, as a share of equity, from which free borrowing flatters a result."""
 NEAR, OFTEN = 0.8, 0.25
 """A cap is worth a remark when positions are this near it this often."""
 
@@ -30,7 +31,8 @@ def remarks(outcome: Outcome) -> list[str]:
 
 def account_remarks(book: Book) -> list[str]:
     """On ruin, loans, capital, the target, costs, short sessions, and markets that ended or began late."""
-    topics = (_ruin, _free_loan, _too_small, _off_target, _too_costly, _kept_overnight, _ended_or_late)
+    topics = [_ruin, _free_loan, _too_small, _never_held, _off_target, _too_costly]
+    topics += [_kept_overnight, _ended_or_late]
     return list(chain.from_iterable(topic(book) for topic in topics))
 
 
@@ -90,18 +92,13 @@ def _ruin(book: Book) -> Iterator[str]:
             f"The account was ruined on {show_date(book.ruin)}: it had lost all of its capital. Everything "
             "was sold at that close, and its figures end there."
         )
-    elif (is_spent := np.cumsum(book.net) <= -1).any():
-        yield (
-            f"By {show_date(book.dates[int(is_spent.argmax())])} these orders had lost all of the capital. "
-            "The equity curve survives only because it compounds, as if you had sized down with each loss."
-        )
 
 
 def _free_loan(book: Book) -> Iterator[str]:
     loan = np.maximum(-book.balance, 0.0)
     if book.execution.cash is None and not book.execution.loan_bps and loan.mean() > NOTABLE_LOAN:
         yield (
-            f"The account borrows {loan.mean():.0%} of its capital on average, and up to {loan.max():.0%}, "
+            f"The account borrows {loan.mean():.0%} of its equity on average, and up to {loan.max():.0%}, "
             "free of interest. Set `cash` to charge it, or `max_exposure: 1` to borrow nothing."
         )
 
@@ -136,11 +133,32 @@ def _too_small(book: Book) -> Iterator[str]:
     )
 
 
+def _never_held(book: Book) -> Iterator[str]:
+    """A portfolio may track its positions closely in all, and yet leave one market out altogether."""
+    priced_out, needed = [], 0.0
+    for name, ledger in book.ledgers.items():
+        lots = np.abs(ledger.fraction) / ledger.forecast.lots
+        is_wanted = lots > 0
+        is_held = ledger.holding.to_numpy() != 0
+        last_year = slice(-math.ceil(ledger.forecast.bars_per_year), None)
+        # A price that has run away from the capital matters as much as one that was always out of reach.
+        if is_wanted[last_year].any() and not is_held[last_year].any() and lots[last_year].max() < 1:
+            priced_out.append(f"'{name}' {'in the last year' if is_held.any() else 'at all'}")
+            usual = np.median(lots[last_year][is_wanted[last_year]])
+            needed = max(needed, float(f"{book.execution.capital / usual:.2g}"))
+    if priced_out and book.ruin is None:
+        yield (
+            f"One lot is more than its share of the equity, so the account did not hold "
+            f"{_first_few(priced_out)}. If it can be bought in fractions, as a coin can, give it a `lot` "
+            f"such as 0.001. Otherwise it takes capital of about {needed:,.0f}."
+        )
+
+
 def _off_target(book: Book) -> Iterator[str]:
     execution, target = book.execution, book.execution.target_volatility
-    if not execution.targets_volatility(len(book.ledgers)):
+    if not book.targets_volatility:
         return
-    at_work = book.latest([np.abs(ledger.fraction) * ledger.unit_exposure for ledger in book.ordered])
+    at_work = book.latest(np.abs(one.holding.to_numpy()) * one.unit_exposure for one in book.ideal.ordered)
     at_cap = (at_work.sum(axis=1) > NEAR * execution.max_exposure).mean()
     volatility = book.ideal.excess.std() * np.sqrt(book.bars_per_year)
     if at_cap > OFTEN and volatility < NEAR * target:

@@ -8,7 +8,7 @@ from ensemble.report import look
 from ensemble.report.account_charts import equity_chart
 from ensemble.report.look import Chart, chart, heatmap, label, named_axis
 from ensemble.report.markup import whole_page
-from ensemble.report.tables import DETRENDED, headline, tabulate
+from ensemble.report.tables import BRIEF, DETRENDED, tabulate
 
 MOST_WRITTEN = 16
 MOST_LEADS_DRAWN, MOST_SHADED, MOST_POINTS = 5, 20, 6000
@@ -51,7 +51,7 @@ def compare_page(
     """
     curves = {run: (returns[run], colour) for run, colour in zip(runs.index, look.SERIES, strict=False)}
     fewer = f"It shows the first {len(curves)} of the table." if len(runs) > len(curves) else ""
-    charts, table = [equity_chart(curves, compound, fewer)], runs_table(runs, compound)
+    charts, table = [equity_chart(curves, compound, fewer)], runs_table(runs)
     origin = returns.columns[0]
     changes = runs["changes"].drop(origin).to_dict()
     return whole_page(
@@ -59,9 +59,9 @@ def compare_page(
     )
 
 
-def runs_table(runs: pd.DataFrame, compound: bool) -> pd.DataFrame:
+def runs_table(runs: pd.DataFrame) -> pd.DataFrame:
     """The rows of a comparison, as text."""
-    figures = headline(compound) | DETRENDED | {"p, alone": ("p_value", ".3f")}
+    figures = BRIEF | DETRENDED | {"p, alone": ("p_value", ".3f")}
     table = tabulate(figures, runs.to_dict("index")).T
     return table.assign(**{"Deflated Sharpe ratio": runs["deflated_sharpe"].map(show_deflated)})
 

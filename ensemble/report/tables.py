@@ -17,6 +17,7 @@ from ensemble.evidence.rivals import Rival
 from ensemble.report.attribution import Attribution, Split, folded
 from ensemble.report.markup import shown
 from ensemble.trading.account import Book
+from ensemble.trading.lots import real_units
 from ensemble.trading.moves import FILL_WORDS
 
 Figures = Mapping[str, tuple[str, str]]
@@ -32,9 +33,8 @@ HEADLINE = {
     "Volatility": ("volatility", ".1%"),
     "Worst drawdown": ("max_drawdown", ".1%"),
 }
-DEEPEST_LOSS = {"Deepest loss, of capital": ("deepest_loss", ".1%")}
+BRIEF = {heading: figure for heading, figure in HEADLINE.items() if heading != "Volatility"}
 PERFORMANCE = HEADLINE | {
-    **DEEPEST_LOSS,
     "Total return": ("total_return", ",.1%"),
     "Sortino ratio": ("sortino", ".2f"),
     "Longest drawdown, bars": ("longest_drawdown_bars", ",.0f"),
@@ -90,12 +90,6 @@ def tabulate(figures: Figures, records: Mapping[Any, Mapping[Any, Any]]) -> pd.D
     return pd.DataFrame(rows, list(figures), list(records), object)
 
 
-def headline(compound: bool, with_volatility: bool = False) -> dict[str, tuple[str, str]]:
-    """The main figures. Where profits pile up unused they dilute the drawdown, so the loss is added."""
-    figures = {name: own for name, own in HEADLINE.items() if with_volatility or name != "Volatility"}
-    return figures if compound else figures | DEEPEST_LOSS
-
-
 def benchmark_name(book: Book) -> str:
     """What the `benchmark` column is called."""
     return "Benchmark" if book.execution.benchmark_weights else "Buy and hold"
@@ -132,9 +126,7 @@ def brief_performance(outcome: Outcome) -> pd.DataFrame:
         "Base alone": summary["base"],
         benchmark_name(outcome.book): summary["benchmark"],
     }
-    return tabulate(
-        headline(outcome.book.compound, True), {name: own for name, own in columns.items() if own}
-    )
+    return tabulate(HEADLINE, {name: own for name, own in columns.items() if own})
 
 
 def trading_table(summary: Mapping[str, Any]) -> pd.DataFrame:
@@ -160,13 +152,13 @@ def holdout_table(outcome: Outcome) -> pd.DataFrame:
     """Development beside a revealed holdout."""
     periods = {name.title(): outcome.summary["holdout"][name] for name in ("development", "holdout")}
     figures = {"From": ("first", ""), "To": ("last", ""), "Bars": ("bars", ",.0f")}
-    figures |= headline(outcome.book.compound) | DETRENDED | {"p-value": ("p_value", ".3f")}
+    figures |= BRIEF | DETRENDED | {"p-value": ("p_value", ".3f")}
     return tabulate(figures, periods)
 
 
-def rivals_table(rivals: Sequence[Rival], compound: bool) -> pd.DataFrame:
+def rivals_table(rivals: Sequence[Rival]) -> pd.DataFrame:
     """The study comes first, and each other row has the study's lead over it."""
-    table = tabulate(headline(compound), {rival.name: vars(rival) for rival in rivals}).T
+    table = tabulate(BRIEF, {rival.name: vars(rival) for rival in rivals}).T
     leads = [f"{rival.shortfall:+z.2f} ± {rival.shortfall_error:.2f}" for rival in rivals[1:]]
     return table.assign(**{"The study's lead": ["", *leads]})
 
@@ -186,13 +178,14 @@ def orders_table(outcome: Outcome, stale: Mapping[str, str]) -> pd.DataFrame:
         ledger = outcome.book.ledgers[order.market]
         name = order.market if order.ticker in (None, order.market) else f"{order.market} ({order.ticker})"
         words = f"{order.action.title()} {order.quantity:,} at {FILL_WORDS[order.fill]}"
-        exposure = np.nan_to_num(order.holding * ledger.unit_exposure[-1])
+        multiple = real_units(ledger.forecast)
+        exposure = np.nan_to_num(order.holding / multiple * ledger.unit_exposure[-1])
         note = "Closed out" if ledger.last_row is not None else stale.get(order.market, "")
         sizes[name] = (order.value or 0.0, abs(exposure))
         rows[name] = {
             "Order": words if order.quantity else "None",
             "Holding": f"{order.holding:+,}" if order.holding else "0",
-            "Unrounded": shown(ledger.fraction[-1], "+,.2f"),
+            "Unrounded": shown(ledger.fraction[-1] * multiple, "+,.2f"),
             "Exposure": shown(exposure, "+.0%"),
             "Score": shown(ledger.forecast.score.iloc[-1], "+.2f"),
             "Last close": shown(order.reference_price, ",.7g"),
@@ -206,8 +199,8 @@ def orders_table(outcome: Outcome, stale: Mapping[str, str]) -> pd.DataFrame:
 def profit_tables(attribution: Attribution) -> dict[str, pd.DataFrame]:
     """Profit, risk and costs by `market`, and by `asset class` where any is stated."""
     gross = attribution.by_market(lambda profit: profit.gross)
-    trading = attribution.by_market(lambda profit: profit.traded * profit.rate)
-    holding = attribution.by_market(lambda profit: profit.carrying)
+    trading = attribution.by_market(lambda profit: profit.trading_costs)
+    holding = attribution.by_market(lambda profit: profit.holding_costs)
     year, classes = attribution.book.bars_per_year, attribution.classes
     tables = {"market": _profit_table(gross, trading, holding, year)}
     if classes is not None:

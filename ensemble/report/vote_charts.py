@@ -13,7 +13,7 @@ from ensemble.engine.plan import META_GOAL
 from ensemble.report import look
 from ensemble.report.attribution import Attribution, Influence, Split, folded
 from ensemble.report.look import PERCENT, Chart, caption, chart, label, named_axis, time_chart
-from ensemble.trading.account import equity_curve
+from ensemble.trading.metrics import equity_curve
 
 POINTS_IN_A_PART, MOST_EXPERTS = 12_000, 30
 MOST_FAMILIES = 12
@@ -50,7 +50,7 @@ def _split(title: str, split: Split) -> Chart:
         area |= {"name": label(name), "legendgroup": label(name)}
         values = np.pad(shares[name].to_numpy(), (0, 1), mode="edge")
         traces.append(area | {"x": edges, "y": values, "line": {"shape": "hv", "width": 0, "color": colour}})
-    lower = caption("Earned before costs, added up, as a share of capital", 0, 0.52, xref="paper")
+    lower = caption("Earned before costs, added up, as shares of equity", 0, 0.52, xref="paper")
     return time_chart(
         title,
         traces,
@@ -71,7 +71,7 @@ def _classes(attribution: Attribution) -> Chart:
         net, title = net @ attribution.classes, "Profit over time, by asset class"
     largest_first = net[net.sum().abs().sort_values().index[::-1]]
     traces = look.running_totals(folded(largest_first, len(look.SERIES)), POINTS_IN_A_PART)
-    note = f"Net, added up, as a share of capital. {look.thinning_note(len(net), POINTS_IN_A_PART)}"
+    note = f"Net, added up, as shares of equity. {look.thinning_note(len(net), POINTS_IN_A_PART)}"
     return time_chart(title, traces, note, 400, hovermode="x unified", yaxis=PERCENT)
 
 

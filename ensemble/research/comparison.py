@@ -22,7 +22,7 @@ from ensemble.evidence.verdict import (
     show_tries,
 )
 from ensemble.report.research_pages import compare_page
-from ensemble.report.tables import headline
+from ensemble.report.tables import BRIEF
 from ensemble.store.folder import Folder
 from ensemble.store.opening import reading, save_files
 from ensemble.store.tries import Try, count_independent, read_tries
@@ -66,7 +66,7 @@ class Comparison:
         figures = performance(returns["net"], one.bars_per_year, one.compound)
         deflated = deflated_for_tries(returns["detrended"], self.tries, self.independent, one.bars_per_year)
         return {
-            **{key: figures[key] for key, _ in headline(self.compound).values()},
+            **{key: figures[key] for key, _ in BRIEF.values()},
             "detrended_sharpe": deflated.sharpe if returns["net"].any() else float("nan"),
             "p_value": one.p_value,
             "deflated_sharpe": deflated.probability,

@@ -16,6 +16,8 @@ from ensemble.trading.costs import BasisPoints, Costs, costs_in
 from ensemble.trading.moves import FILL_WORDS, Fill
 
 Sizing = Literal["proportional", "unit", "volatility"]
+Compounding = Literal["half", "full", "none"]
+Kind = Literal["share", "future"]
 Rebalance = Literal["weekly", "monthly"]
 Weight = Annotated[float, Field(ge=-100, le=100)]
 MaxWeight = Annotated[float, Field(ge=0, le=100)]
@@ -50,6 +52,9 @@ REMEDIES: dict[PriceMode, str] = {
 class Listing(Source, Costs):
     """One market's prices, its own costs, and how the broker quotes and names it."""
 
+    kind: Kind | None = None
+    """A `share` is paid for, and a `future` is held on margin. Unset, it is a future if its prices are in
+    points, and else a share."""
     currency: Currency | None = None
     """The currency of its quotes, if not the account's. `GBX` is pence."""
     ticker: str | None = None
@@ -65,6 +70,7 @@ class Terms(NamedTuple):
     stamped: str | None = None
     calendar: str | None = None
     prices: PriceMode = "percent"
+    kind: Kind | None = None
 
 
 class Session(Spec):
@@ -142,11 +148,14 @@ class Execution(Costs):
     """Follow the score only as fast as the market's costs warrant. Never done with `unit` sizing, or
     where components are traded as they are."""
     capital: Annotated[float, Field(gt=0, le=1e15)] = 100_000.0
-    """Money in the account. Positions are sized on it, and a bar's return is its profit over it."""
+    """The money that the account starts with."""
+    compounding: Compounding = "half"
+    """The equity that positions are sized on. With `half` it falls with losses and recovers up to `capital`,
+    with `full` it keeps all gains too, and with `none` it is always `capital`."""
     target_volatility: Annotated[float, Field(gt=0, le=2)] = 0.10
     """Annual volatility that volatility sizing and portfolios aim for: 0.10 is 10%."""
     max_exposure: Annotated[float, Field(gt=0, le=100)] = 2.0
-    """Cap on long plus short positions, as a multiple of capital."""
+    """Cap on long plus short positions, as a multiple of equity."""
     long_only: bool = False
     """Stay flat instead of going short."""
     stop: Stop | None = None
@@ -163,13 +172,13 @@ class Execution(Costs):
     """The yearly interest rate in percent, as a number or a file. Cash earns it, loans pay it, and Sharpe
     ratios are taken over it."""
     loan_bps: BasisPoints | None = None
-    """What a loan costs a year on top of `cash`, in basis points, when shares cost more than the capital."""
+    """What a loan costs a year on top of `cash`, in basis points, when shares cost more than the equity."""
     base: Literal["equal", "equal_risk"] | dict[str, Weight] | None = None
-    """The shares of capital held when the score is 0: a weight for each market, `equal` or `equal_risk`."""
+    """The shares of equity held when the score is 0: a weight for each market, `equal` or `equal_risk`."""
     tilt: MaxWeight | None = None
-    """The share of capital that a score of 1 adds to a base weight, and -1 takes from it; 0.1 if unset."""
+    """The share of equity that a score of 1 adds to a base weight, and -1 takes from it; 0.1 if unset."""
     max_weight: MaxWeight | dict[str, MaxWeight] | None = None
-    """Cap on each market's position, long or short, as a share of capital: one for all, or by name."""
+    """Cap on each market's position, long or short, as a share of equity: one for all, or by name."""
     rebalance: Rebalance | None = None
     """Trade only on the first bar of each week or month. Stops act at once."""
     benchmark: str | dict[str, Weight] | None = None
@@ -218,9 +227,14 @@ class Execution(Costs):
         return self._terms
 
     @property
+    def is_future(self) -> bool:
+        """Whether the market is held on margin, with nothing paid for it."""
+        return self.terms.prices == "points" or self.terms.kind == "future"
+
+    @property
     def is_contract(self) -> bool:
         """Whether the market's unit is a contract, and not a share."""
-        return self.terms.prices == "points" or bool(self.rolls) or self.point_value not in (None, 1)
+        return self.is_future or self.point_value not in (None, 1)
 
     @property
     def multiplier(self) -> float:
@@ -293,11 +307,24 @@ class Execution(Costs):
         """These settings, with one market's own costs and terms in place of the study's."""
         merged, prices = self.model_copy(update=listing.stated()), listing.prices
         merged._terms = Terms(
-            listing.currency, listing.ticker, listing.zone, listing.stamped, listing.calendar, prices
+            listing.currency,
+            listing.ticker,
+            listing.zone,
+            listing.stamped,
+            listing.calendar,
+            prices,
+            listing.kind,
         )
         for name in REFUSED[prices]:
             if getattr(merged, name):
                 raise EnsembleError(f"{name} does not apply to prices in {prices}. {REMEDIES[prices]}")
+        if prices == "points" and listing.kind == "share":
+            raise EnsembleError("prices in points give a share no price to pay. Remove `kind` or `prices`.")
+        if prices == "percent" and merged.rolls and listing.kind is None:
+            raise EnsembleError(
+                "it has `rolls`, but a market in percent is a share unless it says otherwise. Add "
+                "`kind: future` to its entry if it is held on margin, or `kind: share` if it is paid for."
+            )
         if (foreign := merged.foreign_currency) and foreign not in (self.fx or {}):
             raise EnsembleError(
                 f"it is quoted in {foreign} and the account is in {self.currency}. Give the rates, as in "

@@ -14,6 +14,8 @@ from ensemble.data.bar_size import FIRST_BARS, measure, naive_times
 from ensemble.data.calendars import sessions_around
 from ensemble.trading.costs import CostModel
 from ensemble.trading.execution import MINUTES_A_DAY, Execution
+from ensemble.trading.halts import cannot_trade
+from ensemble.trading.instruments import Instrument
 from ensemble.trading.money import YEAR, exchange_rates
 from ensemble.trading.moves import Fills
 
@@ -21,14 +23,17 @@ from ensemble.trading.moves import Fills
 # a market of this annual volatility.
 REFERENCE_VOLATILITY = 0.16
 # Volatility reverts, so a share of the estimate for sizing comes from the last few years.
-LONG_SPAN, LONG_SHARE = 1000, 0.3
+LONG_SPAN = 1000
+LONG_SHARE = 0.3
+ADJUSTED = 0.001
+"""An adjusted close this near the quoted one differs only by the vendor's rounding."""
 
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
     """`market` has all the bars; `score` and `signal` cover the last of them, which are called rows.
 
-    A *unit* is one share or contract. A *position* is a share of capital, or in points mode a number of
+    A *unit* is one share or contract. A *position* is a share of equity, or in points mode a number of
     contracts. Arrays have a value for each row, known at its close, unless they say otherwise.
     """
 
@@ -38,7 +43,7 @@ class Forecast:
     execution: Execution
     bars_per_year: float
     published: pd.DataFrame | None = None
-    """The `position` and `holding` already published, by date. They stand, and later rows carry on."""
+    """The `position` and `holding` of those of its first rows that are published."""
 
     @property
     def rows(self) -> slice:
@@ -51,29 +56,29 @@ class Forecast:
         return self.market.index[self.rows]
 
     @property
+    def published_rows(self) -> int:
+        """How many of its rows are published."""
+        return 0 if self.published is None else len(self.published)
+
+    @cached_property
+    def instrument(self) -> Instrument:
+        """What the market is."""
+        return Instrument.of(self.market, self.execution)
+
+    @property
     def in_points(self) -> bool:
         """Whether prices are in points."""
-        return self.market.prices == "points"
+        return self.instrument.in_points
 
     @property
-    def is_future(self) -> bool:
-        """Whether it is held on margin, with nothing paid for it: it is in points, or it rolls."""
-        return self.in_points or bool(self.execution.rolls)
-
-    @property
-    def is_contract(self) -> bool:
-        """Whether its unit is a contract, and not a share."""
-        return self.is_future or self.execution.point_value not in (None, 1)
+    def lot(self) -> float:
+        """The smallest amount that can be traded."""
+        return self.instrument.lot
 
     @property
     def trades_one_contract(self) -> bool:
         """Whether a full position, outside a portfolio, is one contract whatever its risk."""
         return self.in_points and self.execution.sizing == "unit" and self.execution.base is None
-
-    @property
-    def lot(self) -> float:
-        """The smallest amount that can be traded."""
-        return self.execution.lot or 1.0
 
     @cached_property
     def fills(self) -> Fills:
@@ -96,28 +101,44 @@ class Forecast:
         return self.costs.close[self.rows]
 
     @cached_property
-    def worth(self) -> Floats:
-        """The return that one unit makes when the price rises by 1."""
-        execution = self.execution
-        return execution.multiplier * exchange_rates(execution, self.dates) / execution.capital
+    def fill_price(self) -> Floats:
+        """Where a waiting order fills on each row. NaN where there is no price, in a halt, and at a limit."""
+        return np.where(cannot_trade(self.market), np.nan, self.fills.price)[self.rows]
+
+    @property
+    def lots(self) -> Floats:
+        """The smallest amount on each row. Where one adjusted share is many real ones, it is a real lot."""
+        if self.instrument.is_contract:
+            return np.full(len(self.score), self.instrument.lot)
+        real_shares = self.costs.real_shares[self.rows]
+        return self.instrument.lot / np.where(real_shares > 1 + ADJUSTED, real_shares, 1.0)
 
     @cached_property
-    def unit_risk(self) -> Floats:
-        """The annual volatility of one unit, as a share of capital. NaN until the market has moved."""
+    def value_per_point(self) -> Floats:
+        """The money that one unit makes when the price rises by 1."""
+        return self.instrument.multiplier * exchange_rates(self.execution, self.dates)
+
+    @cached_property
+    def unit_volatility(self) -> Floats:
+        """The annual volatility of one unit, in money. NaN until the market has moved."""
         lasting = trailing_volatility(self.changes, memory(LONG_SPAN, self.bars_per_year))
         blended = ((1 - LONG_SHARE) * self.costs.volatility + LONG_SHARE * lasting)[self.rows]
         usual_move = blended if self.in_points else blended * self.close
-        return np.asarray(usual_move * self.worth * np.sqrt(self._bars_in_last_year()))
+        return np.asarray(usual_move * self.value_per_point * np.sqrt(self._bars_in_last_year()))
 
-    @cached_property
-    def unit_exposure(self) -> Floats:
-        """The share of capital that one unit puts to work."""
-        return self.unit_risk / REFERENCE_VOLATILITY if self.in_points else self.close * self.worth
+    @property
+    def unit_value(self) -> Floats:
+        """The money that one unit puts to work."""
+        if self.in_points:
+            return self.unit_volatility / REFERENCE_VOLATILITY
+        return self.close * self.value_per_point
 
-    @cached_property
-    def units_per_position(self) -> Floats:
-        """The units in a position of 1."""
-        return np.ones(len(self.score)) if self.in_points else 1 / self.unit_exposure
+    @property
+    def equity_per_unit(self) -> Floats:
+        """A position of 1 holds one unit for each such sum of equity."""
+        if self.in_points:
+            return np.full(len(self.score), self.execution.capital)
+        return self.unit_value
 
     @cached_property
     def in_session(self) -> Flags:
@@ -156,15 +177,9 @@ class Forecast:
         return is_inside
 
     def trading_cost(self, price: Floats) -> Floats:
-        """The cost of trading one unit at each row's `price`, as a share of capital."""
+        """The cost of trading one unit at each row's `price`, in money."""
         prices = np.concatenate([self.costs.close[: self.rows.start], price])
-        return np.nan_to_num(self.costs.trading(prices)[self.rows] * self.worth)
-
-    def standing(self, column: str) -> Floats:
-        """Each row's published `position` or `holding`, or NaN where it is still to be decided."""
-        if self.published is None or column not in self.published:
-            return np.full(len(self.score), np.nan)
-        return self.published[column].reindex(self.dates).to_numpy(np.float64, copy=True)
+        return np.asarray(self.costs.trading(prices)[self.rows] * self.value_per_point)
 
     def _bars_in_last_year(self) -> Floats:
         """Counted, because sessions change. The first year takes the nominal figure."""

@@ -9,8 +9,8 @@ import math
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats
-from ensemble.trading.account import Book, equity_curve
+from ensemble.core.arrays import Floats, shift
+from ensemble.trading.account import Book
 from ensemble.trading.costs import BASIS_POINT
 from ensemble.trading.money import years_elapsed
 
@@ -34,12 +34,32 @@ def sharpe_ratio(returns: pd.Series | Floats, bars_per_year: float) -> float:
     return float(values.mean() / values.std(ddof=1) * math.sqrt(bars_per_year))
 
 
+def equity_curve(returns: Floats, compound: bool = True) -> Floats:
+    """Equity at each close, from a start of 1. Once it reaches zero, it stays there.
+
+    >>> equity_curve(np.array([0.5, -0.5])).tolist(), equity_curve(np.array([0.5, -0.5]), False).tolist()
+    ([1.5, 0.75], [1.5, 1.0])
+    """
+    equity = (
+        np.cumprod(np.maximum(1 + returns, 0.0), axis=-1) if compound else 1 + np.cumsum(returns, axis=-1)
+    )
+    return np.where(np.minimum.accumulate(equity, axis=-1) > 0, equity, 0.0)
+
+
+def below_peak(equity: Floats, compound: bool) -> Floats:
+    """The drawdown of such a curve: a share of its peak, or where it does not compound, of the capital.
+
+    The starting capital is the first peak.
+    """
+    peak = np.maximum.accumulate(np.maximum(equity, 1.0), axis=-1)
+    return 1 - equity / peak if compound else peak - equity
+
+
 def performance(
     returns: pd.Series | Floats, bars_per_year: float, compound: bool = True, cash: Floats | float = 0.0
 ) -> Figures:
-    """The usual figures of one series of returns. The drawdown is a positive share of the peak.
+    """The usual figures of one series of returns. The drawdown is as `below_peak` gives it.
 
-    `deepest_loss` is the largest fall in money, as a share of capital.
     The Sharpe and Sortino ratios are of the returns less `cash`, which is each bar's interest.
 
     >>> round(performance(np.array([-0.1, -1 / 6]), 252)["max_drawdown"], 6)
@@ -47,29 +67,29 @@ def performance(
     """
     values = np.asarray(returns, np.float64)
     equity = equity_curve(values, compound)
-    below_peak = _drawdowns(equity)
+    depth = below_peak(equity, compound)
     annual = _annual_return(equity[-1], len(values) / bars_per_year, compound)
-    excess, profit = values - cash, np.cumsum(values)
+    excess = values - cash
     downside = math.sqrt(np.mean(np.minimum(excess, 0.0) ** 2))
-    peaks = np.flatnonzero(below_peak == 0)
+    peaks = np.flatnonzero(depth == 0)
     return {
         "total_return": _figure(equity[-1] - 1),
         "annual_return": _figure(annual),
         "volatility": _figure(values.std(ddof=1) * math.sqrt(bars_per_year)) if len(values) > 1 else None,
         "sharpe": sharpe_ratio(excess, bars_per_year),
         "sortino": _ratio(excess.mean() * math.sqrt(bars_per_year), downside),
-        "max_drawdown": _figure(below_peak.max()),
-        "deepest_loss": _figure((np.maximum.accumulate(np.maximum(profit, 0.0)) - profit).max()),
+        "max_drawdown": _figure(depth.max()),
         "longest_drawdown_bars": float(np.diff(peaks, prepend=-1, append=len(values)).max() - 1),
-        "calmar": _ratio(annual, below_peak.max()),
+        "calmar": _ratio(annual, depth.max()),
         "best_bar": _figure(values.max()),
         "worst_bar": _figure(values.min()),
     }
 
 
 def drawdown(returns: pd.Series, compound: bool = True) -> pd.Series:
-    """How far equity is below its peak, as a positive fraction. The starting capital is the first peak."""
-    return pd.Series(_drawdowns(equity_curve(returns.to_numpy(), compound)), returns.index, name="drawdown")
+    """`below_peak` by date, from returns."""
+    equity = equity_curve(returns.to_numpy(), compound)
+    return pd.Series(below_peak(equity, compound), returns.index, name="drawdown")
 
 
 def intervals(
@@ -116,7 +136,7 @@ def by_year(returns: pd.DataFrame, bars_per_year: float, compound: bool = True) 
     parts = np.split(returns["net"].to_numpy(), new_years)
     excess = (returns["net"] - returns.get("cash", 0.0)).to_numpy()
     table["sharpe"] = [sharpe_ratio(part, bars_per_year) for part in np.split(excess, new_years)]
-    table["max_drawdown"] = [_drawdowns(equity_curve(part, compound)).max() for part in parts]
+    table["max_drawdown"] = [drawdown(pd.Series(part), compound).max() for part in parts]
     table["bars"] = [len(part) for part in parts]
     return table.rename_axis("year")
 
@@ -146,31 +166,32 @@ def break_even_cost(book: Book) -> tuple[float, str] | None:
     For one market it is the cost of each unit traded or rolled, slippage included. A portfolio's markets
     have no common unit, so there it is a multiple of all its costs.
     """
-    profits = [ledger.profit for ledger in book.ledgers.values()]
-    if len(profits) > 1:
-        paid = sum(profit.costs.sum() for profit in profits)
-        gross = sum(profit.gross.sum() for profit in profits)
+    if len(book.ordered) > 1:
+        paid = book.costs.sum()
+        gross = (book.marks.totals["gross"] / book.marks.equity_before).sum()
         return (max(float(gross / paid), 0.0), "times its costs") if paid else None
-    [profit], [ledger] = profits, book.ledgers.values()
-    forecast = ledger.forecast
+    [ledger] = book.ordered
+    forecast, profit = ledger.forecast, ledger.profit
     rolled = 2 * forecast.costs.rolls * np.abs(profit.old) * years_elapsed(forecast.dates)
     units = profit.traded + rolled
     if not units.any():
         return None
-    before_trading_costs = (profit.net + units * profit.rate).sum()
-    if forecast.in_points:
-        unit, worth = "points", forecast.worth
-    else:
-        unit, worth = "bp", np.nan_to_num(profit.price * forecast.worth * BASIS_POINT)
-    return max(float(before_trading_costs / (units * worth).sum()), 0.0), unit
+    equity = book.marks.equity_before
+    for_rolls = np.nansum(rolled * shift(forecast.trading_cost(forecast.close)) / equity)
+    before_trading_costs = (profit.gross - profit.holding_costs).sum() + for_rolls
+    unit, per_unit = "points", forecast.value_per_point / equity
+    if not forecast.in_points:
+        price = np.where(np.isnan(forecast.fill_price), forecast.close, forecast.fill_price)
+        unit, per_unit = "bp", per_unit * price * BASIS_POINT
+    return max(float(before_trading_costs / np.nansum(units * per_unit)), 0.0), unit
 
 
 def exposure(book: Book) -> Figures:
-    """How much was held, as ordered at each close, and traded. Both are multiples of capital."""
+    """How much was held, as ordered at each close, and traded. Both are multiples of equity."""
     ledgers = book.ordered
-    held = book.latest([ledger.holding.to_numpy() * ledger.unit_exposure for ledger in ledgers])
+    held = book.latest(ledger.holding.to_numpy() * ledger.unit_exposure for ledger in ledgers)
     held[~book.is_solvent] = 0.0
-    traded = sum(np.nansum(ledger.profit.traded * ledger.unit_exposure) for ledger in ledgers)
+    traded = sum(np.nansum(ledger.money.traded * ledger.unit_exposure) for ledger in ledgers)
     years = len(held) / book.bars_per_year
     gross, net = np.abs(held).sum(axis=1), held.sum(axis=1)
     return {
@@ -181,8 +202,8 @@ def exposure(book: Book) -> Figures:
         "average_net_exposure": _figure(net.mean()),
         "max_exposure": _figure(gross.max()),
         "annual_turnover": _figure(traded / years),
-        "annual_orders": _figure(sum(np.count_nonzero(ledger.profit.traded) for ledger in ledgers) / years),
-        "annual_cost": _figure(sum(ledger.profit.costs.sum() for ledger in ledgers) / years),
+        "annual_orders": _figure(sum(np.count_nonzero(ledger.money.traded) for ledger in ledgers) / years),
+        "annual_cost": _figure(book.costs.sum() / years),
     }
 
 
@@ -200,8 +221,8 @@ def tracking(book: Book) -> Figures:
     for ledger in book.ordered:
         forecast = ledger.forecast
         # Rounding down, as shares do, errs twice as far as rounding to the nearest.
-        spread = 1 / 12 if forecast.is_contract else 1 / 3
-        lot_variances.append(spread * (forecast.unit_risk * forecast.lot) ** 2)
+        spread = 1 / 12 if forecast.instrument.is_contract else 1 / 3
+        lot_variances.append(spread * (forecast.unit_volatility * forecast.lots) ** 2)
     rounding = math.sqrt(book.latest(lot_variances)[last_year].sum(axis=1).mean())
     tolerated = CLOSE_TRACKING * ideal.std() * math.sqrt(book.bars_per_year)
     error = (real - ideal).std() / ideal.std()
@@ -209,7 +230,7 @@ def tracking(book: Book) -> Figures:
         "correlation": _figure(np.corrcoef(real, ideal)[0, 1]) if real.std() else None,
         "volatility_ratio": _figure(real.std() / ideal.std()),
         "tracking_error": _figure(error),
-        "capital_needed": float(f"{book.execution.capital * rounding / tolerated:.2g}") if error else None,
+        "capital_needed": float(f"{rounding / tolerated:.2g}") if error else None,
     }
 
 
@@ -250,10 +271,6 @@ def _by_period(returns: pd.Series, periods: np.ndarray, compound: bool) -> pd.Se
     closing = equity_curve(returns.to_numpy(), compound)[ends]
     opening = np.append(1.0, closing[:-1])
     return pd.Series((closing - opening) / np.where(compound & (opening > 0), opening, 1.0), periods[ends])
-
-
-def _drawdowns(equity: Floats) -> Floats:
-    return 1 - equity / np.maximum.accumulate(np.maximum(equity, 1.0))
 
 
 def _annual_return(final: float, years: float, compound: bool) -> float:

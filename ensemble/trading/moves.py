@@ -11,7 +11,7 @@ import numpy as np
 
 from ensemble.core.arrays import Flags, Floats, forward_fill, shift
 from ensemble.core.markets import Market, PriceMode
-from ensemble.core.risk import SPAN, memory, trailing_volatility  # noqa: F401
+from ensemble.core.risk import trailing_volatility
 
 Fill = Literal["auto", "next_open", "next_close", "same_close"]
 FILL_WORDS: dict[Fill, str] = {
@@ -68,6 +68,11 @@ def close_changes(market: Market) -> Floats:
     return change(shift(forward_fill(close)), close, market.prices)
 
 
+def in_usual_moves(fills: Fills, volatility: Floats, horizon: int) -> Floats:
+    """The label of each bar: `earned / (volatility * sqrt(horizon))`, capped at `LIMIT` either way."""
+    return np.asarray(np.clip(fills.earned(horizon) / (volatility * np.sqrt(horizon)), -LIMIT, LIMIT))
+
+
 class Labeller:
     """Labels for any stretch of one market's bars, made only from the bars before its end."""
 
@@ -82,8 +87,7 @@ class Labeller:
         The unit is the volatility known at the decision. A label whose exit fills at or after `stop` is NaN.
         """
         if horizon not in self._by_horizon:
-            scaled = self._fills.earned(horizon) / (self._volatility * np.sqrt(horizon))
-            self._by_horizon[horizon] = np.clip(scaled, -LIMIT, LIMIT)
+            self._by_horizon[horizon] = in_usual_moves(self._fills, self._volatility, horizon)
         labels = self._by_horizon[horizon][start:stop].copy()
         labels[max(stop - start - horizon - self._fills.wait, 0) :] = np.nan
         return labels

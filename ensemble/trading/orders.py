@@ -13,17 +13,16 @@ from ensemble.core.arrays import Floats
 from ensemble.core.window import show_date
 from ensemble.trading.account import Book
 from ensemble.trading.ledger import Ledger
-from ensemble.trading.lots import LOT_DECIMALS, whole_lots
+from ensemble.trading.lots import LOT_DECIMALS, in_real_lots, real_units
 from ensemble.trading.moves import FILL_WORDS, Fill
 from ensemble.trading.signals import SIGNALS, Signal
+from ensemble.trading.state import State, with_capital
 
 Action = Literal["buy", "sell", "none"]
 ACTIONS: dict[int, Action] = {1: "buy", -1: "sell", 0: "none"}
 RECENT_BARS = 20
 ROUGH = 0.1
 """A holding further than this share from its position is pointed out."""
-ADJUSTED = 0.01
-"""So is an adjusted close further than this share from the quoted one."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class Order:
     """The last close, as quoted."""
     signal: str | None = None
     capital: float | None = None
-    """The capital that the holding is sized on."""
+    """The equity that the holding is sized on."""
     value: float | None = None
     """The quantity in the account's money. A contract in points counts as the sum of equal risk."""
     id: str = ""
@@ -104,7 +103,7 @@ def order_table(book: Book) -> pd.DataFrame:
             "id": pd.array(order_ids(name, shown, np.column_stack([holding - change, holding])), "str"),
             "date": dates,
             "market": name,
-            "ticker": ledger.forecast.execution.terms.ticker or name,
+            "ticker": ledger.forecast.instrument.ticker,
             "action": pd.Index(["sell", "buy"])[(change > 0).astype(int)],
             "quantity": np.abs(change),
             "reference_price": ledger.forecast.close[ledger.holding.index.searchsorted(dates, "right") - 1],
@@ -125,69 +124,75 @@ def next_orders(
     With another `capital` than the study's, the holdings are those that the same positions give on it,
     or else those in `kept`, which a dividend must not cause to be counted again.
     """
-    scale = 1.0 if capital is None else capital / book.execution.capital
-    holdings = {name: ledger.holding.to_numpy() for name, ledger in book.ledgers.items()}
-    if scale != 1 and book.ruin is None:
-        rescaled = book.grid.split(whole_lots(book.sizing, scale, published=False))
-        holdings = dict(zip(sorted(holdings), rescaled, strict=True))
-        for name, holding in (kept or {}).items():
-            holdings[name] = np.append(holdings[name][:-1], holding)
-    return [_next_order(book, name, holdings[name], (held or {}).get(name), scale) for name in book.ledgers]
+    state = book.state
+    if capital is not None and capital != book.execution.capital:
+        state = with_capital(state, book.quotes, capital)
+    held, kept = held or {}, kept or {}
+    return [_next_order(book, state, name, held.get(name), kept.get(name)) for name in book.ledgers]
 
 
-def _next_order(book: Book, name: str, holdings: Floats, held: float | None, scale: float) -> Order:
-    ledger = book.ledgers[name]
-    forecast, execution = ledger.forecast, ledger.forecast.execution
-    date, position = forecast.dates[-1], float(ledger.position.iloc[-1])
-    before, holding = np.append(0.0, holdings)[-2:]
-    if len(ledger.closeouts) and ledger.closeouts[-1] > date:
-        is_today = ledger.closeouts[-1] == book.dates[-1]
-        date, position, before, holding = book.dates[-1], 0.0, holding if is_today else 0.0, 0.0
-    elif len(holdings) > 1 and (ledger.closeouts > forecast.dates[-2]).any():
-        before = 0.0
-    change = round(holding - (before if held is None else held), LOT_DECIMALS)
+def _next_order(book: Book, state: State, name: str, held: float | None, kept: float | None) -> Order:
+    ledger, stake = book.ledgers[name], state.stakes[book.quotes.panel.columns[name]]
+    forecast, multiple = ledger.forecast, real_units(ledger.forecast)
+    holding = in_real_lots(float(stake["ordered"]), forecast) if kept is None else kept
+    date, before = _last_decision(ledger, book.dates[-1])
+    change = round(holding - (in_real_lots(before, forecast) if held is None else held), LOT_DECIMALS)
 
     fill: Fill = "same_close"
-    if forecast.fills.wait and book.ruin is None:
+    if forecast.fills.wait and state.ruin is None:
         fill = "next_open" if forecast.fills.at_open[-RECENT_BARS:].mean() > 0.5 else "next_close"
-    level = float(ledger.stop.iloc[-1])
+    level = float(stake["stop"]) / multiple
+    sized_on = state.equity if book.quotes.rules.sizes_on_equity else float(state.money["capital"][0])
     order = Order(
         market=name,
         date=show_date(date),
         action=ACTIONS[int(np.sign(change))],
         quantity=_plain(abs(change)),
-        unit="contract" if forecast.is_contract else "share",
+        unit=forecast.instrument.unit,
         holding=_plain(holding),
-        position=position * (scale if forecast.in_points else 1.0),
+        position=float(stake["count" if forecast.in_points else "position"]),
         fill=fill,
         stop=level if holding and not math.isnan(level) else None,
         stopped=bool(ledger.stopped.iloc[-1]),
         sentence="",
-        ticker=execution.terms.ticker or name,
-        reference_price=float(forecast.close[-1]),
+        ticker=forecast.instrument.ticker,
+        reference_price=float(forecast.close[-1] / multiple),
         signal=SIGNALS[forecast.signal[-1] + 2],
-        capital=round(execution.capital * scale, 6),
-        value=float(np.nan_to_num(abs(change) * ledger.unit_exposure[-1] * execution.capital)),
+        capital=round(sized_on, 2),
+        value=float(np.nan_to_num(abs(change) * forecast.unit_value[-1] / multiple)),
     )
-    return replace(order, sentence=" ".join(_sentences(order, book, scale)))
+    return replace(order, sentence=" ".join(_sentences(order, book, state)))
 
 
-def _sentences(order: Order, book: Book, scale: float) -> Iterator[str]:
+def _last_decision(ledger: Ledger, today: pd.Timestamp) -> tuple[pd.Timestamp, float]:
+    """When the market's holding was last decided, and what it was before. A closeout has no row."""
+    dates, closeouts = ledger.forecast.dates, ledger.closeouts
+    before, last = np.append(0.0, ledger.holding)[-2:].tolist()
+    if len(closeouts) and closeouts[-1] > dates[-1]:
+        return today, last if closeouts[-1] == today else 0.0
+    was_closed_out = len(dates) > 1 and (closeouts > dates[-2]).any()
+    return dates[-1], 0.0 if was_closed_out else before
+
+
+def _sentences(order: Order, book: Book, state: State) -> Iterator[str]:
     """What to do, and then whatever its signal, position and holding would leave unexplained."""
     ledger, name, holding = book.ledgers[order.market], order.market, order.holding
-    state = f"{_side(holding)} {_amount(holding, order.unit)}" if holding else "flat"
+    stance = f"{_side(holding)} {_amount(holding, order.unit)}" if holding else "flat"
     if order.quantity:
         trade = f"{order.action.title()} {_amount(order.quantity, order.unit)} of {name}"
-        yield f"{trade} at {FILL_WORDS[order.fill]}, to be {state}."
+        yield f"{trade} at {FILL_WORDS[order.fill]}, to be {stance}."
     else:
-        yield f"No order for {name}: stay {state}."
+        yield f"No order for {name}: stay {stance}."
 
-    if book.ruin is not None:
-        yield f"The account was ruined on {show_date(book.ruin)}, and trades no more."
+    if state.ruin is not None:
+        yield f"The account was ruined on {show_date(state.ruin)}, and trades no more."
         return
     if ledger.last_row is not None:
         yield f"Its prices ended on {show_date(ledger.forecast.dates[-1])}, so it is closed out."
         return
+    stake = state.stakes[book.quotes.panel.columns[name]]
+    if stake["is_stuck"] and stake["unfilled"]:
+        yield "Its last bar could not be traded. Orders for it are taken to wait until one can."
     if order.stopped:
         yield "The stop was reached."
     elif not ledger.may_trade[-1]:
@@ -198,8 +203,8 @@ def _sentences(order: Order, book: Book, scale: float) -> Iterator[str]:
         yield from _on_the_tilt(ledger, book.base.ledgers[name])
     else:
         yield from _on_the_signal(ledger, order)
-    yield from _on_the_rounding(ledger, holding, order.unit, scale, alone=len(book.ledgers) == 1)
-    yield from _on_the_adjustment(ledger, order)
+    fraction = float(stake["count"]) * real_units(ledger.forecast)
+    yield from _on_the_rounding(order, ledger.forecast.lot, fraction, alone=len(book.ledgers) == 1)
     if order.stop is not None:
         beyond = "below" if ledger.conviction[-1] > 0 else "above"
         yield f"{'The tilt ends' if book.base else 'Exit'} after a close at or {beyond} {order.stop:,.7g}."
@@ -214,7 +219,7 @@ def _on_waiting(ledger: Ledger) -> Iterator[str]:
     execution, position = ledger.forecast.execution, ledger.position.iloc[-1]
     occasion = f"{execution.rebalance} rebalancing" if execution.rebalance else "session"
     yield f"It does not follow the score until the next {occasion}."
-    weight = ledger.fraction[-1] / ledger.forecast.units_per_position[-1]
+    weight = ledger.fraction[-1] / ledger.units_per_position[-1]
     if abs(weight - position) > ROUGH / 2 * abs(position):
         yield f"Prices have moved its weight from {position:.1%} to {weight:.1%}."
 
@@ -256,11 +261,11 @@ def _why_flat(ledger: Ledger, score: float) -> str:
     return "other holdings, the caps or its prices leave no room for it"
 
 
-def _on_the_rounding(ledger: Ledger, holding: float, unit: str, scale: float, alone: bool) -> Iterator[str]:
-    execution, fraction = ledger.forecast.execution, float(ledger.fraction[-1]) * scale
+def _on_the_rounding(order: Order, lot: float, fraction: float, alone: bool) -> Iterator[str]:
+    holding, unit = order.holding, order.unit
     if abs(fraction - holding) <= ROUGH * abs(fraction):
         return
-    if not alone and ledger.forecast.is_contract:
+    if not alone and unit == "contract":
         yield (
             f"The ideal is {_side(fraction)} {abs(fraction):,.3g} contracts, and the whole ones are those "
             "that track the portfolio best."
@@ -268,23 +273,12 @@ def _on_the_rounding(ledger: Ledger, holding: float, unit: str, scale: float, al
     elif holding:
         yield f"This is rounded from the {abs(fraction):,.3g} {unit}s that its position comes to."
     else:
-        lot, size = ledger.forecast.lot, abs(fraction)
+        size = abs(fraction)
         amount = f"{size:.2g} of a {unit}" if size < 1 else f"{size:,.3g} {unit}s"
-        needed = float(f"{execution.capital * scale * lot / size:.2g}")
+        needed = float(f"{(order.capital or 0.0) * lot / size:.2g}")
         yield (
             f"The position is {_side(fraction)} {amount}, which rounds to no lot. A whole one would take "
             f"capital of about {needed:,.0f}."
-        )
-
-
-def _on_the_adjustment(ledger: Ledger, order: Order) -> Iterator[str]:
-    """Adjusted shares are real ones only where the file's adjustment ends at 1, as it usually does."""
-    real_shares, close = ledger.forecast.costs.real_shares[-1], ledger.forecast.close[-1]
-    is_adjusted = not ledger.forecast.in_points and abs(real_shares - 1) > ADJUSTED
-    if is_adjusted and (order.holding or order.quantity):
-        yield (
-            f"These shares are counted at the adjusted close of {close:,.6g}. At the quoted close of "
-            f"{close / real_shares:,.6g}, multiply them by {real_shares:.4g}."
         )
 
 

@@ -1,186 +1,252 @@
-"""How much to hold, before rounding: a target for each market, behind a no-trade band and under the caps.
+"""What the scores ask the account to hold: a target for each market and date.
 
-    score -> conviction (stop, session) -> target (risk, base allocation) -> position (band, caps)
+    score -> conviction (stop, session) -> target (risk, base allocation) and pace
 
-Every table has a row for each of the grid's dates, and a column for each market.
+Targets are shares of equity, or contracts for the study's capital, so none depends on how the account has
+fared. `step` takes them through the band, the caps and whole lots. Tables are on all the panel's dates.
 """
+
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats, forward_fill, records
+from ensemble.core.arrays import Flags, Floats, forward_fill
 from ensemble.core.risk import memory
-from ensemble.trading.band import follow_targets, trading_rules
+from ensemble.data.bar_size import naive_times
+from ensemble.trading.band import best_paces
+from ensemble.trading.execution import Rebalance
 from ensemble.trading.forecast import Forecast
-from ensemble.trading.grid import Grid, shrunk
-from ensemble.trading.target_side import TargetSide, stop_distances, target_side
+from ensemble.trading.layouts import Target, blank
+from ensemble.trading.quotes import RISK_SHRINKAGE, Quotes
+from ensemble.trading.target_side import FLAT, TargetSide, Trail, stop_distances, target_side
 
-UNLIMITED = 1e30
-# For the buffer, a full position with a base counts as at most this many tilts.
-MOST_TILTS = 4
-# Correlations that choose weights are shrunk far toward none, since inverting them magnifies their errors.
 WEIGHTING_SHRINKAGE = 0.3
-# The usual strength of the forecasts is measured over about two years of daily bars.
+"""Correlations that choose weights are shrunk far toward none, since inverting them magnifies errors."""
 RISK_SPAN = 500
-# Strong forecasts may run this multiple of the target, and those fainter than FAINT are not made up for.
-PEAK_RISK, FAINT = 2.0, 0.1
+"""The usual strength of the forecasts is measured over about two years of daily bars."""
+PEAK_RISK = 2.0
+"""Strong forecasts may run this multiple of the target volatility."""
+FAINT = 0.1
+"""Forecasts fainter than this are not made up for."""
 
 
-class Positions:
-    """What an account that could hold fractions would do. `size_positions` makes it.
+class Outlook(NamedTuple):
+    """Tables of what is known of each market. `risk` and `exposure` are those of a position of 1."""
 
-    `standing` is a table of the published positions, and NaN elsewhere. With `is_steered`, each market's stop
-    follows the side that was published.
+    conviction: Floats
+    risk: Floats
+    exposure: Floats
+    is_live: Flags
+
+
+class Sizes(NamedTuple):
+    """Tables of positions, as `Target` describes them."""
+
+    neutral: Floats
+    full: Floats
+    tilt: Floats
+
+
+class Targets:
+    """Every market's target on each of the account's dates. Lists are in the order of `quotes.forecasts`.
+
+    `trails` has each market's stop as it stood after its published rows, where that was saved. Without
+    scores, the targets are the base allocation.
     """
 
-    def __init__(self, grid: Grid, standing: Floats, is_steered: bool = False) -> None:
-        self.grid, forecasts, execution = grid, grid.forecasts, grid.execution
-        in_hours = grid.own(forecast.in_session for forecast in forecasts) > 0
-        is_due = grid.rebalancing_rows(execution.rebalance, in_hours) if execution.rebalance else grid.is_open
-        markets = zip(forecasts, grid.split(is_due), strict=True)
-        self.sides = [_side(forecast, due, is_steered) for forecast, due in markets]
+    def __init__(self, quotes: Quotes, trails: Mapping[str, Trail], with_scores: bool = True) -> None:
+        forecasts = quotes.forecasts
+        is_live = quotes.latest(quotes.split(quotes.panel.is_member)) > 0
+        self.sides: list[TargetSide] = []
         """What each market's scores and stop ask for."""
-        is_due = is_due | (grid.own(side.stopped for side in self.sides) > 0)
-        self.may_trade = is_due | (grid.is_open & ~in_hours) if execution.ends_flat else is_due & in_hours
+        self.may_trade: list[Flags] = []
         """False while a market waits for the session or for the next rebalancing."""
-        convictions = [side.conviction for side in self.sides]
-        self.paces = list(map(trading_rules, forecasts, convictions, grid.split(self.may_trade)))
-        """For each market, (rows, 2): the half-width of its no-trade band, and its trading rate."""
-        self.exposure = grid.latest(forecast.unit_exposure for forecast in forecasts)
-        """What one unit counts for under the caps."""
-        if len(forecasts) == 1 and forecasts[0].trades_one_contract:
-            self.exposure[:] = 1.0  # One contract is what was asked for, whatever its risk.
-        self.position, self.units = self._follow(standing)
-        """The positions, and the shares or contracts that they were last counted as."""
+        self.paces: list[Floats] = []
+        """(rows, 2): the half-width of its no-trade band, and its trading rate."""
+        for name, forecast, is_due in zip(quotes.names, forecasts, _due_rows(quotes, is_live), strict=True):
+            side = _side(forecast, is_due, trails.get(name)) if with_scores else _no_side(len(is_due))
+            may_trade = (is_due | side.stopped) & forecast.in_session
+            if quotes.execution.ends_flat:
+                may_trade |= ~forecast.in_session
+            self.sides.append(side)
+            self.may_trade.append(may_trade)
+            self.paces.append(best_paces(forecast, side.conviction, may_trade))
 
-    def _follow(self, standing: Floats) -> tuple[Floats, Floats]:
-        grid, forecasts, execution = self.grid, self.grid.forecasts, self.grid.execution
-        exposure = np.where([forecast.in_points for forecast in forecasts], self.exposure, grid.is_live)
-        risk = grid.latest(forecast.unit_risk * forecast.units_per_position for forecast in forecasts)
-        conviction = grid.latest(side.conviction for side in self.sides)
-        known = (conviction, risk, exposure, grid.is_live.astype(float))
-        targets = _targets(grid, *known)
-        if grid.late.any():  # The other markets order before these close.
-            targets = list(np.where(grid.late, targets, _targets(grid, *map(grid.before_late_closes, known))))
-        base, full, wanted = targets
+        outlook = _outlook(quotes, self.sides, is_live)
+        self.table = blank(Target, quotes.shape)
+        """(dates, markets) of `Target`."""
+        for field, table in _sizes_in_turn(quotes, outlook)._asdict().items():
+            self.table[field] = table[quotes.rows]
+        self.table["side"] = np.sign(outlook.conviction)[quotes.rows]
+        self.table["band"] = quotes.own(pace[:, 0] for pace in self.paces)[quotes.rows]
+        self.table["rate"] = quotes.own(pace[:, 1] for pace in self.paces)[quotes.rows]
+        self.table["may_trade"] = quotes.own(self.may_trade)[quotes.rows]
 
-        # A position stays on the conviction's side of the base, and inside the market's own cap.
-        limit = np.where(exposure > 0, _divided(grid.max_weights, exposure), UNLIMITED)
-        floor = 0.0 if execution.long_only else -limit
-        reach = UNLIMITED if execution.base is None else full
-        lowest = np.clip(base - reach * (conviction < 0), floor, limit)
-        highest = np.clip(base + reach * (conviction > 0), floor, limit)
-        # A tilt is not traded more finely than its base is let drift, but a small one must still show.
-        drifting_base, drift = (0.0, 0.0) if execution.rebalance else (np.abs(base), execution.buffer)
-        rules = records(
-            target=np.clip(base + wanted, lowest, highest),
-            band=grid.own(pace[:, 0] for pace in self.paces) * full,
-            buffer=execution.buffer * np.minimum(full + drifting_base, MOST_TILTS * full),
-            lowest=lowest,
-            highest=highest,
-            limit=limit,
-            standing=standing,
-            rate=grid.own(pace[:, 1] for pace in self.paces),
-            exposure=exposure,
-            units=grid.latest(forecast.units_per_position for forecast in forecasts),
-            may_trade=self.may_trade,
-            is_live=grid.is_live,
-            is_frozen=grid.is_frozen,
+
+def _due_rows(quotes: Quotes, is_live: Flags) -> list[Flags]:
+    """For each market, the rows on which it may follow its score. A rebalancing waits out a halt."""
+    if quotes.execution.rebalance is None:
+        return [np.ones(len(forecast.score), bool) for forecast in quotes.forecasts]
+    is_open = quotes.own(one.in_session & ~np.isnan(one.fill_price) for one in quotes.forecasts) > 0
+    return list(quotes.split(_rebalancings(quotes, quotes.execution.rebalance, is_open, is_live)))
+
+
+def _rebalancings(quotes: Quotes, rebalance: Rebalance, among: Flags, is_live: Flags) -> Flags:
+    """Each market's first row `among` these in a week or month, and since another one joined or left."""
+    days = naive_times(quotes.panel.dates).astype("M8[D]")
+    # Day 0 is a Thursday, and some markets open their week on a Sunday.
+    period = (days.astype(int) + 4) // 7 if rebalance == "weekly" else days.astype("M8[M]").astype(int)
+    members = is_live.sum(axis=1)
+    begins = (np.diff(period, prepend=period[0]) != 0) | (np.diff(members, prepend=0) != 0)
+    last_served = np.maximum.accumulate(np.where(among, np.cumsum(begins)[:, None], -1))
+    return np.asarray(np.diff(last_served, axis=0, prepend=-1) > 0)
+
+
+def _side(forecast: Forecast, is_due: Flags, saved: Trail | None) -> TargetSide:
+    """Published rows are scanned only for the pace and the charts. New rows go on from the `saved` stop."""
+    execution = forecast.execution
+    score, signal = _acted_on(forecast, is_due)
+    distances = execution.stop and stop_distances(forecast.market, execution.stop)[forecast.rows]
+
+    def scan(rows: slice, start: Trail) -> TargetSide:
+        return target_side(
+            score[rows],
+            signal[rows],
+            unit=execution.sizing == "unit",
+            long_only=execution.long_only and execution.base is None,
+            trailing=None if distances is None else (forecast.close[rows], distances[rows]),
+            start=start,
         )
-        return follow_targets(rules, grid.late, execution.max_exposure, drift)
 
-
-def size_positions(grid: Grid) -> Positions:
-    """Every market's position at each close. Published positions stand."""
-    execution = grid.execution
-    standing = grid.own((forecast.standing("position") for forecast in grid.forecasts), np.nan)
-    is_published = ~np.isnan(standing)
-    has_memory = execution.base is None and (execution.stop is not None or execution.sizing == "unit")
-    if not (has_memory and is_published.any()):
-        return Positions(grid, standing)
-    # A position that a band or a cap left at nothing would read as an exit, so published positions steer
-    # the stops only where revised prices would now put the account on another side.
-    afresh = Positions(grid, np.full(standing.shape, np.nan)).position
-    return Positions(grid, standing, bool((np.sign(standing) != np.sign(afresh))[is_published].any()))
-
-
-def _side(forecast: Forecast, is_due: Flags, is_steered: bool) -> TargetSide:
-    execution, score = forecast.execution, np.nan_to_num(forecast.score.to_numpy(np.float64))
-    if execution.sizing == "volatility" or (forecast.in_points and execution.sizing != "unit"):
-        score = np.where(np.isnan(forecast.unit_risk), 0.0, score)
-    if execution.base is not None and not execution.tilt_size:
-        score = np.zeros(len(score))  # Or a stop on nothing would rebalance the plain allocation.
-    # The stop guards what is held, so it follows the score that was last acted on.
-    acted_on = is_due if execution.ends_flat else is_due & forecast.in_session
-    score = forward_fill(np.where(acted_on, score, np.nan))
-    trailing = None
-    if execution.stop:
-        trailing = (forecast.close, stop_distances(forecast.market, execution.stop)[forecast.rows])
-    return target_side(
-        np.where(forecast.in_session, score, 0.0) if execution.ends_flat else score,
-        np.where(acted_on, forecast.signal, 0),
-        unit=execution.sizing == "unit",
-        long_only=execution.long_only and execution.base is None,
-        trailing=trailing,
-        standing=forecast.standing("position") if is_steered else None,
+    if not forecast.published_rows:
+        return scan(slice(None), FLAT)
+    old = scan(slice(forecast.published_rows), FLAT)
+    new = scan(slice(forecast.published_rows, None), saved or _published_trail(forecast, old.last))
+    return TargetSide(
+        conviction=np.append(old.conviction, new.conviction),
+        stop=np.append(old.stop, new.stop),
+        stopped=np.append(old.stopped, new.stopped),
+        last=new.last,
     )
 
 
-def _targets(grid: Grid, conviction: Floats, risk: Floats, exposure: Floats, is_live: Floats) -> list[Floats]:
-    """The position on a conviction of 0, what a conviction of 1 adds, and what today's convictions add.
+def _no_side(rows: int) -> TargetSide:
+    return target_side(np.zeros(rows), np.zeros(rows, int), unit=False)
 
-    `risk` and `exposure` are those of a position of 1.
-    """
-    execution, base, shares = grid.execution, np.zeros_like(conviction), conviction
+
+def _acted_on(forecast: Forecast, is_due: Flags) -> tuple[Floats, np.ndarray]:
+    """The score that was last acted on, which is what a stop guards, and the signals that may be."""
+    execution, in_points = forecast.execution, forecast.instrument.in_points
+    score = np.nan_to_num(forecast.score.to_numpy(np.float64))
+    if execution.sizing == "volatility" or (in_points and execution.sizing != "unit"):
+        score = np.where(np.isnan(forecast.unit_volatility), 0.0, score)
+    if execution.base is not None and not execution.tilt_size:
+        score = np.zeros(len(score))  # Or a stop on nothing would rebalance the plain allocation.
+    is_acted_on = is_due if execution.ends_flat else is_due & forecast.in_session
+    score = forward_fill(np.where(is_acted_on, score, np.nan))
+    if execution.ends_flat:
+        score = np.where(forecast.in_session, score, 0.0)
+    return score, np.where(is_acted_on, forecast.signal, 0)
+
+
+def _published_trail(forecast: Forecast, scanned: Trail) -> Trail:
+    """Where no stop was saved. Revised prices may put a scan on another side than the account is on."""
+    assert forecast.published is not None
+    side = float(np.sign(forecast.published["position"].iloc[-1]))
+    if forecast.execution.base is None and side and side != scanned.side:
+        return Trail(side)
+    return scanned
+
+
+def _outlook(quotes: Quotes, sides: list[TargetSide], is_live: Flags) -> Outlook:
+    forecasts = quotes.forecasts
+    exposure = quotes.latest(one.unit_value / one.equity_per_unit for one in forecasts)
+    if quotes.is_one_contract:
+        exposure[:] = 1.0  # One contract is what was asked for, whatever its risk.
+    return Outlook(
+        conviction=quotes.latest(side.conviction for side in sides) * is_live,
+        risk=quotes.latest(one.unit_volatility / one.equity_per_unit for one in forecasts),
+        exposure=exposure,
+        is_live=is_live,
+    )
+
+
+def _sizes_in_turn(quotes: Quotes, outlook: Outlook) -> Sizes:
+    """The other markets order before the late ones close, and so know those as on the date before."""
+    late = quotes.panel.late
+    sizes = _sizes(quotes, outlook)
+    if not late.any():
+        return sizes
+    earlier = Outlook(*(np.where(late, np.pad(table, ((1, 0), (0, 0)))[:-1], table) for table in outlook))
+    for table, early in zip(sizes, _sizes(quotes, earlier), strict=True):
+        table[:, ~late] = early[:, ~late]
+    return sizes
+
+
+def _sizes(quotes: Quotes, outlook: Outlook) -> Sizes:
+    """The one place where convictions become positions: a branch for each way of sizing."""
+    execution = quotes.execution
+    neutral = np.zeros(outlook.conviction.shape)
+    shares = outlook.conviction
     if execution.base is not None:
-        base = _divided(_base_weights(grid, _divided(risk, exposure), is_live), exposure)
-        full = _divided(execution.tilt_size, exposure)
-    elif execution.targets_volatility(len(grid.forecasts)):
-        shares = _decorrelated(grid, conviction)
-        full = _divided(execution.target_volatility / _usual_volatility(grid, shares)[:, None], risk)
+        neutral = _divided(_base_weights(quotes, outlook), outlook.exposure)
+        full = _divided(execution.tilt_size, outlook.exposure)
+    elif execution.targets_volatility(len(quotes.panel.names)):
+        shares = _decorrelated(quotes, outlook.conviction)
+        risk_per_share = execution.target_volatility / _usual_volatility(quotes, shares)
+        full = _divided(risk_per_share[:, None], outlook.risk)
     else:
-        full = _divided(1.0, exposure)
-    return [base, full, shares * full]
+        full = _divided(1.0, outlook.exposure)
+    return Sizes(neutral, full, shares * full)
 
 
-def _decorrelated(grid: Grid, conviction: Floats) -> Floats:
+def _decorrelated(quotes: Quotes, conviction: Floats) -> Floats:
     """Convictions times the inverse square root of the correlations, so that five bonds are not five bets.
 
     A weight that comes out against its own market's conviction is 0.
     """
-    if conviction.shape[1] == 1:
+    if not quotes.panel.is_portfolio:
         return conviction
-    was_live = np.pad(grid.is_live, ((1, 0), (0, 0)))[: -1 : grid.renew_every]
-    both_live = was_live[:, :, None] & was_live[:, None, :]
-    among_live = np.where(both_live, grid.correlations, np.eye(conviction.shape[1]))
-    values, vectors = np.linalg.eigh(shrunk(among_live, WEIGHTING_SHRINKAGE))
-    inverse_root = (vectors / np.sqrt(values)[:, None, :]) @ vectors.transpose(0, 2, 1)
-    weights = grid.times(conviction, inverse_root)
+    weights = quotes.panel.risk.times(conviction, power=-0.5, shrinkage=WEIGHTING_SHRINKAGE)
     return np.where(weights * conviction > 0, weights, 0.0)
 
 
-def _usual_volatility(grid: Grid, risk_shares: Floats) -> Floats:
+def _usual_volatility(quotes: Quotes, risk_shares: Floats) -> Floats:
     """On each date, the volatility that such shares have lately run, where each market's own is 1."""
-    today = (grid.times(risk_shares, grid.risk_correlations) * risk_shares).sum(axis=1)
+    panel = quotes.panel
+    pulls = panel.risk.times(risk_shares, shrinkage=RISK_SHRINKAGE) if panel.is_portfolio else risk_shares
+    today = _sum_of_markets(pulls * risk_shares)
     while_invested = pd.Series(np.where(today > 0, today, np.nan))
-    usual = while_invested.ewm(span=memory(RISK_SPAN, grid.bars_per_year), ignore_na=True).mean()
+    usual = while_invested.ewm(span=memory(RISK_SPAN, panel.bars_per_year), ignore_na=True).mean()
     variance = np.fmax(usual.to_numpy(), today / PEAK_RISK**2)
     return np.asarray(np.fmax(np.sqrt(variance), FAINT))
 
 
-def _base_weights(grid: Grid, volatility: Floats, is_live: Floats) -> Floats:
-    execution = grid.execution
+def _base_weights(quotes: Quotes, outlook: Outlook) -> Floats:
+    execution, is_live = quotes.execution, outlook.is_live
     if isinstance(execution.base, dict):
-        return is_live * [execution.base.get(forecast.market.name, 0.0) for forecast in grid.forecasts]
-    shares = is_live if execution.base == "equal" else _divided(1.0, volatility)
-    weights = _divided(shares, shares.sum(axis=1, keepdims=True))
+        return np.asarray(is_live * np.array([execution.base.get(name, 0.0) for name in quotes.panel.names]))
     if execution.base == "equal":
-        return weights
+        return _divided(is_live * 1.0, is_live.sum(axis=1, keepdims=True))
+
+    calmness = is_live * _divided(outlook.exposure, outlook.risk)
+    weights = _divided(calmness, _sum_of_markets(calmness)[:, None])
     # Volatilities move every day, and an allocation should not.
-    is_due = grid.rebalancing_rows(execution.rebalance or "monthly", grid.is_open)
-    return grid.latest(map(forward_fill, grid.split(np.where(is_due, weights, np.nan))))
+    is_due = _rebalancings(quotes, execution.rebalance or "monthly", quotes.panel.has_bar, is_live)
+    return quotes.latest(map(forward_fill, quotes.split(np.where(is_due, weights, np.nan))))
+
+
+def _sum_of_markets(table: Floats) -> Floats:
+    """Added one by one, so that a market which joins later changes no earlier sum, even in its last bit."""
+    total = np.zeros(len(table))
+    for column in table.T:
+        total += column
+    return total
 
 
 def _divided(above: Floats | float, below: Floats) -> Floats:
     """0 where there is nothing to divide by."""
-    return np.where(below > 0, above / np.where(below > 0, below, 1.0), 0.0)
+    quotient = np.zeros(np.broadcast_shapes(np.shape(above), below.shape))
+    return np.asarray(np.divide(above, below, out=quotient, where=below > 0))

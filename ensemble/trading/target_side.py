@@ -16,6 +16,19 @@ from ensemble.trading.execution import Stop
 from ensemble.trading.moves import column
 
 
+class Trail(NamedTuple):
+    """All that one close hands on to the next."""
+
+    side: float = 0.0
+    """-1, 0 or 1."""
+    barred: float = 0.0
+    """The side that was stopped out and waits for a fresh call, or 0."""
+    stop: float = np.nan
+
+
+FLAT = Trail()
+
+
 class TargetSide(NamedTuple):
     """What the scores and the stop ask for at each close."""
 
@@ -25,6 +38,8 @@ class TargetSide(NamedTuple):
     """The level that the next close is tested against; NaN when there is none."""
     stopped: Flags
     """Where a close reached the stop."""
+    last: Trail
+    """After the last close."""
 
 
 def stop_distances(market: Market, stop: Stop) -> Floats:
@@ -48,23 +63,23 @@ def target_side(
     unit: bool,
     long_only: bool = False,
     trailing: tuple[Floats, Floats] | None = None,
-    standing: Floats | None = None,
+    start: Trail = FLAT,
 ) -> TargetSide:
     """Follow the score, or with `unit` the signal. A score of exactly 0, or none, is flat either way.
 
-    `trailing` holds the closes and the stop's distances. Where `standing` is a number, its side is kept.
+    `trailing` holds the closes and the stop's distances. It goes on from `start`.
     """
     blank = np.full(len(score), np.nan)
     close, distance = trailing or (blank, blank)
     score = np.clip(np.where(np.isnan(score), 0.0, score), -1.0, 1.0).astype(np.float64)
     if long_only and not unit:
         score = np.maximum(score, 0.0)
-    sides = np.sign(blank if standing is None else standing)
-    if not unit and not trailing and np.isnan(sides).all():  # Nothing carries over from bar to bar.
-        return TargetSide(score + 0.0, blank, np.zeros(len(score), bool))
-    target = np.zeros(len(score)), blank.copy(), np.zeros(len(score), bool)
-    _follow(score, np.array(signal, np.int8), unit, long_only, close, distance, sides, *target)
-    return TargetSide(*target)
+    conviction, stopped = np.zeros(len(score)), np.zeros(len(score), bool)
+    if not unit and not trailing:  # Nothing carries over from bar to bar.
+        return TargetSide(score + 0.0, blank, stopped, FLAT)
+    stop, codes = blank.copy(), np.array(signal, np.int8)
+    last = _follow(score, codes, unit, long_only, close, distance, start, conviction, stop, stopped)
+    return TargetSide(conviction, stop, stopped, Trail(*last))
 
 
 @jit(inline="always")
@@ -94,12 +109,12 @@ def _follow(
     long_only: bool,
     close: Floats,
     distance: Floats,
-    standing: Floats,
+    start: Trail,
     conviction: Floats,
     stop: Floats,
     stopped: Flags,
-) -> None:
-    side, barred, level = 0.0, 0.0, np.nan
+) -> tuple[float, float, float]:
+    side, barred, level = start
     for t in range(len(score)):
         wanted = _unit_side(side, signal[t]) if unit and score[t] != 0 else score[t]
         if long_only and wanted < 0:
@@ -107,20 +122,17 @@ def _follow(
         if wanted * barred <= 0:
             barred = 0.0
         hit = side != 0 and _reached(side, level, close[t])
-        if not isnan(standing[t]) and not isnan(level) and wanted * side > 0:
-            # Prices may have been revised since: the published exit says whether the stop was hit.
-            hit = standing[t] == 0
         if hit and wanted * side > 0:
             barred, stopped[t] = side, True
         if barred != 0:
             wanted = 0.0
-        if not isnan(standing[t]) and standing[t] != np.sign(wanted):
-            wanted, barred = standing[t], 0.0
         if np.sign(wanted) != side:
             side, level = np.sign(wanted), np.nan
         if side != 0:
             level = _trailed(side, level, close[t], distance[t])
-            conviction[t], stop[t] = wanted, level
+            conviction[t] = wanted
+            stop[t] = level
+    return side, barred, level
 
 
 @jit()

@@ -1,10 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from trading.made_up import book_of, forecast_of, market_of, walk, wandering
+from trading.made_up import book_of, forecast_of, keep_book, market_of, walk, wandering
 
 from ensemble.evidence.luck import against_random_positions, detrended_returns
-from ensemble.trading.account import keep_book
 
 
 def with_edge(seed, bars, edge, drift=0.0):

@@ -5,13 +5,14 @@ from evidence_studies import Echo, led_markets, small_study
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import model_validator
+from trading.made_up import keep_book
 
 from ensemble import Component, EnsembleError, LookAheadError, sweep
 from ensemble.evidence.luck import detrended_returns
 from ensemble.research import sweeping
 from ensemble.research.sweeping import parse_values
 from ensemble.study.prices import Prices
-from ensemble.trading.account import Forecast, keep_book
+from ensemble.trading.forecast import Forecast
 from ensemble.trading.metrics import sharpe_ratio
 
 DIVERGENCE = {"pair": {"type": "IntermarketDivergence", "market": "leader", "length": [5, 10]}}

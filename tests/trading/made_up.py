@@ -1,14 +1,18 @@
 """Invented markets and forecasts for the trading tests."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from ensemble.core.markets import Market
-from ensemble.trading.account import Forecast, keep_book
+from ensemble.core.markets import Market, Markets
+from ensemble.core.panel import Panel
+from ensemble.trading import account
 from ensemble.trading.execution import Execution, Listing
+from ensemble.trading.forecast import Forecast
 from ensemble.trading.signals import Levels, signal_codes
+from ensemble.trading.state import State
 
 
 def market_of(close, prices="percent", dates=None, **columns):
@@ -31,9 +35,30 @@ def wandering(seed, bars, span=20):
 
 
 def forecast_of(market, score, name="it", **execution):
+    """On fixed capital unless told otherwise, so that holdings can be worked out by hand."""
+    execution = {"compounding": "none"} | execution
     market = replace(market, name=name) if name != "it" else market
     score = pd.Series(score, market.index[len(market.index) - len(score) :], dtype=float)
     return Forecast(market, score, signal_codes(score.to_numpy(), Levels()), Execution(**execution), 252.0)
+
+
+def panel_of(forecasts):
+    markets = {name: replace(forecast.market, name=name) for name, forecast in forecasts.items()}
+    return Panel.of(
+        Markets({name: markets[name]}, name, one.bars_per_year) for name, one in forecasts.items()
+    )
+
+
+def keep_book(forecasts, saved=None):
+    return account.keep_book(panel_of(forecasts), forecasts, saved)
+
+
+def carried_on(book, forecasts, with_state=True):
+    """The account of longer forecasts, from the book's published rows and its state as JSON keeps it."""
+    published = {name: pd.concat([one.position, one.holding], axis=1) for name, one in book.ledgers.items()}
+    saved = State.from_plain(json.loads(json.dumps(book.state.plain(), allow_nan=False)))
+    longer = {name: replace(one, published=published.get(name)) for name, one in forecasts.items()}
+    return keep_book(longer, saved if with_state else None)
 
 
 def book_of(market, score, **execution):

@@ -12,9 +12,9 @@ def follow(orders, bars, terms, end, ruin=None):
     `end` is the last date of the whole account.
     """
     waiting, units, previous = list(orders.itertuples()), 0.0, None
-    multiplier = terms.get("point_value", 1) * (0.01 if terms.get("currency") == "GBX" else 1)
+    multiplier = terms.get("point_value", 0.01 if terms.get("currency") == "GBX" else 1)
     rates = terms.get("rates", defaultdict(lambda: 1.0))
-    paid_for = terms["prices"] == "percent" and not terms.get("rolls")
+    paid_for = terms["prices"] == "percent" and terms.get("kind") != "future"
     money, tied_up = {}, {}
 
     def fee(price):
@@ -37,8 +37,10 @@ def follow(orders, bars, terms, end, ruin=None):
 
         is_the_end = is_closed_out and date == bars.index[-1]
         due = [o for o in waiting if o.date < date or (o.date == date and terms["fill"] == "same_close")]
-        for order in waiting[:] if is_the_end else due:
+        is_halted = getattr(bar, "volume", 1) == 0
+        for order in waiting[:] if is_the_end else due * (not is_halted):
             at_open = terms["fill"] == "next_open" and order.date < date and not math.isnan(bar.open)
+            at_open &= not is_halted
             price = bar.open if at_open else bar.close
             bought = order.quantity if order.action == "buy" else -order.quantity
             profit += (bought * (bar.close - price) * multiplier - order.quantity * fee(price)) * rate

@@ -3,12 +3,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from trading.made_up import forecast_of, market_of, positions_of, walk, wandering
+from trading.made_up import forecast_of, keep_book, market_of, positions_of, walk, wandering
 
 from ensemble import Study
 from ensemble.evidence.luck import against_random_positions
 from ensemble.evidence.verdict import Verdict
-from ensemble.trading.account import keep_book
 from ensemble.trading.metrics import attribution
 from ensemble.trading.orders import next_orders
 

@@ -3,11 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from trading.made_up import book_of, forecast_of, ledger_of, listed, market_of, walk, wandering
+from trading.made_up import book_of, forecast_of, keep_book, ledger_of, listed, market_of, walk, wandering
 
 from ensemble import EnsembleError
 from ensemble.report.remarks import account_remarks
-from ensemble.trading.account import keep_book
 from ensemble.trading.costs import CHARGES, Costs, costs_in_volatility, paced_costs
 from ensemble.trading.execution import Execution
 from ensemble.trading.metrics import book_performance, exposure
@@ -101,7 +100,7 @@ def test_a_loan_that_costs_nothing_is_pointed_out():
     def remarks(**settings):
         return " ".join(account_remarks(book_of(market, np.ones(500), base={"it": 1}, tilt=0.3, **settings)))
 
-    assert "borrows 30% of its capital on average" in remarks()
+    assert "borrows 30% of its equity on average" in remarks()
     assert "borrows" not in remarks(cash=3) + remarks(max_exposure=1)
 
 

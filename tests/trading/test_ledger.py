@@ -4,9 +4,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import talib
-from trading.made_up import book_of, forecast_of, ledger_of, market_of, until, walk, wandering
+from trading.made_up import (
+    book_of,
+    carried_on,
+    forecast_of,
+    keep_book,
+    ledger_of,
+    market_of,
+    until,
+    walk,
+    wandering,
+)
 
-from ensemble.trading.account import keep_book
 from ensemble.trading.execution import Stop
 from ensemble.trading.metrics import book_performance, performance, sharpe_ratio
 from ensemble.trading.target_side import stop_distances
@@ -192,10 +201,11 @@ def test_appended_bars_and_published_positions_change_nothing(settings, prices):
     forecast = forecast_of(walk(7, prices=prices), wandering(7, 500), **settings)
     whole = trade_alone(forecast)
     for rows in (1, 2, 63, 317, 500):
-        part = trade_alone(until(forecast, forecast.dates[rows - 1]))
+        so_far = keep_book({"it": until(forecast, forecast.dates[rows - 1])})
+        part = so_far.ledgers["it"]
         assert part.position.equals(whole.position.iloc[:rows])
         np.testing.assert_array_equal(part.profit.net, whole.profit.net[:rows])
-        resumed = trade_alone(replace(forecast, published=pd.concat([part.position, part.holding], axis=1)))
+        resumed = carried_on(so_far, {"it": forecast}).ledgers["it"]
         np.testing.assert_array_equal(resumed.profit.net, whole.profit.net)
         for name in ("position", "holding", "stop", "trades"):
             assert getattr(resumed, name).equals(getattr(whole, name))
@@ -206,13 +216,15 @@ def test_appended_bars_and_published_positions_change_nothing(settings, prices):
     [
         ({}, [-1, 0.13], [-1, 0.13, 0.13, 0.13]),
         ({"sizing": "unit"}, [1, -1], [1, -1, -1, -1]),
-        ({"stop": {"multiple": 50}}, [0.1, 0], [0.1, 0, 0, 0]),
+        ({"stop": {"multiple": 50}}, [0.1, -0.5], [0.1, -0.5, 0.1, 0.1]),
     ],
 )
 def test_different_published_positions_stand_and_are_carried_on(settings, published, expected):
     forecast = forecast_of(walk(8), [0.1] * 4, **settings)
     ledger = trade_alone(
-        replace(forecast, published=pd.DataFrame({"position": published}, forecast.dates[:2]))
+        replace(
+            forecast, published=pd.DataFrame({"position": published, "holding": np.nan}, forecast.dates[:2])
+        )
     )
     assert ledger.position.tolist() == expected
 
@@ -249,8 +261,8 @@ def test_frozen_prices_never_grow_a_position():
 
 def test_delayed_orders_earn_what_a_later_fill_earns():
     market, score = walk(3), wandering(3, 500)
-    late = book_of(market, score, fill="same_close", cost_band=False).delayed()
-    np.testing.assert_allclose(late.net, book_of(market, score, fill="next_close", cost_band=False).net)
+    late = book_of(market, score, fill="same_close", cost_band=False).delayed_excess()
+    np.testing.assert_allclose(late, book_of(market, score, fill="next_close", cost_band=False).net)
 
 
 def test_a_flat_study_has_no_trades():
@@ -264,4 +276,6 @@ def test_volatility_sizing_waits_until_the_volatility_is_known():
     forecast = forecast_of(walk(9, 100), np.ones(100), sizing="volatility", stop={"multiple": 50})
     position = trade_alone(forecast).position
     assert np.flatnonzero(position)[0] == 10
-    assert trade_alone(replace(forecast, published=position[:30].to_frame())).position.equals(position)
+    assert trade_alone(
+        replace(forecast, published=position[:30].to_frame().assign(holding=np.nan))
+    ).position.equals(position)

@@ -4,10 +4,9 @@ import empyrical
 import numpy as np
 import pandas as pd
 import pytest
-from trading.made_up import book_of, forecast_of, market_of, walk, wandering
+from trading.made_up import book_of, forecast_of, keep_book, market_of, walk, wandering
 
 from ensemble.trading import metrics
-from ensemble.trading.account import keep_book
 
 RETURNS = pd.Series(
     np.random.default_rng(0).normal(4e-4, 0.01, 1500), pd.bdate_range("2001-03-01", periods=1500)

@@ -4,9 +4,8 @@ from dataclasses import asdict, replace
 import numpy as np
 import pandas as pd
 import pytest
-from trading.made_up import book_of, forecast_of, listed, market_of, walk, wandering
+from trading.made_up import book_of, forecast_of, keep_book, listed, market_of, walk, wandering
 
-from ensemble.trading.account import keep_book
 from ensemble.trading.execution import Execution
 from ensemble.trading.orders import next_orders, order_table
 

@@ -3,10 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from trading.made_up import forecast_of, market_of, positions_of, until, walk, wandering
+from trading.made_up import forecast_of, keep_book, market_of, positions_of, until, walk, wandering
 
 from ensemble.report.remarks import account_remarks
-from ensemble.trading.account import keep_book
 from ensemble.trading.metrics import book_performance, exposure, performance, tracking
 from ensemble.trading.orders import next_orders
 
@@ -41,21 +40,6 @@ def test_the_cap_counts_markets_that_are_shut():
     held = pd.concat([ledger.position for ledger in book.ledgers.values()], axis=1, sort=True).ffill()
     assert held.abs().sum(axis=1).max() == pytest.approx(0.5, rel=0.05)
     assert exposure(book)["max_exposure"] == pytest.approx(0.5, rel=0.02)
-
-
-def test_published_positions_stand_and_use_up_the_cap():
-    forecasts = three(modes=["percent"] * 3, max_exposure=1)
-    book = keep_book(
-        {
-            **forecasts,
-            "a": replace(
-                forecasts["a"], published=pd.DataFrame({"position": 0.9}, forecasts["a"].dates[:400])
-            ),
-        }
-    )
-    first = book.ledgers["a"].position.iloc[:400]
-    assert (first == 0.9).all()
-    assert book.ledgers["b"].position.loc[: first.index[-1]].abs().max() <= 0.15
 
 
 def test_a_market_that_has_ended_is_closed_out_and_gives_back_its_share():
@@ -105,7 +89,7 @@ def futures(count, bars=2500, correlated=0, **execution):
 def test_five_bonds_are_not_five_bets():
     forecasts = futures(6, correlated=5, capital=1e8)
     long = {name: replace(one, score=one.score * 0 + 0.5) for name, one in forecasts.items()}
-    risks = [(one.holding * one.forecast.unit_risk).iloc[-1] for one in keep_book(long).ordered]
+    risks = [(one.holding * one.unit_risk).iloc[-1] for one in keep_book(long).ordered]
     assert 1 < sum(risks[:5]) / risks[5] < 3
 
 

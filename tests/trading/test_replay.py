@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from trading.made_up import forecast_of, listed, positions_of, until, walk, wandering
+from trading.made_up import carried_on, forecast_of, keep_book, listed, positions_of, until, walk, wandering
 from trading.plain_ledger import follow
 
-from ensemble.trading.account import keep_book
 from ensemble.trading.execution import Execution
 from ensemble.trading.orders import next_orders, order_table
 
@@ -34,6 +33,7 @@ def random_study(seed, folder):
         "cash": one_of(None, 4.0),
         "rebalance": one_of(None, None, None, "weekly"),
         "max_weight": one_of(None, None, 0.4),
+        "compounding": one_of("half", "full", "none"),
         "currency": "GBP",
         "fx": {"EUR": folder / "EURGBP.csv"},
     }
@@ -46,11 +46,13 @@ def random_study(seed, folder):
         own = one_of(
             {"prices": "percent", "cost_bps": 3, "slippage_bps": 1, "borrow_bps": 150, "holding_bps": 20},
             {"prices": "percent", "cost_per_contract": 0.002, "lot": one_of(0.001, 100)},
-            {"prices": "percent", "cost_bps": 2, "point_value": 20, "rolls": 4},
+            {"prices": "percent", "cost_bps": 2, "point_value": 20, "rolls": 4, "kind": "future"},
             {"prices": "points", "cost_points": 0.02, "cost_per_contract": 2, "point_value": 500, "rolls": 4},
         ) | {"currency": one_of("GBP", "GBX", "EUR")}
         market = walk([seed, number], is_open.sum(), own["prices"], DATES[is_open], volatility=0.015)
         market.bars.loc[random.random(is_open.sum()) < 0.1, "open"] = np.nan
+        market.bars["volume"] = 1.0 * (random.random(is_open.sum()) > one_of(0, 0.05))
+        market.bars.iloc[:40, -1] = 1.0
         market = replace(market, name=f"m{number}", late=one_of(False, False, True))
         forecast = forecast_of(market, wandering(seed * 10 + number, is_open.sum() - 40))
         forecasts[market.name] = replace(forecast, execution=Execution(**settings).for_market(listed(**own)))
@@ -73,13 +75,19 @@ def test_a_plain_ledger_that_follows_the_orders_agrees_to_the_cent(seed, tmp_pat
         bars = forecast.market.bars.loc[forecast.dates[0] :]
         made, value = follow(own, bars, terms[name], dates[-1], book.ruin)
         money += made.reindex(dates, fill_value=0.0)
-        tied_up += value.reindex(dates, method="ffill", tolerance="14D").fillna(0.0)
+        tied_up += value.reindex(dates, method="ffill").fillna(0.0)
     assert book.trades["net"].sum() == pytest.approx(money.sum(), abs=0.005)
 
-    years = dates.to_series().diff() / pd.Timedelta(days=365.25)
-    interest = (execution.capital - tied_up.shift()) * (execution.cash or 0) / 100 * years
-    money += interest.loc[: book.ruin].reindex(dates).fillna(0.0)
-    np.testing.assert_allclose(book.returns["net"] * execution.capital, money, atol=0.005, rtol=0)
+    years = (dates.to_series().diff() / pd.Timedelta(days=365.25)).fillna(0.0)
+    equity = cash = capital = execution.capital
+    for date, net in book.returns["net"].loc[: book.ruin].items():
+        profit = money[date] + cash * (execution.cash or 0) / 100 * years[date]
+        assert net * equity == pytest.approx(profit, abs=0.005)
+        equity = {"none": capital, "full": equity + profit, "half": min(equity + profit, capital)}
+        equity = equity[execution.compounding]
+        cash = equity - tied_up[date]
+        if execution.compounding == "half":
+            cash = max(cash, min(1 - execution.max_exposure, 0) * equity)
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -87,6 +95,10 @@ def test_holdings_obey_their_signals_and_limits(seed, tmp_path):
     forecasts, _ = random_study(seed, tmp_path)
     book = keep_book(forecasts)
     execution = book.execution
+    # Equity is sized on before the day's last costs and closes, and nothing is sold in a halt.
+    is_exact = not execution.rebalance and not book.quotes.is_one_contract
+    allowed = 1 + (1e-6 if execution.compounding == "none" else 0.05)
+    can_trade = book.total([~np.isnan(one.forecast.fill_price) for one in book.ordered]) == len(forecasts)
     for name, ledger in book.ledgers.items():
         assert (ledger.holding * ledger.position >= 0).all()
         assert not ledger.holding[ledger.position == 0].any()
@@ -95,13 +107,12 @@ def test_holdings_obey_their_signals_and_limits(seed, tmp_path):
             assert not ledger.holding[ledger.stopped].any()
         if execution.base is None and not execution.rebalance:
             assert (ledger.holding * forecasts[name].signal >= 0).all()
-        is_one_contract = execution.sizing == "unit" and len(forecasts) == 1
-        if not execution.rebalance and not is_one_contract:
-            assert (ledger.holding.abs() * ledger.unit_exposure).max() <= execution.weight_limit(name) + 1e-6
-    if not execution.rebalance and not is_one_contract:
-        all_open = book.total([np.ones(len(one.holding)) for one in book.ordered]) == len(forecasts)
+        if is_exact:
+            weights = (ledger.holding.abs() * ledger.unit_exposure)[~np.isnan(ledger.forecast.fill_price)]
+            assert weights.max() <= execution.weight_limit(name) * allowed
+    if is_exact:
         used = book.total([one.holding.abs() * one.unit_exposure for one in book.ordered])
-        assert used[all_open].max() <= execution.max_exposure + 1e-6
+        assert used[can_trade].max() <= execution.max_exposure * allowed
 
 
 @pytest.mark.parametrize("seed", [*range(25), 110])
@@ -112,10 +123,8 @@ def test_later_bars_published_rows_and_the_order_of_markets_change_nothing(seed,
     for date in DATES[[125, 221, 281]]:
         part = keep_book({name: until(forecast, date) for name, forecast in forecasts.items()})
         assert positions_of(part).equals(positions_of(whole)[positions_of(whole)["date"] <= date])
-        by_date = positions_of(part).set_index("date")
-        resumed = keep_book(
-            {n: replace(f, published=by_date[by_date["market"] == n]) for n, f in forecasts.items()}
-        )
+        resumed = carried_on(part, forecasts)
+        assert resumed.returns.equals(whole.returns)
         assert positions_of(resumed).equals(positions_of(whole))
         logged = order_table(part).set_index(["market", "date"])["quantity"]
         for order in next_orders(part):

@@ -3,11 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from trading.made_up import forecast_of, ledger_of, listed, walk, wandering
+from trading.made_up import forecast_of, keep_book, ledger_of, listed, walk, wandering
 
 from ensemble import EnsembleError
 from ensemble.report.remarks import account_remarks
-from ensemble.trading.account import keep_book
 from ensemble.trading.execution import Execution
 
 NEW_YORK = "America/New_York"

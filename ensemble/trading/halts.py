@@ -1,0 +1,54 @@
+"""The bars on which no order can fill: the market was halted, or locked at a limit.
+
+Each is judged against the bars before it, so a file that never has volume, or never a range, has none.
+"""
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.arrays import Flags, Floats, forward_fill, shift
+from ensemble.core.markets import Market
+
+MEMORY = 60
+"""What is usual is judged on this many bars, of those on which the price moved. No halt wears it down."""
+USUALLY = 0.6
+"""The share of them that must have had volume, or a range, for its absence to mean something."""
+LEAST_LIMIT = 1.5
+"""A limit is at least this many mean moves away. A smaller move at one price is just a quiet bar."""
+
+
+def cannot_trade(market: Market) -> Flags:
+    """For each of the market's bars, whether it is halted or locked at a limit.
+
+    A *halted* bar has a volume of 0, where bars usually have some. A *locked* bar has one price all day
+    after a large move, where bars usually have a range.
+
+    >>> bars = pd.DataFrame({"close": [10.0, 10.1, 10.0, 10.0, 9.0], "volume": [7, 9, 8, 0, 20]})
+    >>> cannot_trade(Market("it", bars)).tolist()
+    [False, False, False, True, False]
+    """
+    close = market.close.to_numpy(float)
+    previous = shift(forward_fill(close))
+    move = np.abs(close - previous)
+    if market.prices == "percent":
+        move = move / previous
+    has_moved = move > 0
+
+    is_blocked = np.zeros(len(close), bool)
+    if "volume" in market and (market.volume == 0).any():
+        volume = market.volume.to_numpy(float)
+        is_blocked |= (volume == 0) & (_usual(volume > 0, has_moved) >= USUALLY)
+    if "high" in market and "low" in market:
+        spread = market.high.to_numpy(float) - market.low.to_numpy(float)
+        jumps_at_one_price = (spread == 0) & has_moved
+        if jumps_at_one_price.any():
+            is_large = move >= LEAST_LIMIT * _usual(move, has_moved)
+            is_blocked |= jumps_at_one_price & is_large & (_usual(spread > 0, has_moved) >= USUALLY)
+    return is_blocked
+
+
+def _usual(values: Floats | Flags, has_moved: Flags) -> Floats:
+    """For each bar, the mean of the values on the last `MEMORY` bars before it on which the price moved."""
+    means = np.full(len(values), np.nan)
+    means[has_moved] = pd.Series(values[has_moved], dtype=float).rolling(MEMORY, min_periods=1).mean()
+    return shift(forward_fill(means))

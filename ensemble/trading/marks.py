@@ -1,0 +1,114 @@
+"""Given holdings, marked to market. Every figure of a record comes from here, published or not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.arrays import Floats, Ints, Records, shift
+from ensemble.trading.layouts import Entry, Totals, blank
+from ensemble.trading.quotes import Quotes
+from ensemble.trading.state import State
+from ensemble.trading.step import mark_holdings
+
+
+@dataclass(frozen=True, eq=False)
+class Marks:
+    """What `holdings` earned and cost, in money. They have an array for each of `quotes.forecasts`."""
+
+    quotes: Quotes
+    holdings: Sequence[Floats]
+    """The units held once each row's order has filled."""
+    ruin: pd.Timestamp | None = None
+    """The close at which everything was sold for good."""
+
+    @cached_property
+    def totals(self) -> Records:
+        """(dates,) of `Totals`."""
+        return self._marked(blank(Entry, (1, self.quotes.shape[1])))[0]
+
+    @cached_property
+    def entries(self) -> Records:
+        """(dates, markets) of `Entry`."""
+        entries = blank(Entry, self.quotes.shape)
+        self._marked(entries)
+        return entries
+
+    @cached_property
+    def profit(self) -> Floats:
+        """On each date, after costs and with interest."""
+        return np.asarray(self.totals["gross"] - self.totals["costs"] + self.interest)
+
+    @cached_property
+    def interest(self) -> Floats:
+        """On each date up to any ruin."""
+        dates = self.quotes.dates
+        return np.asarray(self.totals["interest"] * (dates <= (self.ruin or dates[-1])))
+
+    @cached_property
+    def equity(self) -> Floats:
+        """At each close. Once nothing is left it is the capital, so that it can always be divided by."""
+        equity = np.asarray(self.totals["equity"])
+        return np.where(equity > 0, equity, self.quotes.execution.capital)
+
+    @cached_property
+    def equity_before(self) -> Floats:
+        """What each date's return is a share of."""
+        return shift(self.equity, 1, self.quotes.execution.capital)
+
+    @cached_property
+    def last_places(self) -> list[int | None]:
+        """For each market, the date at whose close it was sold for good: its prices ended, or the money."""
+        quotes, last_places = self.quotes, list[int | None]()
+        for market, places in enumerate(quotes.places):
+            if self.ruin is not None:
+                solvent = places[quotes.dates[places] <= self.ruin]
+                last_places.append(int(solvent[-1]) if len(solvent) else -1)
+            else:
+                last_places.append(None if quotes.is_fresh(market)[-1] else int(places[-1]))
+        return last_places
+
+    def published_state(self, positions: Floats) -> State:
+        """The account at the last published close, as far as the holdings and its last `positions` tell."""
+        quotes, capital = self.quotes, self.quotes.execution.capital
+        state = self._marked(blank(Entry, (1, quotes.shape[1])), quotes.last_published + 1)[1]
+        if ruin := self._ruin_shown():
+            state.money["is_ruined"] = True
+            return replace(state, ruin=ruin)
+        if state.money["wealth"] <= 0:  # It traded on, by the rules of an earlier version.
+            state.money["wealth"] = capital
+
+        stakes, today = state.stakes, quotes.table[quotes.last_published]
+        sized_on = state.equity if quotes.rules.sizes_on_equity else capital
+        stakes["position"][quotes.columns] = positions
+        in_points = quotes.terms["in_points"]
+        stakes["count"] = np.where(in_points, stakes["position"], stakes["ordered"]) * today["is_live"]
+        stakes["position"][in_points] *= capital / sized_on
+        stakes["exposure"] = today["exposure"]
+        stakes["risk"] = today["risk"]
+        stakes["asked"] = np.abs(stakes["count"]) * today["exposure"] / sized_on
+        return state
+
+    def _ruin_shown(self) -> pd.Timestamp | None:
+        """The first close that left no money, or lost a whole capital, and after which nothing was held."""
+        quotes, capital = self.quotes, self.quotes.execution.capital
+        is_spent = np.asarray(self.totals["equity"] <= 0)
+        if not quotes.rules.compounds:
+            is_spent = (np.cumsum(self.profit) <= -capital) | (self.profit <= -capital)
+        is_holding = quotes.total(np.abs(holding) for holding in self.holdings) > 0
+        ends = np.flatnonzero(is_spent & (np.cumsum(is_holding[::-1])[::-1] == 0))
+        return quotes.dates[ends[0]] if len(ends) and ends[0] <= quotes.last_published else None
+
+    def _marked(self, entries: Records, dates: int | None = None) -> tuple[Records, State]:
+        quotes = self.quotes
+        state = State.opening(quotes.panel.names, quotes.execution.capital)
+        holdings = np.ascontiguousarray(quotes.latest(self.holdings)[quotes.rows])
+        never = len(quotes.dates)
+        last_dates: Ints = np.full(quotes.shape[1], never)
+        last_dates[quotes.columns] = [never if place is None else place for place in self.last_places]
+        totals = blank(Totals, len(quotes.dates))
+        account = (state.money, state.stakes, quotes.terms, quotes.rules)
+        mark_holdings(*account, quotes.days[:dates], quotes.table, holdings, last_dates, entries, totals)
+        return totals, state

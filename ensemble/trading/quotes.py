@@ -1,0 +1,191 @@
+"""The panel's prices and costs, laid out in money as the account's step reads them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+
+import numpy as np
+
+from ensemble.core.arrays import Flags, Floats, Ints, Records, shift
+from ensemble.core.panel import Panel
+from ensemble.core.risk import RENEW_EVERY, is_frozen
+from ensemble.data.bar_size import DAY, naive_times
+from ensemble.trading.costs import BASIS_POINT
+from ensemble.trading.forecast import Forecast
+from ensemble.trading.layouts import Day, Factors, Quote, Rules, Terms, blank
+from ensemble.trading.money import cash_rates, years_elapsed
+
+RISK_SHRINKAGE = 0.1
+"""Correlations that measure risk are shrunk a little toward none, so that no hedge looks perfect."""
+LONGEST_HALT = 365 * DAY
+"""After so long with no bar a market is taken for delisted, and a holding in it ties up no more money."""
+
+
+class Quotes:
+    """All that the account knows of a panel's markets, apart from what their scores ask for.
+
+    Its `dates` are those of the panel on which any market has a row. Its records have a column for each of
+    the panel's markets, and one with no forecast is never traded. Where a method takes an array for each
+    market, they come in the order of `forecasts`.
+    """
+
+    def __init__(self, panel: Panel, forecasts: Mapping[str, Forecast]) -> None:
+        self.panel = panel
+        self.names = sorted(forecasts)
+        self.forecasts = [forecasts[name] for name in self.names]
+        self.columns = [panel.columns[name] for name in self.names]
+        self.execution = self.forecasts[0].execution
+        """For the settings that all markets share."""
+
+        own_rows = [panel.rows[name][forecasts[name].rows] for name in self.names]
+        self.rows: Ints = np.unique(np.concatenate(own_rows))
+        """Where its dates are among the panel's."""
+        self.dates = panel.dates[self.rows]
+        self.places = [np.searchsorted(self.rows, rows) for rows in own_rows]
+        """For each market, where its rows are among the `dates`."""
+        self.shape = (len(self.rows), len(panel.names))
+
+    def own(self, arrays: Iterable[Floats | Flags], blank: float = 0.0) -> Floats:
+        """`Panel.table`, on all the panel's dates."""
+        return self.panel.table(self._for_every_market(arrays), blank)
+
+    def latest(self, arrays: Iterable[Floats | Flags]) -> Floats:
+        """`Panel.latest`, on all the panel's dates."""
+        return self.panel.latest(self._for_every_market(arrays))
+
+    def split(self, table: Floats | Flags) -> Iterator[np.ndarray]:
+        """From a table on all the panel's dates, each market's column on its own rows."""
+        for column, places in zip(self.columns, self.places, strict=True):
+            yield table[self.rows[places], column]
+
+    def total(self, arrays: Iterable[Floats]) -> Floats:
+        """The sum on each of the `dates`, of arrays on the markets' own rows."""
+        total = np.zeros(len(self.dates))
+        for places, values in zip(self.places, arrays, strict=True):
+            total[places] += values
+        return total
+
+    def is_fresh(self, market: int) -> Flags:
+        """On each of the `dates`, whether one of the `forecasts` has had a row, and has not gone stale."""
+        last_bar = self.panel.last_bar[self.rows, self.columns[market]]
+        return np.asarray(last_bar >= self.forecasts[market].rows.start)
+
+    @cached_property
+    def last_published(self) -> int:
+        """The place of the last of the `dates` with a published row, or -1."""
+        last = -1
+        for forecast, places in zip(self.forecasts, self.places, strict=True):
+            if forecast.published_rows:
+                last = max(last, int(places[forecast.published_rows - 1]))
+        return last
+
+    @cached_property
+    def is_one_contract(self) -> bool:
+        """Whether the account holds one contract of one market, whatever its risk."""
+        return not self.panel.is_portfolio and self.forecasts[0].trades_one_contract
+
+    @cached_property
+    def rules(self) -> Rules:
+        """The settings that all markets share."""
+        execution = self.execution
+        compounds = execution.compounding != "none"
+        return Rules(
+            capital=float(execution.capital),
+            keeps_gains=execution.compounding != "half",
+            compounds=compounds,
+            sizes_on_equity=compounds and not self.is_one_contract,
+            fills_at_once=execution.fill == "same_close",
+            whole_lots=True,
+            long_only=execution.long_only,
+            has_base=execution.base is not None,
+            max_exposure=float(execution.max_exposure),
+            buffer=float(execution.buffer),
+            drift=0.0 if execution.rebalance else float(execution.buffer),
+            target_volatility=float(execution.target_volatility),
+        )
+
+    @cached_property
+    def terms(self) -> Records:
+        """(markets,) of `Terms`."""
+        terms = blank(Terms, self.shape[1])
+        for field in ("is_future", "is_contract", "in_points", "max_weight"):
+            terms[field][self.columns] = [getattr(one.instrument, field) for one in self.forecasts]
+        terms["is_late"] = self.panel.late
+        return terms
+
+    @cached_property
+    def days(self) -> Records:
+        """(dates,) of `Day`. Interest accrues at the rate that was known on the date before."""
+        years = years_elapsed(self.dates)
+        days = blank(Day, len(self.dates))
+        days["interest"] = shift(cash_rates(self.execution, self.dates), 1, 0.0) * years
+        days["loan_spread"] = (self.execution.loan_bps or 0.0) * BASIS_POINT * years
+        days["period"] = self.rows // RENEW_EVERY
+        return days
+
+    @cached_property
+    def table(self) -> Records:
+        """(dates, markets) of `Quote`."""
+        table = blank(Quote, self.shape)
+        table["fill_price"] = np.nan
+        times = naive_times(self.dates)
+        is_member = list(self.split(self.panel.is_member))
+        for market, forecast in enumerate(self.forecasts):
+            places, column = self.places[market], self.columns[market]
+            own = _own_quotes(forecast)
+            own["is_live"] = is_member[market]
+            if self.is_one_contract:
+                own["exposure"] = self.execution.capital
+
+            dates = np.arange(places[0], len(times))
+            latest = np.searchsorted(places, dates, "right") - 1
+            standing = own.take(latest)
+            standing["has_bar"] = places[latest] == dates
+            standing["fill_price"][~standing["has_bar"]] = np.nan
+            is_fresh = self.is_fresh(market)[dates]
+            standing["is_live"] &= is_fresh
+            standing["exposure"][~is_fresh & (times[dates] - times[places[latest]] > LONGEST_HALT)] = 0.0
+            table[places[0] :, column] = standing
+        return table
+
+    @cached_property
+    def factors(self) -> Factors:
+        """The correlations by which contracts are chosen together. Shares, and one market, need none."""
+        periods = len(self.panel) // RENEW_EVERY + 1
+        estimates = []
+        if self.panel.is_portfolio and self.terms["is_contract"].any():
+            estimates = self.panel.risk.correlations
+        most = max((len(estimate.variances) for estimate in estimates), default=0)
+        factors = Factors(np.zeros((periods, self.shape[1], most)), np.zeros((periods, most)))
+        for period, estimate in enumerate(estimates):
+            count = len(estimate.variances)
+            factors.axes[period, estimate.columns, :count] = estimate.axes
+            factors.weights[period, :count] = (1 - RISK_SHRINKAGE) * (estimate.variances - estimate.rest)
+        return factors
+
+    def _for_every_market(self, arrays: Iterable[Floats | Flags]) -> Iterator[Floats | Flags]:
+        given, is_given = iter(arrays), set(self.columns)
+        for column in range(self.shape[1]):
+            yield next(given) if column in is_given else np.zeros(0)
+
+
+def _own_quotes(forecast: Forecast) -> Records:
+    """A `Quote` for each of the market's rows."""
+    years = years_elapsed(forecast.dates)
+    yearly_long, yearly_short = forecast.costs.yearly()
+    figures = {
+        "close": forecast.close,
+        "value_per_point": forecast.value_per_point,
+        "exposure": forecast.unit_value,
+        "risk": forecast.unit_volatility,
+        "lot": forecast.lots,
+        "fill_cost": forecast.trading_cost(forecast.fill_price),
+        "close_cost": forecast.trading_cost(forecast.close),
+        "long_cost": shift(yearly_long[forecast.rows]) * years * forecast.value_per_point,
+        "short_cost": shift(yearly_short[forecast.rows]) * years * forecast.value_per_point,
+    }
+    quotes = np.asarray(blank(Quote, len(years)))
+    for field, values in figures.items():
+        quotes[field] = np.where(np.isnan(values), 0.0, values)
+    quotes["fill_price"] = forecast.fill_price
+    quotes["is_frozen"] = is_frozen(forecast.changes)[forecast.rows]
+    return quotes  # type: ignore[return-value]

@@ -1,0 +1,177 @@
+"""The account's state between two dates: how it opens, goes on through new dates, and is saved."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.arrays import Floats, Ints, Records
+from ensemble.trading.layouts import Entry, Money, Rules, Stake, blank
+from ensemble.trading.lots import LOT_DECIMALS
+from ensemble.trading.quotes import Quotes
+from ensemble.trading.sizing import Targets
+from ensemble.trading.step import order_lots, simulate
+from ensemble.trading.target_side import Trail
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """All that the step needs of the past. Each method leaves it as it is, and gives a new one."""
+
+    names: Sequence[str]
+    money: Records
+    """One record of `Money`."""
+    stakes: Records
+    """A `Stake` for each of the `names`."""
+    ruin: pd.Timestamp | None = None
+    """The close at which the money ran out."""
+
+    @classmethod
+    def opening(cls, names: Sequence[str], capital: float) -> Self:
+        """With all of the capital in cash."""
+        money = blank(Money, 1)
+        for field in ("capital", "wealth", "equity", "cash"):
+            money[field] = capital
+        stakes = blank(Stake, len(names))
+        stakes["stop"] = np.nan
+        return cls(tuple(names), money, stakes)
+
+    @classmethod
+    def from_plain(cls, saved: Mapping[str, Any]) -> Self:
+        """What `plain` gave. A field that is new since then starts as in an opening account."""
+        state = cls.opening(saved["names"], saved["money"]["capital"])
+        for field, value in saved["money"].items():
+            state.money[field] = value
+        for field, values in saved["stakes"].items():
+            state.stakes[field] = np.array(values, dtype=float)
+        return replace(state, ruin=saved["ruin"] and pd.Timestamp(saved["ruin"]))
+
+    def plain(self) -> dict[str, Any]:
+        """As data that JSON holds to the last bit."""
+        stakes = {field: self.stakes[field].tolist() for field in Stake.__annotations__}
+        stakes["stop"] = [None if np.isnan(level) else level for level in stakes["stop"]]
+        return {
+            "names": list(self.names),
+            "money": {field: self.money[field].item() for field in Money.__annotations__},
+            "stakes": stakes,
+            "ruin": self.ruin and self.ruin.isoformat(),
+        }
+
+    @property
+    def equity(self) -> float:
+        """What the next return will be a share of."""
+        return float(self.money["equity"][0])
+
+    @property
+    def trails(self) -> dict[str, Trail]:
+        """Each market's trailing stop."""
+        figures = self.stakes[list(Trail._fields)].tolist()
+        return {name: Trail(*own) for name, own in zip(self.names, figures, strict=True)}
+
+    def for_markets(self, names: Sequence[str]) -> Self:
+        """A copy with these markets. One that is new to it is flat."""
+        stakes = self.opening(names, 1.0).stakes
+        places = pd.Index(self.names).get_indexer(pd.Index(names))
+        stakes[places >= 0] = self.stakes[places[places >= 0]]
+        return replace(self, names=tuple(names), money=self.money.copy(), stakes=stakes)
+
+    def repriced(self, name: str, factor: float, shift: float, holding: float) -> Self:
+        """After the vendor has made a market's old prices `price * factor + shift`.
+
+        `holding` is what the units ordered have become: the same after a dividend or a roll, and more or
+        fewer after a split.
+        """
+        state = self.for_markets(self.names)
+        stake = state.stakes[self.names.index(name)]
+        for field in ("close", "stop"):
+            stake[field] = stake[field] * factor + shift
+        for field in ("exposure", "risk"):
+            stake[field] *= factor
+        if stake["ordered"] and holding != stake["ordered"]:
+            multiple = holding / stake["ordered"]
+            for field in ("count", "held", "unfilled"):
+                stake[field] *= multiple
+            stake["ordered"] = holding
+        return state
+
+
+class Advance(NamedTuple):
+    """The state after the last date, and each market's new rows, in the order of `quotes.forecasts`."""
+
+    state: State
+    positions: list[Floats]
+    holdings: list[Floats]
+
+
+def advance(state: State, quotes: Quotes, targets: Targets, rules: Rules, done: Sequence[int]) -> Advance:
+    """Step from `state` to the last date. `done` says how many of each market's rows it has behind it."""
+    state = state.for_markets(quotes.panel.names)
+    new_places = [places[rows:] for places, rows in zip(quotes.places, done, strict=True)]
+    last_published = quotes.last_published if any(done) else -1
+    dates, days, quote_table, target_table = _dates_to_step(quotes, targets, new_places, last_published)
+
+    positions = np.zeros(quote_table.shape)
+    holdings = np.zeros(quote_table.shape)
+    entries = blank(Entry, len(state.names))
+    account = (state.money, state.stakes, quotes.terms, rules)
+    solvent = simulate(
+        *account, days, quote_table, target_table, quotes.factors, entries, positions, holdings
+    )
+    if solvent < len(dates) and state.ruin is None:
+        state = replace(state, ruin=quotes.dates[dates[solvent]])
+
+    stepped = Advance(state, [], [])
+    for column, places, side in zip(quotes.columns, new_places, targets.sides, strict=True):
+        rows = np.searchsorted(dates, places)
+        stepped.positions.append(positions[rows, column])
+        stepped.holdings.append(np.round(holdings[rows, column], LOT_DECIMALS) + 0.0)
+        for field, value in side.last._asdict().items():
+            state.stakes[field][column] = value
+    return stepped
+
+
+def with_capital(state: State, quotes: Quotes, capital: float) -> State:
+    """The same positions in an account that has just this much, in whole lots at the last prices."""
+    if state.ruin is not None:
+        return state
+    rules = quotes.rules
+    old = state.equity if rules.sizes_on_equity else float(state.money["capital"][0])
+    resized = replace(state.for_markets(quotes.panel.names), money=State.opening((), capital).money)
+    stakes, today = resized.stakes, quotes.table[-1]
+    stakes["count"] *= capital / old
+    # It starts from the real account, whose earlier orders have filled, or else are replaced by these.
+    stakes["is_stuck"] = False
+    is_live = np.array(today["is_live"])
+    order_lots(stakes, quotes.terms, rules, quotes.days[-1], today, quotes.factors, is_live, is_live, capital)
+    resized.money["cash"] -= (stakes["held"] * today["exposure"])[~quotes.terms["is_future"]].sum()
+    return resized
+
+
+def _dates_to_step(
+    quotes: Quotes, targets: Targets, new_places: list[Ints], last_published: int
+) -> tuple[Ints, Records, Records, Records]:
+    """The places of the dates with work to do, and their days, quotes and targets.
+
+    A bar may arrive after later dates were published without it. Its date is then stepped for that market
+    alone: the others stand as on the last published date, with no bar, and no interest accrues again.
+    """
+    fresh = slice(last_published + 1, None)
+    fresh_dates = np.arange(len(quotes.dates))[fresh]
+    overdue = [places[places <= last_published] for places in new_places]
+    old_dates = np.unique(np.concatenate(overdue))
+    if not len(old_dates):
+        return fresh_dates, quotes.days[fresh], quotes.table[fresh], targets.table[fresh]
+
+    taken = np.append(np.full(len(old_dates), last_published), fresh_dates)
+    days, quote_table, target_table = quotes.days[taken], quotes.table[taken], targets.table[taken]
+    old = slice(len(old_dates))
+    days["interest"][old] = days["loan_spread"][old] = 0.0
+    quote_table["has_bar"][old] = target_table["may_trade"][old] = False
+    quote_table["fill_price"][old] = np.nan
+    for column, places in zip(quotes.columns, overdue, strict=True):
+        rows = np.searchsorted(old_dates, places)
+        quote_table[rows, column] = quotes.table[places, column]
+        target_table[rows, column] = targets.table[places, column]
+    return np.append(old_dates, fresh_dates), days, quote_table, target_table
