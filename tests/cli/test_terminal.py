@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pandas as pd
+
 from ensemble import Study, __version__, ablate, explain, permute
 from ensemble.cli import terminal
 from ensemble.cli.studies import show_result
@@ -61,15 +63,14 @@ def rule_on(market, **execution):
     return Study({"it": market}, components=trend, meta_goal={"components": "trend"}, execution=execution)
 
 
-def test_a_future_shows_its_loss_as_a_share_of_capital(tmp_path, capsys):
+def test_a_futures_drawdown_is_the_money_that_it_lost(tmp_path, capsys):
     bars = simulate("null", 0, bars=300).markets["target"]
     result = rule_on({"frame": bars, "prices": "points", "point_value": 10}).run(jobs=1)
-    profit = result.returns["net"].cumsum()
-    loss = f"{(profit.cummax().clip(lower=0) - profit).max():.1%}"
+    money = pd.Series(result.outcome.book.marks.profit).cumsum()
+    loss = f"{(money.cummax().clip(lower=0) - money).max() / 100_000:.1%}"
     show_result(result, tmp_path, with_ablation=False)
     for shown in (capsys.readouterr().out, repr(result)):
-        assert shown.partition("Deepest loss, of capital")[2].split()[0] == loss
-    assert "Deepest loss" not in repr(rule_on(bars).run(jobs=1))
+        assert shown.partition("Worst drawdown")[2].split()[0] == loss
 
 
 def test_a_tilt_is_not_explained_by_a_volatility_target(tmp_path):

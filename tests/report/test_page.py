@@ -246,19 +246,18 @@ def test_a_futures_drawdown_is_drawn_and_compared_as_a_share_of_capital(tmp_path
         {"corn": {"frame": bars, "prices": "points", "point_value": 1000}},
         components={"long": lambda markets: markets.traded.close * 0 + 1},
         meta_goal={"components": ["long"]},
-        execution={"sizing": "unit", "capital": 100_000, "fill": "same_close"},
+        execution={"sizing": "unit", "capital": 100_000, "fill": "same_close", "compounding": "none"},
     )
     result = future.run(tmp_path, jobs=1)
-    assert result.summary["net"]["max_drawdown"] == pytest.approx(1 / 3, abs=0.03)
-    loss = result.summary["net"]["deepest_loss"]
+    loss = result.summary["net"]["max_drawdown"]
     assert loss == pytest.approx(1, abs=0.06)
     _, drawdown = (trace for trace in result.figures["equity"].data if trace.name == "Net")
     assert -drawdown.y.min() == pytest.approx(loss)
 
-    assert ablate(future, tmp_path, jobs=1).rivals[0].deepest_loss == loss
+    assert ablate(future, tmp_path, jobs=1).rivals[0].max_drawdown == loss
     report = (tmp_path / "report.html").read_text(encoding="utf-8")
     compared = compare(tmp_path).save(tmp_path).read_text(encoding="utf-8")
     for page in (report.partition("Against simpler versions")[2], compared):
-        assert "<th>Deepest loss, of capital</th>" in page
+        assert "<th>Worst drawdown</th>" in page
         assert f"<td>{loss:.1%}</td>" in page
     assert f" {loss:.1%} " in CliRunner().invoke(app, ["compare", str(tmp_path)]).stdout

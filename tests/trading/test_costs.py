@@ -104,11 +104,10 @@ def test_a_loan_that_costs_nothing_is_pointed_out():
     assert "borrows" not in remarks(cash=3) + remarks(max_exposure=1)
 
 
-def test_a_loss_of_all_the_capital_is_said_even_where_the_curve_survives():
+def test_on_fixed_capital_a_loss_of_all_of_it_is_ruin():
     book = book_of(market_of(100 * 1.01 ** np.arange(200)), -np.ones(200), fill="same_close")
-    spent = book.dates[np.flatnonzero(np.cumsum(book.net) <= -1)[0]]
-    assert book.ruin is None
-    assert f"By {spent:%Y-%m-%d} these orders had lost all of the capital" in account_remarks(book)[0]
+    assert book.ruin == book.dates[np.flatnonzero(np.cumsum(book.net) <= -1)[0]]
+    assert f"ruined on {book.ruin:%Y-%m-%d}" in account_remarks(book)[0]
 
 
 @pytest.mark.parametrize("name", [name for name in Costs.model_fields if name not in ("lot", "point_value")])

@@ -52,7 +52,7 @@ def test_doubling_in_a_year_is_100_percent(bars):
 def test_returns_on_fixed_capital_add():
     returns = pd.Series([0.5, 0.5, -1.0], pd.to_datetime(["2001-12-28", "2001-12-31", "2002-01-02"]))
     figures = metrics.performance(returns, 3, compound=False)
-    assert (figures["total_return"], figures["max_drawdown"], figures["deepest_loss"]) == (0, 0.5, 1)
+    assert (figures["total_return"], figures["max_drawdown"]) == (0, 1)
     assert metrics.by_year(returns.to_frame("net"), 3, compound=False)["net"].tolist() == [1, -1]
 
 

@@ -105,10 +105,12 @@ def test_a_kept_side_is_not_said_to_follow_a_score_on_the_other():
     assert order.sentence.endswith("It keeps its side, and only its size changes.")
 
 
-def test_adjusted_shares_are_not_passed_off_as_real_ones():
-    order = order_of(market_of([8.0], unadjusted_close=[160.0]), [1])
-    assert order.sentence.endswith("At the quoted close of 160, multiply them by 0.05.")
-    assert "adjusted" not in str(order_of(market_of([8.0, 8.0], unadjusted_close=[160.0, 8.0]), [1, 1]))
+@pytest.mark.parametrize("adjusted", [8.0, 160.0, 6400.0])
+def test_orders_are_in_real_shares_wherever_the_adjustment_ends(adjusted):
+    market = market_of([adjusted] * 2, unadjusted_close=[160.0] * 2)
+    order = order_of(market, [0.5, 1], lot=100, cost_band=False)
+    assert (order.quantity, order.holding, order.reference_price) == (300, 600, pytest.approx(160))
+    assert order.value == pytest.approx(48_000)
 
 
 def test_shares_that_make_no_lot_are_counted_as_shares():
