@@ -119,7 +119,7 @@ def test_luck_in_a_future_whose_moves_grow_is_rarely_called_skill():
 
 def test_a_holdout_has_its_own_drift():
     moves = np.random.default_rng(0).normal(np.repeat([-0.002, 0.004], 1000), 0.01)
-    book = book_of(market_of(100 * np.exp(np.cumsum(moves))), np.ones(1900), cost_bps=0)
+    book = book_of(market_of(100 * np.exp(np.cumsum(moves))), np.ones(1900), cost_bps=0, compounding="full")
     date = book.dates[900]
     detrended = detrended_returns(book, date.date())
     assert abs(detrended[:date].mean()) < 1e-4 and abs(detrended[date:].mean()) < 1e-4

@@ -35,7 +35,7 @@ def test_the_page_reads_from_the_verdict_down_to_the_study():
     landmarks = [
         result.outcome.verdict,
         f"<strong>{result.summary['sharpe']:.2f}</strong>",
-        *("capital of <b>100,000", str(result.orders[0])),
+        *("equity of <b>", str(result.orders[0])),
         *("Equity and drawdown", "Returns by month", "Against random entries", "Price and trades"),
         *("Blocks over time", "Who was trusted when", "The hierarchy now", "Prediction matrix"),
         *("Chosen hyperparameters", "RBM weights", "Add them up", "Component correlations", "Regimes: mood"),
@@ -65,10 +65,10 @@ def test_figures_show_the_results_own_numbers():
     assert list(marks["Stopped"].y) == list(trades["exit_price"][trades["exit_reason"] == "stop"])
 
 
-def test_profits_in_points_are_not_compounded():
+def test_profits_in_points_are_on_the_same_curve():
     result = result_of("points")
     equity = next(trace for trace in result.figures["equity"].data if trace.name == "Net")
-    np.testing.assert_allclose(equity.y, 1 + result.returns["net"].cumsum(), rtol=1e-12)
+    np.testing.assert_allclose(equity.y, (1 + result.returns["net"]).cumprod(), rtol=1e-12)
 
 
 def test_a_portfolios_markets_add_up_to_the_whole():
@@ -190,7 +190,7 @@ def test_live_results_are_drawn_within_the_backtests_range():
     result = result_of("plain")
     live = replace(result, outcome=replace(result.outcome, live_after=result.returns["date"].iloc[-31]))
     low, high, own = (trace.y for trace in live.figures["live"].data)
-    np.testing.assert_allclose(own, result.returns["net"].tail(30).cumsum())
+    np.testing.assert_allclose(own, (1 + result.returns["net"].tail(30)).cumprod() - 1)
     assert (low < high).all()
     assert live.outcome.live.sentence in html.unescape(render(live.outcome, "", ""))
     assert live.outcome.live.sentence in repr(live)

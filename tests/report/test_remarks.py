@@ -132,7 +132,7 @@ def test_a_notebook_is_told_the_fill_and_the_cost():
 
 def test_a_deflated_sharpe_ratio_that_falls_short_never_reads_as_enough():
     figures = dict.fromkeys(COMPARED, 0.0) | {"deflated_sharpe": 0.948}
-    assert runs_table(pd.DataFrame(figures, ["close"]), True).loc["close", "Deflated Sharpe ratio"] == "0.94"
+    assert runs_table(pd.DataFrame(figures, ["close"])).loc["close", "Deflated Sharpe ratio"] == "0.94"
 
 
 def test_a_volatility_target_that_sizes_nothing_says_so():
