@@ -9,13 +9,14 @@ output folder that were more than the allowed multiple of the largest recent hol
 import argparse
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from ensemble import Study
 from ensemble.data.readers import load
 from ensemble.data.source import Source
 from ensemble.live.arrivals import RECENT_BARS, suspect_bars
-from ensemble.live.orders import LARGEST_ORDER
+from ensemble.live.guards import LARGEST_ORDER
 
 WARM_UP = 250
 
@@ -39,16 +40,28 @@ def count_bars(folder: Path, points: bool) -> None:
 
 
 def count_orders(folder: Path) -> None:
-    ledgers = Study.from_yaml(folder / "study.yaml").run(folder, jobs=1).outcome.book.ledgers.values()
-    exposures = [(one.holding * one.unit_exposure).abs().rolling(RECENT_BARS, 1).max() for one in ledgers]
-    largest = pd.concat(exposures, axis=1, sort=True).ffill().max(axis=1).shift()[WARM_UP:]
+    """As the guard does, but with a share's order valued by the change in its position."""
+    markets = Study.from_yaml(folder / "study.yaml").config.sections.markets
+    rows = pd.read_csv(folder / "signals.csv", index_col=["date", "market"]).sort_index()
+    positions, holdings = rows["position"].unstack(), rows["holding"].unstack()
+    futures = [name for name in positions if markets[name].prices == "points"]
+    largest_weight = largest_before(positions.drop(columns=futures).abs().max(axis=1))
     orders = outsized = 0
-    for ledger in ledgers:
-        quantity = ledger.holding.diff().abs()
-        multiple = (quantity * ledger.unit_exposure / largest[largest > 0]).dropna()
-        orders += int((multiple > 0).sum())
-        outsized += int(((multiple > LARGEST_ORDER) & (quantity.reindex(multiple.index) > 1)).sum())
+    for name in positions:
+        position, holding = positions[name].dropna(), holdings[name].dropna()
+        quantity = holding.diff().abs()[WARM_UP:]
+        if name in futures:
+            size, usual = quantity, np.ceil(largest_before(np.fmax(position.abs(), holding.abs())))
+        else:
+            size, usual = position.diff().abs(), largest_weight
+        multiple = (size / usual[usual > 0]).reindex(quantity.index)
+        orders += int((quantity > 0).sum())
+        outsized += int(((multiple > LARGEST_ORDER) & (quantity > 1)).sum())
     print(f"{outsized:,} of {orders:,} orders are outsized")
+
+
+def largest_before(sizes: pd.Series) -> pd.Series:
+    return sizes.rolling(RECENT_BARS, 1).max().shift()
 
 
 if __name__ == "__main__":
