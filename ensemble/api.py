@@ -132,14 +132,14 @@ class Study:
     ) -> Update:
         """Add rows for new bars to those published in `out`, which stand, and give the next orders.
 
-        A row waits until every market's bar for it has arrived, unless `accept_stale` is set. A suspect bar
-        or an outsized order holds it back too, unless `accept` has that date. For a folder of version 0.1.0,
-        `accept="plug-ins"` says that edited plug-ins do just what they did.
+        A row waits until every market's bar for it has arrived, unless `accept_stale` is set. A suspect bar,
+        capital, holding or order holds it back too, unless `accept` has that date. For a folder of version
+        0.1.0, `accept="plug-ins"` says that edited plug-ins do just what they did.
 
-        `holdings` are the shares or contracts really held, by market or as a CSV file with the columns
-        `market` and `holding`. `capital` is what orders are sized on from now on. `dry_run` changes nothing
-        in the folder, and `undo` withdraws the last update. An order is `new` until this method has returned
-        it, or the command has printed it, once.
+        `holdings` are the shares or contracts really held: by market, as a broker's export, or as a CSV file
+        with the columns `market` and `holding`. `capital` is what orders are sized on from now on. `dry_run`
+        changes nothing in the folder, and `undo` withdraws the last update. An order is `new` until this
+        method has returned it, or the command has printed it, once.
         """
         dates = [accept] if isinstance(accept, str | dt.date) else accept
         request = Request(accept_stale, tuple(map(str, dates)), holdings, capital, dry_run, undo)
