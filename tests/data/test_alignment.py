@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 
 from ensemble import EnsembleError
+from ensemble.data.bar_size import BarSize
+from ensemble.data.source import Source
+from ensemble.data.timetable import Timetable
 
 DAYS = pd.bdate_range("2021-01-04", "2021-12-31")
 
@@ -252,3 +255,33 @@ def test_sessions_that_show_opposite_stamps_are_refused(seen, count, minutes):
         seen(closes, opens, train=200)
     assert seen(closes, opens, {"stamped": "close"}, 200, stamped="open").notna().any()
     assert seen(closes - pd.Timedelta("15min"), opens, train=200).notna().any()
+
+
+@pytest.mark.parametrize(
+    ("stamped", "last", "due"),
+    [
+        ("open", "10:30", "11:00"),
+        ("open", "11:00", "12:30"),
+        ("close", "11:30", "13:00"),
+        ("close", "15:00", "2021-01-07 09:30"),
+    ],
+)
+def test_no_bar_is_due_over_lunch(stamped, last, due):
+    def in_utc(time):
+        local = pd.Timestamp(time if len(time) > 5 else f"2021-01-06 {time}", tz="Asia/Tokyo")
+        return local.tz_convert(None).to_datetime64()
+
+    source = Source(path="a.csv", calendar="XTKS", stamped=stamped)
+    timetable = Timetable(np.array([in_utc(last)], "M8[us]"), True, BarSize(seconds=1800), source)
+    assert timetable.next_bar().times[0] == in_utc(due)
+
+
+@pytest.mark.parametrize(("trades_on_holidays", "awaited"), [(True, 1), (False, 0)])
+def test_a_holidays_short_session_is_awaited_only_from_a_market_that_keeps_them(
+    aligned, trades_on_holidays, awaited
+):
+    holidays = pd.to_datetime(["2021-01-18", "2021-02-15", "2021-05-31", "2021-07-05"])
+    days = DAYS[DAYS <= "2021-09-03"]
+    related = {"frame": numbered(days if trades_on_holidays else days.drop(holidays)), "calendar": "CMES"}
+    labor_day = numbered(DAYS)[:"2021-09-06"]
+    assert aligned(a=labor_day, b=related)[0].awaited == {"b": awaited}

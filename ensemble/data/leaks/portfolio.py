@@ -5,7 +5,7 @@ them. So each market is tested as a *follower* of the others, on the dates that 
 
 1. `_tables` lays every market's moves, and what its orders earn, on the panel's dates.
 2. `_possible_leaders` keeps at most 64 markets to test against, so the cost grows only with the followers.
-3. `_single_leads` tests each of those alone, and `_basket_leads` all of them together.
+3. `_single_leads` tests each pair. `_Baskets` tests the leaders together, and then the followers too.
 """
 
 from collections.abc import Iterator, Mapping
@@ -26,12 +26,14 @@ from ensemble.data.leaks.comovement import (
     scaled,
     stretch_starts,
 )
-from ensemble.data.leaks.late_closes import BRIEF_LEAD, IMPLAUSIBLE_LEAD, implausible_lead
+from ensemble.data.leaks.late_closes import BRIEF_LEAD, IMPLAUSIBLE_LEAD, LEFT_AFTER_A_BAR, implausible_lead
 from ensemble.data.timetable import Timetable
 
 MOST_LEADERS = 64
 RENEWAL = 125
 """Dates after which a basket's weights are renewed, from all the dates before."""
+JOINT_LEAD = 0.055
+"""The followers' mean correlation with their baskets. Portfolios of real shares have up to 0.047."""
 FEW_FOLLOWERS = 0.02
 """The share of a portfolio that is let through: none under 50 markets. A few among thousands trade thinly."""
 FEW_SLOW_FOLLOWERS = 0.1
@@ -61,9 +63,8 @@ def refuse_late_closes(panel: Panel, timetables: Mapping[str, Timetable], fill: 
     leaders = _possible_leaders(moves, earned, ~is_vouched_for)
     # Among many pairs, the strongest is further from zero by chance alone.
     errors = np.sqrt(BEYOND_CHANCE**2 + 2 * np.log(len(leaders) * len(panel.names)))
-    leads = list(_single_leads(moves, earned, leaders, errors))
-    found = {lead.follower for lead in leads}
-    leads += [lead for lead in _basket_leads(moves, earned, leaders, errors) if lead.follower not in found]
+    baskets = _Baskets(moves, earned, leaders)
+    leads = [*_single_leads(moves, earned, leaders, errors), *baskets.leads(errors), *baskets.joint_leads()]
     if _are_too_many(leads, panel, fill):
         raise LookAheadError(_refusal(leads, panel))
 
@@ -131,26 +132,60 @@ def _may_reach(limit: float, errors: float, moves: Floats, earned: Floats) -> Fl
     return np.asarray((generous >= limit) & (generous * np.sqrt(pairs) >= errors))
 
 
-def _basket_leads(moves: Floats, earned: Floats, leaders: Ints, errors: float) -> Iterator[_Lead]:
-    """The followers of a basket, in which many leads that are too slight alone add up.
+class _Baskets:
+    """For each follower, an index of the leaders' moves, in which leads that are too slight alone add up.
 
-    Each follower's basket weights the leaders by the signed square of how they have led it so far. Only
-    earlier dates count, or any noise could be weighted into a lead.
+    A leader's weight is the signed square of how it has led that follower so far. Only earlier dates count,
+    or any noise could be weighted into a lead.
     """
-    leading = moves[:, leaders]
-    baskets = np.zeros_like(earned)
-    record = np.zeros((len(leaders), earned.shape[1]), np.float32)
-    for first in range(0, len(moves), RENEWAL):
-        rows = slice(first, first + RENEWAL)
-        baskets[rows] = leading[rows] @ (record * np.abs(record))
-        record += leading[rows].T @ earned[rows]
-        record[np.arange(len(leaders)), leaders] = 0  # a market is no leader of itself
 
-    for follower in range(earned.shape[1]):
-        basket = scaled(baskets[:, follower].astype(float))
-        if found := implausible_lead(basket, _blanked(earned[:, follower]), errors):
-            weights = record[:, follower] ** 2
-            yield _Lead(leaders[weights >= weights.max() / 4].tolist(), follower, found)
+    def __init__(self, moves: Floats, earned: Floats, leaders: Ints) -> None:
+        self.earned = earned
+        self.leaders = leaders
+        self.moves = np.zeros_like(earned)
+        """(dates, followers): each basket's move."""
+        self.record = np.zeros((len(leaders), earned.shape[1]), np.float32)
+        """(leaders, followers): the sum of each leader's move times what the follower then earned."""
+        for first in range(0, len(moves), RENEWAL):
+            rows = slice(first, first + RENEWAL)
+            leading = moves[rows][:, leaders]
+            weights = self.record * np.abs(self.record)
+            self.moves[rows] = leading @ (weights / max(np.linalg.norm(weights), 1))
+            self.record += leading.T @ earned[rows]
+            self.record[np.arange(len(leaders)), leaders] = 0  # a market is no leader of itself
+
+    def leads(self, errors: float) -> Iterator[_Lead]:
+        """The followers whose own basket has an implausible lead."""
+        for follower in range(self.earned.shape[1]):
+            basket = scaled(self.moves[:, follower].astype(float))
+            if found := implausible_lead(basket, _blanked(self.earned[:, follower]), errors):
+                yield self._lead(follower, found)
+
+    def joint_leads(self) -> Iterator[_Lead]:
+        """The main followers, if trading every market on its basket makes a clear profit that is soon over.
+
+        Five markets with a lead of 0.07 each pass alone, and together fake a Sharpe ratio of 2.
+        """
+        profits = np.einsum("df,df->d", self.moves, self.earned)
+        profit = profits.sum()
+        if profit <= BEYOND_CHANCE * np.linalg.norm(profits):
+            return
+        # A normal variable's mean size is 0.8 of its deviation, so this is the followers' mean correlation.
+        correlation = 0.8 * profit / np.abs(self.moves)[self.earned != 0].sum()
+        a_bar_later = np.einsum("df,df->", self.moves[:-1], self.earned[1:])
+        if correlation >= JOINT_LEAD and a_bar_later < LEFT_AFTER_A_BAR * profit:
+            found = Comovement(float(correlation), len(profits), 0, len(profits) - 1)
+            for follower in _weightiest(np.square(self.record).sum(axis=0)).tolist():
+                yield self._lead(follower, found)
+
+    def _lead(self, follower: int, found: Comovement) -> _Lead:
+        leaders = self.leaders[_weightiest(np.square(self.record[:, follower]))]
+        return _Lead(leaders.tolist(), follower, found)
+
+
+def _weightiest(weights: Floats) -> Ints:
+    """The places of those with at least a third of the greatest weight."""
+    return np.flatnonzero(weights >= weights.max() / 3)
 
 
 def _blanked(column: Floats) -> Floats:

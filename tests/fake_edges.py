@@ -54,3 +54,23 @@ def east_and_west(seed, east=3, west=3, shared=0.7, east_opens=12, sign=1):
         bars = {"open": path[opens::24][: len(DAYS)], "close": path[closes::24][: len(DAYS)]}
         markets[f"{'east' if is_east else 'west'}{number}"] = pd.DataFrame(bars, DAYS)
     return markets
+
+
+def month_end_carry(seed):
+    """A carry that rises with the price, whose figure for each month's end is filled over that month."""
+    random = np.random.default_rng(seed)
+    moves = pd.Series(random.normal(size=len(DAYS)), DAYS)
+    carry = 150 * (moves + random.normal(size=len(DAYS))).ewm(span=40).mean()
+    at_month_end = carry.groupby(DAYS.to_period("M")).transform("last")
+    return pd.DataFrame({"close": 1000 + moves.cumsum(), "carry": at_month_end})
+
+
+def settled_early(seed):
+    """A future that settles at 17:30 in Frankfurt, and a share that closes at 22:00 there."""
+    random = np.random.default_rng(seed)
+    factor = random.normal(size=48 * len(DAYS))
+    closes = []
+    for half_hour in (35, 44):
+        moves = factor + 0.5 * random.normal(size=len(factor))
+        closes.append(pd.Series(100 * np.exp(0.0015 * moves.cumsum()[half_hour::48]), DAYS))
+    return closes
