@@ -15,6 +15,7 @@ from ensemble.live.arrivals import RECENT_BARS, Suspect
 from ensemble.live.corporate_actions import HUNDREDFOLD, LARGEST_PAYOUT, Rescaling, quoted_closes
 from ensemble.live.holdings import Holdings
 from ensemble.study.config import StudyConfig
+from ensemble.trading.execution import SUBUNITS
 from ensemble.trading.money import exchange_rates
 from ensemble.trading.orders import Order
 
@@ -25,6 +26,7 @@ LARGEST_ORDER = 3.0
 LARGEST_DEPOSIT, LARGEST_FIRST_CAPITAL = 2.0, 20.0
 """Multiples of the capital so far, and of the study's at the first update. More may be a slip of a finger."""
 MOST_OF_THE_BOOK = 0.5
+LAST_METHOD_IN_CENTS = 2
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,19 @@ class Guards:
                 "not known. Give --holdings."
             )
             yield Suspect("rescaling", market, self.date, sentence)
+
+    def on_point_values(self, method: int) -> Iterator[Suspect]:
+        """Futures whose last rows were published by a `method` that took a `point_value` for cents."""
+        if method > LAST_METHOD_IN_CENTS or self.is_accepted:
+            return
+        for market, plan in self.config.plans.items():
+            quoted_in = plan.execution.terms.currency
+            if plan.execution.is_contract and quoted_in in SUBUNITS:
+                sentence = (
+                    f"'{market}': its point_value of {plan.execution.multiplier:,g} now means "
+                    f"{SUBUNITS[quoted_in]}, where the published rows took it for {quoted_in}."
+                )
+                yield Suspect("multiplier", market, self.date, sentence)
 
     def on_unlisted(self, holdings: Holdings, ranges: Mapping[str, tuple[float, float]]) -> Iterator[Suspect]:
         """Markets that an export leaves out, though they should be held or may be there by another name."""
