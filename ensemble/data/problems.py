@@ -36,6 +36,8 @@ WARNING = {
     "stale_prices": "From {first} to {last} each move foretells the next (correlation {figure:+.2f}), as in "
     "stale or averaged prices that cannot be traded.",
     "no_usable_bar": "No usable bar on {figure:,.0f} bars from {first} to {last}; its components abstain.",
+    "no_bars": "It has no bars from {first} to {last}, and is left out until it has.",
+    "too_young": "Its bars from {first} to {last} are too few to decide on. It waits for {figure:,.0f} more.",
     "awaited": "Its bar for {first} has not arrived, and could change rows from that date on.",
 }
 """The kinds that are reported. Those with a first and a last date describe the stretch between them."""

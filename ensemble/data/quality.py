@@ -5,7 +5,7 @@ found by `bad_bars` and `leaks`.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -60,11 +60,11 @@ def assess_quality(reading: Reading, aligned: Aligned, known: Sequence[Problem] 
     and repeated opens, and a related one for rows on which it has no usable bar. That it merely starts later
     than the traded one is a note, not a warning.
     """
-    name, bars = reading.name, reading.bars
+    name = reading.name
     timetable, is_traded = aligned.schedules.get(name), name == aligned.markets.trade
     notes, problems = list(reading.notes), list(known)
     if timetable:
-        notes += _timing_notes(timetable, aligned, is_traded)
+        notes += timing_notes(timetable, aligned, is_traded)
         problems += find_flaws(reading, timetable)
     if is_traded:
         problems += stale_prices(aligned.markets.traded) + _repeated_opens(aligned.markets.traded)
@@ -76,22 +76,33 @@ def assess_quality(reading: Reading, aligned: Aligned, known: Sequence[Problem] 
             problems.append(problem)
         elif len(rows) > 1:
             notes.append(problem.sentence)
-    return DataQuality(
-        name=name,
-        origin=reading.source.origin,
-        bars=len(bars),
-        first=show_date(bars.index[0]) if len(bars) else "none",
-        last=show_date(bars.index[-1]) if len(bars) else "none",
+    return replace(
+        unaligned_quality(reading, problems),
         bar_size=str(timetable.size) if timetable else "unknown",
-        close_column=reading.close_column,
         notes=tuple(notes),
-        warnings=tuple(problem.sentence for problem in problems),
-        problems=tuple(problems),
         is_timed=reading.source.delay is not None or bool(timetable and timetable.is_exact),
     )
 
 
-def _timing_notes(timetable: Timetable, aligned: Aligned, is_traded: bool) -> Iterator[str]:
+def unaligned_quality(reading: Reading, problems: Sequence[Problem]) -> DataQuality:
+    """Describe a market by its file alone, as one that is left out of the panel must be."""
+    bars = reading.bars
+    return DataQuality(
+        name=reading.name,
+        origin=reading.source.origin,
+        bars=len(bars),
+        first=show_date(bars.index[0]) if len(bars) else "none",
+        last=show_date(bars.index[-1]) if len(bars) else "none",
+        bar_size="unknown",
+        close_column=reading.close_column,
+        notes=reading.notes,
+        warnings=tuple(problem.sentence for problem in problems),
+        problems=tuple(problems),
+        is_timed=True,
+    )
+
+
+def timing_notes(timetable: Timetable, aligned: Aligned, is_traded: bool) -> Iterator[str]:
     """What was assumed about when its bars close, each with the setting that would state it."""
     size, source = timetable.size, timetable.source
     if size.eve and size.days == 1 and source.stamped != "close":

@@ -5,20 +5,32 @@ blocks, collaborations and the meta-goal. A level that the study leaves out is t
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ensemble.core.catalog import Kind
 from ensemble.core.config_errors import unknown_key
 from ensemble.core.errors import EnsembleError
+from ensemble.core.markets import Relation
 from ensemble.core.spec import as_list, plain, stated
 from ensemble.data.baskets import BASKETS, PARTNERS
+from ensemble.data.universe import Universe
 from ensemble.engine.plan import META_GOAL, Plan
 from ensemble.hierarchy.collaboration import Collaboration, MetaGoal
 from ensemble.hierarchy.supervisor import Supervisor, Unsupervised
 from ensemble.learners import Learner
 from ensemble.study.errors import ErrorCollector, Families
-from ensemble.study.loader import PARTS, SUPERVISORS, load_plugins, read_sections
+from ensemble.study.loader import (
+    PARTS,
+    SUPERVISORS,
+    MarketEntry,
+    load_plugins,
+    open_universe,
+    read_sections,
+    with_universe,
+)
 from ensemble.study.source import StudySource, as_text, is_name
 from ensemble.study.standard import standard_collaboration, standard_components, standard_knowledge
 from ensemble.study.variants import MOST_ITEMS, Variants
@@ -26,6 +38,8 @@ from ensemble.trading.execution import Execution
 
 MOST_BLOCKS = 200
 MOST_IN_PORTFOLIO = 100_000
+MOST_FOR_UNIVERSE = 1_000_000
+"""Components times markets."""
 RESERVED = ("date", "market", META_GOAL)
 """Columns of the output, which no part may be named."""
 SWITCH = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
@@ -38,7 +52,8 @@ class StudyConfig:
     `given` is what the user wrote, and `folder` is where its relative paths start. With the `source` that it
     came from, each error has its line. `sections` holds the markets and the plain settings, `code` the
     plug-ins, and `plans` what the engine needs for each traded market, with every variant made and every
-    pattern turned into names.
+    pattern turned into names. A `universe` is opened for the names of its markets, unless it is given, and
+    they stand in `sections` among the `markets` and as `trade`.
 
     >>> config = StudyConfig({"markets": {"oil": {"dataset": "wti"}}}, Path.cwd())
     >>> list(config.plans["oil"].collaborations)
@@ -51,11 +66,16 @@ class StudyConfig:
         folder: Path,
         source: StudySource | None = None,
         related: Mapping[str, list[str]] | None = None,
+        universe: Universe | None = None,
     ) -> None:
         self._saved_related = related or {}  # What "*" stood for in an output folder that is carried on.
         self.given, self.folder = dict(given), folder.absolute()
         self._errors = errors = ErrorCollector(source)
-        self.sections = read_sections(given, self.folder, errors)
+        sections = read_sections(given, self.folder, errors)
+        self.universe = universe or open_universe(sections, errors)
+        self.sections = with_universe(sections, self.universe, errors)
+        if sections.target.relative and not self.is_portfolio and ("trade",) not in errors.unread:
+            errors.refuse(("target",), "a relative label needs other markets. Trade several.", "relative")
         self.code = load_plugins(self.sections.plugins, errors)
         self.variants = self._components()
         taken: set[str] = set()
@@ -68,7 +88,7 @@ class StudyConfig:
         standard = standard_collaboration(taken) if self.blocks else {}
         self.collaborations = self._parts("collaboration", Collaboration, standard, taken)
         self.supervisors = self._supervisors()
-        self.plans = {trade: self._plan(trade, execution) for trade, execution in self._executions().items()}
+        self.plans = self._plans()
         errors.raise_all()
 
     def settings(self) -> dict[str, Any]:
@@ -79,15 +99,20 @@ class StudyConfig:
         """
         sections, variants = self.sections, next(iter(self.variants.values()))
         supervising = {key: one for key, one in self.supervisors.items() if not isinstance(one, Unsupervised)}
-        return sections.model_copy(update=dict.fromkeys((*PARTS, "supervisors"))).settings() | {
+        written_apart = dict.fromkeys((*PARTS, "supervisors", "markets", "universe"))
+        settings = sections.model_copy(update=written_apart).settings() | {
             # Unset keys stay unset: stating `delay`, even as 0, switches off a guard.
-            "markets": {name: stated(entry.settings()) for name, entry in sections.markets.items()},
+            "markets": {name: stated(entry.settings()) for name, entry in self.stated_markets.items()},
             "trade": list(sections.trade) if self.is_portfolio else sections.trade[0],
             "components": {family: variants.written_out(family) for family in variants.declared},
             "knowledge": plain(self.blocks) or None,
             "collaboration": plain(self.collaborations) or None,
             "supervisors": {level: plain(supervising.get(level, False)) for level in SUPERVISORS},
         }
+        if sections.universe is None:
+            del settings["universe"]
+            return settings
+        return settings | {"universe": stated(sections.universe.settings()), "trade": None}
 
     def related_to(self, trade: str) -> list[str]:
         """What `market: "*"` stands for, in the components of one traded market.
@@ -97,20 +122,46 @@ class StudyConfig:
         """
         if trade in self._saved_related:
             return self._saved_related[trade]
-        stated = []
-        for name, entry in self.sections.markets.items():
-            if isinstance(entry.relation, dict) and self.is_portfolio:
-                is_related = trade in entry.relation
-            else:
-                is_related = name not in self.sections.trade or entry.relation != "unknown"
-            if is_related and name != trade:
-                stated.append(name)
-        return (sorted(stated) or [PARTNERS]) if self.is_portfolio else stated
+        if not self.is_portfolio:
+            return [name for name in self.sections.markets if name != trade]
+        to_all, to_some = self._leaders
+        return sorted(name for name in (*to_all, *to_some.get(trade, ())) if name != trade) or [PARTNERS]
+
+    def current(self) -> "StudyConfig":
+        """The same study, with the markets that its universe has now."""
+        if self.universe is None or self.universe.is_current:
+            return self
+        return StudyConfig(self.given, self.folder, self._errors.source, self._saved_related)
+
+    @property
+    def stated_markets(self) -> dict[str, MarketEntry]:
+        """Those of the section `markets`, without any universe's."""
+        of_universe = self.universe.places if self.universe else {}
+        return {name: entry for name, entry in self.sections.markets.items() if name not in of_universe}
+
+    @property
+    def is_universe(self) -> bool:
+        """Whether it chooses among the markets of a universe."""
+        return self.sections.universe is not None
 
     @property
     def is_portfolio(self) -> bool:
         """Whether it trades more than one market."""
         return len(self.sections.trade) > 1
+
+    @cached_property
+    def _leaders(self) -> tuple[list[str], dict[str, list[str]]]:
+        """In a portfolio: the markets related to every traded one, and by traded market any others."""
+        traded = set(self.sections.trade)
+        to_all = []
+        to_some: dict[str, list[str]] = {}
+        for name, entry in self.sections.markets.items():
+            if isinstance(entry.relation, dict):
+                for follower in entry.relation:
+                    to_some.setdefault(follower, []).append(name)
+            elif name not in traded or entry.relation != "unknown":
+                to_all.append(name)
+        return to_all, to_some
 
     def _standard_components(self, trade: str) -> dict[str, Any]:
         taken = {*(self.sections.knowledge or ()), *(self.sections.collaboration or ())}
@@ -139,18 +190,25 @@ class StudyConfig:
     def _components(self) -> dict[str, Variants]:
         """Each traded market's. Those with the same related markets share theirs."""
         self._refuse_names("components", set())
-        markets = [*self.sections.markets, *(BASKETS if self.is_portfolio else ())]
+        markets = dict.fromkeys([*self.sections.markets, *(BASKETS if self.is_portfolio else ())])
+        most = MOST_FOR_UNIVERSE if self.is_universe else MOST_IN_PORTFOLIO
         made: dict[tuple[str, ...], Variants] = {}
-        variants, tried, items = {}, 0, 0
+        variants = {}
+        tried = items = 0
         for trade in self.sections.trade:
-            if (related := tuple(self.related_to(trade))) not in made:
+            related = tuple(self.related_to(trade))
+            is_new = related not in made
+            if is_new:
                 section = self.sections.components or self._standard_components(trade)
                 made[related] = Variants(section, markets, related, self._errors)
-            own = variants[trade] = made[related]
-            tried, items = tried + own.tried, items + own.items
-            if tried > MOST_IN_PORTFOLIO or items > MOST_ITEMS:
-                limits = f"{MOST_IN_PORTFOLIO:,} components or {MOST_ITEMS:,} inputs and list items"
-                self._errors.stop(("trade",), f"together, these markets are past the limit of {limits}.")
+            variants[trade] = made[related]
+            tried += made[related].tried
+            if is_new or not self.is_universe:
+                items += made[related].items
+            if tried > most or items > MOST_ITEMS:
+                limits = f"{most:,} components or {MOST_ITEMS:,} inputs and list items"
+                place = ("universe" if self.is_universe else "trade",)
+                self._errors.stop(place, f"together, these markets are past the limit of {limits}.")
         return variants
 
     def _parts(
@@ -206,6 +264,29 @@ class StudyConfig:
             self._errors.refuse(("execution",), str(error))
         return executions
 
+    def _plans(self) -> dict[str, Plan]:
+        """Markets with the same components share what is resolved, and one plan if nothing else differs."""
+        plans = {}
+        latest: dict[int, Plan] = {}
+        for trade, execution in self._executions().items():
+            shared = id(self.variants[trade])
+            plan = latest.get(shared) or self._plan(trade, execution)
+            relations = self._relations(trade)
+            if relations != plan.relations or execution != plan.execution:
+                plan = replace(plan, execution=execution, relations=relations)
+            plans[trade] = latest[shared] = plan
+        return plans
+
+    def _relations(self, trade: str) -> dict[str, Relation]:
+        """How the traded markets are stated to lead this one."""
+        to_all, to_some = self._leaders
+        relations = {}
+        for name in sorted([*to_all, *to_some.get(trade, ())]):
+            relation = self.sections.markets[name].relation_to(trade)
+            if name in self.variants and relation != "unknown":
+                relations[name] = relation
+        return relations
+
     def _plan(self, trade: str, execution: Execution) -> Plan:
         """One traded market's plan, with the names that each pattern matches among its own components."""
         sections, variants = self.sections, self.variants[trade]
@@ -217,8 +298,6 @@ class StudyConfig:
         for name, vote in self.collaborations.items():
             place = ("collaboration", name, "blocks")
             collaborations[name] = self._resolved(place, vote, "knowledge", self._horizons)
-        traded = sorted(sections.markets.keys() & sections.trade)
-        relations = {name: sections.markets[name].relation_to(trade) for name in traded}
         return Plan(
             components=variants.components,
             blocks=blocks,
@@ -231,7 +310,8 @@ class StudyConfig:
             seed=sections.seed,
             families=variants.family_of,
             has_standard_components=variants.declared.keys() == self._standard_components(trade).keys(),
-            relations={name: relation for name, relation in relations.items() if relation != "unknown"},
+            is_universe=self.is_universe,
+            relative=sections.target.relative,
         )
 
     def _meta_goal(self, variants: Variants) -> MetaGoal:

@@ -1,31 +1,41 @@
 """A study's prices: read once, then aligned and checked for each traded market."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import cast
 
+import numpy as np
 import pandas as pd
 
 from ensemble.core.component import named_markets
 from ensemble.core.errors import EnsembleError, blame, for_each
 from ensemble.core.markets import LazyMarkets, Markets
 from ensemble.core.panel import Panel
+from ensemble.core.text import listed
 from ensemble.core.window import WalkForward, show_date
 from ensemble.data.alignment import Aligned, align
-from ensemble.data.bad_bars import bad_bars
+from ensemble.data.bad_bars import bad_bars, future_bars
 from ensemble.data.bar_size import naive_times
 from ensemble.data.baskets import BASKETS, Baskets, Relations
 from ensemble.data.leaks import refuse_early_close, refuse_late_closes, refuse_stale
+from ensemble.data.leaks.own_prices import FEW_MARKETS
+from ensemble.data.members import Membership
 from ensemble.data.problems import Problem, refuse_bad_bars
-from ensemble.data.quality import DataQuality, assess_quality
+from ensemble.data.quality import DataQuality, assess_quality, unaligned_quality
 from ensemble.data.readers import Reading
 from ensemble.data.returns import refuse_returns
+from ensemble.data.suspect_bars import suspect_table
 from ensemble.data.timetable import Timetable
+from ensemble.data.unfinished import without_unfinished_bar
+from ensemble.data.universe import Universe
 from ensemble.data.visibility import closing_late, timed_panel
-from ensemble.data.visible import load_visible, visible, without_extra_row
+from ensemble.data.visible import first_unread, load_visible, visible, without_extra_row
 from ensemble.study.config import StudyConfig
 from ensemble.study.rates import rate_quality
+from ensemble.study.universe_prices import Prepared, bar_sizes, refuse_widespread_faults
+from ensemble.study.universe_quality import universe_quality
 from ensemble.trading.execution import Execution
 from ensemble.trading.money import check_rates, exchange_readings, latest_rates
 
@@ -35,8 +45,9 @@ class Prices:
     """Every market's bars, and each traded market with the others on its calendar."""
 
     readings: Mapping[str, Reading]
+    """As the files have them, suspect bars and all."""
     aligned: Mapping[str, Aligned]
-    """By traded market."""
+    """By traded market, for those that have a bar. They are the panel's."""
     panel: Panel
     extra_rows: Sequence[Problem] = ()
     """The rows that were left out of the readings."""
@@ -45,15 +56,21 @@ class Prices:
     """By traded market, the baskets that its components name."""
     executions: Mapping[str, Execution] = field(default_factory=dict)
     """By traded market, for the exchange rates that it needs."""
+    waiting: Sequence[Problem] = ()
+    """The traded markets that have no bars, or too few to decide on."""
+    universe: Universe | None = None
+    membership: Membership | None = None
+    """What a universe's members say of survivors."""
+    suspect_bars: pd.DataFrame = field(default_factory=lambda: suspect_table([]))
+    """A row for each of a universe's bars that was made harmless."""
 
     @classmethod
     def read(cls, config: StudyConfig, reveal: bool = False) -> "Prices":
         """Read the study's files, with the holdout only if it is to be revealed."""
-        limits, entries = config.sections.walk_forward, config.sections.markets
-        holdout = limits.holdout
+        holdout = config.sections.walk_forward.holdout
         if reveal and not holdout:
             raise EnsembleError("there is nothing to reveal: the study has no walk_forward.holdout.")
-        readings = for_each(entries, lambda name: load_visible(name, entries[name], limits, reveal))
+        readings = read_markets(config, reveal)
         prices = cls.of(config, readings, reveal=reveal)
         if reveal and holdout:
             cls.of(config, readings)  # a study that cannot run sealed has no development to compare with
@@ -70,25 +87,46 @@ class Prices:
         """Align these readings. Timing that leaks stops it, and so do bad bars unless `refuse` is false."""
         for_each(config.plans, lambda trade: _refuse_unstated_points(config, trade))
         readings, extra_rows = _usable(config, readings, reveal)
-        watched = _watched(config)
-        aligned = for_each(config.plans, lambda trade: _aligned(config, readings, trade, watched[trade]))
         for_each(config.sections.execution.benchmark_weights, lambda name: refuse_returns(readings[name]))
+        for_each(config.plans, lambda trade: refuse_returns(readings[trade]))
+        prepared = config.universe and Prepared.of(config.universe, readings)
+        sound = readings | prepared.readings if prepared else readings
+        traded = _with_bars(config, sound)
+        watched = _watched(config, traded)
+        aligned = _aligned(config, sound, watched)
+        panel = _panel(aligned, config.is_universe)
         baskets, relations, executions = {}, {}, {}
-        for trade, plan in config.plans.items():
+        for trade in traded:
             baskets[trade] = [name for name in BASKETS if name in watched[trade] and name not in readings]
-            relations[trade] = plan.relations
-            executions[trade] = plan.execution
-        prices = cls(readings, aligned, _panel(aligned), extra_rows, relations, baskets, executions)
+            relations[trade] = config.plans[trade].relations
+            executions[trade] = config.plans[trade].execution
+        waiting = _waiting(config, aligned, panel)
+        prices = cls(readings, aligned, panel, extra_rows, relations, baskets, executions, waiting)
+        if prepared:
+            panel, membership = prepared.with_members(panel)
+            prices = replace(
+                prices,
+                panel=panel,
+                universe=config.universe,
+                membership=membership,
+                suspect_bars=prepared.suspect_bars,
+            )
 
         if refuse:
             refuse_bad_bars(prices.bad_bars)
-        fill = config.sections.execution.fill
-        if fill == "auto":
-            refuse_stale([one.markets.traded for one in aligned.values()])
-        for_each(aligned, lambda trade: refuse_early_close(aligned[trade].markets.traded, fill))
-        timetables = {trade: one.schedules[trade] for trade, one in aligned.items()}
-        refuse_late_closes(prices.panel, timetables, fill)
+        prices._refuse_leaks(config.sections.execution.fill)
         return prices
+
+    def _refuse_leaks(self, fill: str) -> None:
+        traded = {trade: one.markets.traded for trade, one in self.aligned.items()}
+        if self.universe:
+            refuse_widespread_faults(traded.values(), fill)
+        else:
+            if fill == "auto":
+                refuse_stale(list(traded.values()))
+            for_each(traded, lambda trade: refuse_early_close(traded[trade], fill))
+        timetables = {trade: one.schedules[trade] for trade, one in self.aligned.items()}
+        refuse_late_closes(self.panel, timetables, fill)
 
     @property
     def markets(self) -> dict[str, Markets]:
@@ -102,10 +140,18 @@ class Prices:
 
     @cached_property
     def bad_bars(self) -> list[Problem]:
-        """The bars that stop a run, from the day on which the study starts."""
+        """The bars that stop a run, from the day on which the study starts.
+
+        A universe's suspect bars stop nothing, but a date in the future would move its whole calendar.
+        """
         start = min(naive_times(markets.index)[0] for markets in self.markets.values())
-        readings = (*self.readings.values(), *self.rates.values())
-        return [problem for reading in readings for problem in bad_bars(reading, start)]
+        problems = []
+        for name, reading in (*self.readings.items(), *self.rates.items()):
+            if name not in self._of_universe or reading.source.prices == "points":
+                problems += bad_bars(reading, start)
+            elif future_bars(reading.bars.index[-1:]).any():
+                problems += [problem for problem in bad_bars(reading, start) if problem.kind == "future"]
+        return problems
 
     @cached_property
     def rates(self) -> dict[str, Reading]:
@@ -132,15 +178,33 @@ class Prices:
         return max((markets.index for markets in self.markets.values()), key=lambda dates: dates[-1])
 
     def awaited(self) -> dict[str, pd.Timestamp]:
-        """Markets whose next bar is due and missing, with the first date whose rows it could change."""
+        """Markets whose next bar is due and missing, with the first date whose rows it could change.
+
+        In a universe some markets are always halted or dead, so nothing waits for them unless over a tenth of
+        the live members lack the last bar, as after half a download.
+        """
         last = max(aligned.markets.index[-1] for aligned in self.aligned.values())
+        excused = self._excused()
         waits: list[tuple[pd.Timestamp, str]] = []
         for trade, aligned in self.aligned.items():
             dates, schedule = aligned.markets.index, aligned.schedules[trade]
             waits += [(dates[-count], name) for name, count in aligned.awaited.items() if count]
-            due = replace(schedule, times=schedule.times[: len(dates)]).next_bar()
-            waits.append((pd.Timestamp(due.stamps[0], tz=last.tz), trade))
+            if dates[-1] < last and trade not in excused:
+                due = replace(schedule, times=schedule.times[: len(dates)]).next_bar()
+                waits.append((pd.Timestamp(due.stamps[0], tz=last.tz), trade))
         return {name: date for date, name in sorted(waits, reverse=True) if date <= last}
+
+    def _excused(self) -> set[str]:
+        """The markets of a universe whose missing bars nothing waits for."""
+        panel = self.panel
+        if not self.universe or len(panel) < 2:
+            return set()
+        # A download may be days old, but not so old that its market has gone stale.
+        is_due = panel.is_member[-1] & panel.is_live[-1]
+        is_missing = is_due & ~panel.has_bar[-1]
+        if is_missing.sum() <= FEW_MARKETS * is_due.sum():
+            return set(panel.names)
+        return {name for name, missing in zip(panel.names, is_missing, strict=True) if not missing}
 
     def cut(self, bars: Mapping[str, int]) -> "Prices":
         """With only the first so many bars of each traded market."""
@@ -158,38 +222,129 @@ class Prices:
             homes |= dict.fromkeys(watcher.awaited, watcher)
         homes |= self.aligned
         awaited = [Problem("awaited", name, (show_date(date),)) for name, date in self.awaited().items()]
-        known = [*awaited, *self.bad_bars, *self.extra_rows]
+        known: dict[str, list[Problem]] = defaultdict(list)
+        for problem in (*self.waiting, *awaited, *self.bad_bars, *self.extra_rows):
+            known[problem.market].append(problem)
+
         qualities = {}
         for name, reading in self.readings.items():
-            own = [problem for problem in known if problem.market == name]
-            qualities[name] = assess_quality(reading, homes[name], own)
-        for trade, named in self.named_baskets.items():
-            members = [self.baskets.describe(basket, trade) for basket in named]
-            qualities[trade] = replace(qualities[trade], notes=(*qualities[trade].notes, *members))
+            if name in self._of_universe:
+                continue
+            if any(problem.kind == "no_bars" for problem in known[name]):
+                qualities[name] = unaligned_quality(reading, known[name])
+                continue
+            quality = assess_quality(reading, homes[name], known[name])
+            members = [self.baskets.describe(basket, name) for basket in self.named_baskets.get(name, ())]
+            qualities[name] = replace(quality, notes=(*quality.notes, *members))
         for name, reading in self.rates.items():
-            qualities[name] = rate_quality(reading, [problem for problem in known if problem.market == name])
-        return list(qualities.values())
+            qualities[name] = rate_quality(reading, known[name])
+        if not self.universe or not self.membership:
+            return list(qualities.values())
+        readings = {name: self.readings[name] for name in self._of_universe}
+        problems = [problem for name in readings for problem in known[name]]
+        whole = universe_quality(
+            self.universe.source,
+            readings,
+            self.aligned,
+            self.panel,
+            self.membership,
+            self.suspect_bars,
+            problems,
+        )
+        return [whole, *qualities.values()]
+
+    @property
+    def _of_universe(self) -> Collection[str]:
+        return self.universe.places if self.universe else ()
 
 
-def _aligned(config: StudyConfig, readings: Mapping[str, Reading], trade: str, watched: set[str]) -> Aligned:
-    """One traded market with the others on its calendar, if it can be traded."""
-    plan, reading = config.plans[trade], readings[trade]
-    refuse_returns(reading)
-    aligned = align(readings, trade, plan.walk_forward, plan.execution.fill, watched, config.plans)
-    with blame(f"'{trade}' ({reading.source.origin}){_cut_words(plan.walk_forward)}"):
-        plan.require_bars(len(aligned.markets), aligned.markets.bars_per_year)
-    check_rates(plan.execution, aligned.markets.index)
-    return aligned
+def read_markets(
+    config: StudyConfig, reveal: bool = False, accepted: Collection[str] = ()
+) -> dict[str, Reading]:
+    """Every market's closed bars, up to the study's end or holdout. A universe's one file is read once.
+
+    `accepted` has dates whose bars the user says have closed.
+    """
+    limits = config.sections.walk_forward
+    stated = config.stated_markets
+    readings = for_each(stated, lambda name: load_visible(name, stated[name], limits, reveal, accepted))
+    if config.universe:
+        sources = {name: config.sections.markets[name] for name in config.universe.places}
+        for name, reading in config.universe.read(sources, first_unread(limits, reveal)).items():
+            readings[name] = without_unfinished_bar(visible(reading, limits, reveal), accepted)
+    return readings
 
 
-def _panel(aligned: Mapping[str, Aligned]) -> Panel:
+def _with_bars(config: StudyConfig, readings: Mapping[str, Reading]) -> list[str]:
+    """The traded markets that have a bar in the study's years. If that leaves no portfolio, all of them.
+
+    Aligning those then says what each one lacks.
+    """
+    limits = config.sections.walk_forward
+    start = np.datetime64(limits.start or "0001-01-01", "us")
+    traded = [name for name in config.plans if (readings[name].times[-1:] >= start).any()]
+    if len(traded) > 1:
+        return traded
+    if empty := [name for name in config.plans if readings[name].bars.empty and readings[name].has_later]:
+        verb = "has" if len(empty) == 1 else "have"
+        raise EnsembleError(f"{listed(empty)} {verb} no bars{_cut_words(limits)}. Choose a later date.")
+    return list(config.plans)
+
+
+def _aligned(
+    config: StudyConfig, readings: Mapping[str, Reading], watched: Mapping[str, set[str]]
+) -> dict[str, Aligned]:
+    """Each traded market that is `watched`, with the others on its calendar."""
+    limits = config.sections.walk_forward
+    fill = config.sections.execution.fill
+    sizes = bar_sizes({name: readings[name] for name in watched}, limits) if config.universe else {}
+    rates_checked = set()
+
+    def align_one(trade: str) -> Aligned:
+        aligned = align(readings, trade, limits, fill, watched[trade], config.plans, sizes.get(trade))
+        execution = config.plans[trade].execution
+        dates = aligned.markets.index
+        if (needs := (execution.foreign_currency, dates[-1])) not in rates_checked:
+            check_rates(execution, dates)
+            rates_checked.add(needs)
+        return aligned
+
+    return for_each(watched, align_one)
+
+
+def _waiting(config: StudyConfig, aligned: Mapping[str, Aligned], panel: Panel) -> list[Problem]:
+    """The traded markets with no bars, or too few. It stops only if no market can decide."""
+    span = (show_date(panel.dates[0]), show_date(panel.dates[-1]))
+    waiting = [Problem("no_bars", name, span) for name in config.plans if name not in aligned]
+    warm_ups: dict[tuple[int, float], int] = {}
+    young = []
+    for name, one in aligned.items():
+        plan = config.plans[name]
+        markets = one.markets
+        if (alike := (id(plan), markets.bars_per_year)) not in warm_ups:
+            warm_ups[alike] = plan.warm_up(markets.bars_per_year)
+        if (lacking := warm_ups[alike] + 1 - len(markets)) > 0:
+            young.append(Problem("too_young", name, tuple(map(show_date, markets.index[[0, -1]])), lacking))
+    if len(young) == len(aligned):
+        oldest = min(young, key=lambda problem: problem.figure or 0).market
+        markets = aligned[oldest].markets
+        origin = config.sections.markets[oldest].origin
+        with blame(f"'{oldest}' ({origin}){_cut_words(config.sections.walk_forward)}"):
+            config.plans[oldest].require_bars(len(markets), markets.bars_per_year)
+    # In a universe the others' records stand in for a young market's own, and short lives are usual.
+    return waiting if config.universe else waiting + young
+
+
+def _panel(aligned: Mapping[str, Aligned], is_universe: bool) -> Panel:
     schedules = {name: one.schedules[name] for name, one in aligned.items()}
     if len(aligned) > 1:
-        _compare_clocks(aligned, schedules)
+        _compare_clocks(aligned, schedules, is_universe)
     return timed_panel({name: one.markets for name, one in aligned.items()}, schedules)
 
 
-def _compare_clocks(aligned: Mapping[str, Aligned], schedules: Mapping[str, Timetable]) -> None:
+def _compare_clocks(
+    aligned: Mapping[str, Aligned], schedules: Mapping[str, Timetable], is_universe: bool
+) -> None:
     """Refuse clocks that cannot be compared, and mark the markets that may close after others' fills."""
     zoned = {bool(schedule.utc and schedule.size.seconds): name for name, schedule in schedules.items()}
     if len(zoned) > 1:
@@ -198,7 +353,10 @@ def _compare_clocks(aligned: Mapping[str, Aligned], schedules: Mapping[str, Time
             "cannot hold both. Trade bars of one size, and keep the other market as a related one."
         )
     first = next(iter(aligned.values())).markets
+    one_of_each = {schedule.hours: name for name, schedule in schedules.items()}
     for name, schedule in schedules.items():
+        if is_universe and name != one_of_each[schedule.hours]:
+            continue
         if schedule.size.seconds or schedule.source.is_timed:
             first[name]  # aligning it shows that the two clocks can be compared
     for name in closing_late(schedules):
@@ -215,10 +373,6 @@ def _usable(
     for name, reading in readings.items():
         usable[name], left_out = without_extra_row(visible(reading, limits, reveal))
         extra_rows += left_out
-    if empty := [name for name in config.plans if usable[name].bars.empty and usable[name].has_later]:
-        names = ", ".join(f"'{name}'" for name in empty)
-        verb = "has" if len(empty) == 1 else "have"
-        raise EnsembleError(f"{names} {verb} no bars{_cut_words(limits)}. Choose a later date.")
     return usable, extra_rows
 
 
@@ -238,15 +392,18 @@ def _refuse_unstated_points(config: StudyConfig, trade: str) -> None:
         )
 
 
-def _watched(config: StudyConfig) -> dict[str, set[str]]:
-    """For each traded market, itself and the markets that its components name.
+def _watched(config: StudyConfig, traded: Sequence[str]) -> dict[str, set[str]]:
+    """For each of these traded markets, itself and the markets that its components name.
 
-    The first also watches those that nothing names, so that every file is checked and waited for.
+    The first also watches the related ones that nothing names, so that every file is checked and waited for.
     """
-    watched = {
-        trade: {trade}.union(*map(named_markets, plan.components.values()))
-        for trade, plan in config.plans.items()
-    }
-    unnamed = set(config.sections.markets).difference(*watched.values())
-    next(iter(watched.values())).update(unnamed)
+    named: dict[int, set[str]] = {}
+    watched = {}
+    for trade in traded:
+        components = config.plans[trade].components
+        if id(components) not in named:
+            named[id(components)] = set().union(*map(named_markets, components.values()))
+        watched[trade] = {trade} | named[id(components)]
+    unnamed = set(config.sections.markets).difference(config.plans, *named.values())
+    watched[traded[0]].update(unnamed)
     return watched

@@ -13,6 +13,8 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+import pandas as pd
+
 from ensemble.core.catalog import Part
 from ensemble.core.errors import EnsembleError
 from ensemble.core.spec import Spec, stated
@@ -20,9 +22,13 @@ from ensemble.runtime.versions import has_changed, object_digest
 from ensemble.store.folder import Folder
 from ensemble.store.identity import FREE, Identity, Settings, meaning
 from ensemble.study.config import StudyConfig
+from ensemble.study.loader import UniverseEntry
 from ensemble.study.source import StudySource, to_yaml
 
 STUDY, STUDY_IN_FULL = "study.yaml", "study-in-full.yaml"
+UNIVERSE_FRAME, MEMBERS_FRAME = "frames/universe.parquet", "frames/members.csv"
+LISTED = "a list"
+"""What an identity keeps of a file of members, which grows as time goes on."""
 GIVEN_FUNCTION = "<a function, given from Python: "
 
 
@@ -33,7 +39,7 @@ def identity_of(config: StudyConfig) -> Identity:
     return Identity(
         settings=_settings(config),
         stated=_stated_keys(config.given),
-        related={trade: config.related_to(trade) for trade in config.plans},
+        related={} if config.is_universe else {trade: config.related_to(trade) for trade in config.plans},
         code=config.code.digests(classes),
         plugin_text=None if config.code.unsaved(classes) else sha256(text.encode()).hexdigest(),
     )
@@ -50,7 +56,9 @@ def as_saved(config: StudyConfig, saved: Identity) -> tuple[StudyConfig, list[st
         return config, changed_code
     carried_on, settings, unreadable = config, saved.settings, []
     try:
-        carried_on = StudyConfig(_given_again(config, settings), config.folder, related=saved.related)
+        carried_on = StudyConfig(
+            _given_again(config, settings), config.folder, None, saved.related, config.universe
+        )
         settings = _settings(carried_on)  # Today's specs add the fields that are new since.
     except EnsembleError as error:
         unreadable = [f"this version cannot read the saved settings: {error}"]
@@ -74,7 +82,7 @@ def frame_files(config: StudyConfig) -> dict[str, str]:
     """For each market that came as a DataFrame, its file. The number keeps `spy` from `SPY` on any disk."""
     return {
         name: f"frames/{number}-{re.sub('[^A-Za-z0-9_-]', '_', name)[:60]}.csv"
-        for number, (name, entry) in enumerate(config.sections.markets.items(), 1)
+        for number, (name, entry) in enumerate(config.stated_markets.items(), 1)
         if entry.frame is not None
     }
 
@@ -88,6 +96,8 @@ def study_text(config: StudyConfig, folder: Path | None = None) -> str:
             settings["markets"][name] = stated(entry.saved_as(Path(frames[name])).settings())
         elif entry.path:
             settings["markets"][name]["path"] = _route(entry.path, typed, config.folder, folder)
+    if config.sections.universe:
+        settings["universe"] = _universe_as_saved(config, config.sections.universe, folder)
     given = config.given.get("plugins")
     listed = given if isinstance(given, list | tuple) else [given]
     plugins = zip(config.sections.plugins, listed, strict=False)
@@ -106,13 +116,34 @@ def _settings(config: StudyConfig, folder: Path | None = None) -> Settings:
     execution, files = config.sections.execution, {}
     for place, file in execution.rate_files.items():
         files[place] = Path(_route(file, file, config.folder, folder))
-    return dict(_writable(config.settings() | {"execution": execution.with_rate_files(files).settings()}))
+    settings = config.settings() | {"execution": execution.with_rate_files(files).settings()}
+    if universe := settings.get("universe"):
+        # Where its files are, and who is in them, is no part of the study.
+        settings["universe"] = {key: value for key, value in universe.items() if key not in FREE}
+        if not isinstance(members := universe.get("members", "all"), str) or members != "all":
+            settings["universe"]["members"] = LISTED
+    return dict(_writable(settings))
+
+
+def _universe_as_saved(config: StudyConfig, entry: UniverseEntry, folder: Path | None) -> Settings:
+    """The entry, with the routes to its files. What came as a DataFrame is saved as a file."""
+    typed = _as_mapping(config.given["universe"])
+    routes = {}
+    if entry.path:
+        routes["path"] = _route(entry.path, typed.get("path"), config.folder, folder)
+    else:
+        entry = entry.saved_as(Path(UNIVERSE_FRAME))
+    if isinstance(entry.members, Path):
+        routes["members"] = _route(entry.members, typed.get("members"), config.folder, folder)
+    elif isinstance(entry.members, pd.DataFrame):
+        routes["members"] = MEMBERS_FRAME
+    return stated(entry.settings() | routes)
 
 
 def _classes(config: StudyConfig) -> list[type]:
     """The classes of all the study's parts, each once."""
     parts: list[Part] = []
-    for plan in config.plans.values():
+    for plan in {id(plan.components): plan for plan in config.plans.values()}.values():
         parts += [*plan.components.values(), *plan.blocks.values(), *plan.collaborations.values()]
         parts += plan.supervisors.values()
     return list(dict.fromkeys(kind for part in parts for kind in part.classes()))
@@ -133,7 +164,7 @@ def _in_order(settings: Settings) -> Settings:
 
 def _given_again(config: StudyConfig, saved: Settings) -> dict[str, Any]:
     """The saved settings as a study, with today's files and the objects that no file can hold."""
-    if saved["markets"].keys() != config.sections.markets.keys():
+    if saved["markets"].keys() != config.stated_markets.keys() or ("universe" in saved) != config.is_universe:
         raise EnsembleError("the markets differ")
     typed, markets = _typed_paths(config), {}
     for name, meant in meaning(saved)["markets"].items():
@@ -145,7 +176,23 @@ def _given_again(config: StudyConfig, saved: Settings) -> dict[str, Any]:
     if _settings(config)["execution"].items() >= {key: execution.get(key) for key in ("cash", "fx")}.items():
         settings["execution"] = execution | {key: todays[key] for key in ("cash", "fx")}
     settings["walk_forward"]["end"] = config.sections.walk_forward.end
+    if universe := config.sections.universe:
+        settings["universe"] = _universe_again(saved["universe"], universe, config.given["universe"])
     return settings | {"plugins": config.given.get("plugins"), "markets": markets}
+
+
+def _universe_again(saved: Settings, entry: UniverseEntry, given: Any) -> Settings:
+    """The saved entry, with today's files as they were typed. Another kind of `members` is a change."""
+    keys = entry.model_fields_set.intersection((*FREE, "frame", "members"))
+    todays = {key: getattr(entry, key) for key in keys}
+    for key, value in todays.items():
+        if isinstance(value, Path):
+            todays[key] = _as_mapping(given)[key]
+    if saved.get("members") != LISTED:
+        return saved | todays | {"members": saved.get("members")}
+    if not isinstance(entry.members, Path | pd.DataFrame):
+        raise EnsembleError("the universe had a list of members")
+    return saved | todays
 
 
 def _with_objects(saved: Any, live: Any) -> Any:
@@ -187,12 +234,15 @@ def _content(value: Any) -> str:
 
 def _typed_paths(config: StudyConfig) -> dict[str, Any]:
     """Each market's path as the user wrote it, before it was resolved."""
-    typed = {}
-    for name, entry in config.given["markets"].items():
-        if isinstance(entry, str | os.PathLike):
-            entry = {"path": entry}
-        typed[str(name)] = (entry if isinstance(entry, Mapping) else vars(entry)).get("path")
-    return typed
+    markets = config.given.get("markets") or {}
+    return {str(name): _as_mapping(entry).get("path") for name, entry in markets.items()}
+
+
+def _as_mapping(entry: Any) -> Mapping[str, Any]:
+    """The keys of an entry that may be a bare path, or an object."""
+    if isinstance(entry, str | os.PathLike):
+        return {"path": entry}
+    return entry if isinstance(entry, Mapping) else vars(entry)
 
 
 def _route(file: Path, typed: Any, home: Path, folder: Path | None) -> str:

@@ -15,7 +15,7 @@ from ensemble.core.spec import Spec, plain
 from ensemble.hierarchy import Collaboration, Supervisor
 from ensemble.learners import Learner
 from ensemble.study.config import SWITCH
-from ensemble.study.loader import SUPERVISORS, MarketEntry, Sections
+from ensemble.study.loader import SUPERVISORS, MarketEntry, Sections, UniverseEntry
 from ensemble.study.reference import description_of, meaning_of
 from ensemble.study.variants import takes_inputs
 
@@ -63,7 +63,7 @@ def study_schema(catalog: Catalog) -> Schema:
     parts: dict[str, type[Part]] = {}
     for base in bases:
         parts |= catalog.of_kind(base)
-    models: list[type[Spec]] = [Sections, MarketEntry, *bases, *parts.values()]
+    models: list[type[Spec]] = [Sections, MarketEntry, UniverseEntry, *bases, *parts.values()]
     references, whole = models_json_schema([(m, "validation") for m in models], schema_generator=_AsTyped)
     link = {model: reference for (model, _), reference in references.items()}
     definitions = whole["$defs"]
@@ -76,27 +76,31 @@ def study_schema(catalog: Catalog) -> Schema:
         definition["properties"]["type"] = {"const": name, "description": definition["description"]}
     for base in bases:
         definitions[key[base]] = _by_type({name: link[p] for name, p in catalog.of_kind(base).items()})
-    del definitions[key[MarketEntry]]["properties"]["frame"]
+    for entry in (MarketEntry, UniverseEntry):
+        del definitions[key[entry]]["properties"]["frame"]
 
     study = _study(definitions.pop(key[Sections]), link, catalog)
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **study, "$defs": definitions}
 
 
 def _study(declared: Schema, link: dict[Any, Schema], catalog: Catalog) -> Schema:
-    """The top level. Any section but `markets` may be empty, and only plug-ins allow an unknown type."""
+    """The top level. It needs `markets` or a `universe`, and only plug-ins allow an unknown type."""
     shapes = {section: _named(link[kind]) for section, kind in KINDS.items()}
     shapes["components"] = _named(_either(link[Component], _list_of(link[Component])))
+    shapes["universe"] = _either(NAME, link[UniverseEntry])
     shapes["supervisors"] = _supervisors(link)
     sections = {
         section: _described(_either(shapes.get(section, own), EMPTY), own)
         for section, own in declared["properties"].items()
     }
-    sections["markets"] = _described(_named(_either(NAME, link[MarketEntry])), sections["markets"])
+    markets = {"type": ["object", "null"], "additionalProperties": _either(NAME, link[MarketEntry])}
+    sections["markets"] = _described(markets, sections["markets"])
+    has_markets = {"required": ["markets"], "properties": {"markets": _named({})}}
     known = {section: {"additionalProperties": _type_among(catalog, kind)} for section, kind in KINDS.items()}
     return declared | {
         "title": "Study",
         "properties": sections,
-        "required": ["markets"],
+        "anyOf": [has_markets, {"required": ["universe"]}],
         "patternProperties": {r"^(x-|\$schema)": {}},
         "if": {"required": ["plugins"]},
         "else": {"properties": known},

@@ -7,7 +7,7 @@
 Each key of an entry gives an *axis* of values, and the entry has a variant for every point of their grid.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -49,7 +49,7 @@ class Variants:
 
     declared: Mapping[str, Any]
     """The section as it was given."""
-    markets: Sequence[str]
+    markets: Collection[str]
     """The names that a component's `market` may take."""
     related: Sequence[str]
     """What `market: "*"` stands for."""

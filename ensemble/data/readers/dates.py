@@ -92,7 +92,7 @@ class Stamps(NamedTuple):
     offset: Times | None = None
     """How far ahead of UTC each is, where the file says."""
 
-    def only(self, rows: Flags) -> "Stamps":
+    def only(self, rows: Flags | Ints) -> "Stamps":
         """With only these rows."""
         return Stamps(self.lines[rows], self.local[rows], None if self.offset is None else self.offset[rows])
 

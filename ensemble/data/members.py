@@ -1,0 +1,186 @@
+"""Who was in a universe and when, and what that says of survivors.
+
+A list of today's members, run backward, holds only the markets that did well enough to be on it. So a
+universe states each market's *spells*: the stretches of dates, both ends included, in which it was a member.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ensemble.core.arrays import Flags, Times
+from ensemble.core.errors import EnsembleError
+from ensemble.core.panel import Panel
+from ensemble.core.text import listed
+from ensemble.data.readers import explained
+from ensemble.data.readers.dates import read_stamps
+from ensemble.data.readers.headings import NAMES, key
+from ensemble.data.readers.lists import open_list
+from ensemble.data.readers.many import IDENTIFIERS, class_column
+from ensemble.data.readers.numbers import MISSING
+from ensemble.data.readers.symbols import symbols_in
+from ensemble.data.readers.table import Column, Unreadable, flags, matches
+from ensemble.data.source import Source
+
+HEADINGS = {
+    "market": ["market", *map(key, NAMES["symbol"].replace("|", "").split()), *IDENTIFIERS],
+    "start": ["start", "startdate", "from", "fromdate", "begin", "added", "dateadded", "indate", "joined"],
+    "end": ["end", "enddate", "to", "todate", "thru", "until", "ending", "removed", "dateremoved", "outdate"],
+}
+"""The keys of each column's headings, the most wanted first."""
+OPEN_ENDED = [*MISSING, "nat", "present", "current", "now"]
+"""What people write in place of a blank end."""
+LATEST = np.datetime64("9999-12-31")
+LONG_LIST, LONG_DAYS = 50, 730
+"""An index of 50 stocks loses some every year. One that has lost none in two was drawn up afterwards."""
+
+
+@dataclass(frozen=True, eq=False)
+class Spells:
+    """A list of members. Each of its first three has an item for each spell."""
+
+    markets: list[str]
+    starts: Times
+    ends: Times
+    classes: dict[str, str]
+    """The asset class of each market's first spell that states one."""
+
+    @classmethod
+    def read(cls, source: Source) -> Self:
+        """From a file or a DataFrame with the columns `market`, `start` and `end`."""
+        with explained(source, "members"):
+            columns = open_list(source, HEADINGS["market"])
+            market, start, end = _three_columns(columns)
+            names = symbols_in(market)
+            has_date = _is_stated(start) | _is_stated(end)
+            is_spell = flags(pc.not_equal(names, ""))
+            market.refuse(has_date & ~is_spell, "names no market. Fill in the row's ticker.")
+            start.refuse(is_spell & ~_is_stated(start), "is no start. Write the first day as a member.")
+            if not is_spell.any():
+                raise Unreadable("it lists no member.")
+            starts, ends = _dates(start.only(is_spell), end.only(is_spell))
+            end.only(is_spell).refuse(ends < starts, "is before the start of its spell. Correct one of them.")
+
+        markets = names.filter(is_spell).to_pylist()
+        classes: dict[str, str] = {}
+        if column := class_column(columns):
+            stated = symbols_in(column.only(is_spell)).to_pylist()
+            for spell in np.argsort(starts, kind="stable"):
+                if stated[spell]:
+                    classes.setdefault(markets[spell], stated[spell])
+        return cls(markets, starts, ends, classes)
+
+    def spelt_as(self, tickers: Collection[str]) -> Self:
+        """With each name as the prices spell it, where a spreadsheet has changed its case or dropped zeros."""
+        alike: dict[str, list[str]] = {}
+        for ticker in tickers:
+            alike.setdefault(_bare(ticker), []).append(ticker)
+        spelling = {}
+        for name in self.markets:
+            matching = alike.get(_bare(name), [])
+            spelling[name] = matching[0] if len(matching) == 1 else name
+        classes = {spelling[name]: asset_class for name, asset_class in self.classes.items()}
+        return replace(self, markets=[spelling[name] for name in self.markets], classes=classes)
+
+    def table(self, days: Times, names: Iterable[str]) -> Flags:
+        """(days, names): whether each market is a member on each of these days, which are in order."""
+        columns = {name: column for column, name in enumerate(names)}
+        is_member = np.zeros((len(days), len(columns)), bool, order="F")
+        firsts = days.searchsorted(self.starts)
+        stops = days.searchsorted(self.ends, "right")
+        for name, first, stop in zip(self.markets, firsts, stops, strict=True):
+            if name in columns:
+                is_member[first:stop, columns[name]] = True
+        return is_member
+
+
+@dataclass(frozen=True)
+class Membership:
+    """What a verdict needs to know of a universe's survivors, over the dates of its panel."""
+
+    stated: Literal["list", "all"] | None
+    """What the study says of its members: a list with dates, `members: all`, or nothing."""
+    members: int
+    """The markets that were members, with a price, at some time."""
+    current: int
+    """Those that still are on the last date."""
+    never_loses_a_name: bool
+    """Whether it is a long list, over years, that no market has left or died in."""
+    unpriced: tuple[str, ...] = ()
+    """The members that have no price at any time while they are."""
+    unpriced_share: float = 0.0
+    """The share of all members' dates on which there is no price."""
+
+    @classmethod
+    def of(cls, panel: Panel, days: Times, members: Spells | Literal["all"] | None) -> Self:
+        """The facts of this panel, whose dates fall on these `days`."""
+        is_priced = panel.is_member & panel.is_live
+        ever = is_priced.any(axis=0)
+        count = int(ever.sum())
+        current = int(is_priced[-1].sum())
+        is_long = count >= LONG_LIST and days[-1] - days[0] >= np.timedelta64(LONG_DAYS, "D")
+        never_loses = bool(is_long and current == count)
+        if not isinstance(members, Spells):
+            return cls(members, count, current, never_loses)
+        if not count:
+            raise EnsembleError(
+                f"no member has a price while it is one. The list has {listed(dict.fromkeys(members.markets))}, "
+                f"and the prices, from {days[0]} to {days[-1]}, have {listed(panel.names)}."
+            )
+        names = sorted(set(members.markets))
+        is_listed = members.table(days, names)
+        priced = set(np.array(panel.names)[ever])
+        unpriced = tuple(
+            name for name, was in zip(names, is_listed.any(axis=0), strict=True) if was and name not in priced
+        )
+        return cls(
+            "list", count, current, never_loses, unpriced, float(1 - is_priced.sum() / is_listed.sum())
+        )
+
+
+def _three_columns(columns: list[Column]) -> list[Column]:
+    """The market, the start and the end: by their headings, or in that order where there are none."""
+    if len(columns) == 3 and not columns[1].labels and columns[1].is_dated():
+        return columns
+    by_key = {key(column.heading): column for column in reversed(columns)}
+    found = []
+    for role, headings in HEADINGS.items():
+        named = [by_key[heading] for heading in headings if heading in by_key]
+        if not named:
+            raise Unreadable(
+                f"it has no column '{role}'. A list of members has the columns market, start and end, with a "
+                "blank end for a market that is still one. For a list that never changes, write `members: all`."
+            )
+        found.append(named[0])
+    return found
+
+
+def _is_stated(dates: Column) -> Flags:
+    """Which cells hold a date. Databases write the year 9999 for none."""
+    text = pc.utf8_lower(symbols_in(dates))
+    return ~flags(pc.is_in(text, pa.array(OPEN_ENDED))) & ~matches(text, r"^9999|\D9999$")
+
+
+def _dates(start: Column, end: Column) -> tuple[Times, Times]:
+    """Both columns' days. They are read together, so that either settles the order of day and month."""
+    has_end = _is_stated(end)
+    stated = [start, end.only(has_end)]
+    cells = [column.cells for column in stated]
+    if cells[0].type != cells[1].type:
+        cells = [pc.replace_substring_regex(symbols_in(column), r" 00:00:00[.0]*$", "") for column in stated]
+    both = replace(start, cells=pa.concat_arrays(cells), lines=np.append(stated[0].lines, stated[1].lines))
+    try:
+        days = read_stamps(both, None, None, []).local.astype("M8[D]")
+    except Unreadable as error:
+        raise Unreadable(f"{error} Write the dates as 2020-01-31.", error.line) from None
+    ends = np.full(len(has_end), LATEST)
+    ends[has_end] = days[len(has_end) :]
+    return days[: len(has_end)], ends
+
+
+def _bare(ticker: str) -> str:
+    return ticker.lstrip("0") if ticker.isdecimal() else ticker.casefold()
