@@ -75,7 +75,7 @@ class Spells:
         return cls(markets, starts, ends, classes)
 
     def spelt_as(self, tickers: Collection[str]) -> Self:
-        """With each name as the prices spell it, where a spreadsheet has changed its case or dropped zeros."""
+        """With each name as the prices spell it, where a spreadsheet changed its case or cut zeros."""
         alike: dict[str, list[str]] = {}
         for ticker in tickers:
             alike.setdefault(_bare(ticker), []).append(ticker)
@@ -126,12 +126,12 @@ class Membership:
         never_loses = bool(is_long and current == count)
         if not isinstance(members, Spells):
             return cls(members, count, current, never_loses)
+        names = sorted(set(members.markets))
         if not count:
             raise EnsembleError(
-                f"no member has a price while it is one. The list has {listed(dict.fromkeys(members.markets))}, "
+                f"no member has a price while it is one. The list has {listed(names)}, "
                 f"and the prices, from {days[0]} to {days[-1]}, have {listed(panel.names)}."
             )
-        names = sorted(set(members.markets))
         is_listed = members.table(days, names)
         priced = set(np.array(panel.names)[ever])
         unpriced = tuple(
@@ -153,7 +153,7 @@ def _three_columns(columns: list[Column]) -> list[Column]:
         if not named:
             raise Unreadable(
                 f"it has no column '{role}'. A list of members has the columns market, start and end, with a "
-                "blank end for a market that is still one. For a list that never changes, write `members: all`."
+                "blank end for a market that is still one. For a fixed list, write `members: all`."
             )
         found.append(named[0])
     return found

@@ -122,8 +122,10 @@ def ticker_of(path: Path, pattern: Path) -> str:
 
     Where all the files have one name, it is their folder's.
 
-    >>> ticker_of(Path("us/BRK.B.csv.gz"), Path("us/*")), ticker_of(Path("AA_daily.csv"), Path("A*_daily.csv"))
-    ('BRK.B', 'AA')
+    >>> ticker_of(Path("us/BRK.B.csv.gz"), Path("us/*"))
+    'BRK.B'
+    >>> ticker_of(Path("AA_daily.csv"), Path("A*_daily.csv"))
+    'AA'
     >>> ticker_of(Path("us/IBM/prices.csv"), Path("us/*/prices.csv"))
     'IBM'
     """

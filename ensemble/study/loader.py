@@ -82,7 +82,7 @@ class Target(Spec):
 
 
 class Sections(Spec):
-    """A study. It needs `markets` and `trade`, or a `universe`. A section left out takes its standard value."""
+    """A study. It needs `markets` and `trade`, or a `universe`. Other sections have standard values."""
 
     plugins: tuple[Path, ...] = ()
     """Python files whose classes the study may name as a `type`. They are run, so trust them."""

@@ -8,24 +8,28 @@
 | Clean the rows | `rows`, `symbols` | one market's bar for each time, oldest first |
 | Adjust the prices | `actions`, `rolls` | closes that move as a holding does, and the price paid |
 
+`many` reads a file that holds a whole universe, and `lists` one that holds no prices.
+
 What a file leaves open is refused with its line and the setting that settles it. What is dropped, merged or
 assumed goes into the reading's notes.
 """
 
 import datetime as dt
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Times
+from ensemble.core.arrays import Flags, Ints, Times
 from ensemble.core.errors import EnsembleError
 from ensemble.data.bar_size import naive_times
 from ensemble.data.readers.actions import CRSP_PRICES, read_crsp_prices
+from ensemble.data.readers.dates import Stamps
 from ensemble.data.readers.formats import open_table
 from ensemble.data.readers.headings import PRICES, SIDES, key, meaning
 from ensemble.data.readers.layout import NAME_CLOSE, Layout, find_fields, find_layout, headings_first
@@ -108,52 +112,102 @@ def read_prices(
     return reading.bars
 
 
-def load(name: str, source: Source, before: dt.date | None = None) -> Reading:
+def load(name: str, source: Source, before: dt.date | None = None, owner: str | None = None) -> Reading:
     """Read a market. It may have no bars, as when a study is cut before a related market begins.
 
     With `before`, nothing but the date is read from the rows of that date and later, so that a bad price in
-    a sealed holdout does not stop a run, or show itself in a message.
+    a sealed holdout does not stop a run, or show itself in a message. A message that asks for a setting asks
+    it of the `owner`, which is the market itself unless it is one of a universe.
     """
-    table = Table([])
-    try:
+    owner = owner or f"'{name}'"
+    with explained(source, owner):
         table = open_table(source)
-        return _read(name, source, table, before)
+    with explained(source, owner, table):
+        return read_table(name, source, table, before)
+
+
+@contextmanager
+def explained(source: Source, owner: str, table: Table | None = None) -> Iterator[None]:
+    """Turn `Unreadable` into an error that names the file, the line, and the setting that `owner` needs."""
+    try:
+        yield
     except Unreadable as error:
         if source.frame is None:
             where = source.origin + (f":{error.line}" if error.line else "")
         else:
-            where = f"the DataFrame of '{name}'" + (f", row {error.line}" if error.line else "")
-        remedy = f" Set {error.setting} for '{name}'." if error.setting else ""
-        if table.guessed_encoding:
+            where = f"the DataFrame of {owner}" + (f", row {error.line}" if error.line else "")
+        remedy = f" Set {error.setting} for {owner}." if error.setting else ""
+        if table and table.guessed_encoding:
             remedy += f" It was read as {table.guessed_encoding}; if that is wrong, set encoding."
         raise EnsembleError(f"{where}: {error}{remedy}") from None
 
 
-def _read(name: str, source: Source, table: Table, before: dt.date | None) -> Reading:
+@dataclass(frozen=True, eq=False)
+class DatedRows:
+    """A table's rows of bars, of which only the dates have been read."""
+
+    table: Table
+    layout: Layout
+    fields: dict[str, Column]
+    stamps: Stamps
+    notes: tuple[str, ...]
+    decimal: str | None
+
+    @classmethod
+    def of(
+        cls, table: Table, layout: Layout, source: Source, before: dt.date | None, of_all: bool = False
+    ) -> Self:
+        """The rows that have a date: the source's own, or with `of_all` those of every symbol."""
+        if table.guessed_encoding and not source.columns:
+            _refuse_garbled_headings(table.columns, layout)
+        stamps, row_notes = dated_rows(layout, source, before, of_all)
+        notes = [*table.notes, *row_notes]
+        fields = find_fields(table.columns, layout, source, notes)
+        if len(stamps.lines) < len(layout["date"].lines):
+            is_bar = np.isin(layout["date"].lines, stamps.lines)
+            fields = {name: column.only(is_bar) for name, column in fields.items()}
+            layout = {role: column.only(is_bar) for role, column in layout.items()}
+        return cls(table, layout, fields, stamps, tuple(notes), source.decimal)
+
+    def later(self, before: dt.date | None, zone: str | None) -> Flags:
+        """The rows that are not to be read. A row of the wrong width is refused unless it is one of them."""
+        lines = self.stamps.lines
+        is_later = self.stamps.from_date(before, zone) if before else np.zeros(len(lines), bool)
+        if self.table.uneven:
+            # A row after the last that is known to be later is later too, whatever it holds.
+            unread = set(lines[is_later].tolist())
+            end = lines[-1] if is_later[-1:].any() else np.inf
+            for error in self.table.uneven:
+                if error.line not in unread and (error.line or 0) < end:
+                    raise error
+        return is_later
+
+    def take(self, rows: Ints) -> Self:
+        """With only the rows that have these numbers."""
+        layout = {role: column.take(rows) for role, column in self.layout.items()}
+        fields = {name: column.take(rows) for name, column in self.fields.items()}
+        return replace(self, layout=layout, fields=fields, stamps=self.stamps.only(rows))
+
+
+def read_table(name: str, source: Source, table: Table, before: dt.date | None) -> Reading:
     """From a table to bars. The dates come first, so that only this market's earlier rows are read."""
     if table.uneven and not before:
         raise table.uneven[0]
-    columns = headings_first(table.columns)
-    layout = find_layout(columns, source)
-    if table.guessed_encoding and not source.columns:
-        _refuse_garbled_headings(columns, layout)
-    stamps, row_notes = dated_rows(layout, source, before)
-    notes = [*table.notes, *row_notes]
-    is_later = stamps.from_date(before, source.zone) if before else np.zeros(len(stamps.lines), bool)
-    if table.uneven:
-        # A row after the last that is known to be later is later too, whatever it holds.
-        unread = set(stamps.lines[is_later].tolist())
-        end = stamps.lines[-1] if is_later[-1:].any() else np.inf
-        for error in table.uneven:
-            if error.line not in unread and (error.line or 0) < end:
-                raise error
-    stamps = stamps.only(~is_later)
-    rows = np.isin(layout["date"].lines, stamps.lines)
-    fields = {name: column.only(rows) for name, column in find_fields(columns, layout, source, notes).items()}
-    layout = {role: column.only(rows) for role, column in layout.items()}
+    table = replace(table, columns=headings_first(table.columns))
+    rows = DatedRows.of(table, find_layout(table.columns, source), source, before)
+    is_later = rows.later(before, source.zone)
+    if is_later.any():
+        rows = rows.take(np.flatnonzero(~is_later))
+    return read_rows(name, source, rows, has_later=bool(is_later.any()))
 
-    values = read_values(layout, source.decimal, table, notes)
-    field_values = read_fields(fields, layout, source.decimal, notes)
+
+def read_rows(name: str, source: Source, rows: DatedRows, has_later: bool) -> Reading:
+    """One market's bars, from its rows."""
+    layout = rows.layout
+    stamps = rows.stamps
+    notes = list(rows.notes)
+    values = read_values(layout, rows.decimal, rows.table, notes)
+    field_values = read_fields(rows.fields, layout, rows.decimal, notes)
     close = layout["adj_close" if "adj_close" in values else "close"]
     if not close.labels and not source.columns and "high" in values:
         _check_assumed_order(layout, values)
@@ -169,7 +223,7 @@ def _read(name: str, source: Source, table: Table, before: dt.date | None) -> Re
         require_one_market(layout["symbol"], stamps.local, closes, notes)
     bars = clean(stamps, values, field_values, source, close.heading, notes)
     heading = close.heading or "the close by position"
-    return Reading(name, source, bars, tuple(notes), heading, has_later=bool(is_later.any()))
+    return Reading(name, source, bars, tuple(notes), heading, has_later)
 
 
 def _refuse_garbled_headings(columns: list[Column], layout: Layout) -> None:

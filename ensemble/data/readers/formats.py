@@ -11,7 +11,8 @@ import re
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
 from functools import lru_cache, partial
 from importlib.util import find_spec
@@ -47,6 +48,8 @@ from ensemble.data.readers.table import (
 )
 from ensemble.data.source import Source
 
+WORKBOOKS = (".xlsx", ".xlsm")
+PARQUET = (".parquet", ".pq")
 SEPARATORS = ("\t", ";", "|", ",", " ")
 """Commas and spaces come last, because they also stand inside numbers and dates."""
 UNSPLIT = re.compile(r"[\t;|]|,\D|,.*,.*\.")
@@ -61,19 +64,26 @@ SWALLOWED_ROW = r"\n.*\d\W{1,3}\d+\W{1,3}\d"
 """A cell that holds a further line with a date in it, because a quote was never closed."""
 
 
-def open_table(source: Source) -> Table:
+def open_table(source: Source, allowance: int = 1) -> Table:
     """The source's cells, with no meaning read into them yet.
 
     A file's suffix tells a workbook, Parquet or gzip; anything else is taken for text. A file that is
-    missing, damaged or past a limit of size is refused as `Unreadable`.
+    missing, damaged or past `allowance` times a limit of size is refused as `Unreadable`.
     """
     if source.frame is not None:
-        return _frame_table(source.frame)
+        return _frame_table(source.frame, allowance)
     path = source.path or _dataset_path(str(source.dataset))
     # A file of many markets is asked for once for each. Its bytes are the key, so no edit is missed.
-    parse = _parse_once if source.symbol or source.columns else _parse
+    parse = _parse_once if (source.symbol or source.columns) and allowance == 1 else _parse
+    with refusing_damage():
+        return parse(contents(path, allowance), path.suffix.lower(), source.sheet, source.encoding, allowance)
+
+
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    """Turn whatever goes wrong in opening a file into `Unreadable`."""
     try:
-        return parse(contents(path), path.suffix.lower(), source.sheet, source.encoding)
+        yield
     except Unreadable:
         raise
     except Exception as error:  # each library has its own errors for a damaged file
@@ -91,34 +101,36 @@ def _dataset_path(name: str) -> Path:
     return Path(arch.origin).parent / "data" / name / f"{name}.csv.gz"
 
 
-def contents(path: Path) -> bytes:
+def contents(path: Path, allowance: int = 1) -> bytes:
     """The file's bytes, unpacked if its name ends in .gz."""
     if not path.is_file():
         beside = [other.name for other in path.parent.glob("*") if other.is_file()]
         hint = suggest(path.name, sorted(beside)) if beside else "Check the path."
         raise Unreadable(f"there is no such file in {path.parent}. {hint}")
-    check_size(size=path.stat().st_size)
+    check_size(size=path.stat().st_size, allowance=allowance)
     if path.suffix.lower() != ".gz":
         return path.read_bytes()
     with gzip.open(path) as file:
-        data = file.read(MAX_BYTES + 1)
-    check_size(size=len(data))
+        data = file.read(MAX_BYTES * allowance + 1)
+    check_size(size=len(data), allowance=allowance)
     return data
 
 
-def _parse(data: bytes, suffix: str, sheet: str | None, encoding: str | None) -> Table:
+def _parse(data: bytes, suffix: str, sheet: str | None, encoding: str | None, allowance: int) -> Table:
     """The table in a file's bytes, by its suffix."""
     if not data:
         raise Unreadable("it is empty. Export or download it again.")
-    if suffix in (".xlsx", ".xlsm"):
+    if suffix in WORKBOOKS:
         return _workbook_table(data, sheet)
-    return _parquet_table(data) if suffix in (".parquet", ".pq") else _text_table(data, encoding)
+    if suffix in PARQUET:
+        return _parquet_table(data, allowance)
+    return _text_table(data, encoding, allowance)
 
 
 _parse_once = lru_cache(maxsize=1)(_parse)
 
 
-def _text_table(data: bytes, encoding: str | None) -> Table:
+def _text_table(data: bytes, encoding: str | None, allowance: int) -> Table:
     """The cells of delimited text, under whichever separator parts its first lines best."""
     text, chosen = decoded(data, encoding)
     lines = text.split("\n", SAMPLE)[:SAMPLE]
@@ -133,7 +145,7 @@ def _text_table(data: bytes, encoding: str | None) -> Table:
     header = find_header(rows)
     bars = [row for row in rows[header.body :] if filled(row) > 1] or header.labels
     width = Counter(map(len, bars)).most_common(1)[0][0]
-    check_size(rows=text.count("\n"), columns=width)
+    check_size(rows=text.count("\n"), columns=width, allowance=allowance)
     body = "".join(text.split("\n", header.body)[header.body :]).encode()
     del text
     table = _body_table(body, separator, _fitted(header, bars[0]), width)
@@ -146,8 +158,10 @@ def _text_table(data: bytes, encoding: str | None) -> Table:
 def decoded(data: bytes, encoding: str | None) -> tuple[str, str]:
     """The text and its encoding: the one stated, or else the one that charset-normalizer finds."""
     if not encoding:
-        match = from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf, preemptive_behaviour=False).best()
-        encoding = match.encoding if match else "utf_8"
+        fits = from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf, preemptive_behaviour=False)
+        # Bytes are hardly ever valid UTF-8 by chance, though a code page may score better on a few words.
+        is_utf_8 = not fits or any("utf_8" in fit.could_be_from_charset for fit in fits)
+        encoding = "utf_8" if is_utf_8 else fits[0].encoding
     try:
         text = io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\ufeff")
     except UnicodeError:
@@ -255,9 +269,9 @@ def _is_bar(row: Row) -> bool:
     return has_numbers and (date_position(row) is not None or looks_like_number(row[0]))
 
 
-def _frame_table(frame: pd.DataFrame) -> Table:
+def _frame_table(frame: pd.DataFrame, allowance: int) -> Table:
     """The levels of the index, unless they only count the rows, and then the columns."""
-    check_size(rows=len(frame), columns=frame.shape[1])
+    check_size(rows=len(frame), columns=frame.shape[1], allowance=allowance)
     named: list[tuple[object, Any]] = []
     for index in map(frame.index.get_level_values, range(frame.index.nlevels)):
         if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
@@ -281,6 +295,9 @@ def _labels(name: object) -> tuple[str, ...]:
 
 def _cells(values: pd.Series | pd.Index) -> Cells:
     """A pandas column as one Arrow array. A period stands for its first day."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        coded = pd.Categorical(values)
+        return _cells(coded.categories).take(pa.array(coded.codes, mask=coded.codes < 0))
     if isinstance(values.dtype, pd.PeriodDtype):
         values = pd.PeriodIndex(values).to_timestamp()
     if values.dtype.kind in "iufM" or isinstance(values.dtype, pd.StringDtype):
@@ -288,10 +305,10 @@ def _cells(values: pd.Series | pd.Index) -> Cells:
         cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
         textual = pa.types.is_large_string(cells.type) or pa.types.is_date(cells.type)
         return cells.cast(pa.string()) if textual else cells
-    return _mixed_cells(np.where(values.isna(), np.array(None), np.asarray(values, object)).tolist())
+    return mixed_cells(np.where(values.isna(), np.array(None), np.asarray(values, object)).tolist())
 
 
-def _mixed_cells(values: Sequence[Any]) -> Cells:
+def mixed_cells(values: Sequence[Any]) -> Cells:
     """Cells that each have their own type. Numbers stay numbers where nothing else is among them."""
     if {type(value) for value in values} - {int, type(None)} == {float}:
         return pa.array([None if value is None else float(value) for value in values], pa.float64())
@@ -304,12 +321,13 @@ def _text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _parquet_table(data: bytes) -> Table:
+def _parquet_table(data: bytes, allowance: int) -> Table:
     from pyarrow import parquet
 
     file = parquet.ParquetFile(pa.BufferReader(data))
-    check_size(rows=file.metadata.num_rows, columns=file.metadata.num_columns)
-    return _frame_table(file.read(use_threads=False).to_pandas(use_threads=False))
+    check_size(rows=file.metadata.num_rows, columns=file.metadata.num_columns, allowance=allowance)
+    frame = file.read(use_threads=False).to_pandas(use_threads=False, date_as_object=False, split_blocks=True)
+    return _frame_table(frame, allowance)
 
 
 def _workbook_table(data: bytes, sheet: str | None) -> Table:
@@ -334,7 +352,7 @@ def _workbook_table(data: bytes, sheet: str | None) -> Table:
     header = find_header(list(map(_as_text, rows[:SAMPLE])))
     if len(sheets) > 1:
         header.notes.append(f"Read the sheet {sheet!r}.")
-    grid = [_mixed_cells(values[header.body :]) for values in zip_longest(*rows)]
+    grid = [mixed_cells(values[header.body :]) for values in zip_longest(*rows)]
     return Table(header.over(grid), header.notes)
 
 

@@ -63,16 +63,8 @@ def find_layout(columns: list[Column], source: Source) -> Layout:
     >>> {role: column.position for role, column in layout.items()}
     {'close': 3, 'date': 1}
     """
-    stated = {role: _stated(columns, which) for role, which in (source.columns or {}).items()}
-    free = _unused(columns, stated)
-    claims = meanings([column.heading for column in free])
-    free = [replace(column, meaning=claim) for column, claim in zip(free, claims, strict=True)]
-    layout = _when(free, stated) | stated
-    free = _unused(free, layout)
-    for column in _symbol_columns(free, source.symbol)[:1]:
-        if not column.meaning.rank or not column.is_numeric():  # a column headed Stock may hold its prices
-            layout.setdefault("symbol", column)
-
+    stated = _stated_roles(columns, source)
+    layout, free = find_keys(columns, source)
     if not any(column.labels for column in free):
         layout = _by_position(free, layout) | layout
     elif "close" in stated or "adj_close" in stated:
@@ -85,6 +77,24 @@ def find_layout(columns: list[Column], source: Source) -> Layout:
             between = columns[layout[role].position : close_of(layout).position - 1]
             layout[role] = _nearest_like(layout[role], between, source.symbol)
     return layout
+
+
+def find_keys(columns: list[Column], source: Source) -> tuple[Layout, list[Column]]:
+    """The stated columns and those that say whose each row is and when; and the others, with their claims."""
+    stated = _stated_roles(columns, source)
+    free = _unused(columns, stated)
+    claims = meanings([column.heading for column in free])
+    free = [replace(column, meaning=claim) for column, claim in zip(free, claims, strict=True)]
+    layout = _when(free, stated) | stated
+    free = _unused(free, layout)
+    for column in _symbol_columns(free, source.symbol)[:1]:
+        if not column.meaning.rank or not column.is_numeric():  # a column headed Stock may hold its prices
+            layout.setdefault("symbol", column)
+    return layout, free
+
+
+def _stated_roles(columns: list[Column], source: Source) -> Layout:
+    return {role: _stated(columns, which) for role, which in (source.columns or {}).items()}
 
 
 def close_of(layout: Layout) -> Column:
@@ -190,7 +200,7 @@ def _by_position(free: list[Column], layout: Layout) -> Layout:
     after = [column for column in free if column.position > layout["date"].position and column.sample]
     if len(after) > 1 and _holds_times(*after[:2]):
         found["time"] = after.pop(0)
-    for column in filter(_holds_names, free):
+    for column in filter(holds_names, free):
         found.setdefault("symbol", column)
         if column in after:
             after.remove(column)
@@ -209,7 +219,7 @@ def _holds_times(column: Column, following: Column) -> bool:
     return most(TIME.fullmatch, column.sample) and not may_be_open
 
 
-def _holds_names(column: Column) -> bool:
+def holds_names(column: Column) -> bool:
     """Whether its cells are mostly words, as tickers are."""
     has_letters = most(re.compile(r"\W?[A-Za-z]").match, column.sample)
     return has_letters and not column.is_dated() and not column.is_numeric()

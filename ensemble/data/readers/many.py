@@ -169,7 +169,7 @@ def _long(source: Source, table: Table, tickers: Column) -> LongTable:
 
 
 def _columns_by_ticker(columns: list[Column]) -> dict[str, list[Column]]:
-    """By a second row of labels, by headings such as `SPY.Close`, or else a ticker's closes in each column."""
+    """By a second row of labels, by headings such as `SPY.Close`, or else a column of closes for each."""
     columns = [column for column in columns if any(column.labels)]
     if columns and all(any(column.labels[1:]) for column in columns) and _has_close(columns):
         labelled = [(next(filter(None, column.labels[1:])), column.heading) for column in columns]
@@ -179,7 +179,7 @@ def _columns_by_ticker(columns: list[Column]) -> dict[str, list[Column]]:
         _has_close(columns) and sum(key(column.heading) in COLUMNS for column in columns) > len(columns) / 10
     ):
         raise Unreadable(
-            "it has a close but no column of tickers. Give a folder or a pattern for files of one market each.",
+            "it has a close but no column of tickers. Give a folder, for files of one market each.",
             setting="columns: {symbol: N}, if the tickers are in the column at position N,",
         )
     else:

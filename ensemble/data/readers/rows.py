@@ -32,8 +32,10 @@ SHORTEST_PAGE = 5
 """Days in the shortest stretch that is taken for a download of its own, joined to others out of turn."""
 
 
-def dated_rows(layout: Layout, source: Source, before: dt.date | None) -> tuple[Stamps, list[str]]:
-    """The lines and times of this market's rows, and notes on the others.
+def dated_rows(
+    layout: Layout, source: Source, before: dt.date | None, of_all: bool = False
+) -> tuple[Stamps, list[str]]:
+    """The lines and times of this market's rows, or with `of_all` of every market's, and notes on the others.
 
     A row whose date cannot be read is refused, unless it follows rows that have run up to `before`. Then
     it lies in the part that is not to be read, and the rows above it are all that count.
@@ -41,7 +43,7 @@ def dated_rows(layout: Layout, source: Source, before: dt.date | None) -> tuple[
     notes: list[str] = []
     try:
         own = _bar_rows(layout, notes)
-        if "symbol" in layout:
+        if "symbol" in layout and not of_all:
             own &= rows_of(layout["symbol"], own, source.symbol)
         time = layout["time"].only(own) if "time" in layout else None
         return read_stamps(layout["date"].only(own), time, source.date_format, notes), notes

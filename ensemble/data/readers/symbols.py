@@ -22,7 +22,7 @@ ORDINARY_MOVES = 6
 
 def rows_of(column: Column, dated: Flags, symbol: str | None) -> Flags:
     """Which of the `dated` rows are this market's. With no symbol all are, if it may have been renamed."""
-    names = _names(column)
+    names = symbols_in(column)
     held = [name for name in names.filter(dated).unique().to_pylist() if name]
     if symbol is None or not held:
         if len(held) > MOST_NAMES:
@@ -39,7 +39,7 @@ def rows_of(column: Column, dated: Flags, symbol: str | None) -> Flags:
 
 def holds_symbol(column: Column, symbol: str) -> bool:
     """Whether any row is this market's."""
-    return any(name.casefold() == symbol.casefold() for name in _names(column).unique().to_pylist())
+    return any(name.casefold() == symbol.casefold() for name in symbols_in(column).unique().to_pylist())
 
 
 def require_one_market(column: Column, times: Times, closes: Floats, notes: list[str]) -> None:
@@ -47,7 +47,7 @@ def require_one_market(column: Column, times: Times, closes: Floats, notes: list
 
     Futures contracts that follow each other are several, since the gap at each roll is no return.
     """
-    coded = _names(column).dictionary_encode()
+    coded = symbols_in(column).dictionary_encode()
     spellings = coded.dictionary.to_pylist()
     held = list(filter(None, spellings))
     if len(held) < 2:
@@ -72,7 +72,8 @@ def require_one_market(column: Column, times: Times, closes: Floats, notes: list
         )
 
 
-def _names(column: Column) -> Cells:
+def symbols_in(column: Column) -> Cells:
+    """The column's cells as text with no spaces around it, and empty where they are blank."""
     return pc.utf8_trim_whitespace(column.cells.cast(pa.string())).fill_null("")
 
 

@@ -29,6 +29,8 @@ MAX_BYTES = 200_000_000
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 16_384
 MAX_CELLS = 40_000_000
+UNIVERSE_ALLOWANCE = 6
+"""The one file of a universe may be this many times each of those: enough for 5,000 markets over 20 years."""
 SAMPLE = 200
 """Rows that are looked at to learn a file's layout. Every row is then held to it."""
 
@@ -47,7 +49,7 @@ DATE = re.compile(
       | {MONTH} {GAP}+ \d\d? {ORDINAL} {GAP}+ \d{{2,4}}                 # Jan 2, 2020
       | {MONTH} {GAP}+ \d{{4}}                                          # Jan 2020
       | {MONTH} \.? [-/ ] \d\d                                          # Jan-20
-    ) ((,?[ ]+|T) \d[\d:.]* (\s?[ap]m)? [ ]? [a-z/_]* ([-+][\d:]+)?)? \s*""",
+    ) ((,?[ ]+|T) \d[\d:.]* ([-\s]?[ap]m)? [ ]? [a-z/_]* ([-+][\d:]+)?)? \s*""",
     re.IGNORECASE | re.VERBOSE,
 )
 """The shapes of a date, with any time after it. It tells dates from other cells; `dates` reads them."""
@@ -119,6 +121,10 @@ class Column:
     def only(self, rows: Flags) -> "Column":
         """With only these rows."""
         return self if rows.all() else replace(self, cells=self.cells.filter(rows), lines=self.lines[rows])
+
+    def take(self, rows: Ints) -> "Column":
+        """With only the rows that have these numbers."""
+        return replace(self, cells=self.cells.take(rows), lines=self.lines[rows])
 
     def refuse(self, rows: Flags, problem: str, setting: str | None = None) -> None:
         """Stop at the first of these rows, if there is one. The problem is said of its cell, quoted."""
@@ -308,15 +314,14 @@ def cast_or_none(cells: Cells, kind: Any) -> Cells | None:
         return None
 
 
-def check_size(*, size: int = 0, rows: int = 0, columns: int = 0) -> None:
-    """Refuse a file that is past any of the limits."""
+def check_size(*, size: int = 0, rows: int = 0, columns: int = 0, allowance: int = 1) -> None:
+    """Refuse a file that is past `allowance` times any of the limits."""
     for found, limit, unit in (
         (size, MAX_BYTES, "bytes"),
         (rows, MAX_ROWS, "rows"),
         (columns, MAX_COLUMNS, "columns"),
         (rows * columns, MAX_CELLS, "cells"),
     ):
-        if found > limit:
-            raise Unreadable(
-                f"it is past the limit of {limit:,} {unit}. Save only the markets and dates that you need."
-            )
+        if found > limit * allowance:
+            remedy = "Save only the markets and dates that you need."
+            raise Unreadable(f"it is past the limit of {limit * allowance:,} {unit}. {remedy}")
