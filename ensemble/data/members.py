@@ -4,11 +4,12 @@ A list of today's members, run backward, holds only the markets that did well en
 universe states each market's *spells*: the stretches of dates, both ends included, in which it was a member.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,15 +19,16 @@ from ensemble.core.panel import Panel
 from ensemble.core.text import listed
 from ensemble.data.readers import explained
 from ensemble.data.readers.dates import read_stamps
+from ensemble.data.readers.formats import PARQUET, WORKBOOKS, open_table, refusing_damage
 from ensemble.data.readers.headings import NAMES, key
-from ensemble.data.readers.lists import open_list
-from ensemble.data.readers.many import IDENTIFIERS, class_column
+from ensemble.data.readers.lists import read_list
+from ensemble.data.readers.many import CLASS_HEADINGS, IDENTIFIERS
 from ensemble.data.readers.numbers import MISSING
 from ensemble.data.readers.symbols import symbols_in
 from ensemble.data.readers.table import Column, Unreadable, flags, matches
 from ensemble.data.source import Source
 
-HEADINGS = {
+HEADINGS: dict[str, Sequence[str]] = {
     "market": ["market", *map(key, NAMES["symbol"].replace("|", "").split()), *IDENTIFIERS],
     "start": ["start", "startdate", "from", "fromdate", "begin", "added", "dateadded", "indate", "joined"],
     "end": ["end", "enddate", "to", "todate", "thru", "until", "ending", "removed", "dateremoved", "outdate"],
@@ -53,8 +55,8 @@ class Spells:
     def read(cls, source: Source) -> Self:
         """From a file or a DataFrame with the columns `market`, `start` and `end`."""
         with explained(source, "members"):
-            columns = open_list(source, HEADINGS["market"])
-            market, start, end = _three_columns(columns)
+            columns = _columns(source)
+            market, start, end = (columns[role] for role in HEADINGS)
             names = symbols_in(market)
             has_date = _is_stated(start) | _is_stated(end)
             is_spell = flags(pc.not_equal(names, ""))
@@ -67,7 +69,7 @@ class Spells:
 
         markets = names.filter(is_spell).to_pylist()
         classes: dict[str, str] = {}
-        if column := class_column(columns):
+        if column := columns.get("asset_class"):
             stated = symbols_in(column.only(is_spell)).to_pylist()
             for spell in np.argsort(starts, kind="stable"):
                 if stated[spell]:
@@ -142,21 +144,30 @@ class Membership:
         )
 
 
-def _three_columns(columns: list[Column]) -> list[Column]:
-    """The market, the start and the end: by their headings, or in that order where there are none."""
-    if len(columns) == 3 and not columns[1].labels and columns[1].is_dated():
+def _columns(source: Source) -> dict[str, Column]:
+    """The columns of `HEADINGS`, and any of asset classes, by role."""
+    optional = {"asset_class": CLASS_HEADINGS}
+    suffix = source.path.suffix.lower() if source.path else ""
+    if source.path and suffix not in (*PARQUET, *WORKBOOKS):
+        entries = read_list(source.path, HEADINGS, optional).entries
+        lines = np.array([entry.line for entry in entries], int)
+        columns = {}
+        for place, role in enumerate((*HEADINGS, *optional), 1):
+            cells = pa.array([entry.cells[role] for entry in entries], pa.string())
+            columns[role] = Column((role,), cells, lines, place)
         return columns
-    by_key = {key(column.heading): column for column in reversed(columns)}
-    found = []
-    for role, headings in HEADINGS.items():
-        named = [by_key[heading] for heading in headings if heading in by_key]
-        if not named:
-            raise Unreadable(
-                f"it has no column '{role}'. A list of members has the columns market, start and end, with a "
-                "blank end for a market that is still one. For a fixed list, write `members: all`."
-            )
-        found.append(named[0])
-    return found
+
+    if suffix in WORKBOOKS:
+        with refusing_damage():
+            source = Source(frame=pd.read_excel(source.path, dtype=object, na_filter=False))
+    by_key = {key(column.heading): column for column in open_table(source).columns}
+    columns = {}
+    for role, headings in (HEADINGS | optional).items():
+        if named := [by_key[heading] for heading in headings if heading in by_key]:
+            columns[role] = named[0]
+        elif role in HEADINGS:
+            raise Unreadable(f"it has no column '{role}'. A list of members has market, start and end.")
+    return columns
 
 
 def _is_stated(dates: Column) -> Flags:

@@ -94,7 +94,7 @@ class Prices:
         traded = _with_bars(config, sound)
         watched = _watched(config, traded)
         aligned = _aligned(config, sound, watched)
-        panel = _panel(aligned, config.is_universe)
+        panel = _panel(config, aligned)
         baskets, relations, executions = {}, {}, {}
         for trade in traded:
             baskets[trade] = [name for name in BASKETS if name in watched[trade] and name not in readings]
@@ -335,10 +335,13 @@ def _waiting(config: StudyConfig, aligned: Mapping[str, Aligned], panel: Panel) 
     return waiting if config.universe else waiting + young
 
 
-def _panel(aligned: Mapping[str, Aligned], is_universe: bool) -> Panel:
+def _panel(config: StudyConfig, aligned: Mapping[str, Aligned]) -> Panel:
     schedules = {name: one.schedules[name] for name, one in aligned.items()}
+    if config.is_universe and config.sections.execution.fill != "same_close":
+        # A thin share often opens where it closed, and still has the night in which the others close.
+        schedules = {name: replace(one, fills_at_once=False) for name, one in schedules.items()}
     if len(aligned) > 1:
-        _compare_clocks(aligned, schedules, is_universe)
+        _compare_clocks(aligned, schedules, config.is_universe)
     return timed_panel({name: one.markets for name, one in aligned.items()}, schedules)
 
 

@@ -37,7 +37,7 @@ class Prepared:
 
     @classmethod
     def of(cls, universe: Universe, readings: Mapping[str, Reading]) -> Self:
-        """From the bars as they were read. Prices in points have no ratios to judge by, and stay as they are."""
+        """From the bars as they were read. Prices in points have no ratios to judge by, and stay."""
         members = universe.spells()
         classes = members.classes if isinstance(members, Spells) else {}
         prepared = {}
@@ -112,7 +112,7 @@ def _refuse_unpriced(suspects: pd.DataFrame, bars: int) -> None:
     unpriced = suspects["market"][suspects["kind"] == "no_price"]
     if len(unpriced) > bars / 100:
         raise EnsembleError(
-            f"{len(unpriced):,} of the universe's closes are zero or less, in {listed(unpriced.unique())}. Set "
-            "prices: points for back-adjusted futures, compound any returns into prices, or leave blank the "
-            "cells that have no price."
+            f"{len(unpriced):,} of the universe's closes are zero or less, in {listed(unpriced.unique())}. "
+            "Set prices: points for back-adjusted futures, compound any returns into prices, or leave blank "
+            "the cells that have no price."
         )

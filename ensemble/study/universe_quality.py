@@ -67,9 +67,9 @@ def universe_quality(
 def _sizes(panel: Panel, membership: Membership) -> str:
     counts = (panel.is_member & panel.is_live).sum(axis=1)
     return (
-        f"It has {counted(len(panel.names), 'market')} on {counted(len(panel), 'date')}. From {counts.min():,} "
-        f"to {counts.max():,} are members with a price on each, and {membership.current:,} on the last. "
-        f"{membership.members - membership.current:,} have left or ended."
+        f"It has {counted(len(panel.names), 'market')} on {counted(len(panel), 'date')}. On each, from "
+        f"{counts.min():,} to {counts.max():,} are members with a price, and on the last "
+        f"{membership.current:,}. Another {membership.members - membership.current:,} have left or ended."
     )
 
 
@@ -89,8 +89,8 @@ def _survivors(membership: Membership) -> Iterator[str]:
     if membership.unpriced:
         yield (
             f"No prices were found for {counted(len(membership.unpriced), 'member')} "
-            f"({_first_few(membership.unpriced)}). {membership.unpriced_share:.1%} of all members' dates have "
-            "no price, which flatters the result if those did badly."
+            f"({_first_few(membership.unpriced)}). {membership.unpriced_share:.1%} of all members' dates "
+            "have no price, which flatters the result if those did badly."
         )
     if not membership.current:
         yield "No market is a member on the last date. Leave the end blank for those that still are."

@@ -305,10 +305,10 @@ def _cells(values: pd.Series | pd.Index) -> Cells:
         cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
         textual = pa.types.is_large_string(cells.type) or pa.types.is_date(cells.type)
         return cells.cast(pa.string()) if textual else cells
-    return mixed_cells(np.where(values.isna(), np.array(None), np.asarray(values, object)).tolist())
+    return _mixed_cells(np.where(values.isna(), np.array(None), np.asarray(values, object)).tolist())
 
 
-def mixed_cells(values: Sequence[Any]) -> Cells:
+def _mixed_cells(values: Sequence[Any]) -> Cells:
     """Cells that each have their own type. Numbers stay numbers where nothing else is among them."""
     if {type(value) for value in values} - {int, type(None)} == {float}:
         return pa.array([None if value is None else float(value) for value in values], pa.float64())
@@ -352,7 +352,7 @@ def _workbook_table(data: bytes, sheet: str | None) -> Table:
     header = find_header(list(map(_as_text, rows[:SAMPLE])))
     if len(sheets) > 1:
         header.notes.append(f"Read the sheet {sheet!r}.")
-    grid = [mixed_cells(values[header.body :]) for values in zip_longest(*rows)]
+    grid = [_mixed_cells(values[header.body :]) for values in zip_longest(*rows)]
     return Table(header.over(grid), header.notes)
 
 

@@ -123,7 +123,7 @@ def open_many(source: Source) -> LongTable | WideTable:
         return WideTable(source, table, when, _columns_by_ticker(others))
 
 
-def class_column(columns: list[Column]) -> Column | None:
+def _class_column(columns: list[Column]) -> Column | None:
     """The column of asset classes or sectors, if there is one."""
     by_key = {key(column.heading): column for column in columns}
     return next((by_key[heading] for heading in CLASS_HEADINGS if heading in by_key), None)
@@ -134,7 +134,7 @@ def _tickers_among(columns: list[Column]) -> Column | None:
     for column in columns:
         if key(column.heading) in IDENTIFIERS and all("." not in cell for cell in column.sample):
             return column
-    is_class = class_column(columns)
+    is_class = _class_column(columns)
     worded = [column for column in columns if column.is_text and column is not is_class and _is_words(column)]
     return worded[0] if len(worded) == 1 else None
 
@@ -165,7 +165,7 @@ def _long(source: Source, table: Table, tickers: Column) -> LongTable:
     order = np.argsort(codes, kind="stable").astype(np.int32)
     groups = np.split(order, np.cumsum(np.bincount(codes))[:-1])
     rows_of = dict(zip(coded.dictionary.to_pylist(), groups, strict=False))
-    return LongTable(source, replace(rows, decimal=decimal), rows_of, class_column(table.columns))
+    return LongTable(source, replace(rows, decimal=decimal), rows_of, _class_column(table.columns))
 
 
 def _columns_by_ticker(columns: list[Column]) -> dict[str, list[Column]]:
