@@ -61,7 +61,14 @@ class Guards:
     def on_rescaling(
         self, market: str, rescaling: Rescaling, expected: float, held: float | None
     ) -> Iterator[Suspect]:
-        """A rescaling that the file does not explain, and the real holding, if it is given, not either."""
+        """A split that the real holding lacks, or a rescaling that neither it nor the file explains."""
+        lags_a_split = held == expected and abs(expected * (rescaling.split - 1)) >= 1
+        if lags_a_split and not self.is_accepted:
+            sentence = (
+                f"'{market}' was split {rescaling.split:.6g} for 1, but the holdings still show the "
+                f"{expected:,.12g} shares from before. The broker may not have booked it yet."
+            )
+            yield Suspect("holdings", market, self.date, sentence)
         if rescaling.unexplained == 1 or (held is not None and rescaling.is_split_by(expected, held)):
             return
         source, execution = self.config.sections.markets[market], self.config.plans[market].execution
@@ -166,7 +173,7 @@ class Guards:
             if order.market not in recent:
                 usual = 0.0
             elif markets[order.market].prices == "points":
-                contracts = recent[order.market][["position", "holding"]].abs().max(axis=None)
+                contracts = np.nanmax(np.abs(recent[order.market][["position", "holding"]].to_numpy()))
                 usual = np.ceil(contracts * equity / execution.capital) * unit_value
             else:
                 usual = largest_weight * equity
