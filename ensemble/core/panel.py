@@ -247,7 +247,11 @@ class Panel:
     def until(self, length: int) -> Self:
         """With only the first so many dates, and the bars that are known to all by then."""
         counts = self.known[:length].max(axis=0) + 1
-        return self._first(length, counts.tolist())
+        earlier = self._first(length, counts.tolist())
+        for column, frame in self._frames.items():
+            if isinstance(column, str):  # Another component's output is not kept: it may look ahead.
+                earlier._frames[column] = frame.iloc[:length]
+        return earlier
 
     def with_views(self, views: Mapping[str, Markets]) -> Self:
         """With other prices or related markets on the same bars, as after shuffling."""

@@ -1,33 +1,44 @@
 """Each finished refit, kept whole in the cache, so that an update works only on the one still open."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
+from ensemble.core.arrays import Floats
 from ensemble.core.catalog import is_certified
-from ensemble.engine.decision_log import DecisionLog, Decisions
-from ensemble.engine.history import Schedule
+from ensemble.engine.collaborating import Collaborating
+from ensemble.engine.decision_log import Decisions
+from ensemble.engine.knowledge import Knowledge
+from ensemble.engine.outputs import Cells, by_cell
 from ensemble.engine.track import Track
 from ensemble.runtime.cache import Cache
 from ensemble.runtime.tasks import Task
 from ensemble.trading.execution import Execution
 
+POOL = ""
+"""The name under which the pool's own log is kept beside the tracks'."""
+
 
 class Checkpoints:
     """A refit's key covers the last one's and all that is new since, so it stands for the whole past.
+
+    A market counts from its first bar on, so one that joins later leaves the earlier keys as they were.
 
     A supervisor or a vote of the user's may read any market, which no key covers. A study with one is judged
     afresh in every run, and only its fits come from the cache. So is a walk that no update will go on from.
     """
 
-    def __init__(
-        self, tracks: Sequence[Track], pool_log: DecisionLog, schedule: Schedule, cache: Cache | None
-    ) -> None:
-        self.tracks, self.cache, self.schedule = tracks, cache, schedule
-        self.logs = [pool_log, *(track.log for track in tracks)]
-        plan = tracks[0].plan
+    def __init__(self, knowledge: Knowledge, collaborating: Collaborating, cache: Cache | None) -> None:
+        self._tracks = {track.name: track for track in knowledge.tracks}
+        self._logs = {POOL: knowledge.pooled.log} | {track.name: track.log for track in knowledge.tracks}
+        self._experts = knowledge.experts
+        self._history = knowledge.pooled.history
+        self._collaborating = collaborating
+        self._cache = cache
+        plan = knowledge.pooled.plan
         judges = (*plan.supervisors.values(), *plan.collaborations.values())
         are_built_in = all(is_certified(type(judge)) for judge in judges)
         self._keys = list(self._chained_keys(cache)) if cache and are_built_in and plan.is_assessed else []
@@ -36,61 +47,90 @@ class Checkpoints:
     def restore(self) -> int:
         """Put back the refits that the cache holds, from the first on, and say how many that was."""
         while self._kept < len(self._keys) and (kept := self._stored()):
-            for log, entries in zip(self.logs, kept["decisions"], strict=True):
+            for name, entries in kept["decisions"].items():
                 for entry in entries:
-                    log.enter(self._kept, Decisions(*entry))
-            for track, fits in zip(self.tracks, kept["fits"], strict=True):
-                for name, fit in fits.items():
-                    track.enter(name, track.history.windows[self._kept], fit)
+                    self._logs[name].enter(self._kept, Decisions(*entry))
+            for name, fits in kept["fits"].items():
+                track = self._tracks[name]
+                for part, fit in fits.items():
+                    self._collaborating.enter(track, part, track.windows[self._kept], fit)
             self._kept += 1
         return self._kept
 
     def keep(self, finished: int) -> None:
         """Keep those of the first `finished` refits that the cache does not hold yet."""
+        parts = self._collaborating.outputs.rows
         for number, key in enumerate(self._keys[self._kept : finished], self._kept):
-            decisions = [list(map(Decisions.plain, log.windows[number])) for log in self.logs]
-            fits = [track.fits_at(number) for track in self.tracks]
-            assert self.cache
-            self.cache.put(key, {"decisions": decisions, "fits": fits})
+            started = [track for track in self._tracks.values() if track.edges[number + 1]]
+            logs = [POOL, *(track.name for track in started)]
+            decisions = {name: list(map(Decisions.plain, self._logs[name].windows[number])) for name in logs}
+            fits = {}
+            for track in started:
+                if number in track.windows:
+                    fits[track.name] = {part: track.fits[part][number] for part in parts}
+            assert self._cache
+            self._cache.put(key, {"decisions": decisions, "fits": fits})
         self._kept = finished
 
     def _stored(self) -> Any:
-        return self.cache and self.cache.get(self._keys[self._kept])
+        return self._cache and self._cache.get(self._keys[self._kept])
 
     def _chained_keys(self, cache: Cache) -> Iterator[bytes]:
-        """A key for each refit; none if anything in the study could change unseen."""
-        key = cache.key(Task("", Checkpoints, tuple(map(_settings, self.tracks))))
-        series = list(map(_series, self.tracks))
-        for number in range(len(self.schedule)):
-            new = [_new_in(track, number, arrays) for track, arrays in zip(self.tracks, series, strict=True)]
-            if not (key := key and cache.key(Task("", Checkpoints, (key, *new)))):
+        """A key for each refit; none from where anything in the study could change unseen."""
+        history = self._history
+        edges = [0, *history.schedule.starts[1:].tolist(), len(history.panel)]
+        key: bytes | None = b"first"
+        for number in range(len(history.schedule)):
+            joined = [track for track in self._tracks.values() if _first_refit(track) == number]
+            new = self._new_bars(edges[number], edges[number + 1]), self._new_windows(number)
+            if not (key := cache.key(Task("", Checkpoints, (key, tuple(map(_settings, joined)), new)))):
                 return
             yield key
 
+    def _new_bars(self, start: int, stop: int) -> list[Any]:
+        """What a refit learns of these rows. Other markets reach it only through the experts' outputs."""
+        history = self._history
+        panel = history.panel
+        has_bar = panel.has_bar[start:stop]
+        rows, columns = np.nonzero(has_bar)
+        cells = Cells(columns * len(panel) + start + rows, panel)
+        new: list[Any] = [panel.dates[start:stop].as_unit("us").asi8, rows]
+        new += [
+            cells.take(values) for values in (self._experts.values, by_cell(panel.is_member), *history.costs)
+        ]
+        for column in np.flatnonzero(has_bar.any(axis=0)):
+            name = panel.names[column]
+            first, last = panel.rows[name].searchsorted([start, stop])
+            new += [name, has_bar[:, column], self._bars[name][first:last]]
+        return new
+
+    def _new_windows(self, number: int) -> list[Any]:
+        schedule = self._history.schedule
+        shared = schedule.shared[number]
+        new: list[Any] = [schedule.complete[number], shared[shared > 0]]
+        for track in self._tracks.values():
+            if window := track.windows.get(number):
+                fits = [
+                    track.fits[name][number] for name in track.plan.fitted_components if name in track.fits
+                ]
+                new += [track.name, window, [(fit.training, fit.failure) for fit in fits]]
+        return new
+
+    @cached_property
+    def _bars(self) -> dict[str, Floats]:
+        return {name: market.bars.to_numpy() for name, market in self._history.panel.markets.items()}
+
+
+def _first_refit(track: Track) -> int:
+    """The one by whose end the track has had a bar."""
+    return next((number for number, edge in enumerate(track.edges[1:]) if edge), -1)
+
 
 def _settings(track: Track) -> tuple[Any, ...]:
-    """All that one market's refits rest on, apart from its bars."""
-    plan, markets = track.plan, track.history.markets
-    traded = markets.traded
-    # The account reaches a refit only through its fill and its costs, which are among the series.
+    """All that one track's refits rest on, apart from its bars."""
+    plan = track.plan
+    traded = track.markets.traded
+    # The account reaches a refit only through its fill and its costs, which are among the bars.
     hierarchy = replace(plan, execution=Execution(fill=plan.execution.fill))
     terms = (traded.name, traded.prices, traded.asset_class, list(traded.bars))
-    return hierarchy, markets.bars_per_year, terms, sorted(track.believed)
-
-
-def _series(track: Track) -> list[Any]:
-    """The same by bar. Other markets reach a refit only through the experts' record."""
-    markets = track.history.markets
-    stamps = pd.DatetimeIndex(markets.index).as_unit("us").asi8
-    return [stamps, *track.history.costs, markets.traded.bars.to_numpy()]
-
-
-def _new_in(track: Track, number: int, series: Sequence[Any]) -> tuple[Any, ...]:
-    """What one market adds to a refit's key."""
-    history, experts = track.history, track.experts
-    bars = slice(history.edges[number] if number else 0, history.edges[number + 1])
-    fitted = [
-        (fits[number].training, fits[number].failure) for fits in experts.fits.values() if number in fits
-    ]
-    own = [values[bars] for values in series]
-    return history.windows.get(number), history.shared[number], own, experts.record[:, bars], fitted
+    return hierarchy, track.markets.bars_per_year, terms, sorted(track.believed)

@@ -2,18 +2,23 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Floats, rows_of
 from ensemble.core.errors import EnsembleError, blame
 from ensemble.core.past import Past
 from ensemble.core.seeds import seeded_for
 from ensemble.core.window import Window
 from ensemble.engine.decision_log import failed
-from ensemble.engine.knowledge import BlockFits, training_task
-from ensemble.engine.track import PooledEvidence, Track
+from ensemble.engine.evidence import SharedEvidence
+from ensemble.engine.knowledge import BlockFits
+from ensemble.engine.outputs import Outputs
+from ensemble.engine.track import MarketTrack, Track
+from ensemble.engine.training import market_task
+from ensemble.hierarchy.bets import Bets
 from ensemble.hierarchy.block import Fit, refuse_peeking
 from ensemble.hierarchy.collaboration import Collaboration, RecordVote, TrainedVote, in_order
 from ensemble.hierarchy.pool import Pool
@@ -26,6 +31,15 @@ TRIAL_ROWS = 64
 """Rows on which a vote of the user's is checked for look-ahead."""
 
 
+class _Deferred(NamedTuple):
+    """A vote that is still to be trained."""
+
+    track: MarketTrack
+    window: Window
+    name: str
+    signs: dict[str, float]
+
+
 class Collaborating:
     """Is shown the blocks one refit at a time, so that it never holds a later window's outputs.
 
@@ -34,15 +48,25 @@ class Collaborating:
     """
 
     def __init__(self, tracks: Sequence[Track]) -> None:
+        plan = tracks[0].plan
         self.tracks = tracks
-        self._evidence = PooledEvidence(tracks, lambda track: (track.rows, track.record))
-        self._to_train: list[tuple[Track, Window, str, dict[str, float]]] = []
+        self.outputs = Outputs([*plan.blocks, *plan.collaborations], tracks[0].history.panel)
+        """The blocks' and the votes' out-of-sample outputs. A window is entered once it has been judged."""
+        self._blocks = self.outputs.values[: len(plan.blocks)]
+        self._evidence = SharedEvidence(tracks, list(plan.blocks), lambda cells: cells.take(self._blocks))
+        self._to_train: list[_Deferred] = []
 
     def step(self, number: int, fits: BlockFits) -> None:
-        """Judge each market's blocks, and hold its votes, which are cheap."""
-        for track, pool in zip(self.tracks, self._evidence.at(number), strict=True):
-            if window := track.history.windows.get(number):
-                self._step(track, window, fits[track.history.name], pool)
+        """Judge each track's blocks, and hold its votes, which are cheap."""
+        pools, bets = self._evidence.at(number)
+        for track, pool in zip(self.tracks, pools, strict=True):
+            if window := track.windows.get(number):
+                self._step(track, window, fits[track.name], pool, bets)
+
+    def enter(self, track: Track, name: str, window: Window, fit: Fit) -> None:
+        """Keep a block's or a vote's fit, and put its outputs on the panel."""
+        track.fits.setdefault(name, {})[window.number] = fit
+        self.outputs[name][track.cells.numbers[window.start : window.stop]] = fit.test
 
     @property
     def is_waiting(self) -> bool:
@@ -51,71 +75,81 @@ class Collaborating:
 
     def finish(self, runner: Runner) -> None:
         """Train the collaborations that learn."""
-        done = runner.run(_training_task(*order) for order in self._to_train)
+        done = runner.run(map(self._training_task, self._to_train))
         for track, window, name, _ in self._to_train:
-            _enter(track, name, window, done[track.history.name, name, window.number])
+            self._enter_vote(track, name, window, done[track.name, name, window.number])
 
-    def _step(self, track: Track, window: Window, fits: Mapping[str, Fit], pool: Pool | None) -> None:
-        past = track.history.remembered(window)
-        record = track.record[:, window.start - len(past.returns) : window.start]
-        record.flags.writeable = False
-        panel = Candidates(list(fits), past.returns.index, record, track.rows, track.plan.blocks, pool=pool)
+    def _step(
+        self, track: Track, window: Window, fits: Mapping[str, Fit], pool: Pool | None, bets: Bets | None
+    ) -> None:
+        # A universe's rows mix markets, so they end where all of those may see them.
+        judged = (track.judged(window.number) if bets else None) or window
+        past = track.remembered(judged)
+        candidates = Candidates(
+            names=list(fits),
+            index=past.returns.index,
+            record=track.cells.take(self._blocks, judged.start - len(past.returns), judged.start),
+            rows=self.outputs.rows,
+            parts=track.plan.blocks,
+            pool=pool,
+            bets=bets,
+        )
         failures = {name: fit.failure for name, fit in fits.items() if fit.failure}
-        verdicts = track.log.consult("collaboration", past, panel, failures)
+        verdicts = track.log.consult("collaboration", past, candidates, failures)
         for name, fit in fits.items():
-            track.enter(name, window, fit)
+            self.enter(track, name, window, fit)
         for name, collaboration in track.plan.collaborations.items():
             names = [block for block in collaboration.blocks if block in verdicts and verdicts[block].sign]
-            kept = replace(panel, names=names, verdicts=verdicts, owner=name)
-            self._vote_or_defer(
-                track, window, replace(past, seed=track.history.seed(name, window.number)), kept
-            )
+            kept = replace(candidates, names=names, verdicts=verdicts, owner=name)
+            self._vote_or_defer(track, window, replace(past, seed=track.seed(name, window.number)), kept)
 
-    def _vote_or_defer(self, track: Track, window: Window, past: Past, panel: Candidates) -> None:
-        """Hold the vote of the panel's owner, or put it down for training."""
-        name, collaboration = panel.owner, track.plan.collaborations[panel.owner]
-        signs = {block: float(panel.verdicts[block].sign) for block in panel.names}
+    def _vote_or_defer(self, track: Track, window: Window, past: Past, candidates: Candidates) -> None:
+        """Hold the vote of the candidates' owner, or put it down for training."""
+        name = candidates.owner
+        collaboration = track.plan.collaborations[name]
+        signs = {block: float(candidates.verdicts[block].sign) for block in candidates.names}
         if not signs:
             why = "none of its blocks is in use, so it stays flat"
-            flat = Fit.failed(why, track.history.kept(window), window.stop - window.start)
-            _enter(track, name, window, flat)
+            self._enter_vote(
+                track, name, window, Fit.failed(why, track.kept(window), window.stop - window.start)
+            )
             return
         if isinstance(collaboration, TrainedVote):
-            has_opinion = ~np.isnan(panel.values(panel.names)).all(axis=0)
-            bars, needed = int(has_opinion.sum()), collaboration.shortest_record
-            if bars >= needed:
-                self._to_train.append((track, window, name, signs))
+            assert isinstance(track, MarketTrack)  # A universe's study refuses it.
+            has_opinion = ~np.isnan(candidates.values(candidates.names)).all(axis=0)
+            bars = int(has_opinion.sum())
+            if bars >= collaboration.shortest_record:
+                self._to_train.append(_Deferred(track, window, name, signs))
                 return
-            reason = Reason.of("short_record", bars=bars, needed=needed)
+            reason = Reason.of("short_record", bars=bars, needed=collaboration.shortest_record)
             track.log.note(window.number, Decision(name, "used", reason))
         fits = [track.fits[block][window.number] for block in signs]
         with blame(f"collaboration '{name}', window {window.number}"), seeded_for(collaboration, past.seed):
-            track.enter(name, window, _vote(collaboration, past, panel, signs, fits))
-        if window.number == 0 and isinstance(collaboration, RecordVote) and not panel.pool:
+            self.enter(track, name, window, _vote(collaboration, past, candidates, signs, fits))
+        if window.number == 0 and isinstance(collaboration, RecordVote) and not candidates.pool:
             track.log.note(0, Decision(name, "used", Reason.of("equal_vote")))
 
+    def _enter_vote(self, track: Track, name: str, window: Window, fit: Fit) -> None:
+        self.enter(track, name, window, fit)
+        if fit.failure:
+            track.log.note(window.number, failed(name, fit.failure))
 
-def _enter(track: Track, name: str, window: Window, fit: Fit) -> None:
-    track.enter(name, window, fit)
-    if fit.failure:
-        track.log.note(window.number, failed(name, fit.failure))
-
-
-def _training_task(track: Track, window: Window, name: str, signs: dict[str, float]) -> Task:
-    vote = track.plan.collaborations[name]
-    assert isinstance(vote, TrainedVote)
-    first = track.history.first_training_bar(vote.learner, window)
-    inputs = track.record[[track.rows[block] for block in signs], first : window.stop].T
-    # Each block was trained to be right, so its sign is believed.
-    context = Context(believed=(True,) * len(signs), candidates=len(signs))
-    learner = vote.learner.sized(track.history.markets.bars_per_year).within(context)
-    return training_task(track.history, window, name, learner, inputs, signs)
+    def _training_task(self, deferred: _Deferred) -> Task:
+        track, window, name, signs = deferred
+        vote = track.plan.collaborations[name]
+        assert isinstance(vote, TrainedVote)
+        first = track.first_training_bar(vote.learner, window)
+        inputs = track.cells.take(self._blocks, first, window.stop)[rows_of(self.outputs.rows, signs)].T
+        # Each block was trained to be right, so its sign is believed.
+        context = Context(believed=(True,) * len(signs), candidates=len(signs))
+        learner = vote.learner.sized(track.markets.bars_per_year).within(context)
+        return market_task(track, window, name, learner, inputs, signs)
 
 
 def _vote(
-    collaboration: Collaboration, past: Past, panel: Candidates, signs: dict[str, float], fits: list[Fit]
+    collaboration: Collaboration, past: Past, candidates: Candidates, signs: dict[str, float], fits: list[Fit]
 ) -> Fit:
-    given = collaboration.weights(past, panel)
+    given = collaboration.weights(past, candidates)
     if not hasattr(given, "items"):
         raise EnsembleError(
             f"weights must return a weight for each block's name, not {type(given).__name__}."
@@ -137,8 +171,8 @@ def _vote(
         return votes
 
     if not collaboration.is_certified():
-        # In-sample outputs make the trial batch, since the first window has no others.
-        trial = np.array([block.training[-TRIAL_ROWS:] for block in fits], dtype=float).T
+        # In-sample outputs make up the trial batch, since a window may have only one bar so far.
+        trial = np.array([np.append(block.training, block.test)[-TRIAL_ROWS:] for block in fits]).T
         refuse_peeking(collaboration, combine, np.nan_to_num(trial))
     return combined(fits, combine, inputs=dict(zip(signs, (turns * shares).tolist(), strict=True)))
 

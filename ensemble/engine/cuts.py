@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats, Ints
-from ensemble.core.markets import Markets
 
 TURN_REACHES = (3, 12, 48)
 MOST_STATES = 12
@@ -20,16 +19,17 @@ MOST_STATES = 12
 class Cuts:
     """Chooses cuts of one set of markets. A cut is the number of bars that are kept."""
 
-    def __init__(self, markets: Markets, edges: Sequence[int], first: int) -> None:
-        self.first, self.bars = first, len(markets)
+    def __init__(self, dates: pd.Index, closes: Floats, edges: Sequence[int], first: int) -> None:
+        """`closes` has a row for each market that is read, and the first row is the one whose turns count."""
+        self.first = first
+        self.bars = len(dates)
         # Seeded by the dates, so that a run repeats and yet each window tries other places.
-        self.random = np.random.default_rng([self.bars, abs(markets.index[-1].value)])
-        closes = np.array([markets[name].close.to_numpy(float) for name in markets.in_use()])
-        traded = markets.traded.close.reset_index(drop=True)
+        self.random = np.random.default_rng([self.bars, abs(dates[-1].value)])
+        traded = pd.Series(closes[0])
         self.of_markets = [
             self._anywhere(np.add.outer(np.array(edges, dtype=int), [-1, 0]).ravel()),
             self._anywhere(np.arange(self.bars)),
-            self._in_turn(_calendar(pd.DatetimeIndex(markets.index))),
+            self._in_turn(_calendar(pd.DatetimeIndex(dates))),
             self._in_turn(_turning_points(traded)),
             self._in_turn(_gaps(closes)),
             self._largest(np.abs(np.diff(traded.to_numpy(float)))),

@@ -12,7 +12,6 @@ import pandas as pd
 from ensemble.core.errors import EnsembleError, blame, suggest
 from ensemble.core.past import Past
 from ensemble.core.seeds import derive_seed, seeded_for
-from ensemble.engine.history import History
 from ensemble.engine.plan import Plan
 from ensemble.hierarchy.supervisor import SIGNS, Candidates, Decision, Reason
 
@@ -63,10 +62,10 @@ class Decisions:
 
 
 class DecisionLog:
-    """Every decision for one market, or for the pool, by window."""
+    """Every decision for one track, or for the pool, by window."""
 
-    def __init__(self, plan: Plan, history: History) -> None:
-        self.plan, self.history = plan, history
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
         self.windows: dict[int, list[Decisions]] = defaultdict(list)
         self._latest: dict[tuple[str, str], Decisions] = {}
 
@@ -102,22 +101,22 @@ class DecisionLog:
         entries = (entry for entry in self.windows.get(number, ()) if not entry.is_note)
         return next((entry for entry in entries if (entry.level, entry.owner) == (level, owner)), None)
 
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """A row for each decision in the windows in which the market has bars. Ask once the walk is over."""
+    def table(self, starts: Mapping[int, int], dates: pd.Index) -> pd.DataFrame:
+        """A row for each decision in these windows, given by number with each one's start in `dates`."""
         columns: dict[str, list[Any]] = {name: [] for name in (*EXPORTED, "owner", "part", "code")}
-        for window in self.history.windows.values():
-            for entry in self.windows[window.number]:
+        for number, start in starts.items():
+            for entry in self.windows.get(number, ()):
                 for name, values in entry.columns.items():
                     columns["part" if name == "name" else name] += values
-                parts, prefix = entry.columns["name"], entry.owner and f"{entry.owner}/"
+                parts = entry.columns["name"]
+                prefix = entry.owner and f"{entry.owner}/"
                 columns["name"] += [prefix + part for part in parts]
-                columns["window"] += [window.number] * len(parts)
-                columns["start"] += [window.start] * len(parts)
+                columns["window"] += [number] * len(parts)
+                columns["start"] += [start] * len(parts)
                 columns["supervisor"] += [entry.level] * len(parts)
                 columns["owner"] += [entry.owner] * len(parts)
         table = pd.DataFrame({name: pd.Index(columns[name], NUMERIC.get(name, str)) for name in columns})
-        table["start"] = self.history.markets.index[table["start"]]
+        table["start"] = dates[table["start"]]
         table["weight"] = table["weight"].mask(table["status"].isin(["benched", "failed"]), 0.0)
         return table
 

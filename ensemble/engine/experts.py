@@ -1,158 +1,175 @@
-"""The first stage: every component's output, probed for look-ahead."""
+"""The first stage: every component's output in every market, probed for look-ahead."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from ensemble.core.arrays import Floats, rows_of
-from ensemble.core.component import Component, named_markets
-from ensemble.core.errors import NUMERICAL_FAILURES, EnsembleError, blame
-from ensemble.core.markets import Markets, NotSent
-from ensemble.core.past import Past
+from ensemble.core.component import Component
+from ensemble.core.errors import EnsembleError, blame
+from ensemble.core.markets import Markets
+from ensemble.core.panel import Panel
+from ensemble.core.panel_component import PanelComponent, panel_inputs
 from ensemble.core.window import Window
-from ensemble.engine.history import History
+from ensemble.data.baskets import Baskets
+from ensemble.engine.outputs import Cells, Outputs
 from ensemble.engine.plan import Plan
-from ensemble.engine.probe import probe
-from ensemble.hierarchy.block import USUAL_SIZE, Fit, out_of_sample
-from ensemble.runtime.runner import Runner
-from ensemble.runtime.tasks import Task
+from ensemble.engine.probe import probe, probe_panel
+from ensemble.engine.track import MarketTrack
+from ensemble.hierarchy.block import USUAL_SIZE
 
 MOST_VALUES = 100_000_000
 """Components times bars, in one market."""
-MOST_SENT_SINGLY = 4
-"""A fitted component that asks for more markets than this is sent them all."""
-FULLY_PROBED_WINDOWS = 2
-LATER_SHARE_OF_CUTS = 0.05
-"""What a fit returns is probed in full in the first windows, and with this share of the cuts after them."""
+MOST_CELLS = 2_000_000_000
+"""Components times markets times dates, in all."""
+FULLY_PROBED_MARKETS = 8
+"""The same code runs in every market, so in a larger portfolio they share the cuts of this many."""
 
 
-@dataclass(frozen=True, eq=False)
-class Experts:
-    """One market's components, a row each. A fitted one's row holds only its out-of-sample outputs."""
+class Experts(Outputs):
+    """Every component that any market has. A fitted one's table holds only its out-of-sample outputs."""
 
-    components: Mapping[str, Component]
-    record: Floats
-    fits: Mapping[str, Mapping[int, Fit]]
-    """For each fitted component, by the window's number."""
+    def __init__(self, plans: Mapping[str, Plan], panel: Panel) -> None:
+        self.components: dict[str, Component] = {}
+        for _, plan in sorted(plans.items()):
+            self.components |= plan.components
+        _refuse_too_many(plans, panel, len(self.components))
+        # A portfolio's blocks learn in single precision. A rule is traded exactly as it is.
+        is_learned_from = panel.is_portfolio and plans[panel.names[0]].blocks
+        super().__init__(self.components, panel, np.float32 if is_learned_from else float)
+        self._panel = panel
 
-    @cached_property
-    def rows(self) -> dict[str, int]:
-        """Each component's row."""
-        return {name: row for row, name in enumerate(self.components)}
+    def comparable(self, names: Sequence[str], cells: Cells) -> Floats:
+        """(names, cells): outputs on a scale that all markets share, since a component's unit is free.
 
-    @cached_property
-    def comparable(self) -> Floats:
-        """The record on a scale that all markets share, since a component's unit is free.
-
-        Unless it is a forecast already, each is divided by its root mean square so far.
+        Unless it is a forecast already, each is divided by its root mean square so far in its market.
         """
-        record = self.record.astype(np.float32)
-        for row, own, component in zip(record, self.record, self.components.values(), strict=True):
-            if not component.is_forecast:
-                row[:] = on_common_scale(own)
-        return record
-
-    def seen_in(self, window: Window, names: list[str], first: int) -> Floats:
-        """A column each, from bar `first` to the window's end, with this window's fit of a fitted one."""
-        values = self.record[rows_of(self.rows, names), first : window.stop]
+        values = np.empty((len(names), len(cells)), np.float32)
         for row, name in zip(values, names, strict=True):
-            if name in self.fits:
-                training = self.fits[name][window.number].training[first - window.start :]
+            row[:] = cells.take((self._rescaled if name in self._rescaled.rows else self)[name])
+        return values
+
+    def seen_in(self, track: MarketTrack, window: Window, names: list[str], first: int) -> Floats:
+        """A column each, from bar `first` to the window's end, with this window's fit of a fitted one."""
+        values = track.cells.take(self.values, first, window.stop)[rows_of(self.rows, names)].astype(float)
+        for row, name in zip(values, names, strict=True):
+            if name in track.fits:
+                training = track.fits[name][window.number].training[first - window.start :]
                 row[window.start - first - len(training) : window.start - first] = training
         return values.T
 
-    def failures(self, number: int) -> dict[str, str]:
-        """Why each component that could not be fitted for this window could not."""
-        fits = {name: by_window[number] for name, by_window in self.fits.items() if number in by_window}
-        return {name: fit.failure for name, fit in fits.items() if fit.failure}
+    @cached_property
+    def _rescaled(self) -> Outputs:
+        names = [name for name, component in self.components.items() if not component.is_forecast]
+        rescaled = Outputs(names, self._panel, np.float32)
+        for name in names:
+            for own, column in zip(self.table(name).T, rescaled.table(name).T, strict=True):
+                column[:] = on_common_scale(own.astype(float))
+        return rescaled
 
 
 def on_common_scale(outputs: Floats) -> Floats:
     """One component's outputs, scaled so that their root mean square so far is the usual size."""
-    heard = np.cumsum(~np.isnan(outputs))
-    size = np.sqrt(np.nancumsum(outputs**2) / np.maximum(heard, 1))
+    opinions = np.cumsum(~np.isnan(outputs))
+    size = np.sqrt(np.nancumsum(outputs**2) / np.maximum(opinions, 1))
     return np.asarray(outputs * USUAL_SIZE / np.where(size > 0, size, np.inf))
 
 
-def plain_outputs(plan: Plan, markets: Markets, strict: bool, probe_certified: bool) -> Floats:
-    """The record, with the rows of fitted components still empty."""
-    components, markets = plan.components, markets.cut(0, len(markets))
-    if len(components) * len(markets) > MOST_VALUES:
-        raise EnsembleError(
-            f"{len(components):,} components on {len(markets):,} bars are past the limit of "
-            f"{MOST_VALUES:,} values. Use fewer of them, or set walk_forward.start."
-        )
-    plain = {name: component for name, component in components.items() if not component.needs_fitting()}
-    probed = {name: one for name, one in plain.items() if probe_certified or not one.is_certified()}
-    sizes = plan.sized(markets.bars_per_year).walk_forward
-    if plan.is_assessed:  # Otherwise the study's own walk has probed the same code already.
-        probe(probed, markets, range(sizes.train, len(markets), sizes.test), strict=strict)
-    record = np.full((len(components), len(markets)), np.nan)
-    for row, (name, component) in zip(record, components.items(), strict=True):
-        if name in plain:
+def as_components_see_it(plans: Mapping[str, Plan], panel: Panel, strict: bool = False) -> Panel:
+    """The panel with each market's baskets, and its column of the panel components that are inputs."""
+    panel = Baskets(panel, {name: plan.relations for name, plan in plans.items()}).added()
+    is_assessed = plans[panel.names[0]].is_assessed
+    inputs: dict[str, tuple[str, PanelComponent]] = {}
+    for components in _distinct_sets(plans, panel):
+        for name, component in components.items():
+            inputs |= {source.key: (f"the input of {name}", source) for source in panel_inputs(component)}
+    for key, (name, component) in inputs.items():
+        columns = panel.split(_panel_output(name, component, panel, is_assessed, strict))
+        views = {}
+        for view, column in zip(panel.views.values(), columns, strict=True):
+            views[view.trade] = replace(view, from_panel={**view.from_panel, key: column})
+        panel = panel.with_views(views)
+    return panel
+
+
+def plain_outputs(plans: Mapping[str, Plan], panel: Panel, strict: bool) -> Experts:
+    """All components' outputs, with those of fitted ones still empty."""
+    experts = Experts(plans, panel)
+    _fill_from_panel(experts, plans, panel.with_views(panel.views), strict)
+    for column, (market, view) in enumerate(panel.views.items()):
+        plan = plans[market]
+        plain = {name: one for name, one in plan.components.items() if _is_of_one_market(one)}
+        # A copy, which takes with it the outputs and related markets that it gathers.
+        markets = view.cut(0, len(view))
+        if plan.is_assessed:  # Otherwise the study's own walk has probed the same code already.
+            _probe_market(plan, plain, markets, panel, strict)
+        for name, component in plain.items():
             with blame(name):
-                row[:] = markets.outputs([component])[0]
-    return record
-
-
-def consult_experts(history: History, record: Floats, runner: Runner) -> Experts:
-    """Fit the components that learn, in every window, and fill in their rows of the record."""
-    components = history.plan.components
-    fits = {name: _fit_windows(history, name, runner) for name in history.plan.fitted_components}
-    experts = Experts(components, record, fits)
-    for name, by_window in fits.items():
-        record[experts.rows[name], history.first :] = out_of_sample(list(by_window.values()))
-    record.flags.writeable = False
+                experts.table(name)[panel.rows[market], column] = markets.outputs([component])[0]
     return experts
 
 
-def _fit_windows(history: History, name: str, runner: Runner) -> dict[int, Fit]:
-    """Tasks carry the markets that the component names, and go out again if it asks for more."""
-    needs = named_markets(history.plan.components[name])
-    while True:
-        done = runner.run(fitting_tasks(history, name, needs=needs))
-        fits = {number: done[name, number] for number in history.windows}
-        asked = {fit.details["needs"] for fit in fits.values() if "needs" in fit.details}
-        if not asked:
-            return fits
-        needs |= asked
-        if len(needs) > MOST_SENT_SINGLY:
-            needs.update(history.markets.by_name)
+def _is_of_one_market(component: Component) -> bool:
+    return not isinstance(component, PanelComponent) and not component.needs_fitting()
 
 
-def fitting_tasks(
-    history: History, name: str, strict: bool = False, needs: Collection[str] | None = None
-) -> Iterator[Task]:
-    """A task for each window. With `needs`, they carry only those markets beside the traded one."""
-    component = history.plan.components[name]
-    for window in history.windows.values():
-        past = history.training(window, name)
-        through = history.markets.cut(window.start - len(past.markets), window.stop)
-        if needs is not None:
-            past, through = replace(past, markets=past.markets.only(needs)), through.only(needs)
-        yield Task((name, window.number), fit_component, (name, component, past, through, strict))
+def _probe_market(
+    plan: Plan, plain: Mapping[str, Component], markets: Markets, panel: Panel, strict: bool
+) -> None:
+    if markets.trade != panel.names[0]:  # The built-in components are probed in one market only.
+        plain = {name: component for name, component in plain.items() if not component.is_certified()}
+    if plain:
+        sizes = plan.sized(markets.bars_per_year).walk_forward
+        edges = range(sizes.train, len(markets), sizes.test)
+        probe(plain, markets, edges, strict=strict, share=min(FULLY_PROBED_MARKETS / len(panel.names), 1.0))
 
 
-def fit_component(name: str, component: Component, past: Past, through: Markets, strict: bool) -> Fit:
-    """Fit on the past alone, then probe and compute what came back on the bars through the window."""
-    try:
-        return _fit_component(name, component, past, through, strict)
-    except NotSent as missing:
-        return replace(Fit.failed("a market was not sent", 0, 0), details={"needs": missing.args[0]})
+def _fill_from_panel(experts: Experts, plans: Mapping[str, Plan], panel: Panel, strict: bool) -> None:
+    """Compute each panel component once, and hand it to all the markets that have it."""
+    keys: dict[int, str] = {}
+    found: dict[tuple[str, str], tuple[PanelComponent, list[int]]] = {}
+    for column, market in enumerate(panel.names):
+        for name, component in plans[market].components.items():
+            if isinstance(component, PanelComponent):
+                if id(component) not in keys:
+                    keys[id(component)] = component.key
+                _, columns = found.setdefault((name, keys[id(component)]), (component, []))
+                columns.append(column)
+    is_assessed = plans[panel.names[0]].is_assessed
+    for (name, _), (component, columns) in found.items():
+        table = _panel_output(name, component, panel, is_assessed, strict)
+        experts.table(name)[:, columns] = table[:, columns]
 
 
-def _fit_component(name: str, component: Component, past: Past, through: Markets, strict: bool) -> Fit:
-    before = len(past.markets)
-    with blame(f"component '{name}', window {past.window}"):
-        try:
-            plain = component.fitted(past)
-        except NUMERICAL_FAILURES as failure:
-            return Fit.failed(failure, before, len(through) - before)
-        description = str(plain.describe())
-    with blame(f"window {past.window}"):
-        share = 1.0 if past.window < FULLY_PROBED_WINDOWS else LATER_SHARE_OF_CUTS
-        probe({name: plain}, through, [before], strict=strict, first=before, share=share)
-        values = through.outputs([plain])[0]
-    return Fit(values[before:], values[:before], np.empty(0), details={"rules": [description]})
+def _panel_output(
+    name: str, component: PanelComponent, panel: Panel, is_probed: bool, strict: bool
+) -> Floats:
+    """A table, in which each bar has the latest row that its order may see."""
+    if is_probed:
+        return panel.as_seen(probe_panel(name, component, panel, strict=strict))
+    with blame(name):
+        return panel.as_seen(component.evaluate_panel(panel))
+
+
+def _distinct_sets(plans: Mapping[str, Plan], panel: Panel) -> list[Mapping[str, Component]]:
+    """Markets with the same related ones share their components."""
+    sets = {id(plans[name].components): plans[name].components for name in panel.names}
+    return list(sets.values())
+
+
+def _refuse_too_many(plans: Mapping[str, Plan], panel: Panel, components: int) -> None:
+    remedy = "Use fewer of them, or set walk_forward.start."
+    for name, view in panel.views.items():
+        own = len(plans[name].components)
+        if own * len(view) > MOST_VALUES:
+            raise EnsembleError(
+                f"{own:,} components on {len(view):,} bars are past the limit of "
+                f"{MOST_VALUES:,} values. {remedy}"
+            )
+    if components * panel.known.size > MOST_CELLS:
+        raise EnsembleError(
+            f"{components:,} components in {len(panel.names):,} markets on {len(panel):,} dates are past the "
+            f"limit of {MOST_CELLS:,} values. {remedy}"
+        )

@@ -66,7 +66,7 @@ class Plan:
             roles[name] = Role(self.families.get(name, name), market, parameters)
         return roles
 
-    @property
+    @cached_property
     def fitted_components(self) -> list[str]:
         """The components that are fitted anew in every window."""
         return [name for name, component in self.components.items() if component.needs_fitting()]
@@ -95,13 +95,15 @@ class Plan:
         """The bars of its own that a market needs before it trades. In a pool, it learns from the others."""
         if not self.is_trained:
             return 0
-        train, scale = self.walk_forward.sized(bars_per_year).train, pace(bars_per_year)
+        train = self.walk_forward.sized(bars_per_year).train
         if not self.is_pooled:
             return train
-        year = round(DAILY_YEAR * scale)
-        # The bars in a day are counted on this many. Until then, later bars could change the count.
-        counted = self.walk_forward.train if scale > 1 else 0
-        return min(train, max(year, counted))
+        year = round(DAILY_YEAR * pace(bars_per_year))
+        return min(train, max(year, self.settling_bars(bars_per_year)))
+
+    def settling_bars(self, bars_per_year: float) -> int:
+        """The intraday bars on which those in a day are counted. Until then, later ones could change that."""
+        return self.walk_forward.train if pace(bars_per_year) > 1 else 0
 
     def require_bars(self, bars: int, bars_per_year: float) -> None:
         """Refuse a market that is too short to decide on any bar."""
@@ -111,7 +113,7 @@ class Plan:
         if self.is_pooled:
             raise EnsembleError(
                 f"a market needs more than {needed} bars to warm its experts up, but this one has {bars}. "
-                "Use a longer file, or leave it out of trade until it has them."
+                "Use a longer file."
             )
         raise too_few_bars(needed, bars)
 

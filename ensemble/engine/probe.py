@@ -16,8 +16,9 @@ from ensemble.core.arrays import Floats
 from ensemble.core.component import Component
 from ensemble.core.errors import EnsembleError, LookAheadError, blame
 from ensemble.core.markets import Markets
+from ensemble.core.panel import Panel
 from ensemble.core.window import show_date
-from ensemble.engine.cuts import Cuts, changed, same
+from ensemble.engine.cuts import Cuts, same
 
 CUTS_PER_COMPONENT = 160
 CUTS_PER_CLASS = 480
@@ -25,6 +26,8 @@ FEWEST_CUTS = 6
 # Their own package's tests probe certified parts in full, so a run only takes a few samples of them.
 CERTIFIED_CUTS = 2
 SHORT_DATA = 500
+PANEL_CELLS = 20_000_000
+"""A panel component gets as many cuts as come to this many cells. A leak in any market shows at each."""
 ROUNDING, SINGLE_ROUNDING = 1e-9, 1e-5
 
 REMEDY = (
@@ -51,16 +54,47 @@ def probe(
     if not components or first >= len(markets):
         return
     short = min(edges, default=min(SHORT_DATA, len(markets) // 2))
-    unseen = {} if first else _before_seeing_all(components, markets.cut(0, short))
+    unseen = {} if first else _before_seeing_all(components, _first(markets, short))
     probed = _Probe(components, markets, _outputs(components, markets), first, short)
     probed.repeat([name for name, c in components.items() if strict or not c.is_certified()])
     probed.compare(unseen, short)
     if strict:
         plan = dict.fromkeys(range(first + 1, len(markets)), list(components))  # noqa: RUF024
     else:
-        plan = _plan(probed, edges, share)
+        plan = _plan(probed, markets, edges, share)
     for cut in sorted(plan):
         probed.replay(plan[cut], cut)
+
+
+def probe_panel(name: str, component: Component, panel: Panel, *, strict: bool = False) -> Floats:
+    """The same for a panel component, with cuts of all markets at one date. Gives its whole output."""
+    components = {name: component}
+    short = min(SHORT_DATA, len(panel) // 2)
+    unseen = _before_seeing_all(components, panel.until(short)) if short else {}
+    probed = _Probe(components, panel, _outputs(components, panel), 0, short)
+    output = probed.outputs[name]
+    if component.is_certified() and not strict:
+        cuts = [ceil(len(panel) / 4**CERTIFIED_CUTS)]
+    else:
+        probed.repeat([name])
+        probed.compare(unseen, short)
+        cuts = list(range(1, len(panel))) if strict else _panel_cuts(panel, output)
+    for cut in sorted(cuts):
+        probed.replay([name], cut)
+    return output
+
+
+def _panel_cuts(panel: Panel, output: Floats) -> list[int]:
+    """Where the market with the most opinions would be cut, and where any market joins or leaves."""
+    busiest = int((~np.isnan(output)).sum(axis=0).argmax())
+    closes = panel.close.where(panel.member).to_numpy().T
+    budget = np.clip(PANEL_CELLS // output.size, 2 * FEWEST_CUTS, CUTS_PER_COMPONENT)
+    return Cuts(panel.dates, np.roll(closes, -busiest, axis=0), (), 0).choose(output[:, busiest], int(budget))
+
+
+def _first(data: Markets | Panel, length: int) -> Markets | Panel:
+    """The data as they stood after so many bars or dates, with no output remembered."""
+    return data.until(length) if isinstance(data, Panel) else data.cut(0, length)
 
 
 @dataclass(frozen=True)
@@ -68,35 +102,36 @@ class _Probe:
     """Components, and what they gave on all the bars."""
 
     components: Mapping[str, Component]
-    markets: Markets
+    markets: Markets | Panel
     outputs: Mapping[str, Floats]
+    """A value for each bar, or on a panel a row for each date."""
     first: int
     short: int
     """On this many bars or fewer, a component may refuse to compute."""
 
     def repeat(self, names: Sequence[str]) -> None:
-        for name, output in self._compute(names, self.markets.cut(0, len(self.markets))).items():
-            if (bar := self._first_difference(name, output)) is not None:
+        for name, output in self._compute(names, _first(self.markets, len(self.markets))).items():
+            if (place := self._first_difference(name, output)) is not None:
                 raise EnsembleError(
                     f"{name}: it is random, or remembers earlier calls: on the same data its value for "
-                    f"{self._date(bar)} was {self.outputs[name][bar]:.10g} and then {output[bar]:.10g}. "
+                    f"{self._where(place)} was {self.outputs[name][place]:.10g} and then {output[place]:.10g}. "
                     "Seed any generator inside compute, as in np.random.default_rng(0), and keep no state."
                 )
 
     def replay(self, names: Sequence[str], cut: int) -> None:
-        self.compare(self._on_cut(names, self.markets.cut(0, cut)), cut)
+        self.compare(self._on_cut(names, _first(self.markets, cut)), cut)
 
     def compare(self, outputs: Mapping[str, Floats], cut: int) -> None:
         for name, output in outputs.items():
-            if (bar := self._first_difference(name, output)) is not None:
+            if (place := self._first_difference(name, output)) is not None:
                 self.repeat([name])
                 raise LookAheadError(
-                    f"{name}: it looks into the future. Its value for {self._date(bar)} is "
-                    f"{output[bar]:.10g} when the data end on {self._date(cut - 1)}, but "
-                    f"{self.outputs[name][bar]:.10g} once later bars are added. {REMEDY}"
+                    f"{name}: it looks into the future. Its value for {self._where(place)} is "
+                    f"{output[place]:.10g} when the data end on {self._date(cut - 1)}, but "
+                    f"{self.outputs[name][place]:.10g} once later bars are added. {REMEDY}"
                 )
 
-    def _on_cut(self, names: Sequence[str], markets: Markets) -> dict[str, Floats]:
+    def _on_cut(self, names: Sequence[str], markets: Markets | Panel) -> dict[str, Floats]:
         """The outputs of those components that can be computed on so few bars."""
         try:
             return self._compute(names, markets)
@@ -107,7 +142,7 @@ class _Probe:
                     outputs |= self._on_cut([name], markets)
                 return outputs
             cut = len(markets)
-            if cut <= self.short or not changed(self.outputs[names[0]][:cut]).any():
+            if cut <= self.short or not _ever_changes(self.outputs[names[0]][:cut]):
                 return {}
             raise LookAheadError(
                 f"{error}\nThat happens only when the data end on {self._date(cut - 1)}, so its values up to "
@@ -115,22 +150,30 @@ class _Probe:
                 "enough."
             ) from error
 
-    def _compute(self, names: Sequence[str], markets: Markets) -> dict[str, Floats]:
+    def _compute(self, names: Sequence[str], markets: Markets | Panel) -> dict[str, Floats]:
         return _outputs({name: self.components[name] for name in names}, markets)
 
-    def _first_difference(self, name: str, output: Floats) -> int | None:
+    def _first_difference(self, name: str, output: Floats) -> tuple[int, ...] | None:
         whole = self.outputs[name][self.first :]
         new, old = output[self.first :], whole[: len(output) - self.first]
         if new.tobytes() == old.tobytes():
             return None
         differs = ~(same(new, old) | (np.abs(new - old) <= _rounding(whole)[: len(old)]))
-        return self.first + int(differs.argmax()) if differs.any() else None
+        if not differs.any():
+            return None
+        bar, *market = np.argwhere(differs)[0].tolist()
+        return self.first + bar, *market
+
+    def _where(self, place: tuple[int, ...]) -> str:
+        if isinstance(self.markets, Panel):
+            return f"'{self.markets.names[place[1]]}' on {self._date(place[0])}"
+        return self._date(place[0])
 
     def _date(self, bar: int) -> str:
-        return show_date(self.markets.index[bar])
+        return show_date((self.markets.dates if isinstance(self.markets, Panel) else self.markets.index)[bar])
 
 
-def _before_seeing_all(components: Mapping[str, Component], early: Markets) -> dict[str, Floats]:
+def _before_seeing_all(components: Mapping[str, Component], early: Markets | Panel) -> dict[str, Floats]:
     """Users' outputs on the first bars. One that remembers the whole file would pass every later cut."""
     outputs: dict[str, Floats] = {}
     for name, component in components.items():
@@ -140,7 +183,7 @@ def _before_seeing_all(components: Mapping[str, Component], early: Markets) -> d
     return outputs
 
 
-def _plan(probed: _Probe, edges: Sequence[int], share: float) -> dict[int, list[str]]:
+def _plan(probed: _Probe, markets: Markets, edges: Sequence[int], share: float) -> dict[int, list[str]]:
     """For each cut, the components to recompute on it."""
     plan: dict[int, list[str]] = defaultdict(list)
     users = {name: type(c) for name, c in probed.components.items() if not c.is_certified()}
@@ -150,7 +193,10 @@ def _plan(probed: _Probe, edges: Sequence[int], share: float) -> dict[int, list[
         for step in range(1, ceil(CERTIFIED_CUTS * share) + 1):
             plan[probed.first + ceil(span / 4**step)] = list(certified)
     if users:
-        cuts, variants = Cuts(probed.markets, edges, probed.first), Counter(users.values())
+        read = dict.fromkeys([markets.trade, *markets.in_use()])
+        closes = np.array([markets[name].close.to_numpy(float) for name in read])
+        cuts = Cuts(markets.index, closes, edges, probed.first)
+        variants = Counter(users.values())
         for name, kind in users.items():
             budget = min(CUTS_PER_COMPONENT, CUTS_PER_CLASS / variants[kind]) * share
             for cut in cuts.choose(probed.outputs[name], max(FEWEST_CUTS, ceil(budget))):
@@ -158,8 +204,16 @@ def _plan(probed: _Probe, edges: Sequence[int], share: float) -> dict[int, list[
     return plan
 
 
-def _outputs(components: Mapping[str, Component], markets: Markets) -> dict[str, Floats]:
+def _ever_changes(output: Floats) -> bool:
+    return not same(output[1:], output[:-1]).all()
+
+
+def _outputs(components: Mapping[str, Component], markets: Markets | Panel) -> dict[str, Floats]:
     """Each component's output. If the batch fails, they are computed alone to find the one to blame."""
+    if isinstance(markets, Panel):
+        [(name, component)] = components.items()
+        with blame(name):
+            return {name: component.evaluate_panel(markets)}
     try:
         with blame(", ".join(list(components)[:3])):
             return dict(zip(components, markets.outputs(list(components.values())), strict=True))

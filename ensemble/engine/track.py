@@ -1,40 +1,78 @@
-"""One market's state as a walk goes on, and the evidence that all markets' tracks pool."""
+"""A track: the cells that the supervisors judge together, and what has been decided and fitted for them.
 
-from collections.abc import Callable, Mapping, Sequence
+Each market has a track of its own bars. A universe has one more, of all its members' bars date by date, and
+that one is judged in place of theirs.
+"""
+
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
+from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
-from ensemble.core.arrays import Floats, rows_of
-from ensemble.core.window import Window
+from ensemble.core.arrays import Floats
+from ensemble.core.markets import Markets
+from ensemble.core.past import BarCosts, Past
+from ensemble.core.seeds import derive_seed
+from ensemble.core.window import DAILY_YEAR, Window, pace
 from ensemble.engine.decision_log import DecisionLog
-from ensemble.engine.experts import Experts
-from ensemble.engine.history import LONGEST_WAIT, History
+from ensemble.engine.history import History
+from ensemble.engine.outputs import Cells, by_date
 from ensemble.engine.plan import Plan
 from ensemble.hierarchy.block import Fit
-from ensemble.hierarchy.pool import Pool, PooledRecord, Stretch
+from ensemble.learners import Learner
+
+UNIVERSE = "universe"
+MEMORY = 3528
+"""Daily bars that supervisors and votes look back on: fourteen years."""
+WARM_UP = 500
+"""Bars before the training window that a fitted component may use to start its indicators."""
+STACKED_ROWS = 20_000
+"""The latest of a universe's rows that a supervisor is shown one by one."""
 
 
-class Track:
-    """What has been decided and fitted for one market so far. When the walk is over it becomes a `Walk`."""
+class Track(ABC):
+    """Some cells in order of time, divided into windows. A window's `start` and `stop` count those cells."""
 
-    def __init__(self, plan: Plan, history: History, experts: Experts) -> None:
-        self.plan, self.history, self.experts = plan, history, experts
-        self.log = DecisionLog(plan, history)
-        self.fits: dict[str, dict[int, Fit]] = {
-            name: {} for name in (*self.plan.blocks, *self.plan.collaborations)
-        }
-        """For each block and collaboration, by the window's number."""
-        self.rows = {name: row for row, name in enumerate(self.plan.blocks)}
-        self.record = np.full((len(self.rows), len(history.markets)), np.nan)
-        """The blocks' out-of-sample outputs, a row each. A window is entered once it has been judged."""
+    def __init__(self, name: str, plan: Plan, history: History, cells: Cells, markets: Markets) -> None:
+        sizes = plan.walk_forward.sized(markets.bars_per_year)
+        sizes = sizes.model_copy(update={"test": history.schedule.test})
+        self.name = name
+        self.plan = replace(plan.sized(history.panel.bars_per_year), walk_forward=sizes)
+        self.history = history
+        self.cells = cells
+        self.markets = markets
+        """Its market with the related ones. For a universe, that is the oldest."""
+        self.year = DAILY_YEAR * pace(markets.bars_per_year)
+        """The bars over which a Sharpe ratio is stated."""
+        self.memory = round(MEMORY * pace(markets.bars_per_year))
+        """Fourteen years, for daily and longer bars."""
+        self.edges: list[int] = [*cells.rows.searchsorted(history.schedule.starts).tolist(), len(cells)]
+        """Its first cell at or after each refit, and then its end."""
+        self.windows: dict[int, Window] = {}
+        """By the refit's number, those in which it has something to decide."""
+        self.log = DecisionLog(self.plan)
+        self.fits: dict[str, dict[int, Fit]] = {}
+        """For each fitted component, block and collaboration, by the window's number."""
+
+    @abstractmethod
+    def judged(self, number: int) -> Window | None:
+        """The window that the component supervisor judges for at this refit, if any."""
+
+    @abstractmethod
+    def remembered(self, window: Window) -> Past:
+        """The long past that a supervisor judges by. Its rows are the cells just before the window."""
+
+    @abstractmethod
+    def kept(self, window: Window) -> int:
+        """How many cells before the window a fit keeps its in-sample outputs for, to be assessed by."""
 
     @cached_property
     def believed(self) -> set[str]:
         """The components that are pinned or believed. That is stated beforehand, so it needs no prices."""
-        markets = self.history.markets.cut(0, 1)
+        markets = self.markets.cut(0, 1)
         return {name for name, one in self.plan.components.items() if one.pinned or one.believed(markets)}
 
     def signs(self, number: int) -> dict[str, int]:
@@ -42,50 +80,151 @@ class Track:
         decisions = self.log.find(number, "component")
         return decisions.signs if decisions else {}
 
-    def fits_at(self, number: int) -> dict[str, Fit]:
-        """Each block's and collaboration's fit at this refit. There are none if it has no bars then."""
-        return {name: by_window[number] for name, by_window in self.fits.items() if number in by_window}
+    def seed(self, name: str, number: int) -> int:
+        """The seed of one part in one window."""
+        return derive_seed(self.plan.seed, name, number)
 
-    def enter(self, name: str, window: Window, fit: Fit) -> None:
-        """Keep a part's fit, without the padding of a window that is not full."""
-        fit = self.fits[name][window.number] = replace(fit, test=fit.test[: window.stop - window.start])
-        if name in self.rows:
-            self.record[self.rows[name], window.start : window.stop] = fit.test
+    def during(self, window: Window, by_cell: Floats) -> Floats:
+        """The values of a window's own cells, along the last axis."""
+        return self.cells.take(by_cell, window.start, window.stop)
 
-
-Outputs = tuple[Mapping[str, int], Floats]
-"""The row of each name, and the rows."""
+    def costs(self, start: int, stop: int) -> BarCosts:
+        """The account's own costs on these cells, in the unit of the labels."""
+        return BarCosts(*(self.cells.take(kind, start, stop).copy() for kind in self.history.costs))
 
 
-class PooledEvidence:
-    """Feeds a `PooledRecord` with each market's bars as their returns become known to all markets."""
+class MarketTrack(Track):
+    """One market's own bars. It decides on none before `first_bar`."""
 
-    def __init__(self, tracks: Sequence[Track], outputs_of: Callable[[Track], Outputs]) -> None:
-        self.tracks = tracks
-        # A market on its own has no pool, so its outputs need not be put on the common scale.
-        self.outputs = list(map(outputs_of, tracks)) if len(tracks) > 1 else []
-        names = [rows for rows, _ in self.outputs]
-        asset_classes = [track.history.markets.traded.asset_class for track in tracks]
-        self.record = PooledRecord(list(dict.fromkeys(chain(*names))), asset_classes)
-        self._roles = [rows_of(self.record.rows, own) for own in names]
-        self._taken, self._refits = [0] * len(tracks), 0
+    def __init__(self, plan: Plan, history: History, name: str, first_bar: int) -> None:
+        panel = history.panel
+        self.column = panel.columns[name]
+        cells = Cells(self.column * len(panel) + panel.rows[name], panel)
+        super().__init__(name, plan, history, cells, panel.views[name])
+        self.shared: list[int] = history.schedule.shared[:, self.column].tolist()
+        """For each refit, how many of its bars every market may learn from."""
+        for number, (edge, stop) in enumerate(pairwise(self.edges)):
+            start = max(edge, first_bar)
+            can_be_judged = self.shared[number] > 0 or plan.is_universe or not plan.is_pooled
+            if start < stop and can_be_judged:
+                self.windows[number] = self._window(number, start, stop)
 
-    def at(self, number: int) -> Sequence[Pool | None]:
-        """Each market's pool at this refit; None for a market on its own. Ask in order."""
-        if not self.outputs:
-            return [None]
-        # One refit at a time even when catching up, so that the sums are the same to the last bit.
-        for refit in range(self._refits, number + 1):
-            stretches = {column: self._stretch(column, refit) for column in range(len(self.tracks))}
-            self.record.add({column: new for column, new in stretches.items() if len(new.returns)})
-        self._refits = number + 1
-        return self.record.pools(np.array([track.history.year for track in self.tracks]))
+    @property
+    def first(self) -> int:
+        """The first bar that it decides on."""
+        return next(iter(self.windows.values())).start
 
-    def _stretch(self, column: int, refit: int) -> Stretch:
-        history, start = self.tracks[column].history, self._taken[column]
-        known = history.shared[refit]
-        stop = self._taken[column] = max(known - 1 - LONGEST_WAIT, start)
-        returns = history.labeller.labels(start, max(known, start), 1)[: stop - start]
-        return Stretch(
-            self._roles[column], self.outputs[column][1][:, start:stop], returns, history.rows[start:stop]
+    def judged(self, number: int) -> Window | None:
+        """Its own window, unless blocks are pooled.
+
+        Those hear every market's verdicts, so these may rest only on what all markets know, and may not
+        depend on whether this one goes on to have a bar in the window.
+        """
+        if not self.plan.is_pooled:
+            return self.windows.get(number)
+        known = self.shared[number]
+        return self._window(number, known, known) if known else None
+
+    def remembered(self, window: Window) -> Past:
+        """Fourteen years of bars, or the training window if that is longer."""
+        first = max(window.start - max(self.memory, self.plan.walk_forward.train), 0)
+        return self._past(window, "", first, labelled=first)
+
+    def kept(self, window: Window) -> int:
+        """A training window's bars, or in a portfolio a test window's."""
+        sizes = self.plan.walk_forward
+        if not self.plan.is_assessed or self.plan.is_universe:
+            return 0
+        most = min(sizes.train, sizes.test) if self.history.panel.is_portfolio else sizes.train
+        return min(most, window.start)
+
+    def training(self, window: Window, name: str) -> Past:
+        """A fitted component's past. It is bounded even in an expanding study, to keep time linear."""
+        labelled = max(window.start - self.plan.walk_forward.train, 0)
+        return self._past(window, name, max(labelled - WARM_UP, 0), labelled)
+
+    def first_training_bar(self, learner: Learner, window: Window) -> int:
+        """Where a block that learns from this market alone starts."""
+        if learner.train or learner.long_memory:
+            return max(window.start - (learner.train or self.memory), 0)
+        return window.train_start
+
+    def labels(self, first: int, window: Window, horizon: int) -> Floats:
+        """Those from bar `first` to the window's start. One that had not finished by then is NaN."""
+        history = self.history
+        finished = window.start - horizon - (history.fill != "same_close")
+        if history.relative:
+            dates = history.finished_dates(window.number, horizon)
+            finished = min(finished, int(self.cells.rows.searchsorted(dates)))
+        labels = self.cells.take(history.labels(horizon), first, window.start).copy()
+        labels[max(finished - first, 0) :] = np.nan
+        return labels
+
+    def _window(self, number: int, start: int, stop: int) -> Window:
+        sizes = self.plan.walk_forward
+        return Window(number, 0 if sizes.expanding else max(start - sizes.train, 0), start, stop)
+
+    def _past(self, window: Window, name: str, first: int, labelled: int) -> Past:
+        """The bars from `first` to the window's start, with labels from `labelled` on."""
+        dates = self.markets.index[first : window.start]
+
+        def earned(horizon: int) -> pd.Series:
+            labels = self.labels(first, window, horizon)
+            labels[: labelled - first] = np.nan
+            return pd.Series(labels, dates, copy=False)
+
+        returns = earned(1)
+        horizon = self.plan.horizon
+        return Past(
+            markets=self.markets.cut(first, window.start),
+            labels=returns.copy(deep=False) if horizon == 1 else earned(horizon),
+            returns=returns,
+            horizon=horizon,
+            window=window.number,
+            seed=self.seed(name, window.number),
+            costs=self.costs(first, window.start),
+            year=self.year,
         )
+
+
+class UniverseTrack(Track):
+    """All members' bars, date by date. One set of verdicts and one vote serve them all."""
+
+    def __init__(self, oldest: MarketTrack) -> None:
+        panel = oldest.history.panel
+        cells = Cells(by_date(panel.has_bar & panel.is_member), panel)
+        super().__init__(UNIVERSE, oldest.plan, oldest.history, cells, oldest.markets)
+        self._oldest = oldest
+        for number, (start, stop) in enumerate(pairwise(self.edges)):
+            if start < stop:
+                self.windows[number] = Window(number, 0, start, stop)
+
+    def judged(self, number: int) -> Window | None:
+        """An empty one, after the last date that all markets may see."""
+        known = int(self.cells.rows.searchsorted(self.history.schedule.complete[number], "right"))
+        return Window(number, 0, known, known) if known else None
+
+    def remembered(self, window: Window) -> Past:
+        """The latest rows, so dates repeat. The long record is in the candidates' `bets`."""
+        first = max(window.start - STACKED_ROWS, 0)
+        rows = self.cells.rows[first : window.start]
+        dates = self.history.panel.dates[rows]
+
+        def earned(horizon: int) -> pd.Series:
+            labels = self.cells.take(self.history.labels(horizon), first, window.start)
+            has_finished = rows < self.history.finished_dates(window.number, horizon)
+            return pd.Series(np.where(has_finished, labels, np.nan), dates, copy=False)
+
+        return Past(
+            markets=self.markets.cut(0, self._oldest.shared[window.number]),
+            labels=earned(self.plan.horizon),
+            returns=earned(1),
+            horizon=self.plan.horizon,
+            window=window.number,
+            seed=self.seed("", window.number),
+            year=self.year,
+        )
+
+    def kept(self, window: Window) -> int:
+        """None: a ranking is assessed out of sample."""
+        return 0

@@ -1,90 +1,51 @@
-"""The walk forward: a universe of markets, level by level, on one schedule of refits.
+"""The walk forward: a panel of markets, level by level, on one schedule of refits.
 
 1. `experts`: every component is computed and probed for look-ahead.
 2. `knowledge`: two supervisors choose each block's inputs, and every block is trained, benched or not.
 3. `collaborating`: the third supervisor judges the blocks, and the votes combine those that it kept.
-4. Here, the meta-goal turns the votes into each market's score and signal.
+4. `meta_goal`: the votes become each market's score and signal.
 
 A level learns only from the out-of-sample outputs of the one below it. So fits are independent tasks, which
 may run anywhere and in any order.
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from math import ceil
 
-import numpy as np
-import pandas as pd
-
-from ensemble.core.arrays import Floats, Ints
-from ensemble.core.errors import EnsembleError
-from ensemble.core.markets import Markets
 from ensemble.core.panel import Panel
-from ensemble.core.window import Window
-from ensemble.data.baskets import Baskets
 from ensemble.engine.checkpoints import Checkpoints
-from ensemble.engine.collaborating import Collaborating, combined
+from ensemble.engine.collaborating import Collaborating
 from ensemble.engine.decision_log import DecisionLog
-from ensemble.engine.experts import Experts, consult_experts, fit_component, fitting_tasks, plain_outputs
-from ensemble.engine.history import History, Schedule
+from ensemble.engine.experts import Experts, as_components_see_it, plain_outputs
+from ensemble.engine.finished import Tables, Walk
+from ensemble.engine.fitted_components import fit_component, fit_components, fitting_tasks
+from ensemble.engine.joining import Joining, market_tracks, sidelined
 from ensemble.engine.knowledge import BlockFits, Knowledge
-from ensemble.engine.plan import META_GOAL, Plan
-from ensemble.engine.track import Track
-from ensemble.hierarchy.block import Fit, out_of_sample
-from ensemble.hierarchy.collaboration import TrainedVote, weighted_vote
+from ensemble.engine.meta_goal import apply_meta_goal, market_signals
+from ensemble.engine.plan import Plan
+from ensemble.engine.track import MarketTrack, Track, UniverseTrack
+from ensemble.hierarchy.collaboration import TrainedVote
 from ensemble.runtime.runner import Fits, Runner
-from ensemble.trading.signals import Levels, signal_codes
 
-
-@dataclass(frozen=True, eq=False)
-class Walk:
-    """Everything that the hierarchy gave for one market. Series and frames cover its out-of-sample bars."""
-
-    plan: Plan
-    markets: Markets
-    windows: list[Window]
-    """Those in which it has bars. In a portfolio their numbers may start late, and have gaps."""
-    outputs: pd.DataFrame
-    """A column for each component, block and collaboration."""
-    fits: Mapping[str, list[Fit]]
-    """One for each of `windows`: of each fitted component, block and collaboration, and of `META_GOAL`."""
-    levels: list[Levels]
-    """For each window, the scores at which to enter and exit."""
-    score: pd.Series
-    """The meta-goal's output, from -1 to 1."""
-    signal: Ints
-    panel: Panel
-    """All the study's traded markets."""
-    history: History
-    decision_log: DecisionLog
-
-    @property
-    def log(self) -> pd.DataFrame:
-        """The decisions, each with its `owner` block, the `part` decided on and the `code` of its reason."""
-        return self.decision_log.table
-
-    @property
-    def decisions(self) -> pd.DataFrame:
-        """The supervisors' decisions, as in decisions.csv."""
-        return self.log.drop(columns=["owner", "part", "code"])
-
-    @property
-    def window_numbers(self) -> Ints:
-        """The number of each row's window."""
-        return np.repeat([w.number for w in self.windows], [w.stop - w.start for w in self.windows])
+__all__ = ["Walk", "check_causality", "count_fits", "revote", "walk"]
 
 
 def walk(plans: Mapping[str, Plan], panel: Panel, runner: Runner) -> dict[str, Walk]:
-    """Walk all traded markets forward together. The order in which they are given changes nothing."""
-    schedule, histories, records = _prepare(plans, panel)
-    tracks = []
-    for history in histories:
-        experts = consult_experts(history, records[history.name], runner)
-        tracks.append(Track(history.plan, history, experts))
+    """Walk all traded markets forward together. The order in which they are given changes nothing.
+
+    A market that is too young to decide on any bar, or that ended before the first window, gets no walk.
+    """
+    experts, markets = _prepare(plans, panel)
+    for market in markets.values():
+        fit_components(market, experts, runner)
+    tracks = _judged(markets)
+    collaborating = Collaborating(tracks)
     if tracks[0].plan.blocks:
-        _walk_blocks(tracks, schedule, runner, count_fits(plans, panel))
-    return _walks(tracks, panel, order=plans)
+        _walk_blocks(Knowledge(tracks, experts), collaborating, runner, count_fits(plans, panel))
+    return _walks([markets[name] for name in plans if name in markets], collaborating, experts, panel)
 
 
 def revote(walks: Mapping[str, Walk], plans: Mapping[str, Plan], runner: Runner) -> dict[str, Walk]:
@@ -92,25 +53,26 @@ def revote(walks: Mapping[str, Walk], plans: Mapping[str, Plan], runner: Runner)
 
     No block depends on a vote, so the scores equal those of a whole new walk. The log has only the votes.
     """
-    tracks, fits = [], defaultdict[int, BlockFits](dict)
-    for name, real in sorted(walks.items()):
-        components, history, other = real.plan.components, real.history, plans[name]
-        record = np.full((len(components), len(history.markets)), np.nan)
-        record[:, history.first :] = real.outputs[list(components)].T
-        plan = replace(real.plan, collaborations=other.collaborations, supervisors=other.supervisors)
-        tracks.append(Track(plan, history, Experts(components, record, fits={})))
-        for place, window in enumerate(real.windows):
-            fits[window.number][name] = {block: real.fits[block][place] for block in plan.blocks}
+    first = next(iter(walks.values()))
+    markets = {name: _to_vote_again(track, plans[name]) for name, track in first.tables.tracks.items()}
+    tracks = _judged(markets)
+    fits = defaultdict[int, BlockFits](dict)
+    for real in {walk.judged_with.name: walk.judged_with for walk in walks.values()}.values():
+        for number in real.windows:
+            fits[number][real.name] = {block: real.fits[block][number] for block in real.plan.blocks}
     collaborating = Collaborating(tracks)
     for number in sorted(fits):
         collaborating.step(number, fits[number])
     collaborating.finish(runner)
-    return _walks(tracks, real.panel, order=walks)
+    return _walks(
+        [markets[name] for name in plans if name in markets], collaborating, first.tables.experts, first.panel
+    )
 
 
 def count_fits(plans: Mapping[str, Plan], panel: Panel) -> int:
     """About how many tasks a walk hands out, for showing progress."""
-    own_fits, pooled_fits = 0, Counter[str]()
+    own_fits = 0
+    pooled_fits = Counter[str]()
     for name, markets in panel.views.items():
         plan = plans[name].sized(markets.bars_per_year)
         bars = max(len(markets) - plans[name].warm_up(markets.bars_per_year), 0)
@@ -127,37 +89,51 @@ def count_fits(plans: Mapping[str, Plan], panel: Panel) -> int:
     return own_fits + pooled_fits.total()
 
 
-def check_causality(plans: Mapping[str, Plan], panel: Panel, strict: bool) -> None:
-    """Probe the components, and train no block. A fitted one is tried once, or if strict in every window."""
-    for history in _prepare(plans, panel, strict)[1]:
-        for name in history.plan.fitted_components:
-            for task in fitting_tasks(history, name, strict):
+def check_causality(plans: Mapping[str, Plan], panel: Panel, strict: bool) -> Joining:
+    """Probe the components, and train no block. A fitted one is tried once, or if strict in every window.
+
+    Gives when each market would start to decide.
+    """
+    _, markets = _prepare(plans, panel, strict)
+    for market in markets.values():
+        for name in market.plan.fitted_components:
+            for task in fitting_tasks(market, name, strict):
                 if not fit_component(*task.arguments).failure and not strict:
                     break
+    first_bars = {name: market.first for name, market in markets.items() if market.windows}
+    return Joining(first_bars, sidelined(markets.values()))
 
 
 def _prepare(
     plans: Mapping[str, Plan], panel: Panel, strict: bool = False
-) -> tuple[Schedule, list[History], dict[str, Floats]]:
-    """The schedule, each market's history in the order of their names, and its plain components' outputs."""
-    markets, records, first = {}, {}, {}
-    views = Baskets(panel, {name: plan.relations for name, plan in plans.items()}).added().views
-    for name, plan in sorted(plans.items()):
-        markets[name] = views[name]
-        # The built-in components are the same code in every market, so one market is enough to probe them on.
-        records[name] = plain_outputs(plan, markets[name], strict, probe_certified=name == min(plans))
-        first[name] = _first_bar(plan, markets[name], records[name])
-    schedule = Schedule.of(plans, panel, first)
-    histories = [History(plans[name], markets[name], schedule, first[name]) for name in markets]
-    return schedule, histories, records
+) -> tuple[Experts, dict[str, MarketTrack]]:
+    """The plain components' outputs, and each market's track in the order of their names."""
+    panel = as_components_see_it(plans, panel, strict)
+    experts = plain_outputs(plans, panel, strict)
+    return experts, market_tracks(plans, panel, experts)
 
 
-def _walk_blocks(tracks: Sequence[Track], schedule: Schedule, runner: Runner, fit_count: int) -> None:
+def _judged(markets: Mapping[str, MarketTrack]) -> list[Track]:
+    """The tracks that the supervisors judge: each market's, or the one of their universe."""
+    oldest = min(markets.values(), key=lambda market: market.cells.rows[0])
+    return [UniverseTrack(oldest)] if oldest.plan.is_universe else list(markets.values())
+
+
+def _to_vote_again(real: MarketTrack, other: Plan) -> MarketTrack:
+    """The track with another plan's votes, and with none of its decisions or its blocks' fits."""
+    track = copy(real)
+    track.plan = replace(real.plan, collaborations=other.collaborations, supervisors=other.supervisors)
+    track.log = DecisionLog(track.plan)
+    track.fits = {name: fits for name, fits in real.fits.items() if name in real.plan.components}
+    return track
+
+
+def _walk_blocks(knowledge: Knowledge, collaborating: Collaborating, runner: Runner, fit_count: int) -> None:
     """Train the blocks and hold the votes of every refit that has no checkpoint."""
-    knowledge, collaborating = Knowledge(tracks, schedule), Collaborating(tracks)
-    checkpoints = Checkpoints(tracks, knowledge.pooled.log, schedule, runner.cache)
-    numbers = range(checkpoints.restore(), len(schedule))
-    runner.skip(fit_count * numbers.start // len(schedule))
+    refits = len(knowledge.pooled.history.schedule)
+    checkpoints = Checkpoints(knowledge, collaborating, runner.cache)
+    numbers = range(checkpoints.restore(), refits)
+    runner.skip(fit_count * numbers.start // refits)
     waiting = deque(numbers)
 
     def vote_on_next_refit(done: Fits) -> bool:
@@ -171,80 +147,31 @@ def _walk_blocks(tracks: Sequence[Track], schedule: Schedule, runner: Runner, fi
 
     runner.run(knowledge.tasks(numbers), vote_on_next_refit)
     collaborating.finish(runner)
-    checkpoints.keep(len(schedule))
+    checkpoints.keep(refits)
 
 
-def _first_bar(plan: Plan, markets: Markets, record: Floats) -> int:
-    """The first bar on which a market could decide: after its warm-up, or a rule's first opinion."""
-    plan.require_bars(len(markets), markets.bars_per_year)
-    if plan.is_trained:
-        return plan.warm_up(markets.bars_per_year)
-    traded = np.isin(list(plan.components), plan.meta_goal.components)
-    has_opinion = ~np.isnan(record[traded]).all(axis=0)
-    if not has_opinion.any():
-        raise EnsembleError(
-            f"meta_goal: its components have no opinion on any of the {len(markets):,} bars of "
-            f"'{markets.trade}'. Use a longer file, or shorter lengths."
-        )
-    return int(has_opinion.argmax())
-
-
-def _walks(tracks: Sequence[Track], panel: Panel, order: Iterable[str]) -> dict[str, Walk]:
-    by_name = {track.history.name: track for track in tracks}
-    return {name: _finished(by_name[name], panel) for name in order}
-
-
-def _finished(track: Track, panel: Panel) -> Walk:
-    """Apply the meta-goal to one market's fits, and put its windows end to end."""
-    history, experts = track.history, track.experts
-    windows, first = list(history.windows.values()), history.first
-    fits = {}
-    for name, by_number in {**experts.fits, **track.fits}.items():
-        fits[name] = [by_number[number] for number in history.windows]
-    fits[META_GOAL] = [_meta_goal(track, window) for window in windows]
-    score = np.concatenate([np.zeros(first), np.nan_to_num(out_of_sample(fits[META_GOAL]))])
-    levels, signals = [], []
-    for window in windows:
-        levels.append(_levels(history, score, window))
-        signals.append(signal_codes(score[window.start : window.stop], levels[-1]))
-    trained = [out_of_sample(fits[name]) for name in track.fits]
-    outputs, dates = np.vstack([experts.record[:, first:], *trained]), history.markets.index[first:]
-    return Walk(
-        plan=track.plan,
-        markets=history.markets,
-        windows=windows,
-        outputs=pd.DataFrame(outputs.T, dates, [*experts.rows, *track.fits], copy=False),
-        fits=fits,
-        levels=levels,
-        score=pd.Series(score[first:], dates, name="score"),
-        signal=np.concatenate(signals),
-        panel=panel,
-        history=history,
-        decision_log=track.log,
-    )
-
-
-def _meta_goal(track: Track, window: Window) -> Fit:
-    """The mean of the collaborations and of the components that are traded as they are."""
-    goal, experts = track.plan.meta_goal, track.experts
-    fits = {name: track.fits[name][window.number] for name in goal.collaborations or ()}
-    unseen = np.full(track.history.kept(window), np.nan, dtype=np.float32)
-    for name in goal.components:
-        fits[name] = Fit(experts.record[experts.rows[name], window.start : window.stop], unseen, unseen)
-    weights = np.full(len(fits), 1 / len(fits))
-    heard = [name for name, fit in fits.items() if not fit.failure]
-    shares = {name: 1 / len(heard) for name in heard}
-    mean = combined(list(fits.values()), lambda outputs: weighted_vote(outputs, weights), shares)
-    return (
-        mean
-        if heard
-        else replace(mean, failure="no collaboration has a block to use, so the study stays flat")
-    )
-
-
-def _levels(history: History, score: Floats, window: Window) -> Levels:
-    """Earlier out-of-sample scores are the validation data: no model was fitted on them."""
-    first = max(window.train_start, history.first)
-    returns = history.labeller.labels(first, window.start, 1)
-    bars = slice(first, window.start)
-    return history.plan.meta_goal.levels_after(score[bars], returns, history.costs.trading[bars])
+def _walks(
+    markets: Sequence[MarketTrack], collaborating: Collaborating, experts: Experts, panel: Panel
+) -> dict[str, Walk]:
+    """Apply the meta-goal, and give each of these markets that decided anything its view of the tables."""
+    judged = {track.name: track for track in collaborating.tracks}
+    goal = apply_meta_goal(collaborating.tracks, experts)
+    tracks = {market.name: market for market in sorted(markets, key=lambda market: market.name)}
+    tables = Tables(experts, collaborating.outputs, goal, tracks, sidelined(markets))
+    walks = {}
+    for market in markets:
+        if market.windows:
+            score, levels, signal = market_signals(market, goal)
+            walks[market.name] = Walk(
+                plan=market.plan,
+                markets=market.markets,
+                windows=list(market.windows.values()),
+                levels=levels,
+                score=score,
+                signal=signal,
+                panel=panel,
+                tables=tables,
+                track=market,
+                judged_with=collaborating.tracks[0] if market.plan.is_universe else judged[market.name],
+            )
+    return walks

@@ -124,10 +124,20 @@ class TrainedBlock:
     y: Floats
     predictions: Floats
 
-    def outputs(self, inputs: Floats) -> Floats:
-        """From -1 to 1 for each row. Pad the rows to a fixed number: other shapes differ in the last bits."""
-        predictions = _predict(self.model, self.scaling.columns(inputs))
-        return np.where(_has_opinion(inputs), self.scaling.outputs(predictions, inputs), np.nan)
+    def outputs(self, inputs: Floats, batch: int) -> Floats:
+        """From -1 to 1 for each row.
+
+        The model is always asked about `batch` rows, as other shapes differ in the last bits. So a row's
+        output does not depend on how many come after it.
+        """
+        outputs = np.full(len(inputs), np.nan)
+        for start in range(0, len(inputs), batch):
+            rows = inputs[start : start + batch]
+            padded = np.full((batch, inputs.shape[1]), np.nan)
+            padded[: len(rows)] = rows
+            predictions = _predict(self.model, self.scaling.columns(padded))
+            outputs[start : start + batch] = self.scaling.outputs(predictions, padded)[: len(rows)]
+        return np.where(_has_opinion(inputs), outputs, np.nan)
 
     def in_sample(self) -> Floats:
         """(2, rows of the training set): its outputs, and those made while each row was held out."""
@@ -171,21 +181,24 @@ class TrainedBlock:
         return predictions
 
 
-def train_block(learner: Learner, training_set: TrainingSet, upcoming: Floats, kept: int) -> Fit:
-    """Fit the learner on one market, and apply it to the `upcoming` rows of the window.
+def train_block(
+    learner: Learner, training_set: TrainingSet, upcoming: Floats, kept: int | None, batch: int
+) -> Fit:
+    """Fit the learner, and apply it to the `upcoming` rows, `batch` at a time.
 
-    In-sample outputs are kept for the last `kept` bars; with 0, neither they nor any details are worked out.
-    A numerical failure is an outcome like any other.
+    In-sample outputs are kept for the last `kept` rows. With None, neither they nor any details are worked
+    out. A numerical failure is an outcome like any other.
     """
-    in_sample, details = np.full((2, kept), np.nan, dtype=np.float32), {}
+    in_sample = np.full((2, kept or 0), np.nan, dtype=np.float32)
     try:
-        block = fit_block(learner, training_set, batch=len(upcoming))
-        test = block.outputs(upcoming)
+        block = fit_block(learner, training_set, batch)
+        test = block.outputs(upcoming, batch)
+        details = {} if kept is None else block.details()
         if kept:
-            latest, details = block.in_sample()[:, -kept:], block.details()
+            latest = block.in_sample()[:, -kept:]
             in_sample[:, kept - latest.shape[1] :] = latest
     except NUMERICAL_FAILURES as failure:
-        return replace(Fit.failed(failure, kept, len(upcoming)), inputs=training_set.signs)
+        return replace(Fit.failed(failure, kept or 0, len(upcoming)), inputs=training_set.signs)
     return Fit(test, in_sample[0], in_sample[1], training_set.signs, details)
 
 
@@ -210,7 +223,7 @@ def _fit_once(learner: Learner, training_set: TrainingSet, batch: int, muted: Fl
     usable = _has_opinion(training_set.inputs) & ~np.isnan(training_set.labels)
     if usable.sum() < FEWEST_ROWS:
         raise FitFailure(f"only {usable.sum()} bars have inputs and a finished label; it needs {FEWEST_ROWS}")
-    inputs = training_set.inputs[usable]
+    inputs = training_set.inputs[usable].astype(float, copy=False)
     scaling = _scaling(learner, training_set, inputs, muted)
     x = scaling.columns(inputs)
     y = _scaled_labels(training_set.labels[usable], detrend=not learner.is_pooled)

@@ -11,11 +11,12 @@ from ensemble.core.arrays import Floats, rows_of
 from ensemble.core.catalog import Part
 from ensemble.core.past import Past
 from ensemble.core.spec import Bars, Spec
+from ensemble.hierarchy.bets import Bets
 from ensemble.hierarchy.pool import Pool
 from ensemble.hierarchy.supervisor import SHORTEST_RECORD, Candidates
 from ensemble.learners import BeliefWeighted, Learner
-from ensemble.learners.edges import Regression, yearly_costs
-from ensemble.trading.signals import Levels, optimised_levels
+from ensemble.learners.edges import Regression, one_sided_solution, yearly_costs
+from ensemble.trading.signals import Levels
 
 SHARE_BESIDE_CALIBRATED = 0.2
 """The part of one vote that the other blocks start out sharing, where there are calibrated ones."""
@@ -25,6 +26,8 @@ DEVIATION_OF_SHARE = 0.7
 """The same for any other block, over the square root of its share."""
 DEPARTURE = 0.3
 """How far a market's weight may lie from the pool's, as a share of the prior deviation."""
+BET_SHRINKAGE = 0.3
+"""How far the correlations of a universe's bets are pulled toward 0, so that near copies share a weight."""
 
 
 class Collaboration(Part):
@@ -79,6 +82,8 @@ class RecordVote(Collaboration):
 
     def weights(self, past: Past, candidates: Candidates) -> Mapping[str, float]:
         """Each block's ridge coefficient, less what its trading costs. With no record, an equal vote."""
+        if candidates.bets:
+            return _mix_of_bets(candidates.bets, candidates) or super().weights(past, candidates)
         outputs, returns, year = candidates.values(candidates.names), past.returns.to_numpy(), past.year
         is_blank = np.isnan(outputs)
         heard = ~is_blank.all(axis=0) & ~np.isnan(returns)
@@ -137,10 +142,6 @@ class MetaGoal(Spec):
     optimise_levels: bool = False
     """Rescale the levels in each window, to what did best on the earlier out-of-sample scores."""
 
-    def levels_after(self, scores: Floats, returns: Floats, costs: Floats) -> Levels:
-        """The levels for the window that follows these out-of-sample scores."""
-        return optimised_levels(self.levels, scores, returns, costs) if self.optimise_levels else self.levels
-
 
 def weighted_vote(outputs: Floats, weights: Floats) -> Floats:
     """The weighted sum of each row. Those with no opinion pass their weight to the rest."""
@@ -174,3 +175,16 @@ def _pooled_weights(
     precision = products + np.diag(year / deviations**2)
     surprise = pool.payoffs[rows] * np.sqrt(year) - products @ prior
     return np.asarray(prior + np.linalg.solve(precision, surprise))
+
+
+def _mix_of_bets(bets: Bets, candidates: Candidates) -> dict[str, float] | None:
+    """The mix of a universe's blocks with the best expected Sharpe ratio; None while any has no record."""
+    bets = bets.of(candidates.names)
+    edges = np.array([candidates.verdicts[name].score for name in candidates.names])
+    if not (edges > 0).all() or not bets.risk.all():
+        return None
+    lengths = np.linalg.norm(bets.gains, axis=1)
+    correlations = (1 - BET_SHRINKAGE) * (bets.gains @ bets.gains.T) / np.outer(lengths, lengths)
+    np.fill_diagonal(correlations, 1.0)
+    weights = one_sided_solution(correlations, edges, np.ones(len(edges))) / bets.risk
+    return dict(zip(candidates.names, (weights / weights.sum()).tolist(), strict=True))

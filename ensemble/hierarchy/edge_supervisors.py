@@ -11,8 +11,9 @@ from pydantic import Field
 
 from ensemble.core.arrays import Floats, rows_of
 from ensemble.core.past import Past
+from ensemble.hierarchy.bets import Bets
 from ensemble.hierarchy.supervisor import SHORTEST_RECORD, Candidates, Decision, Reason, Status, Supervisor
-from ensemble.learners.edges import expected_edges, record_of, running_costs
+from ensemble.learners.edges import expected_edges, posterior_edges, record_of, running_costs
 
 BELIEF = 0.3
 """The faint edge credited to a believed component."""
@@ -20,6 +21,8 @@ BLOCK_BELIEF = {True: 0.5, False: 0.1}
 """The same for a block, by whether it already shrinks its calls when evidence is weak."""
 COMPONENT_DEVIATION, BLOCK_DEVIATION = 0.2, 0.3
 """How far a faint edge may lie from what is believed."""
+BET_DEVIATION = 1.0
+"""The same for a bet on a whole universe, whose breadth allows for far higher ratios."""
 COMPONENT_CHANCE, BLOCK_CHANCE = 0.05, 0.1
 """The prior chance of a strong edge."""
 SOURCES = {
@@ -53,6 +56,8 @@ def estimate_edges(
 
     `beliefs` and `deviation` are the prior of a faint edge, and `chance` that of a strong one.
     """
+    if candidates.bets:
+        return _estimate_bets(candidates.bets.of(candidates.names), past.year, beliefs)
     outputs, pool, year = candidates.values(candidates.names), candidates.pool, past.year
     record = record_of(outputs, past.returns.to_numpy(), year=year, timing=pool is None)
     is_known, breadth = record.bars >= SHORTEST_RECORD, np.ones_like(record.bars)
@@ -68,6 +73,15 @@ def estimate_edges(
         edges = expected_edges(record, *pool.prior(candidates.names, beliefs), chance / max(pool.markets, 1))
     costs = running_costs(outputs, record, past.costs, year)
     columns = (edges, costs, record.bars, is_known, np.sqrt(breadth))
+    return list(map(Estimate, *(column.tolist() for column in columns)))
+
+
+def _estimate_bets(bets: Bets, year: float, beliefs: Floats) -> list[Estimate]:
+    """The same in a universe, where each series is one bet on all members."""
+    record = bets.record(year)
+    edges = posterior_edges(beliefs, BET_DEVIATION, record.gains.sum(axis=0), record.years.sum(axis=0))
+    is_known = record.bars >= SHORTEST_RECORD
+    columns = (edges, bets.yearly_costs(year), record.bars, is_known, np.ones_like(edges))
     return list(map(Estimate, *(column.tolist() for column in columns)))
 
 

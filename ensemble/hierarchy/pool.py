@@ -20,17 +20,7 @@ CLASS_DEVIATION = 0.07
 """How far an asset class's may lie from the pool's."""
 MARKET_DEVIATION = 0.07
 """How far a market's may lie from its class's."""
-
-
-class Stretch(NamedTuple):
-    """Some bars of one market whose returns have become known."""
-
-    roles: Ints
-    """The pool's row for each row of `outputs`."""
-    outputs: Floats
-    returns: Floats
-    dates: Ints
-    """Each bar's row in the universe's calendar."""
+WHOLE_POOL = None
 
 
 class Evidence(NamedTuple):
@@ -75,68 +65,88 @@ class Pool:
 
 
 class PooledRecord:
-    """Running sums over all markets' history, by role. `add` each stretch of dates once, in order."""
+    """Running sums over all markets' history, by role. `add` each bar once, in order of time."""
 
     def __init__(self, roles: Sequence[str], asset_classes: Sequence[str | None]) -> None:
         self.rows = {name: row for row, name in enumerate(roles)}
-        stated = sorted({name for name in asset_classes if name})
-        members = [[own == name for own in asset_classes] for name in stated]
-        self._groups = np.array([[True] * len(asset_classes), *members], dtype=float)
-        """(groups, markets): first the whole pool, then each asset class."""
-        self._class_of = [stated.index(name) + 1 if name else None for name in asset_classes]
+        self._asset_classes = asset_classes
+        members: dict[str | None, list[int]] = {WHOLE_POOL: list(range(len(asset_classes)))}
+        for market, name in enumerate(asset_classes):
+            if name:
+                members.setdefault(name, []).append(market)
+        self._groups = {name: np.array(markets) for name, markets in members.items()}
+        """The markets of the whole pool, and of each asset class."""
         self._payoffs, self._squares, self._bars, self._apart = np.zeros((4, len(asset_classes), len(roles)))
         """(markets, roles): the sums of the gains, the squared positions, the bars and the squared gains."""
-        self._together = np.zeros((len(self._groups), len(roles)))
-        """(groups, roles): the sum of the squares of a group's total gain on each date."""
+        self._together = {name: np.zeros(len(roles)) for name in self._groups}
+        """For each group, by role: the sum of the squares of its total gain on each date."""
         self._products = np.zeros((len(roles), len(roles)))
 
-    def add(self, stretches: Mapping[int, Stretch]) -> None:
-        """Take in new bars, by the number of their market."""
-        if not stretches:
-            return
-        dates = np.unique(np.concatenate([stretch.dates for stretch in stretches.values()]))
-        by_date = np.zeros((len(self._groups), len(self.rows), len(dates)))
-        for market, (roles, outputs, returns, own_dates) in stretches.items():
-            heard = ~np.isnan(outputs) & ~np.isnan(returns)
-            positions = np.where(heard, outputs, 0.0).astype(float)
-            gains = positions * np.where(np.isnan(returns), 0.0, returns)
-            self._payoffs[market, roles] += gains.sum(axis=1)
-            self._apart[market, roles] += (gains**2).sum(axis=1)
-            self._squares[market, roles] += (positions**2).sum(axis=1)
-            self._bars[market, roles] += heard.sum(axis=1)
-            self._products[roles[:, None], roles] += positions @ positions.T
-            groups = np.flatnonzero(self._groups[:, market])
-            spread = np.zeros((len(roles), len(dates)))
-            spread[:, dates.searchsorted(own_dates)] = gains
-            by_date[groups[:, None], roles] += spread
-        self._together += (by_date**2).sum(axis=2)
+    def add(self, outputs: Floats, returns: Floats, markets: Ints, dates: Ints) -> None:
+        """Take in new bars, which come market by market. `outputs` is (roles, bars), and the rest (bars,)."""
+        has_opinion = ~np.isnan(outputs) & ~np.isnan(returns)
+        positions = np.where(has_opinion, outputs, 0.0).astype(float)
+        gains = positions * np.nan_to_num(returns)
+        self._products += positions @ positions.T
+
+        firsts = np.flatnonzero(np.diff(markets, prepend=-1))
+        sums = (self._payoffs, self._apart, self._squares, self._bars)
+        for running, values in zip(sums, (gains, gains**2, positions**2, has_opinion), strict=True):
+            running[markets[firsts]] += np.add.reduceat(values, firsts, axis=1, dtype=float).T
+
+        by_date = np.argsort(dates, kind="stable")
+        for name, members in self._groups.items():
+            bars = by_date[np.isin(markets[by_date], members)]
+            if len(bars):
+                first_of_date = np.flatnonzero(np.diff(dates[bars], prepend=-1))
+                totals = np.add.reduceat(gains.take(bars, axis=1), first_of_date, axis=1)
+                self._together[name] += (totals**2).sum(axis=1)
 
     def pools(self, bars_per_year: Floats) -> list[Pool]:
         """For each market, the pool as it stands, without that market's own record."""
-        has_record, year = self._squares > 0, bars_per_year[:, None]
-        size = np.sqrt(np.divide(self._squares, self._bars, out=np.ones_like(self._bars), where=has_record))
-        gains, years = self._payoffs / (size * np.sqrt(year)), has_record * self._bars / year
-        # However long its record, one market says only so much about the others.
-        discount = 1 / (1 + (CLASS_DEVIATION**2 + MARKET_DEVIATION**2) * years)
-        gains, years = gains * discount, years * discount
+        own = self._evidence_by_market(bars_per_year[:, None])
+        ratios = {name: self._variance_ratio(name) for name in self._groups}
+        totals = {name: [_total(kind[members]) for kind in own] for name, members in self._groups.items()}
 
-        # Crowding is the variance of the markets' gains together, over the sum of their own variances.
-        apart = self._groups @ self._apart
-        crowding = np.maximum(self._together / np.where(apart > 0, apart, 1.0), 1.0)
-        group_gains, group_years = self._groups @ gains, self._groups @ years
-        breadth = np.maximum(has_record.sum(axis=0) / crowding[0], 1.0)
-        typical_crowding = float(np.average(crowding[0], weights=self._squares.sum(axis=0) + 1e-12))
-        products = self._products / typical_crowding
-        payoffs = self._payoffs.sum(axis=0) / typical_crowding
+        def rest_of(group: str | None, market: int) -> Evidence:
+            gains, years = totals[group]
+            return Evidence(
+                (gains - own.gains[market]) / ratios[group], (years - own.years[market]) / ratios[group]
+            )
+
+        has_record = self._squares > 0
+        breadth = np.maximum(has_record.sum(axis=0) / ratios[WHOLE_POOL], 1.0)
+        typical_ratio = float(np.average(ratios[WHOLE_POOL], weights=_total(self._squares) + 1e-12))
+        products = self._products / typical_ratio
+        payoffs = _total(self._payoffs) / typical_ratio
         count = int(has_record.any(axis=1).sum())
 
-        def rest_of(group: int | None, market: int) -> Evidence:
-            if group is None:
-                return Evidence(*np.zeros((2, len(self.rows))))
-            rest = (group_gains[group] - gains[market], group_years[group] - years[market])
-            return Evidence(*(total / crowding[group] for total in rest))
+        pools = []
+        for market, asset_class in enumerate(self._asset_classes):
+            classmates = (
+                rest_of(asset_class, market) if asset_class else Evidence(*np.zeros((2, len(self.rows))))
+            )
+            pools.append(
+                Pool(self.rows, rest_of(WHOLE_POOL, market), classmates, breadth, count, products, payoffs)
+            )
+        return pools
 
-        return [
-            Pool(self.rows, rest_of(0, market), rest_of(group, market), breadth, count, products, payoffs)
-            for market, group in enumerate(self._class_of)
-        ]
+    def _evidence_by_market(self, year: Floats) -> Evidence:
+        """(markets, roles): each market's own gains and years, at a position of size 1."""
+        has_record = self._squares > 0
+        size = np.sqrt(np.divide(self._squares, self._bars, out=np.ones_like(self._bars), where=has_record))
+        gains = self._payoffs / (size * np.sqrt(year))
+        years = has_record * self._bars / year
+        # However long its record, one market says only so much about the others.
+        discount = 1 / (1 + (CLASS_DEVIATION**2 + MARKET_DEVIATION**2) * years)
+        return Evidence(gains * discount, years * discount)
+
+    def _variance_ratio(self, group: str | None) -> Floats:
+        """By role: the variance of the group's gains together, over the sum of its markets' own variances."""
+        apart = _total(self._apart[self._groups[group]])
+        return np.asarray(np.maximum(self._together[group] / np.where(apart > 0, apart, 1.0), 1.0))
+
+
+def _total(by_market: Floats) -> Floats:
+    """One market after another, so that one which joins later changes no earlier bit."""
+    return np.asarray(by_market.cumsum(axis=0)[-1])

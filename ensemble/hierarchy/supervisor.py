@@ -13,6 +13,7 @@ from ensemble.core.arrays import Floats, rows_of
 from ensemble.core.catalog import Part
 from ensemble.core.component import Component
 from ensemble.core.past import Past
+from ensemble.hierarchy.bets import Bets
 from ensemble.hierarchy.pool import Pool
 from ensemble.learners import Learner
 
@@ -103,7 +104,8 @@ class Decision(NamedTuple):
 class Candidates:
     """The components or blocks to judge, with their out-of-sample outputs on the bars of the past.
 
-    For a pooled block's knowledge supervisor, the rows are recent bars of all markets, so dates repeat.
+    In a universe, and for a pooled block's knowledge supervisor, the rows are recent bars of all markets, so
+    dates repeat.
 
     >>> import numpy as np
     >>> dates = pd.bdate_range("2024-01-01", periods=3)
@@ -131,6 +133,8 @@ class Candidates:
     """In a portfolio, the records of the same roles in the other markets."""
     believed: Collection[str] = ()
     """The components that start out trusted, because their `believed` says so."""
+    bets: Bets | None = None
+    """In a universe, what each series earned and cost on each date as one bet on all members."""
 
     @cached_property
     def outputs(self) -> pd.DataFrame:
@@ -140,7 +144,7 @@ class Candidates:
     def values(self, names: Sequence[str], bars: int | None = None) -> Floats:
         """A row for each of these names, over the last `bars` bars."""
         rows = rows_of(self.rows, names)
-        return self.record[rows, -(bars or len(self.index)) :]
+        return self.record[rows, -(bars or len(self.index)) :].astype(float, copy=False)
 
     def component(self, name: str) -> Component:
         """The component of this name."""

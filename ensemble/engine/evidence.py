@@ -1,0 +1,76 @@
+"""Feeding the supervisors' evidence from all markets, refit by refit, as its returns become known."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ensemble.core.arrays import Floats
+from ensemble.engine.outputs import Cells
+from ensemble.engine.track import Track, UniverseTrack
+from ensemble.hierarchy.bets import Bets
+from ensemble.hierarchy.pool import Pool, PooledRecord
+
+Reader = Callable[[Cells], Floats]
+"""Gives (series, cells): the outputs of the components or blocks that are being judged."""
+
+
+class SharedEvidence:
+    """What is known of some series beyond a track's own rows. Ask for the refits in order.
+
+    In a portfolio that is each market's `Pool`, and in a universe the series' `Bets`. One market has neither.
+    """
+
+    def __init__(self, tracks: Sequence[Track], names: Sequence[str], outputs_at: Reader) -> None:
+        self._tracks = tracks
+        self._history = tracks[0].history
+        self._outputs_at = outputs_at
+        panel = self._history.panel
+        self._record = PooledRecord(names, [market.asset_class for market in panel.markets.values()])
+        self._bets = Bets.none(names)
+        self._taken = np.zeros(len(tracks), int)
+        """How many of each track's cells have been taken in."""
+        self._refits = 0
+
+    def at(self, number: int) -> tuple[Sequence[Pool | None], Bets | None]:
+        """Each track's pool at this refit, and the bets."""
+        track = self._tracks[0]
+        # One refit at a time even when catching up, so that the sums are the same to the last bit.
+        new_refits = range(self._refits, number + 1)
+        self._refits = number + 1
+        if isinstance(track, UniverseTrack):
+            for refit in new_refits:
+                self._add_bets(track, refit)
+            return [None], self._bets.last(track.memory)
+        if len(self._tracks) == 1:
+            return [None], None
+        for refit in new_refits:
+            self._add_to_pool(refit)
+        return self._record.pools(np.array([track.year for track in self._tracks])), None
+
+    def _add_to_pool(self, refit: int) -> None:
+        finished = self._history.finished_bars(refit, horizon=1)
+        cells = self._take(finished)
+        if len(cells):
+            returns = cells.take(self._history.labels(1))
+            self._record.add(self._outputs_at(cells), returns, cells.columns, cells.rows)
+
+    def _add_bets(self, track: UniverseTrack, refit: int) -> None:
+        history = self._history
+        cells = self._take(track.cells.rows.searchsorted([history.finished_dates(refit, horizon=1)]))
+        if len(cells):
+            day_before = Cells(cells.numbers - (cells.rows > 0), history.panel)
+            self._bets = self._bets.extended(
+                outputs=self._outputs_at(cells),
+                earlier=self._outputs_at(day_before),
+                returns=cells.take(history.labels(1)),
+                trading=cells.take(history.costs.trading),
+                dates=cells.rows,
+            )
+
+    def _take(self, finished: Sequence[int] | np.ndarray) -> Cells:
+        """The cells that are new, of each track's first so many."""
+        stops = np.maximum(finished, self._taken)
+        spans = zip(self._tracks, self._taken, stops, strict=True)
+        numbers = np.concatenate([track.cells.numbers[start:stop] for track, start, stop in spans])
+        self._taken = stops
+        return Cells(numbers, self._history.panel)

@@ -1,0 +1,102 @@
+"""What a walk leaves behind: tables for the whole panel, and each market's view of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.arrays import Floats, Ints, rows_of
+from ensemble.core.markets import Markets
+from ensemble.core.panel import Panel
+from ensemble.core.window import Window
+from ensemble.engine.experts import Experts
+from ensemble.engine.outputs import Outputs
+from ensemble.engine.plan import META_GOAL, Plan
+from ensemble.engine.track import MarketTrack, Track
+from ensemble.hierarchy.block import Fit
+from ensemble.trading.signals import Levels
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """Every part's outputs in all markets, on the panel's axes. All the walks of a study share them."""
+
+    experts: Experts
+    trained: Outputs
+    """The blocks and the collaborations."""
+    goal: Outputs
+    """The meta-goal."""
+    tracks: Mapping[str, MarketTrack]
+    """Every market's, in the order of their names."""
+    sidelined: Mapping[str, str]
+    """The markets that have no walk, each with a sentence that says why."""
+
+    def __getitem__(self, name: str) -> Floats:
+        """One part's outputs as dates x markets; NaN where it had no opinion."""
+        return self.holding(name).table(name)
+
+    def holding(self, name: str) -> Outputs:
+        """The outputs among which this part's are."""
+        return next(kind for kind in (self.experts, self.trained, self.goal) if name in kind.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Walk:
+    """Everything that the hierarchy gave for one market. Series and frames cover its out-of-sample bars."""
+
+    plan: Plan
+    markets: Markets
+    windows: list[Window]
+    """Those in which it has bars. In a portfolio their numbers may start late, and have gaps."""
+    levels: list[Levels]
+    """For each window, the scores at which to enter and exit."""
+    score: pd.Series
+    """The meta-goal's output, from -1 to 1."""
+    signal: Ints
+    panel: Panel
+    """All the study's traded markets."""
+    tables: Tables
+    track: MarketTrack
+    judged_with: Track
+    """The track that the supervisors judged for it: its own, or its universe's."""
+
+    @cached_property
+    def outputs(self) -> pd.DataFrame:
+        """A column for each component, block and collaboration."""
+        experts, trained = self.tables.experts, self.tables.trained
+        cells, first = self.track.cells, self.track.first
+        components = list(self.track.plan.components)
+        own = cells.take(experts.values, first)[rows_of(experts.rows, components)]
+        values = np.vstack([own, cells.take(trained.values, first)], dtype=float)
+        return pd.DataFrame(values.T, self.score.index, [*components, *trained.rows], copy=False)
+
+    @cached_property
+    def fits(self) -> dict[str, list[Fit]]:
+        """For each of `windows`: of each fitted component, block and collaboration, and of `META_GOAL`."""
+        names = [*self.track.plan.fitted_components, *self.tables.trained.rows, META_GOAL]
+        return {name: [self._fit(name, window) for window in self.windows] for name in names}
+
+    @cached_property
+    def log(self) -> pd.DataFrame:
+        """The decisions, each with its `owner` block, the `part` decided on and the `code` of its reason."""
+        starts = {window.number: window.start for window in self.windows}
+        return self.judged_with.log.table(starts, self.markets.index)
+
+    @property
+    def decisions(self) -> pd.DataFrame:
+        """The supervisors' decisions, as in decisions.csv."""
+        return self.log.drop(columns=["owner", "part", "code"])
+
+    @property
+    def window_numbers(self) -> Ints:
+        """The number of each row's window."""
+        return np.repeat([w.number for w in self.windows], [w.stop - w.start for w in self.windows])
+
+    def _fit(self, name: str, window: Window) -> Fit:
+        if name in self.track.fits:
+            return self.track.fits[name][window.number]
+        test = self.track.during(window, self.tables.holding(name)[name])
+        shared = self.judged_with.fits[name].get(window.number)
+        return replace(shared, test=test) if shared else Fit.failed("no market is a member", 0, len(test))

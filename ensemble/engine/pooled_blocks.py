@@ -1,0 +1,301 @@
+"""Pooled blocks: one model for all markets, trained on their rows together and purged by date."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import chain, compress
+from math import ceil, isnan, nan
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.arrays import Floats, Ints
+from ensemble.core.past import Past
+from ensemble.core.seeds import derive_seed
+from ensemble.core.window import Window
+from ensemble.engine.decision_log import DecisionLog
+from ensemble.engine.experts import Experts
+from ensemble.engine.outputs import Cells
+from ensemble.engine.track import Track
+from ensemble.engine.training import Sample, block_task
+from ensemble.hierarchy.block import Fit, TrainingSet
+from ensemble.hierarchy.supervisor import Candidates, Decision, Reason
+from ensemble.learners import Context, Learner
+from ensemble.runtime.runner import Fits
+from ensemble.runtime.tasks import Task
+
+COMPARED_ROWS = 5000
+"""The latest rows that the knowledge supervisor compares candidates on."""
+BATCH = 1024
+"""Rows that a pooled model is asked about at a time."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Handout:
+    """What it takes to share out a pooled fit that has been handed out."""
+
+    chosen: dict[str, int]
+    """Its inputs, each with the knowledge supervisor's sign."""
+    upcoming: "_Places"
+    """The cells of its `test` outputs."""
+    kept: "_Places"
+    """Those of its in-sample outputs."""
+    notes: list[str]
+
+
+class _Places:
+    """Finds cells among some that are in another order."""
+
+    def __init__(self, numbers: Ints) -> None:
+        self._order = np.argsort(numbers)
+        self._sorted = numbers[self._order]
+
+    def values_of(self, wanted: Ints, values: Floats) -> Floats:
+        """Of `values`, one for each of these cells, those of the `wanted` ones; NaN for any other."""
+        if not len(self._sorted):
+            return np.full(len(wanted), np.nan, values.dtype)
+        places = np.minimum(self._sorted.searchsorted(wanted), len(self._sorted) - 1)
+        return np.where(self._sorted[places] == wanted, values[self._order[places]], np.nan)
+
+
+class PooledBlocks:
+    """Chooses the pooled blocks' inputs, hands out their fits, and splits those by track and window.
+
+    One fit may serve several refits in a row. Its inputs are chosen at the first of them, and it learns from
+    what was known then. Each track still turns or benches an input window by window.
+    """
+
+    def __init__(self, tracks: Sequence[Track], experts: Experts) -> None:
+        self.tracks = tracks
+        self.experts = experts
+        self.history = tracks[0].history
+        self.plan = tracks[0].plan
+        self.log = DecisionLog(self.plan)
+        """The knowledge supervisor's decisions, which are made once for all markets."""
+        pooled = [name for name, block in self.plan.blocks.items() if block.is_pooled]
+        self.blocks = {name: self._for_all_markets(name) for name in pooled}
+        self._year = max(track.year for track in tracks)
+        self._sample = cache(partial(Sample, self.history))
+        self._handouts: dict[tuple[str, int], _Handout] = {}
+
+    def tasks(self, number: int) -> Iterator[Task]:
+        """Call it at every refit in turn, once each track's components have been judged.
+
+        A fit goes out at the last refit that it serves, so that it knows each window's verdicts.
+        """
+        verdicts = self._pooled_verdicts(number) if self.blocks else {}
+        for name, learner in self.blocks.items():
+            served = self._served(name, number)
+            if number == served.start:
+                self._choose_inputs(name, number, verdicts)
+            decisions = self.log.find(served.start, "knowledge", name)
+            assert decisions
+            for track in self.tracks:
+                track.log.enter(number, decisions)
+            if number == served[-1]:
+                chosen = {one: sign for one in learner.components if (sign := decisions.signs.get(one))}
+                yield self._task(name, served, chosen)
+
+    def are_done(self, number: int, done: Fits) -> bool:
+        """Whether all the fits that serve this refit are in."""
+        return all((name, self._served(name, number).start) in done for name in self.blocks)
+
+    def fits(self, number: int, done: Fits) -> dict[str, dict[str, Fit]]:
+        """By track and block, each one's share of the fits that serve this refit. Ask once for each."""
+        fits: dict[str, dict[str, Fit]] = defaultdict(dict)
+        for name in self.blocks:
+            served = self._served(name, number)
+            key = name, served.start
+            for track in self.tracks:
+                if window := track.windows.get(number):
+                    fits[track.name][name] = _share_of(done[key], self._handouts[key], track, window, served)
+            if number == served[-1]:
+                del done[key], self._handouts[key]
+        return fits
+
+    def _for_all_markets(self, name: str) -> Learner:
+        """The block, with every candidate that it has in any market."""
+        candidates = chain.from_iterable(track.plan.blocks[name].components for track in self.tracks)
+        return self.plan.blocks[name].model_copy(update={"components": tuple(dict.fromkeys(candidates))})
+
+    def _served(self, name: str, number: int) -> range:
+        """The refits that share a fit with this one."""
+        schedule = self.history.schedule
+        count = ceil((self.blocks[name].refit_bars or 1) / schedule.test)
+        first = number - number % count
+        return range(first, min(first + count, len(schedule)))
+
+    def _finished_rows(self, learner: Learner, number: int) -> tuple[Sample, Cells]:
+        sample = self._sample(self.plan.horizon_of(learner))
+        since = self.history.schedule.starts[number] - learner.train if learner.train else 0
+        return sample, sample.finished(number, since)
+
+    def _choose_inputs(self, name: str, number: int, verdicts: Mapping[str, Decision]) -> None:
+        """Consult the knowledge supervisor, on the latest rows of all markets."""
+        history = self.history
+        learner = self.blocks[name]
+        sample, finished = self._finished_rows(learner, number)
+        cells = Cells(finished.numbers[-COMPARED_ROWS:], history.panel)
+        dates = history.panel.dates[cells.rows]
+        shared = history.schedule.shared[number]
+        oldest = history.panel.views[history.panel.names[shared.argmax()]]
+        past = Past(
+            markets=oldest.cut(0, shared.max()),
+            labels=pd.Series(cells.take(history.labels(sample.horizon)), dates),
+            returns=pd.Series(cells.take(history.labels(1)), dates),
+            horizon=sample.horizon,
+            window=number,
+            seed=0,  # The log gives each supervisor its own.
+            year=self._year,
+        )
+        candidates = Candidates(
+            names=[one for one in learner.components if one in verdicts],
+            index=dates,
+            record=self.experts.comparable(list(self.experts.rows), cells).astype(float),
+            rows=self.experts.rows,
+            parts=self.experts.components,
+            verdicts=verdicts,
+            owner=name,
+            learner=learner,
+        )
+        self.log.consult("knowledge", past, candidates, failures={})
+
+    def _pooled_verdicts(self, number: int) -> dict[str, Decision]:
+        """A role is valid if any track uses it, and weighs the mean of its weights in those that have it."""
+        weights: dict[str, list[float]] = defaultdict(list)
+        judges: Counter[str] = Counter()
+        for track in self.tracks:
+            if decisions := track.log.find(number, "component"):
+                judges.update(decisions.signs.keys())
+                for name, weight in zip(decisions.columns["name"], decisions.columns["weight"], strict=True):
+                    if decisions.signs[name]:
+                        weights[name].append(weight)
+        verdicts = {}
+        for name, valid in weights.items():
+            weight = sum(valid) / judges[name]
+            reason = Reason.of("pooled_verdict", valid=len(valid), markets=judges[name])
+            verdicts[name] = Decision(name, "used", reason, weight, weight)
+        return verdicts
+
+    def _task(self, name: str, served: range, chosen: dict[str, int]) -> Task:
+        learner = self.blocks[name]
+        first = served.start
+        seed = derive_seed(self.plan.seed, name, first)
+        sample, finished = self._finished_rows(learner, first)
+        cells = sample.thinned(finished, seed)
+
+        signs = self._signs(first, chosen)
+        components = [self.experts.components[one] for one in chosen]
+        directional = tuple(component.directional for component in components)
+        context = Context(
+            seed=seed,
+            names=tuple(chosen),
+            believed=tuple(map(self._is_believed, chosen, signs.T)),
+            pinned=tuple(component.pinned and component.directional for component in components),
+            directional=directional,
+            candidates=len(learner.components),
+            year=self._year,
+            pool=sample.pooled_rows(cells, self._year),
+        )
+        training_set = TrainingSet(
+            inputs=self._inputs(cells, chosen, signs),
+            labels=cells.take(self.history.labels(sample.horizon)),
+            signs=dict.fromkeys(chosen, 1.0),
+            directional=directional,
+            uncentred=directional,
+        )
+
+        by_window = {number: self._deciding(number) for number in served}
+        upcoming = [
+            self._inputs(own, chosen, self._signs(number, chosen)) for number, own in by_window.items()
+        ]
+        kept = self._kept(cells, first)
+        self._handouts[name, first] = _Handout(
+            chosen=chosen,
+            upcoming=_Places(np.concatenate([own.numbers for own in by_window.values()])),
+            kept=_Places(cells.numbers[len(cells) - (kept or 0) :]),
+            notes=_on_thinning(cells, finished),
+        )
+        return block_task(
+            name, first, learner.within(context), training_set, np.vstack(upcoming), BATCH, kept
+        )
+
+    def _signs(self, number: int, chosen: Mapping[str, int]) -> Floats:
+        """(tracks, inputs): how each track turns each input at a refit."""
+        return np.array([_signs(track, number, chosen) for track in self.tracks], np.float32)
+
+    def _inputs(self, cells: Cells, chosen: Mapping[str, int], signs: Floats) -> Floats:
+        """(cells, inputs), each turned as its track says."""
+        values = self.experts.comparable(list(chosen), cells).T
+        return np.asarray(np.multiply(values, signs[cells.columns] if len(signs) > 1 else signs, order="C"))
+
+    def _deciding(self, number: int) -> Cells:
+        """All cells of a refit's windows, date by date, so that later ones change no earlier row's batch."""
+        panel = self.history.panel
+        numbers = [np.zeros(0, int)]
+        for track in self.tracks:
+            if window := track.windows.get(number):
+                numbers.append(track.cells.numbers[window.start : window.stop])
+        cells = Cells(np.concatenate(numbers), panel)
+        return Cells(cells.numbers[np.argsort(cells.rows, kind="stable")], panel)
+
+    def _kept(self, cells: Cells, number: int) -> int | None:
+        """How many of the last training rows keep their in-sample outputs: those of one window's length."""
+        if not self.plan.is_assessed:
+            return None
+        schedule = self.history.schedule
+        is_recent = cells.rows >= schedule.starts[number] - schedule.test
+        return 0 if self.plan.is_universe or not is_recent.any() else len(cells) - int(is_recent.argmax())
+
+    def _is_believed(self, name: str, signs: Floats) -> bool:
+        """Whether most of the tracks that use it take it the way round that was believed."""
+        is_believed = np.array([name in track.believed for track in self.tracks])
+        believers = (is_believed & (signs > 0)).sum()
+        users = (~np.isnan(signs)).sum()
+        return bool(2 * believers > users)
+
+
+def _signs(track: Track, number: int, chosen: Mapping[str, int]) -> list[float]:
+    """How one track turns each input in one window: -1 if either supervisor inverts it, NaN if benched."""
+    own = track.signs(number)
+    return [float(min(own[one], sign)) if own.get(one) else nan for one, sign in chosen.items()]
+
+
+def _share_of(fit: Fit, handout: _Handout, track: Track, window: Window, served: range) -> Fit:
+    """One track's share, in one window, of the fit that serves it."""
+    kept = track.kept(window)
+    signs = _signs(track, window.number, handout.chosen)
+    inputs = {one: sign for one, sign in zip(handout.chosen, signs, strict=True) if not isnan(sign)}
+    if fit.failure or not inputs:
+        failure = fit.failure or "none of its inputs is valid in this market"
+        return replace(Fit.failed(failure, kept, window.stop - window.start), inputs=inputs)
+
+    test = handout.upcoming.values_of(track.cells.numbers[window.start : window.stop], fit.test)
+    training = validation = np.full(kept, np.nan, np.float32)
+    if window.number == served.start:  # The bars before a later window were out of sample.
+        before = track.cells.numbers[window.start - kept : window.start]
+        training = handout.kept.values_of(before, fit.training)
+        validation = handout.kept.values_of(before, fit.validation)
+    return Fit(test, training, validation, inputs, _own_details(fit.details, signs, handout.notes))
+
+
+def _own_details(details: dict[str, Any], signs: Sequence[float], notes: list[str]) -> dict[str, Any]:
+    """With weights only for the inputs that this track uses, so that they line up with its fit's."""
+    by_input = ("line",) if "pca" in details.get("chosen", ()) else ("line", "weights", "rbm_weights")
+    tables = [key for key in by_input if len(details.get(key, ())) == len(signs)]
+    is_used = [not isnan(sign) for sign in signs]
+    own = details | {key: list(compress(details[key], is_used)) for key in tables}
+    return own | {"notes": [*details.get("notes", ()), *notes]} if notes and details else own
+
+
+def _on_thinning(taken: Cells, finished: Cells) -> list[str]:
+    """What a reader should know, if a fit could not take all the rows that there were."""
+    if len(taken) == len(finished):
+        return []
+    if len(np.unique(taken.columns)) > 1:
+        return [
+            "There were too many rows, so it learned from all the years of a random share of the markets."
+        ]
+    return ["There were too many rows, so it learned from the latest of one market."]

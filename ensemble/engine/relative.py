@@ -1,0 +1,66 @@
+"""Labels that measure a market against that date's other members."""
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.arrays import Floats
+from ensemble.core.panel import Panel
+from ensemble.core.risk import trailing_volatility
+from ensemble.engine.plan import Relative
+from ensemble.trading.moves import LIMIT, Fill, Fills, change, close_changes
+
+FEWEST_MEMBERS = 2
+
+
+def relative_labels(panel: Panel, fill: Fill, horizon: int, relative: Relative) -> Floats:
+    """A table: each member's return from its fill over `horizon` dates, standardised among that date's.
+
+    With `excess` it is the return less the members' mean, over their standard deviation, and capped at 4.
+    With `rank` the same is done to the returns' ranks. All of a date's labels span the same dates, so they
+    finish together: a market with no bar on the last of them counts at its latest price.
+    """
+    returns = forward_returns(panel, fill, horizon)
+    if relative == "rank":
+        returns = pd.DataFrame(returns).rank(axis=1).to_numpy()
+    return np.asarray(np.clip(standardised(returns), -LIMIT, LIMIT))
+
+
+def forward_returns(panel: Panel, fill: Fill, horizon: int) -> Floats:
+    """A table: what each member earned from the fill of that date's order over `horizon` dates.
+
+    It is a fraction, or where any market is in points, a number of each market's usual moves. It is NaN
+    where the order had no bar to fill on.
+    """
+    markets = list(panel.markets.values())
+    in_moves = any(market.prices == "points" for market in markets)
+    returns = np.full(panel.known.shape, np.nan, order="F")
+    for column, (market, rows) in enumerate(zip(markets, panel.rows.values(), strict=True)):
+        fills = Fills.of(market, fill)
+        entry_rows = rows + fills.wait
+        exit_rows = entry_rows + horizon
+        entries = np.searchsorted(rows, entry_rows, "right") - 1
+        exits = np.searchsorted(rows, exit_rows, "right") - 1
+        exit_prices = np.where(rows[exits] == exit_rows, fills.price[exits], market.close.to_numpy()[exits])
+        earned = change(fills.price[entries], exit_prices, market.prices)
+        if in_moves:
+            earned = earned / trailing_volatility(close_changes(market))
+        is_known = (rows[entries] == entry_rows) & (exit_rows < len(panel))
+        returns[rows, column] = np.where(is_known, earned, np.nan)
+    return np.where(panel.is_member, returns, np.nan)
+
+
+def standardised(table: Floats) -> Floats:
+    """Each value less its date's mean, over its date's standard deviation. NaN on a date with no spread."""
+    members = (~np.isnan(table)).sum(axis=1)
+    members = np.where(members >= FEWEST_MEMBERS, members, np.nan)
+    excess = table - (_total(table) / members)[:, None]
+    deviation = np.sqrt(_total(excess**2) / members)
+    return np.asarray(excess / np.where(deviation > 1e-12, deviation, np.nan)[:, None])
+
+
+def _total(table: Floats) -> Floats:
+    """One market at a time, so that one which joins later changes no earlier bit."""
+    total = np.zeros(len(table))
+    for column in table.T:
+        total += np.where(np.isnan(column), 0.0, column)
+    return total

@@ -1,0 +1,166 @@
+"""A block's fit as a task: the rows that it learns from, and those that it then decides on.
+
+A block learns from a pool of markets, and an unpooled block from a pool of one. Either way its task holds
+only its own rows and columns, and gives a `Fit`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import sqrt
+
+import numpy as np
+
+from ensemble.core.arrays import Floats, Ints
+from ensemble.core.component import Component
+from ensemble.core.errors import blame
+from ensemble.core.seeds import derive_seed, seeded
+from ensemble.core.window import Window
+from ensemble.engine.history import History
+from ensemble.engine.outputs import Cells, by_cell
+from ensemble.engine.track import MarketTrack
+from ensemble.hierarchy.block import Fit, TrainingSet, train_block
+from ensemble.learners import Context, Learner
+from ensemble.learners.rows import PooledRows
+from ensemble.runtime.tasks import Task
+
+LONGEST_STRIDE = 10
+"""Rows are sampled once a horizon, as overlapping labels say little more, but at least this often."""
+MOST_ROWS = 250_000
+"""A pooled fit takes at most this many rows: all its years, from as many markets as fit."""
+
+
+class Sample:
+    """The cells that pooled blocks with one horizon may learn from, by period and then by market.
+
+    A period is `stride` dates, and a market's row is its first bar in the period, if it is then a member.
+    """
+
+    def __init__(self, history: History, horizon: int) -> None:
+        self.history = history
+        self.horizon = horizon
+        self.stride = min(horizon, LONGEST_STRIDE)
+        panel = history.panel
+        firsts = []
+        for column, rows in enumerate(panel.rows.values()):
+            first_rows = rows[np.diff(rows // self.stride, prepend=-1) > 0]
+            firsts.append(column * len(panel) + first_rows[panel.is_member[first_rows, column]])
+        numbers = np.concatenate(firsts)
+        periods = numbers % len(panel) // self.stride
+        self.cells = Cells(numbers[np.argsort(periods, kind="stable")], panel)
+        self._bars = self.cells.take(by_cell(panel.last_bar))
+
+    def finished(self, number: int, since: int) -> Cells:
+        """Those from the row `since` whose labels had finished by a refit, as far as all markets knew."""
+        finished_bars = self.history.finished_bars(number, self.horizon)
+        is_kept = (self._bars < finished_bars[self.cells.columns]) & (self.cells.rows >= since)
+        return Cells(self.cells.numbers[is_kept], self.history.panel)
+
+    def thinned(self, cells: Cells, seed: int) -> Cells:
+        """At most `MOST_ROWS` of these: whole markets in a random order, or the latest rows of a lone one.
+
+        Markets' noise is largely their own, while that of an era is shared, so it is markets that go.
+        """
+        if len(cells) <= MOST_ROWS:
+            return cells
+        names = self.history.panel.names
+        order = np.argsort([derive_seed(seed, name) for name in names], kind="stable")
+        counts = np.bincount(cells.columns, minlength=len(names))[order]
+        rows_before = np.cumsum(counts) - counts
+        taken = order[(rows_before + counts <= MOST_ROWS) | (rows_before == 0)]
+        return Cells(cells.numbers[np.isin(cells.columns, taken)][-MOST_ROWS:], self.history.panel)
+
+    def pooled_rows(self, cells: Cells, year: float) -> PooledRows:
+        """What a learner is told of where these rows come from, and of their costs."""
+        # A position is kept for `stride` bars, and its label earns over `horizon` in units of their root.
+        trading, holding, _ = (np.nan_to_num(cells.take(kind)) for kind in self.history.costs)
+        return PooledRows(
+            period=cells.rows // self.stride,
+            market=_numbered(cells.columns),
+            trading=trading * sqrt(self.horizon) / self.stride,
+            holding=holding * sqrt(self.horizon),
+            horizon=self.horizon,
+            stride=self.stride,
+            year=year,
+        )
+
+
+def market_task(
+    track: MarketTrack,
+    window: Window,
+    name: str,
+    learner: Learner,
+    inputs: Floats,
+    signs: dict[str, float],
+    components: Sequence[Component] = (),
+) -> Task:
+    """The fit of a block or a trained vote on one market, in one window.
+
+    `inputs` has a column for each of `signs`, from the first training bar to the window's end. For a block,
+    `components` are what they come from.
+    """
+    first = window.stop - len(inputs)
+    horizon = track.plan.horizon_of(learner)
+    earlier, upcoming = np.split(inputs * np.array(list(signs.values())), [window.start - first])
+    training_set = _training_set(earlier, track.labels(first, window, horizon), signs, components)
+    context = replace(
+        learner.context,
+        seed=track.seed(name, window.number),
+        horizon=horizon,
+        names=tuple(signs),
+        year=track.year,
+        costs=track.costs(first, window.start),
+    )
+    kept = track.kept(window) if track.plan.is_assessed else None
+    batch = track.plan.walk_forward.test
+    task = block_task(name, window.number, learner.within(context), training_set, upcoming, batch, kept)
+    return task._replace(name=(track.name, name, window.number))
+
+
+def block_task(
+    name: str,
+    number: int,
+    learner: Learner,
+    training_set: TrainingSet,
+    upcoming: Floats,
+    batch: int,
+    kept: int | None,
+) -> Task:
+    """The call of `train_block` for the block `name` at a refit. The learner has its context."""
+    # The list of candidates has done its work, and would only weigh down the task.
+    bare = learner.model_copy(update={"components": ()}).within(Context())
+    part = f"block '{name}', window {number}"
+    upcoming = np.ascontiguousarray(upcoming)
+    return Task((name, number), _train, (part, bare, learner.context, training_set, upcoming, batch, kept))
+
+
+def _train(
+    part: str,
+    learner: Learner,
+    context: Context,
+    training_set: TrainingSet,
+    upcoming: Floats,
+    batch: int,
+    kept: int | None,
+) -> Fit:
+    with blame(part), seeded(context.seed):
+        return train_block(learner.within(context), training_set, upcoming, kept, batch)
+
+
+def _training_set(
+    inputs: Floats, labels: Floats, signs: dict[str, float], components: Sequence[Component]
+) -> TrainingSet:
+    directional, uncentred, taken_as_given = [], [], []
+    for component, sign in zip(components, signs.values(), strict=False):
+        # What inverts a forecast is its timing, which says nothing for always taking the other side.
+        is_followed = component.directional and sign > 0
+        directional.append(component.directional)
+        uncentred.append(is_followed and (component.pinned or component.is_forecast))
+        taken_as_given.append(is_followed and (component.is_forecast or not component.is_certified()))
+    flags = map(tuple, (directional, uncentred, taken_as_given))
+    return TrainingSet(np.ascontiguousarray(inputs), labels, signs, *flags)
+
+
+def _numbered(columns: Ints) -> Ints:
+    """From 0 among those present, so that a market which joins later changes no earlier task."""
+    is_present = np.bincount(columns) > 0
+    return np.asarray((np.cumsum(is_present) - 1)[columns])

@@ -1,0 +1,100 @@
+"""A universe's evidence: each series as one bet, long in the members it favours and short in the rest."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import ceil, sqrt
+from typing import Self
+
+import numpy as np
+
+from ensemble.core.arrays import Floats, Ints, rows_of
+from ensemble.learners.edges import Record
+
+
+@dataclass(frozen=True, eq=False)
+class Bets:
+    """What following each series across all members earned and cost, date by date.
+
+    A member's position is its output less that date's mean, and its return is relative to the others'. Each
+    array is (series, dates), and holds means over the members, in the unit of the labels.
+    """
+
+    rows: Mapping[str, int]
+    """Each series' row."""
+    gains: Floats
+    """Position times the next bar's return."""
+    costs: Floats
+    """The change of position since the date before, times the cost of trading."""
+    squares: Floats
+    """The squared position. It is 0 on a date on which the series ranks nothing."""
+
+    @classmethod
+    def none(cls, names: Sequence[str]) -> Self:
+        """With no date yet."""
+        empty = np.zeros((len(names), 0))
+        return cls({name: row for row, name in enumerate(names)}, empty, empty, empty)
+
+    def extended(
+        self, outputs: Floats, earlier: Floats, returns: Floats, trading: Floats, dates: Ints
+    ) -> Self:
+        """With more dates. `outputs` and those of the date `earlier` are (series, rows), in order of date."""
+        firsts = np.flatnonzero(np.diff(dates, prepend=-1))
+        members = np.diff(firsts, append=len(dates))
+
+        def total(values: Floats) -> Floats:
+            return np.asarray(np.add.reduceat(values, firsts, axis=1, dtype=float))
+
+        has_opinion = ~np.isnan(outputs)
+        means = total(np.where(has_opinion, outputs, 0.0)) / np.maximum(total(has_opinion), 1)
+        positions = np.where(has_opinion, outputs - np.repeat(means, members, axis=1), 0.0)
+        gains = total(positions * np.nan_to_num(returns)) / members
+        costs = total(np.nan_to_num(np.abs(outputs - earlier) * trading)) / members
+        squares = total(positions**2) / members
+        return replace(
+            self,
+            gains=np.hstack([self.gains, gains]),
+            costs=np.hstack([self.costs, costs]),
+            squares=np.hstack([self.squares, squares]),
+        )
+
+    def last(self, dates: int) -> Self:
+        """With only the latest so many dates."""
+        kept = np.s_[:, -dates:]
+        return replace(self, gains=self.gains[kept], costs=self.costs[kept], squares=self.squares[kept])
+
+    def of(self, names: Sequence[str]) -> Self:
+        """With only these series, in this order."""
+        rows = rows_of(self.rows, names)
+        places = {name: row for row, name in enumerate(names)}
+        return type(self)(places, self.gains[rows], self.costs[rows], self.squares[rows])
+
+    @property
+    def is_placed(self) -> np.ndarray:
+        """(series, dates): where a series ranked the members."""
+        return self.squares > 1e-12
+
+    @property
+    def risk(self) -> Floats:
+        """(series,): the root mean square of its gains, on the dates when it was placed."""
+        return np.asarray(np.sqrt((self.gains**2).sum(axis=1) / np.maximum(self.is_placed.sum(axis=1), 1)))
+
+    def record(self, year: float) -> Record:
+        """Each bet's gains by quarter, at a risk of 1, as `record_of` gives those of one market."""
+        quarter = max(round(year / 4), 1)
+        count, dates = self.gains.shape
+        quarters = ceil(dates / quarter)
+
+        def by_quarter(values: Floats) -> Floats:
+            # Quarters count back from the last date, so only the oldest may be short.
+            padded = np.pad(values, ((0, 0), (quarters * quarter - dates, 0)))
+            return np.ascontiguousarray(padded.reshape(count, quarters, quarter).sum(axis=2).T)
+
+        risk = self.risk
+        gains = by_quarter(self.gains) / (np.where(risk > 0, risk, np.inf) * sqrt(year))
+        return Record(gains, by_quarter(self.is_placed / year), self.is_placed.sum(axis=1) * 1.0, risk)
+
+    def yearly_costs(self, year: float) -> Floats:
+        """(series,): the Sharpe ratio that trading each bet in full would take from it."""
+        risk = self.risk
+        mean_cost = self.costs.sum(axis=1) / np.maximum(self.is_placed.sum(axis=1), 1)
+        return np.asarray(sqrt(year) * mean_cost / np.where(risk > 0, risk, np.inf))
