@@ -11,18 +11,20 @@ from numpy.typing import ArrayLike
 
 from ensemble.core.arrays import Floats
 from ensemble.core.component import Component
-from ensemble.core.errors import NUMERICAL_FAILURES, EnsembleError, blame, suggest
+from ensemble.core.errors import NUMERICAL_FAILURES, EnsembleError, LookAheadError, blame, suggest
 from ensemble.core.markets import PRICE_COLUMNS, Market, Markets
 from ensemble.core.panel import Panel
+from ensemble.core.panel_component import PanelComponent
 from ensemble.core.past import Past
 from ensemble.core.seeds import derive_seed
 from ensemble.core.window import show_date
 from ensemble.engine.cuts import changed, same
-from ensemble.engine.probe import probe
+from ensemble.engine.probe import probe, probe_panel
 from ensemble.trading.moves import Labeller
 
 TRADED, FIRST_DATE = "traded", "2000-01-03"
 HORIZON = 5
+PANEL_MARKETS = 8
 FEWEST_BARS, MOST_BARS = 100, 100_000
 MORE_BARS = "If it only needs a longer history, raise `bars`."
 
@@ -49,6 +51,8 @@ def check_component(
     the `bars`, and what it returns is checked on them all. `strict` replays every bar for causality, and
     `skip` names any of the `CHECKS` that do not apply. A `ConformanceError` lists what failed.
 
+    A `PanelComponent` is checked for determinism and causality, on markets that start, pause and end apart.
+
     >>> def momentum(markets):
     ...     return markets.traded.close.pct_change(20)
     >>> try:
@@ -66,6 +70,9 @@ def check_component(
         raise EnsembleError(f"cannot check on {bars} bars. Ask for {FEWEST_BARS} to {MOST_BARS:,}.")
     for name in set(skip) - set(CHECKS):
         raise EnsembleError(f"unknown check '{name}'. {suggest(name, CHECKS)}")
+    if isinstance(component, PanelComponent):
+        _check_on_panel(component, bars, seed, strict)
+        return
     with blame(type(component).__name__):
         case = _Case.of(component, _markets_for(component, bars, seed), strict)
     failures = {}
@@ -82,6 +89,21 @@ def check_component(
     if failures:
         lines = [f"{type(component).__name__} failed these checks:", *failures.values()]
         raise ConformanceError("\n- ".join(lines), tuple(failures))
+
+
+def _check_on_panel(component: PanelComponent, bars: int, seed: int, strict: bool) -> None:
+    views = []
+    for number in range(PANEL_MARKETS):
+        market = _generated(f"m{number}", bars, seed)
+        lifetime = market.bars.iloc[bars * (number % 3) // 10 : bars - bars * (number % 4 // 3) // 10]
+        has_bar = np.random.default_rng([seed, number]).random(len(lifetime)) > 0.02
+        views.append(Markets({market.name: replace(market, bars=lifetime[has_bar])}, market.name))
+    try:
+        probe_panel(type(component).__name__, component, Panel.of(views), strict=strict)
+    except LookAheadError as error:
+        raise ConformanceError(str(error), ("causality",)) from error
+    except EnsembleError as error:
+        raise ConformanceError(str(error), ("determinism",)) from error
 
 
 @dataclass(frozen=True)
@@ -245,10 +267,7 @@ def panel_of(**closes: ArrayLike) -> Panel:
     >>> panel_of(stocks=[100, 101], bonds=[50, 49]).close.iloc[-1].to_dict()
     {'bonds': 49.0, 'stocks': 101.0}
     """
-    return _all_traded(markets_of(**closes))
-
-
-def _all_traded(markets: Markets) -> Panel:
+    markets = markets_of(**closes)
     return Panel.of(replace(markets, trade=name) for name in markets.by_name)
 
 

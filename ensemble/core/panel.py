@@ -39,12 +39,9 @@ class Panel:
     >>> days = pd.bdate_range("2024-01-01", periods=3)
     >>> oil = Market("oil", pd.DataFrame({"close": [70.0, 71.0, 72.0]}, days))
     >>> gold = Market("gold", pd.DataFrame({"close": [20.0, 21.0]}, days[[0, 2]]))
-    >>> Panel.of([Markets({one.name: one}, one.name) for one in (oil, gold)]).close
-                gold   oil
-    date
-    2024-01-01  20.0  70.0
-    2024-01-02  20.0  71.0
-    2024-01-03  21.0  72.0
+    >>> panel = Panel.of([Markets({one.name: one}, one.name) for one in (oil, gold)])
+    >>> panel.close.to_dict("list")
+    {'gold': [20.0, 20.0, 21.0], 'oil': [70.0, 71.0, 72.0]}
     """
 
     dates: pd.DatetimeIndex

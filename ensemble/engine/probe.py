@@ -67,7 +67,7 @@ def probe(
 
 
 def probe_panel(name: str, component: Component, panel: Panel, *, strict: bool = False) -> Floats:
-    """The same for a panel component, with cuts of all markets at one date. Gives its whole output."""
+    """The same for a panel component, whose output it gives. A cut ends all markets on one date."""
     components = {name: component}
     short = min(SHORT_DATA, len(panel) // 2)
     unseen = _before_seeing_all(components, panel.until(short)) if short else {}

@@ -24,7 +24,7 @@ from pydantic import BaseModel
 from ensemble.core.errors import EnsembleError
 from ensemble.hierarchy.block import Fit
 from ensemble.runtime.plugins import OURS, Code
-from ensemble.runtime.tasks import Excerpt, Task
+from ensemble.runtime.tasks import Task
 from ensemble.runtime.versions import is_users, library_versions, source_digest
 
 ARRAY, SCALAR, TUPLE, FIT, LONG_INTEGER = range(5)
@@ -138,8 +138,6 @@ class Cache:
         if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":
             absorb(np.ascontiguousarray(value))
             return value.shape, value.dtype.str
-        if isinstance(value, Excerpt):
-            return self._describe(value.read(value.shared.arrays), absorb)
         if isinstance(value, type | FunctionType) and "<" not in value.__qualname__:
             return self._version(value.__module__), value.__qualname__
         return self._describe(_contents(value), absorb)

@@ -19,11 +19,9 @@ from ensemble.core.errors import EnsembleError
 from ensemble.runtime.plugins import Code
 from ensemble.runtime.tasks import (
     ONE_AT_A_TIME,
-    Arrays,
     Chore,
     Results,
     Task,
-    arrays_of,
     in_batches,
     run_batch,
 )
@@ -45,8 +43,6 @@ class Cluster:
         self.cached = 0
         self._modules: set[str] = set()
         """Those that the tasks so far have needed."""
-        self._sent: set[str] = set()
-        """The tokens of the shared arrays that the workers hold."""
 
     def __enter__(self) -> Self:
         with ExitStack() as opened:
@@ -60,9 +56,7 @@ class Cluster:
         return self
 
     def __exit__(self, *error: object) -> None:
-        with self._exit, suppress(OSError):
-            for token in self._sent if self._client.status == "running" else ():
-                self._client.unregister_worker_plugin(token)
+        self._exit.close()
 
     def results(self, tasks: Iterable[Task], chore: Chore) -> Iterator[tuple[Hashable, Any]]:
         """Each task's name and result, in the order they finish."""
@@ -143,11 +137,7 @@ class Cluster:
             self.code = self.code.with_modules(new)
             packages = {*self.code.packages, *(name.partition(".")[0] for name in new)}
             self._check_packages(sorted(packages - self.code.files.keys()))
-        shared = arrays_of(batch)
-        for token in shared.keys() - self._sent:
-            self._client.register_plugin(_holder(shared[token]), name=token)
-            self._sent.add(token)
-        return self._client.submit(_run_in_worker, self.code, stream.getvalue(), list(shared), pure=False)
+        return self._client.submit(_run_in_worker, self.code, stream.getvalue(), pure=False)
 
     def _next_finished(self, pending: set[Any], chore: Chore) -> Results:
         """Dask would wait for ever for workers to come back."""
@@ -189,28 +179,14 @@ def _require_same(address: str, theirs: Mapping[str, str], ours: Mapping[str, st
             )
 
 
-def _holder(arrays: Arrays) -> Any:
-    """A Dask plug-in, which the scheduler hands once to every worker, even to one that joins later."""
-    from distributed import WorkerPlugin
-
-    class Holder(WorkerPlugin):  # type: ignore[misc]
-        arrays: Arrays
-
-    holder = Holder()
-    holder.arrays = arrays
-    return holder
-
-
-def _run_in_worker(code: Code, pickled_batch: bytes, tokens: list[str]) -> Results:
+def _run_in_worker(code: Code, pickled_batch: bytes) -> Results:
     from dask.sizeof import sizeof
-    from distributed import get_worker
 
     # Dask sizes each message by sampling its lists with the global `random`, which a fit may have seeded.
     sizeof.register((list, tuple, set, frozenset), _size_without_sampling)
-    shared = {token: get_worker().plugins[token].arrays for token in tokens}
     with ONE_AT_A_TIME, one_thread():
         code.install()
-        return run_batch(cloudpickle.loads(pickled_batch), shared)
+        return run_batch(cloudpickle.loads(pickled_batch))
 
 
 def _size_without_sampling(items: Collection[Any]) -> int:

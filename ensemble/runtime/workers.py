@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Generator, Hashable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 
 from ensemble.core.errors import EnsembleError
 from ensemble.runtime.plugins import Code
-from ensemble.runtime.tasks import Arrays, Chore, Results, Task, arrays_of, in_batches, run_batch
+from ensemble.runtime.tasks import Chore, Results, Task, in_batches, run_batch
 
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
@@ -42,8 +42,8 @@ _POOL_IN_USE = threading.Lock()
 class _Round:
     """Batches that are handed out together."""
 
-    parcels: list[tuple[bytes, dict[str, Arrays]]] = field(default_factory=list)
-    """Each batch pickled, with the shared arrays that it reads. joblib maps large ones from one file."""
+    parcels: list[bytes] = field(default_factory=list)
+    """Each batch, pickled."""
     staying: list[Task] = field(default_factory=list)
     """Tasks that cannot be pickled, as when a script's class holds an open connection."""
 
@@ -99,15 +99,10 @@ class Workers:
             raise EnsembleError(
                 "a worker process died, perhaps for lack of memory. Try again with fewer --jobs."
             ) from error
-        except PicklingError as error:
-            raise EnsembleError(
-                "the study's data could not be written for the other processes. Set JOBLIB_TEMP_FOLDER to a "
-                "folder with room, or use --jobs 1."
-            ) from error
 
     def _run_here(self, batch: list[Task]) -> Results:
         began = time.perf_counter()
-        results = run_batch(batch, arrays_of(batch))
+        results = run_batch(batch)
         seconds = time.perf_counter() - began
         self._done_here += len(batch)
         self._seconds_here += seconds
@@ -154,9 +149,9 @@ class Workers:
 
         current = self._draw(batches)
         while current.parcels or current.staying:
-            calls = [delayed(_run_in_worker)(self.code, *parcel) for parcel in current.parcels]
+            calls = [delayed(_run_in_worker)(self.code, parcel) for parcel in current.parcels]
             self._running = running = self._parallel(calls)
-            yield from run_batch(current.staying, arrays_of(current.staying))
+            yield from run_batch(current.staying)
             _do_all(chore)
             current = self._draw(batches)
             for results in running:
@@ -172,7 +167,7 @@ class Workers:
             except (TypeError, PicklingError):
                 drawn.staying += batch
             else:
-                drawn.parcels.append((pickled, arrays_of(batch)))
+                drawn.parcels.append(pickled)
                 size += len(pickled)
             is_full = count >= BATCHES_PER_ROUND * self.jobs or size > BYTES_PER_ROUND
             if is_full and count % self.jobs == 0:
@@ -215,9 +210,9 @@ def _follow_parent(lifeline: Any) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _run_in_worker(code: Code, pickled_batch: bytes, shared: Mapping[str, Arrays]) -> Results:
+def _run_in_worker(code: Code, pickled_batch: bytes) -> Results:
     code.install()  # The users' files must be importable before their classes can be unpickled.
-    return run_batch(cloudpickle.loads(pickled_batch), shared)
+    return run_batch(cloudpickle.loads(pickled_batch))
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from portfolios import QUICK_BLOCKS, SIZES, changed, futures, portfolio
 from small_studies import Change, Linear, random_walk
 
 from ensemble import Component, EnsembleError, Study, TrainedVote, explain, permute
-from ensemble.engine.history import Schedule
+from ensemble.engine.schedule import Schedule
 from ensemble.engine.walk import revote
 from ensemble.runtime.runner import Runner
 from ensemble.study.prices import Prices
@@ -240,24 +240,47 @@ def test_a_young_intraday_market_waits_until_its_bars_in_a_day_are_settled():
         cut = changed(markets, lambda name, frame: frame.loc[:last])
         return Study(cut, list(cut), components=CARRY, knowledge=BELIEF).run(jobs=1)
 
-    with pytest.raises(EnsembleError, match="more than 1000 bars"):
-        run(young.index[620])
-    last = young.index[1000]
-    pd.testing.assert_frame_equal(scores(run(last)), scores(run(None), last), check_exact=True)
+    whole = run(None)
+    for last in young.index[[620, 1000]]:
+        pd.testing.assert_frame_equal(scores(run(last)), scores(whole, last), check_exact=True)
 
 
 @pytest.mark.parametrize(
-    ("bars", "words"),
-    [
-        (slice(280), r"'m0' ends on 2002-01-25, before .* out of trade"),
-        (slice(-100, None), "warm its experts"),
-    ],
+    ("bars", "words"), [(slice(280), "ends on 2002-01-25, before"), (slice(-100, None), "it has 100 bars")]
 )
-def test_a_market_that_cannot_trade_is_named(bars, words):
-    markets = futures(2, 500)
+def test_a_market_that_cannot_trade_stops_no_other_and_is_named(bars, words):
+    markets = futures(3, 500)
     markets["m0"]["frame"] = markets["m0"]["frame"].iloc[bars]
-    with pytest.raises(EnsembleError, match=words):
-        portfolio(markets).run(jobs=1)
+    result = portfolio(markets, knowledge=BELIEF).run(jobs=1)
+    assert set(result.signals["market"]) == {"m1", "m2"}
+    assert words in result.outcome.first_walk.tables.sidelined["m0"]
+
+
+@pytest.mark.parametrize("row", [520, 561, 563, 580, 800])
+def test_a_market_that_is_still_to_come_or_too_young_moves_no_earlier_row(row):
+    markets = futures(4, 900, edge=1.0)
+    markets["m1"]["frame"] = markets["m1"]["frame"].iloc[560:]
+    whole = portfolio(markets, knowledge=BELIEF).run(jobs=1)
+    last = whole.prices.panel.dates[row]
+    early = portfolio(markets, knowledge=BELIEF, walk_forward=SIZES | {"end": last.date()}).run(jobs=1)
+    pd.testing.assert_frame_equal(scores(early), scores(whole, last), check_exact=True)
+
+
+def test_a_fit_with_too_many_rows_keeps_every_year_and_says_so(monkeypatch):
+    seen = []
+
+    class Spy(Linear):
+        def fit(self, x, y):
+            seen.append(self.context.pool)
+            return super().fit(x, y)
+
+    monkeypatch.setattr("ensemble.engine.training.MOST_ROWS", 2000)
+    knowledge = {"spy": Spy(pooled=True)}
+    result = portfolio(futures(8, 700), components=CARRY, knowledge=knowledge, supervisors=False).run(jobs=1)
+    last = max(seen, key=lambda pool: pool.period.max())
+    assert len(last.period) <= 2000 and len(set(last.market)) == 3
+    assert last.period.min() < 15 and last.period.max() > 590
+    assert "share of the markets" in result.outcome.first_walk.fits["spy"][-1].details["notes"][0]
 
 
 def test_a_learners_own_fields_are_not_taken_for_the_blocks_settings():
@@ -320,7 +343,7 @@ def test_a_fit_learns_only_from_closes_that_the_earliest_market_has_seen():
     schedule = Schedule.of(config.plans, Prices.read(config).panel, {"m0": 0, "m1": 0})
     days = markets["m0"]["frame"].index
     fills = (days[schedule.starts] + pd.Timedelta(hours=9)).tz_localize("Pacific/Auckland")
-    closes = (days[schedule.shared["m1"] - 1] + pd.Timedelta(hours=16)).tz_localize("America/Chicago")
+    closes = (days[schedule.shared[:, 1] - 1] + pd.Timedelta(hours=16)).tz_localize("America/Chicago")
     assert (closes < fills).all()
 
 

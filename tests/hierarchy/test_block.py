@@ -15,7 +15,9 @@ def trained(learner, labels=None):
     inputs, upcoming = random.normal(50, 10, (600, 2)), random.normal(50, 10, (63, 2))
     upcoming[-1] = np.nan
     labels = random.standard_normal(600) if labels is None else labels
-    return train_block(learner, TrainingSet(inputs, labels, {"a": 1, "b": 1}), upcoming, kept=600)
+    return train_block(
+        learner, TrainingSet(inputs, labels, {"a": 1, "b": 1}), upcoming, kept=600, batch=len(upcoming)
+    )
 
 
 class FirstColumn(Learner):

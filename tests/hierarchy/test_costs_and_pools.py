@@ -10,7 +10,7 @@ from scipy.optimize import nnls
 from ensemble import Candidates, CollaborationSupervisor, Component, ComponentSupervisor, Past, RecordVote
 from ensemble.core.past import BarCosts
 from ensemble.core.window import WalkForward
-from ensemble.hierarchy.pool import PooledRecord, Stretch
+from ensemble.hierarchy.pool import PooledRecord
 from ensemble.learners import KernelRegression
 from ensemble.learners.edges import one_sided_solution, yearly_costs
 from ensemble.learners.network_training import SharpeObjective
@@ -53,8 +53,9 @@ def test_blocks_are_chosen_and_weighted_after_costs():
 
 
 def pool_of(returns, classes):
-    record, dates = PooledRecord(["role"], classes), np.arange(BARS)
-    record.add({k: Stretch(np.array([0]), SLOW[None], own, dates) for k, own in enumerate(returns)})
+    record = PooledRecord(["role"], classes)
+    markets, dates = np.divmod(np.arange(len(returns) * BARS), BARS)
+    record.add(SLOW[None, dates], np.ravel(returns), markets, dates)
     return record.pools(np.full(len(returns), 252.0))
 
 

@@ -12,7 +12,6 @@ from live_desk import desk as desk
 from ensemble import Learner
 from ensemble.runtime.cache import Cache
 from ensemble.runtime.plugins import Code
-from ensemble.runtime.tasks import Excerpt, SharedArrays, Task
 
 TWO_BLOCKS = {"one": {"type": "Ridge", "label": "one"}, "two": {"type": "Ridge", "label": "two"}}
 FITTED = """
@@ -63,15 +62,6 @@ def test_plain_data_comes_back_as_it_went_in(tmp_path):
     with Cache(tmp_path / "cache", Code()) as cache:
         cache.put(b"key", value)
         assert repr(cache.get(b"key")) == repr(value)
-
-
-def test_an_excerpts_key_covers_its_own_values_so_new_rows_leave_it_alone(tmp_path):
-    with Cache(tmp_path / "cache", Code()) as cache:
-
-        def key(values):
-            return cache.key(Task("", len, (Excerpt(SharedArrays({"x": np.array(values)}), np.s_[:3]),)))
-
-        assert key([1, 2, 3, 4]) == key([1, 2, 3, 5, 6]) != key([1, 2, 0, 4])
 
 
 def test_comments_and_formatting_in_a_plugin_refit_nothing(desk):

@@ -7,7 +7,6 @@ import sys
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 from live_desk import PLUGIN, same, wait_until
 from live_desk import desk as desk
@@ -16,9 +15,6 @@ from portfolios import futures, portfolio
 from ensemble import EnsembleError, Study
 from ensemble.planted import simulate
 from ensemble.research.permutation import permute
-from ensemble.runtime.plugins import Code
-from ensemble.runtime.runner import Runtime
-from ensemble.runtime.tasks import Excerpt, SharedArrays, Task
 
 distributed = pytest.importorskip("distributed")
 
@@ -111,23 +107,6 @@ def test_classes_of_a_script_and_of_a_file_that_it_imports(desk, cluster, monkey
         plugins=[], components={"own": Drift()}, knowledge={"a": script["Own"](), "b": Ridge()}
     )
     same(study.run(cluster=cluster.address).outputs, study.run(jobs=1).outputs)
-
-
-def test_shared_arrays_are_sent_once_and_then_released(cluster, monkeypatch):
-    send, sent = distributed.Client.register_plugin, []
-    monkeypatch.setattr(
-        distributed.Client, "register_plugin", lambda *a, **k: sent.append(1) or send(*a, **k)
-    )
-    values = np.random.default_rng(0).normal(size=(400, 3))
-    panel = SharedArrays({"x": values})
-    tasks = [Task(n, lambda rows: rows["x"].sum(axis=0), (Excerpt(panel, np.s_[:n]),)) for n in range(40)]
-    with Runtime(cluster=cluster.address).open(Code(), len(tasks)) as runner:
-        sums = runner.run(tasks)
-    assert len(sent) == 1
-    with distributed.Client(cluster.address, set_as_default=False) as client:
-        held = client.run(lambda dask_worker: list(dask_worker.plugins))
-    assert not any(panel.token in names for names in held.values())
-    assert all(np.array_equal(sums[n], values[:n].sum(axis=0)) for n in range(40))
 
 
 def test_a_plugins_function_as_the_input_of_a_fitted_component(desk, cluster):

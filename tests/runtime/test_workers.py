@@ -5,7 +5,6 @@ import threading
 from types import SimpleNamespace
 
 import joblib
-import numpy as np
 import psutil
 import pytest
 from live_desk import HELPER, PLUGIN, finished, python, same, wait_until
@@ -15,7 +14,7 @@ from ensemble import EnsembleError, Learner
 from ensemble.runtime import workers
 from ensemble.runtime.plugins import Code
 from ensemble.runtime.runner import Runtime
-from ensemble.runtime.tasks import Excerpt, SharedArrays, Task
+from ensemble.runtime.tasks import Task
 
 SHORT_WINDOWS = {"train": 200, "test": 5}
 posix_only = pytest.mark.skipif(os.name != "posix", reason="it signals a process group")
@@ -71,25 +70,6 @@ def test_two_jobs_equal_one_with_a_plugin_named_components(desk, forced):
     same(two.signals, one.signals)
 
 
-def test_workers_read_shared_arrays_from_one_file_that_is_then_removed(forced, tmp_path, monkeypatch):
-    (temporary := tmp_path / "temporary").mkdir()
-    monkeypatch.setenv("JOBLIB_TEMP_FOLDER", str(temporary))
-    values = np.random.default_rng(0).normal(size=(50_000, 3))
-    panel = SharedArrays({"x": values})
-
-    def total(rows):
-        return os.getpid(), rows["x"].flags.writeable, rows["x"].sum(axis=0)
-
-    with Runtime(jobs=2).open(Code(), 40) as runner:
-        results = runner.run(Task(n, total, (Excerpt(panel, np.s_[:n]),)) for n in range(40))
-        assert len(list(temporary.glob("*/*"))) == 1
-    assert not list(temporary.iterdir())
-    assert {pid for pid, _, _ in results.values()} - {os.getpid()}
-    for n, (_, writeable, sums) in results.items():
-        assert not writeable
-        assert np.array_equal(sums, values[:n].sum(axis=0))
-
-
 def test_a_short_study_starts_no_process(desk, monkeypatch):
     monkeypatch.setattr(workers.Workers, "_start_pool", lambda *_: pytest.fail("it started one"))
     assert len(desk.study().run(jobs=2).signals) == 100
@@ -121,14 +101,6 @@ def test_an_error_while_drawing_ends_the_processes_quietly(forced, recwarn):
         runner.run(tasks())
     assert set(multiprocessing.active_children()) <= before
     assert not recwarn
-
-
-def test_no_room_for_the_shared_arrays_is_reported(forced, tmp_path, monkeypatch):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("JOBLIB_TEMP_FOLDER", str(tmp_path / "file"))
-    panel = SharedArrays({"x": np.zeros(200_000)})
-    with pytest.raises(EnsembleError, match="--jobs 1"), Runtime(jobs=2).open(Code(), 40) as runner:
-        runner.run(Task(n, len, (Excerpt(panel, np.s_[:n]),)) for n in range(40))
 
 
 def test_adding_a_block_leaves_the_others_alone(desk):

@@ -153,7 +153,7 @@ LIMITS_ELSEWHERE = {
     "ensemble.data.readers.formats": "MAX_LINE MAX_ODD_ROWS",
     "ensemble.data.readers.layout": "MAX_FIELDS",
     "ensemble.engine.experts": "MOST_VALUES",
-    "ensemble.engine.pooling": "MOST_ROWS",
+    "ensemble.engine.training": "MOST_ROWS",
     "ensemble.learners.smo": "MOST_ROWS",
     "ensemble.research.sweeping": "MOST_CANDIDATES MOST_VALUES",
     "ensemble.research.scanning": "MOST_MARKETS MOST_BARS",

@@ -23,15 +23,16 @@ def read(markets, fill="next_close", train=10):
 
 def seen(prices, viewer, other):
     """For each bar of the viewer, the date of the other market's latest bar in its view."""
-    baskets, rows = prices.universe.baskets, prices.universe.seen[viewer]
-    bars = np.where(rows >= 0, baskets.known[rows, list(baskets.traded).index(other)], -1)
-    return pd.Series(baskets.traded[other].index[bars], prices.markets[viewer].index).where(bars >= 0)
+    panel = prices.panel
+    rows = panel.seen[panel.rows[viewer], panel.columns[viewer]]
+    bars = np.where(rows >= 0, panel.known[rows, panel.columns[other]], -1)
+    return pd.Series(panel.markets[other].index[bars], prices.markets[viewer].index).where(bars >= 0)
 
 
 def test_markets_are_in_the_order_of_their_names_and_a_cut_leaves_their_baskets_as_they_were():
     prices = read({"b": walk(DAYS), "a": walk(DAYS[20:])})
-    assert list(prices.universe.baskets.traded) == ["a", "b"]
-    whole, cut = (one.universe.with_baskets("a", {}) for one in (prices, prices.cut({"b": 90, "a": 70})))
+    assert prices.panel.names == ("a", "b")
+    whole, cut = (one.baskets.added().views["a"] for one in (prices, prices.cut({"b": 90, "a": 70})))
     assert cut.index[-1] == DAYS[89]
     assert cut["partners"].close.notna().any()
     assert cut["partners"].bars.equals(whole["partners"].bars[:70])
@@ -57,7 +58,7 @@ def test_a_weekly_bar_enters_when_its_week_is_over_and_an_ended_market_goes_stal
     prices = read({"a": walk(DAYS), "weekly": walk(DAYS[::5]), "gone": walk(DAYS[:30])})
     weekly, gone = seen(prices, "a", "weekly"), seen(prices, "a", "gone")
     assert list(weekly[["2020-01-16", "2020-01-17"]].dt.day) == [6, 13]
-    assert gone.last_valid_index() == DAYS[34]
+    assert gone.last_valid_index() == DAYS[29] + pd.Timedelta(days=14)
 
 
 @pytest.mark.parametrize("fill", ["same_close", "next_close"])
