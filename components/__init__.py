@@ -5,6 +5,7 @@ context instead, such as a trend's strength. One with `fit` learns anew in each 
 """
 
 from components import evolved, regimes, regression, styles
+from components.class_bets import ByClass, ClassLead
 from components.combinations import Consensus, Gated, Lagged
 from components.correlation import CorrelatedLead, Correlation, PredictiveCorrelation
 from components.divergence import (
@@ -17,6 +18,7 @@ from components.divergence import (
 from components.evolved import CorrectedForecast, EvolvedComponent, RegressionForecast
 from components.fuzzy import FuzzyDivergence, FuzzyRule
 from components.indicators import Indicator, Price, RelativeVolume
+from components.month_end import MonthEnd, Rebalancing, earning_days
 from components.regimes import MarketMode, PretrainedMarketMode, classify_regime
 from components.regression import LaggedReturns, LagSampler, OutsideSeries
 from components.series import (
@@ -43,7 +45,9 @@ from ensemble import certify
 
 __all__ = [
     "Breakout",
+    "ByClass",
     "Carry",
+    "ClassLead",
     "Consensus",
     "CorrectedForecast",
     "CorrelatedLead",
@@ -64,11 +68,13 @@ __all__ = [
     "LaggedReturns",
     "Lead",
     "MarketMode",
+    "MonthEnd",
     "OutsideSeries",
     "PeerTrend",
     "PredictiveCorrelation",
     "PretrainedMarketMode",
     "Price",
+    "Rebalancing",
     "RegressionForecast",
     "RelativeCarry",
     "RelativeTrend",
@@ -80,6 +86,7 @@ __all__ = [
     "classify_regime",
     "conviction",
     "distance_from_average",
+    "earning_days",
     "regression_slope",
     "scaled_change",
     "scaled_distance",

@@ -13,7 +13,7 @@ import pandas as pd
 
 from components.rolling import exponential_average
 from components.series import Span, channel_position, conviction, skipping_gaps, volatility
-from ensemble import Bars, Component, Floats, Market, Markets, scaled_path
+from ensemble import Bars, Component, Floats, Market, Markets, class_kind, scaled_path
 
 LEAST_SPREAD = 0.1
 """In usual moves. A spread that moves less is rounding, and must not be blown up to a full forecast."""
@@ -240,8 +240,8 @@ class RiskPremium(Style):
     [0.5, 0.5]
     """
 
-    words: tuple[str, ...] = ("equit", "stock", "share", "bond", "treasur", "fixed income", "credit")
-    """It is long where the market's `asset_class` contains one of these, in any case."""
+    words: tuple[str, ...] | None = None
+    """It is long where `asset_class` contains one of these. Left out: where that names equities or bonds."""
 
     def compute(self, markets: Markets) -> pd.Series:
         """0.5, the usual size of a forecast, once the market's volatility is known."""
@@ -250,6 +250,8 @@ class RiskPremium(Style):
 
     def believed(self, markets: Markets) -> bool:
         """Wherever it has an opinion."""
+        if self.words is None:
+            return class_kind(markets.traded.asset_class) in ("equity", "bond")
         asset_class = (markets.traded.asset_class or "").lower().replace("_", " ")
         return any(word.lower() in asset_class for word in self.words)
 

@@ -1,5 +1,8 @@
 from .api import Study as Study
 from .core.arrays import Floats as Floats
+from .core.asset_classes import class_kind as class_kind
+from .core.asset_classes import class_name as class_name
+from .core.asset_classes import is_in_class as is_in_class
 from .core.catalog import certify as certify
 from .core.component import Component as Component
 from .core.errors import EnsembleError as EnsembleError

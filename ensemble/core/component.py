@@ -48,6 +48,9 @@ class Component(Part):
     is_forecast: ClassVar[bool] = False
     """Whether the output is already a forecast from -1 to 1 that means the same in every market. If so, it
     is never centred on its own mean, nor rescaled for a pool."""
+    by_class: ClassVar[bool] = False
+    """Whether it is one bet on a whole asset class. In a portfolio it is then judged on each class's basket
+    apart, so that it may be used in one class, inverted in another and benched in a third."""
     regime_outputs: ClassVar[Mapping[str, float]] = {}
     """The output that stands for each regime, if it names any. The report draws them as bands."""
 

@@ -1,11 +1,11 @@
-"""Two related markets that a portfolio makes for each of its own: its `peers` and its `partners`.
+"""The related markets that a portfolio makes for each of its own: `peers`, `partners` and every asset class.
 
 Each is an index of markets' scaled moves. Any expert that reads a related market can read them, and plays the
 same role in every market, whichever others that brings in.
 """
 
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, cast
@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats, Ints, forward_fill
+from ensemble.core.asset_classes import class_kind, class_name
 from ensemble.core.markets import LazyMarkets, Market, Markets, Relation
 from ensemble.core.panel import Panel
 from ensemble.core.risk import RENEW_EVERY, in_periods, usual_move
@@ -29,7 +30,23 @@ NAMED = 3
 """Partners that `describe` names."""
 
 Relations = Mapping[str, Mapping[str, Relation]]
-"""For each traded market, how other traded markets are stated to lead it."""
+"""For each traded market, how other traded markets and the classes' baskets are stated to lead it."""
+
+
+def class_baskets(asset_classes: Iterable[str | None], markets: Collection[str]) -> dict[str, str]:
+    """The name of each class's basket, by the class's name. It gives way to the `markets`.
+
+    >>> class_baskets(["Bonds", "Equities", "bond", None], markets=["equity", "zn", "zb", "btc"])
+    {'bond': 'bond', 'equity': 'equity_class'}
+    """
+    classes = set(map(class_name, asset_classes)) - {""}
+    baskets = {}
+    for name in sorted(classes):
+        basket = name
+        while basket in markets or basket in BASKETS or (basket != name and basket in classes):
+            basket += "_class"
+        baskets[name] = basket
+    return baskets
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,19 +69,19 @@ class Baskets:
     correlation of at least 0.4, weighted by its square. Partners are all the others, each weighted by its
     signed squared correlation, so that an opposite market counts in reverse.
 
-    A basket's `close` adds up its constituents' mean scaled move. The peers also have three fields:
-    their mean `carry` in usual moves, how many `members` have a move, and the market's `own` scaled path.
+    A basket's `close` adds up its constituents' mean scaled move. A class's has two fields: their mean
+    `carry` in usual moves, and how many `members` have a move. Peers add the market's `own` scaled path.
     """
 
     panel: Panel
     relations: Relations
 
     def added(self) -> Panel:
-        """The panel, with both baskets among each market's related ones. A real market keeps its name."""
+        """The panel, with the baskets among each market's related ones. A real market keeps its name."""
         if not self.panel.is_portfolio:
             return self.panel
         views = {}
-        baskets = dict.fromkeys(BASKETS)
+        baskets = dict.fromkeys([*BASKETS, *self.class_of_basket])
         for name, view in self.panel.views.items():
             with_baskets = LazyMarkets(
                 ChainMap(baskets, cast(Any, view.by_name)), partial(self._related, view)
@@ -75,9 +92,9 @@ class Baskets:
     def describe(self, basket: str, name: str) -> str:
         """Who is in one market's basket on its last bar, the weightiest first."""
         panel = self.panel
-        asset_class = panel.markets[name].asset_class
+        asset_class = class_name(panel.markets[name].asset_class)
         if basket == PEERS and asset_class:
-            shares = pd.Series(1.0, [panel.names[column] for column in self._classes[asset_class]])
+            shares = pd.Series(1.0, [panel.names[column] for column in self.classes[asset_class]])
         else:
             today = max(panel.seen[panel.rows[name][-1], panel.columns[name]], 0)
             shares = self._shares(basket, name, int(today) // RENEW_EVERY)
@@ -92,36 +109,67 @@ class Baskets:
             named.append(f"and {len(shares) - NAMED} more")
         return f"Its partners, by past correlation, are now {', '.join(named)}."
 
+    def describe_class(self, name: str) -> str:
+        """How one market's `asset_class` was understood, and which classes are believed to lead it."""
+        stated = self.panel.markets[name].asset_class
+        asset_class = class_name(stated)
+        if not asset_class:
+            return "It has no asset_class, so it is in no class's basket."
+        kind = class_kind(stated)
+        reading = f"as {kind}" if kind == asset_class else f"as a class of its own, of the kind {kind}"
+        if kind is None:
+            reading = "as a class of its own, of no kind that the textbook knows"
+        basket = self.basket_of_class[asset_class]
+        sentence = f"Its asset_class '{stated}' is read {reading}, and its basket is '{basket}'."
+        relations = self.relations.get(name, {})
+        leads = [f"{leader} ({sign})" for leader, sign in relations.items() if leader in self.class_of_basket]
+        return f"{sentence} Believed to lead it: {', '.join(leads)}." if leads else sentence
+
+    @cached_property
+    def classes(self) -> dict[str, list[int]]:
+        """The columns of each asset class, by its name."""
+        classes: dict[str, list[int]] = {}
+        for column, market in enumerate(self.panel.markets.values()):
+            if name := class_name(market.asset_class):
+                classes.setdefault(name, []).append(column)
+        return classes
+
+    @cached_property
+    def basket_of_class(self) -> dict[str, str]:
+        """The name of each class's basket."""
+        return class_baskets(self.classes, next(iter(self.panel.views.values())).by_name)
+
+    @cached_property
+    def class_of_basket(self) -> dict[str, str]:
+        """The other way round."""
+        return {basket: name for name, basket in self.basket_of_class.items()}
+
     def _related(self, view: Markets, related: str) -> Market:
         if related in view:
             return view[related]
         column = self.panel.columns[view.trade]
-        if related == PARTNERS:
+        asset_class = self.class_of_basket.get(related)
+        if asset_class:
+            by_date = dict(self._class_baskets[asset_class])
+            by_date["close"] = np.where(by_date["members"] > 0, by_date["close"], np.nan)
+        elif related == PARTNERS:
             by_date = {"close": self._partners["close"][:, column]}
         else:
             by_date = self._peers_of(view.trade) | {"own": self.panel.scaled_paths[:, column]}
         seen = self.panel.seen[self.panel.rows[view.trade], column]
         by_bar = {key: np.where(seen >= 0, values[seen], np.nan) for key, values in by_date.items()}
-        return Market(related, pd.DataFrame(by_bar, view.index), prices="points")
+        relation = self.relations.get(view.trade, {}).get(related, "unknown")
+        return Market(related, pd.DataFrame(by_bar, view.index), relation, "points", asset_class=asset_class)
 
     def _peers_of(self, name: str) -> dict[str, Floats]:
-        if asset_class := self.panel.markets[name].asset_class:
+        if asset_class := class_name(self.panel.markets[name].asset_class):
             return self._class_baskets[asset_class]
         return {key: table[:, self.panel.columns[name]] for key, table in self._correlated_peers.items()}
 
     @cached_property
-    def _classes(self) -> dict[str, list[int]]:
-        """The columns of each asset class."""
-        classes: dict[str, list[int]] = {}
-        for column, market in enumerate(self.panel.markets.values()):
-            if market.asset_class:
-                classes.setdefault(market.asset_class, []).append(column)
-        return classes
-
-    @cached_property
     def _class_baskets(self) -> dict[str, dict[str, Floats]]:
         baskets = {}
-        for asset_class, columns in self._classes.items():
+        for asset_class, columns in self.classes.items():
             mean_move, members = _equal_mean(self.panel.risk.moves, columns)
             carry, _ = _equal_mean(self._carry, columns)
             baskets[asset_class] = {"close": _index(mean_move), "carry": carry, "members": members}
