@@ -84,8 +84,8 @@ class ClassLead(ClassBet):
 
     def applies_to(self, markets: Markets) -> bool:
         """A class does not lead itself: that is `PeerTrend`."""
-        leader = class_name(markets[self.market].asset_class)
-        is_own_class = bool(leader) and leader == class_name(markets.traded.asset_class)
+        leader = markets[self.market]
+        is_own_class = "members" in leader and leader.asset_class == class_name(markets.traded.asset_class)
         return super().applies_to(markets) and not is_own_class
 
     def believed(self, markets: Markets) -> bool:

@@ -228,6 +228,8 @@ class Markets:
     bars_per_year: float = 252.0
     from_panel: Mapping[str, Floats] = field(default_factory=dict)
     """On the same bars, the traded market's column of each panel component that is an input to another."""
+    fill: str = "auto"
+    """The study's `execution.fill`, by which an expert can tell which bar an order will earn."""
     _outputs: dict[int, tuple[Expert, Floats]] = field(default_factory=dict, init=False, repr=False)
 
     def __repr__(self) -> str:
@@ -308,4 +310,4 @@ class Markets:
 
     def __reduce__(self) -> tuple[type["Markets"], tuple[object, ...]]:
         # Remembered outputs are keyed by identity, which means nothing in another process.
-        return Markets, (self.by_name, self.trade, self.bars_per_year, self.from_panel)
+        return Markets, (self.by_name, self.trade, self.bars_per_year, self.from_panel, self.fill)

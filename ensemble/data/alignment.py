@@ -72,7 +72,7 @@ def align(
     for name in list(readings) if watched is None else sorted(watched):
         if name != trade and name in readings:
             by_name.made[name] = aligner.relate(name)
-    markets = Markets(by_name, trade, bars_per_year(aligner.first_window, aligner.timetable.size))
+    markets = Markets(by_name, trade, bars_per_year(aligner.first_window, aligner.timetable.size), fill=fill)
     # Copies, so that a market that is asked for later is not taken as watched.
     return Aligned(markets, dict(aligner.awaited), dict(aligner.timetables))
 

@@ -2,6 +2,7 @@
 
 from ensemble.core.catalog import certify
 from ensemble.learners.base import Fitted, Learner, Model, fit_learner
+from ensemble.learners.class_weighted import ClassWeighted
 from ensemble.learners.classifiers import (
     LDA,
     QDA,
@@ -25,6 +26,7 @@ __all__ = [
     "LDA",
     "QDA",
     "BeliefWeighted",
+    "ClassWeighted",
     "Context",
     "DecisionTree",
     "Estimator",
