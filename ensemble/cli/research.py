@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import ensemble
-from ensemble.cli.options import ClusterAddress, Jobs, Out, Quiet, StudyFile, argument, option
+from ensemble.cli.options import ClusterAddress, Jobs, Out, Quiet, StudyFile, argument, option, switch
 from ensemble.cli.studies import output_folder, read_study
 from ensemble.cli.terminal import progress_bar, say, show_frame, show_table, show_verdict
 
@@ -22,16 +22,16 @@ def compare(
 ) -> None:
     """Put runs side by side, allowing for the number tried. One folder compares its own tries."""
     from ensemble.report.display import SHORT
-    from ensemble.report.research_pages import runs_table
+    from ensemble.report.research_pages import how_it_differs, runs_table
 
     found = ensemble.compare(*folders)
     best = found.ranked().head(MOST_RUNS_SHOWN)
     say(found.terms)
     show_frame(runs_table(best).rename(columns=SHORT))
     _count_the_rest(len(found.table) - len(best))
-    for run, changes in best["changes"].items():
-        if changes:
-            say(f"{run} differs from {found.table.index[0]} in {changes}", "dim")
+    first = found.table.index[0]
+    for run, row in best.drop(first, errors="ignore").iterrows():
+        say(f"{run} differs from {first} in {how_it_differs(row)}")
     say()
     show_verdict(found.verdict, found.skill)
     if out or os.access(folders[0], os.W_OK):
@@ -99,12 +99,18 @@ def sweep(
     say(f"Wrote {page} and {page.with_suffix('.csv').name}")
 
 
-def scan(study: StudyFile, trade: Trade = None, out: Out = None, quiet: Quiet = False) -> None:
+def scan(
+    study: StudyFile,
+    trade: Trade = None,
+    classes: Annotated[bool, switch("--classes", "Rank every pair of a portfolio's asset classes.")] = False,
+    out: Out = None,
+    quiet: Quiet = False,
+) -> None:
     """Rank the related markets by how well they lead the traded one."""
     from ensemble.report.research_pages import LEGEND, scan_table
 
     with progress_bar("Scanning", quiet) as progress:
-        found = ensemble.scan(read_study(study), trade=trade, progress=progress)
+        found = ensemble.scan(read_study(study), trade=trade, classes=classes, progress=progress)
     page = found.save(output_folder(study, out))
     if quiet:
         return

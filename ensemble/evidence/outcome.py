@@ -15,7 +15,7 @@ from ensemble.evidence.decay import Decay, measure_decay, recent_rows
 from ensemble.evidence.fit_metrics import FitMetrics
 from ensemble.evidence.live_record import LiveRecord, live_record
 from ensemble.evidence.luck import Luck, against_random_positions
-from ensemble.evidence.rivals import HIERARCHY, Ablation, Alone, rival, traded_alone
+from ensemble.evidence.rivals import HIERARCHY, Ablation, Alone, Extras, rival, traded_alone
 from ensemble.evidence.trials import Permutation, Tries
 from ensemble.evidence.verdict import SIGNIFICANT, Doubt, Revealed, Verdict, find_doubts, reveal
 from ensemble.runtime.versions import library_versions
@@ -48,6 +48,8 @@ class Outcome:
     """Known once the study is saved in a folder, as are the next two where the folder has them."""
     permutation: Permutation | None = None
     ablation: Ablation | None = None
+    extras: Extras | None = None
+    """Known after a run of a study that has `extra_components`."""
     live_after: pd.Timestamp | None = None
     """The last date of the backtest, where `update` has published rows since."""
     issued: Sequence[Order] = ()
@@ -214,6 +216,8 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
         "ablation": outcome.ablation and asdict(outcome.ablation),
         "alone": alone
         and {"hierarchy_won": alone.hierarchy_won, "sentence": alone.sentence, **asdict(alone)},
+        "extra_components": outcome.extras
+        and {"sentence": outcome.extras.sentence, **asdict(outcome.extras)},
         "first": show_date(book.dates[0]),
         "last": show_date(book.dates[-1]),
         "bars": len(book.dates),

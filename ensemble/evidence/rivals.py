@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats
+from ensemble.core.text import listed
 from ensemble.engine.plan import Plan
 from ensemble.engine.walk import Walk
 from ensemble.hierarchy.collaboration import weighted_vote
@@ -84,6 +85,44 @@ class Alone:
         )
 
 
+@dataclass(frozen=True)
+class Extras:
+    """Whether the `extra_components` helped: the study beside itself without them."""
+
+    names: tuple[str, ...]
+    """Their families."""
+    sharpe: float
+    without: Rival
+
+    @property
+    def sentence(self) -> str:
+        """The outcome in a line, with its figures."""
+        gain, error = self.without.shortfall, self.without.shortfall_error
+        outcome = "made no clear difference"
+        if abs(gain) > CLEAR_LEAD * error:
+            outcome = "helped" if gain > 0 else "did harm"
+        if not gain and not error:
+            return f"Adding {listed(self.names)} changed no holding. decisions.csv says why."
+        return (
+            f"Adding {listed(self.names)} {outcome}: a net Sharpe ratio of {self.sharpe:z.2f} against "
+            f"{self.without.sharpe:z.2f} without, a difference of {gain:+z.2f} ± {error:.2f}."
+        )
+
+
+def difference_error(own: Floats, other: Floats, bars_per_year: float) -> float:
+    """The standard error of the difference of two Sharpe ratios, from their returns on the same bars.
+
+    It is `std(own / its std - other / its std) * sqrt(bars a year / bars)`. Since the bars are paired, two
+    versions that mostly agree can be told apart by a small difference.
+
+    >>> returns = np.tile([0.01, -0.01], 126)
+    >>> difference_error(returns, 3 * returns, 252) < 1e-9, round(difference_error(returns, -returns, 252), 2)
+    (True, 2.0)
+    """
+    gaps = own / (own.std() or 1.0) - other / (other.std() or 1.0)
+    return float(gaps.std()) * math.sqrt(bars_per_year / len(gaps))
+
+
 def traded_alone(walks: Mapping[str, Walk]) -> Iterator[tuple[str, dict[str, Walk]]]:
     """For each rival, its name and the walks with its score in place of the hierarchy's."""
     for name, members in _groups([walk.plan for walk in walks.values()]).items():
@@ -97,22 +136,17 @@ def with_score(walk: Walk, score: Floats) -> Walk:
 
 
 def rival(name: str, book: Book, study: Book, column: str = "net") -> Rival:
-    """One column of a book's returns, measured against the study's own on the same dates.
-
-    The shortfall's standard error is `std(study / its std - rival / its std) * sqrt(bars a year / bars)`.
-    """
+    """One column of a book's returns, measured against the study's own on the same dates."""
     figures = book_performance(book, column)
     own, other = study.excess.to_numpy(), book.returns[column].to_numpy() - book.cash * book.is_solvent
     sharpe = sharpe_ratio(other, study.bars_per_year)
-    # Paired bar by bar: two versions that mostly agree can be told apart by a small difference.
-    gaps = own / (own.std() or 1.0) - other / (other.std() or 1.0)
     return Rival(
         name=name,
         sharpe=sharpe,
         annual_return=figures["annual_return"],
         max_drawdown=figures["max_drawdown"],
         shortfall=sharpe_ratio(own, study.bars_per_year) - sharpe,
-        shortfall_error=float(gaps.std()) * math.sqrt(study.bars_per_year / len(gaps)),
+        shortfall_error=difference_error(own, other, study.bars_per_year),
     )
 
 

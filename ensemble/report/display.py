@@ -80,7 +80,7 @@ def findings(outcome: Outcome, performance: pd.DataFrame, with_ablation: bool = 
         yield Line("A lead of less than twice its standard error may be noise.\n")
     for remark in (*data_warnings(outcome), *remarks(outcome)):
         yield Line(remark, "yellow")
-    yield from (Line(test.sentence) for test in (outcome.alone, outcome.live) if test)
+    yield from (Line(test.sentence) for test in (outcome.extras, outcome.alone, outcome.live) if test)
 
 
 def next_orders(outcome: Outcome, most_markets: int = MOST_MARKETS) -> Iterator[Line]:

@@ -13,6 +13,7 @@ from ensemble.evidence.outcome import Outcome
 from ensemble.report import display, market_charts, remarks, tables
 from ensemble.report.account_charts import account_charts, deepest
 from ensemble.report.attribution import Attribution
+from ensemble.report.lead_charts import lead_charts
 from ensemble.report.look import MOST_POINTS, Chart, label, written_dates
 from ensemble.report.markup import whole_page
 from ensemble.report.timeline import Timeline
@@ -42,7 +43,9 @@ def render(outcome: Outcome, study_text: str, title: str) -> bytes:
         "study_text": study_text,
         "outcome": outcome,
         "attribution": attribution,
-        "charts": account_charts(outcome) | vote_charts(attribution),
+        "charts": account_charts(outcome)
+        | vote_charts(attribution)
+        | lead_charts(outcome.walks, book.dates[-1]),
         "ends": written_dates(book.dates[[0, -1]]),
         "zooms": {name: span for name, span in ZOOMS.items() if shortest < span < days},
         "drawdown": deepest(drawdown(book.returns["net"], book.compound)),
@@ -99,6 +102,7 @@ class Figures(Mapping[str, Any]):
     def _charts(self) -> dict[str, Chart]:
         attribution = Attribution(self.outcome)
         charts = account_charts(self.outcome) | vote_charts(attribution)
+        charts |= lead_charts(self.outcome.walks, self.outcome.book.dates[-1])
         for market, influence in attribution.influences.items():
             walk, own = influence.walk, {}
             own["price"] = market_charts.price_chart(self.outcome.book.ledgers[market], MOST_POINTS)

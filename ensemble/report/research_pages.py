@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from ensemble.evidence.rivals import CLEAR_LEAD
 from ensemble.evidence.verdict import show_deflated
 from ensemble.report import look
 from ensemble.report.account_charts import equity_chart
@@ -53,10 +54,17 @@ def compare_page(
     fewer = f"It shows the first {len(curves)} of the table." if len(runs) > len(curves) else ""
     charts, table = [equity_chart(curves, compound, fewer)], runs_table(runs)
     origin = returns.columns[0]
-    changes = runs["changes"].drop(origin).to_dict()
+    changes = {run: how_it_differs(row) for run, row in runs.drop(origin).iterrows()}
     return whole_page(
         "research.html", charts=charts, table=table, origin=origin, changes=changes, skill=skill, **words
     )
+
+
+def how_it_differs(run: pd.Series) -> str:
+    """A run's changes from the first, and what they did to the Sharpe ratio."""
+    difference, error = run["difference"], run["difference_error"]
+    noise = "" if abs(difference) > CLEAR_LEAD * error or not error else ", which may be noise"
+    return f"{run['changes'] or 'no setting'}: a Sharpe ratio of {difference:+z.2f} ± {error:.2f}{noise}."
 
 
 def runs_table(runs: pd.DataFrame) -> pd.DataFrame:
@@ -109,7 +117,7 @@ def _leads(returns: pd.DataFrame) -> Chart:
     return look.time_chart(
         "What the best leads earned",
         look.running_totals(returns.iloc[:, :MOST_LEADS_DRAWN].fillna(0.0), MOST_POINTS),
-        "After costs and beyond the traded market's own trends, in usual moves of one bar. The best of many "
+        "After costs and beyond the follower's own trends, in usual moves of one bar. The best of many "
         f"rises by luck alone, so go by p. {look.thinning_note(len(returns), MOST_POINTS)}",
         height=360,
         hovermode="x unified",

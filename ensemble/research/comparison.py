@@ -11,6 +11,7 @@ import pandas as pd
 from ensemble.core.errors import EnsembleError
 from ensemble.core.window import show_date
 from ensemble.evidence import selection
+from ensemble.evidence.rivals import difference_error
 from ensemble.evidence.selection import FEWEST_BARS, deflated_for_tries
 from ensemble.evidence.verdict import (
     SIGNIFICANT,
@@ -50,7 +51,10 @@ class Comparison:
 
         rows = [self._row(one, shared[one.path], origin) for one in shown.values()]
         self.table = pd.DataFrame(rows, pd.Index(list(shown), name="run"))
-        """A row for each run. `p_value` is the run's own, on all its dates."""
+        """A row for each run. `p_value` is the run's own, on all its dates. `difference` is its Sharpe ratio
+        less the first run's, and `difference_error` the standard error of that, paired bar by bar."""
+        self.table["difference"] = self.table["sharpe"] - self.table["sharpe"].iloc[0]
+        self.table["difference_error"] = _difference_errors(self.returns, origin.bars_per_year)
         ratios = self.table["detrended_sharpe"][_is_profitable(self.table)].astype(float).dropna()
         self.best = str(ratios.idxmax()) if len(ratios) else None
         """Of the runs that made money after costs, the one with the highest detrended Sharpe ratio."""
@@ -162,6 +166,12 @@ def _on_shared_dates(shown: Collection[Try], whole: Mapping[Path, pd.DataFrame])
             f"{show_date(last)}. Compare runs over the same years, each in a folder of its own."
         )
     return shared
+
+
+def _difference_errors(returns: pd.DataFrame, bars_per_year: float) -> list[float]:
+    """Of each column's Sharpe ratio less the first's."""
+    columns = returns.to_numpy().T
+    return [difference_error(own, columns[0], bars_per_year) for own in columns]
 
 
 def _is_profitable(table: pd.DataFrame) -> pd.Series:

@@ -1,4 +1,4 @@
-"""Which of many related markets lead the traded one: out of sample, and corrected for the number scanned."""
+"""Which related markets lead the traded one, or which classes lead which, allowing for the number scanned."""
 
 import os
 from dataclasses import dataclass
@@ -13,12 +13,14 @@ import pandas as pd
 from ensemble.api import Study
 from ensemble.core.arrays import Flags, Floats
 from ensemble.core.errors import EnsembleError
+from ensemble.core.markets import Market
 from ensemble.core.spec import stated
 from ensemble.core.text import counted
 from ensemble.core.window import show_date
 from ensemble.data.leaks import stale_prices
 from ensemble.evidence.verdict import FROM_STALE_PRICES, LOST_BY_WAITING, SIGNIFICANT, Doubt, show_p
 from ensemble.report.research_pages import scan_page
+from ensemble.research.class_leads import class_leads
 from ensemble.research.leads import FAMILIES, GATE, LeadReturns, LeadTester, Rule
 from ensemble.research.sweeping import chosen_market
 from ensemble.runtime.runner import Progress
@@ -26,9 +28,11 @@ from ensemble.runtime.workers import one_thread
 from ensemble.store.opening import save_files
 from ensemble.store.tables import as_csv
 from ensemble.study.config import StudyConfig
+from ensemble.study.prices import Prices
 from ensemble.study.source import to_yaml
 
 MOST_MARKETS, MOST_BARS = 200, 200_000
+MOST_CLASSES = 30
 FEWEST_BARS = 30
 """Out-of-sample bars below which a market gets no figures."""
 BLOCK = 40
@@ -43,8 +47,10 @@ class Scan:
     """Related markets, ranked by how surely they led. Sharpe ratios are annual, net and out of sample."""
 
     trade: str
+    """The market that was scanned for. It is empty in a scan of classes."""
     table: pd.DataFrame
-    """A row for each related `market`, the best first, as in scan.csv."""
+    """A row for each related `market`, the best first, as in scan.csv. For classes that is a pair, as in
+    `bond -> equity`, and `leader` and `follower` have its halves."""
     returns: pd.DataFrame
     """(dates, markets): the returns behind `lead_sharpe`, in usual moves of one bar."""
     periods: list[str]
@@ -66,22 +72,30 @@ class Scan:
 
     def save(self, folder: str | Path) -> Path:
         """Write scan.csv and scan.html, and give the page's path."""
-        words = {"title": f"Which markets lead {self.trade}", "verdict": self.verdict, "terms": self.terms}
+        title = f"Which markets lead {self.trade}" if self.trade else "Which asset classes lead which"
+        words = {"title": title, "verdict": self.verdict, "terms": self.terms}
         page = scan_page(self.table, self.returns, self.periods, paste=self.paste, **words)
         save_files(Path(folder), {"scan.csv": as_csv(self.table), "scan.html": page})
         return Path(folder, "scan.html")
 
 
-def scan(study: Study, *, trade: str | None = None, progress: Progress | None = None) -> Scan:
+def scan(
+    study: Study, *, trade: str | None = None, classes: bool = False, progress: Progress | None = None
+) -> Scan:
     """Rank the study's other markets by how well each, taken alone, leads the traded one.
 
     The study gives the prices, their timing, the windows, the fill and the costs. Its components and its
-    stated relations play no part. `trade` says which market of a portfolio to scan for.
+    stated relations play no part. `trade` says which market of a portfolio to scan for. With `classes`, every
+    ordered pair of a portfolio's asset classes is ranked instead.
 
     A market leads if its p-value is 0.05 or less after Holm's correction for the number scanned, it pays its
     costs, and it shows no sign of a leak or of stale prices.
     """
     config = study.config
+    if classes and trade:
+        raise EnsembleError("a scan is for one market or for the classes. Leave out trade, or classes.")
+    if classes:
+        return _scan_classes(config, progress)
     trade = chosen_market(list(config.plans), trade)
     names = [name for name in config.sections.markets if name != trade]
     if not names:
@@ -109,24 +123,75 @@ def scan(study: Study, *, trade: str | None = None, progress: Progress | None = 
             if progress:
                 progress(len(leads), len(names))
 
-    edges = np.linspace(tester.start, len(markets), len(PERIODS) + 1).astype(int)
-    periods = [slice(start, stop) for start, stop in pairwise(edges)]
-    stale = pd.Series(False, markets.index)
-    for first, last in (problem.dates for problem in stale_prices(markets.traded)):
-        stale.loc[first:last] = True
+    periods, spans = _periods(markets.index, tester.start)
+    stale = _stale_dates([markets.traded], markets.index)
     doubts = {}
     for name, lead in leads.items():
         entry = config.sections.markets[name]
         is_timed = plan.execution.fill != "auto" and (entry.delay is not None or entry.is_timed)
-        doubts[name] = _doubt(lead, trade, stale.to_numpy(), is_timed)
+        doubts[name] = _doubt(lead, trade, stale, is_timed)
     table = _ranked(leads, doubts, periods, markets.bars_per_year)
     rules = {name: rule for name in table["market"][table["leads"]] if (rule := leads[name].best)}
     returns = pd.DataFrame({name: leads[name].excess for name in table["market"]}, markets.index)
-    firsts, lasts = markets.index[edges[:-1]].map(show_date), markets.index[edges[1:] - 1].map(show_date)
-    spans = list(map("{} to {}".format, firsts, lasts))
-    terms = f"Out of sample on {trade}, {firsts[0]} to {lasts[-1]}. {plan.execution.describe(markets.traded)}"
+    dates = _span(markets.index[tester.start :])
+    terms = f"Out of sample on {trade}, {dates}. {plan.execution.describe(markets.traded)}"
     verdict, paste = _verdict(table, doubts, trade), _paste(config, trade, rules)
     return Scan(trade, table, returns.iloc[tester.start :], spans, verdict, paste, terms)
+
+
+def _scan_classes(config: StudyConfig, progress: Progress | None) -> Scan:
+    """Each ordered pair of classes as one bet, on the follower's basket."""
+    baskets = Prices.read(config).baskets
+    panel, count = baskets.panel, len(baskets.classes)
+    if not 2 <= count <= MOST_CLASSES:
+        raise EnsembleError(
+            f"a scan of classes needs from 2 to {MOST_CLASSES} of them, but the traded markets have {count}. "
+            "Give each an asset_class, such as equity or bond."
+        )
+    stale = {}
+    for name, columns in baskets.classes.items():
+        stale[name] = _stale_dates([panel.markets[panel.names[column]] for column in columns], panel.dates)
+    leads, doubts, pairs = {}, {}, {}
+    with one_thread():
+        for leader, follower, lead in class_leads(baskets, config.plans):
+            name = f"{leader} -> {follower}"
+            leads[name] = lead
+            pairs[name] = {"leader": leader, "follower": follower}
+            doubts[name] = _doubt(lead, follower, stale[follower], is_timed=False)
+            if progress:
+                progress(len(leads), count * (count - 1))
+
+    periods, spans = _periods(panel.dates, 0)
+    table = _ranked(leads, doubts, periods, panel.bars_per_year)
+    table = table.join(pd.DataFrame(pairs).T, on="market")
+    returns = pd.DataFrame({name: leads[name].excess for name in table["market"]}, panel.dates)
+    stated: dict[str, dict[str, str]] = {}
+    for leader, follower, sign in table.loc[table["leads"], ["leader", "follower", "sign"]].to_numpy():
+        stated.setdefault(leader, {})[follower] = sign
+    paste = to_yaml({"leads": stated}) if stated else ""
+    terms = f"Each class's trend, traded on another's markets in equal risk, {_span(panel.dates)}."
+    return Scan("", table, returns, spans, _class_verdict(table), paste, terms)
+
+
+def _periods(dates: pd.Index, start: int) -> tuple[list[slice], list[str]]:
+    """Equal stretches of the rows from `start` on, and their dates."""
+    edges = np.linspace(start, len(dates), len(PERIODS) + 1).astype(int)
+    periods = [slice(first, stop) for first, stop in pairwise(edges)]
+    return periods, [_span(dates[period]) for period in periods]
+
+
+def _span(dates: pd.Index) -> str:
+    return f"{show_date(dates[0])} to {show_date(dates[-1])}"
+
+
+def _stale_dates(markets: list[Market], dates: pd.Index) -> Flags:
+    """Where any of these markets has stale prices."""
+    stale = pd.Series(False, dates)
+    for market in markets:
+        for problem in stale_prices(market):
+            first, last = problem.dates
+            stale.loc[first:last] = True
+    return stale.to_numpy()
 
 
 def _doubt(lead: LeadReturns, trade: str, stale: Flags, is_timed: bool) -> Doubt | None:
@@ -223,14 +288,42 @@ def _verdict(table: pd.DataFrame, doubts: dict[str, Doubt | None], trade: str) -
         )
     if others := ", ".join(leads["market"][1:]):
         sentences.append(f"So do {others}." if len(leads) > 2 else f"So does {others}.")
-    if faded := ", ".join(leads["market"][leads[PERIODS[-1]] < leads["lead_sharpe"] * FADED]):
-        sentences.append(f"In the latest period little was left of the lead of {faded}.")
-    if len(doubted):
-        first, more = doubted.iloc[0], f" (and {len(doubted) - 1} more)" * (len(doubted) > 1)
-        sentences.append(f"Not to be trusted: {first['market']}{more} seems to lead, but {first['doubt']}.")
-        if (doubt := doubts[first["market"]]) and doubt.kind == "fades":
-            sentences.append("If its bars are known before orders fill, state its delay and execution.fill.")
+    sentences += _on_fading(leads) + _on_doubts(doubted)
+    if len(doubted) and (doubt := doubts[doubted["market"].iloc[0]]) and doubt.kind == "fades":
+        sentences.append("If its bars are known before orders fill, state its delay and execution.fill.")
     return " ".join(sentences)
+
+
+def _class_verdict(table: pd.DataFrame) -> str:
+    leads, doubted = table[table["leads"]], table[table["doubt"] != ""]
+    best = (leads if len(leads) else table).iloc[0]
+    if np.isnan(best["t"]):
+        return "No class leads another: no two had enough bars together."
+    figures = (
+        f"a Sharpe ratio of {best['lead_sharpe']:z.2f} beyond {best['follower']}'s own trends "
+        f"({show_p(best['p_value'])}, allowing for the {len(table)} pairs scanned)."
+    )
+    sentences = []
+    if len(leads):
+        sentences.append(f"{best['leader']} leads {best['follower']} ({best['sign']}), with {figures}")
+    elif doubted.empty:
+        sentences.append(f"Could be luck: no class clearly leads. The best, {best['market']}, has {figures}")
+    if others := ", ".join(leads["market"][1:]):
+        sentences.append(f"Also more than luck: {others}.")
+    sentences += _on_fading(leads) + _on_doubts(doubted)
+    return " ".join(sentences)
+
+
+def _on_fading(leads: pd.DataFrame) -> list[str]:
+    faded = ", ".join(leads["market"][leads[PERIODS[-1]] < leads["lead_sharpe"] * FADED])
+    return [f"In the latest period little was left of the lead of {faded}."] if faded else []
+
+
+def _on_doubts(doubted: pd.DataFrame) -> list[str]:
+    if doubted.empty:
+        return []
+    first, more = doubted.iloc[0], f" (and {len(doubted) - 1} more)" * (len(doubted) > 1)
+    return [f"Not to be trusted: {first['market']}{more} seems to lead, but {first['doubt']}."]
 
 
 def _paste(config: StudyConfig, trade: str, rules: dict[str, Rule]) -> str:

@@ -1,0 +1,92 @@
+"""Who leads whom among the asset classes, and how that has changed."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from ensemble.core.asset_classes import class_name
+from ensemble.engine.walk import Walk
+from ensemble.report import look
+from ensemble.report.attribution import NO_CLASS, window_starts
+from ensemble.report.look import Chart, chart, heatmap, named_axis, time_chart
+
+MOST_BETS, MOST_CLASSES = 40, 20
+NO_LEADER = ""
+READING = (
+    "The Sharpe ratio that the component supervisor expected in one of the following class's markets, after "
+    "costs and from earlier bars alone. Blue: a rise in the leader is a reason to buy. Orange: to sell."
+)
+
+
+def lead_charts(walks: Mapping[str, Walk], last_date: pd.Timestamp) -> dict[str, Chart]:
+    """`leads` has today's relations, and `leads_over_time` every bet on a class. A study may have neither."""
+    edges = expected_edges(walks) if len(walks) > 1 else pd.DataFrame()
+    if edges.empty:
+        return {}
+    charts = {"leads_over_time": _over_time(edges, last_date)}
+    today = edges.iloc[:, -1].drop(NO_LEADER, level="leader", errors="ignore").dropna()
+    if len(today):
+        charts["leads"] = _today(today.groupby(["leader", "follower"]).mean().unstack())
+    return charts
+
+
+def expected_edges(walks: Mapping[str, Walk]) -> pd.DataFrame:
+    """A row for each bet, by its `component`, `leader` and `follower`, and a column for each window's start.
+
+    An expert that mirrors its leader is turned back, so that a sign always says which way the leader points.
+    """
+    tables = []
+    for walk in walks.values():
+        bets = {name: one for name, one in walk.plan.components.items() if one.by_class and one.directional}
+        if not bets:
+            continue
+        leaders = {name: getattr(one, "leader", NO_LEADER) for name, one in bets.items()}
+        signs = {name: walk.markets.sign(leader) if leader else 1 for name, leader in leaders.items()}
+        log = walk.log
+        log = log[(log["supervisor"] == "component") & log["part"].isin(list(bets)) & log["score"].notna()]
+        columns = {
+            "component": log["part"],
+            "leader": log["part"].map(leaders),
+            "follower": class_name(walk.markets.traded.asset_class) or NO_CLASS,
+            "window": log["window"],
+            "edge": log["score"] * log["part"].map(signs).astype(float),
+        }
+        tables.append(pd.DataFrame(columns))
+    if not any(map(len, tables)):
+        return pd.DataFrame()
+    means = pd.concat(tables).groupby(["leader", "follower", "component", "window"])["edge"].mean()
+    starts = window_starts(walks.values())
+    return means.unstack().reindex(columns=starts.index).set_axis(pd.DatetimeIndex(starts), axis=1)
+
+
+def _today(edges: pd.DataFrame) -> Chart:
+    """A leader in each row, and a follower in each column."""
+    followers = edges.abs().max().nlargest(MOST_CLASSES).index
+    shown = edges.loc[:, edges.columns.isin(followers)]
+    return chart(
+        "Who leads whom now",
+        [heatmap(shown, "%{y} leads %{x}: %{z:+.2f}", written="+z.2f", showscale=False)],
+        READING,
+        height=120 + 36 * len(shown),
+        xaxis=named_axis(shown.columns, title={"text": "follows"}),
+        yaxis=named_axis(shown.index, title={"text": "leads"}, autorange="reversed"),
+    )
+
+
+def _over_time(edges: pd.DataFrame, last_date: pd.Timestamp) -> Chart:
+    """A strip for each bet, with those on one class together."""
+    strongest = edges.abs().mean(axis=1).nlargest(MOST_BETS).index
+    shown = edges[edges.index.isin(strongest)].sort_index(level=["follower", "leader"])
+    is_repeated = shown.index.droplevel("component").duplicated(keep=False)
+    names = []
+    for (leader, follower, component), needs_its_name in zip(shown.index, is_repeated, strict=True):
+        names.append(
+            f"{component} in {follower}" if needs_its_name or not leader else f"{leader} → {follower}"
+        )
+    dates = look.dates(shown.columns.append(pd.DatetimeIndex([last_date])))
+    cells = heatmap(shown.set_axis(names), "%{y}: %{z:+.2f}", 0.99, x=dates, xgap=0)
+    note = "The same at each refit, with any other bet on a class, such as a month-end flow."
+    if len(shown) < len(edges):
+        note += f" It shows the {len(shown)} strongest of {len(edges):,}."
+    axis = named_axis(names, autorange="reversed", fixedrange=True)
+    return time_chart("Who led whom, over time", [cells], note, 80 + 17 * len(shown), yaxis=axis)
