@@ -64,7 +64,7 @@ class ClassBets:
 
     @cached_property
     def basket_volatility(self) -> Floats:
-        """(series,): that of the basket, as a share of one market's. A market's edge is the bet's times it."""
+        """(series,): the basket's, as a share of one market's. A market's edge is the bet's times it."""
         is_running = self.record.bars > 0
         return np.asarray(
             np.divide(self.risk, self.record.size, out=np.ones(len(is_running)), where=is_running)

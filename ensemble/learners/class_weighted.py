@@ -17,7 +17,7 @@ MOST_BETS = 80
 
 
 class Offer(NamedTuple):
-    """One class's bets, as the supervisors hand them on. Arrays have a value for each of the block's inputs."""
+    """One class's bets, as the supervisors hand them on. Arrays have a value for each input."""
 
     bets: ClassBets
     sides: Floats
@@ -28,7 +28,7 @@ class Offer(NamedTuple):
 
 
 class ClassWeighted(Calibrated):
-    """Treats each input in each asset class as one bet, and holds the mix with the best expected Sharpe ratio.
+    """Treats each input in each asset class as one bet, and holds the mix with the best expected ratio.
 
     So bonds may lead equities, count against energy, and have no say in metals. It learns from every bar's
     return, since a flow lasts only days. Markets with no `asset_class` are one class together.
@@ -68,7 +68,7 @@ class ClassWeighted(Calibrated):
         return LinearModel(self.weigh(names, [offer])[0])
 
     def weigh(self, names: Sequence[str], offers: Sequence[Offer]) -> Floats:
-        """(classes, inputs): the Sharpe ratio that a market expects from each input of 1, once it is turned."""
+        """(classes, inputs): the Sharpe ratio that a market expects from each turned input of 1."""
         edges = np.array([self._net_edges(names, offer) for offer in offers])
         weights = np.zeros(edges.shape)
         best = np.argsort(-edges, axis=None, kind="stable")[:MOST_BETS]

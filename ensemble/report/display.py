@@ -9,7 +9,7 @@ import pandas as pd
 from ensemble.core.text import counted, printable
 from ensemble.evidence.outcome import Outcome
 from ensemble.report import tables
-from ensemble.report.remarks import data_warnings, on_starting, on_the_order, remarks
+from ensemble.report.remarks import data_warnings, on_starting, on_the_components, on_the_order, remarks
 from ensemble.trading.orders import Order
 
 MOST_TERMS, MOST_ORDERS = 3, 10
@@ -80,7 +80,9 @@ def findings(outcome: Outcome, performance: pd.DataFrame, with_ablation: bool = 
         yield Line("A lead of less than twice its standard error may be noise.\n")
     for remark in (*data_warnings(outcome), *remarks(outcome)):
         yield Line(remark, "yellow")
-    yield from (Line(test.sentence) for test in (outcome.extras, outcome.alone, outcome.live) if test)
+    yield from map(Line, on_the_components(outcome))
+    if outcome.live:
+        yield Line(outcome.live.sentence)
 
 
 def next_orders(outcome: Outcome, most_markets: int = MOST_MARKETS) -> Iterator[Line]:

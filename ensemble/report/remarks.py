@@ -26,8 +26,7 @@ NEAR, OFTEN = 0.8, 0.25
 
 def remarks(outcome: Outcome) -> list[str]:
     """On the account, on windows spent flat and why, on failed fits, and on settings that mislead."""
-    topics = [_flat, _failed, _misleading, _replaced]
-    return [*account_remarks(outcome.book), *chain.from_iterable(topic(outcome) for topic in topics)]
+    return [*account_remarks(outcome.book), *_flat(outcome), *_failed(outcome), *_misleading(outcome)]
 
 
 def account_remarks(book: Book) -> list[str]:
@@ -85,6 +84,18 @@ def on_starting(outcome: Outcome) -> str:
     if all(order.holding == bought[order.action] * order.quantity for order in outcome.orders):
         return ""
     return "An order follows on from the last position. If you start now, trade to the holding it names."
+
+
+def on_the_components(outcome: Outcome) -> list[str]:
+    """Whether the user's own replaced the standard ones, helped them, or did as well alone."""
+    plan = outcome.first_walk.plan
+    sentences = []
+    if plan.blocks and not plan.has_standard_components and outcome.live_after is None:
+        sentences.append(
+            "The study's `components` take the place of all the standard experts. "
+            "To add to those, list yours under `extra_components`."
+        )
+    return sentences + [test.sentence for test in (outcome.extras, outcome.alone) if test]
 
 
 def _ruin(book: Book) -> Iterator[str]:
@@ -273,16 +284,6 @@ def _misleading(outcome: Outcome) -> Iterator[str]:
     if is_changed and not execution.targets_volatility(len(outcome.walks)):
         remedy = "`base` sets their sizes" if execution.base else "set `sizing: volatility` for that"
         yield f"Positions are not sized to `target_volatility` of {execution.target_volatility:g}: {remedy}."
-
-
-def _replaced(outcome: Outcome) -> Iterator[str]:
-    """Listing one expert is often meant to add it. An account that is live has settled that."""
-    plan = outcome.first_walk.plan
-    if plan.blocks and not plan.has_standard_components and outcome.live_after is None:
-        yield (
-            "The study's `components` take the place of all the standard experts. "
-            "To add to those, list yours under `extra_components`."
-        )
 
 
 def _closed_out(book: Book) -> dict[str, pd.Timestamp]:

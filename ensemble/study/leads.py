@@ -48,7 +48,7 @@ class Leads:
 
     @cached_property
     def leaders(self) -> list[str]:
-        """The baskets that the standard study follows: those of the largest classes and of any stated leader."""
+        """The baskets that the standard study follows: the largest classes', and any stated leader's."""
         if len(self._sizes) < 2:
             return []
         largest = self._by_size()[:MOST_LEADERS]
