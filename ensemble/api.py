@@ -17,6 +17,7 @@ from ensemble.runtime.workers import one_thread
 from ensemble.store.opening import writing
 from ensemble.study.config import StudyConfig
 from ensemble.study.prices import Prices
+from ensemble.study.rehearsal import qualities_with_rates, rehearse
 from ensemble.study.result import Result
 from ensemble.study.saving import prepare, save
 from ensemble.study.source import StudySource
@@ -92,8 +93,9 @@ class Study:
         prices = Prices.read(self.config)
         self.config.code.install()
         with one_thread():
-            check_causality(self.config.plans, prices.panel, strict)
-        return prices.qualities()
+            joining = check_causality(self.config.plans, prices.panel, strict)
+        rehearse(prices, joining.first_bars)
+        return qualities_with_rates(prices)
 
     def run(
         self,

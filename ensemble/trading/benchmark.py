@@ -53,7 +53,7 @@ def benchmark_values(quotes: Quotes) -> pd.DataFrame:
             delay = 2 * DAY
         begun = dates[np.searchsorted(naive_times(closes.index) + delay, naive_times(dates), "right") > 0]
         if len(begun):
-            known = last_known(closes, begun, f"The benchmark '{name}'")
+            known = last_known(closes, begun, f"The benchmark '{name}'", source)
             values.loc[begun, name] = known * exchange_rates(terms, begun)
     return values
 

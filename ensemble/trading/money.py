@@ -57,8 +57,8 @@ def exchange_rates(execution: Execution, dates: pd.Index) -> Floats:
 def cash_rates(execution: Execution, dates: pd.Index) -> Floats:
     """The yearly interest rate on each date, as a fraction."""
     if not isinstance(execution.cash, Path | RateFile):
-        return np.full(len(dates), execution.cash or 0.0) / 100
-    return _rates_on(dates, _cash_reading(execution.cash, dates), OLDEST_INTEREST) / 100
+        return np.full(len(dates), (execution.cash or 0.0) / 100)
+    return np.asarray(_rates_on(dates, _cash_reading(execution.cash, dates), OLDEST_INTEREST) / 100)
 
 
 def exchange_readings(execution: Execution, dates: pd.Index) -> dict[str, Reading]:
@@ -100,20 +100,21 @@ def check_rates(execution: Execution, dates: pd.Index) -> None:
     cash_rates(execution, dates[-2:])
 
 
-def last_known(
-    values: pd.Series, dates: pd.Index, setting: str, oldest: np.timedelta64 = OLDEST_PRICE
-) -> Floats:
-    """The latest of the values on each date. They must begin by the first, and end near the last."""
-    rows, _ = _latest_rows(values.index, dates, setting, oldest)
+def last_known(values: pd.Series, dates: pd.Index, setting: str, source: Source | None = None) -> Floats:
+    """The latest of the values on each date. They must begin by the first, and end near the last.
+
+    Their `source` may say which end of a day its stamps mark.
+    """
+    rows, _ = _latest_rows(values.index, source or Source(path=Path()), dates, setting, OLDEST_PRICE)
     return np.asarray(values.to_numpy(np.float64)[rows])
 
 
 def _latest_rows(
-    index: pd.Index, dates: pd.Index, setting: str, oldest: np.timedelta64
+    index: pd.Index, source: Source, dates: pd.Index, setting: str, oldest: np.timedelta64
 ) -> tuple[Ints, Times]:
     """For each date, the last row of the index that is known by then, and how old it is."""
     wanted = naive_times(dates)
-    known = _when_known(naive_times(index), _is_intraday(wanted))
+    known = _when_known(naive_times(index), source, _is_intraday(wanted))
     rows = np.searchsorted(known, wanted, "right") - 1
     if rows[0] < 0 or wanted[-1] - known[-1] > oldest:
         raise EnsembleError(
@@ -124,13 +125,13 @@ def _latest_rows(
     return rows, wanted - known[rows]
 
 
-def _when_known(times: Times, for_intraday_bars: bool) -> Times:
+def _when_known(times: Times, source: Source, for_intraday_bars: bool) -> Times:
     """When bars with these stamps count. A daily one goes by its trading date, whatever its time of day."""
     days = times.astype("M8[D]")
     if _is_intraday(times):
         return times if for_intraday_bars else days
     if len(times) > 1 and (times != days).any():
-        days = Timetable(times, False, measure(times), Source(path=Path())).dates
+        days = Timetable(times, False, measure(times), source).dates
     # Intraday bars know a day's figure only when the day is over.
     return days + DAY if for_intraday_bars else days
 
@@ -143,7 +144,7 @@ def _is_intraday(times: Times) -> bool:
 def _rates_on(dates: pd.Index, reading: Reading, oldest: np.timedelta64) -> Floats:
     """The latest rate on each date. A hole that would leave one older than `oldest` is refused."""
     index, setting = reading.bars.index, f"{reading.name} ({reading.source.origin})"
-    rows, ages = _latest_rows(index, dates, setting, oldest)
+    rows, ages = _latest_rows(index, reading.source, dates, setting, oldest)
     for row in rows[ages > oldest][:1]:
         raise EnsembleError(
             f"{setting} has no rate between {show_date(index[row])} and {show_date(index[row + 1])}, and one "

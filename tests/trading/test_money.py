@@ -27,13 +27,13 @@ def study(tmp_path, monkeypatch):
     """A dollar account that is long a Canadian share, with these files beside it."""
     monkeypatch.chdir(tmp_path)
 
-    def study(files, markets=None, **execution):
+    def study(files, markets=None, view=long, **execution):
         for name, series in {"x.csv": wander(50, 1), **files}.items():
             series.to_csv(name)
         return Study(
             markets={"x": {"path": "x.csv", "currency": "CAD"}} | (markets or {}),
             trade="x",
-            components={"view": long},
+            components={"view": view},
             meta_goal={"components": ["view"]},
             execution={"currency": "USD", "fx": {"CAD": 0.74}, "buffer": 0} | execution,
         )
@@ -108,6 +108,16 @@ def test_a_real_jump_can_be_accepted_and_a_short_gap_is_a_warning(study):
 def test_check_fails_wherever_run_does(study, files, settings, words):
     with pytest.raises(EnsembleError, match=words):
         study(files, **settings).run("out", jobs=1)
+    with pytest.raises(EnsembleError, match=words):
+        study(files, **settings).check()
+
+
+def test_check_asks_for_no_rates_before_the_first_decision(study):
+    def late(markets):
+        return long(markets).where(markets.index >= DAYS[100])
+
+    checked = study({"USDCAD.csv": USDCAD[100:]}, view=late, fx={"CAD": "USDCAD.csv"}).check()
+    assert f"1 USD is worth {USDCAD.iloc[-1]:.6g} CAD" in checked[0].notes[-1]
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Asia/Tokyo", "Europe/London"])
