@@ -99,6 +99,8 @@ def _lead_of_field(field: pd.Series, close: pd.Series, earned: Floats) -> Comove
     line knows Friday's price, so the carry's departure from its recent average foretells the rest of the
     week. What the market's own close says already is taken out first, since prices have their own tests.
     """
+    if not field.min() < field.max():
+        return None
     field = field.ffill(limit=CARRY_LASTS)
     for length in RECENT_BARS:
         departure = _net_of(_departure(field, length), _departure(close, length))
@@ -121,7 +123,7 @@ def _departure(values: pd.Series, length: int) -> Floats:
 def _net_of(values: Floats, other: Floats) -> Floats:
     """What is left of these values after a regression on the `other`."""
     other = np.where(np.isnan(values), 0.0, np.nan_to_num(other))
-    slope = np.nan_to_num(values) @ other / max(other @ other, 1.0)
+    slope = np.nan_to_num(values) @ other / max(float(other @ other), 1.0)
     return np.asarray(values - slope * other)
 
 

@@ -150,7 +150,7 @@ class _Baskets:
             rows = slice(first, first + RENEWAL)
             leading = moves[rows][:, leaders]
             weights = self.record * np.abs(self.record)
-            self.moves[rows] = leading @ (weights / max(np.linalg.norm(weights), 1))
+            self.moves[rows] = leading @ (weights / max(float(np.linalg.norm(weights)), 1.0))
             self.record += leading.T @ earned[rows]
             self.record[np.arange(len(leaders)), leaders] = 0  # a market is no leader of itself
 
