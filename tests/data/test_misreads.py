@@ -227,3 +227,8 @@ def test_noise_and_odd_sessions_are_not_taken_for_swapped_dates(read):
     ):
         noise = np.random.default_rng(0).standard_t(2, len(dates))
         assert len(read(pd.Series(noise, dates, name="close").to_csv())) == len(dates)
+
+
+@pytest.mark.parametrize("name", ["Fië Tôvî-Buçséfô", "贵州茅台", "Fund \u20ac"])
+def test_a_few_letters_of_utf_8_are_not_taken_for_a_code_page(read, name):
+    assert read(f"date,name,close\n2021-01-04,{name},5\n2021-01-04,B,6\n", symbol=name).close.item() == 5
