@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,30 +12,98 @@ from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
 from ensemble.live.corporate_actions import whole_lots_of
+from ensemble.live.revisions import Reconciled
 from ensemble.store.folder import Publication
 from ensemble.store.published import Published
+from ensemble.trading.account import Book
+from ensemble.trading.lots import real_units
 from ensemble.trading.orders import Order
 from ensemble.trading.signals import Signal
+from ensemble.trading.state import State, only_cash, resized
 
 
 def continued(published: Published, walks: Mapping[str, Walk], qualities: Sequence[DataQuality]) -> Outcome:
-    """The walks, with the published rows in place of their first ones, and with the published orders."""
-    record, standing, rows = published.record, {}, {}
-    for name, walk in walks.items():
-        own, zone = published.rows[name], pd.DatetimeIndex(walk.score.index).tz
-        holding = _in_todays_shares(own["holding"], record, name, walk.plan.execution.lot or 1)
-        places, words = own["signal"].factorize()
-        codes = np.array([Signal[word.upper()] for word in words])[places]
-        own = own[["score", "position"]].assign(signal=codes, holding=holding)
-        # Where an earlier method published no row, nothing was held.
-        own = own.reindex(walk.score.index[walk.score.index <= own.index[-1]])
-        own = own.fillna({"score": 0.0, "signal": Signal.HOLD.value, "position": 0.0})
+    """The walks with the published rows in place of their first ones, and the account as it was saved."""
+    record, carried_on, rows = published.record, dict(walks), {}
+    for name in walks.keys() & published.rows.keys():
+        walk = walks[name]
+        own = _published_rows(published, name, walk)
         score, signal = walk.score.copy(), walk.signal.copy()
-        score.iloc[: len(own)], signal[: len(own)] = own["score"].to_numpy(), own["signal"]
-        standing[name], rows[name] = replace(walk, score=score, signal=signal), own[["position", "holding"]]
-    live_after = pd.Timestamp(record.live_after, tz=zone) if record.live_after else None
+        score.iloc[: len(own)] = own["score"].to_numpy()
+        signal[: len(own)] = own["signal"]
+        carried_on[name] = replace(walk, score=score, signal=signal)
+        rows[name] = own[["position", "holding"]]
+
+    saved = State.from_plain(record.account) if record.account else None
+    live_after = pd.Timestamp(record.live_after, tz=published.last_date.tz) if record.live_after else None
     orders = [Order(**order) for order in record.orders]
-    return Outcome(standing, qualities, rows, live_after=live_after, issued=orders)
+    return Outcome(carried_on, qualities, rows, saved, live_after=live_after, issued=orders)
+
+
+def reprice(
+    record: Publication,
+    walks: Mapping[str, Walk],
+    markets: Mapping[str, Reconciled],
+    splits: Mapping[str, float],
+) -> None:
+    """Bring the record's saved accounts to today's level of prices, and to the shares that `splits` left."""
+
+    def repriced(saved: dict[str, Any] | None) -> dict[str, Any] | None:
+        if saved is None:
+            return None
+        state = State.from_plain(saved)
+        adjustments = [markets[name].adjustment for name in state.names]
+        factors = np.array([adjustment.factor for adjustment in adjustments])
+        shifts = np.array([adjustment.shift for adjustment in adjustments])
+        holdings = np.array(state.stakes["ordered"])
+        for column in np.flatnonzero(holdings):
+            walk = walks[state.names[column]]
+            if real_units(walk.markets.traded) != 1:  # Adjusted shares, which keep their value.
+                holdings[column] /= factors[column]
+            elif split := splits.get(state.names[column]):
+                holdings[column] = whole_lots_of(holdings[column] * split, walk.plan.execution.lot or 1)
+        return state.repriced(factors, shifts, holdings).plain()
+
+    record.account = repriced(record.account)
+    record.own_account = repriced(record.own_account)
+
+
+def own_account(
+    record: Publication, book: Book, expected: Mapping[str, float], capital: float | None
+) -> State:
+    """The account that orders are for, at the last close. Until a capital is given, it is the study's.
+
+    `expected` are the real units that the last orders left, and `capital` is a new sum to start from.
+    """
+    state = book.state
+    if record.capital and book.ruin is None:
+        state = book.followed_from(_own_start(record, record.capital, book, expected))
+    if capital:
+        state = resized(book.state if state.ruin else state, book.quotes, only_cash(capital))
+    return state
+
+
+def _own_start(record: Publication, capital: float, book: Book, expected: Mapping[str, float]) -> State:
+    """As it was saved. Format 2 kept only its capital, which was fixed, and its last orders."""
+    if record.own_account:
+        return State.from_plain(record.own_account)
+    quotes = book.quotes
+    holdings = np.zeros(quotes.shape[1])
+    for name, column, forecast in zip(quotes.names, quotes.columns, quotes.forecasts, strict=True):
+        holdings[column] = expected[name] / real_units(forecast.market)
+    return book.start.with_money(only_cash(capital), quotes.rules).holding(holdings, quotes.terms)
+
+
+def _published_rows(published: Published, market: str, walk: Walk) -> pd.DataFrame:
+    """`score`, `signal`, `position` and `holding`, on the walk's rows up to the last published one."""
+    own = published.rows[market]
+    holding = _in_todays_shares(own["holding"], published.record, market, walk.plan.execution.lot or 1)
+    places, words = own["signal"].factorize()
+    codes = np.array([Signal[word.upper()] for word in words])[places]
+    own = own[["score", "position"]].assign(signal=codes, holding=holding)
+    # Where an earlier method published no row, nothing was held.
+    own = own.reindex(walk.score.index[walk.score.index <= own.index[-1]])
+    return own.fillna({"score": 0.0, "signal": Signal.HOLD.value, "position": 0.0})
 
 
 def _in_todays_shares(holding: pd.Series, record: Publication, market: str, lot: float) -> Floats:

@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ensemble.live.arrivals import Suspect
+from ensemble.live.continued import own_account
 from ensemble.live.corporate_actions import whole_lots_of
 from ensemble.store.folder import Publication
 from ensemble.store.published import ORDER_COLUMNS
-from ensemble.trading.account import Book, Ledger
+from ensemble.trading.account import Book
+from ensemble.trading.ledger import Ledger
+from ensemble.trading.lots import real_units
 from ensemble.trading.orders import Order, next_orders
 
 
@@ -53,22 +56,22 @@ class OrderDesk:
         that was sent before is not new, unless it is to be sent again with `resend`.
         """
         last_orders = {order.market: order for order in self.latest}
-        old_capital = self.record.capital or book.execution.capital
-        capital = capital or old_capital
+        if capital == self.record.capital:  # Or a daily script would undo each day's loss.
+            capital = None
 
         expected = {}
         unchanged = {}
         for market, ledger in book.ledgers.items():
             left = last_orders[market].holding if market in last_orders else 0.0
             expected[market] = whole_lots_of(left * splits.get(market, 1.0), ledger.forecast.lot)
-            # While a position stands, so does its number of shares, whatever a dividend does to old prices.
-            if capital == old_capital and market in last_dates and _has_stood(ledger, last_dates[market]):
+            if not capital and market in last_dates and _has_stood(ledger, last_dates[market]):
                 unchanged[market] = expected[market]
 
+        state = own_account(self.record, book, expected, capital)
         sent = set(self.record.sent) - self.undelivered
-        is_same_account = holdings is None and capital == old_capital
+        is_same_account = holdings is None and not capital
         orders = []
-        for order in next_orders(book, holdings or expected, capital, unchanged):
+        for order in next_orders(book, holdings or expected, state, unchanged):
             last = last_orders.get(order.market)
             if last and is_same_account and order.date == last.date and order.market not in splits:
                 orders.append(last)
@@ -77,7 +80,8 @@ class OrderDesk:
             else:
                 orders.append(self._new(order, last, sent))
 
-        self.record.capital = None if capital == book.execution.capital else capital
+        self.record.capital = capital or self.record.capital
+        self.record.own_account = state.plain() if self.record.capital else None
         self._enter(orders, last_orders, sent)
 
     def table(self, dates: Any) -> pd.DataFrame:
@@ -125,6 +129,6 @@ class OrderDesk:
 
 
 def _has_stood(ledger: Ledger, since: pd.Timestamp) -> bool:
-    """Whether the study has wanted the same number of shares on every row since that date."""
-    wanted = ledger.fraction[ledger.position.index >= since]
-    return not ledger.forecast.in_points and len(np.unique(wanted)) == 1
+    """Whether a holding in adjusted shares is as on that date. A dividend then changes no real count."""
+    holdings = ledger.holding[ledger.holding.index >= since]
+    return real_units(ledger.forecast.market) != 1 and len(np.unique(holdings)) == 1

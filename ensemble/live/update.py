@@ -20,7 +20,7 @@ from ensemble.core.text import counted
 from ensemble.core.window import show_date
 from ensemble.engine.walk import Walk
 from ensemble.live.arrivals import Arrivals, Suspect, suspect_last_bars, unfinished_notes
-from ensemble.live.continued import continued
+from ensemble.live.continued import continued, reprice
 from ensemble.live.corporate_actions import Rescaling, contract_rescaling, share_rescaling, whole_lots_of
 from ensemble.live.guards import ACCOUNT, Guards
 from ensemble.live.holdings import GivenHoldings, read_holdings
@@ -47,6 +47,7 @@ from ensemble.study.saving import FILES, backtest_orders, decided_on, draft_evid
 from ensemble.study.walking import walk_study
 from ensemble.trading.account import Book
 from ensemble.trading.execution import missing_point_values
+from ensemble.trading.lots import real_units
 from ensemble.trading.orders import Order
 
 Status = Literal["trade", "suspect", "waiting", "idle"]
@@ -60,6 +61,10 @@ RUN_AGAIN = "`ensemble run` published its last rows on that bar. If you mend the
 REPLACED = "A new run has replaced the orders that the account followed, so what it holds is not known."
 OWN_REMEDY = ("point_value", "undelivered", "replaced", "rescaling", "unit", "unfilled")
 """Kinds of suspect whose sentence says what to do."""
+FIXED_CAPITAL = (
+    "This account goes on with fixed capital, as it began, so losses do not make its positions smaller. "
+    "`ensemble run` would size them on equity, unless the study says `compounding: none`."
+)
 NEW_METHOD = (
     "This version of expert-ensemble decides and trades by another method than the one that published these "
     "rows. They stand. New rows follow the new method, with the settings and the parts that the folder saved."
@@ -231,7 +236,12 @@ class _Updater:
             return self._unchanged([], suspects)
 
         walks = walk_study(self.config, arrivals.prices, self.folder.path, runtime)
-        enter_rescalings(published, arrivals.markets, splits)
+        # Where an adjustment does not end at 1, a split changes the real shares and leaves the adjusted.
+        adjusted = {
+            name: split for name, split in splits.items() if real_units(walks[name].markets.traded) == 1
+        }
+        enter_rescalings(published, arrivals.markets, adjusted)
+        reprice(self.record, walks, arrivals.markets, adjusted)
         if arrivals.has_new_rows:
             self.record.live, self.record.method = True, METHOD
             self.record.live_after = before.live_after or show_date(published.last_date)
@@ -445,6 +455,8 @@ def _carried_on(
         stated = now.stated
     identity = (now if config is given else identity_of(config)).model_copy(update={"stated": stated})
     notes = [NEW_METHOD] if record.reported_method < METHOD else []
+    if notes and config.sections.execution.compounding != given.sections.execution.compounding:
+        notes.append(FIXED_CAPITAL)
     notes += [f"{change}. New rows follow it, and published rows stand." for change in timed]
     return (
         config,

@@ -178,7 +178,7 @@ def orders_table(outcome: Outcome, stale: Mapping[str, str]) -> pd.DataFrame:
         ledger = outcome.book.ledgers[order.market]
         name = order.market if order.ticker in (None, order.market) else f"{order.market} ({order.ticker})"
         words = f"{order.action.title()} {order.quantity:,} at {FILL_WORDS[order.fill]}"
-        multiple = real_units(ledger.forecast)
+        multiple = real_units(ledger.forecast.market)
         exposure = np.nan_to_num(order.holding / multiple * ledger.unit_exposure[-1])
         note = "Closed out" if ledger.last_row is not None else stale.get(order.market, "")
         sizes[name] = (order.value or 0.0, abs(exposure))

@@ -24,7 +24,7 @@ from ensemble.core.errors import EnsembleError
 from ensemble.core.files import move_into_place, write_atomically, writing_to
 from ensemble.store.identity import METHOD, Identity
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST, MANIFEST_COPY = "manifest.json", "store/manifest-copy.json"
 DRAFTS, REMOVALS = ".ensemble-drafts", ".removals"
 CACHE, FITS = "cache", "cache/fits.sqlite"
@@ -55,8 +55,12 @@ class Publication(BaseModel):
     """Whether `update` published any of the rows."""
     live_after: str | None = None
     """The last date of the backtest, once live rows follow it."""
+    account: dict[str, Any] | None = None
+    """The state of the study's account after the last row. Earlier formats did not keep it."""
     capital: float | None = None
-    """What orders are sized on, where the user has said that it is not the study's capital."""
+    """The sum that the user last said orders are to be sized on, in place of the study's equity."""
+    own_account: dict[str, Any] | None = None
+    """The state of the account that started from that sum."""
     sent: list[str] = []
     """The ids of recent orders that were delivered."""
     overtaken: list[str] = []

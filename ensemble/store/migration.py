@@ -1,6 +1,7 @@
-"""Bringing a folder into today's format: from format 1, or after one copy of its manifest was damaged.
+"""Bringing a folder into today's format: from format 1 or 2, or after a copy of its manifest was damaged.
 
 Format 1, which version 0.1.0 wrote, kept its rows in CSV files. They become today's tables in one save.
+Format 2, of version 0.2.0, differs only in its manifest, which is converted as it is read.
 """
 
 import io
@@ -8,6 +9,7 @@ import json
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from copy import deepcopy
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -61,6 +63,31 @@ def with_manifest_mended(path: Path, copy: Manifest) -> Folder:
     _set_aside(path, [MANIFEST])
     folder.save({})
     return folder
+
+
+def from_format_2(manifest: Manifest) -> Manifest:
+    """It kept no state of the account. The next update gets that by marking the published holdings."""
+    record = manifest.publication
+    while record:
+        record.identity = _as_it_traded(record.identity)
+        record = record.previous
+    return Manifest(files=manifest.files, publication=manifest.publication)
+
+
+def _as_it_traded(identity: Identity) -> Identity:
+    """With what formats 1 and 2 took for granted: fixed capital, and that whatever rolls is a future."""
+    settings = deepcopy(identity.settings)
+    execution, markets, trade = settings["execution"], settings["markets"], settings["trade"]
+    execution["compounding"] = "none"
+    traded = trade if isinstance(trade, list) else [trade]
+    # Beside markets in points, the study's `rolls` were for those alone.
+    is_mixed = any(markets[name]["prices"] == "points" for name in traded)
+    for name, market in markets.items():
+        shared_rolls = execution.get("rolls") if name in traded and not is_mixed else None
+        rolls = shared_rolls if market.get("rolls") is None else market["rolls"]
+        if rolls and market["prices"] == "percent":
+            market["kind"] = "future"
+    return identity.model_copy(update={"settings": settings})
 
 
 def migrated(path: Path, manifest: dict[str, Any]) -> Folder:
@@ -182,7 +209,8 @@ def _publication(drafts: Drafts, manifest: dict[str, Any], tries: dict[int, Try]
         awaited=manifest["awaited"],
         live=manifest["live"],
     )
-    record.identity = identity.model_copy(update={"stated": _stated(identity.settings, PLAIN_SECTIONS)})
+    stated = _stated(identity.settings, PLAIN_SECTIONS)
+    record.identity = _as_it_traded(identity).model_copy(update={"stated": stated})
     record.method = record.reported_method = 1
     for name, pieces in _tables(folder, record).items():
         record.parts[name] = append(drafts, name, [], pieces)

@@ -26,7 +26,7 @@ from ensemble.store.folder import (
     finish_saving,
     read_json,
 )
-from ensemble.store.migration import migrated, with_manifest_mended
+from ensemble.store.migration import from_format_2, migrated, with_manifest_mended
 
 SUBFOLDERS = ("store", "tries", "frames", "published", DRAFTS)
 SIGNS_OF_RESULTS = (MANIFEST, MANIFEST_COPY, f"{DRAFTS}/{MANIFEST}", "store/signals", FORMAT_1_SIGNALS)
@@ -136,5 +136,7 @@ def _opened(path: Path) -> Folder:
 def _manifest(path: Path) -> Manifest | None:
     with suppress(*DAMAGE):
         manifest = Manifest.model_validate_json(path.read_bytes())
+        if manifest.format == 2:
+            return from_format_2(manifest)
         return manifest if manifest.format == FORMAT else None
     return None

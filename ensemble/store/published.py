@@ -98,7 +98,7 @@ class Published:
         return self.last_dates.get(market, self.last_date)
 
     def is_later(self, rows: pd.DataFrame) -> pd.Series:
-        """Which of these rows have a `date` after the last published one of their `market`."""
+        """Which of these rows have a `date` after the last published one of their `market`, if any."""
         places, markets = rows["market"].factorize()
         return rows["date"] > pd.DatetimeIndex([self.last_date_of(name) for name in markets])[places]
 

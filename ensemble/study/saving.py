@@ -34,6 +34,7 @@ from ensemble.study.prices import Prices
 from ensemble.study.saved_study import STUDY, frame_files, identity_of, study_name, study_text
 from ensemble.trading.orders import Order, next_orders, order_table
 from ensemble.trading.signals import SIGNALS
+from ensemble.trading.state import State, only_cash, resized
 
 if TYPE_CHECKING:
     from ensemble.study.result import Result
@@ -184,8 +185,15 @@ def _for_the_account(
     last_orders = {order["market"]: Order(**order) for order in earlier.orders}
     record.needs_holdings = earlier.needs_holdings or not last_orders.keys() <= set(record.markets)
     is_same_study = earlier.identity.fingerprint == record.identity.fingerprint
+    book, own = result.outcome.book, None
+    if record.capital:
+        money = (
+            State.from_plain(earlier.own_account).money if earlier.own_account else only_cash(record.capital)
+        )
+        own = resized(book.state, book.quotes, money if money["equity"] > 0 else only_cash(record.capital))
+        record.own_account = own.plain()
     orders = []
-    for order in next_orders(result.outcome.book, None, record.capital):
+    for order in next_orders(book, None, own):
         last = last_orders.get(order.market)
         is_repeat = last and is_same_study and last.reference_price == order.reference_price
         if last and last.date == order.date and (is_repeat or last.holding == order.holding):
@@ -203,7 +211,7 @@ def _notes(path: Path, record: Publication, earlier: Publication | None, copy: s
     if copy:
         yield f"This run changed rows that were published before. They are kept in {path / copy}"
     if record.capital:
-        yield f"Orders are still sized on {record.capital:,.0f}, the capital that `update` was given."
+        yield f"Orders are still sized on the capital of {record.capital:,.0f} that `update` was given."
     elif earlier and earlier.capital:
         yield f"The study states a new capital, which takes the place of the {earlier.capital:,.0f} so far."
     if record.needs_holdings and record.orders:
@@ -237,6 +245,8 @@ def draft_tables(drafts: Drafts, result: "Result", earlier: Published, orders: p
     The new parts are entered in `earlier.record`. Gives all the rows, as drafted.
     """
     record, last = earlier.record, _last_rows(earlier)
+    record.account = result.outcome.book.state.plain()
+    record.markets = list(dict.fromkeys([*record.markets, *result.outcome.walks]))
     for market, name in frame_files(result.config).items():
         drafts.write(name, as_csv(result.prices.readings[market].bars.reset_index()))
     markets = [_Unpublished(result.outcome, market, last.get(market, {})) for market in record.markets]

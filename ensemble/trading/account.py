@@ -44,6 +44,8 @@ class Book:
     targets: Targets
     positions: Sequence[Floats]
     marks: Marks
+    start: State
+    """After the published rows, or before the first."""
     state: State
     """At the last close, for the next step to go on from."""
     is_base: bool = False
@@ -176,6 +178,11 @@ class Book:
         returns = late.profit / self.marks.equity_before
         return pd.Series(returns - self.cash * self.is_solvent, self.dates, name="excess")
 
+    def followed_from(self, start: State) -> State:
+        """Where another account ends, if it stood so after the published rows and had the same targets."""
+        done = [forecast.published_rows for forecast in self.quotes.forecasts]
+        return advance(start, self.quotes, self.targets, self.quotes.rules, done).state
+
     def total(self, columns: Iterable[Floats]) -> Floats:
         """The sum on each date of arrays on the markets' own rows."""
         return self.quotes.total(columns)
@@ -187,7 +194,7 @@ class Book:
     def _backtest(self, targets: Targets, rules: Rules) -> "Book":
         opening = State.opening(self.state.names, self.execution.capital)
         state, positions, holdings = advance(opening, self.quotes, targets, rules, [0] * len(self.names))
-        return Book(self.names, targets, positions, Marks(self.quotes, holdings, state.ruin), state)
+        return Book(self.names, targets, positions, Marks(self.quotes, holdings, state.ruin), opening, state)
 
 
 def keep_book(panel: Panel, forecasts: Mapping[str, Forecast], saved: State | None = None) -> Book:
@@ -199,15 +206,18 @@ def keep_book(panel: Panel, forecasts: Mapping[str, Forecast], saved: State | No
     targets = Targets(quotes, saved.trails if saved else {})
     published = [_published(forecast) for forecast in quotes.forecasts]
     done = [forecast.published_rows for forecast in quotes.forecasts]
-    start = saved or State.opening(panel.names, quotes.execution.capital)
-    if saved is None and any(done):
+    if saved:
+        start = saved.for_markets(panel.names)
+    elif any(done):
         start = _state_of_published(quotes, published)
+    else:
+        start = State.opening(panel.names, quotes.execution.capital)
 
     state, positions, holdings = advance(start, quotes, targets, quotes.rules, done)
     for market, (old_positions, old_holdings) in enumerate(published):
         positions[market] = np.append(old_positions, positions[market])
         holdings[market] = np.append(old_holdings, holdings[market])
-    return Book(list(forecasts), targets, positions, Marks(quotes, holdings, state.ruin), state)
+    return Book(list(forecasts), targets, positions, Marks(quotes, holdings, state.ruin), start, state)
 
 
 def _published(forecast: Forecast) -> tuple[Floats, Floats]:

@@ -16,7 +16,7 @@ from ensemble.core.markets import Market, PriceMode
 from ensemble.core.risk import SPAN, memory, trailing_volatility
 from ensemble.core.spec import Spec
 from ensemble.core.window import DAILY_YEAR
-from ensemble.trading.moves import close_changes, column
+from ensemble.trading.moves import close_changes, column, real_shares
 
 if TYPE_CHECKING:
     from ensemble.trading.execution import Execution
@@ -144,11 +144,8 @@ class CostModel:
         """A bar's usual change."""
         self.to_price = self.close if market.prices == "percent" else np.ones(len(self.close))
         """What turns a change into units of price."""
-        self.real_shares = np.ones(len(self.close))
+        self.real_shares = real_shares(market)
         """Units are counted at adjusted prices, and each stands for this many of the shares really traded."""
-        if market.prices == "percent" and "unadjusted_close" in market:
-            adjustment = forward_fill(self.close / column(market, "unadjusted_close"))
-            self.real_shares = np.nan_to_num(adjustment, nan=1.0)
 
     def trading(self, price: Floats) -> Floats:
         """The cost of buying or selling one unit at each bar's `price`, slippage included."""

@@ -68,6 +68,14 @@ def close_changes(market: Market) -> Floats:
     return change(shift(forward_fill(close)), close, market.prices)
 
 
+def real_shares(market: Market) -> Floats:
+    """On each bar, how many of the shares that were really traded one adjusted share stands for."""
+    if market.prices == "points" or "unadjusted_close" not in market:
+        return np.ones(len(market.index))
+    adjustment = forward_fill(column(market, "close") / column(market, "unadjusted_close"))
+    return np.nan_to_num(adjustment, nan=1.0)
+
+
 def in_usual_moves(fills: Fills, volatility: Floats, horizon: int) -> Floats:
     """The label of each bar: `earned / (volatility * sqrt(horizon))`, capped at `LIMIT` either way."""
     return np.asarray(np.clip(fills.earned(horizon) / (volatility * np.sqrt(horizon)), -LIMIT, LIMIT))

@@ -16,7 +16,7 @@ from ensemble.trading.ledger import Ledger
 from ensemble.trading.lots import LOT_DECIMALS, in_real_lots, real_units
 from ensemble.trading.moves import FILL_WORDS, Fill
 from ensemble.trading.signals import SIGNALS, Signal
-from ensemble.trading.state import State, with_capital
+from ensemble.trading.state import State
 
 Action = Literal["buy", "sell", "none"]
 ACTIONS: dict[int, Action] = {1: "buy", -1: "sell", 0: "none"}
@@ -116,24 +116,22 @@ def order_table(book: Book) -> pd.DataFrame:
 def next_orders(
     book: Book,
     held: Mapping[str, float] | None = None,
-    capital: float | None = None,
+    state: State | None = None,
     kept: Mapping[str, float] | None = None,
 ) -> list[Order]:
     """For each market, the order from what is `held` (by default the row before) to the last row's holding.
 
-    With another `capital` than the study's, the holdings are those that the same positions give on it,
-    or else those in `kept`, which a dividend must not cause to be counted again.
+    All are in real shares. With the `state` of another account than the book's, the holdings are that one's.
+    Those in `kept` stay as they are.
     """
-    state = book.state
-    if capital is not None and capital != book.execution.capital:
-        state = with_capital(state, book.quotes, capital)
+    state = state or book.state
     held, kept = held or {}, kept or {}
     return [_next_order(book, state, name, held.get(name), kept.get(name)) for name in book.ledgers]
 
 
 def _next_order(book: Book, state: State, name: str, held: float | None, kept: float | None) -> Order:
     ledger, stake = book.ledgers[name], state.stakes[book.quotes.panel.columns[name]]
-    forecast, multiple = ledger.forecast, real_units(ledger.forecast)
+    forecast, multiple = ledger.forecast, real_units(ledger.forecast.market)
     holding = in_real_lots(float(stake["ordered"]), forecast) if kept is None else kept
     date, before = _last_decision(ledger, book.dates[-1])
     change = round(holding - (in_real_lots(before, forecast) if held is None else held), LOT_DECIMALS)
@@ -142,7 +140,6 @@ def _next_order(book: Book, state: State, name: str, held: float | None, kept: f
     if forecast.fills.wait and state.ruin is None:
         fill = "next_open" if forecast.fills.at_open[-RECENT_BARS:].mean() > 0.5 else "next_close"
     level = float(stake["stop"]) / multiple
-    sized_on = state.equity if book.quotes.rules.sizes_on_equity else float(state.money["capital"][0])
     order = Order(
         market=name,
         date=show_date(date),
@@ -158,7 +155,7 @@ def _next_order(book: Book, state: State, name: str, held: float | None, kept: f
         ticker=forecast.instrument.ticker,
         reference_price=float(forecast.close[-1] / multiple),
         signal=SIGNALS[forecast.signal[-1] + 2],
-        capital=round(sized_on, 2),
+        capital=round(state.sized_on(book.quotes.rules), 6),
         value=float(np.nan_to_num(abs(change) * forecast.unit_value[-1] / multiple)),
     )
     return replace(order, sentence=" ".join(_sentences(order, book, state)))
@@ -203,7 +200,7 @@ def _sentences(order: Order, book: Book, state: State) -> Iterator[str]:
         yield from _on_the_tilt(ledger, book.base.ledgers[name])
     else:
         yield from _on_the_signal(ledger, order)
-    fraction = float(stake["count"]) * real_units(ledger.forecast)
+    fraction = float(stake["count"]) * real_units(ledger.forecast.market)
     yield from _on_the_rounding(order, ledger.forecast.lot, fraction, alone=len(book.ledgers) == 1)
     if order.stop is not None:
         beyond = "below" if ledger.conviction[-1] > 0 else "above"

@@ -31,12 +31,9 @@ class State:
     @classmethod
     def opening(cls, names: Sequence[str], capital: float) -> Self:
         """With all of the capital in cash."""
-        money = blank(Money, 1)
-        for field in ("capital", "wealth", "equity", "cash"):
-            money[field] = capital
         stakes = blank(Stake, len(names))
         stakes["stop"] = np.nan
-        return cls(tuple(names), money, stakes)
+        return cls(tuple(names), only_cash(capital), stakes)
 
     @classmethod
     def from_plain(cls, saved: Mapping[str, Any]) -> Self:
@@ -77,23 +74,44 @@ class State:
         stakes[places >= 0] = self.stakes[places[places >= 0]]
         return replace(self, names=tuple(names), money=self.money.copy(), stakes=stakes)
 
-    def repriced(self, name: str, factor: float, shift: float, holding: float) -> Self:
-        """After the vendor has made a market's old prices `price * factor + shift`.
+    def sized_on(self, rules: Rules) -> float:
+        """The money that its positions are shares of."""
+        return self.equity if rules.sizes_on_equity else float(self.money["capital"][0])
 
-        `holding` is what the units ordered have become: the same after a dividend or a roll, and more or
+    def repriced(self, factors: Floats, shifts: Floats, holdings: Floats) -> Self:
+        """After the vendor has made each market's old prices `price * factor + shift`.
+
+        `holdings` are what the units ordered have become: the same after a dividend or a roll, and more or
         fewer after a split.
         """
         state = self.for_markets(self.names)
-        stake = state.stakes[self.names.index(name)]
+        stakes = state.stakes
         for field in ("close", "stop"):
-            stake[field] = stake[field] * factor + shift
+            stakes[field] = stakes[field] * factors + shifts
         for field in ("exposure", "risk"):
-            stake[field] *= factor
-        if stake["ordered"] and holding != stake["ordered"]:
-            multiple = holding / stake["ordered"]
-            for field in ("count", "held", "unfilled"):
-                stake[field] *= multiple
-            stake["ordered"] = holding
+            stakes[field] *= factors
+        # With nothing ordered, the last sale may not have filled, and its shares keep their value.
+        multiples = np.divide(holdings, stakes["ordered"], out=1 / factors, where=stakes["ordered"] != 0)
+        for field in ("held", "unfilled"):
+            stakes[field] *= multiples
+        stakes["count"] *= np.where(stakes["ordered"] != 0, multiples, 1.0)
+        stakes["ordered"] = holdings
+        return state
+
+    def with_money(self, money: Records, rules: Rules) -> Self:
+        """The same positions in an account that has other `money`. Its holdings are yet to be given."""
+        state = replace(self.for_markets(self.names), money=money.copy())
+        state.stakes["count"] *= state.sized_on(rules) / self.sized_on(rules)
+        return state
+
+    def holding(self, holdings: Floats, terms: Records) -> Self:
+        """With these units held, and no order waiting."""
+        state = self.for_markets(self.names)
+        stakes = state.stakes
+        stakes["ordered"] = stakes["held"] = holdings
+        stakes["unfilled"] = 0.0
+        stakes["is_stuck"] = False
+        state.money["cash"] = state.equity - (holdings * stakes["exposure"])[~terms["is_future"]].sum()
         return state
 
 
@@ -132,21 +150,29 @@ def advance(state: State, quotes: Quotes, targets: Targets, rules: Rules, done: 
     return stepped
 
 
-def with_capital(state: State, quotes: Quotes, capital: float) -> State:
-    """The same positions in an account that has just this much, in whole lots at the last prices."""
+def resized(state: State, quotes: Quotes, money: Records) -> State:
+    """The same positions in an account that has other `money`, in whole lots at the last prices."""
     if state.ruin is not None:
         return state
-    rules = quotes.rules
-    old = state.equity if rules.sizes_on_equity else float(state.money["capital"][0])
-    resized = replace(state.for_markets(quotes.panel.names), money=State.opening((), capital).money)
-    stakes, today = resized.stakes, quotes.table[-1]
-    stakes["count"] *= capital / old
-    # It starts from the real account, whose earlier orders have filled, or else are replaced by these.
-    stakes["is_stuck"] = False
+    rules, today = quotes.rules, quotes.table[-1]
+    new = state.with_money(money, rules)
+    sized_on = new.sized_on(rules)
+    lots = np.where(today["lot"] > 0, today["lot"], 1.0)
+    nearest = np.round(state.stakes["ordered"] * sized_on / state.sized_on(rules) / lots) * lots
+    new = new.holding(nearest, quotes.terms)
     is_live = np.array(today["is_live"])
-    order_lots(stakes, quotes.terms, rules, quotes.days[-1], today, quotes.factors, is_live, is_live, capital)
-    resized.money["cash"] -= (stakes["held"] * today["exposure"])[~quotes.terms["is_future"]].sum()
-    return resized
+    order_lots(
+        new.stakes, quotes.terms, rules, quotes.days[-1], today, quotes.factors, is_live, is_live, sized_on
+    )
+    return new.holding(new.stakes["ordered"], quotes.terms)
+
+
+def only_cash(capital: float) -> Records:
+    """The `Money` of an account that starts with this much."""
+    money = blank(Money, 1)
+    for field in ("capital", "wealth", "equity", "cash"):
+        money[field] = capital
+    return money
 
 
 def _dates_to_step(

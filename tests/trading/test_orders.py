@@ -8,6 +8,7 @@ from trading.made_up import book_of, forecast_of, keep_book, listed, market_of, 
 
 from ensemble.trading.execution import Execution
 from ensemble.trading.orders import next_orders, order_table
+from ensemble.trading.state import only_cash, resized
 
 
 def order_of(market, score, **execution):
@@ -78,7 +79,7 @@ def test_an_order_starts_from_the_real_holding_and_capital():
     book = book_of(market_of([100, 101, 102]), [1, 1, 1])
     [order] = next_orders(book, held={"it": -200})
     assert str(order) == "Buy 1,200 shares of it at the next close, to be long 1,000 shares."
-    [order] = next_orders(book, held={"it": 1000}, capital=150_000)
+    [order] = next_orders(book, held={"it": 1000}, state=resized(book.state, book.quotes, only_cash(150_000)))
     assert (order.quantity, order.holding, order.capital) == (500, 1500, 150_000)
 
 
