@@ -292,6 +292,7 @@ class _Updater:
         guards, holdings, before = self.guards, self.holdings, self.before
         capital = self.capital or self.old_capital
         yield from guards.on_capital(capital, self.old_capital, is_first=not before.has_account)
+        yield from guards.on_point_values(before.method)
 
         is_overtaken = self.arrivals.has_new_rows or capital != self.old_capital or bool(splits)
         ranges = {}

@@ -169,7 +169,10 @@ def _format_1(settings: Settings, plugin_text: str) -> str:
     """The digest that format 1 kept."""
     meant: Settings = stated(settings) | {"plugins": plugin_text}
     meant["markets"] = meaning(meant)["markets"]
+    # The migration adds `compounding` and `kind`, which format 1 took for granted.
+    meant["execution"] = _without(meant["execution"], ("compounding",))
     for market in meant["markets"].values():
+        market.pop("kind", None)
         market.update(
             {key: sorted(value.items()) for key, value in market.items() if isinstance(value, dict)}
         )

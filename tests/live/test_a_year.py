@@ -187,9 +187,10 @@ def test_the_manuals_script_holds_the_target_all_year(desk, monkeypatch):
         assert manual["trade"](broker) in ("trade", "idle"), (day, trouble)
         last = desk.table().iloc[-1]
         [order] = json.loads((desk.out / "summary.json").read_bytes())
-        assert (last["date"], order["capital"]) == (dates[day], broker.money)
+        assert last["date"] == dates[day]
+        assert 0.7 * broker.money < order["capital"] <= broker.money
         # Shares were counted when the position last changed, at a price that has since drifted a little.
-        worth = order["holding"] * true["a"]["close"].iloc[day] / broker.money
+        worth = order["holding"] * true["a"]["close"].iloc[day] / order["capital"]
         assert worth == pytest.approx(last["position"], rel=0.15, abs=0.002)
         assert trouble == "partial" or broker.held == {"AAA": order["holding"]}, (day, trouble)
 

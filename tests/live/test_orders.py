@@ -17,7 +17,7 @@ from ensemble.cli import app
 from ensemble.evidence.live_record import backtest_range, live_record
 from ensemble.store.opening import writing
 
-EAGER = {"buffer": 0, "cost_band": False}
+EAGER = {"buffer": 0, "cost_band": False, "compounding": "none"}
 
 
 @pytest.fixture
@@ -165,6 +165,19 @@ def test_a_deposit_scales_the_orders_from_then_on_and_is_no_new_try(live):
         [order] = live.update(capital=capital).orders
         assert (order.holding, order.capital) == (expected.holding, 250_000)
     assert (order.id, compare(live.out).tries) == (expected.id, 1)
+
+
+def test_a_given_capital_falls_with_its_own_losses_even_if_it_is_given_daily(desk):
+    desk.prices["a"].iloc[302:] = desk.prices["a"].iloc[301]["close"] * 0.97
+    desk.describe(execution={"base": {"a": 1}, "tilt": 0, "cost_bps": 0})
+    desk.run()
+    desk.deliver(302)
+    [first] = desk.update(capital=30_000, holdings={"a": 0}).orders
+    assert (first.capital, first.holding) == (30_000, pytest.approx(30_000 / first.reference_price, rel=0.06))
+    desk.deliver(303)
+    [second] = desk.update(capital=30_000).orders
+    assert second.capital == pytest.approx(30_000 - 0.03 * first.holding * first.reference_price)
+    assert second.quantity == 0
 
 
 def test_daily_orders_are_the_backtests_under_the_same_ids(live):

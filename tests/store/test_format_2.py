@@ -59,7 +59,11 @@ def test_it_goes_on_as_its_own_version_would_have(home):
     for name, old in before.items():
         new = read_table(home / "out" / f"{name}.csv")
         assert len(new) > len(old)
-        pd.testing.assert_frame_equal(new.head(len(old))[old.columns.drop("benchmark", errors="ignore")], old.drop(columns="benchmark", errors="ignore"), atol=1e-12)
+        pd.testing.assert_frame_equal(
+            new.head(len(old))[old.columns.drop("benchmark", errors="ignore")],
+            old.drop(columns="benchmark", errors="ignore"),
+            atol=1e-12,
+        )
     summary = json.loads((home / "out" / "summary.json").read_bytes())
     assert (summary["format"], summary["account"]["compounding"], summary["live"]["bars"]) == (3, "none", 40)
     assert compare(home / "out").tries == 1
