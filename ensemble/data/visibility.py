@@ -24,6 +24,8 @@ from ensemble.data.bar_size import DAY, FIRST_BARS, naive_times
 from ensemble.data.timetable import Timetable
 from ensemble.data.timing import OPENS_JUDGED, latest_closed
 
+DAYS_IN_WEEK = 7
+
 
 def timed_panel(views: Mapping[str, Markets], timetables: Mapping[str, Timetable]) -> Panel:
     """The panel of these traded markets, whose bars close as their `timetables` say."""
@@ -54,10 +56,14 @@ def closing_late(timetables: Mapping[str, Timetable]) -> list[str]:
 
 
 def _with_sizes_of_young_markets(timetables: Mapping[str, Timetable]) -> dict[str, Timetable]:
-    """A market's first few bars do not show their size, so until they do it takes that of the older ones."""
+    """A new market's first bars, if a weekend or a holiday parts them, must not pass for longer ones."""
     older = {name: one for name, one in timetables.items() if len(one.times) >= FIRST_BARS}
-    size = _shortest(older or timetables).size
-    return {name: one if name in older else replace(one, size=size) for name, one in timetables.items()}
+    usual_size = _shortest(older or timetables).size
+    sized = dict(timetables)
+    for name, timetable in timetables.items():
+        if name not in older and 0 < timetable.size.days < DAYS_IN_WEEK:
+            sized[name] = replace(timetable, size=usual_size)
+    return sized
 
 
 def _known(panel: Panel, timetables: Mapping[str, Timetable]) -> Ints:

@@ -36,9 +36,9 @@ class Experts(Outputs):
         for _, plan in sorted(plans.items()):
             self.components |= plan.components
         _refuse_too_many(plans, panel, len(self.components))
-        # A portfolio's blocks learn in single precision. A rule is traded exactly as it is.
-        is_learned_from = panel.is_portfolio and plans[panel.names[0]].blocks
-        super().__init__(self.components, panel, np.float32 if is_learned_from else float)
+        plan = plans[panel.names[0]]
+        # A universe's tables are large, and pooled blocks learn in single precision anyway.
+        super().__init__(self.components, panel, np.float32 if plan.is_universe and plan.blocks else float)
         self._panel = panel
 
     def comparable(self, names: Sequence[str], cells: Cells) -> Floats:

@@ -114,8 +114,9 @@ class _Probe:
             if (place := self._first_difference(name, output)) is not None:
                 raise EnsembleError(
                     f"{name}: it is random, or remembers earlier calls: on the same data its value for "
-                    f"{self._where(place)} was {self.outputs[name][place]:.10g} and then {output[place]:.10g}. "
-                    "Seed any generator inside compute, as in np.random.default_rng(0), and keep no state."
+                    f"{self._where(place)} was {self.outputs[name][place]:.10g} and then "
+                    f"{output[place]:.10g}. Seed any generator inside compute, as in "
+                    "np.random.default_rng(0), and keep no state."
                 )
 
     def replay(self, names: Sequence[str], cut: int) -> None:

@@ -7,6 +7,7 @@ from ensemble.core.arrays import Floats
 from ensemble.core.panel import Panel
 from ensemble.core.risk import trailing_volatility
 from ensemble.engine.plan import Relative
+from ensemble.trading.halts import cannot_trade
 from ensemble.trading.moves import LIMIT, Fill, Fills, change, close_changes
 
 FEWEST_MEMBERS = 2
@@ -29,7 +30,7 @@ def forward_returns(panel: Panel, fill: Fill, horizon: int) -> Floats:
     """A table: what each member earned from the fill of that date's order over `horizon` dates.
 
     It is a fraction, or where any market is in points, a number of each market's usual moves. It is NaN
-    where the order had no bar to fill on.
+    where the order could not fill: the market had no bar, was halted or was locked at a limit.
     """
     markets = list(panel.markets.values())
     in_moves = any(market.prices == "points" for market in markets)
@@ -44,7 +45,8 @@ def forward_returns(panel: Panel, fill: Fill, horizon: int) -> Floats:
         earned = change(fills.price[entries], exit_prices, market.prices)
         if in_moves:
             earned = earned / trailing_volatility(close_changes(market))
-        is_known = (rows[entries] == entry_rows) & (exit_rows < len(panel))
+        has_filled = (rows[entries] == entry_rows) & ~cannot_trade(market)[entries]
+        is_known = has_filled & (exit_rows < len(panel))
         returns[rows, column] = np.where(is_known, earned, np.nan)
     return np.where(panel.is_member, returns, np.nan)
 
