@@ -6,6 +6,7 @@ from live_desk import bars, contents
 from live_desk import desk as desk
 
 from ensemble.live.corporate_actions import Rescaling, share_rescaling, whole_lots_of
+from ensemble.store.opening import writing
 
 RULE = """
 import pandas as pd
@@ -95,6 +96,13 @@ def test_a_change_of_unit_gives_no_order_even_with_holdings(desk, factor):
         assert (done.status, done.suspects[0].kind, done.orders) == ("suspect", "unit", [])
 
 
+def test_holdings_that_lag_a_stated_split_buy_nothing(desk):
+    held = holding(desk, as_yahoo(), bars=1000)
+    done = next_day(desk, as_yahoo(split=2), holdings={"a": held})
+    assert (done.suspects[0].kind, done.orders) == ("holdings", [])
+    assert desk.update(holdings={"a": 2 * held}).orders[0].quantity == 0
+
+
 def test_a_hundredfold_split_is_shown_by_the_holding(desk):
     held = holding(desk, bars(1))
     [order] = next_day(desk, bars(1) / 100, holdings={"a": 100 * held}).orders
@@ -126,3 +134,13 @@ def test_a_point_value_is_in_dollars_for_a_future_in_cents(desk):
     execution = {"currency": "USD", "sizing": "volatility"}
     in_dollars = holding(desk, bars(1), execution=execution, currency="USD", **future)
     assert holding(desk, bars(1), execution=execution, currency="USX", **future) == in_dollars > 0
+
+
+def test_rows_that_took_a_point_value_for_cents_go_on_only_when_accepted(desk):
+    holding(desk, bars(1), execution={"currency": "USD"}, currency="USX", prices="points", point_value=50)
+    with writing(desk.out) as folder:
+        folder.save({}, folder.manifest.publication.model_copy(update={"method": 2}))
+    assert next_day(desk, bars(1)).suspects[0].kind == "multiplier"
+    assert len(desk.update(accept=desk.date(300)).added) == 1
+    desk.deliver(302)
+    assert len(desk.update().added) == 1
