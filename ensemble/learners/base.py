@@ -6,9 +6,8 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from inspect import get_annotations
-from typing import Annotated, Any, ClassVar, Protocol, Self, cast
+from functools import partial
+from typing import Annotated, Any, ClassVar, Protocol, Self
 
 import numpy as np
 from pydantic import ConfigDict, Field, PrivateAttr, field_validator, model_validator
@@ -97,9 +96,6 @@ def details_of(model: Model) -> dict[str, Any]:
 class Learner(Part):
     """One model on a few components: a knowledge block.
 
-    A subclass that declares its own `pooled`, `horizon` or `refit` keeps it to itself: the study does not
-    take it for the block's setting of that name.
-
     >>> class LeastSquares(Learner):
     ...     def fit(self, x, y):
     ...         weights = np.linalg.lstsq(x, y)[0]
@@ -139,15 +135,9 @@ class Learner(Part):
 
     _context: Context = PrivateAttr(default=Context())
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        # Pydantic would take a method of one of these names for the inherited field's default.
-        for name in vars(cls).keys() & {"pooled", "horizon", "refit"}:
-            cls.__annotations__.setdefault(name, ClassVar)
-
     @model_validator(mode="after")
     def _refits_are_pooled(self) -> Self:
-        if self.refit_bars and not self.is_pooled:
+        if self.refit and not self.pooled:
             raise ValueError("refit is for pooled blocks. Set pooled: true, or use walk_forward.test")
         return self
 
@@ -160,18 +150,15 @@ class Learner(Part):
 
     @property
     def is_pooled(self) -> bool:
-        """Whether the block learns from all traded markets."""
-        return bool(self._block_setting("pooled"))
+        return self.pooled
 
     @property
     def label_bars(self) -> int | tuple[int, ...] | None:
-        """The horizon or horizons of the block's labels, if it has its own."""
-        return cast(int | tuple[int, ...] | None, self._block_setting("horizon"))
+        return self.horizon
 
     @property
     def refit_bars(self) -> int | None:
-        """The bars between a pooled block's fits, if it has its own interval."""
-        return cast(int | None, self._block_setting("refit"))
+        return self.refit
 
     def sized(self, bars_per_year: float) -> Self:
         """With its horizon and refit interval in bars of this size, if they were stated for daily ones."""
@@ -179,12 +166,9 @@ class Learner(Part):
             return self
         scaled: dict[str, int] = {"scale_with_bars": False}
         for name in ("horizon", "refit"):
-            if isinstance(bars := self._block_setting(name), int):
+            if isinstance(bars := getattr(self, name), int):
                 scaled[name] = max(int(bars * pace(bars_per_year)), 1)
         return self.model_copy(update=scaled)
-
-    def _block_setting(self, name: str) -> object:
-        return None if name in _own_fields(type(self)) else getattr(self, name)
 
     @property
     def context(self) -> Context:
@@ -196,13 +180,6 @@ class Learner(Part):
         learner = self.model_copy()
         learner._context = context
         return learner
-
-
-@cache
-def _own_fields(kind: type[Learner]) -> set[str]:
-    """The names that a learner's class declares itself, or takes from any parent but `Learner`."""
-    declared = [get_annotations(parent) for parent in kind.__mro__ if parent is not Learner]
-    return set().union(*declared)
 
 
 def fit_learner(learner: Learner, x: Floats, y: Floats) -> Model:
@@ -218,7 +195,7 @@ def fit_learner(learner: Learner, x: Floats, y: Floats) -> Model:
     if learner.pca is None:
         return learner.fit(x, y)
     # A calibrated or pooled learner reads zero as "no signal", so its inputs keep their zero.
-    project = principal_components(x, learner.pca, centred=not (learner.calibrated or learner.is_pooled))
+    project = principal_components(x, learner.pca, centred=not (learner.calibrated or learner.pooled))
     projected = project(x)
     names = tuple(f"pc{n + 1}" for n in range(projected.shape[1]))
     of_columns: dict[str, Any] = dict.fromkeys(("believed", "pinned", "directional"), ())

@@ -28,6 +28,9 @@ OLDEST_INTEREST = 366 * DAY
 LOWEST_INTEREST, HIGHEST_INTEREST = -100, 1000
 """In percent a year. Beyond them a figure is a mark for a missing value, such as -9999."""
 CASH = "execution.cash"
+RESERVE_CURRENCIES = ("USD", "EUR", "GBP", "CHF")
+DEAREST_CURRENCY = 4.5
+"""No country's money is worth more of any of those. The Kuwaiti dinar, the dearest, is about 3.3 dollars."""
 
 
 def day_after(dates: pd.Index) -> dt.date:
@@ -48,10 +51,13 @@ def exchange_rates(execution: Execution, dates: pd.Index) -> Floats:
     if foreign is None or execution.fx is None:
         return np.ones(len(dates))
     given = execution.fx[foreign]
-    if not isinstance(given, Path | RateFile):
-        return np.full(len(dates), given)
-    reading = _exchange_reading(given, foreign, str(execution.currency), dates)
-    return _rates_on(dates, reading, OLDEST_PRICE)
+    home = str(execution.currency)
+    if isinstance(given, Path | RateFile):
+        rates = _rates_on(dates, _exchange_reading(given, foreign, home, dates), OLDEST_PRICE)
+    else:
+        rates = np.full(len(dates), given)
+    _refuse_impossible_rate(rates[-1], foreign, home)
+    return rates
 
 
 def cash_rates(execution: Execution, dates: pd.Index) -> Floats:
@@ -208,6 +214,19 @@ def _spelt_pair(reading: Reading, foreign: str, home: str) -> str | None:
         if any(map(spelling.search, labels)):
             pairs.add(base + quote)
     return pairs.pop() if len(pairs) == 1 else None
+
+
+def _refuse_impossible_rate(rate: float, foreign: str, home: str) -> None:
+    """Stop at a rate that no country's money has. Codes that begin with X are metals and the like."""
+    if home not in RESERVE_CURRENCIES or rate <= DEAREST_CURRENCY or foreign.startswith("X"):
+        return
+    from babel.numbers import is_currency
+
+    if is_currency(foreign):
+        raise EnsembleError(
+            f"execution.fx.{foreign}: this makes 1 {foreign} worth {rate:,.6g} {home}, so it is quoted the "
+            f"other way round. Write the number as {1 / rate:.6g}, or give its file `quoted: {home}{foreign}`."
+        )
 
 
 def _refuse_rates(reading: Reading, is_wrong: Flags, problem: str) -> None:

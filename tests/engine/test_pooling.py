@@ -232,6 +232,7 @@ def test_a_young_intraday_market_waits_until_its_bars_in_a_day_are_settled():
     days = pd.bdate_range("2020-01-01", periods=720)
     hours = [day + pd.Timedelta(hours=hour) for day in days for hour in range(10, 15)]
     markets = on_dates(futures(2, 3600, edge=1.0), hours)
+    markets = {name: entry | {"timezone": "UTC"} for name, entry in markets.items()}
     young = markets["m1"]["frame"].iloc[2200:]
     young = young[(np.arange(len(young)) > 500) | (young.index.hour > 10)]
     markets["m1"]["frame"] = young
@@ -242,7 +243,9 @@ def test_a_young_intraday_market_waits_until_its_bars_in_a_day_are_settled():
 
     whole = run(None)
     for last in young.index[[620, 1000]]:
-        pd.testing.assert_frame_equal(scores(run(last)), scores(whole, last), check_exact=True)
+        pd.testing.assert_frame_equal(
+            scores(run(last)), scores(whole, last.tz_localize("UTC")), check_exact=True
+        )
 
 
 @pytest.mark.parametrize(
@@ -281,32 +284,6 @@ def test_a_fit_with_too_many_rows_keeps_every_year_and_says_so(monkeypatch):
     assert len(last.period) <= 2000 and len(set(last.market)) == 3
     assert last.period.min() < 15 and last.period.max() > 590
     assert "share of the markets" in result.outcome.first_walk.fits["spy"][-1].details["notes"][0]
-
-
-def test_a_learners_own_fields_are_not_taken_for_the_blocks_settings():
-    class Older(Linear):
-        horizon: tuple[int, ...] = (5, 20)
-        pooled: bool = True
-        refit: bool = True
-
-    def outputs(learner):
-        return (
-            Study({"a": random_walk(500, 0)}, "a", knowledge={"k": learner}, walk_forward=SIZES)
-            .run(jobs=1)
-            .outputs
-        )
-
-    pd.testing.assert_frame_equal(outputs(Older()), outputs(Linear()))
-    assert Older(pooled=False).refit is True
-
-    class Refitting(Linear):
-        def fit(self, x, y):
-            return self.refit(x, y)
-
-        def refit(self, x, y):
-            return super().fit(x, y)
-
-    pd.testing.assert_frame_equal(outputs(Refitting()), outputs(Linear()))
 
 
 @pytest.mark.parametrize("count", [1, 2])

@@ -141,3 +141,9 @@ def test_one_refusal_names_every_file_that_cannot_be_read(study):
     files = dict.fromkeys(["a.csv", "b.csv"], wander(5).astype(str) + "x")
     with pytest.raises(EnsembleError, match=r"(?s)a\.csv:2.*b\.csv:2"):
         study(files, {"a": "a.csv", "b": "b.csv"}).check()
+
+
+@pytest.mark.parametrize("given", [150, "CADUSD.csv"])
+def test_a_rate_that_no_currency_has_is_refused(study, given):
+    with pytest.raises(EnsembleError, match="quoted: USDCAD"):
+        study({"CADUSD.csv": wander(150)}, fx={"CAD": given}).check()
