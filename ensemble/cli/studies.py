@@ -54,11 +54,13 @@ def check(
             say(f"  note: {note}")
         for warning in market.warnings:
             say(f"  warning: {warning}", "yellow")
-    count = sum(len(plan.components) for plan in checked.config.plans.values())
+    counts = [len(plan.components) for plan in checked.config.plans.values()]
+    count = max(counts) if checked.config.is_universe else sum(counts)
+    faults = "known fault of timing" if checked.config.is_universe else "bad bar or known fault of timing"
     how = "at every bar" if strict else "at a sample of bars; --strict replays them all"
     say(f"Removing later bars changed no value of its {counted(count, 'component')}, probed {how}.", "green")
     say(
-        "No bad bar or known fault of timing was found. Not tested: whether each value was really known on "
+        f"No {faults} was found. Not tested: whether each value was really known on "
         "its date, whether the prices could be dealt at, and code that reads data from elsewhere. "
         "`ensemble run` also scores the study with its fills one bar later."
     )
@@ -106,7 +108,7 @@ def run(
 
 def show_result(result: "ensemble.Result", folder: Path, with_ablation: bool) -> None:
     """What it earned, what to beware of, whether that was luck, and what to do next."""
-    from ensemble.live.arrivals import suspect_last_bars
+    from ensemble.live.arrivals import harmless_notes, suspect_last_bars
     from ensemble.report import display, tables
 
     outcome = result.outcome
@@ -120,6 +122,8 @@ def show_result(result: "ensemble.Result", folder: Path, with_ablation: bool) ->
     show(display.next_orders(outcome))
     for suspect in suspect_last_bars(result.prices.readings.values()):
         say(f"Check this before you trade: {suspect}", "yellow")
+    for note in harmless_notes(result.prices, after=result.prices.panel.dates[-2:][0]):
+        say(note, "yellow")
 
 
 def update(

@@ -43,6 +43,8 @@ WILD_MOVES = 15
 """Usual moves that no price travels within a bar on its usual volume."""
 WIDE_RANGE = 0.25
 """A bar with this range was traded in earnest, however far away it opened."""
+QUIET = 2.0
+"""Times the usual volume, on less than which no price travels so far."""
 BUSY, BUSY_AT_SPLIT = 2.5, 5.0
 """Times the usual trade that show news, and for a move by just the ratio of a 2:1 split or more."""
 SPLIT_RATIOS = np.log([3 / 2, 2, 5 / 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 50, 100, 1000])
@@ -180,6 +182,7 @@ class _Evidence:
         """None if the leap is to be believed."""
         move = self.move[bar]
         size = abs(move)
+        has_travelled = self.high[bar] - self.low[bar] > min(size / 3, WIDE_RANGE)
         usual = self.usual[bar] * np.sqrt(self._bars_waited(bar))
         if size <= LEAP_MOVES * usual:
             return None
@@ -193,9 +196,8 @@ class _Evidence:
         overnight = abs(self.open[bar] - self.close[bar - 1])
         misses = np.fmin(np.abs(SPLIT_RATIOS - size), np.abs(SPLIT_RATIOS - overnight))
         is_like = misses < 2 * min(usual, FIRST_MOVE)
-        spread = self.high[bar] - self.low[bar]
-        if spread > min(size / 3, WIDE_RANGE):  # The price is said to have travelled there.
-            return "jump" if size > WILD_MOVES * usual and self.volume[bar] < BUSY * 0.8 else None
+        if has_travelled:
+            return "jump" if size > WILD_MOVES * usual and self.volume[bar] < QUIET else None
         if not is_volume_known:  # Nothing tells a crash from a split but the ratio, and a loss must stand.
             return "jump" if is_like.any() or move > 0 else None
         # A split multiplies the shares traded, and leaves the money traded as it was.
@@ -203,15 +205,16 @@ class _Evidence:
         return "jump" if trade < (BUSY_AT_SPLIT if is_like[1:].any() else BUSY) else None
 
     def _undoes(self, bar: int, leap: int) -> bool:
-        left_over = abs(self.move[bar] + self.move[leap])
-        return bool(bar - leap <= WAY_BACK_BARS and left_over < abs(self.move[leap]) / 3)
+        if bar - leap > WAY_BACK_BARS:
+            return False
+        return bool(abs(self.move[bar] + self.move[leap]) < abs(self.move[leap]) / 3)
 
     def _bars_waited(self, bar: int) -> float:
         """Since the price last moved, as over a halt: the move may be that of so many bars together."""
         times = self.index.to_numpy("M8[us]")[: bar + 1]
         moved = np.flatnonzero(self.move[:bar] != 0)
         usual_step = np.median(np.diff(times[-MEMORY:]))
-        return max(1.0, float((times[bar] - times[moved[-1]]) / usual_step) / LONG_WEEKEND)
+        return max(1.0, float((times[bar] - times[moved[-1]]) / usual_step) - LONG_WEEKEND + 1)
 
     def _is_outside(self, price: Floats) -> Flags:
         beyond = np.fmax(price - self.high, self.low - price)

@@ -4,11 +4,15 @@ import datetime as dt
 import glob
 import os
 import re
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ensemble.core.errors import EnsembleError, for_each
 from ensemble.core.text import listed
@@ -40,10 +44,12 @@ class Universe:
         self.members = members
         self._others = set(others)
         self._table: LongTable | WideTable | None = None
+        self._gone: set[str] = set()
         self._stamp = self._stamp_now()
         self.places: dict[str, dict[str, str | Path]] = {}
         if self._is_one_table:
             self._table = open_many(source)
+            pa.default_memory_pool().release_unused()
             self.places = {name: {"symbol": name} for name in sorted(self._table.names) if name not in others}
         else:
             self.places = {name: {"path": path} for name, path in sorted(self._files().items())}
@@ -64,6 +70,26 @@ class Universe:
 
     def read(self, sources: Mapping[str, Source], before: dt.date | None) -> dict[str, Reading]:
         """These markets of it, without their rows of `before` and later."""
+        present = {name: source for name, source in sources.items() if name not in self._gone}
+        readings = self._read(present, before)
+        pa.default_memory_pool().release_unused()
+        no_bars = pd.DataFrame({"close": np.zeros(0)}, pd.DatetimeIndex([], name="date"))
+        for name, source in sources.items():
+            readings[name] = replace(readings.get(name) or Reading(name, source, no_bars), of_universe=True)
+        return readings
+
+    def keeping(self, names: Iterable[str]) -> Self:
+        """With these markets too, which have no bars if the files no longer hold them."""
+        gone = {name for name in names if name not in self.places and name not in self._others}
+        if not gone:
+            return self
+        kept = copy(self)
+        self._table = None
+        kept._gone = self._gone | gone
+        kept.places = dict(sorted((self.places | {name: {} for name in gone}).items()))
+        return kept
+
+    def _read(self, sources: Mapping[str, Source], before: dt.date | None) -> dict[str, Reading]:
         if not self._is_one_table:
             return for_each(sources, lambda name: load(name, sources[name], before, OWNER))
         # The table that gave the names serves once, and is then let go, as it is larger than the bars.

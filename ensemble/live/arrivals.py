@@ -12,17 +12,17 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.errors import EnsembleError
+from ensemble.core.text import listed
 from ensemble.core.window import show_date
 from ensemble.data.bad_bars import bad_bars, future_bars, large_moves
 from ensemble.data.bar_size import naive_times
 from ensemble.data.calendars import sessions_kept
 from ensemble.data.problems import Problem, on_bars
 from ensemble.data.readers import Reading
-from ensemble.data.visible import load_visible
 from ensemble.live.revisions import Reconciled, Revision
 from ensemble.store.published import Published
 from ensemble.study.config import StudyConfig
-from ensemble.study.prices import Prices
+from ensemble.study.prices import Prices, read_markets
 from ensemble.trading.money import exchange_readings
 
 LATE_FOR = np.timedelta64(7, "D")
@@ -69,7 +69,11 @@ class Arrivals:
         """Whether a holdout hides later bars."""
         self.suspects: list[Suspect] = []
         self.revisions: list[Revision] = []
-        self.markets = {name: self._read(name) for name in config.sections.markets}
+        closed = dict.fromkeys(config.sections.markets, self.accepted)
+        for name, saved in published.bars.items():
+            closed[name] = (*self.accepted, *map(show_date, saved.index[-1:]))
+        todays = read_markets(config, self._is_revealed, closed)
+        self.markets = {name: self._reconciled(reading) for name, reading in todays.items()}
         readings = {name: market.reading for name, market in self.markets.items()}
         arrived = Prices.of(config, readings, refuse=False, reveal=self._is_revealed)
         self.suspects += _suspect_rates(config, arrived, last, self.accepted)
@@ -89,6 +93,7 @@ class Arrivals:
             if date := readings[name].unfinished:
                 self.held_back.setdefault(name, date)
         self.notes = [*unfinished_notes(readings.values()), *self.prices.latest_rates]
+        self.notes += harmless_notes(self.prices, after=last)
         self.revisions += _late_bars(arrived, published)
 
     @property
@@ -96,11 +101,13 @@ class Arrivals:
         """Whether every old bar is the same to the last bit."""
         return not self.revisions and all(market.untouched for market in self.markets.values())
 
-    def _read(self, name: str) -> Reconciled:
+    def _reconciled(self, reading: Reading) -> Reconciled:
         """One market, up to its first suspect bar, which must be neither walked nor saved."""
-        sections, saved = self._config.sections, self._published.bars.get(name, pd.DataFrame())
-        closed = (*self.accepted, *map(show_date, saved.index[-1:]))
-        reading = load_visible(name, sections.markets[name], sections.walk_forward, self._is_revealed, closed)
+        name = reading.name
+        sections = self._config.sections
+        saved = self._published.bars.get(name, pd.DataFrame())
+        if reading.of_universe and not saved.empty and reading.bars.empty:
+            reading = replace(reading, bars=saved)  # Vendors drop a delisted share's history.
         self.is_sealed |= bool(sections.walk_forward.holdout and not self._is_revealed and reading.has_later)
         is_traded = name in self._config.plans
         market = Reconciled(reading, saved, is_traded)
@@ -174,7 +181,10 @@ def _overdue(prices: Prices) -> Iterator[tuple[str, str]]:
     now = np.datetime64("now")
     newest = max(reading.times[-1] for reading in prices.readings.values() if len(reading.times))
     today = now if newest > now - LATE_FOR else newest
-    for name in prices.aligned:
+    names = list(prices.aligned)
+    if prices.universe:  # Some are always halted or dead, so the one with the latest bar speaks for all.
+        names = [max(names, key=lambda name: prices.readings[name].times[-1])]
+    for name in names:
         reading = prices.readings[name]
         times, calendar = reading.times, reading.source.calendar
         is_daily = np.median(np.diff(times[-CHECKED_BARS:])) == np.timedelta64(1, "D")
@@ -205,8 +215,13 @@ def suspect_bars(
     accepted: Collection[str] = (),
     corrected: Iterable[pd.Timestamp] = (),
 ) -> list[Suspect]:
-    """Among the bars later than `after`, and among the old ones that the vendor has just `corrected`."""
+    """Among the bars later than `after`, and among the old ones that the vendor has just `corrected`.
+
+    A universe's are made harmless instead, unless they are dated in the future.
+    """
     name, origin, index = reading.name, reading.source.origin, reading.bars.index
+    if reading.of_universe and reading.source.prices == "percent" and not future_bars(index[-1:]).any():
+        return []
     is_new = naive_times(index) > after.tz_localize(None).to_datetime64()
     new, changed = (set(map(show_date, dates)) for dates in (index[is_new], corrected))
     if not new and not changed:
@@ -228,10 +243,23 @@ def suspect_bars(
 
 
 def unfinished_notes(readings: Iterable[Reading]) -> Iterator[str]:
-    """A sentence for each market whose last row is a bar that has not closed."""
+    """A sentence for each market whose last row is a bar that has not closed; for a universe, just one."""
+    is_told = False
     for reading in readings:
-        if reading.unfinished:
-            yield f"'{reading.name}': {Problem('unfinished', reading.name, (reading.unfinished,)).sentence}"
+        if reading.unfinished and not (reading.of_universe and is_told):
+            is_told |= reading.of_universe
+            whose = f"'{reading.name}'" + " and any others of the universe" * reading.of_universe
+            yield f"{whose}: {Problem('unfinished', reading.name, (reading.unfinished,)).sentence}"
+
+
+def harmless_notes(prices: Prices, after: pd.Timestamp) -> Iterator[str]:
+    """A sentence on a universe's suspect bars later than `after`, if it has any."""
+    table = prices.suspect_bars
+    if len(table) and len(new := table[table["date"] > after]):
+        yield (
+            f"Nothing is earned on the suspect bars of {listed(new['market'].unique())}, and a jump is taken "
+            "for a split. Check those prices and your shares before you trade; suspect_bars.csv has them."
+        )
 
 
 def suspect_last_bars(readings: Iterable[Reading], accepted: Collection[str] = ()) -> list[Suspect]:

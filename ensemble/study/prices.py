@@ -146,8 +146,8 @@ class Prices:
         """
         start = min(naive_times(markets.index)[0] for markets in self.markets.values())
         problems = []
-        for name, reading in (*self.readings.items(), *self.rates.items()):
-            if name not in self._of_universe or reading.source.prices == "points":
+        for reading in (*self.readings.values(), *self.rates.values()):
+            if not reading.of_universe or reading.source.prices == "points":
                 problems += bad_bars(reading, start)
             elif future_bars(reading.bars.index[-1:]).any():
                 problems += [problem for problem in bad_bars(reading, start) if problem.kind == "future"]
@@ -207,9 +207,11 @@ class Prices:
         return {name for name, missing in zip(panel.names, is_missing, strict=True) if not missing}
 
     def cut(self, bars: Mapping[str, int]) -> "Prices":
-        """With only the first so many bars of each traded market."""
-        aligned, panel = {}, self.panel.cut(bars)
+        """With only the first so many bars of each traded market. One that is left with none is left out."""
+        aligned, panel = {}, _without_empty(self.panel.cut(bars))
         for trade, whole in self.aligned.items():
+            if not bars[trade]:
+                continue
             dropped = len(whole.markets) - bars[trade]
             awaited = {name: max(count - dropped, 0) for name, count in whole.awaited.items()}
             aligned[trade] = replace(whole, markets=panel.views[trade], awaited=awaited)
@@ -228,9 +230,9 @@ class Prices:
 
         qualities = {}
         for name, reading in self.readings.items():
-            if name in self._of_universe:
+            if reading.of_universe:
                 continue
-            if any(problem.kind == "no_bars" for problem in known[name]):
+            if name not in homes or any(problem.kind == "no_bars" for problem in known[name]):
                 qualities[name] = unaligned_quality(reading, known[name])
                 continue
             quality = assess_quality(reading, homes[name], known[name])
@@ -240,7 +242,7 @@ class Prices:
             qualities[name] = rate_quality(reading, known[name])
         if not self.universe or not self.membership:
             return list(qualities.values())
-        readings = {name: self.readings[name] for name in self._of_universe}
+        readings = {name: self.readings[name] for name in self.universe.places}
         problems = [problem for name in readings for problem in known[name]]
         whole = universe_quality(
             self.universe.source,
@@ -253,25 +255,22 @@ class Prices:
         )
         return [whole, *qualities.values()]
 
-    @property
-    def _of_universe(self) -> Collection[str]:
-        return self.universe.places if self.universe else ()
-
 
 def read_markets(
-    config: StudyConfig, reveal: bool = False, accepted: Collection[str] = ()
+    config: StudyConfig, reveal: bool = False, accepted: Mapping[str, Collection[str]] | None = None
 ) -> dict[str, Reading]:
     """Every market's closed bars, up to the study's end or holdout. A universe's one file is read once.
 
-    `accepted` has dates whose bars the user says have closed.
+    `accepted` has, by market, the dates whose bars are known to have closed.
     """
     limits = config.sections.walk_forward
     stated = config.stated_markets
-    readings = for_each(stated, lambda name: load_visible(name, stated[name], limits, reveal, accepted))
+    closed = defaultdict(tuple, accepted or {})
+    readings = for_each(stated, lambda name: load_visible(name, stated[name], limits, reveal, closed[name]))
     if config.universe:
         sources = {name: config.sections.markets[name] for name in config.universe.places}
         for name, reading in config.universe.read(sources, first_unread(limits, reveal)).items():
-            readings[name] = without_unfinished_bar(visible(reading, limits, reveal), accepted)
+            readings[name] = without_unfinished_bar(visible(reading, limits, reveal), closed[name])
     return readings
 
 
@@ -343,6 +342,19 @@ def _panel(config: StudyConfig, aligned: Mapping[str, Aligned]) -> Panel:
     if len(aligned) > 1:
         _compare_clocks(aligned, schedules, config.is_universe)
     return timed_panel({name: one.markets for name, one in aligned.items()}, schedules)
+
+
+def _without_empty(panel: Panel) -> Panel:
+    names = [name for name, rows in panel.rows.items() if len(rows)]
+    if len(names) == len(panel.names):
+        return panel
+    columns = [panel.columns[name] for name in names]
+    known, seen, is_member = (
+        np.asfortranarray(one[:, columns]) for one in (panel.known, panel.seen, panel.is_member)
+    )
+    views = {name: panel.views[name] for name in names}
+    rows = {name: panel.rows[name] for name in names}
+    return replace(panel, views=views, rows=rows, known=known, seen=seen, is_member=is_member)
 
 
 def _compare_clocks(

@@ -57,6 +57,11 @@ class Result:
         return self.outcome.book.trades
 
     @property
+    def suspect_bars(self) -> pd.DataFrame:
+        """`date`, `market`, `kind`, `change` and `times_usual_volume` of a universe's suspect bars."""
+        return self.prices.suspect_bars.copy()
+
+    @property
     def orders(self) -> list[Order]:
         """The next order for each traded market."""
         return self.outcome.orders

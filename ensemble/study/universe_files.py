@@ -32,7 +32,9 @@ def _long_table(prices: Prices) -> bytes:
     pieces = []
     for name in prices.universe.places:
         reading = prices.readings[name]
-        pieces.append(reading.bars.reset_index().assign(symbol=name, asset_class=reading.source.asset_class or ""))
+        pieces.append(
+            reading.bars.reset_index().assign(symbol=name, asset_class=reading.source.asset_class or "")
+        )
     return pd.concat(pieces, ignore_index=True).to_parquet()
 
 

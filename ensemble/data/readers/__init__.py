@@ -56,6 +56,8 @@ class Reading:
     """Whether the file has later rows, which were left out."""
     unfinished: str | None = None
     """The date of a last row that was left out, because its bar is not known to have closed."""
+    of_universe: bool = False
+    """Whether it is one of a universe, whose suspect bars are made harmless and hold nothing back."""
 
     @property
     def times(self) -> Times:
@@ -65,7 +67,7 @@ class Reading:
     @property
     def is_utc(self) -> bool:
         """Whether its stamps have a zone."""
-        return pd.DatetimeIndex(self.bars.index).tz is not None
+        return getattr(self.bars.index, "tz", None) is not None
 
     def require_bars(self) -> None:
         """Refuse a market that has no bars."""
@@ -201,7 +203,9 @@ def read_table(name: str, source: Source, table: Table, before: dt.date | None) 
     return read_rows(name, source, rows, has_later=bool(is_later.any()))
 
 
-def read_rows(name: str, source: Source, rows: DatedRows, has_later: bool) -> Reading:
+def read_rows(
+    name: str, source: Source, rows: DatedRows, has_later: bool, tests_dates: bool = True
+) -> Reading:
     """One market's bars, from its rows."""
     layout = rows.layout
     stamps = rows.stamps
@@ -221,7 +225,7 @@ def read_rows(name: str, source: Source, rows: DatedRows, has_later: bool) -> Re
     if "symbol" in layout and source.symbol is None:
         closes = values["adj_close" if "adj_close" in values else "close"]
         require_one_market(layout["symbol"], stamps.local, closes, notes)
-    bars = clean(stamps, values, field_values, source, close.heading, notes)
+    bars = clean(stamps, values, field_values, source, close.heading, notes, tests_dates)
     heading = close.heading or "the close by position"
     return Reading(name, source, bars, tuple(notes), heading, has_later)
 

@@ -326,7 +326,9 @@ def _parquet_table(data: bytes, allowance: int) -> Table:
 
     file = parquet.ParquetFile(pa.BufferReader(data))
     check_size(rows=file.metadata.num_rows, columns=file.metadata.num_columns, allowance=allowance)
-    frame = file.read(use_threads=False).to_pandas(use_threads=False, date_as_object=False, split_blocks=True)
+    columns = file.read(use_threads=False)
+    # Each column is let go as it is converted, so that a large file is not in memory twice.
+    frame = columns.to_pandas(use_threads=False, date_as_object=False, split_blocks=True, self_destruct=True)
     return _frame_table(frame, allowance)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ensemble.core.arrays import Ints
@@ -26,6 +27,8 @@ from ensemble.data.source import Source
 
 OWNER = "the universe"
 """Whose settings a message asks for."""
+DATES_TESTED = 5
+"""The longest markets of a long table, whose dates show whether its days and months are swapped."""
 IDENTIFIERS = ("market", "permno", "sid", "secid", "gvkey", "sedol", "cusip", "orderbookid", "stockid")
 """Headings of tickers that mean something else in a file of one market."""
 CLASS_HEADINGS = ("assetclass", "sector", "gicssector", "gsector", "industry", "行业")
@@ -56,6 +59,7 @@ class LongTable:
         readings = {}
         with explained(self.source, OWNER, self.rows.table):
             is_later = self.rows.later(before, self.source.zone)
+            longest = sorted(self.rows_of, key=lambda name: len(self.rows_of[name]))[-DATES_TESTED:]
             for name, source in sources.items():
                 own = self.rows_of.get(name, np.zeros(0, int))
                 earlier = own[~is_later[own]]
@@ -63,7 +67,7 @@ class LongTable:
                 if self.classes and not source.asset_class:
                     source = source.model_copy(update={"asset_class": self._class_in(rows)})
                 try:
-                    readings[name] = read_rows(name, source, rows, has_later=len(earlier) < len(own))
+                    readings[name] = read_rows(name, source, rows, len(earlier) < len(own), name in longest)
                 except Unreadable as error:
                     raise Unreadable(f"for '{name}', {error}", error.line, error.setting) from None
         return readings
@@ -165,7 +169,12 @@ def _long(source: Source, table: Table, tickers: Column) -> LongTable:
     order = np.argsort(codes, kind="stable").astype(np.int32)
     groups = np.split(order, np.cumsum(np.bincount(codes))[:-1])
     rows_of = dict(zip(coded.dictionary.to_pylist(), groups, strict=False))
-    return LongTable(source, replace(rows, decimal=decimal), rows_of, _class_column(table.columns))
+
+    # Only the numbers are still needed. The tickers' text would take as much memory as two columns of them.
+    headings = [replace(column, cells=pa.array([], column.cells.type)) for column in table.columns]
+    numbers = {role: column for role, column in rows.layout.items() if role in PRICES}
+    rows = replace(rows, table=replace(table, columns=headings), layout=numbers, decimal=decimal)
+    return LongTable(source, rows, rows_of, _class_column(table.columns))
 
 
 def _columns_by_ticker(columns: list[Column]) -> dict[str, list[Column]]:

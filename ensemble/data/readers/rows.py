@@ -8,6 +8,7 @@ import datetime as dt
 import re
 import reprlib
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -89,12 +90,19 @@ def _drop_footer(date: Column, close: Column, keep: Flags) -> None:
 
 
 def clean(
-    stamps: Stamps, values: Values, fields: Values, source: Source, close_heading: str, notes: list[str]
+    stamps: Stamps,
+    values: Values,
+    fields: Values,
+    source: Source,
+    close_heading: str,
+    notes: list[str],
+    tests_dates: bool = True,
 ) -> pd.DataFrame:
     """The bars, adjusted and oldest first, with the fields after the standard columns.
 
     Rows with no close are dropped, and rows that repeat another are merged. The index is in UTC where the
-    bars are intraday and their zone is known, and is otherwise as the file has it.
+    bars are intraday and their zone is known, and is otherwise as the file has it. Without `tests_dates`,
+    another market of the same file has shown that its days and months are not swapped.
     """
     is_paid_stated = states_price_paid(fields)
     fields = with_actions(fields, values["close"] if {"close", "adj_close"} <= values.keys() else None)
@@ -110,7 +118,8 @@ def clean(
     if (repeated := _repeats(times, block[: len(standard)], stamps.lines[rows])).any():
         _note(notes, "Merged {} that repeated another", repeated, times)
         times, rows, block = times[~repeated], rows[~repeated], block[:, ~repeated]
-    _refuse_swapped_dates(stamps.local[rows], values["close"][rows])
+    if tests_dates:
+        _refuse_swapped_dates(stamps.local[rows], values["close"][rows])
     _check_order(times, stamps.lines[rows], source.sort, notes)
 
     bars = dict(zip(standard | fields, block, strict=True))
@@ -124,7 +133,14 @@ def clean(
         bars = adjust(bars, times, close_heading, notes)
     index = pd.DatetimeIndex(times, tz="UTC" if utc else None, name="date")
     names = sorted(bars, key=lambda name: name not in (*COLUMNS, UNADJUSTED))
-    return pd.DataFrame(np.array([bars[name] for name in names]).T, index, names, copy=False)
+    labels = _labels(tuple(names)).view()
+    return pd.DataFrame(np.array([bars[name] for name in names]).T, index, labels, copy=False)
+
+
+@lru_cache(maxsize=64)
+def _labels(names: tuple[str, ...]) -> pd.Index:
+    """Made once for all the markets that have them, as an index of text is slow to make and first search."""
+    return pd.Index(names)
 
 
 def _note(notes: list[str], what: str, rows: Flags, times: Times) -> None:

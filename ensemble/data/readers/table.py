@@ -124,7 +124,7 @@ class Column:
 
     def take(self, rows: Ints) -> "Column":
         """With only the rows that have these numbers."""
-        return replace(self, cells=self.cells.take(rows), lines=self.lines[rows])
+        return replace(self, cells=self.cells.take(pa.array(rows)), lines=self.lines[rows])
 
     def refuse(self, rows: Flags, problem: str, setting: str | None = None) -> None:
         """Stop at the first of these rows, if there is one. The problem is said of its cell, quoted."""
