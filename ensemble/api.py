@@ -16,7 +16,7 @@ from ensemble.runtime.runner import Progress, Runtime
 from ensemble.runtime.workers import one_thread
 from ensemble.store.opening import writing
 from ensemble.study.config import StudyConfig
-from ensemble.study.prices import Prices
+from ensemble.study.prices import Prices, qualities_of
 from ensemble.study.rehearsal import qualities_with_rates, rehearse
 from ensemble.study.result import Result
 from ensemble.study.saving import prepare, save
@@ -27,12 +27,12 @@ from ensemble.study.walking import walk_study
 class Study:
     """A walk-forward study. Its keywords are the sections of a study file.
 
-    Besides `markets` and `trade` they are `components`, `knowledge`, `collaboration`, `meta_goal`,
-    `supervisors`, `walk_forward`, `target`, `execution`, `seed` and `plugins`.
+    Besides `markets` and `trade`, or `universe`, they are `components`, `knowledge`, `collaboration`,
+    `meta_goal`, `supervisors`, `walk_forward`, `target`, `execution`, `seed` and `plugins`.
 
     A market is a path, a DataFrame or a dictionary of settings; a part is an object or a dictionary with
     a `type`. A section left out takes its standard value. Settings are checked at once, and files are read
-    only by `check`, `run` and `update`.
+    only by `check`, `run` and `update`, apart from the tickers of a universe.
 
     >>> from ensemble.planted import simulate
     >>> study = Study(
@@ -57,6 +57,8 @@ class Study:
 
     def __repr__(self) -> str:
         sections = self.config.sections
+        if self.config.is_universe:
+            return f"<Study of a universe of {len(sections.trade):,} markets>"
         return f"<Study trading {', '.join(sections.trade)}, on the markets {', '.join(sections.markets)}>"
 
     @classmethod
@@ -82,20 +84,23 @@ class Study:
         In a portfolio `trade` says which one, by default the first. Try a component on it with
         `component.compute(study.markets())`.
         """
-        traded = self.config.sections.trade
+        traded = self._current().sections.trade
         if trade is not None and trade not in traded:
             raise EnsembleError(f"the study does not trade '{trade}'. {suggest(trade, traded)}")
-        name = trade or traded[0]
-        return Prices.read(self.config).baskets.added().views[name]
+        prices = Prices.read(self.config)
+        name = trade or next(iter(prices.aligned))
+        if name not in prices.aligned:
+            raise EnsembleError(f"'{name}' has no bars in the study's years.")
+        return prices.baskets.added().views[name]
 
     def check(self, strict: bool = False) -> list[DataQuality]:
         """Check the data and the components' causality without training, and say what was read."""
-        prices = Prices.read(self.config)
+        prices = Prices.read(self._current())
         self.config.code.install()
         with one_thread():
             joining = check_causality(self.config.plans, prices.panel, strict)
         rehearse(prices, joining.first_bars)
-        return qualities_with_rates(prices)
+        return qualities_with_rates(prices, joining.sidelined)
 
     def run(
         self,
@@ -110,12 +115,12 @@ class Study:
 
         With `reveal` it goes on through `walk_forward.holdout`, which the folder counts.
         """
-        prices, folder = Prices.read(self.config, reveal), None if out is None else Path(out)
+        prices, folder = Prices.read(self._current(), reveal), None if out is None else Path(out)
         with writing(folder) if folder else nullcontext() as opened:
             if opened:
                 prepare(self.config, opened)
             walks = self.walk(prices, folder, Runtime(jobs, cluster, progress))
-            result = Result(self.config, prices, Outcome(walks, prices.qualities()))
+            result = Result(self.config, prices, Outcome(walks, qualities_of(prices, walks)))
             return save(result, folder) if folder else result
 
     def update(
@@ -145,9 +150,14 @@ class Study:
         """
         dates = [accept] if isinstance(accept, str | dt.date) else accept
         request = Request(accept_stale, tuple(map(str, dates)), holdings, capital, dry_run, undo)
-        with updating(self.config, Path(out), request, Runtime(jobs, cluster, progress)) as done:
+        with updating(self._current(), Path(out), request, Runtime(jobs, cluster, progress)) as done:
             return done
 
     def walk(self, prices: Prices, folder: Path | None, runtime: Runtime) -> dict[str, Walk]:
         """Each traded market's walk forward over these prices, with the folder's cache. Hold its lock."""
         return walk_study(self.config, prices, folder, runtime)
+
+    def _current(self) -> StudyConfig:
+        """The configuration, with any tickers that a universe's files have gained since it was made."""
+        self.config = self.config.current()
+        return self.config

@@ -8,7 +8,8 @@ from ensemble.study.prices import Prices
 
 DAYS = pd.bdate_range("2020-01-06", periods=300, unit="us")
 LIVES = {"0700": (0, 300), "LOW": (0, 300), "NA": (0, 150), "TRUE": (100, 300), "ZZ": (297, 300)}
-MEMBERS = "market,start,end\n0700,2020-01-06,\nLOW,2020-01-08,2020-01-10\nLOW,2020-06-01,\nNA,2020-01-06,2020-07-31\n"
+MEMBERS = "market,start,end\n0700,2020-01-06,\nLOW,2020-01-08,2020-01-10\nLOW,2020-06-01,\n"
+MEMBERS += "NA,2020-01-06,2020-07-31\n"
 MEMBERS += "TRUE,2020-09-01,\nGONE,2020-01-06,2020-03-02\n"
 RULE = {"components": {"trend": {"type": "Trend", "length": 10}}, "meta_goal": {"components": ["trend"]}}
 

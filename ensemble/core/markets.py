@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats
+from ensemble.core.arrays import Flags, Floats, shift
 from ensemble.core.errors import EnsembleError, suggest
 
 Relation = Literal["positive", "negative", "unknown"]
@@ -53,14 +53,14 @@ class Market:
     def __getitem__(self, column: str) -> pd.Series:
         if column in self.withheld:
             raise EnsembleError(self.withheld[column])
-        if column not in self.bars and (lowered := str(column).lower()) in self.bars:
+        if column in self.bars:
+            return self.bars[column]
+        if (lowered := str(column).lower()) in self.bars:
             raise EnsembleError(f"columns are named in lower case. Write '{lowered}' for '{column}'.")
-        if column not in self.bars:
-            raise EnsembleError(
-                f"it needs the '{column}' column, but '{self.name}' has only {', '.join(self.bars.columns)}. "
-                "Use a file that has it, or a measure that needs only closes."
-            )
-        return self.bars[column]
+        raise EnsembleError(
+            f"it needs the '{column}' column, but '{self.name}' has only {', '.join(self.bars.columns)}. "
+            "Use a file that has it, or a measure that needs only closes."
+        )
 
     def __contains__(self, column: str) -> bool:
         return column in self.bars or column in self.withheld
@@ -72,11 +72,15 @@ class Market:
     @cached_property
     def slight_gaps(self) -> Flags:
         """Whether each open is so near the previous close that only minutes can lie between them."""
-        moves = np.abs(self.close.to_numpy() - self._previous_close)
-        usual_move = pd.Series(moves).rolling(60, min_periods=1).mean().to_numpy()
-        days = pd.Series(self._days_between).rolling(5, min_periods=1).min().to_numpy()
+        close = self.close.to_numpy(float)
+        previous = shift(close)
+        moves = np.abs(close - previous)
+        counts = _recent_totals(1.0 - np.isnan(moves), 60)
+        usual_move = _recent_totals(np.nan_to_num(moves), 60) / np.where(counts > 0, counts, np.nan)
+        between = self._days_between
+        days = np.fmin.reduce([between, *(shift(between, bars) for bars in range(1, 5))])
         daily_move = usual_move / np.maximum(days, 1) ** 0.5
-        return np.asarray(np.abs(self.open.to_numpy() - self._previous_close) <= SLIGHT_GAP * daily_move)
+        return np.asarray(np.abs(self.open.to_numpy() - previous) <= SLIGHT_GAP * daily_move)
 
     @cached_property
     def real_opens(self) -> Floats:
@@ -88,17 +92,13 @@ class Market:
         if "open" not in self:
             return np.full(len(self.index), np.nan)
         opens = self.open.to_numpy()
-        repeats = np.abs(opens - self._previous_close) <= SAME_PRICE * np.abs(opens)
+        repeats = np.abs(opens - shift(self.close.to_numpy(float))) <= SAME_PRICE * np.abs(opens)
         share = np.full(len(opens), np.nan)
         if len(opens) > 20:
             share[20:] = np.convolve(repeats[1:], np.ones(20), "valid") / 20
         in_session = self._days_between < 0.5
         copied = np.where(in_session, repeats & ~(share < 0.9), repeats | (self.slight_gaps & (share > 0.3)))
         return np.where(copied, np.nan, opens)
-
-    @property
-    def _previous_close(self) -> Floats:
-        return np.append(np.nan, self.close.to_numpy())[:-1]
 
     @property
     def _days_between(self) -> Floats:
@@ -150,6 +150,12 @@ class Market:
             return pd.Series(np.nan, self.index)
         points = self["carry"] * (self.close if self.prices == "percent" else 1.0)
         return points.ffill(limit=CARRY_LASTS)
+
+
+def _recent_totals(values: Floats, bars: int) -> Floats:
+    """The sum of the last so many values, on each bar."""
+    totals = np.cumsum(values)
+    return totals - shift(totals, bars, first=0.0)
 
 
 class NotSent(BaseException):

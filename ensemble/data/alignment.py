@@ -5,7 +5,7 @@ serves each traded bar by the waiting rule of `data.timing`, refuse the leaks th
 fields whose timing is unknown.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -35,6 +35,8 @@ from ensemble.data.readers import Reading
 from ensemble.data.timetable import Timetable
 from ensemble.data.timing import fills_at_once, latest_closed, still_fresh
 
+Withheld = Callable[[str], Mapping[str, str]]
+"""For a market's name, its fields whose timing is unknown, each with the refusal for whoever reads it."""
 WEEKEND_BARS = 10
 """More than this in a year are more than an exchange's special sessions."""
 
@@ -58,15 +60,17 @@ def align(
     watched: Collection[str] | None = None,
     portfolio: Collection[str] = (),
     size: BarSize | None = None,
+    judged: Withheld | None = None,
 ) -> Aligned:
     """Put markets on the calendar of `trade`: the `watched` ones now, and any other when it is asked for.
 
     The `portfolio` names all the traded markets, whose closes are known to be prices. A `size` is that of the
-    traded bars, which are otherwise measured.
+    traded bars, which are otherwise measured. Where the tests for leaks have been `judged` for a whole
+    universe, they are not repeated, and that gives each market's fields to withhold.
     """
     if trade not in readings:
         raise EnsembleError(f"trade: unknown market '{trade}'. {suggest(trade, readings)}")
-    aligner = _Aligner(readings, trade, walk_forward, fill, portfolio, size)
+    aligner = _Aligner(readings, trade, walk_forward, fill, portfolio, size, judged)
     by_name = LazyMarkets(readings, aligner.relate)
     by_name.made[trade] = aligner.traded
     for name in list(readings) if watched is None else sorted(watched):
@@ -95,13 +99,16 @@ class _Aligner:
         fill: str,
         portfolio: Collection[str],
         size: BarSize | None,
+        judged: Withheld | None,
     ) -> None:
+        self.judged = judged
         self.readings = readings
         self.fill = fill
         self.portfolio = portfolio
         timetable, bars = _traded_bars(readings[trade], walk_forward, size)
         market = _market(readings[trade], bars, trade)
-        self.traded = _without(market, withheld_fields(bars, timetable, market, market, fill))
+        withheld = judged(trade) if judged else withheld_fields(bars, timetable, market, market, fill)
+        self.traded = _without(market, withheld)
         self.timetable = replace(timetable, fills_at_once=fills_at_once(self.traded, timetable, fill))
         self.first_window = timetable.times[: max(2, walk_forward.train)]
         self.timetables = {trade: self.timetable}
@@ -120,6 +127,8 @@ class _Aligner:
         timetable = stages[-1].timetable
         self.timetables[name] = timetable
         _refuse_change_of_pace(reading, timetable, since=self.first_window[0])
+        if self.judged:
+            return _without(seen, self.judged(name))
         if reading.source.delay is None:
             self._refuse_leaks(reading, timetable, seen)
         return _without(seen, withheld_fields(reading.bars, timetable, seen, self.traded, self.fill))
@@ -171,6 +180,7 @@ def _market(reading: Reading, bars: pd.DataFrame, trade: str) -> Market:
 
 def _without(market: Market, withheld: Mapping[str, str]) -> Market:
     """The market with these fields kept out of its bars, each with the refusal for whoever reads it."""
+    withheld = {field: refusal for field, refusal in withheld.items() if field in market.bars}
     if not withheld:
         return market
     return replace(market, bars=market.bars.drop(columns=list(withheld)), withheld=withheld)
@@ -271,7 +281,9 @@ def _refuse_weekend_bars(reading: Reading, dates: Times) -> None:
 
 
 def _refuse_nonpositive(reading: Reading, bars: pd.DataFrame) -> None:
-    lowest = np.fmin.reduce(bars.to_numpy()[:, bars.columns.isin(PRICE_COLUMNS)], axis=1)
+    lowest = np.fmin.reduce(
+        bars.to_numpy()[:, [name in PRICE_COLUMNS for name in bars.columns.tolist()]], axis=1
+    )
     for row in np.flatnonzero(lowest <= 0)[:1]:
         raise EnsembleError(
             f"{reading.source.origin}: '{reading.name}' is at {lowest[row]:g} on "

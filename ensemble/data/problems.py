@@ -37,7 +37,7 @@ WARNING = {
     "stale or averaged prices that cannot be traded.",
     "no_usable_bar": "No usable bar on {figure:,.0f} bars from {first} to {last}; its components abstain.",
     "no_bars": "It has no bars from {first} to {last}, and is left out until it has.",
-    "too_young": "Its bars from {first} to {last} are too few to decide on. It waits for {figure:,.0f} more.",
+    "sidelined": "{reason}",
     "awaited": "Its bar for {first} has not arrived, and could change rows from that date on.",
 }
 """The kinds that are reported. Those with a first and a last date describe the stretch between them."""
@@ -61,6 +61,8 @@ class Problem:
     """The size of the fault, where its kind has one."""
     field: str | None = None
     """The field that it is in, if it is not in the prices."""
+    reason: str | None = None
+    """Why a market is sidelined."""
 
     @property
     def stops(self) -> bool:
@@ -77,7 +79,12 @@ class Problem:
         words = (STOPPING | WARNING)[self.kind]
         field = f"The field '{self.field}'" if self.field else "A field"
         return words.format(
-            dates=dates, first=self.dates[0], last=self.dates[-1], figure=self.figure, field=field
+            dates=dates,
+            first=self.dates[0],
+            last=self.dates[-1],
+            figure=self.figure,
+            field=field,
+            reason=self.reason,
         )
 
 

@@ -41,8 +41,9 @@ from ensemble.store.published import (
     withdraw_update,
 )
 from ensemble.study.config import StudyConfig
+from ensemble.study.prices import qualities_of
 from ensemble.study.result import Result
-from ensemble.study.saved_study import as_saved, identity_of
+from ensemble.study.saved_study import as_saved, identity_of, with_dropped_markets
 from ensemble.study.saving import FILES, backtest_orders, decided_on, draft_evidence, draft_tables, prepare
 from ensemble.study.walking import walk_study
 from ensemble.trading.account import Book
@@ -196,6 +197,7 @@ class _Updater:
         self.record = self.before.model_copy()
         """What the update adds to. It is saved only if no order is held back, and `before` otherwise."""
         self.published = Published(self.record, folder.path.joinpath)
+        self.config = with_dropped_markets(self.config, self.record.markets)
         self.desk = OrderDesk(self.record, undelivered(folder))
         self.old_capital = self.before.capital or self.config.sections.execution.capital
         self.capital = request.capital
@@ -245,7 +247,7 @@ class _Updater:
         if arrivals.has_new_rows:
             self.record.live, self.record.method = True, METHOD
             self.record.live_after = before.live_after or show_date(published.last_date)
-        outcome = continued(published, walks, arrivals.prices.qualities())
+        outcome = continued(published, walks, qualities_of(arrivals.prices, walks))
         if self.unvalued:
             self.record.orders = []
         elif suspects := self._issue(outcome.book, splits):

@@ -71,8 +71,9 @@ def data_warnings(outcome: Outcome) -> list[str]:
     """The first few, for where the report's full list has no room. A late bar is told beside the order."""
     found, count = [], 0
     for data in outcome.qualities:
-        count += len(data.problems)
-        found += [f"Warning: {data.name}: {one.sentence}" for one in data.problems if one.kind != "awaited"]
+        count += len(data.warnings)
+        late = {problem.sentence for problem in data.problems if problem.kind == "awaited"}
+        found += [f"Warning: {data.name}: {warning}" for warning in data.warnings if warning not in late]
     if len(found) <= MOST_WARNINGS:
         return found
     return [*found[:MOST_WARNINGS], f"The report has all {count:,} warnings about the data."]

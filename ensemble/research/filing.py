@@ -15,7 +15,7 @@ from ensemble.store.folder import Drafts, Folder
 from ensemble.store.opening import writing
 from ensemble.store.published import Published
 from ensemble.store.tries import PERMUTATION
-from ensemble.study.prices import Prices
+from ensemble.study.prices import Prices, qualities_of
 from ensemble.study.result import Result
 from ensemble.study.saved_study import as_saved
 from ensemble.study.saving import closes_of, draft_evidence, prepare, save, variant_of
@@ -25,7 +25,7 @@ def unsaved_run(study: Study, prices: Prices, path: Path | None, runtime: Runtim
     """A run that uses the folder's cache, and publishes nothing."""
     with writing(path) if path else nullcontext():
         walks = study.walk(prices, path, runtime)
-    return Result(study.config, prices, Outcome(walks, prices.qualities()))
+    return Result(study.config, prices, Outcome(walks, qualities_of(prices, walks)))
 
 
 def study_to_permute(study: Study, path: Path) -> tuple[Study, Prices]:
@@ -63,7 +63,10 @@ def _standing(study: Study, prices: Prices, folder: Folder) -> Prices | None:
         return None
     if not as_saved(study.config, record.identity)[1]:
         bars = Published.of(folder).bars
-        then = Prices.of(study.config, {n: replace(one, bars=bars[n]) for n, one in prices.readings.items()})
+        then = Prices.of(
+            study.config,
+            {n: replace(one, bars=bars.get(n, one.bars[:0])) for n, one in prices.readings.items()},
+        )
         earlier, now = (variant_of(record.identity, own) for own in (then, prices))
         holdout = study.config.sections.walk_forward.holdout
         is_revealed = any(is_sealed(bars[name].index, holdout).any() for name in then.aligned)

@@ -15,7 +15,7 @@ from ensemble.core.markets import LazyMarkets, Markets
 from ensemble.core.panel import Panel
 from ensemble.core.text import listed
 from ensemble.core.window import WalkForward, show_date
-from ensemble.data.alignment import Aligned, align
+from ensemble.data.alignment import Aligned, Withheld, align
 from ensemble.data.bad_bars import bad_bars, future_bars
 from ensemble.data.bar_size import naive_times
 from ensemble.data.baskets import BASKETS, Baskets, Relations
@@ -32,9 +32,10 @@ from ensemble.data.unfinished import without_unfinished_bar
 from ensemble.data.universe import Universe
 from ensemble.data.visibility import closing_late, timed_panel
 from ensemble.data.visible import first_unread, load_visible, visible, without_extra_row
+from ensemble.engine.walk import Walk
 from ensemble.study.config import StudyConfig
 from ensemble.study.rates import rate_quality
-from ensemble.study.universe_prices import Prepared, bar_sizes, refuse_widespread_faults
+from ensemble.study.universe_prices import Prepared, bar_sizes, judge_leaks, refuse_widespread_faults
 from ensemble.study.universe_quality import universe_quality
 from ensemble.trading.execution import Execution
 from ensemble.trading.money import check_rates, exchange_readings, latest_rates
@@ -56,8 +57,8 @@ class Prices:
     """By traded market, the baskets that its components name."""
     executions: Mapping[str, Execution] = field(default_factory=dict)
     """By traded market, for the exchange rates that it needs."""
-    waiting: Sequence[Problem] = ()
-    """The traded markets that have no bars, or too few to decide on."""
+    absent: Sequence[Problem] = ()
+    """The traded markets that have no bars, and so are not in the panel."""
     universe: Universe | None = None
     membership: Membership | None = None
     """What a universe's members say of survivors."""
@@ -100,8 +101,9 @@ class Prices:
             baskets[trade] = [name for name in BASKETS if name in watched[trade] and name not in readings]
             relations[trade] = config.plans[trade].relations
             executions[trade] = config.plans[trade].execution
-        waiting = _waiting(config, aligned, panel)
-        prices = cls(readings, aligned, panel, extra_rows, relations, baskets, executions, waiting)
+        span = (show_date(panel.dates[0]), show_date(panel.dates[-1]))
+        absent = [Problem("no_bars", name, span) for name in config.plans if name not in aligned]
+        prices = cls(readings, aligned, panel, extra_rows, relations, baskets, executions, absent)
         if prepared:
             panel, membership = prepared.with_members(panel)
             prices = replace(
@@ -217,15 +219,21 @@ class Prices:
             aligned[trade] = replace(whole, markets=panel.views[trade], awaited=awaited)
         return replace(self, aligned=aligned, panel=panel)
 
-    def qualities(self) -> list[DataQuality]:
-        """Each market as it trades, or else as the first traded market that watches it sees it."""
+    def qualities(self, sidelined: Mapping[str, str] | None = None) -> list[DataQuality]:
+        """Each market as it trades, or else as the first traded market that watches it sees it.
+
+        A universe is described as one. `sidelined` says why each market that is not traded yet is not.
+        """
         homes: dict[str, Aligned] = {}
         for watcher in reversed(list(self.aligned.values())):
             homes |= dict.fromkeys(watcher.awaited, watcher)
         homes |= self.aligned
         awaited = [Problem("awaited", name, (show_date(date),)) for name, date in self.awaited().items()]
         known: dict[str, list[Problem]] = defaultdict(list)
-        for problem in (*self.waiting, *awaited, *self.bad_bars, *self.extra_rows):
+        for name, reason in (sidelined or {}).items():
+            last = show_date(self.aligned[name].markets.index[-1])
+            known[name].append(Problem("sidelined", name, (last,), reason=reason))
+        for problem in (*self.absent, *awaited, *self.bad_bars, *self.extra_rows):
             known[problem.market].append(problem)
 
         qualities = {}
@@ -254,6 +262,11 @@ class Prices:
             problems,
         )
         return [whole, *qualities.values()]
+
+
+def qualities_of(prices: Prices, walks: Mapping[str, Walk]) -> list[DataQuality]:
+    """What was read, with a warning for each market that has none of these walks."""
+    return prices.qualities(next(iter(walks.values())).tables.sidelined)
 
 
 def read_markets(
@@ -296,42 +309,33 @@ def _aligned(
     """Each traded market that is `watched`, with the others on its calendar."""
     limits = config.sections.walk_forward
     fill = config.sections.execution.fill
-    sizes = bar_sizes({name: readings[name] for name in watched}, limits) if config.universe else {}
-    rates_checked = set()
+    traded = {name: readings[name] for name in watched}
+    sizes = bar_sizes(traded, limits) if config.universe else {}
 
-    def align_one(trade: str) -> Aligned:
-        aligned = align(readings, trade, limits, fill, watched[trade], config.plans, sizes.get(trade))
-        execution = config.plans[trade].execution
-        dates = aligned.markets.index
-        if (needs := (execution.foreign_currency, dates[-1])) not in rates_checked:
-            check_rates(execution, dates)
-            rates_checked.add(needs)
-        return aligned
+    def align_one(trade: str, judged: Withheld | None = None) -> Aligned:
+        return align(readings, trade, limits, fill, watched[trade], config.plans, sizes.get(trade), judged)
 
-    return for_each(watched, align_one)
+    judged = judge_leaks(traded, align_one) if config.universe else None
+    aligned = for_each(watched, lambda trade: align_one(trade, judged))
+    # One market stands for all that need the same rates up to the same date.
+    needs = {
+        (config.plans[name].execution.foreign_currency, one.markets.index[-1]): name
+        for name, one in reversed(aligned.items())
+    }
+    for_each(
+        needs.values(), lambda name: check_rates(config.plans[name].execution, aligned[name].markets.index)
+    )
+    _require_bars(config, aligned)
+    return aligned
 
 
-def _waiting(config: StudyConfig, aligned: Mapping[str, Aligned], panel: Panel) -> list[Problem]:
-    """The traded markets with no bars, or too few. It stops only if no market can decide."""
-    span = (show_date(panel.dates[0]), show_date(panel.dates[-1]))
-    waiting = [Problem("no_bars", name, span) for name in config.plans if name not in aligned]
-    warm_ups: dict[tuple[int, float], int] = {}
-    young = []
-    for name, one in aligned.items():
-        plan = config.plans[name]
-        markets = one.markets
-        if (alike := (id(plan), markets.bars_per_year)) not in warm_ups:
-            warm_ups[alike] = plan.warm_up(markets.bars_per_year)
-        if (lacking := warm_ups[alike] + 1 - len(markets)) > 0:
-            young.append(Problem("too_young", name, tuple(map(show_date, markets.index[[0, -1]])), lacking))
-    if len(young) == len(aligned):
-        oldest = min(young, key=lambda problem: problem.figure or 0).market
-        markets = aligned[oldest].markets
-        origin = config.sections.markets[oldest].origin
-        with blame(f"'{oldest}' ({origin}){_cut_words(config.sections.walk_forward)}"):
-            config.plans[oldest].require_bars(len(markets), markets.bars_per_year)
-    # In a universe the others' records stand in for a young market's own, and short lives are usual.
-    return waiting if config.universe else waiting + young
+def _require_bars(config: StudyConfig, aligned: Mapping[str, Aligned]) -> None:
+    """Stop if even the longest market is too short to decide on. Any other waits until it is not."""
+    longest = max(aligned, key=lambda name: len(aligned[name].markets))
+    markets = aligned[longest].markets
+    origin = config.sections.markets[longest].origin
+    with blame(f"'{longest}' ({origin}){_cut_words(config.sections.walk_forward)}"):
+        config.plans[longest].require_bars(len(markets), markets.bars_per_year)
 
 
 def _panel(config: StudyConfig, aligned: Mapping[str, Aligned]) -> Panel:

@@ -33,12 +33,14 @@ def rehearse(prices: Prices, first_bars: Mapping[str, int]) -> None:
     benchmark_values(quotes)
 
 
-def qualities_with_rates(prices: Prices) -> list[DataQuality]:
+def qualities_with_rates(prices: Prices, sidelined: Mapping[str, str]) -> list[DataQuality]:
     """What was read, with each exchange rate in words among the notes of the markets that it converts."""
     qualities, markets = [], prices.markets
-    for quality in prices.qualities():
+    for quality in prices.qualities(sidelined):
         rates = []
         if quality.name in markets:
             rates = latest_rates(prices.executions[quality.name], markets[quality.name].index)
+        elif prices.universe and not qualities:
+            rates = prices.latest_rates
         qualities.append(replace(quality, notes=(*quality.notes, *rates)))
     return qualities

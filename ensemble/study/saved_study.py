@@ -6,7 +6,7 @@ specs and goes on with them, so a release that moves a default or the standard s
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -67,6 +67,14 @@ def as_saved(config: StudyConfig, saved: Identity) -> tuple[StudyConfig, list[st
     # A section that takes the standard one's place removes many parts, which must not hide what was typed.
     differences.sort(key=lambda difference: difference.new is None)
     return carried_on, [*changed_code, *map(str, differences)] or unreadable
+
+
+def with_dropped_markets(config: StudyConfig, published: Iterable[str]) -> StudyConfig:
+    """With the `published` markets still in its universe, where a vendor has dropped them from the files."""
+    universe = config.universe and config.universe.keeping(published)
+    if universe is config.universe:
+        return config
+    return StudyConfig(config.given, config.folder, universe=universe)
 
 
 def study_name(config: StudyConfig, folder: Folder) -> str:

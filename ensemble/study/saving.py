@@ -32,6 +32,7 @@ from ensemble.store.tries import Variant, log_try
 from ensemble.study.config import StudyConfig
 from ensemble.study.prices import Prices
 from ensemble.study.saved_study import STUDY, frame_files, identity_of, study_name, study_text
+from ensemble.study.universe_files import universe_files
 from ensemble.trading.orders import Order, next_orders, order_table
 from ensemble.trading.signals import SIGNALS
 from ensemble.trading.state import State, only_cash, resized
@@ -133,6 +134,7 @@ TABLES: dict[str, Callable[[_Unpublished], Any]] = {
 def prepare(config: StudyConfig, folder: Folder) -> None:
     """Refuse, before any work is done, a folder that the results could not go into."""
     names = [*FILES, *EXPORTS.values(), study_name(config, folder), *frame_files(config).values()]
+    names += universe_files(config)
     folder.claim([*names, "store/signals/new", "tries/new"])
 
 
@@ -249,6 +251,8 @@ def draft_tables(drafts: Drafts, result: "Result", earlier: Published, orders: p
     record.markets = list(dict.fromkeys([*record.markets, *result.outcome.walks]))
     for market, name in frame_files(result.config).items():
         drafts.write(name, as_csv(result.prices.readings[market].bars.reset_index()))
+    for name, content in universe_files(result.config).items():
+        drafts.write(name, content(result.prices))
     markets = [_Unpublished(result.outcome, market, last.get(market, {})) for market in record.markets]
     pieces: dict[str, Iterable[Any]] = {name: map(rows, markets) for name, rows in TABLES.items()}
     pieces |= {"orders": [as_arrow(orders)], "prices": price_pieces(decided_on(result.prices))}

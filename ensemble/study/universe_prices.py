@@ -1,18 +1,20 @@
 """What a universe adds on the way to its panel: one size of bar, members, and guards that count names."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Times
-from ensemble.core.errors import EnsembleError, for_each
+from ensemble.core.errors import EnsembleError, LookAheadError, for_each
 from ensemble.core.markets import Market
 from ensemble.core.panel import Panel
 from ensemble.core.text import listed
 from ensemble.core.window import WalkForward
+from ensemble.data.alignment import Aligned, Withheld
 from ensemble.data.bar_size import FIRST_BARS, BarSize, measure, naive_times
 from ensemble.data.leaks import refuse_early_close, refuse_stale
 from ensemble.data.leaks.own_prices import FEW_MARKETS, FEWEST_MOVES, early_close
@@ -21,8 +23,12 @@ from ensemble.data.readers import Reading
 from ensemble.data.suspect_bars import SuspectBar, made_harmless, suspect_table
 from ensemble.data.universe import Universe
 
-MOST_TESTED = 100
+MOST_TESTED, MOST_ALIGNED = 100, 50
 """Markets, spread evenly over the names, that tell whether a fault is in a tenth of a universe."""
+ITS_OWN = ""
+"""Stands for any of the universe's own markets, among the names of related ones."""
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +100,7 @@ def bar_sizes(readings: Mapping[str, Reading], walk_forward: WalkForward) -> dic
 def refuse_widespread_faults(markets: Collection[Market], fill: str) -> None:
     """Stop if over a tenth of the markets have stale prices, or closes from early in their bars."""
     judged = [market for market in markets if len(market.index) > FEWEST_MOVES] or list(markets)
-    tested = _spread_evenly(judged)
+    tested = _spread_evenly(judged, MOST_TESTED)
     if fill == "auto":
         refuse_stale(tested)
     early = {market.name: market for market in tested if early_close(market, fill)}
@@ -102,9 +108,39 @@ def refuse_widespread_faults(markets: Collection[Market], fill: str) -> None:
         for_each(list(early)[:3], lambda name: refuse_early_close(early[name], fill))
 
 
-def _spread_evenly(markets: Sequence[Market]) -> list[Market]:
-    places = np.linspace(0, len(markets) - 1, min(len(markets), MOST_TESTED)).round().astype(int)
-    return [markets[place] for place in places]
+def judge_leaks(readings: Mapping[str, Reading], align: Callable[[str], Aligned]) -> Withheld:
+    """Run the tests of fields and related markets on some of these markets, and judge for them all.
+
+    What over a tenth fail is refused, or withheld, for the whole universe. Among hundreds, a few always do.
+    """
+    judged = [name for name, reading in readings.items() if len(reading.bars) > FEWEST_MOVES]
+    tested = _spread_evenly(judged or list(readings), MOST_ALIGNED)
+    errors = []
+    refusals: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for trade in tested:
+        try:
+            aligned = align(trade)
+        except LookAheadError as error:
+            errors.append(error)
+            continue
+        for name in (trade, *aligned.awaited):
+            for field, refusal in aligned.markets[name].withheld.items():
+                refusals[ITS_OWN if name in readings else name, field].append(refusal)
+    if len(errors) > FEW_MARKETS * len(tested):
+        raise errors[0]
+
+    withheld: dict[str, dict[str, str]] = defaultdict(dict)
+    for (name, field), found in refusals.items():
+        if len(found) > FEW_MARKETS * len(tested):
+            where = " For one of a universe, set it under `universe`." if name == ITS_OWN else ""
+            withheld[name][field] = found[0] + where
+    traded = set(readings)
+    return lambda name: withheld[ITS_OWN if name in traded else name]
+
+
+def _spread_evenly(items: Sequence[Item], most: int) -> list[Item]:
+    places = np.linspace(0, len(items) - 1, min(len(items), most)).round().astype(int)
+    return [items[place] for place in places]
 
 
 def _refuse_unpriced(suspects: pd.DataFrame, bars: int) -> None:

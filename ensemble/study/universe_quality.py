@@ -18,6 +18,7 @@ from ensemble.data.readers import Reading
 from ensemble.data.source import Source
 
 UNIVERSE = "universe"
+UNTRADED = ("no_bars", "sidelined")
 MOST_NOTES, NAMED = 8, 3
 SUSPECT_KINDS = {
     "jump": "a jump with no trade behind it",
@@ -48,6 +49,9 @@ def universe_quality(
         problems += stale_prices(market)
     notes = [_sizes(panel, membership), *_classes(panel), *timing_notes(timetable, first, is_traded=True)]
     notes += _shared_notes(readings.values())
+    # Markets come and go in a universe, so those that are not traded are no cause for a warning.
+    notes += _by_kind([problem for problem in problems if problem.kind in UNTRADED])
+    problems = [problem for problem in problems if problem.kind not in UNTRADED]
     warnings = [*_survivors(membership), *_suspects(suspect_bars), *_by_kind(problems)]
     return DataQuality(
         name=UNIVERSE,
@@ -111,7 +115,7 @@ def _by_kind(problems: Sequence[Problem]) -> Iterator[str]:
     """For each kind, the markets that have it and the first one's sentence."""
     kinds: dict[str, list[Problem]] = {}
     for problem in problems:
-        kinds.setdefault(problem.kind, []).append(problem)
+        kinds.setdefault(_shape(problem.reason or problem.kind), []).append(problem)
     for alike in kinds.values():
         yield _for_markets(list(dict.fromkeys(problem.market for problem in alike)), alike[0].sentence)
 
@@ -122,13 +126,18 @@ def _shared_notes(readings: Collection[Reading]) -> Iterator[str]:
     examples: dict[str, str] = {}
     for reading in readings:
         for note in reading.notes:
-            shape = re.sub(r"\d[\d,.:\- ]*(\w+?)s?\b", r"\1", note)
+            shape = _shape(note)
             markets.setdefault(shape, []).append(reading.name)
             examples.setdefault(shape, note)
     counts = Counter({shape: len(names) for shape, names in markets.items()})
     for shape, count in counts.most_common(MOST_NOTES):
         is_of_all = count == len(readings) and all(examples[shape] in one.notes for one in readings)
         yield examples[shape] if is_of_all else _for_markets(markets[shape], examples[shape])
+
+
+def _shape(sentence: str) -> str:
+    """Without its figures and plurals, so that sentences which differ only in those are the same."""
+    return re.sub(r"[\d,.:\- ]|s\b", "", sentence)
 
 
 def _for_markets(names: Sequence[str], sentence: str) -> str:

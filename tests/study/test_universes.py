@@ -187,7 +187,7 @@ def test_a_holdout_is_not_read_and_its_new_tickers_wait(tmp_path):
     rows.to_csv(tmp_path / "all.csv", index=False)
     prices = prices_of(tmp_path / "all.csv", walk_forward={"holdout": "2021-01-01"})
     assert prices.panel.names == ("0700", "LOW", "NA", "TRUE")
-    assert [(problem.kind, problem.market) for problem in prices.waiting] == [("no_bars", "ZZ")]
+    assert [(problem.kind, problem.market) for problem in prices.absent] == [("no_bars", "ZZ")]
     with pytest.raises(EnsembleError, match=r"all\.csv:292: for '0700', 'oops'"):
         prices_of(tmp_path / "all.csv")
 
@@ -239,11 +239,78 @@ def test_early_closes_stop_a_universe_only_if_they_are_widespread():
 def test_a_young_or_absent_market_of_a_portfolio_waits_with_a_note():
     markets = {"old": share(0), "young": share(1)[200:], "unborn": share(2)[290:], "dead": share(3)[:5]}
     walk_forward = {"start": "2020-02-03", "end": "2021-01-29", "train": 100}
-    prices = Prices.read(Study(markets, list(markets), walk_forward=walk_forward).config)
-    assert prices.panel.names == ("old", "young")
-    warnings = {quality.name: " ".join(quality.warnings) for quality in prices.qualities()}
-    assert "It waits for 21 more" in warnings["young"]
+    study = Study(markets, list(markets), walk_forward=walk_forward)
+    assert Prices.read(study.config).panel.names == ("old", "young")
+    warnings = {quality.name: " ".join(quality.warnings) for quality in study.check()}
+    assert "It waits: it has 80 bars" in warnings["young"]
     assert "is left out" in warnings["unborn"]
     assert "is left out" in warnings["dead"]
     with pytest.raises(EnsembleError, match=r"'old'.*bars"):
         Prices.read(Study(markets, list(markets), walk_forward={"train": 400, "start": "2020-06-01"}).config)
+
+
+def test_a_slow_field_is_withheld_from_all_or_from_none():
+    days = pd.bdate_range("2015-01-05", periods=400)
+    frames = {f"S{n}": share(n, days) for n in range(20)}
+    noise = np.random.default_rng(1).normal(size=400)
+    monthly = np.repeat(noise[:20], 20)
+    for stepped, withheld in ((1, 0), (10, 20)):
+        with_field = {
+            name: bars.assign(value=monthly if number < stepped else noise)
+            for number, (name, bars) in enumerate(frames.items())
+        }
+        markets = prices_of(long(with_field)).panel.markets.values()
+        assert sum("value" in market.withheld for market in markets) == withheld
+
+
+def test_a_related_market_that_closes_late_stops_a_universe_only_if_it_leads_many():
+    days = pd.bdate_range("2015-01-05", periods=600)
+    closes = pd.DataFrame({f"S{n}": share(n, days)["close"] for n in range(20)})
+    index = share(99, days)["close"]
+    led = closes.mul(index.shift(2).bfill(), axis=0)
+    assert prices_of(
+        closes.assign(S3=led["S3"]),
+        markets={"index": index},
+        components={"trend": {"type": "Trend", "market": "index"}},
+    )
+    with pytest.raises(LookAheadError, match="'index' seems to close after"):
+        prices_of(led, markets={"index": index}, components={"trend": {"type": "Trend", "market": "index"}})
+
+
+def test_a_saved_study_of_frames_runs_again(tmp_path):
+    frames = shares()
+    frames["LOW"].iloc[120:, :4] /= 2
+    spells = pd.read_csv(io.StringIO(MEMBERS), dtype=str, keep_default_na=False)
+    result = Study(universe={"frame": long(frames), "members": spells}, **RULE).run(tmp_path, jobs=1)
+    assert pd.read_csv(tmp_path / "suspect_bars.csv")["market"].tolist() == ["LOW"]
+    assert len(result.suspect_bars) == 1
+    again = Study.from_yaml(tmp_path / "study.yaml").run(jobs=1)
+    pd.testing.assert_frame_equal(again.signals, result.signals)
+
+
+@pytest.mark.parametrize("drops_the_dead", [False, True])
+def test_updates_follow_a_growing_file_and_list(tmp_path, members, drops_the_dead):
+    frames = shares()
+    frames["0700"].iloc[160:, :4] /= 2
+    rows = long(frames)
+    path = tmp_path / "all.csv"
+    rows.to_csv(path, index=False)
+    universe = {"path": path, "members": members}
+    whole = Study(universe=universe, **RULE).run(jobs=1).signals
+
+    rows[rows["date"] < DAYS[90]].to_csv(path, index=False)
+    members.write_text("market,start,end\n0700,2020-01-06,\nLOW,2020-01-08,2020-01-10\nNA,2020-01-06,\n")
+    study = Study(universe=universe, **RULE)
+    study.run(tmp_path / "out", jobs=1)
+    members.write_text(MEMBERS)
+    for length in (165, 300):
+        todays = rows[rows["date"] <= DAYS[length - 1]]
+        todays[(todays["symbol"] != "NA") | (length < 300) | (not drops_the_dead)].to_csv(path, index=False)
+        update = study.update(tmp_path / "out", jobs=1)
+        assert not update.held_back
+        assert any("suspect bars of '0700'" in note for note in update.notes) == (length == 165)
+    columns = ["date", "market", "score", "position"]
+    published, expected = (
+        one[columns].sort_values(columns[:2], ignore_index=True) for one in (update.signals, whole)
+    )
+    pd.testing.assert_frame_equal(published, expected, check_dtype=False)
