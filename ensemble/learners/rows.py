@@ -15,6 +15,7 @@ from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.errors import FitFailure
 from ensemble.core.past import BarCosts
 from ensemble.core.window import DAILY_YEAR
+from ensemble.trading.profit import profit_after_costs
 
 FEWEST_ROWS = 10
 
@@ -99,11 +100,10 @@ class PooledRows:
 
     def costs(self, positions: Floats) -> Floats:
         """(periods, series): what each column cost to trade and to hold. Its first trade is free."""
-        held = self.grid(positions)
-        traded = np.zeros_like(held)
-        np.subtract(held[1:], held[:-1], out=traded[1:])
-        trading = self._totals(np.abs(traded, out=traded), self.trading)
-        return trading + self._totals(np.abs(held, out=held), self.holding)
+        held = np.moveaxis(self.grid(positions), 2, 0)
+        trading, holding = self.allocated(self.trading), self.allocated(self.holding)
+        costs = -profit_after_costs(held, np.zeros(trading.shape), trading, holding, starts_flat=False)
+        return np.asarray(costs.sum(axis=2).T)
 
     def crowding(self, positions: Floats, labels: Floats) -> Floats:
         """For each series, how many markets' rows are worth one independent row: five bonds are not five.

@@ -11,6 +11,7 @@ import numpy as np
 from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.jit import jit
 from ensemble.learners.rows import PooledRows
+from ensemble.trading.profit import sharpe_ratios
 
 AND, OR = -1, -2
 
@@ -111,8 +112,7 @@ class SharpeScorer:
         new = [key for key in set(keys) if len(key) <= self.most_nodes and key not in self.scores]
         if new:
             returns, sizes = self._returns(new)
-            with np.errstate(invalid="ignore"):
-                ratios = returns.mean(axis=1) / returns.std(axis=1) * self.annual
+            ratios = sharpe_ratios(returns, self.annual**2)
             self.scores.update(zip(new, ratios - self.penalty * sizes, strict=True))
         return np.array([self.scores.get(key, np.nan) for key in keys])
 

@@ -19,6 +19,7 @@ from ensemble.report.markup import shown
 from ensemble.trading.account import Book
 from ensemble.trading.lots import real_units
 from ensemble.trading.moves import FILL_WORDS
+from ensemble.trading.profit import sharpe_ratios
 
 Figures = Mapping[str, tuple[str, str]]
 """Each figure's heading, with its key and its format."""
@@ -212,11 +213,13 @@ def _profit_table(
     gross: pd.DataFrame, trading: pd.DataFrame, holding: pd.DataFrame, year: float
 ) -> pd.DataFrame:
     net = gross - trading - holding
-    profit, since_first = net.mean() * year, net.where((net != 0).cummax())
+    profit = net.mean() * year
+    since_first_trade = [own[(own != 0).cummax()].to_numpy() for _, own in net.items()]
+    sharpes = pd.Series([sharpe_ratios(own[None], year)[0] for own in since_first_trade])
     columns = {
         "Net a year": _shown(profit, "+.2%"),
         "Volatility": _shown(net.std() * np.sqrt(year), ".1%"),
-        "Sharpe ratio": _shown(since_first.mean() / since_first.std() * np.sqrt(year), ".2f"),
+        "Sharpe ratio": _shown(sharpes, ".2f"),
         "Share of risk": _shown(_risk_shares(net), ".1%"),
         "Gross a year": _shown(gross.mean() * year, "+.2%"),
         "Trading costs": _shown(trading.mean() * year, ".3%"),

@@ -13,7 +13,8 @@ from ensemble.core.risk import trailing_volatility
 from ensemble.engine.plan import Plan
 from ensemble.study.standard import AVERAGES, TRENDS
 from ensemble.trading.costs import costs_in_volatility
-from ensemble.trading.moves import LIMIT, Fills, close_changes, column
+from ensemble.trading.moves import Fills, close_changes, column, in_usual_moves
+from ensemble.trading.profit import profit_after_costs
 
 LEADS = [2, *TRENDS]
 """The distance from an average of two bars is the last bar's change."""
@@ -101,10 +102,12 @@ class LeadTester:
         traded, bars = markets.traded, len(markets)
         self._markets = markets
         fills = Fills.of(traded, plan.execution.fill)
-        earned = fills.earned(1) / trailing_volatility(close_changes(traded))
+        volatility = trailing_volatility(close_changes(traded))
+        earned = fills.earned(1) / volatility
         costs = costs_in_volatility(traded, plan.execution, markets.bars_per_year)
         self._finished = np.isfinite(earned + costs[0] + costs[1])
         self._earned, self._trading, self._holding = np.where(self._finished, [earned, *costs], 0.0)
+        self._labels = np.where(self._finished, in_usual_moves(fills, volatility, 1), 0.0)
 
         trends = [Component.model_validate({"type": "Trend", "length": n}) for n in OWN_LENGTHS]
         strengths = np.nan_to_num(markets.outputs(trends))
@@ -123,9 +126,8 @@ class LeadTester:
         related = self._markets[name]
         usable = self._finished & np.isfinite(column(related, "close"))
         signals = self._signals(related)
-        turnover = np.abs(np.diff(signals, prepend=0.0))
-        costs = turnover * self._trading + np.abs(signals) * self._holding
-        labels = np.clip(self._earned, -LIMIT, LIMIT)
+        costs = self._costs(signals)
+        labels = self._labels
         record = _Record(len(self._controls))
 
         # What is held, the part of it that the controls account for, and the return that they predict.
@@ -142,11 +144,14 @@ class LeadTester:
             expected[start:stop] = predicting @ self._controls[:, start:stop]
             scored[start:stop] = usable[start:stop]
 
-        paid = np.abs(np.diff(position, prepend=0.0)) * self._trading + np.abs(position) * self._holding
+        paid = self._costs(position)
         bet, surprise = np.where(scored, position - hedge, 0.0), self._earned - expected
         earnings = [position * self._earned, bet * surprise, shift(bet, first=0.0) * surprise]
         returns, excess, delayed = np.where(scored, earnings - paid, np.nan)
         return LeadReturns(returns, excess, delayed, _best(record.fit()[0]) if scored.any() else None)
+
+    def _costs(self, positions: Floats) -> Floats:
+        return -profit_after_costs(positions, np.zeros(len(self._earned)), self._trading, self._holding)
 
     def _signals(self, related: Market) -> Floats:
         """(rules, bars), with 0 for no opinion. A stated relation is set aside, as both signs are tried."""

@@ -30,6 +30,7 @@ from ensemble.store.tables import as_csv
 from ensemble.study.config import StudyConfig
 from ensemble.study.prices import Prices
 from ensemble.study.source import to_yaml
+from ensemble.trading.profit import sharpe_ratios
 
 MOST_MARKETS, MOST_BARS = 200, 200_000
 MOST_CLASSES = 30
@@ -253,7 +254,7 @@ def holm(ascending: Floats) -> Floats:
 def _sharpe(returns: Floats) -> float:
     """For one bar. NaN with too few bars, or no trade."""
     known = returns[~np.isnan(returns)]
-    return float(known.mean() / known.std(ddof=1)) if len(known) >= FEWEST_BARS and known.std() else np.nan
+    return float(sharpe_ratios(known[None], 1.0)[0]) if len(known) >= FEWEST_BARS else np.nan
 
 
 def _t_statistic(returns: Floats) -> float:

@@ -13,6 +13,7 @@ from ensemble.core.arrays import Floats, shift
 from ensemble.trading.account import Book
 from ensemble.trading.costs import BASIS_POINT
 from ensemble.trading.money import years_elapsed
+from ensemble.trading.profit import sharpe_ratios
 
 Figures = dict[str, float | None]
 RESAMPLES = 1000
@@ -21,17 +22,13 @@ CLOSE_TRACKING = 0.2
 
 
 def sharpe_ratio(returns: pd.Series | Floats, bars_per_year: float) -> float:
-    """`mean / standard deviation * sqrt(bars_per_year)`, of returns over the cash rate.
-
-    Returns that never vary have a ratio of 0.
+    """`sharpe_ratios` for one series of returns over the cash rate. It is 0 if they never vary.
 
     >>> round(sharpe_ratio(np.array([0.02, -0.01, 0.02]), 12), 6)
     2.0
     """
-    values = np.asarray(returns, np.float64)
-    if len(values) < 2 or values.min() == values.max():
-        return 0.0
-    return float(values.mean() / values.std(ddof=1) * math.sqrt(bars_per_year))
+    [ratio] = sharpe_ratios(np.asarray(returns)[None], bars_per_year)
+    return 0.0 if np.isnan(ratio) else float(ratio)
 
 
 def equity_curve(returns: Floats, compound: bool = True) -> Floats:

@@ -89,16 +89,15 @@ def optimised_levels(levels: Levels, scores: Floats, returns: Floats, costs: Flo
     widest = max(abs(levels.enter_long), abs(levels.enter_short))
     best, best_profit = levels, 0.0
     for candidate in (levels.scaled(scale) for scale in SCALES if scale * widest <= 1):
-        position = _unit_positions(scores, signal_codes(scores, candidate))
-        traded = np.abs(np.diff(position, prepend=0.0))
-        profit = (position * moves - traded * costs[known]).sum()
+        profit = _unit_profit(scores, signal_codes(scores, candidate), moves, costs[known])
         if profit > best_profit:
             best, best_profit = candidate, profit
     return best
 
 
-def _unit_positions(score: Floats, signal: Ints) -> Floats:
+def _unit_profit(score: Floats, signal: Ints, moves: Floats, costs: Floats) -> float:
     # Imported here, so that reading a study's levels does not load numba.
+    from ensemble.trading.profit import profit_after_costs
     from ensemble.trading.target_side import target_side
 
-    return target_side(score, signal, unit=True).conviction
+    return float(profit_after_costs(target_side(score, signal, unit=True).conviction, moves, costs).sum())

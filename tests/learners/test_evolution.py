@@ -58,7 +58,7 @@ def test_pooled_scores_equal_plain_ones_as_the_committee_grows():
     trees = [Tree([0]), Tree([AND, 1, 2]), Tree([0]), Tree([OR, 0, 3])]
     for member in trees[:2]:
         together = np.array([committee + returns(tree) for tree in trees])
-        expected = together.mean(axis=1) / together.std(axis=1) - 0.01 * np.array([1, 3, 1, 3])
+        expected = together.mean(axis=1) / together.std(axis=1, ddof=1) - 0.01 * np.array([1, 3, 1, 3])
         np.testing.assert_allclose(score([*trees, Tree([OR, 0, AND, 1, 2])]), [*expected, np.nan], atol=1e-6)
         score.admit(member)
         committee += returns(member)

@@ -50,7 +50,7 @@ def test_it_goes_on_as_its_own_version_would_have(home):
     before = {name: read_table(home / "out" / f"{name}.csv") for name in ("signals", "returns", "orders")}
     done = update(home, PUBLISHED_BARS + 1)
     assert sum("goes on with fixed capital" in note for note in done.notes) == 1
-    # Version 0.2.0 ordered from -694 to -451 shares and from 21 to 13 contracts. Correlations differ a little.
+    # Version 0.2.0 ordered from -694 to -451 shares and from 21 to 13 contracts.
     fund, corn, _ = done.orders
     assert (fund.start, corn.start, fund.capital) == (-694, 21, 150_000)
     assert (fund.holding, corn.holding) == (pytest.approx(-451, rel=0.1), pytest.approx(13, abs=1))
