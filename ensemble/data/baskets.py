@@ -169,9 +169,11 @@ class Baskets:
     @cached_property
     def _class_baskets(self) -> dict[str, dict[str, Floats]]:
         baskets = {}
+        moves = np.where(self.panel.is_member, self.panel.risk.moves, np.nan)
+        carries = np.where(self.panel.is_member, self._carry, np.nan)
         for asset_class, columns in self.classes.items():
-            mean_move, members = _equal_mean(self.panel.risk.moves, columns)
-            carry, _ = _equal_mean(self._carry, columns)
+            mean_move, members = _equal_mean(moves, columns)
+            carry, _ = _equal_mean(carries, columns)
             baskets[asset_class] = {"close": _index(mean_move), "carry": carry, "members": members}
         return baskets
 

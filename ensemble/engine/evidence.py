@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ensemble.core.arrays import Floats
+from ensemble.core.asset_classes import class_name
 from ensemble.engine.outputs import Cells
 from ensemble.engine.track import Track, UniverseTrack
 from ensemble.hierarchy.bets import Bets
@@ -25,7 +26,9 @@ class SharedEvidence:
         self._history = tracks[0].history
         self._outputs_at = outputs_at
         panel = self._history.panel
-        self._record = PooledRecord(names, [market.asset_class for market in panel.markets.values()])
+        self._record = PooledRecord(
+            names, [class_name(market.asset_class) for market in panel.markets.values()]
+        )
         self._bets = Bets.none(names)
         self._taken = np.zeros(len(tracks), int)
         """How many of each track's cells have been taken in."""

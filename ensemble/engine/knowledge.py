@@ -6,6 +6,7 @@ from functools import partial
 
 from ensemble.core.past import Past
 from ensemble.core.window import Window
+from ensemble.engine.class_blocks import ClassEvidence
 from ensemble.engine.decision_log import failed
 from ensemble.engine.evidence import SharedEvidence
 from ensemble.engine.experts import Experts
@@ -30,7 +31,8 @@ class Knowledge:
     def __init__(self, tracks: Sequence[Track], experts: Experts) -> None:
         self.tracks = tracks
         self.experts = experts
-        self.pooled = PooledBlocks(tracks, experts)
+        self._classes = ClassEvidence(tracks, experts)
+        self.pooled = PooledBlocks(tracks, experts, self._classes)
         names = list(experts.rows)
         self._evidence = SharedEvidence(tracks, names, partial(experts.comparable, names))
 
@@ -38,6 +40,7 @@ class Knowledge:
         """The fits of these refits. The supervisors judge as they are drawn, while workers fit."""
         for number in numbers:
             pools, bets = self._evidence.at(number)
+            self._classes.advance(number)
             for track, pool in zip(self.tracks, pools, strict=True):
                 yield from self._track_tasks(track, number, pool, bets)
             yield from self.pooled.tasks(number)
@@ -73,6 +76,7 @@ class Knowledge:
             parts=track.plan.components,
             pool=pool,
             bets=bets,
+            class_bets=self._classes.bets_of(track) if pool else None,
             believed=track.believed,
         )
         verdicts = _judge_components(track, past, candidates)

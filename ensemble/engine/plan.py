@@ -45,9 +45,11 @@ class Plan:
     families: Mapping[str, str] = field(default_factory=dict)
     """Each component's family."""
     relations: Mapping[str, Relation] = field(default_factory=dict)
-    """How the other traded markets are said to lead this one, where that was stated."""
+    """How the other traded markets and the classes' baskets are said to lead this one, where that was stated."""
     has_standard_components: bool = False
     """Whether its families are those of the standard study, and so no choice of the user's."""
+    extras: tuple[str, ...] = ()
+    """The families that `extra_components` added."""
     is_universe: bool = False
     """Whether the markets are a universe to choose from. The supervisors then judge once for all of them."""
     relative: Relative | None = None

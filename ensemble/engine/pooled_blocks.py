@@ -15,6 +15,7 @@ from ensemble.core.arrays import Floats, Ints
 from ensemble.core.past import Past
 from ensemble.core.seeds import derive_seed
 from ensemble.core.window import Window
+from ensemble.engine.class_blocks import ClassEvidence, class_fits
 from ensemble.engine.decision_log import DecisionLog
 from ensemble.engine.experts import Experts
 from ensemble.engine.outputs import Cells
@@ -22,7 +23,7 @@ from ensemble.engine.track import Track
 from ensemble.engine.training import Sample, block_task
 from ensemble.hierarchy.block import Fit, TrainingSet
 from ensemble.hierarchy.supervisor import Candidates, Decision, Reason
-from ensemble.learners import Context, Learner
+from ensemble.learners import ClassWeighted, Context, Learner
 from ensemble.runtime.runner import Fits
 from ensemble.runtime.tasks import Task
 
@@ -67,7 +68,7 @@ class PooledBlocks:
     what was known then. Each track still turns or benches an input window by window.
     """
 
-    def __init__(self, tracks: Sequence[Track], experts: Experts) -> None:
+    def __init__(self, tracks: Sequence[Track], experts: Experts, classes: ClassEvidence) -> None:
         self.tracks = tracks
         self.experts = experts
         self.history = tracks[0].history
@@ -79,6 +80,9 @@ class PooledBlocks:
         self._year = max(track.year for track in tracks)
         self._sample = cache(partial(Sample, self.history))
         self._handouts: dict[tuple[str, int], _Handout] = {}
+        self._classes = classes
+        self._class_fits: dict[tuple[str, int], dict[str, Fit]] = {}
+        """By block and refit, and then by market. They are made here, and are no tasks."""
 
     def tasks(self, number: int) -> Iterator[Task]:
         """Call it at every refit in turn, once each track's components have been judged.
@@ -96,11 +100,15 @@ class PooledBlocks:
                 track.log.enter(number, decisions)
             if number == served[-1]:
                 chosen = {one: sign for one in learner.components if (sign := decisions.signs.get(one))}
-                yield self._task(name, served, chosen)
+                if isinstance(learner, ClassWeighted):
+                    self._class_fits[name, number] = class_fits(learner, self._classes, number, chosen)
+                else:
+                    yield self._task(name, served, chosen)
 
     def are_done(self, number: int, done: Fits) -> bool:
         """Whether all the fits that serve this refit are in."""
-        return all((name, self._served(name, number).start) in done for name in self.blocks)
+        keys = [(name, self._served(name, number).start) for name in self.blocks]
+        return all(key in done or key in self._class_fits for key in keys)
 
     def fits(self, number: int, done: Fits) -> dict[str, dict[str, Fit]]:
         """By track and block, each one's share of the fits that serve this refit. Ask once for each."""
@@ -108,6 +116,10 @@ class PooledBlocks:
         for name in self.blocks:
             served = self._served(name, number)
             key = name, served.start
+            if key in self._class_fits:
+                for market, fit in self._class_fits.pop(key).items():
+                    fits[market][name] = fit
+                continue
             for track in self.tracks:
                 if window := track.windows.get(number):
                     fits[track.name][name] = _share_of(done[key], self._handouts[key], track, window, served)

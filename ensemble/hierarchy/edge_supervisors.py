@@ -26,11 +26,9 @@ BET_DEVIATION = 1.0
 COMPONENT_CHANCE, BLOCK_CHANCE = 0.05, 0.1
 """The prior chance of a strong edge."""
 SOURCES = {
-    # By whether it is believed, and whether there is a pool.
-    (False, False): "its record",
-    (True, False): "prior belief and its record",
-    (False, True): "its record here and in the other markets",
-    (True, True): "prior belief and its record here and in the other markets",
+    "market": "its record",
+    "pool": "its record here and in the other markets",
+    "class": "its record on this asset class",
 }
 
 
@@ -71,9 +69,20 @@ def estimate_edges(
         breadth = pool.breadth[rows]
         # Among many markets some will look strong by luck, so the chance is shared among them.
         edges = expected_edges(record, *pool.prior(candidates.names, beliefs), chance / max(pool.markets, 1))
+    if (bets := candidates.class_bets) and (places := _by_class(candidates)):
+        names = [candidates.names[place] for place in places]
+        volatility = bets.basket_volatility[rows_of(bets.rows, names)]
+        edges[places] = bets.edges(names, beliefs[places], deviation, chance) * volatility
+        breadth[places] = bets.classes / volatility**2
+        is_known[places] &= bets.record.bars[rows_of(bets.rows, names)] >= SHORTEST_RECORD
     costs = running_costs(outputs, record, past.costs, year)
     columns = (edges, costs, record.bars, is_known, np.sqrt(breadth))
     return list(map(Estimate, *(column.tolist() for column in columns)))
+
+
+def _by_class(candidates: Candidates) -> list[int]:
+    """The places of the components that are one bet on their class, and owe nothing to any other's record."""
+    return [place for place, name in enumerate(candidates.names) if candidates.component(name).by_class]
 
 
 def _estimate_bets(bets: Bets, year: float, beliefs: Floats) -> list[Estimate]:
@@ -85,12 +94,20 @@ def _estimate_bets(bets: Bets, year: float, beliefs: Floats) -> list[Estimate]:
     return list(map(Estimate, *(column.tolist() for column in columns)))
 
 
+def _source(candidates: Candidates, name: str, is_believed: bool) -> str:
+    """What a component's estimate rests on, in words."""
+    source = SOURCES["pool" if candidates.pool else "market"]
+    if candidates.class_bets and candidates.component(name).by_class:
+        source = SOURCES["class"]
+    return f"prior belief and {source}" if is_believed else source
+
+
 class ComponentSupervisor(Supervisor):
     """Uses, inverts or benches each component, by the Sharpe ratio to expect from it after costs.
 
     The expectation starts from a prior belief, and moves with up to fourteen years of the component's own
-    record, and in a portfolio with the record of the same role in the other markets. Context, such as a
-    trend's strength, has no record of calls and is always passed on.
+    record, and in a portfolio with the record of the same role in the other markets. A bet on an asset
+    class goes by that class's basket alone. Context, such as a trend's strength, is always passed on.
 
     >>> ComponentSupervisor(hurdle=0.4, invert=False).settings()["hurdle"]
     0.4
@@ -111,7 +128,7 @@ class ComponentSupervisor(Supervisor):
         beliefs = self.belief * np.array(believed)
         estimates = estimate_edges(past, candidates, beliefs, COMPONENT_DEVIATION, COMPONENT_CHANCE)
         return [
-            self._decide(candidates, name, estimate, SOURCES[is_believed, candidates.pool is not None])
+            self._decide(candidates, name, estimate, _source(candidates, name, is_believed))
             for name, estimate, is_believed in zip(candidates.names, estimates, believed, strict=True)
         ]
 

@@ -16,6 +16,7 @@ from ensemble.core.past import Past
 from ensemble.hierarchy.bets import Bets
 from ensemble.hierarchy.pool import Pool
 from ensemble.learners import Learner
+from ensemble.learners.class_bets import ClassBets
 
 Status = Literal["used", "inverted", "benched", "failed"]
 SIGNS: dict[str, int] = {"used": 1, "inverted": -1, "benched": 0, "failed": 0}
@@ -135,6 +136,8 @@ class Candidates:
     """The components that start out trusted, because their `believed` says so."""
     bets: Bets | None = None
     """In a universe, what each series earned and cost on each date as one bet on all members."""
+    class_bets: ClassBets | None = None
+    """In a portfolio, what the components that are `by_class` earned on the basket of this market's class."""
 
     @cached_property
     def outputs(self) -> pd.DataFrame:

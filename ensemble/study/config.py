@@ -4,7 +4,7 @@ The hierarchy is read from the bottom up, because each level names the one below
 blocks, collaborations and the meta-goal. A level that the study leaves out is the standard study's.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -20,8 +20,9 @@ from ensemble.data.universe import Universe
 from ensemble.engine.plan import META_GOAL, Plan
 from ensemble.hierarchy.collaboration import Collaboration, MetaGoal
 from ensemble.hierarchy.supervisor import Supervisor, Unsupervised
-from ensemble.learners import Learner
+from ensemble.learners import ClassWeighted, Learner
 from ensemble.study.errors import ErrorCollector, Families
+from ensemble.study.leads import Leads
 from ensemble.study.loader import (
     PARTS,
     SUPERVISORS,
@@ -32,7 +33,13 @@ from ensemble.study.loader import (
     with_universe,
 )
 from ensemble.study.source import StudySource, as_text, is_name
-from ensemble.study.standard import standard_collaboration, standard_components, standard_knowledge
+from ensemble.study.standard import (
+    class_components,
+    standard_collaboration,
+    standard_components,
+    standard_knowledge,
+    with_class_block,
+)
 from ensemble.study.variants import MOST_ITEMS, Variants
 from ensemble.trading.execution import Execution
 
@@ -77,11 +84,14 @@ class StudyConfig:
         if sections.target.relative and not self.is_portfolio and ("trade",) not in errors.unread:
             errors.refuse(("target",), "a relative label needs other markets. Trade several.", "relative")
         self.code = load_plugins(self.sections.plugins, errors)
+        self.leads = self._leads()
         self.variants = self._components()
         taken: set[str] = set()
         for variants in self.variants.values():
             taken.update(variants.components, variants.families)
         self.blocks = self._parts("knowledge", Learner, self._standard_knowledge(taken), taken)  # type: ignore[type-abstract]
+        if self.is_universe:
+            self._refuse_class_blocks()
         taken.update(self.blocks)
         self._horizons = {name: self._by_horizon(name, taken) for name in self.blocks}
         taken.update(*self._horizons.values())
@@ -104,7 +114,7 @@ class StudyConfig:
             # Unset keys stay unset: stating `delay`, even as 0, switches off a guard.
             "markets": {name: stated(entry.settings()) for name, entry in self.stated_markets.items()},
             "trade": list(sections.trade) if self.is_portfolio else sections.trade[0],
-            "components": {family: variants.written_out(family) for family in variants.declared},
+            **_written_components(variants),
             "knowledge": plain(self.blocks) or None,
             "collaboration": plain(self.collaborations) or None,
             "supervisors": {level: plain(supervising.get(level, False)) for level in SUPERVISORS},
@@ -165,14 +175,41 @@ class StudyConfig:
 
     def _standard_components(self, trade: str) -> dict[str, Any]:
         taken = {*(self.sections.knowledge or ()), *(self.sections.collaboration or ())}
-        return standard_components(bool(self.related_to(trade)), self.is_portfolio, taken)
+        standard = standard_components(bool(self.related_to(trade)), self.is_portfolio, taken)
+        return standard if self.is_universe else standard | class_components(self.leads, taken)
+
+    def _leads(self) -> Leads:
+        """The traded markets' classes. One market alone makes no basket."""
+        sections = self.sections
+        traded = [sections.markets[name] for name in sections.trade] if self.is_portfolio else []
+        leads = Leads(sections.leads or {}, [entry.asset_class for entry in traded], sections.markets)
+        if not any(place[0] in ("markets", "trade", "universe") for place in self._errors.unread):
+            for place, problem, key in leads.mistakes():
+                self._errors.refuse(place, problem, key)
+        return leads
+
+    def _variants(self, trade: str, markets: Collection[str]) -> Variants:
+        """The study's own components or else the standard ones, and then the extra ones."""
+        declared = self.sections.components or self._standard_components(trade)
+        extras = {}
+        for name, entry in (self.sections.extra_components or {}).items():
+            if name in declared:
+                problem = f"'{name}' already names one of the study's components. Rename it."
+                self._errors.refuse(("extra_components",), problem, name)
+            else:
+                extras[name] = entry
+        return Variants(declared | extras, markets, self.related_to(trade), self._errors, tuple(extras))
 
     def _standard_knowledge(self, taken: set[str]) -> dict[str, Any]:
         """None where the meta-goal trades components, unless it or the study also asks for a vote."""
         sections, goal = self.sections, self.sections.meta_goal
         if goal.components and not (goal.collaborations or sections.collaboration):
             return {}
-        return standard_knowledge(taken, not sections.components, self.is_portfolio)
+        variants = next(iter(self.variants.values()))
+        blocks = standard_knowledge(taken, not sections.components, self.is_portfolio, variants.extras)
+        if self.is_universe or not self.is_portfolio:
+            return blocks
+        return with_class_block(blocks, variants.families, taken)
 
     def _by_horizon(self, family: str, taken: set[str]) -> dict[str, Learner | None]:
         """The block by name, or where it lists horizons, a block for each of those: `kernel_5`."""
@@ -190,7 +227,9 @@ class StudyConfig:
     def _components(self) -> dict[str, Variants]:
         """Each traded market's. Those with the same related markets share theirs."""
         self._refuse_names("components", set())
-        markets = dict.fromkeys([*self.sections.markets, *(BASKETS if self.is_portfolio else ())])
+        self._refuse_names("extra_components", set())
+        baskets = [*BASKETS, *self.leads.baskets.values()] if self.is_portfolio else []
+        markets = dict.fromkeys([*self.sections.markets, *baskets])
         most = MOST_FOR_UNIVERSE if self.is_universe else MOST_IN_PORTFOLIO
         made: dict[tuple[str, ...], Variants] = {}
         variants = {}
@@ -199,8 +238,7 @@ class StudyConfig:
             related = tuple(self.related_to(trade))
             is_new = related not in made
             if is_new:
-                section = self.sections.components or self._standard_components(trade)
-                made[related] = Variants(section, markets, related, self._errors)
+                made[related] = self._variants(trade, markets)
             variants[trade] = made[related]
             tried += made[related].tried
             if is_new or not self.is_universe:
@@ -220,6 +258,13 @@ class StudyConfig:
             self._errors.stop((section,), f"there are {len(entries):,}, past the limit of {MOST_BLOCKS}.")
         self._refuse_names(section, taken)
         return {name: self._errors.part((section, name), kind, entry) for name, entry in entries.items()}
+
+    def _refuse_class_blocks(self) -> None:
+        for name, block in self.blocks.items():
+            if isinstance(block, ClassWeighted):
+                self._errors.refuse(
+                    ("knowledge", name), "a universe ranks markets, and has no bets on classes."
+                )
 
     def _refuse_names(self, section: str, taken: set[str]) -> None:
         for name in getattr(self.sections, section) or ():
@@ -278,14 +323,15 @@ class StudyConfig:
         return plans
 
     def _relations(self, trade: str) -> dict[str, Relation]:
-        """How the traded markets are stated to lead this one."""
+        """How the traded markets and the classes are stated to lead this one."""
         to_all, to_some = self._leaders
         relations = {}
         for name in sorted([*to_all, *to_some.get(trade, ())]):
             relation = self.sections.markets[name].relation_to(trade)
             if name in self.variants and relation != "unknown":
                 relations[name] = relation
-        return relations
+        entry = self.sections.markets.get(trade)
+        return relations | self.leads.relations_to(entry and entry.asset_class)
 
     def _plan(self, trade: str, execution: Execution) -> Plan:
         """One traded market's plan, with the names that each pattern matches among its own components."""
@@ -309,10 +355,17 @@ class StudyConfig:
             execution=execution,
             seed=sections.seed,
             families=variants.family_of,
-            has_standard_components=variants.declared.keys() == self._standard_components(trade).keys(),
+            has_standard_components=self._are_standard(variants, trade),
+            extras=tuple(variants.extras),
             is_universe=self.is_universe,
             relative=sections.target.relative,
         )
+
+    def _are_standard(self, variants: Variants, trade: str) -> bool:
+        """Whether they are the standard families, apart from the extra ones. Those on classes may be absent."""
+        standard = self._standard_components(trade).keys()
+        declared = variants.declared.keys() - set(variants.extras)
+        return declared <= standard and standard - declared <= class_components(self.leads).keys()
 
     def _meta_goal(self, variants: Variants) -> MetaGoal:
         """With exact names. Unless it names components, it takes every collaboration by default."""
@@ -331,7 +384,7 @@ class StudyConfig:
         """The part, with exact names from the section below in place of its patterns."""
         key = place[-1]
         patterns = getattr(part, key) if part and place[:1] not in self._errors.unread else self._typed(place)
-        if (below,) in self._errors.unread:
+        if (below,) in self._errors.unread or (f"extra_{below}",) in self._errors.unread:
             return part
         if part and not getattr(part, key):
             self._errors.refuse(place, 'the list is empty. Name some, or write "*" for all.')
@@ -344,3 +397,11 @@ class StudyConfig:
         for key in place:
             given = given.get(key) if isinstance(given, Mapping) else None
         return list(map(as_text, filter(is_name, as_list(given))))
+
+
+def _written_components(variants: Variants) -> dict[str, Any]:
+    """The two sections of components, as a study file would write them."""
+    sections: dict[str, Any] = {}
+    for family in variants.declared:
+        sections.setdefault(variants.section_of(family), {})[family] = variants.written_out(family)
+    return sections

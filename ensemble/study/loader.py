@@ -25,11 +25,12 @@ from ensemble.hierarchy import CollaborationSupervisor, ComponentSupervisor, Kno
 from ensemble.hierarchy.collaboration import MetaGoal
 from ensemble.runtime.plugins import Code
 from ensemble.study.errors import ErrorCollector
+from ensemble.study.leads import StatedLeads
 from ensemble.study.source import BACKSLASH, as_text, is_name
 from ensemble.trading.execution import Execution, Listing
 
 MOST_MARKETS = 500
-PARTS = ("components", "knowledge", "collaboration")
+PARTS = ("components", "extra_components", "knowledge", "collaboration")
 IGNORED = ("x-", "$schema")
 """The starts of keys that only hold anchors, or are meant for an editor."""
 SUPERVISORS: dict[str, type[Supervisor]] = {
@@ -101,7 +102,12 @@ class Sections(Spec):
     execution: Execution = Execution()
     """Fills, costs, sizing and stops."""
     components: dict[str, Any] | None = None
-    """The experts by name. A list in place of a parameter makes a variant of each value."""
+    """The experts by name, in place of the standard ones. A list for a parameter makes a variant of each."""
+    extra_components: dict[str, Any] | None = None
+    """Experts to add to the standard ones. A run then says whether they helped."""
+    leads: StatedLeads | None = None
+    """How asset classes lead others, as in `{bond: {equity: positive}}`, on top of the textbook's relations.
+    `unknown` drops one of those, and `leads: unknown` all of them, with the beliefs in month-end flows."""
     knowledge: dict[str, Any] | None = None
     """The knowledge blocks by name: each a learner, with its candidate components."""
     collaboration: dict[str, Any] | None = None

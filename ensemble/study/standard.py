@@ -5,8 +5,11 @@ folder saves the sections that it ran with, so changing these does not disturb i
 """
 
 import fnmatch
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
+
+from ensemble.core.component import Component
+from ensemble.study.leads import Leads
 
 Section = dict[str, Any]
 
@@ -65,7 +68,49 @@ def standard_components(has_related: bool, is_portfolio: bool, taken: Collection
     return own | related if has_related else own
 
 
-def standard_knowledge(taken: Collection[str], on_standard_components: bool, is_portfolio: bool) -> Section:
+def class_components(leads: Leads, taken: Collection[str] = ()) -> Section:
+    """A portfolio's bets on its asset classes: each class as a lead for the others, and month-end flows."""
+    section: Section = {}
+    if leads.leaders:
+        section["class_lead"] = {"type": "ClassLead", "market": leads.leaders}
+    flow = {"relation": "positive" if leads.has_beliefs else "unknown"}
+    equities = leads.largest_of_kind("equity")
+    bonds = leads.largest_of_kind("bond")
+    if equities:
+        section["turn_of_month"] = {
+            "type": "MonthEnd",
+            "asset_class": "equity",
+            "last": 1,
+            "first": 3,
+            **flow,
+        }
+    if bonds:
+        section["month_end"] = {"type": "MonthEnd", "asset_class": "bond", "last": 5, "first": 0, **flow}
+    if equities and bonds:
+        section["rebalancing"] = {"type": "Rebalancing", "asset_class": "equity", "market": bonds, **flow}
+    return _free_names(section, taken)
+
+
+def with_class_block(
+    blocks: Section, families: Mapping[str, Mapping[str, Component]], taken: Collection[str]
+) -> Section:
+    """The blocks, with `leads` for the `families` that are bets on classes. `belief` leaves those to it."""
+    by_class = [name for name, own in families.items() if any(one.by_class for one in own.values())]
+    others = [name for name in families if name not in by_class]
+    if not by_class:
+        return blocks
+    shared_out = {}
+    for name, block in blocks.items():
+        if block["type"] != "BeliefWeighted":
+            shared_out[name] = block
+        elif others:
+            shared_out[name] = block | {"components": others}
+    return shared_out | _free_names({"leads": {"type": "ClassWeighted", "components": by_class}}, taken)
+
+
+def standard_knowledge(
+    taken: Collection[str], on_standard_components: bool, is_portfolio: bool, extras: Collection[str] = ()
+) -> Section:
     """The blocks, under names that no component has `taken`.
 
     One market trains each kind of learner on its own bars. A portfolio pools the rows of all its markets and
@@ -83,7 +128,7 @@ def standard_knowledge(taken: Collection[str], on_standard_components: bool, is_
         blocks["network"] |= {"epochs": 30, "learning_rate": 0.005}
         blocks["rules"] |= {"population": 60, "generations": 4, "committee": 16}
         return _free_names(blocks, taken)
-    broad = [pattern for pattern in BROAD if fnmatch.filter(taken, pattern)]
+    broad = [pattern for pattern in BROAD if fnmatch.filter(taken, pattern)] + list(extras)
     blocks = {
         "kernel": {"type": "KernelRegression"},
         "network": {"type": "NeuralNetwork"},

@@ -54,6 +54,8 @@ class Variants:
     related: Sequence[str]
     """What `market: "*"` stands for."""
     errors: ErrorCollector
+    extras: Collection[str] = ()
+    """The families that stand under `extra_components`."""
 
     def __post_init__(self) -> None:
         self.families: dict[str, dict[str, Component]] = {}
@@ -65,6 +67,10 @@ class Variants:
         self._trees: dict[int, _Tree] = {}
         for family in self.declared:
             self._expand(family)
+
+    def section_of(self, family: str) -> str:
+        """Where the study file has it."""
+        return "extra_components" if family in self.extras else "components"
 
     def written_out(self, family: str) -> Any:
         """The family's entry as a study file would write it, with every default added."""
@@ -101,7 +107,7 @@ class Variants:
         """Make a family's variants, and on the way those of any family that it takes as an input."""
         if family in self.families:
             return
-        place, entry = ("components", family), self.declared[family]
+        place, entry = (self.section_of(family), family), self.declared[family]
         self._waiting.append(family)
         if isinstance(entry, list | tuple) and entry:
             variants: dict[str, Component] = {}

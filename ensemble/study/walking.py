@@ -1,8 +1,15 @@
 """A study's walk forward, on the workers and with the cache that a command has."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from ensemble.engine.plan import Plan
 from ensemble.engine.walk import Walk, count_fits, walk
+from ensemble.evidence.outcome import Outcome
+from ensemble.evidence.rivals import Extras, rival
+from ensemble.hierarchy.collaboration import MetaGoal
+from ensemble.learners import Learner
 from ensemble.runtime.runner import Runtime
 from ensemble.store.folder import FITS
 from ensemble.study.config import StudyConfig
@@ -11,7 +18,38 @@ from ensemble.study.prices import Prices
 
 def walk_study(config: StudyConfig, prices: Prices, folder: Path | None, runtime: Runtime) -> dict[str, Walk]:
     """Each traded market's walk over these prices. Hold the lock of the `folder` whose cache it uses."""
-    plans = config.plans
+    return _walk(config.plans, config, prices, folder, runtime)
+
+
+def with_extras_tested(
+    outcome: Outcome, config: StudyConfig, prices: Prices, folder: Path | None, runtime: Runtime
+) -> Outcome:
+    """The outcome, beside a second walk without the study's `extra_components`, if it has any."""
+    plans = {name: _without_extras(plan) for name, plan in config.plans.items()}
+    first = next(iter(plans.values()))
+    if not first.extras or not (first.meta_goal.collaborations or first.meta_goal.components):
+        return outcome
+    book = outcome.book
+    without = rival("without them", Outcome(_walk(plans, config, prices, folder, runtime)).book, book)
+    return outcome.with_evidence(extras=Extras(first.extras, without.sharpe + without.shortfall, without))
+
+
+def _without_extras(plan: Plan) -> Plan:
+    """With the extra components out of every block and the meta-goal. The dates and the seeds stay the same."""
+    if not plan.extras:
+        return plan
+
+    def others(part: Learner | MetaGoal) -> dict[str, tuple[str, ...]]:
+        return {"components": tuple(one for one in part.components if plan.families[one] not in plan.extras)}
+
+    blocks = {name: block.model_copy(update=others(block)) for name, block in plan.blocks.items()}
+    goal = plan.meta_goal.model_copy(update=others(plan.meta_goal))
+    return replace(plan, blocks=blocks, meta_goal=goal, is_assessed=False)
+
+
+def _walk(
+    plans: Mapping[str, Plan], config: StudyConfig, prices: Prices, folder: Path | None, runtime: Runtime
+) -> dict[str, Walk]:
     total = count_fits(plans, prices.panel)
     batch = 2 if any(plan.is_pooled for plan in plans.values()) else 4  # Pooled fits are longer.
     with runtime.open(config.code, total, folder / FITS if folder else None, batch) as runner:

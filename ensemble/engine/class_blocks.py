@@ -1,0 +1,180 @@
+"""Bets on whole asset classes: the record that the supervisor judges them by, and the blocks that weight them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ensemble.core.arrays import Floats, Ints, rows_of
+from ensemble.core.asset_classes import class_name
+from ensemble.core.window import Window
+from ensemble.engine.experts import Experts
+from ensemble.engine.outputs import Cells
+from ensemble.engine.track import MarketTrack, Track
+from ensemble.hierarchy.block import USUAL_SIZE, Fit
+from ensemble.learners.class_bets import ClassBets
+from ensemble.learners.class_weighted import ClassWeighted, Offer
+
+
+class ClassEvidence:
+    """What each expert has earned on each class's basket, fed as returns become known. Ask in order.
+
+    It covers the experts that are `by_class`, and any other candidate of a `ClassWeighted` block. Markets with
+    no class are one class together. A universe has no such bets.
+    """
+
+    def __init__(self, tracks: Sequence[Track], experts: Experts) -> None:
+        self.tracks = [track for track in tracks if isinstance(track, MarketTrack)]
+        self.experts = experts
+        self._history = tracks[0].history
+        self.names = _betting(self.tracks, experts)
+        self.rows = {name: row for row, name in enumerate(self.names)}
+        self.classes: dict[str, list[MarketTrack]] = {}
+        """The markets of each class, if there is any bet."""
+        for track in self.tracks if self.names else ():
+            self.classes.setdefault(class_name(track.markets.traded.asset_class), []).append(track)
+
+        panel = self._history.panel
+        self._members = {}
+        """By class, how many of its markets are live on each date."""
+        for name, members in self.classes.items():
+            self._members[name] = panel.is_live[:, [track.column for track in members]].sum(axis=1)
+        self._gains = {name: np.zeros((len(self.names), len(panel))) for name in self.classes}
+        self._squares = {name: np.zeros(len(self.names)) for name in self.classes}
+        shape = (len(panel.names), len(self.names))
+        self._costs = np.zeros(shape)
+        """(markets, experts): what following each has cost in all."""
+        self._bars = np.zeros(shape)
+        """The bars on which it had an opinion."""
+        self._taken = np.zeros(len(panel.names), int)
+        self._refits = 0
+        self._bets: dict[str, ClassBets] = {}
+
+    def advance(self, number: int) -> None:
+        """Take in all that every market knew by this refit."""
+        if not self.classes:
+            return
+        # One refit at a time even when catching up, so that the sums are the same to the last bit.
+        for refit in range(self._refits, number + 1):
+            finished = self._history.finished_bars(refit, horizon=1)
+            for name, members in self.classes.items():
+                for track in members:
+                    self._add(name, track, int(finished[track.column]))
+        self._refits = number + 1
+
+        schedule = self._history.schedule
+        has_begun = schedule.shared[number] > 0
+        last_known = max(schedule.complete[number], 0)
+        is_trading = has_begun & self._history.panel.is_live[last_known]
+        sizes = {name: sum(is_trading[one.column] for one in own) for name, own in self.classes.items()}
+        year = max(track.year for track in self.tracks)
+        classes = max(int(np.count_nonzero(list(sizes.values()))), 1)
+        for name, size in sizes.items():
+            gains = self._gains[name][:, : schedule.starts[number]]
+            squares = self._squares[name].copy()
+            self._bets[name] = ClassBets(self.rows, gains, squares, year, max(int(size), 1), classes)
+
+    def bets_of(self, track: Track) -> ClassBets | None:
+        """Those of this market's class, as they stand until the next `advance`."""
+        return self._bets.get(class_name(track.markets.traded.asset_class))
+
+    def offer(self, members: Sequence[MarketTrack], names: Sequence[str], signs: Floats) -> Offer:
+        """One class's bets on these experts. `signs` is (members, names), with 0 where one is benched."""
+        bets = self.bets_of(members[0])
+        assert bets
+        sides = np.sign(signs.sum(axis=0))
+        is_user = signs * sides > 0
+        cells = np.ix_([track.column for track in members], rows_of(self.rows, names))
+        costs = (self._costs[cells] * is_user).sum(axis=0)
+        bars = (self._bars[cells] * is_user).sum(axis=0)
+        believers = np.array([[name in track.believed for name in names] for track in members], bool)
+        believed = 2 * (believers & is_user).sum(axis=0) > is_user.sum(axis=0)
+        return Offer(bets, sides, believed, costs / np.maximum(bars, 1))
+
+    def _add(self, asset_class: str, track: MarketTrack, stop: int) -> None:
+        """One market's bars, up to this one."""
+        start = self._taken[track.column]
+        if stop <= start:
+            return
+        self._taken[track.column] = stop
+        history = self._history
+        bars = np.append(max(start - 1, 0), np.arange(start, stop))  # The one before shows the first trade.
+        outputs = self.experts.comparable(self.names, Cells(track.cells.numbers[bars], history.panel))
+        held = np.nan_to_num(outputs.astype(float))
+        positions = held[:, 1:]
+
+        dates: Ints = track.cells.rows[start:stop]
+        returns = track.cells.take(history.labels(1), start, stop)
+        shares = ~np.isnan(returns) / np.maximum(self._members[asset_class][dates], 1)
+        self._gains[asset_class][:, dates] += positions * np.nan_to_num(returns) * shares
+        self._squares[asset_class] += (positions**2 * shares).sum(axis=1)
+
+        trading, holding, _ = map(np.nan_to_num, track.costs(start, stop))
+        self._costs[track.column] += (np.abs(np.diff(held)) * trading + np.abs(positions) * holding).sum(
+            axis=1
+        )
+        self._bars[track.column] += (~np.isnan(outputs[:, 1:])).sum(axis=1)
+
+
+def class_fits(
+    learner: ClassWeighted, evidence: ClassEvidence, number: int, chosen: Mapping[str, int]
+) -> dict[str, Fit]:
+    """By market, the block's fit at this refit, on the inputs that the knowledge supervisor has `chosen`.
+
+    It needs only running sums, so it is worked out here and not handed out as a task.
+    """
+    names = list(chosen)
+    signs = {}
+    offers = []
+    for name, members in evidence.classes.items():
+        signs[name] = np.array([_signs(track, number, chosen) for track in members])
+        offers.append(evidence.offer(members, names, signs[name]))
+    weights = learner.weigh(names, offers) if names else np.zeros((len(offers), 0))
+
+    fits = {}
+    for (name, members), offer, class_weights in zip(evidence.classes.items(), offers, weights, strict=True):
+        for track, own_signs in zip(members, signs[name], strict=True):
+            if window := track.windows.get(number):
+                used = np.flatnonzero((own_signs * offer.sides > 0) & (class_weights > 0))
+                inputs = {names[place]: float(own_signs[place]) for place in used}
+                fits[track.name] = _fit(evidence.experts, track, window, inputs, class_weights[used])
+    return fits
+
+
+def _betting(tracks: Sequence[Track], experts: Experts) -> list[str]:
+    """The experts whose records are needed class by class."""
+    weighted = set()
+    for track in tracks:
+        for block in track.plan.blocks.values():
+            if isinstance(block, ClassWeighted):
+                weighted.update(block.components)
+    is_portfolio = len(tracks) > 1
+    parts = experts.components.items()
+    return [name for name, one in parts if name in weighted or (one.by_class and is_portfolio)]
+
+
+def _signs(track: Track, number: int, chosen: Mapping[str, int]) -> Floats:
+    """-1 where either supervisor inverts an input, and 0 where this market benches it."""
+    own = track.signs(number)
+    return np.array([min(own[name], sign) if own.get(name) else 0 for name, sign in chosen.items()], float)
+
+
+def _fit(
+    experts: Experts, track: MarketTrack, window: Window, inputs: dict[str, float], weights: Floats
+) -> Fit:
+    """The weighted sum of one market's turned `inputs`. With none, the block is flat there."""
+    kept = track.kept(window)
+    cells = Cells(track.cells.numbers[window.start - kept : window.stop], track.history.panel)
+    values = experts.comparable(list(inputs), cells).astype(float)
+    outputs = np.zeros(len(cells))
+    for weight, sign, row in zip(weights, inputs.values(), values, strict=True):
+        outputs += weight * sign * np.nan_to_num(row)
+    outputs = outputs.clip(-1, 1)
+
+    slopes = (weights * USUAL_SIZE).tolist()
+    details = {
+        "weights": [[slope] for slope in slopes],
+        "parameters": len(slopes),
+        "line": [[slope, 0.0, USUAL_SIZE] for slope in slopes],
+    }
+    never_held_out = np.full(kept, np.nan, np.float32)
+    return Fit(outputs[kept:], outputs[:kept].astype(np.float32), never_held_out, inputs, details)
