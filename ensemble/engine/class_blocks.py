@@ -1,4 +1,4 @@
-"""Bets on whole asset classes: the record that the supervisor judges them by, and the blocks that weight them."""
+"""Bets on whole asset classes: the record that they are judged by, and the blocks that weight them."""
 
 from collections.abc import Mapping, Sequence
 
@@ -18,8 +18,8 @@ from ensemble.learners.class_weighted import ClassWeighted, Offer
 class ClassEvidence:
     """What each expert has earned on each class's basket, fed as returns become known. Ask in order.
 
-    It covers the experts that are `by_class`, and any other candidate of a `ClassWeighted` block. Markets with
-    no class are one class together. A universe has no such bets.
+    It covers the experts that are `by_class`, and any other candidate of a `ClassWeighted` block. Markets
+    with no class are one class together. A universe has no such bets.
     """
 
     def __init__(self, tracks: Sequence[Track], experts: Experts) -> None:

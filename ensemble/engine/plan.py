@@ -45,7 +45,7 @@ class Plan:
     families: Mapping[str, str] = field(default_factory=dict)
     """Each component's family."""
     relations: Mapping[str, Relation] = field(default_factory=dict)
-    """How the other traded markets and the classes' baskets are said to lead this one, where that was stated."""
+    """How other traded markets and the classes are said to lead this one, where that was stated."""
     has_standard_components: bool = False
     """Whether its families are those of the standard study, and so no choice of the user's."""
     extras: tuple[str, ...] = ()

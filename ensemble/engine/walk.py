@@ -28,6 +28,7 @@ from ensemble.engine.meta_goal import apply_meta_goal, market_signals
 from ensemble.engine.plan import Plan
 from ensemble.engine.track import MarketTrack, Track, UniverseTrack
 from ensemble.hierarchy.collaboration import TrainedVote
+from ensemble.learners import ClassWeighted
 from ensemble.runtime.runner import Fits, Runner
 
 __all__ = ["Walk", "check_causality", "count_fits", "revote", "walk"]
@@ -80,6 +81,8 @@ def count_fits(plans: Mapping[str, Plan], panel: Panel) -> int:
         parts = len(plan.fitted_components)
         parts += sum(isinstance(vote, TrainedVote) for vote in plan.collaborations.values())
         for block, learner in plan.blocks.items():
+            if isinstance(learner, ClassWeighted):
+                continue  # It hands out no task.
             if learner.is_pooled:
                 refits = ceil(bars / max(learner.refit_bars or test, test))
                 pooled_fits[block] = max(pooled_fits[block], refits)

@@ -26,6 +26,7 @@ from ensemble.store.tries import ABLATION
 from ensemble.study.prices import Prices
 from ensemble.study.result import Result
 from ensemble.study.saving import prepare, save
+from ensemble.study.walking import with_extras_tested
 
 
 def ablate(
@@ -60,7 +61,8 @@ def run_ablated(study: Study, out: str | Path | None, runtime: Runtime) -> Resul
         rivals.append(rival("equal vote of the components", votes, book))
         rivals.append(rival("buy and hold", book, book, "benchmark"))
         ablation = Ablation(tuple(rivals), show_date(book.dates[0]), show_date(book.dates[-1]))
-        ablated = replace(real, outcome=replace(real.outcome, ablation=ablation))
+        outcome = with_extras_tested(real.outcome, study.config, real.prices, folder, runtime)
+        ablated = replace(real, outcome=replace(outcome, ablation=ablation))
         return save(ablated, folder) if folder else ablated
 
 

@@ -362,7 +362,7 @@ class StudyConfig:
         )
 
     def _are_standard(self, variants: Variants, trade: str) -> bool:
-        """Whether they are the standard families, apart from the extra ones. Those on classes may be absent."""
+        """Whether they are the standard families, but for extra ones. Those on classes may be absent."""
         standard = self._standard_components(trade).keys()
         declared = variants.declared.keys() - set(variants.extras)
         return declared <= standard and standard - declared <= class_components(self.leads).keys()

@@ -87,6 +87,7 @@ def _study(declared: Schema, link: dict[Any, Schema], catalog: Catalog) -> Schem
     """The top level. It needs `markets` or a `universe`, and only plug-ins allow an unknown type."""
     shapes = {section: _named(link[kind]) for section, kind in KINDS.items()}
     shapes["components"] = _named(_either(link[Component], _list_of(link[Component])))
+    shapes["extra_components"] = shapes["components"]
     shapes["universe"] = _either(NAME, link[UniverseEntry])
     shapes["supervisors"] = _supervisors(link)
     sections = {
@@ -97,6 +98,7 @@ def _study(declared: Schema, link: dict[Any, Schema], catalog: Catalog) -> Schem
     sections["markets"] = _described(markets, sections["markets"])
     has_markets = {"required": ["markets"], "properties": {"markets": _named({})}}
     known = {section: {"additionalProperties": _type_among(catalog, kind)} for section, kind in KINDS.items()}
+    known["extra_components"] = known["components"]
     return declared | {
         "title": "Study",
         "properties": sections,

@@ -35,7 +35,7 @@ def with_extras_tested(
 
 
 def _without_extras(plan: Plan) -> Plan:
-    """With the extra components out of every block and the meta-goal. The dates and the seeds stay the same."""
+    """With the extra components out of every block and the meta-goal. Dates and seeds stay the same."""
     if not plan.extras:
         return plan
 
