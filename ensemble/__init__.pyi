@@ -5,6 +5,9 @@ from .core.asset_classes import class_name as class_name
 from .core.asset_classes import is_in_class as is_in_class
 from .core.catalog import certify as certify
 from .core.component import Component as Component
+from .core.cross_section import demean as demean
+from .core.cross_section import rank as rank
+from .core.cross_section import zscore as zscore
 from .core.errors import EnsembleError as EnsembleError
 from .core.errors import FitFailure as FitFailure
 from .core.errors import LookAheadError as LookAheadError

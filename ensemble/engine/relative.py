@@ -4,13 +4,12 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats
+from ensemble.core.cross_section import standardised
 from ensemble.core.panel import Panel
 from ensemble.core.risk import trailing_volatility
 from ensemble.engine.plan import Relative
 from ensemble.trading.halts import cannot_trade
 from ensemble.trading.moves import LIMIT, Fill, Fills, change, close_changes
-
-FEWEST_MEMBERS = 2
 
 
 def relative_labels(panel: Panel, fill: Fill, horizon: int, relative: Relative) -> Floats:
@@ -49,20 +48,3 @@ def forward_returns(panel: Panel, fill: Fill, horizon: int) -> Floats:
         is_known = has_filled & (exit_rows < len(panel))
         returns[rows, column] = np.where(is_known, earned, np.nan)
     return np.where(panel.is_member, returns, np.nan)
-
-
-def standardised(table: Floats) -> Floats:
-    """Each value less its date's mean, over its date's standard deviation. NaN on a date with no spread."""
-    members = (~np.isnan(table)).sum(axis=1)
-    members = np.where(members >= FEWEST_MEMBERS, members, np.nan)
-    excess = table - (_total(table) / members)[:, None]
-    deviation = np.sqrt(_total(excess**2) / members)
-    return np.asarray(excess / np.where(deviation > 1e-12, deviation, np.nan)[:, None])
-
-
-def _total(table: Floats) -> Floats:
-    """One market at a time, so that one which joins later changes no earlier bit."""
-    total = np.zeros(len(table))
-    for column in table.T:
-        total += np.where(np.isnan(column), 0.0, column)
-    return total

@@ -1,0 +1,134 @@
+"""Comparing markets with one another on each date: ranks, z-scores and distances from the mean.
+
+Each takes a frame of dates x markets and gives another. A market counts where it has a value and the `mask`,
+usually `panel.member`, is true. With `groups`, such as `panel.asset_class`, it is compared only with its own
+group, and markets that have no group form one together. No result depends on a market that does not count.
+"""
+
+from collections.abc import Callable, Hashable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.arrays import Floats, Ints
+from ensemble.core.errors import EnsembleError
+from ensemble.core.jit import jit
+
+Groups = pd.Series | Mapping[str, Hashable]
+
+
+def rank(
+    values: pd.DataFrame, mask: pd.DataFrame | None = None, groups: Groups | None = None
+) -> pd.DataFrame:
+    """Each market's place on its date, from -1 for the lowest to 1 for the highest. Ties share a place.
+
+    It is the number of markets below it, less the number above, over the number that count.
+
+    >>> growth = pd.DataFrame({"bonds": [1.0], "bills": [2.0], "gold": [9.0], "oil": [5.0]})
+    >>> rank(growth).iloc[0].tolist()
+    [-0.75, -0.25, 0.75, 0.25]
+    >>> rank(growth, groups={"bonds": "rates", "bills": "rates"}).iloc[0].tolist()
+    [-0.5, 0.5, 0.5, -0.5]
+    """
+    return _within(_ranked, values, mask, groups)
+
+
+def demean(
+    values: pd.DataFrame, mask: pd.DataFrame | None = None, groups: Groups | None = None
+) -> pd.DataFrame:
+    """Each value less the mean of its date. With `groups`, the result is neutral in each group.
+
+    >>> demean(pd.DataFrame({"bonds": [1.0], "gold": [9.0], "oil": [5.0]})).iloc[0].tolist()
+    [-4.0, 4.0, 0.0]
+    """
+    return _within(_demeaned, values, mask, groups)
+
+
+def zscore(
+    values: pd.DataFrame, mask: pd.DataFrame | None = None, groups: Groups | None = None
+) -> pd.DataFrame:
+    """Each value less the mean of its date, over that date's standard deviation. NaN where all are equal.
+
+    >>> zscore(pd.DataFrame({"gold": [9.0, 5.0], "oil": [5.0, 5.0]})).to_numpy().tolist()
+    [[1.0, -1.0], [nan, nan]]
+    """
+    return _within(standardised, values, mask, groups)
+
+
+def standardised(table: Floats) -> Floats:
+    """`zscore` of a plain table, in which NaN does not count. The deviation is the population's."""
+    excess = _demeaned(table)
+    deviation = np.sqrt(mean_by_date(excess**2))
+    return np.asarray(excess / np.where(deviation > 1e-12, deviation, np.nan)[:, None])
+
+
+def mean_by_date(table: Floats) -> Floats:
+    """(dates,): the mean of the values that are not NaN.
+
+    It adds one market at a time, so that a market which joins later changes no earlier bit.
+    """
+    total = np.zeros(len(table))
+    count = np.zeros(len(table))
+    for column in table.T:
+        is_known = ~np.isnan(column)
+        total += np.where(is_known, column, 0.0)
+        count += is_known
+    return total / np.where(count > 0, count, np.nan)
+
+
+def _demeaned(table: Floats) -> Floats:
+    return np.asarray(table - mean_by_date(table)[:, None])
+
+
+def _ranked(table: Floats) -> Floats:
+    # Blanks go last as infinities, since a NaN would put numpy on its slow sort.
+    rows = np.ascontiguousarray(np.fmin(table, np.inf))
+    ranks = np.full(rows.shape, np.nan)
+    _fill_ranks(rows, np.argsort(rows, axis=1), ranks)
+    return ranks
+
+
+@jit()
+def _fill_ranks(rows: Floats, orders: Ints, ranks: Floats) -> None:
+    """Go through each row in order, a run of equal values at a time."""
+    for date in range(len(rows)):
+        row, order = rows[date], orders[date]
+        count = 0
+        for value in row:
+            count += value < np.inf
+        first = 0
+        while first < count:
+            stop = first + 1
+            while stop < count and row[order[stop]] == row[order[first]]:
+                stop += 1
+            for place in range(first, stop):
+                ranks[date, order[place]] = (first - (count - stop)) / count
+            first = stop
+
+
+def _within(
+    compare: Callable[[Floats], Floats],
+    values: pd.DataFrame,
+    mask: pd.DataFrame | None,
+    groups: Groups | None,
+) -> pd.DataFrame:
+    """Apply `compare` to each group's columns, with NaN wherever a market does not count."""
+    if not isinstance(values, pd.DataFrame) or not isinstance(mask, pd.DataFrame | None):
+        raise EnsembleError(
+            "the values and the mask must be DataFrames of dates x markets, as panel.close is."
+        )
+    table = values.to_numpy(float, na_value=np.nan)
+    counts = np.isfinite(table)
+    if mask is not None:
+        aligned = mask.reindex(index=values.index, columns=values.columns, fill_value=False)
+        counts &= aligned.to_numpy(bool, na_value=False)
+    table = np.where(counts, table, np.nan)
+    if groups is None:
+        return pd.DataFrame(compare(table), values.index, values.columns, copy=False)
+
+    if not isinstance(groups, pd.Series | Mapping):
+        raise EnsembleError("groups must give each market's group by its name, as panel.asset_class does.")
+    numbers, _ = pd.factorize(pd.Series(groups).reindex(values.columns))
+    for number in np.unique(numbers):
+        table[:, numbers == number] = compare(table[:, numbers == number])
+    return pd.DataFrame(table, values.index, values.columns, copy=False)
