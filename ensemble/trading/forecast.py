@@ -101,9 +101,14 @@ class Forecast:
         return self.costs.close[self.rows]
 
     @cached_property
+    def is_blocked(self) -> Flags:
+        """The rows that are halted, or locked at a limit."""
+        return cannot_trade(self.market)[self.rows]
+
+    @property
     def fill_price(self) -> Floats:
-        """Where a waiting order fills on each row. NaN where there is no price, in a halt, and at a limit."""
-        return np.where(cannot_trade(self.market), np.nan, self.fills.price)[self.rows]
+        """Where a waiting order fills on each row. NaN where there is no price, or the row is blocked."""
+        return np.where(self.is_blocked, np.nan, self.fills.price[self.rows])
 
     @property
     def lots(self) -> Floats:
@@ -116,6 +121,8 @@ class Forecast:
     @cached_property
     def value_per_point(self) -> Floats:
         """The money that one unit makes when the price rises by 1."""
+        if self.execution.foreign_currency is None:
+            return np.broadcast_to(self.instrument.multiplier, len(self.score))
         return self.instrument.multiplier * exchange_rates(self.execution, self.dates)
 
     @cached_property

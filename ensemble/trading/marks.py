@@ -96,7 +96,8 @@ class Marks:
         quotes, capital = self.quotes, self.quotes.execution.capital
         is_spent = np.asarray(self.totals["equity"] <= 0)
         if not quotes.rules.compounds:
-            is_spent = (np.cumsum(self.profit) <= -capital) | (self.profit <= -capital)
+            is_first_time = np.cumsum(np.cumsum(self.profit) <= -capital) == 1
+            is_spent = is_first_time | (self.profit <= -capital)
         is_holding = quotes.total(np.abs(holding) for holding in self.holdings) > 0
         ends = np.flatnonzero(is_spent & (np.cumsum(is_holding[::-1])[::-1] == 0))
         return quotes.dates[ends[0]] if len(ends) and ends[0] <= quotes.last_published else None

@@ -71,7 +71,7 @@ def close_changes(market: Market) -> Floats:
 def real_shares(market: Market) -> Floats:
     """On each bar, how many of the shares that were really traded one adjusted share stands for."""
     if market.prices == "points" or "unadjusted_close" not in market:
-        return np.ones(len(market.index))
+        return np.broadcast_to(1.0, len(market.index))
     adjustment = forward_fill(column(market, "close") / column(market, "unadjusted_close"))
     return np.nan_to_num(adjustment, nan=1.0)
 

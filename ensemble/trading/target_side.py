@@ -76,7 +76,7 @@ def target_side(
         score = np.maximum(score, 0.0)
     conviction, stopped = np.zeros(len(score)), np.zeros(len(score), bool)
     if not unit and not trailing:  # Nothing carries over from bar to bar.
-        return TargetSide(score + 0.0, blank, stopped, FLAT)
+        return TargetSide(score + 0.0, np.broadcast_to(np.nan, len(score)), stopped, FLAT)
     stop, codes = blank.copy(), np.array(signal, np.int8)
     last = _follow(score, codes, unit, long_only, close, distance, start, conviction, stop, stopped)
     return TargetSide(conviction, stop, stopped, Trail(*last))
