@@ -24,7 +24,7 @@ from ensemble.data.readers.headings import NAMES, key
 from ensemble.data.readers.lists import read_list
 from ensemble.data.readers.many import CLASS_HEADINGS, IDENTIFIERS
 from ensemble.data.readers.numbers import MISSING
-from ensemble.data.readers.symbols import symbols_in
+from ensemble.data.readers.symbols import bare_ticker, symbols_in
 from ensemble.data.readers.table import Column, Unreadable, flags, matches
 from ensemble.data.source import Source
 
@@ -77,13 +77,13 @@ class Spells:
         return cls(markets, starts, ends, classes)
 
     def spelt_as(self, tickers: Collection[str]) -> Self:
-        """With each name as the prices spell it, where a spreadsheet changed its case or cut zeros."""
+        """With each name as the prices spell it, if only one of theirs is like it."""
         alike: dict[str, list[str]] = {}
         for ticker in tickers:
-            alike.setdefault(_bare(ticker), []).append(ticker)
+            alike.setdefault(bare_ticker(ticker), []).append(ticker)
         spelling = {}
         for name in self.markets:
-            matching = alike.get(_bare(name), [])
+            matching = alike.get(bare_ticker(name), [])
             spelling[name] = matching[0] if len(matching) == 1 else name
         classes = {spelling[name]: asset_class for name, asset_class in self.classes.items()}
         return replace(self, markets=[spelling[name] for name in self.markets], classes=classes)
@@ -191,7 +191,3 @@ def _dates(start: Column, end: Column) -> tuple[Times, Times]:
     ends = np.full(len(has_end), LATEST)
     ends[has_end] = days[len(has_end) :]
     return days[: len(has_end)], ends
-
-
-def _bare(ticker: str) -> str:
-    return ticker.lstrip("0") if ticker.isdecimal() else ticker.casefold()

@@ -146,6 +146,14 @@ def test_a_faulty_list_is_refused(text, words, members):
         prices_of({"frame": long(shares()), "members": members})
 
 
+def test_spellings_of_a_ticker_are_one_market_unless_they_share_a_date():
+    rows = long({"BRK.B": share(0), "BCPC": share(1), "BCpC": share(2)})
+    rows.loc[200:299, "symbol"] = "brk-b"
+    panel = prices_of(rows).panel
+    assert panel.names == ("BCPC", "BCpC", "BRK.B")
+    assert panel.has_bar.all()
+
+
 def test_a_sector_is_the_first_that_the_prices_state():
     rows = long(shares())
     rows["sector"] = np.where(rows["date"] < "2020-03-02", "old", "new")
@@ -314,3 +322,13 @@ def test_updates_follow_a_growing_file_and_list(tmp_path, members, drops_the_dea
         one[columns].sort_values(columns[:2], ignore_index=True) for one in (update.signals, whole)
     )
     pd.testing.assert_frame_equal(published, expected, check_dtype=False)
+
+
+def test_every_block_of_a_universe_is_pooled():
+    sections = {"universe": long(shares()), "components": RULE["components"]}
+    config = Study(knowledge={"kernel": {"type": "KernelRegression", "refit": 500}}, **sections).config
+    assert config.plans["LOW"].blocks["kernel"].is_pooled
+    with pytest.raises(EnsembleError, match="Remove `pooled`"):
+        Study(knowledge={"kernel": {"type": "KernelRegression", "pooled": False}}, **sections)
+    with pytest.raises(EnsembleError, match="use RecordVote"):
+        Study(collaboration={"vote": {"type": "TrainedVote"}}, **sections)

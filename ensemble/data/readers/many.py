@@ -14,14 +14,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensemble.core.arrays import Ints
+from ensemble.core.arrays import Ints, Times
 from ensemble.core.markets import COLUMNS
 from ensemble.data.readers import DatedRows, Reading, explained, read_rows, read_table
 from ensemble.data.readers.formats import open_table
 from ensemble.data.readers.headings import PRICES, key, meaning
 from ensemble.data.readers.layout import find_keys, find_layout, headings_first, holds_names
 from ensemble.data.readers.numbers import decimal_mark
-from ensemble.data.readers.symbols import symbols_in
+from ensemble.data.readers.symbols import bare_ticker, symbols_in
 from ensemble.data.readers.table import UNIVERSE_ALLOWANCE, Column, Table, Unreadable, flags
 from ensemble.data.source import Source
 
@@ -168,13 +168,26 @@ def _long(source: Source, table: Table, tickers: Column) -> LongTable:
     codes = coded.indices.to_numpy()
     order = np.argsort(codes, kind="stable").astype(np.int32)
     groups = np.split(order, np.cumsum(np.bincount(codes))[:-1])
-    rows_of = dict(zip(coded.dictionary.to_pylist(), groups, strict=False))
+    rows_of = _spelt_alike(dict(zip(coded.dictionary.to_pylist(), groups, strict=False)), rows.stamps.local)
 
     # Only the numbers are still needed. The tickers' text would take as much memory as two columns of them.
     headings = [replace(column, cells=pa.array([], column.cells.type)) for column in table.columns]
     numbers = {role: column for role, column in rows.layout.items() if role in PRICES}
     rows = replace(rows, table=replace(table, columns=headings), layout=numbers, decimal=decimal)
     return LongTable(source, rows, rows_of, _class_column(table.columns))
+
+
+def _spelt_alike(rows_of: dict[str, Ints], times: Times) -> dict[str, Ints]:
+    """With spellings such as `low` and `LOW` as one market, under the first, unless they share a date."""
+    joined: dict[str, Ints] = {}
+    firsts: dict[str, str] = {}
+    for name, rows in rows_of.items():
+        first = firsts.setdefault(bare_ticker(name), name)
+        if first == name or np.isin(times[rows], times[joined[first]]).any():
+            joined[name] = rows
+        else:
+            joined[first] = np.union1d(joined[first], rows)
+    return joined
 
 
 def _columns_by_ticker(columns: list[Column]) -> dict[str, list[Column]]:

@@ -10,6 +10,7 @@ from ensemble.core.arrays import Flags, Floats, Times
 from ensemble.core.errors import suggest
 from ensemble.core.text import listed
 from ensemble.data.bar_size import DAY
+from ensemble.data.readers.headings import words
 from ensemble.data.readers.table import Cells, Column, Unreadable, flags
 
 MOST_NAMES = 4
@@ -70,6 +71,15 @@ def require_one_market(column: Column, times: Times, closes: Floats, notes: list
         notes.append(
             f"Took it for one market, renamed {spellings[codes[row]]!r} on {times[row].astype('M8[D]')}."
         )
+
+
+def bare_ticker(ticker: str) -> str:
+    """What is left of a ticker however people, vendors and spreadsheets spell it.
+
+    >>> bare_ticker("BRK.B") == bare_ticker("brk-b"), bare_ticker("0700")
+    (True, '700')
+    """
+    return " ".join(words(ticker)).lstrip("0") or ticker
 
 
 def symbols_in(column: Column) -> Cells:
