@@ -21,14 +21,15 @@ from ensemble.study.rehearsal import qualities_with_rates, rehearse
 from ensemble.study.result import Result
 from ensemble.study.saving import prepare, save
 from ensemble.study.source import StudySource
-from ensemble.study.walking import walk_study
+from ensemble.study.walking import walk_study, with_extras_tested
 
 
 class Study:
     """A walk-forward study. Its keywords are the sections of a study file.
 
     Besides `markets` and `trade`, or `universe`, they are `components`, `knowledge`, `collaboration`,
-    `meta_goal`, `supervisors`, `walk_forward`, `target`, `execution`, `seed` and `plugins`.
+    `meta_goal`, `supervisors`, `walk_forward`, `target`, `execution`, `extra_components`, `leads`, `seed`
+    and `plugins`.
 
     A market is a path, a DataFrame or a dictionary of settings; a part is an object or a dictionary with
     a `type`. A section left out takes its standard value. Settings are checked at once, and files are read
@@ -119,8 +120,12 @@ class Study:
         with writing(folder) if folder else nullcontext() as opened:
             if opened:
                 prepare(self.config, opened)
-            walks = self.walk(prices, folder, Runtime(jobs, cluster, progress))
-            result = Result(self.config, prices, Outcome(walks, qualities_of(prices, walks)))
+            runtime = Runtime(jobs, cluster, progress)
+            walks = self.walk(prices, folder, runtime)
+            outcome = Outcome(walks, qualities_of(prices, walks))
+            result = Result(
+                self.config, prices, with_extras_tested(outcome, self.config, prices, folder, runtime)
+            )
             return save(result, folder) if folder else result
 
     def update(

@@ -56,3 +56,18 @@ def forward_fill(values: Floats) -> Floats:
     """
     known = np.where(np.isnan(values), 0, np.arange(len(values)))
     return values[np.maximum.accumulate(known)]
+
+
+def union_of(arrays: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    """Every value of these sorted arrays, once and in order. Most markets add no date, and cost little here.
+
+    >>> union_of([np.array([1, 3]), np.array([3]), np.array([2, 4])]).tolist()
+    [1, 2, 3, 4]
+    """
+    first, *others = arrays
+    union = np.unique(first)
+    for values in others:
+        places = union.searchsorted(values)
+        if (places == len(union)).any() or (union[places] != values).any():
+            union = np.union1d(union, values)
+    return union

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ensemble.core.arrays import Flags, Floats, Ints, Times, forward_fill
+from ensemble.core.arrays import Flags, Floats, Ints, Times, forward_fill, union_of
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.markets import Expert, Market, Markets
 from ensemble.core.risk import RiskModel, scaled_path
@@ -65,7 +65,7 @@ class Panel:
         """
         by_name = {view.trade: view for view in sorted(views, key=lambda view: view.trade)}
         stamps = {name: view.index.to_numpy("M8[us]") for name, view in by_name.items()}
-        times = np.unique(np.concatenate(list(stamps.values())))
+        times = union_of(stamps.values())
         rows = {name: np.searchsorted(times, own) for name, own in stamps.items()}
         zone = pd.DatetimeIndex(next(iter(by_name.values())).index).tz
         dates = pd.DatetimeIndex(times, tz=zone and "UTC", name="date")

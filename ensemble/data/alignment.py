@@ -204,8 +204,9 @@ def _traded_bars(
         size = measure(times[: max(2, walk_forward.train)]) if len(times) > 1 else BarSize(days=1)
     timetable = Timetable(times, reading.is_utc, size, reading.source)
     _refuse_change_of_pace(reading, timetable, since=times[0])
-    if not size.seconds:
-        bars = bars.set_axis(pd.DatetimeIndex(timetable.stamps, name="date"))
+    stamps = timetable.stamps
+    if not size.seconds and (reading.is_utc or not np.array_equal(stamps, times)):
+        bars = bars.set_axis(pd.DatetimeIndex(stamps, name="date"))
     if reading.source.prices == "percent":
         _refuse_nonpositive(reading, bars)
     return timetable, bars

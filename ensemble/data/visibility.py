@@ -17,7 +17,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ensemble.core.arrays import Ints, Times
+from ensemble.core.arrays import Ints, Times, union_of
 from ensemble.core.markets import Markets
 from ensemble.core.panel import Panel, latest_bars
 from ensemble.data.bar_size import DAY, FIRST_BARS, naive_times
@@ -114,6 +114,6 @@ def _by_hours(timetables: Mapping[str, Timetable]) -> list[Timetable]:
         groups[timetables[name].hours].append(timetables[name])
     merged = []
     for group in groups.values():
-        times = np.unique(np.concatenate([one.times for one in group]))
+        times = union_of(one.times for one in group)
         merged.append(replace(group[0], times=times))
     return merged

@@ -40,6 +40,7 @@ from ensemble.study.standard import (
     standard_knowledge,
     with_class_block,
 )
+from ensemble.study.universe_parts import as_pooled, refuse_unpooled
 from ensemble.study.variants import MOST_ITEMS, Variants
 from ensemble.trading.execution import Execution
 
@@ -97,6 +98,8 @@ class StudyConfig:
         taken.update(*self._horizons.values())
         standard = standard_collaboration(taken) if self.blocks else {}
         self.collaborations = self._parts("collaboration", Collaboration, standard, taken)
+        if self.is_universe:
+            refuse_unpooled(self.blocks, self.collaborations, errors)
         self.supervisors = self._supervisors()
         self.plans = self._plans()
         errors.raise_all()
@@ -257,6 +260,8 @@ class StudyConfig:
         if len(entries) > MOST_BLOCKS:
             self._errors.stop((section,), f"there are {len(entries):,}, past the limit of {MOST_BLOCKS}.")
         self._refuse_names(section, taken)
+        if self.is_universe and section == "knowledge":
+            entries = {name: as_pooled(entry) for name, entry in entries.items()}
         return {name: self._errors.part((section, name), kind, entry) for name, entry in entries.items()}
 
     def _refuse_class_blocks(self) -> None:

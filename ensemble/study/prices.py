@@ -245,6 +245,8 @@ class Prices:
                 continue
             quality = assess_quality(reading, homes[name], known[name])
             members = [self.baskets.describe(basket, name) for basket in self.named_baskets.get(name, ())]
+            if name in self.panel.columns and self.panel.is_portfolio and self.baskets.classes:
+                members.insert(0, self.baskets.describe_class(name))
             qualities[name] = replace(quality, notes=(*quality.notes, *members))
         for name, reading in self.rates.items():
             qualities[name] = rate_quality(reading, known[name])

@@ -8,7 +8,7 @@ from typing import Literal, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Times
+from ensemble.core.arrays import Times, union_of
 from ensemble.core.errors import EnsembleError, LookAheadError, for_each
 from ensemble.core.markets import Market
 from ensemble.core.panel import Panel
@@ -86,7 +86,7 @@ def bar_sizes(readings: Mapping[str, Reading], walk_forward: WalkForward) -> dic
     for name, reading in readings.items():
         times = reading.times
         firsts[name] = times[times.searchsorted(start) :][:window]
-    together = np.unique(np.concatenate(list(firsts.values())))[:window]
+    together = union_of(firsts.values())[:window]
     size = measure(together) if len(together) > 1 else BarSize(days=1)
     sizes = {}
     for name, times in firsts.items():
