@@ -177,9 +177,11 @@ def _vote(
     return combined(fits, combine, inputs=dict(zip(signs, (turns * shares).tolist(), strict=True)))
 
 
-def combined(fits: list[Fit], combine: Callable[[Floats], Floats], inputs: dict[str, float]) -> Fit:
-    """The same rule applied to the parts' test, training and validation outputs."""
+def combined(
+    fits: list[Fit], combine: Callable[[Floats], Floats], inputs: dict[str, float], limit: float = 1.0
+) -> Fit:
+    """The same rule applied to the parts' test, training and validation outputs, and clipped at `limit`."""
     samples = [np.concatenate([fit.test, fit.training, fit.validation], dtype=float) for fit in fits]
-    outputs, bars = combine(np.array(samples).T).clip(-1, 1), len(fits[0].test)
+    outputs, bars = combine(np.array(samples).T).clip(-limit, limit), len(fits[0].test)
     training, validation = outputs[bars:].astype(np.float32).reshape(2, -1)
     return Fit(outputs[:bars].copy(), training, validation, inputs)

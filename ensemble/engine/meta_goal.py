@@ -51,7 +51,9 @@ def _mean_of_parts(track: Track, window: Window, experts: Experts) -> Fit:
     weights = np.full(len(fits), 1 / len(fits))
     working = [name for name, fit in fits.items() if not fit.failure]
     shares = {name: 1 / len(working) for name in working}
-    mean = combined(list(fits.values()), lambda outputs: weighted_vote(outputs, weights), shares)
+    # Clipping would make ties of the best scores, and change a stated weight.
+    limit = np.inf if track.plan.execution.holds_weights else 1.0
+    mean = combined(list(fits.values()), lambda outputs: weighted_vote(outputs, weights), shares, limit)
     if not working:
         return replace(mean, failure="no collaboration has a block to use, so the study stays flat")
     return mean

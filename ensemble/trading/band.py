@@ -31,7 +31,7 @@ def best_paces(forecast: Forecast, conviction: Floats, may_trade: Flags) -> Floa
     quickly fading forecast is followed slowly, and a forecast that never changes is followed in full.
     """
     execution, costs = forecast.execution, forecast.costs
-    if not execution.is_paced:
+    if not execution.is_paced or execution.select:
         return np.broadcast_to(PACES[0], (len(conviction), 2))
     cost = np.nan_to_num(costs.trading(costs.close) / (costs.volatility * costs.to_price))[forecast.rows]
     decay = 1 - 2 / memory(RECORD_SPAN, forecast.bars_per_year)

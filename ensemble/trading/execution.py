@@ -15,12 +15,13 @@ from ensemble.data.source import ExchangeRateFile, RateFile, Source, TimeOfDay, 
 from ensemble.trading.costs import BasisPoints, Costs, costs_in
 from ensemble.trading.moves import FILL_WORDS, Fill
 
-Sizing = Literal["proportional", "unit", "volatility"]
+Sizing = Literal["proportional", "unit", "volatility", "weights"]
 Compounding = Literal["half", "full", "none"]
 Kind = Literal["share", "future"]
 Rebalance = Literal["weekly", "monthly"]
 Weight = Annotated[float, Field(ge=-100, le=100)]
 MaxWeight = Annotated[float, Field(ge=0, le=100)]
+Places = Annotated[int | float, Field(ge=0, le=10_000)]
 # Yahoo tells pence from pounds by a small letter.
 Currency = Annotated[
     str,
@@ -32,6 +33,7 @@ RateEntry = Annotated[RateFile, Tag("[entry]")]
 ExchangeRateEntry = Annotated[ExchangeRateFile, Tag("[entry]")]
 
 DEFAULT_TILT = 0.1
+TOP_FIFTH = 0.2
 NO_LIMIT = 1e9
 MINUTES_A_DAY = 24 * 60
 # A share of capital this large was meant as a percentage, unless the account is levered that far.
@@ -125,6 +127,55 @@ class Stop(Spec):
     """Bars over which the unit is measured."""
 
 
+class Select(Spec):
+    """Equal weights, long in the best markets by score and short in the worst. Each side is worth the equity.
+
+    Each setting is a count, such as 50, or a share of that date's members, such as 0.2. Only members with an
+    opinion are ranked, and a place that none can fill stays in cash. Of equal scores a holding comes first,
+    and then the order is that of their names.
+
+    >>> str(Select(top=0.2, bottom=10))
+    'long the best 20% and short the worst 10'
+    """
+
+    top: Places = 0
+    """How many of the best to hold long."""
+    bottom: Places = 0
+    """How many of the worst to hold short."""
+    keep: Places | None = None
+    """A holding stays while it is within this many of its end. Unset, it follows the costs: the dearer a
+    trade, the further a holding may slip."""
+
+    @field_validator("top", "bottom", "keep")
+    @classmethod
+    def _count_or_share(cls, size: float | None) -> float | None:
+        if size is None or 0 < size < 1:
+            return size
+        if size != int(size):
+            raise ValueError("write a whole number of markets, such as 50, or a share below 1, such as 0.2")
+        return int(size)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not self.top and not self.bottom:
+            raise ValueError("say how many to hold, such as `select: {top: 3}`")
+        if self.top < 1 and self.bottom < 1 and self.top + self.bottom > 1:
+            raise ValueError("top and bottom add up to more than all the members. Lower one")
+        for key, size in (("top", self.top), ("bottom", self.bottom)):
+            if self.keep is not None and self.keep < size and (not self.keep or (self.keep < 1) == (size < 1)):
+                raise ValueError(f"keep counts from the same end as {key}, so it must be at least {size:g}")
+        return self
+
+    def __str__(self) -> str:
+        sides = []
+        if self.top:
+            sides.append(f"long the best {_in_words(self.top)}")
+        if self.bottom:
+            sides.append(f"short the worst {_in_words(self.bottom)}")
+        kept = "" if self.keep is None else f", keeping each while it is within {_in_words(self.keep)}"
+        return " and ".join(sides) + kept
+
+
 class Execution(Costs):
     """How signals become positions, when they fill and what they cost.
 
@@ -140,13 +191,17 @@ class Execution(Costs):
     """Where an order decided at a close fills. `next_open` takes the next close on a bar with no open;
     `auto` does so too where the open only repeats the previous close."""
     sizing: Sizing = "proportional"
-    """Follow the score, follow the signal at -1, 0 or 1, or scale the score to `target_volatility`."""
+    """Follow the score, follow the signal at -1, 0 or 1, or scale the score to `target_volatility`. With
+    `weights`, the score is the share of equity, as it is."""
+    select: Select | None = None
+    """Hold the best markets by score in equal weights, such as `{top: 3}`. A universe that states no `sizing`
+    or `base` holds its top fifth."""
     buffer: Annotated[float, Field(ge=0, le=1)] = 0.05
     """Leave a position alone while it is within this share of a full position from the one wanted, and a
     number of shares while prices have moved their value by less than this share."""
     cost_band: bool = True
-    """Follow the score only as fast as the market's costs warrant. Never done with `unit` sizing, or
-    where components are traded as they are."""
+    """Follow the score only as fast as the market's costs warrant. Never done with `unit` or `weights`
+    sizing, or where components are traded as they are. With `select`, it is what widens an unset `keep`."""
     capital: Annotated[float, Field(gt=0, le=1e15)] = 100_000.0
     """The money that the account starts with."""
     compounding: Compounding = "half"
@@ -221,6 +276,32 @@ class Execution(Costs):
                 )
         return self
 
+    @model_validator(mode="after")
+    def _one_way_to_size(self) -> Self:
+        if self.sizing == "weights" and self.base is not None:
+            raise ValueError("with `sizing: weights` the score is the whole weight. Remove `base` or `sizing`")
+        if self.select is None:
+            return self
+        clashes = {
+            f"sizing: {self.sizing}": self.sizing != "proportional",
+            "base": self.base is not None,
+            "stop": self.stop is not None,
+            "target_volatility": self.target_volatility != type(self).model_fields["target_volatility"].default,
+        }
+        for setting, is_set in clashes.items():
+            if is_set:
+                raise ValueError(
+                    f"select holds equal weights by rank alone, so it cannot go with `{setting}`. Remove one"
+                )
+        if self.select.bottom and self.long_only:
+            raise ValueError("select.bottom sells short, which long_only forbids. Remove one or the other")
+        return self
+
+    @property
+    def holds_weights(self) -> bool:
+        """Whether positions are stated shares of equity: by `select`, or by `sizing: weights`."""
+        return self.select is not None or self.sizing == "weights"
+
     @property
     def terms(self) -> Terms:
         """Of the market that these settings were made for."""
@@ -255,7 +336,7 @@ class Execution(Costs):
     @property
     def is_paced(self) -> bool:
         """Whether positions follow their scores only as fast as pays."""
-        return self.cost_band and self.sizing != "unit"
+        return self.cost_band and self.sizing not in ("unit", "weights")
 
     @property
     def ends_flat(self) -> bool:
@@ -301,7 +382,19 @@ class Execution(Costs):
 
     def targets_volatility(self, markets: int) -> bool:
         """Whether an account of so many markets is steered to `target_volatility`."""
-        return self.base is None and (self.sizing == "volatility" or markets > 1)
+        return self.base is None and not self.holds_weights and (self.sizing == "volatility" or markets > 1)
+
+    def for_universe(self) -> Self:
+        """With the top fifth selected, unless another way to size is stated."""
+        if "sizing" in self.model_fields_set or self.base is not None or self.select is not None:
+            return self
+        for key in ("stop", "target_volatility"):
+            if key in self.model_fields_set and getattr(self, key) is not None:
+                raise EnsembleError(
+                    f"a universe holds its top fifth in equal weights, which cannot go with `{key}`. Remove "
+                    "it, or state a `sizing`."
+                )
+        return self.model_copy(update={"select": Select(top=TOP_FIFTH)})
 
     def for_market(self, listing: Listing) -> Self:
         """These settings, with one market's own costs and terms in place of the study's."""
@@ -336,6 +429,7 @@ class Execution(Costs):
         """The same for all traded markets. Where modes mix, study-wide costs go to the markets they suit."""
         self._refuse_unknown_names(markets, traded)
         self._refuse_unsettled_currencies(markets, traded)
+        self._refuse_too_few_to_select(len(traded))
 
         shared = self.model_copy()
         shared._benchmark_markets = {}
@@ -377,6 +471,8 @@ class Execution(Costs):
             words.append(f"from {session.start} to {session.end} {zone}".rstrip())
         if self.ends_flat:
             words.append("ending flat")
+        if self.select:
+            words.append(str(self.select))
         if self.rebalance:
             words.append(f"rebalancing {self.rebalance}")
         return ", ".join(words)
@@ -392,6 +488,18 @@ class Execution(Costs):
             )
         if self.currency is None and (len(held) > 1 or held & set(self.fx or ())):
             raise EnsembleError(f"some markets are quoted in {named}. Set the account's `currency`.")
+
+    def _refuse_too_few_to_select(self, markets: int) -> None:
+        if self.select is None:
+            return
+        if markets == 1:
+            raise EnsembleError("select needs several markets to choose from. List them under `trade`.")
+        places = int(self.select.top) + int(self.select.bottom)
+        if places > markets:
+            raise EnsembleError(
+                f"select has {places:,} places, and only {markets:,} markets are traded. Lower it, or write "
+                "a share of them as 0.2."
+            )
 
     def _refuse_less_than_a_contract(self, markets: Mapping[str, Listing], traded: Collection[str]) -> None:
         if len(traded) > 1 or self.sizing != "unit" or self.base is not None:
@@ -431,6 +539,10 @@ def _moved(rate: float | Path | RateFile | None, path: Path | None) -> float | P
     if path is None:
         return rate
     return rate.model_copy(update={"path": path}) if isinstance(rate, RateFile) else path
+
+
+def _in_words(size: float) -> str:
+    return f"{100 * size:.3g}%" if size < 1 else f"{size:,}"
 
 
 def _whole_currency(quoted: str | None) -> str | None:

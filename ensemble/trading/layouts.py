@@ -28,6 +28,9 @@ class Rules(NamedTuple):
     """False for the ideal account, which holds fractions."""
     long_only: bool
     has_base: bool
+    selects: bool
+    holds_weights: bool
+    """Whether positions are followed exactly, so that only `drift` spares a small trade."""
     max_exposure: float
     buffer: float
     drift: float
@@ -64,6 +67,11 @@ class Day:
     """What 1 of a loan has cost on top of that."""
     period: int
     """Which of the `Factors` apply."""
+    # Of a selection, as `Ranking` describes them.
+    long_places: int
+    long_keep: int
+    short_places: int
+    short_keep: int
 
 
 class Quote:
@@ -110,6 +118,12 @@ class Target:
     """The sign of the conviction."""
     may_trade: bool
     """False with no bar, outside the session, and between rebalancings."""
+    # Of a selection, which sets `side` and `tilt` in the step. Its `full` is all of the equity.
+    long_rank: np.int16
+    short_rank: np.int16
+    may_swap: bool
+    """Like `may_trade`, but true between rebalancings too."""
+    is_member: bool
 
 
 class Money:

@@ -190,12 +190,16 @@ def _sentences(order: Order, book: Book, state: State) -> Iterator[str]:
     stake = state.stakes[book.quotes.panel.columns[name]]
     if stake["is_stuck"] and stake["unfilled"]:
         yield "Its last bar could not be traded. Orders for it are taken to wait until one can."
-    if order.stopped:
+    if book.execution.select:
+        yield from _on_the_selection(order, book)
+    elif order.stopped:
         yield "The stop was reached."
     elif not ledger.may_trade[-1]:
         yield from _on_waiting(ledger)
     elif order.quantity and _is_only_recounted(ledger):
         yield "The position is unchanged, and the holding is counted again at today's prices."
+    elif book.execution.sizing == "weights":
+        yield from _on_the_weight(ledger, order)
     elif book.base:
         yield from _on_the_tilt(ledger, book.base.ledgers[name])
     else:
@@ -219,6 +223,47 @@ def _on_waiting(ledger: Ledger) -> Iterator[str]:
     weight = ledger.fraction[-1] / ledger.units_per_position[-1]
     if abs(weight - position) > ROUGH / 2 * abs(position):
         yield f"Prices have moved its weight from {position:.1%} to {weight:.1%}."
+
+
+def _on_the_selection(order: Order, book: Book) -> Iterator[str]:
+    """Why it is bought, kept or sold. Most markets are none of these, and get no sentence."""
+    column, day = book.quotes.panel.columns[order.market], book.targets.days[-1]
+    target = book.targets.table[-1, column]
+    side = _side(order.position or order.start)
+    if not order.position and not order.start:
+        return
+    if not target["is_member"]:
+        yield "It is no longer a member."
+        return
+    rank, places, keep = target[f"{side}_rank"], day[f"{side}_places"], day[f"{side}_keep"]
+    end = "best" if side == "long" else "worst"
+    when = f" at the last {book.execution.rebalance} ranking" if book.execution.rebalance else ""
+    standing = f"It was number {rank:,} from the {'top' if side == 'long' else 'bottom'}{when}"
+    is_kept = order.position * order.start > 0
+
+    if is_kept and (not target["may_swap"] or book.state.stakes["is_stuck"][column]):
+        yield "It keeps its place until it can be traded."
+    elif not rank:
+        yield f"It has no score that ranks it among the {end}."
+    elif not order.position and rank > keep:
+        yield f"{standing}, and only the {end} {keep:,} are kept."
+    elif not order.position:
+        yield f"{standing}, and others fill the {places:,} places."
+    elif is_kept and rank > places:
+        yield f"{standing}, and is kept while it is among the {end} {max(keep, rank):,}."
+    else:
+        yield f"{standing}, and has one of {places:,} equal places."
+    if is_kept and order.quantity:
+        yield "The order restores its weight."
+
+
+def _on_the_weight(ledger: Ledger, order: Order) -> Iterator[str]:
+    score = float(ledger.forecast.score.iloc[-1])
+    if not score or np.isnan(score):
+        return
+    yield f"Its score asks for a weight of {score:.1%}."
+    if not order.position:
+        yield f"It has none, as {_why_flat(ledger, score)}."
 
 
 def _on_the_tilt(ledger: Ledger, base: Ledger) -> Iterator[str]:

@@ -10,6 +10,7 @@ from ensemble.core.panel import Panel
 from ensemble.core.risk import RENEW_EVERY, is_frozen
 from ensemble.data.bar_size import DAY, naive_times
 from ensemble.trading.costs import BASIS_POINT
+from ensemble.trading.execution import Rebalance
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.layouts import Day, Factors, Quote, Rules, Terms, blank
 from ensemble.trading.money import cash_rates, years_elapsed
@@ -51,6 +52,19 @@ class Quotes:
     def latest(self, arrays: Iterable[Floats | Flags]) -> Floats:
         """`Panel.latest`, on all the panel's dates."""
         return self.panel.latest(self._for_every_market(arrays))
+
+    def as_known(self, arrays: Iterable[Floats | Flags]) -> Floats:
+        """`Panel.as_known`, on all the panel's dates."""
+        return self.panel.as_known(self._for_every_market(arrays))
+
+    def periods(self, rebalance: Rebalance | None) -> Ints:
+        """For each of the panel's dates, the number of its week or month from 0, or else its own."""
+        if rebalance is None:
+            return np.arange(len(self.panel))
+        days = naive_times(self.panel.dates).astype("M8[D]")
+        # Day 0 is a Thursday, and some markets open their week on a Sunday.
+        periods = (days.astype(int) + 4) // 7 if rebalance == "weekly" else days.astype("M8[M]").astype(int)
+        return np.asarray(periods - periods[0])
 
     def split(self, table: Floats | Flags) -> Iterator[np.ndarray]:
         """From a table on all the panel's dates, each market's column on its own rows."""
@@ -97,8 +111,10 @@ class Quotes:
             whole_lots=True,
             long_only=execution.long_only,
             has_base=execution.base is not None,
+            selects=execution.select is not None,
+            holds_weights=execution.holds_weights,
             max_exposure=float(execution.max_exposure),
-            buffer=float(execution.buffer),
+            buffer=0.0 if execution.holds_weights else float(execution.buffer),
             drift=0.0 if execution.rebalance else float(execution.buffer),
             target_volatility=float(execution.target_volatility),
         )

@@ -1,6 +1,7 @@
 """What the scores ask the account to hold: a target for each market and date.
 
     score -> conviction (stop, session) -> target (risk, base allocation) and pace
+    score -> rank, with `select`
 
 Targets are shares of equity, or contracts for the study's capital, so none depends on how the account has
 fared. `step` takes them through the band, the caps and whole lots. Tables are on all the panel's dates.
@@ -14,12 +15,12 @@ import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats, forward_fill
 from ensemble.core.risk import memory
-from ensemble.data.bar_size import naive_times
 from ensemble.trading.band import best_paces
-from ensemble.trading.execution import Rebalance
+from ensemble.trading.execution import Rebalance, Select
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.layouts import Target, blank
 from ensemble.trading.quotes import RISK_SHRINKAGE, Quotes
+from ensemble.trading.ranking import rankings
 from ensemble.trading.target_side import FLAT, TargetSide, Trail, stop_distances, target_side
 
 WEIGHTING_SHRINKAGE = 0.3
@@ -58,6 +59,7 @@ class Targets:
 
     def __init__(self, quotes: Quotes, trails: Mapping[str, Trail], with_scores: bool = True) -> None:
         forecasts = quotes.forecasts
+        select = quotes.execution.select
         is_live = quotes.latest(quotes.split(quotes.panel.is_member)) > 0
         self.sides: list[TargetSide] = []
         """What each market's scores and stop ask for."""
@@ -66,7 +68,9 @@ class Targets:
         self.paces: list[Floats] = []
         """(rows, 2): the half-width of its no-trade band, and its trading rate."""
         for name, forecast, is_due in zip(quotes.names, forecasts, _due_rows(quotes, is_live), strict=True):
-            side = _side(forecast, is_due, trails.get(name)) if with_scores else _no_side(len(is_due))
+            side = _no_side(len(is_due))
+            if with_scores and not select:
+                side = _side(forecast, is_due, trails.get(name))
             may_trade = (is_due | side.stopped) & forecast.in_session
             if quotes.execution.ends_flat:
                 may_trade |= ~forecast.in_session
@@ -74,15 +78,37 @@ class Targets:
             self.may_trade.append(may_trade)
             self.paces.append(best_paces(forecast, side.conviction, may_trade))
 
-        outlook = _outlook(quotes, self.sides, is_live)
+        self.days = quotes.days.copy()
+        """(dates,) of `Day`, with any selection's places."""
         self.table = blank(Target, quotes.shape)
         """(dates, markets) of `Target`."""
+        self.table["may_trade"] = quotes.own(self.may_trade)[quotes.rows]
+        if select:
+            self._lay_out_ranks(quotes, select)
+        else:
+            self._lay_out_sizes(quotes, is_live)
+
+    def _lay_out_ranks(self, quotes: Quotes, select: Select) -> None:
+        for side, ranking in zip(("long", "short"), rankings(quotes, select), strict=True):
+            self.table[f"{side}_rank"] = ranking.ranks
+            self.days[f"{side}_places"] = ranking.places
+            self.days[f"{side}_keep"] = ranking.keep
+        ends_flat = quotes.execution.ends_flat
+        in_session = quotes.own((one.in_session for one in quotes.forecasts), blank=np.nan)[quotes.rows]
+        self.table["may_swap"] = in_session >= (0 if ends_flat else 1)
+        if ends_flat:
+            self.table["long_rank"][in_session == 0] = self.table["short_rank"][in_session == 0] = 0
+        self.table["is_member"] = quotes.panel.is_member[quotes.rows]
+        self.table["full"] = _divided(1.0, _exposure(quotes))[quotes.rows]
+        self.table["rate"] = 1.0
+
+    def _lay_out_sizes(self, quotes: Quotes, is_live: Flags) -> None:
+        outlook = _outlook(quotes, self.sides, is_live)
         for field, table in _sizes_in_turn(quotes, outlook)._asdict().items():
             self.table[field] = table[quotes.rows]
         self.table["side"] = np.sign(outlook.conviction)[quotes.rows]
         self.table["band"] = quotes.own(pace[:, 0] for pace in self.paces)[quotes.rows]
         self.table["rate"] = quotes.own(pace[:, 1] for pace in self.paces)[quotes.rows]
-        self.table["may_trade"] = quotes.own(self.may_trade)[quotes.rows]
 
 
 def _due_rows(quotes: Quotes, is_live: Flags) -> list[Flags]:
@@ -94,12 +120,13 @@ def _due_rows(quotes: Quotes, is_live: Flags) -> list[Flags]:
 
 
 def _rebalancings(quotes: Quotes, rebalance: Rebalance, among: Flags, is_live: Flags) -> Flags:
-    """Each market's first row `among` these in a week or month, and since another one joined or left."""
-    days = naive_times(quotes.panel.dates).astype("M8[D]")
-    # Day 0 is a Thursday, and some markets open their week on a Sunday.
-    period = (days.astype(int) + 4) // 7 if rebalance == "weekly" else days.astype("M8[M]").astype(int)
-    members = is_live.sum(axis=1)
-    begins = (np.diff(period, prepend=period[0]) != 0) | (np.diff(members, prepend=0) != 0)
+    """Each market's first row `among` these in a week or month.
+
+    Where markets share out the account, a new period also begins when one of them joins or leaves.
+    """
+    begins = np.diff(quotes.periods(rebalance), prepend=0) != 0
+    if not quotes.execution.holds_weights:
+        begins |= np.diff(is_live.sum(axis=1), prepend=0) != 0
     last_served = np.maximum.accumulate(np.where(among, np.cumsum(begins)[:, None], -1))
     return np.asarray(np.diff(last_served, axis=0, prepend=-1) > 0)
 
@@ -111,7 +138,7 @@ def _side(forecast: Forecast, is_due: Flags, saved: Trail | None) -> TargetSide:
     distances = execution.stop and stop_distances(forecast.market, execution.stop)[forecast.rows]
 
     def scan(rows: slice, start: Trail) -> TargetSide:
-        return target_side(
+        side = target_side(
             score[rows],
             signal[rows],
             unit=execution.sizing == "unit",
@@ -119,6 +146,9 @@ def _side(forecast: Forecast, is_due: Flags, saved: Trail | None) -> TargetSide:
             trailing=None if distances is None else (forecast.close[rows], distances[rows]),
             start=start,
         )
+        if execution.sizing == "weights":  # A weight may pass 1.
+            return side._replace(conviction=np.where(side.conviction != 0, score[rows], 0.0))
+        return side
 
     if not forecast.published_rows:
         return scan(slice(None), FLAT)
@@ -162,15 +192,19 @@ def _published_trail(forecast: Forecast, scanned: Trail) -> Trail:
 
 def _outlook(quotes: Quotes, sides: list[TargetSide], is_live: Flags) -> Outlook:
     forecasts = quotes.forecasts
-    exposure = quotes.latest(one.unit_value / one.equity_per_unit for one in forecasts)
-    if quotes.is_one_contract:
-        exposure[:] = 1.0  # One contract is what was asked for, whatever its risk.
     return Outlook(
         conviction=quotes.latest(side.conviction for side in sides) * is_live,
         risk=quotes.latest(one.unit_volatility / one.equity_per_unit for one in forecasts),
-        exposure=exposure,
+        exposure=_exposure(quotes),
         is_live=is_live,
     )
+
+
+def _exposure(quotes: Quotes) -> Floats:
+    exposure = quotes.latest(one.unit_value / one.equity_per_unit for one in quotes.forecasts)
+    if quotes.is_one_contract:
+        exposure[:] = 1.0  # One contract is what was asked for, whatever its risk.
+    return exposure
 
 
 def _sizes_in_turn(quotes: Quotes, outlook: Outlook) -> Sizes:

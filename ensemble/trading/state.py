@@ -188,13 +188,13 @@ def _dates_to_step(
     overdue = [places[places <= last_published] for places in new_places]
     old_dates = np.unique(np.concatenate(overdue))
     if not len(old_dates):
-        return fresh_dates, quotes.days[fresh], quotes.table[fresh], targets.table[fresh]
+        return fresh_dates, targets.days[fresh], quotes.table[fresh], targets.table[fresh]
 
     taken = np.append(np.full(len(old_dates), last_published), fresh_dates)
-    days, quote_table, target_table = quotes.days[taken], quotes.table[taken], targets.table[taken]
+    days, quote_table, target_table = targets.days[taken], quotes.table[taken], targets.table[taken]
     old = slice(len(old_dates))
     days["interest"][old] = days["loan_spread"][old] = 0.0
-    quote_table["has_bar"][old] = target_table["may_trade"][old] = False
+    quote_table["has_bar"][old] = target_table["may_trade"][old] = target_table["may_swap"][old] = False
     quote_table["fill_price"][old] = np.nan
     for column, places in zip(quotes.columns, overdue, strict=True):
         rows = np.searchsorted(old_dates, places)

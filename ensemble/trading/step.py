@@ -1,6 +1,6 @@
 """The account's step: from its state, a date's prices and the targets, to orders and the next state.
 
-Start at `step`. The rest follows in its order: money, then positions, then whole lots. `layouts` describes
+Start at `step`. The rest follows in its order: money, any selection, positions, then whole lots. `layouts` describes
 every field. All of it is in one file because compiled functions may call only those in their own.
 
 `stakes`, `terms`, `quotes`, `targets` and `entries` each have a record for each market, and `k` is a market.
@@ -60,6 +60,8 @@ def step(
         equity = _sized_on(money, rules, interest + _profit(entries, terms, is_late))
         if equity > 0 and has_turn.any():
             _observe(stakes, quotes, has_turn)
+            if rules.selects:
+                targets = _selected(stakes, day, quotes, targets, has_turn)
             positions = _next_positions(stakes, terms, rules, quotes, targets, has_turn, equity)
             is_recounted = _count_units(stakes, terms, rules, quotes, targets, has_turn, equity, positions)
             may_order = _may_order(stakes, quotes, targets, has_turn, is_recounted)
@@ -236,6 +238,85 @@ def _end_in_ruin(money: Record, stakes: Records) -> None:
     for k in range(len(stakes)):
         stake = stakes[k]
         stake.position = stake.count = stake.ordered = stake.held = stake.unfilled = 0.0
+
+
+# Selection.
+
+
+@jit()
+def _selected(stakes: Records, day: Record, quotes: Records, targets: Records, has_turn: Flags) -> Records:
+    """The targets, with an equal weight for each market of this turn that has a place."""
+    markets = len(stakes)
+    sides = np.zeros(markets)
+    can_swap = np.zeros(markets, np.bool_)
+    for k in range(markets):
+        if quotes[k].is_live or not has_turn[k]:
+            sides[k] = np.sign(stakes[k].position)
+        can_swap[k] = has_turn[k] and targets[k].may_swap and not stakes[k].is_stuck
+        rank, keep = targets[k].long_rank, day.long_keep
+        if sides[k] < 0:
+            rank, keep = targets[k].short_rank, day.short_keep
+        if can_swap[k] and not 0 < rank <= keep:
+            sides[k] = 0.0
+
+    _fill_places(1.0, day.long_places, targets["long_rank"], stakes, quotes, targets, can_swap, sides)
+    _fill_places(-1.0, day.short_places, targets["short_rank"], stakes, quotes, targets, can_swap, sides)
+
+    selected = targets.copy()
+    for k in np.flatnonzero(has_turn):
+        target = selected[k]
+        target.side = sides[k]
+        target.tilt = sides[k] * target.full / max(day.long_places if sides[k] > 0 else day.short_places, 1)
+        is_swapped = sides[k] != np.sign(stakes[k].position)
+        target.may_trade = can_swap[k] and (target.may_trade or is_swapped)
+    return selected
+
+
+@jit()
+def _fill_places(
+    side: float,
+    places: int,
+    ranks: Ints,
+    stakes: Records,
+    quotes: Records,
+    targets: Records,
+    can_swap: Flags,
+    sides: Floats,
+) -> None:
+    """Give one side's free places to the best that have none, in `sides`, or take the worst's if too many do.
+
+    A halted market is passed over. One that is only shut today has its place saved until it opens.
+    """
+    free = places
+    unsold = 0
+    for k in range(len(stakes)):
+        if sides[k] == side:
+            free -= 1
+        elif stakes[k].held * side > 0 and _is_tied_up(stakes[k], quotes[k], targets[k]):
+            unsold += 1
+    if 0 <= free <= unsold:
+        return
+
+    # Of equal ranks, one that is held comes first. The sort is stable, so then the names decide.
+    order = np.argsort(ranks - 0.5 * (stakes["position"] * side > 0), kind="mergesort")
+    for k in order[::-1]:
+        if free < 0 and sides[k] == side and can_swap[k]:
+            sides[k] = 0.0
+            free += 1
+    for k in order:
+        is_halted = stakes[k].is_stuck or (can_swap[k] and quotes[k].is_frozen)
+        if free > unsold and ranks[k] > 0 and sides[k] == 0 and not is_halted:
+            free -= 1
+            if can_swap[k]:
+                sides[k] = side
+
+
+@jit()
+def _is_tied_up(stake: Record, quote: Record, target: Record) -> bool:
+    """Whether a holding cannot be sold yet. With neither bars nor membership, it is taken for paid out."""
+    if quote.has_bar:
+        return bool(stake.is_stuck)
+    return bool(target.is_member and stake.exposure > 0)
 
 
 # Positions.
@@ -433,8 +514,10 @@ def _count_units(
             may_trade = targets[k].may_trade and not stake.is_stuck
             has_drifted = abs(stake.count - fresh) > rules.drift * abs(fresh)
             is_too_large = _in_use(stake, stake.count, equity) > terms[k].max_weight
-            has_changed = positions[k] != stake.position or not quotes[k].is_live
-            if has_changed or (may_trade and (has_drifted or is_too_large)):
+            has_changed = positions[k] != stake.position
+            if rules.holds_weights and may_trade and positions[k] * stake.position > 0:
+                has_changed = False  # A new weight on the same side counts as drift.
+            if has_changed or not quotes[k].is_live or (may_trade and (has_drifted or is_too_large)):
                 is_recounted[k] = stake.count != fresh
                 stake.count = fresh
             stake.position = positions[k]
