@@ -171,7 +171,7 @@ def open_universe(sections: Sections, errors: ErrorCollector) -> Universe | None
 
 
 def with_universe(sections: Sections, universe: Universe | None, errors: ErrorCollector) -> Sections:
-    """With the universe's markets among `markets`, and as `trade`."""
+    """With the universe's markets among `markets` and as `trade`, and its standard selection."""
     if ("universe",) in errors.unread:
         errors.unread.add(("trade",))
         return sections.model_copy(update={"trade": ("",)})
@@ -181,7 +181,12 @@ def with_universe(sections: Sections, universe: Universe | None, errors: ErrorCo
     markets = sections.markets | traded
     for name, entry in sections.markets.items():
         _refuse_unknown_followers(("markets", name), entry.relation, markets, errors)
-    return sections.model_copy(update={"markets": markets, "trade": tuple(traded)})
+    execution = sections.execution
+    try:
+        execution = execution.for_universe()
+    except EnsembleError as error:
+        errors.refuse(("execution",), str(error))
+    return sections.model_copy(update={"markets": markets, "trade": tuple(traded), "execution": execution})
 
 
 def plugin_files(given: Any, folder: Path, errors: ErrorCollector) -> tuple[Path, ...]:
