@@ -161,8 +161,11 @@ class Select(Spec):
             raise ValueError("say how many to hold, such as `select: {top: 3}`")
         if self.top < 1 and self.bottom < 1 and self.top + self.bottom > 1:
             raise ValueError("top and bottom add up to more than all the members. Lower one")
+        if self.keep is None:
+            return self
         for key, size in (("top", self.top), ("bottom", self.bottom)):
-            if self.keep is not None and self.keep < size and (not self.keep or (self.keep < 1) == (size < 1)):
+            is_comparable = self.keep == 0 or (self.keep < 1) == (size < 1)
+            if is_comparable and self.keep < size:
                 raise ValueError(f"keep counts from the same end as {key}, so it must be at least {size:g}")
         return self
 
@@ -279,14 +282,15 @@ class Execution(Costs):
     @model_validator(mode="after")
     def _one_way_to_size(self) -> Self:
         if self.sizing == "weights" and self.base is not None:
-            raise ValueError("with `sizing: weights` the score is the whole weight. Remove `base` or `sizing`")
+            raise ValueError("with `sizing: weights` the score is the whole weight. Remove it or `base`")
         if self.select is None:
             return self
+        usual_target = type(self).model_fields["target_volatility"].default
         clashes = {
             f"sizing: {self.sizing}": self.sizing != "proportional",
             "base": self.base is not None,
             "stop": self.stop is not None,
-            "target_volatility": self.target_volatility != type(self).model_fields["target_volatility"].default,
+            "target_volatility": self.target_volatility != usual_target,
         }
         for setting, is_set in clashes.items():
             if is_set:

@@ -1,7 +1,7 @@
 """The account's step: from its state, a date's prices and the targets, to orders and the next state.
 
-Start at `step`. The rest follows in its order: money, any selection, positions, then whole lots. `layouts` describes
-every field. All of it is in one file because compiled functions may call only those in their own.
+Start at `step`. The rest follows in its order: money, any selection, positions, then whole lots.
+`layouts` describes every field. It is one file because compiled functions may call only those in their own.
 
 `stakes`, `terms`, `quotes`, `targets` and `entries` each have a record for each market, and `k` is a market.
 """

@@ -3,11 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-
-from ensemble.core.errors import EnsembleError
-from ensemble.trading import account
-from ensemble.trading.execution import Execution
-from ensemble.trading.orders import next_orders, order_table
 from trading.made_up import (
     book_of,
     carried_on,
@@ -21,6 +16,11 @@ from trading.made_up import (
     walk,
     wandering,
 )
+
+from ensemble.core.errors import EnsembleError
+from ensemble.trading import account
+from ensemble.trading.execution import Execution
+from ensemble.trading.orders import next_orders, order_table
 
 NAN = np.nan
 
