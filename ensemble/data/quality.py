@@ -15,6 +15,7 @@ from ensemble.data.alignment import Aligned
 from ensemble.data.bad_bars import future_bars, is_simulated
 from ensemble.data.bar_size import DAY
 from ensemble.data.leaks import stale_prices
+from ensemble.data.members import Membership
 from ensemble.data.problems import Problem, on_bars
 from ensemble.data.readers import Reading
 from ensemble.data.timetable import Timetable
@@ -51,6 +52,8 @@ class DataQuality:
     """What looks wrong."""
     is_timed: bool = False
     """Whether the study states when its bars are known."""
+    membership: Membership | None = None
+    """For a universe, what its members say of survivors."""
 
 
 def assess_quality(reading: Reading, aligned: Aligned, known: Sequence[Problem] = ()) -> DataQuality:

@@ -1,13 +1,14 @@
 """What a walk leaves behind: tables for the whole panel, and each market's view of them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import DTypeLike
 
-from ensemble.core.arrays import Floats, Ints, rows_of
+from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.markets import Markets
 from ensemble.core.panel import Panel
 from ensemble.core.window import Window
@@ -65,12 +66,25 @@ class Walk:
     @cached_property
     def outputs(self) -> pd.DataFrame:
         """A column for each component, block and collaboration."""
-        experts, trained = self.tables.experts, self.tables.trained
-        cells, first = self.track.cells, self.track.first
-        components = list(self.track.plan.components)
-        own = cells.take(experts.values, first)[rows_of(experts.rows, components)]
-        values = np.vstack([own, cells.take(trained.values, first)], dtype=float)
-        return pd.DataFrame(values.T, self.score.index, [*components, *trained.rows], copy=False)
+        return pd.DataFrame(self.outputs_of(self.parts), self.score.index, self.parts, copy=False)
+
+    @property
+    def parts(self) -> list[str]:
+        """The names of its components, blocks and collaborations."""
+        return [*self.track.plan.components, *self.tables.trained.rows]
+
+    def outputs_of(self, names: Sequence[str], dtype: DTypeLike = float) -> Floats:
+        """(rows, names): some parts' outputs. Nothing is kept, so it suits a loop over many markets."""
+        cells = self.track.cells.numbers[self.track.first :]
+        outputs = np.empty((len(names), len(cells)), dtype)
+        for row, name in zip(outputs, names, strict=True):
+            row[:] = self.tables.holding(name)[name][cells]
+        return outputs.T
+
+    @property
+    def is_member(self) -> Flags:
+        """Whether it is a member on each row."""
+        return np.asarray(self.panel.is_member[self.track.cells.rows[self.track.first :], self.track.column])
 
     @cached_property
     def fits(self) -> dict[str, list[Fit]]:

@@ -56,12 +56,12 @@ def measure_decay(returns: Floats, is_recent: Flags, bars_per_year: float) -> De
     recent = returns[is_recent]
     earlier_sharpe = sharpe_ratio(earlier, bars_per_year)
     recent_sharpe = sharpe_ratio(recent, bars_per_year)
-    variance = bars_per_year * (1 / len(earlier) + 1 / len(recent)) * _variance_ratio(earlier, recent)
+    variance = bars_per_year * (1 / len(earlier) + 1 / len(recent)) * variance_ratio(earlier, recent)
     p_value = NormalDist().cdf((recent_sharpe - earlier_sharpe) / math.sqrt(variance))
     return Decay(earlier_sharpe, recent_sharpe, p_value)
 
 
-def _variance_ratio(*periods: Floats) -> float:
+def variance_ratio(*periods: Floats) -> float:
     """How much more sums of neighbouring returns vary than sums of independent ones would; at least 1.
 
     Each period is measured from its own mean, or a real fall would pass for returns that run in streaks.

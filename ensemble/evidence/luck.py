@@ -23,7 +23,7 @@ ODD_SHARES = 0.15
 
 @dataclass(frozen=True, eq=False)
 class Luck:
-    """A study beside its own positions, moved to other dates so that they keep no timing."""
+    """A study beside its own positions, moved to other dates, or markets, so that they keep no skill."""
 
     p_value: float
     """The chance that positions with no skill would have done as well."""
@@ -61,18 +61,22 @@ def against_random_positions(book: Book, look_back: int = 1000) -> Luck:
     annual = math.sqrt(book.bars_per_year / len(actual)) / size
     sharpe = float(actual.sum() - costs) * annual
     profits, spreads = _every_shift(traded)
-    bars = len(profits)
-    kept = slice(min(look_back, bars // 2) + 1, bars - min(look_back, int(STALE * bars)))
+    kept = kept_shifts(len(profits), look_back)
     null = annual * profits[kept] / np.sqrt(np.maximum(spreads[kept] / spreads[0], 1e-12))
     by_rank = (1 + np.count_nonzero(null >= sharpe - 1e-9)) / (1 + len(null))
 
     # Slow positions on a short record have few truly different shifts, and often beat them all by chance.
-    timing = book.total([_tilts(bets) * earned for bets, earned in records])
+    timing = book.total([tilts(bets) * earned for bets, earned in records])
     noise = math.sqrt((timing**2).sum())
     by_size = NormalDist().cdf((costs - timing.sum()) / noise) if noise > 1e-9 * size else 1.0
 
     p_value = float(max(by_rank, by_size, 0.0 if profitable else 0.5))
     return Luck(p_value, sharpe, null[:: math.ceil(len(null) / SAMPLE) or 1], len(null), profitable)
+
+
+def kept_shifts(bars: int, look_back: int) -> slice:
+    """Those that neither pay a position the returns that it was learned from, nor leave it nearly fresh."""
+    return slice(min(look_back, bars // 2) + 1, bars - min(look_back, int(STALE * bars)))
 
 
 def detrended_returns(book: Book, split: dt.date | None = None) -> pd.Series:
@@ -145,7 +149,7 @@ def _bets_and_returns(book: Book) -> Iterator[tuple[Floats, Floats]]:
         yield np.nan_to_num(bets), np.nan_to_num((earned - earned.mean()).to_numpy())
 
 
-def _tilts(position: Floats) -> Floats:
+def tilts(position: Floats) -> Floats:
     """The positions less their usual level, so that they sum to zero, yet each is known when it is taken.
 
     Taking away the whole record's mean would flatter whoever buys dips: the mean is low when prices rose.

@@ -1,5 +1,6 @@
 """A finished study: the walks, what trading them earned, how that compares with luck, and its summary."""
 
+import datetime as dt
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -9,15 +10,20 @@ import pandas as pd
 
 from ensemble.core.window import show_date
 from ensemble.data.quality import DataQuality
+from ensemble.engine.track import UNIVERSE
+from ensemble.engine.universe_walk import UniverseWalk
 from ensemble.engine.walk import Walk
 from ensemble.evidence.assessment import MOST_ASSESSED, Assessment, assess
 from ensemble.evidence.decay import Decay, measure_decay, recent_rows
 from ensemble.evidence.fit_metrics import FitMetrics
 from ensemble.evidence.live_record import LiveRecord, live_record
-from ensemble.evidence.luck import Luck, against_random_positions
+from ensemble.evidence.luck import Luck, against_random_positions, detrended_returns
+from ensemble.evidence.picks import Picks
+from ensemble.evidence.ranking import RankIC, Ranking
 from ensemble.evidence.rivals import HIERARCHY, Ablation, Alone, Extras, rival, traded_alone
+from ensemble.evidence.survivors import Survivors
 from ensemble.evidence.trials import Permutation, Tries
-from ensemble.evidence.verdict import SIGNIFICANT, Doubt, Revealed, Verdict, find_doubts, reveal
+from ensemble.evidence.verdict import SIGNIFICANT, Doubt, Revealed, Subject, Verdict, find_doubts, reveal
 from ensemble.runtime.versions import library_versions
 from ensemble.trading import metrics
 from ensemble.trading.account import Book, keep_book
@@ -71,6 +77,16 @@ class Outcome:
         return next(iter(self.walks.values()))
 
     @property
+    def is_universe(self) -> bool:
+        """Whether the markets are a universe to choose from."""
+        return self.first_walk.plan.is_universe
+
+    @cached_property
+    def judged(self) -> Mapping[str, Walk]:
+        """The walks that have decisions of their own: each market's, or the one of their universe."""
+        return {UNIVERSE: UniverseWalk.of(self.first_walk)} if self.is_universe else self.walks
+
+    @property
     def sizing(self) -> Sizing:
         """How scores become positions."""
         return self.first_walk.plan.execution.sizing
@@ -101,24 +117,50 @@ class Outcome:
 
     @cached_property
     def luck(self) -> Luck:
-        """The test against random positions."""
-        return against_random_positions(self.book, self.first_walk.plan.walk_forward.train)
+        """The test against random positions, or random picks."""
+        look_back = self.first_walk.plan.walk_forward.train
+        if self.picks:
+            return self.picks.against_random_picks(look_back)
+        return against_random_positions(self.book, look_back)
+
+    @cached_property
+    def picks(self) -> Picks | None:
+        """What it held beside equal weights, if it chooses among markets: in a universe, or by `select`."""
+        execution = self.first_walk.plan.execution
+        chooses = self.is_universe or execution.select is not None
+        return Picks(self.book) if chooses and execution.base is None else None
+
+    @cached_property
+    def ranking(self) -> Ranking | None:
+        """How well the scores ranked the markets, in such a study."""
+        return Ranking.of(self.walks) if self.picks else None
+
+    @cached_property
+    def survivors(self) -> Survivors | None:
+        """What there is to say of hindsight in the list of markets."""
+        membership = next((quality.membership for quality in self.qualities if quality.membership), None)
+        return Survivors.of(self.book, membership)
+
+    def detrended(self, split: dt.date | None = None) -> pd.Series:
+        """The net returns that are judged, with no part from the markets' drift on either side of `split`."""
+        return self.picks.detrended(split) if self.picks else detrended_returns(self.book, split)
 
     @cached_property
     def doubts(self) -> list[Doubt]:
         """The signs of a leak or of stale prices, in a result that would otherwise beat luck."""
         if self.luck.p_value >= SIGNIFICANT:
             return []
-        return find_doubts(self.book, self.delayed_returns, self.qualities)
+        return find_doubts(self.book, self.detrended(), self.delayed_returns, self.qualities)
 
     @cached_property
     def revealed(self) -> Revealed | None:
         """Development and holdout side by side, in a run that went into the holdout."""
-        return reveal(self.book, self.first_walk.plan.walk_forward.holdout)
+        holdout = self.first_walk.plan.walk_forward.holdout
+        return reveal(self.book, self.detrended(holdout), holdout) if holdout else None
 
     @cached_property
     def decay(self) -> Decay | None:
-        """The last five years beside those before; with a base allocation, of the tilt alone.
+        """The last five years beside those before; of a tilt or of picks, without the markets' own part.
 
         None for a short record, and for an account that was ruined.
         """
@@ -127,6 +169,8 @@ class Outcome:
         if is_recent is None or book.ruin:
             return None
         judged = book.net - book.base.net if book.base else book.excess.to_numpy()
+        if self.picks:
+            judged = self.detrended().to_numpy()
         return measure_decay(judged, is_recent, book.bars_per_year)
 
     @property
@@ -140,15 +184,29 @@ class Outcome:
         return self._verdict.skill
 
     @property
+    def is_suspect(self) -> bool:
+        """Whether it beats luck, but a sign of a leak, of stale prices or of survivors stands."""
+        return self._verdict.is_suspect
+
+    @property
     def verdict(self) -> str:
         """Skill or luck, in one sentence."""
         return str(self._verdict)
 
     @property
     def _verdict(self) -> Verdict:
-        is_tilt = self.book.base is not None
+        subject: Subject = "tilt" if self.book.base else "timing"
+        if self.picks:
+            subject = "picks"
         return Verdict(
-            self.luck, self.tries, self.permutation, self.doubts, self.revealed, is_tilt, self.decay
+            self.luck,
+            self.tries,
+            self.permutation,
+            self.doubts,
+            self.revealed,
+            subject,
+            self.decay,
+            self.survivors,
         )
 
     @cached_property
@@ -202,13 +260,15 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
     book, seed, year = outcome.book, outcome.first_walk.plan.seed, outcome.book.bars_per_year
     net, solvent, break_even = book_performance(book), book.is_solvent, metrics.break_even_cost(book)
     test, alone = outcome.permutation, outcome.alone
-    assessed = outcome.assessments if len(outcome.walks) <= MOST_ASSESSED else {}
+    assessed = outcome.assessments if len(outcome.walks) <= MOST_ASSESSED and not outcome.is_universe else {}
     return {
         "sharpe": net["sharpe"],
         "p_value": outcome.luck.p_value,
         "verdict": outcome.verdict,
         "skill": outcome.skill,
         "doubts": list(map(asdict, outcome.doubts)),
+        "survivors": outcome.survivors and asdict(outcome.survivors),
+        "selection": _selection(outcome),
         "one_bar_later": metrics.performance(outcome.delayed_returns[solvent], year, book.compound),
         "holdout": _holdout(outcome),
         "tries": outcome.tries and _tries(outcome.tries),
@@ -237,7 +297,7 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
         "exposure": metrics.exposure(book),
         "trades": metrics.trade_statistics(book.trades),
         "break_even_cost": break_even and {"cost": break_even[0], "unit": break_even[1]},
-        "execution": {n: w.plan.execution.describe(w.markets.traded) for n, w in outcome.walks.items()},
+        "execution": _execution(outcome),
         "orders": [order.plain() for order in outcome.orders],
         "live": outcome.live and asdict(outcome.live),
         "assessments": {market: dict(_assessments(parts)) for market, parts in assessed.items()},
@@ -245,6 +305,31 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
         "seed": seed,
         "versions": library_versions(),
     }
+
+
+def _selection(outcome: Outcome) -> dict[str, Any] | None:
+    picks, ranking = outcome.picks, outcome.ranking
+    if not picks or not ranking:
+        return None
+    fifths = ranking.fifths.mean() * outcome.book.bars_per_year
+    return {
+        **picks.figures(),
+        "ic": _ics(ranking.ics),
+        "fifths": [None if pd.isna(mean) else mean for mean in fifths.tolist()],
+        "parts": {name: _ics(ics) for name, ics in ranking.part_ics.items()},
+    }
+
+
+def _ics(ics: Mapping[int, RankIC]) -> list[dict[str, Any]]:
+    return [
+        {"horizon": ic.horizon, "mean": ic.mean, "t": ic.t, "dates": len(ic.by_date)} for ic in ics.values()
+    ]
+
+
+def _execution(outcome: Outcome) -> dict[str, str]:
+    """The fill and the costs in words: for each market, or once for a universe."""
+    walks = {UNIVERSE: outcome.first_walk} if outcome.is_universe else outcome.walks
+    return {name: walk.plan.execution.describe(walk.markets.traded) for name, walk in walks.items()}
 
 
 def _recent(outcome: Outcome) -> dict[str, Any] | None:

@@ -17,7 +17,7 @@ from ensemble.trading.metrics import book_performance, sharpe_ratio
 from ensemble.trading.signals import signal_codes
 
 HIERARCHY, TOGETHER = "the hierarchy", "the mean of your components"
-MOST_APART = 8
+MOST_APART, MOST_APART_IN_UNIVERSE = 8, 2
 """Each rival is a backtest of its own, so with more components than this they go by family, or together."""
 FAINT = 0.5
 """A component that never reaches this, such as a raw return, would hardly trade, so its sign is traded."""
@@ -155,7 +155,7 @@ def _groups(plans: list[Plan]) -> dict[str, list[str]]:
     if not plans[0].blocks:
         return {}
     families: dict[str, str] = {}
-    for plan in plans:
+    for plan in plans[:1] if plans[0].is_universe else plans:
         families |= {name: plan.roles[name].family for name in _own_components(plan)}
     singly = {f"'{name}'": [name] for name in families}
     by_family: dict[str, list[str]] = {}
@@ -163,7 +163,7 @@ def _groups(plans: list[Plan]) -> dict[str, list[str]]:
         by_family.setdefault(f"'{family}'", []).append(name)
     together = {TOGETHER: list(families)}
     for groups in (singly, by_family):
-        if len(groups) <= MOST_APART:
+        if len(groups) <= (MOST_APART_IN_UNIVERSE if plans[0].is_universe else MOST_APART):
             return groups | together if len(groups) > 1 else groups
     return together
 
@@ -180,8 +180,10 @@ def _following(walk: Walk, names: list[str]) -> Walk:
     present = [name for name in names if name in walk.plan.components]
     score = np.zeros(len(walk.score))
     if present:
-        outputs = walk.outputs[present].to_numpy(float)
-        is_faint = ~(np.abs(outputs) >= FAINT).any(axis=0)
+        outputs = walk.outputs_of(present)
+        # Markets are ranked by their scores, whose signs alone would tie.
+        is_ranked = walk.plan.is_universe or walk.plan.execution.select is not None
+        is_faint = ~(np.abs(outputs) >= FAINT).any(axis=0) & (not is_ranked)
         forecasts = np.where(is_faint, np.sign(outputs), outputs)
         mean = weighted_vote(forecasts, np.full(len(present), 1 / len(present)))
         score = np.nan_to_num(np.clip(mean, -1, 1))

@@ -1,7 +1,7 @@
 """Skill or luck, in one sentence.
 
 Skill needs every test that was made to agree: random positions, the deflated Sharpe ratio, permuted markets
-and a revealed holdout. While a sign of a leak or of stale prices stands, nothing is called skill.
+and a revealed holdout. Nothing is skill while a sign of a leak, stale prices or survivors stands.
 """
 
 import datetime as dt
@@ -18,8 +18,9 @@ from ensemble.core.text import counted
 from ensemble.core.window import show_date
 from ensemble.data.quality import DataQuality
 from ensemble.evidence.decay import RECENT_YEARS, Decay
-from ensemble.evidence.luck import Luck, costs_of_timing, detrended_returns, is_sealed
+from ensemble.evidence.luck import Luck, costs_of_timing, is_sealed
 from ensemble.evidence.selection import probabilistic_sharpe
+from ensemble.evidence.survivors import Survivors
 from ensemble.evidence.trials import Permutation, Tries
 from ensemble.trading.account import Book
 from ensemble.trading.metrics import performance, sharpe_ratio
@@ -31,8 +32,28 @@ FROM_STALE_PRICES = 0.25
 TOO_GOOD, ENOUGH_BARS = 0.3, 250
 """A mean return of this many standard deviations, over this many bars: daily, a Sharpe ratio near 5."""
 
+MOST_NAMED = 5
+
 SIGNIFICANT = 0.05
 """Each test lets luck pass for skill once in twenty."""
+
+Subject = Literal["timing", "tilt", "picks"]
+WORDS: dict[Subject, tuple[str, str, str, str]] = {
+    "timing": ("its timing", "random positions", "it made no money", "its Sharpe ratio"),
+    "tilt": (
+        "its tilt from the base",
+        "random tilts",
+        "its tilt added nothing to the base",
+        "its tilt's information ratio",
+    ),
+    "picks": (
+        "its selection",
+        "random picks",
+        "it neither made money nor beat equal weights",
+        "its detrended Sharpe ratio",
+    ),
+}
+"""For each subject: its name, what it is set against, how it loses, and the ratio that measures it."""
 
 
 @dataclass(frozen=True)
@@ -50,14 +71,19 @@ class Doubt:
             return f"it loses {share} of its edge when orders fill one bar later, as a leak would"
         if self.kind == "too_good":
             return "it is too good for real markets, as a leak would be"
-        return f"{share} of its profit comes from stale prices of {', '.join(self.markets)}"
+        markets = ", ".join(self.markets[:MOST_NAMED])
+        if len(self.markets) > MOST_NAMED:
+            markets += f" and {len(self.markets) - MOST_NAMED:,} more"
+        return f"{share} of its profit comes from stale prices of {markets}"
 
 
-def find_doubts(book: Book, delayed: pd.Series, qualities: Sequence[DataQuality]) -> list[Doubt]:
+def find_doubts(
+    book: Book, detrended: pd.Series, delayed: pd.Series, qualities: Sequence[DataQuality]
+) -> list[Doubt]:
     """The signs that stand. `delayed` are the book's excess returns with every fill one bar later."""
     doubts = []
     if not _is_timed(book, qualities):
-        lost, detrended = book.excess - delayed, detrended_returns(book)
+        lost = book.excess - delayed
         edge = detrended.sum() + costs_of_timing(book)
         is_clear = lost.sum() > 2 * lost.std() * math.sqrt(len(lost))
         if is_clear and lost.sum() > LOST_BY_WAITING * edge > 0:
@@ -80,7 +106,7 @@ def _is_timed(book: Book, qualities: Sequence[DataQuality]) -> bool:
 def _profit_on_stale_prices(book: Book, qualities: Sequence[DataQuality]) -> dict[str, float]:
     profits: dict[str, float] = {}
     for problem in chain.from_iterable(quality.problems for quality in qualities):
-        if problem.kind == "stale_prices":
+        if problem.kind == "stale_prices" and problem.market in book.ledgers:
             ledger, (first, last) = book.ledgers[problem.market], problem.dates
             profit = pd.Series(ledger.profit.gross, ledger.position.index)
             if (earned := profit.loc[first:last].sum()) > 0:
@@ -111,12 +137,11 @@ class Revealed:
     holdout: Period
 
 
-def reveal(book: Book, holdout: dt.date | None) -> Revealed | None:
+def reveal(book: Book, detrended: pd.Series, holdout: dt.date | None) -> Revealed | None:
     """The two periods, or None if the book does not reach into both."""
     sealed = is_sealed(book.dates, holdout)
     if not sealed.any() or sealed.all():
         return None
-    detrended = detrended_returns(book, holdout)
 
     def period(rows: Flags) -> Period:
         net = book.returns["net"][rows]
@@ -148,32 +173,43 @@ class Verdict:
     permutation: Permutation | None = None
     doubts: Sequence[Doubt] = ()
     revealed: Revealed | None = None
-    is_tilt: bool = False
-    """Whether what was judged is the departure from a base allocation."""
+    subject: Subject = "timing"
+    """What was judged: a `tilt` is the departure from a base allocation, and `picks` are among markets."""
     decay: Decay | None = None
     """It takes no part in `skill`: an edge may have been real, and be gone."""
+    survivors: Survivors | None = None
 
     @property
     def skill(self) -> bool:
         """Whether every test agrees. A holdout must make money, and not only from the markets' drift."""
         deflated = self.tries.deflated.probability if self.tries else 1.0
         holdout = self.revealed and self.revealed.holdout
-        holds_up = not holdout or (holdout.sharpe > 0 and holdout.detrended_sharpe > 0)
-        return beats_luck(self.luck.p_value, deflated, self.permutation) and holds_up and not self.doubts
+        # Good picks still lose money in a falling market.
+        pays = not holdout or holdout.sharpe > 0 or self.subject == "picks"
+        holds_up = pays and (not holdout or holdout.detrended_sharpe > 0)
+        return beats_luck(self.luck.p_value, deflated, self.permutation) and holds_up and not self.is_suspect
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether a result that beats luck is not to be trusted."""
+        by_hindsight = self.survivors is not None and self.survivors.withholds_skill
+        return bool(self.doubts) or (by_hindsight and self.luck.p_value < SIGNIFICANT)
 
     def __str__(self) -> str:
         if not self.luck.shifts and not self.luck.sharpe:
-            idle = "never tilted its base" if self.is_tilt else "stayed flat"
+            idle = "never tilted its base" if self.subject == "tilt" else "stayed flat"
             return f"No evidence either way: the study {idle}, or has too few bars to test against luck."
         clauses = [*map(str, self.doubts), *self._tests()]
+        if self.survivors:
+            clauses.insert(0 if self.survivors.withholds_skill else len(clauses), str(self.survivors))
         if not self.decay or not self.decay.is_much_worse:
-            return judgement(clauses, self.skill, bool(self.doubts), self.luck.profitable)
+            return judgement(clauses, self.skill, self.is_suspect, self.luck.profitable)
         clauses.insert(0, self._fall(self.decay))
         warning = ", but much worse lately" if self.skill else ", and much worse lately"
-        return judgement(clauses, self.skill, bool(self.doubts), self.luck.profitable, warning)
+        return judgement(clauses, self.skill, self.is_suspect, self.luck.profitable, warning)
 
     def _fall(self, decay: Decay) -> str:
-        ratio = "its tilt's information ratio" if self.is_tilt else "its Sharpe ratio"
+        *_, ratio = WORDS[self.subject]
         return (
             f"{ratio} is {decay.recent_sharpe:z.2f} in the last {RECENT_YEARS} years against "
             f"{decay.earlier_sharpe:z.2f} before them ({show_p(decay.p_value)})"
@@ -181,13 +217,10 @@ class Verdict:
 
     def _tests(self) -> Iterator[str]:
         tries, p_value = self.tries, show_p(self.luck.p_value)
-        loss, timing, chance = "it made no money", "its timing", "random positions"
-        if self.is_tilt:
-            loss, timing = "its tilt added nothing to the base", "its tilt from the base"
-            chance = "random tilts"
+        subject, chance, loss, _ = WORDS[self.subject]
         if self.luck.profitable:
             beats = "beats" if self.luck.p_value < SIGNIFICANT else "does not clearly beat"
-            yield f"{timing} {beats} {chance} ({p_value})"
+            yield f"{subject} {beats} {chance} ({p_value})"
         else:
             yield f"{loss} after costs ({p_value})"
         if tries:
@@ -200,9 +233,16 @@ class Verdict:
         if self.revealed:
             holdout, development = self.revealed.holdout, self.revealed.development
             times = f", revealed {counted(tries.reveals, 'time')}," if tries else ""
+            ratio, now, before = "Sharpe ratio", holdout.sharpe, development.sharpe
+            if self.subject == "picks":
+                ratio, now, before = (
+                    f"detrended {ratio}",
+                    holdout.detrended_sharpe,
+                    development.detrended_sharpe,
+                )
             yield (
-                f"in the holdout{times} its Sharpe ratio is {holdout.sharpe:z.2f} "
-                f"({show_p(holdout.p_value)}) against {development.sharpe:z.2f} in development"
+                f"in the holdout{times} its {ratio} is {now:z.2f} "
+                f"({show_p(holdout.p_value)}) against {before:z.2f} in development"
             )
 
 

@@ -308,7 +308,7 @@ def stop_dates(ledger: "Ledger") -> pd.Series:
     held = np.append(np.flatnonzero(ledger.position), len(dates))
     for row in reversed(np.flatnonzero(ledger.stopped)):
         reached[row : max(held[held.searchsorted(row)], row + 1)] = show_date(dates[row])
-    return pd.Series(reached, dates)
+    return pd.Series(reached, dates, object)
 
 
 def _part(fit: "Fit") -> dict[str, Any]:

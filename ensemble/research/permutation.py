@@ -17,7 +17,6 @@ from ensemble.core.seeds import derive_seed
 from ensemble.core.window import show_date
 from ensemble.engine.plan import Plan
 from ensemble.engine.walk import Walk, walk
-from ensemble.evidence.luck import detrended_returns
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import Permutation
 from ensemble.research.filing import file_permutation, study_to_permute, unsaved_run
@@ -86,8 +85,8 @@ def _permuted_score(
 
 
 def _score(walks: Mapping[str, Walk]) -> float:
-    book = Outcome(walks).book
-    return sharpe_ratio(detrended_returns(book), book.bars_per_year)
+    outcome = Outcome(walks)
+    return sharpe_ratio(outcome.detrended(), outcome.book.bars_per_year)
 
 
 def _key(real: Result, sharpe: float) -> str:

@@ -40,6 +40,8 @@ class Publication(BaseModel):
     identity: Identity
     markets: list[str]
     """The traded markets, in the order of the tables."""
+    judged_as: str | None = None
+    """In a universe, the one name under which the decisions and windows of all its markets are kept."""
     study: str
     """The name of the saved study."""
     try_number: int | None = None

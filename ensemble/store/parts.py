@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset
 import pyarrow.parquet as pq
+from numpy.typing import DTypeLike
 
 from ensemble.core.errors import EnsembleError
 from ensemble.store.folder import Drafts
@@ -111,14 +112,14 @@ def as_arrow(frame: pd.DataFrame) -> Any:
     return pa.table(columns)
 
 
-def packed(market: str, frame: pd.DataFrame) -> Any:
+def packed(market: str, frame: pd.DataFrame, dtype: DTypeLike = np.float64) -> Any:
     """One market's frame of numbers by date, as packed rows."""
     rows, width = frame.shape
     columns = {
         "market": pa.repeat(market, rows),
         "date": pd.DatetimeIndex(frame.index).as_unit("us"),
         "names": pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), [json.dumps(list(frame.columns))]),
-        "values": pa.ListArray.from_arrays(np.arange(rows + 1) * width, frame.to_numpy(np.float64).ravel()),
+        "values": pa.ListArray.from_arrays(np.arange(rows + 1) * width, frame.to_numpy(dtype).ravel()),
     }
     return pa.table(columns)
 

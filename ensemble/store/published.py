@@ -33,6 +33,8 @@ EXPORTS = {
 }
 """The tables that saves append to, each with the file that shows it."""
 ALWAYS_EXPORTED = ("signals", "orders")
+UNSHOWN = ("stopped_on", "is_member", "is_shown")
+"""Columns that no file has. A universe keeps every row, but shows a market only while a member or held."""
 ORDER_COLUMNS = [
     "id",
     "date",
@@ -78,10 +80,17 @@ class Published:
         """The rows of signals.csv."""
         return self._by_date("signals")
 
+    def judge_of(self, market: str) -> str:
+        """The name under which a market's decisions and windows are kept."""
+        return self.record.judged_as or market
+
     @cached_property
     def rows(self) -> dict[str, pd.DataFrame]:
-        """Each traded market's signals, by date."""
-        return {str(market): rows for market, rows in self.signals.set_index("date").groupby("market")}
+        """Each traded market's signals by date, whether the file shows them or not."""
+        table = self.table("signals")
+        assert table is not None
+        signals = table.frame(_shown_columns(table)).set_index("date")
+        return {str(market): rows.sort_index(kind="stable") for market, rows in signals.groupby("market")}
 
     @cached_property
     def last_dates(self) -> dict[str, pd.Timestamp]:
@@ -116,6 +125,8 @@ class Published:
     def write(self, name: str, file: IO[bytes], market: str | None = None, limit: float = np.inf) -> bool:
         """Write a table as its file shows it. It stops, and is false, if that would pass `limit` bytes."""
         markets, table = [market] if market else self.record.markets, self.table(name)
+        if name in ("windows", "decisions"):
+            markets = list(dict.fromkeys(map(self.judge_of, markets)))
         if name == "windows":
             return file.write(_hierarchy(table, markets)) <= limit
         if table is None:
@@ -124,7 +135,7 @@ class Published:
         if name == "outputs":
             columns = ["date", "market", *packed_names(table.read(["names"], market=market))]
         else:
-            columns = [column for column in table.columns if column != "stopped_on"]
+            columns = _shown_columns(table)
         file.write(header(columns))
         written = 0
         for frame in filter(len, self._frames(name, table, markets)):
@@ -152,11 +163,23 @@ class Published:
         """A whole table as its file shows it: by date, and then in the order of the markets."""
         table = self.table(name)
         assert table is not None
-        rows = table.read([column for column in table.columns if column != "stopped_on"])
+        rows = table.read(_shown_columns(table), is_shown=True if "is_shown" in table.columns else None)
         place = pc.index_in(rows["market"], pa.array(self.record.markets, rows["market"].type)).to_numpy()
         order = np.lexsort((place, rows["date"].cast(pa.int64()).to_numpy()))
         frame: pd.DataFrame = rows.take(order).to_pandas(use_threads=False)
         return frame
+
+
+def as_shown(signals: pd.DataFrame) -> pd.DataFrame:
+    """The rows and columns of the signals table that signals.csv has, in its order."""
+    if "is_shown" in signals:
+        signals = signals[signals["is_shown"]]
+    shown = signals.drop(columns=list(UNSHOWN), errors="ignore")
+    return shown.sort_values("date", kind="stable", ignore_index=True)
+
+
+def _shown_columns(table: Parts) -> list[str]:
+    return [column for column in table.columns if column not in UNSHOWN]
 
 
 def export_advice(path: Path, table: str) -> str:

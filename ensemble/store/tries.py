@@ -20,7 +20,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from ensemble.core.errors import EnsembleError
 from ensemble.core.spec import stated
 from ensemble.data.bar_size import naive_times
-from ensemble.evidence.luck import detrended_returns, is_sealed
+from ensemble.evidence.luck import is_sealed
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.rivals import Ablation
 from ensemble.evidence.selection import deflated_for_tries, independent_tries
@@ -83,7 +83,7 @@ class Try(BaseModel):
     """Its latest test, which still counts once another variant's has taken over permutation.json."""
     ablation: Ablation | None = None
     is_suspect: bool = False
-    """Whether a sign of a leak or of stale prices stood."""
+    """Whether a sign of a leak, of stale prices or of survivors stood."""
     independent: float = 1.0
     """What all the tries that were counted with it were worth, those in other folders too."""
     reveals: int = 0
@@ -157,7 +157,7 @@ def log_try(
     same = (one for one in tries.values() if one.variant.continues_as(variant, closes))
     earlier = tries.get(number or 0) or next(same, None)
     book, holdout = outcome.book, outcome.first_walk.plan.walk_forward.holdout
-    whole = detrended_returns(book, holdout)
+    whole = outcome.detrended(holdout)
     returns = pd.DataFrame({"net": book.returns["net"], "detrended": whole})[~is_sealed(book.dates, holdout)]
     returns.index = pd.Index(naive_times(returns.index))
     own = Try(
@@ -169,7 +169,7 @@ def log_try(
         variant=variant,
         permutation=outcome.permutation,
         ablation=outcome.ablation,
-        is_suspect=bool(outcome.doubts),
+        is_suspect=outcome.is_suspect,
         reveals=int(bool(outcome.revealed) and number is None),
     )
     if earlier:

@@ -10,9 +10,11 @@ import pandas as pd
 from ensemble.evidence.outcome import Outcome
 from ensemble.report.display import as_html, as_text
 from ensemble.report.page import Figures
+from ensemble.store.published import as_shown
 from ensemble.study.config import StudyConfig
+from ensemble.study.new_rows import output_rows, signal_rows
 from ensemble.study.prices import Prices
-from ensemble.study.saving import save, signal_rows
+from ensemble.study.saving import save
 from ensemble.trading.orders import Order
 
 
@@ -31,19 +33,18 @@ class Result:
     @cached_property
     def signals(self) -> pd.DataFrame:
         """`date`, `market`, `score`, `signal`, `position`, `window` and `holding`, for out-of-sample bars."""
-        rows = pd.concat(signal_rows(self.outcome, market) for market in self.outcome.walks)
-        return rows.sort_index(kind="stable").reset_index()
+        return as_shown(signal_rows(self.outcome))
 
     @cached_property
     def decisions(self) -> pd.DataFrame:
-        """Each supervisor's decision in each window, market by market."""
-        tables = {name: walk.decisions for name, walk in self.outcome.walks.items()}
+        """Each supervisor's decision in each window, market by market, or once for a universe."""
+        tables = {name: walk.decisions for name, walk in self.outcome.judged.items()}
         return pd.concat(tables, names=["market"]).reset_index("market").reset_index(drop=True)
 
     @cached_property
     def outputs(self) -> pd.DataFrame:
         """`date`, `market`, and a column for each component, block and collaboration. NaN is no opinion."""
-        tables = {name: walk.outputs for name, walk in self.outcome.walks.items()}
+        tables = {name: output_rows(walk) for name, walk in self.outcome.walks.items()}
         return pd.concat(tables, names=["market", "date"]).swaplevel().reset_index(allow_duplicates=True)
 
     @property

@@ -1,6 +1,6 @@
-"""Writing a result into its output folder. `FILES` and `TABLES` list what it consists of."""
+"""Writing a result into its output folder. `FILES` and `new_rows.TABLES` list what it consists of."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ensemble.core.window import show_date
-from ensemble.evidence.outcome import Outcome
+from ensemble.engine.track import UNIVERSE
 from ensemble.evidence.trials import PriceSignature
-from ensemble.report.explanation import hierarchy_of, stop_dates
 from ensemble.store.folder import FORMAT, Drafts, Folder, Publication
 from ensemble.store.identity import Identity
 from ensemble.store.opening import writing
-from ensemble.store.parts import append, as_arrow, packed
+from ensemble.store.parts import append, as_arrow
 from ensemble.store.published import (
     EXPORTS,
     ORDER_COLUMNS,
@@ -30,11 +29,11 @@ from ensemble.store.published import (
 from ensemble.store.tables import as_csv, as_json
 from ensemble.store.tries import Variant, log_try
 from ensemble.study.config import StudyConfig
+from ensemble.study.new_rows import TABLES, NewRows
 from ensemble.study.prices import Prices
 from ensemble.study.saved_study import STUDY, frame_files, identity_of, study_name, study_text
 from ensemble.study.universe_files import universe_files
 from ensemble.trading.orders import Order, next_orders, order_table
-from ensemble.trading.signals import SIGNALS
 from ensemble.trading.state import State, only_cash, resized
 
 if TYPE_CHECKING:
@@ -56,81 +55,6 @@ FILES: dict[str, Callable[["Result"], bytes | str]] = {
 """The files that every save writes afresh."""
 
 
-def signal_rows(outcome: Outcome, market: str) -> pd.DataFrame:
-    """One market's rows of signals.csv, indexed by date."""
-    walk, ledger = outcome.walks[market], outcome.book.ledgers[market]
-    columns = {
-        "market": market,
-        "score": walk.score,
-        "signal": pd.Index(SIGNALS)[walk.signal + 2],
-        "position": ledger.position,
-        "window": walk.window_numbers,
-        "holding": ledger.holding,
-    }
-    rows = pd.DataFrame(columns, walk.score.index)
-    if len(ledger.closeouts):  # A market whose prices ended gets one more row, which holds nothing.
-        closed = rows.reindex(ledger.closeouts, method="ffill")
-        closed = closed.assign(score=0.0, signal=SIGNALS[2], position=0.0, holding=0.0)
-        rows = pd.concat([rows, closed]).sort_index()
-    return rows.rename_axis("date")
-
-
-class _Unpublished:
-    """What an outcome has for one market beyond what was published. Each method gives a table's new rows.
-
-    `last` is the market's last published row, with the `start` and `hierarchy` of that row's window.
-    """
-
-    def __init__(self, outcome: Outcome, market: str, last: Mapping[str, Any]) -> None:
-        self.market, self.last = market, last
-        self.walk, self.ledger = outcome.walks[market], outcome.book.ledgers[market]
-        self.starts = {window.number: self.walk.markets.index[window.start] for window in self.walk.windows}
-        self.rows, self.renumbering = signal_rows(outcome, market), 0
-        if last:
-            first = self.rows.index.searchsorted(last["date"], "right")
-            own = int(self.rows["window"].iloc[max(first - 1, 0)])
-            # Published windows keep their numbers. If they had another schedule, new ones are counted on.
-            is_another = last.get("start", self.starts[own]) != self.starts[own]
-            self.rows, self.renumbering = self.rows.iloc[first:], int(last["window"] + is_another - own)
-
-    def signals(self) -> Any:
-        stopped_on = stop_dates(self.ledger).reindex(self.rows.index, fill_value="")
-        rows = self.rows.assign(window=self.rows["window"] + self.renumbering, stopped_on=stopped_on)
-        return as_arrow(rows.reset_index())
-
-    def outputs(self) -> Any:
-        outputs = self.walk.outputs
-        return packed(self.market, outputs[outputs.index > self.last["date"]] if self.last else outputs)
-
-    def decisions(self) -> Any:
-        first = self.last["window"] - self.renumbering + 1 if self.last else 0
-        if self.rows.empty or (latest := self.rows["window"].iloc[-1]) < first:
-            return ()
-        decisions = self.walk.decisions
-        new = decisions[decisions["window"].between(first, latest)]
-        numbered = new.assign(window=new["window"] + self.renumbering, market=self.market)
-        return as_arrow(numbered[["market", *decisions.columns]])
-
-    def windows(self) -> Any:
-        """A window that was refitted to something else, as on revised prices, is entered again."""
-        places, rows = list(self.starts), []
-        for date, own in self.rows["window"].drop_duplicates().items():
-            number = own + self.renumbering
-            text = as_json({"window": number} | hierarchy_of(self.walk, places.index(own))).decode()
-            if text != self.last.get("hierarchy"):
-                rows.append((self.market, number, date, self.starts[own], text))
-        return as_arrow(pd.DataFrame(rows, columns=["market", "window", "date", "start", "hierarchy"]))
-
-
-TABLES: dict[str, Callable[[_Unpublished], Any]] = {
-    "signals": _Unpublished.signals,
-    "outputs": _Unpublished.outputs,
-    "decisions": _Unpublished.decisions,
-    "windows": _Unpublished.windows,
-}
-"""The tables whose rows stand once they are published. `EXPORTS` names the files that show them."""
-
-
 def prepare(config: StudyConfig, folder: Folder) -> None:
     """Refuse, before any work is done, a folder that the results could not go into."""
     names = [*FILES, *EXPORTS.values(), study_name(config, folder), *frame_files(config).values()]
@@ -150,6 +74,7 @@ def save(result: "Result", path: Path) -> "Result":
             orders=[order.plain() for order in result.orders],
             sent=sorted(set(earlier.sent) - undelivered(folder)) if earlier else [],
             followed=False,
+            judged_as=UNIVERSE if result.outcome.is_universe else None,
         )
         if earlier and earlier.has_account:
             result = _for_the_account(result, record, earlier, undelivered(folder))
@@ -246,15 +171,15 @@ def draft_tables(drafts: Drafts, result: "Result", earlier: Published, orders: p
 
     The new parts are entered in `earlier.record`. Gives all the rows, as drafted.
     """
-    record, last = earlier.record, _last_rows(earlier)
+    record = earlier.record
+    new_rows = NewRows(result.outcome, earlier)
     record.account = result.outcome.book.state.plain()
     record.markets = list(dict.fromkeys([*record.markets, *result.outcome.walks]))
     for market, name in frame_files(result.config).items():
         drafts.write(name, as_csv(result.prices.readings[market].bars.reset_index()))
     for name, content in universe_files(result.config).items():
         drafts.write(name, content(result.prices))
-    markets = [_Unpublished(result.outcome, market, last.get(market, {})) for market in record.markets]
-    pieces: dict[str, Iterable[Any]] = {name: map(rows, markets) for name, rows in TABLES.items()}
+    pieces: dict[str, Iterable[Any]] = {name: rows(new_rows) for name, rows in TABLES.items()}
     pieces |= {"orders": [as_arrow(orders)], "prices": price_pieces(decided_on(result.prices))}
     # Today's prices take the place of the saved ones. Only the tables that are written here go on.
     record.parts = {name: record.parts.get(name, []) for name in pieces} | {"prices": []}
@@ -285,15 +210,3 @@ def decided_on(prices: Prices) -> dict[str, pd.DataFrame]:
         held_back = len(aligned.schedules[name].times) - len(aligned.markets)
         bars[name] = bars[name].iloc[: len(bars[name]) - held_back]
     return bars
-
-
-def _last_rows(published: Published) -> dict[str, dict[str, Any]]:
-    last: dict[str, dict[str, Any]] = {}
-    if published.record.parts:
-        for market, rows in published.rows.items():
-            last[market] = {"date": rows.index[-1], "window": rows["window"].iloc[-1]}
-    if (windows := published.table("windows")) is not None:
-        latest = windows.frame(["market", "start", "hierarchy"]).drop_duplicates("market", keep="last")
-        for market, start, hierarchy in latest.itertuples(index=False):
-            last[market] |= {"start": start, "hierarchy": hierarchy}
-    return last

@@ -65,6 +65,7 @@ def universe_quality(
         warnings=tuple(warnings),
         problems=tuple(problems),
         is_timed=source.delay is not None or timetable.is_exact,
+        membership=membership,
     )
 
 

@@ -1,4 +1,4 @@
-"""What the account is compared with: stated weights, or else a long position in its own markets."""
+"""What the account is compared with: stated weights, or else equal weights in its own markets."""
 
 import numpy as np
 import pandas as pd
@@ -21,21 +21,39 @@ def benchmark_returns(quotes: Quotes) -> Floats:
         over_cash = benchmark_values(quotes).pct_change().sub(cash, axis=0).fillna(0.0)
         return np.asarray((over_cash * pd.Series(weights)).sum(axis=1) + cash)
 
-    live = np.zeros(len(cash))
-    paid_for = np.zeros(len(cash))
-    for market, forecast in enumerate(quotes.forecasts):
-        is_fresh = quotes.is_fresh(market)
-        live += is_fresh
-        paid_for += is_fresh & (not forecast.instrument.is_future)
-    long_returns = quotes.total(map(_long_returns, quotes.forecasts))
-    excess = (long_returns - paid_for * cash) / np.maximum(live, 1)
-
+    excess = mean_of_members(member_returns(quotes))
     if quotes.terms["in_points"].any() and execution.targets_volatility(len(quotes.panel.names)):
         # Contracts have no face value to share out equally, so they run at the study's own target.
         year = quotes.panel.bars_per_year
         annual = shift(trailing_volatility(excess, memory(RISK_SPAN, year))) * np.sqrt(year)
         excess *= execution.target_volatility / np.nan_to_num(annual, nan=REFERENCE_VOLATILITY)
     return np.asarray(excess + cash)
+
+
+def member_returns(quotes: Quotes) -> Floats:
+    """(dates, markets): the return over cash of a full position in each.
+
+    It is NaN where a market has no fresh price, or was no member on the date before.
+    """
+    cash = np.array(quotes.days["interest"])
+    days_before = np.maximum(quotes.rows - 1, 0)
+    returns = np.zeros((len(cash), len(quotes.forecasts)), order="F")
+    for market, forecast in enumerate(quotes.forecasts):
+        own = returns[:, market]
+        own[quotes.places[market]] = _long_returns(forecast)
+        if not forecast.instrument.is_future:
+            own -= cash
+        was_member = quotes.panel.is_member[days_before, quotes.columns[market]]
+        own[~(was_member & quotes.is_fresh(market))] = np.nan
+    return returns
+
+
+def mean_of_members(returns: Floats) -> Floats:
+    """Of each date's `member_returns`, or 0. A market that joins later changes no earlier bit."""
+    total = np.zeros(len(returns))
+    for own in returns.T:
+        total += np.where(np.isnan(own), 0.0, own)
+    return np.asarray(total / np.maximum(np.count_nonzero(~np.isnan(returns), axis=1), 1))
 
 
 def benchmark_values(quotes: Quotes) -> pd.DataFrame:

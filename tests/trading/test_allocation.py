@@ -35,7 +35,7 @@ def test_no_tilt_is_the_plain_allocation():
     assert book.returns["base"].equals(book.returns["net"])
     luck = against_random_positions(book)
     assert luck.p_value == 1
-    assert "never tilted its base" in str(Verdict(luck, is_tilt=True))
+    assert "never tilted its base" in str(Verdict(luck, subject="tilt"))
 
 
 def test_the_score_moves_each_weight_by_at_most_the_tilt():

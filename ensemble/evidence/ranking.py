@@ -1,0 +1,155 @@
+"""How well the scores ranked the members: the rank IC, and the returns by fifth. All are before costs."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.arrays import Flags, Floats
+from ensemble.engine.plan import META_GOAL
+from ensemble.engine.relative import forward_returns
+from ensemble.engine.walk import Walk
+from ensemble.trading.forecast import REFERENCE_VOLATILITY
+
+HORIZONS = (1, 10)
+"""In bars. The study's own `target.horizon` is measured too."""
+FIFTHS = ("Worst", "2nd", "3rd", "4th", "Best")
+FEWEST_RANKED, FEWEST_STRETCHES = 3, 10
+
+
+@dataclass(frozen=True, eq=False)
+class RankIC:
+    """The information coefficient: on each date, the rank correlation of scores with later returns."""
+
+    horizon: int
+    """The bars that the returns span, from the fill."""
+    by_date: pd.Series
+    """Only the dates on which the members' scores differed."""
+
+    @property
+    def mean(self) -> float | None:
+        """Over those dates."""
+        return float(self.by_date.mean()) if len(self.by_date) else None
+
+    @property
+    def t(self) -> float | None:
+        """The mean over its standard error, by Hansen and Hodrick's method.
+
+        Neighbouring dates share most of their returns, so the variance takes in the autocovariances up to
+        the horizon. It is never taken for less than that of independent dates.
+        """
+        values = self.by_date.to_numpy()
+        if len(values) < FEWEST_STRETCHES * self.horizon or not values.std():
+            return None
+        centred = values - values.mean()
+        overlap = sum(centred[lag:] @ centred[:-lag] for lag in range(1, self.horizon))
+        return float(values.sum() / math.sqrt(centred @ centred + 2 * max(overlap, 0.0)))
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """The evidence that a study can tell the better members from the worse, whatever it then held."""
+
+    ics: dict[int, RankIC]
+    """Of the score, by horizon."""
+    part_ics: dict[str, dict[int, RankIC]]
+    """The same for each block, or else for each of a rule's components."""
+    fifths: pd.DataFrame
+    """By date, what each of `FIFTHS` earned in the next bar, less the mean of all that were ranked."""
+
+    @classmethod
+    def of(cls, walks: Mapping[str, Walk]) -> Self:
+        """From the scores as they were published, on the dates that they cover."""
+        first = next(iter(walks.values()))
+        plan, panel = first.plan, first.panel
+        scores = score_table(walks)
+        members = _Members(panel.is_member & panel.has_bar, ~np.isnan(scores).all(axis=1))
+        dates = panel.dates[members.rows]
+
+        returns = {}
+        for horizon in sorted({*HORIZONS, plan.horizon}):
+            returns[horizon] = members.of(forward_returns(panel, plan.execution.fill, horizon))
+        return_ranks = {horizon: _ranks(table) for horizon, table in returns.items()}
+
+        def ics_of(ranks: Floats) -> dict[int, RankIC]:
+            ics = {}
+            for horizon, later in return_ranks.items():
+                ics[horizon] = RankIC(horizon, pd.Series(_correlations(ranks, later), dates).dropna())
+            return ics
+
+        part_ics = {}
+        for name in plan.blocks or plan.meta_goal.components:
+            part_ics[name] = ics_of(_ranks(members.of(first.tables[name])))
+
+        next_returns = returns[1]
+        if any(market.prices == "points" for market in panel.markets.values()):  # They are in usual moves.
+            next_returns = next_returns * REFERENCE_VOLATILITY / math.sqrt(panel.bars_per_year)
+        score_ranks = _ranks(members.of(scores))
+        fifths = pd.DataFrame(_by_fifth(score_ranks, next_returns), dates, FIFTHS)
+        return cls(ics_of(score_ranks), part_ics, fifths.dropna(how="all"))
+
+
+def score_table(walks: Mapping[str, Walk]) -> Floats:
+    """The walks' scores on the panel's axes. They are NaN where the hierarchy had no opinion."""
+    first = next(iter(walks.values()))
+    scores = np.full(first.panel.known.shape, np.nan, order="F")
+    for walk in walks.values():
+        scores[walk.track.cells.rows[walk.track.first :], walk.track.column] = walk.score.to_numpy()
+    scores[(scores == 0) & np.isnan(first.tables[META_GOAL])] = np.nan
+    return scores
+
+
+class _Members:
+    """Cuts tables down to some dates and to each one's members, since most markets are none at any time."""
+
+    def __init__(self, is_member: Flags, is_wanted: Flags) -> None:
+        self.rows = np.flatnonzero(is_wanted)
+        is_member = is_member[self.rows]
+        most = int(is_member.sum(axis=1).max(initial=0))
+        self._columns = np.argsort(~is_member, axis=1, kind="stable")[:, :most]
+        self._is_member = np.take_along_axis(is_member, self._columns, axis=1)
+
+    def of(self, table: Floats) -> Floats:
+        """(rows, most members), padded with NaN."""
+        return np.where(self._is_member, table[self.rows[:, None], self._columns], np.nan)
+
+
+def _ranks(table: Floats) -> Floats:
+    """Along each row, from 0 to 1 with neither end reached. Ties share their mean rank."""
+    ranks = pd.DataFrame(table).rank(axis=1).to_numpy()
+    counts = np.count_nonzero(~np.isnan(ranks), axis=1)
+    return np.asarray((ranks - 0.5) / np.maximum(counts, 1)[:, None])
+
+
+def _correlations(left: Floats, right: Floats) -> Floats:
+    """Of each row, over the cells that both have. NaN where they are too few, or either does not vary."""
+    is_known = ~np.isnan(left) & ~np.isnan(right)
+    counts = is_known.sum(axis=1)
+    left = _centred(left, is_known)
+    right = _centred(right, is_known)
+    spread = np.sqrt(np.einsum("ij,ij->i", left, left) * np.einsum("ij,ij->i", right, right))
+    is_defined = (counts >= FEWEST_RANKED) & (spread > 1e-12)
+    return np.asarray(np.einsum("ij,ij->i", left, right) / np.where(is_defined, spread, np.nan))
+
+
+def _centred(table: Floats, is_known: Flags) -> Floats:
+    """Less each row's mean, and 0 where it is not known."""
+    known = np.where(is_known, table, 0.0)
+    means = known.sum(axis=1) / np.maximum(is_known.sum(axis=1), 1)
+    return np.asarray((known - means[:, None]) * is_known)
+
+
+def _by_fifth(ranks: Floats, returns: Floats) -> Floats:
+    """(rows, 5): the mean relative return in each fifth of the ranks. NaN where a fifth is empty."""
+    is_known = ~np.isnan(ranks) & ~np.isnan(returns)
+    relative = _centred(returns, is_known)
+    fifth_of = np.floor(len(FIFTHS) * ranks)
+    means = np.empty((len(ranks), len(FIFTHS)))
+    for fifth in range(len(FIFTHS)):
+        is_in = is_known & (fifth_of == fifth)
+        counts = is_in.sum(axis=1)
+        means[:, fifth] = (relative * is_in).sum(axis=1) / np.where(counts > 0, counts, np.nan)
+    return means
