@@ -11,18 +11,8 @@ Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 Times = np.ndarray[Any, np.dtype[Any]]
 """Dates, times or lengths of time, in any of NumPy's units."""
-Records = np.recarray[Any, np.dtype[Any]]
-"""Entries with named fields. A loop over them compiles far sooner than one over a tuple of arrays."""
-
-
-def records(**fields: NDArray[Any]) -> Records:
-    """Arrays of one shape as a single array, whose entries have a field for each.
-
-    >>> float(records(price=np.array([9.5, 10.0]), is_open=np.array([True, False]))[1].price)
-    10.0
-    """
-    layout = np.dtype([(name, values.dtype) for name, values in fields.items()], align=True)
-    return np.rec.fromarrays(list(fields.values()), layout)
+Records = np.ndarray[Any, np.dtype[Any]]
+"""Entries with named fields, which compiled loops change in place."""
 
 
 def rows_of(rows: Mapping[str, int], names: Iterable[str]) -> Ints:

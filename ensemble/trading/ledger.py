@@ -114,7 +114,8 @@ class Ledger:
             is_open &= quotes.dates < ruin
         ends = np.flatnonzero(is_open[:-1] & ~is_open[1:]) + 1
         last_rows = np.searchsorted(self._places, ends, "right") - 1
-        return quotes.dates[ends[self.marks.holdings[self.market][last_rows] != 0]]
+        was_held = self.marks.holdings[self.market][last_rows] != 0
+        return pd.DatetimeIndex(quotes.dates[ends[was_held]])
 
     @property
     def last_row(self) -> int | None:
