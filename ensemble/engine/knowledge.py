@@ -83,7 +83,7 @@ class Knowledge:
         if not isinstance(track, MarketTrack) or number not in track.windows:
             return
         for name, learner in track.plan.blocks.items():
-            if not learner.is_pooled:
+            if not learner.pooled:
                 valid = [one for one in learner.components if one in verdicts and verdicts[one].sign]
                 offered = replace(candidates, names=valid, verdicts=verdicts, owner=name, learner=learner)
                 yield self._block_task(track, track.windows[number], past, offered)

@@ -76,7 +76,7 @@ class Plan:
     @property
     def is_pooled(self) -> bool:
         """Whether any block learns from all traded markets."""
-        return any(block.is_pooled for block in self.blocks.values())
+        return any(block.pooled for block in self.blocks.values())
 
     @property
     def is_trained(self) -> bool:
@@ -85,7 +85,7 @@ class Plan:
 
     def horizon_of(self, learner: Learner | None) -> int:
         """The bars that this block's labels span; the study's for None."""
-        return learner.label_bars if learner and isinstance(learner.label_bars, int) else self.horizon
+        return learner.horizon if learner and isinstance(learner.horizon, int) else self.horizon
 
     def sized(self, bars_per_year: float) -> "Plan":
         """With the windows, horizons and refit intervals that are left to the bars chosen to suit them."""

@@ -75,7 +75,7 @@ class PooledBlocks:
         self.plan = tracks[0].plan
         self.log = DecisionLog(self.plan)
         """The knowledge supervisor's decisions, which are made once for all markets."""
-        pooled = [name for name, block in self.plan.blocks.items() if block.is_pooled]
+        pooled = [name for name, block in self.plan.blocks.items() if block.pooled]
         self.blocks = {name: self._for_all_markets(name) for name in pooled}
         self._year = max(track.year for track in tracks)
         self._sample = cache(partial(Sample, self.history))
@@ -135,7 +135,7 @@ class PooledBlocks:
     def _served(self, name: str, number: int) -> range:
         """The refits that share a fit with this one."""
         schedule = self.history.schedule
-        count = ceil((self.blocks[name].refit_bars or 1) / schedule.test)
+        count = ceil((self.blocks[name].refit or 1) / schedule.test)
         first = number - number % count
         return range(first, min(first + count, len(schedule)))
 

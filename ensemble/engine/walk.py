@@ -83,8 +83,8 @@ def count_fits(plans: Mapping[str, Plan], panel: Panel) -> int:
         for block, learner in plan.blocks.items():
             if isinstance(learner, ClassWeighted):
                 continue  # It hands out no task.
-            if learner.is_pooled:
-                refits = ceil(bars / max(learner.refit_bars or test, test))
+            if learner.pooled:
+                refits = ceil(bars / max(learner.refit or test, test))
                 pooled_fits[block] = max(pooled_fits[block], refits)
             else:
                 parts += 1

@@ -226,7 +226,7 @@ def _fit_once(learner: Learner, training_set: TrainingSet, batch: int, muted: Fl
     inputs = training_set.inputs[usable].astype(float, copy=False)
     scaling = _scaling(learner, training_set, inputs, muted)
     x = scaling.columns(inputs)
-    y = _scaled_labels(training_set.labels[usable], detrend=not learner.is_pooled)
+    y = _scaled_labels(training_set.labels[usable], detrend=not learner.pooled)
 
     learner = learner.within(_context(learner.context.take(usable), scaling, training_set))
     model = fit_learner(learner, x.copy(), y.copy())
@@ -235,7 +235,7 @@ def _fit_once(learner: Learner, training_set: TrainingSet, batch: int, muted: Fl
         raise FitFailure("its predictions are not numbers")
     refuse_peeking(learner, lambda rows: _predict(model, rows), x[-batch:])
 
-    offset = float(np.nanmean(training)) if learner.recentred and not learner.is_pooled else 0.0
+    offset = float(np.nanmean(training)) if learner.recentred and not learner.pooled else 0.0
     scaling = replace(scaling, offset=offset, size=1.0 if learner.calibrated else _size(training - offset))
     return TrainedBlock(learner, model, scaling, usable, inputs, x, y, training)
 

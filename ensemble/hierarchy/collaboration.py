@@ -123,9 +123,9 @@ class TrainedVote(Collaboration):
 
     @model_validator(mode="after")
     def _is_one_model_of_one_market(self) -> Self:
-        if self.learner.is_pooled:
+        if self.learner.pooled:
             raise ValueError("its learner cannot be pooled. RecordVote is the vote that pools all markets")
-        if isinstance(self.learner.label_bars, tuple):
+        if isinstance(self.learner.horizon, tuple):
             raise ValueError("its learner takes one horizon. Write a TrainedVote for each")
         return self
 

@@ -58,7 +58,7 @@ class KnowledgeSupervisor(Supervisor):
             return [*idle.values(), *_left_out(idle, [], candidates)]
         # A calibrated block weighs the evidence itself, and being linear has no use for context.
         calibrated = bool(candidates.learner and candidates.learner.calibrated)
-        pooled = bool(candidates.learner and candidates.learner.is_pooled)
+        pooled = bool(candidates.learner and candidates.learner.pooled)
         scores = _rank_scores(candidates, jitter=not calibrated)
         ranked = sorted(scores, key=scores.__getitem__, reverse=True)
         reserved = _reserved(ranked, candidates, 0 if calibrated else CONTEXT_PLACES)

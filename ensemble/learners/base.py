@@ -148,18 +148,6 @@ class Learner(Part):
         Rows are in time order, with no NaN. Columns and `y` have about unit variance.
         """
 
-    @property
-    def is_pooled(self) -> bool:
-        return self.pooled
-
-    @property
-    def label_bars(self) -> int | tuple[int, ...] | None:
-        return self.horizon
-
-    @property
-    def refit_bars(self) -> int | None:
-        return self.refit
-
     def sized(self, bars_per_year: float) -> Self:
         """With its horizon and refit interval in bars of this size, if they were stated for daily ones."""
         if not self.scale_with_bars:

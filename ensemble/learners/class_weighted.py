@@ -58,11 +58,6 @@ class ClassWeighted(Calibrated):
                 raise ValueError(f"it weighs every past bar's return in every window, so remove {name}")
         return self
 
-    @property
-    def is_pooled(self) -> bool:
-        """Always. A learner that declares `pooled` would otherwise keep it to itself."""
-        return True
-
     def fit(self, x: Floats, y: Floats) -> LinearModel:
         """As for one class of one market that costs nothing. A study calls `weigh`."""
         names = list(map(str, range(x.shape[1])))

@@ -217,10 +217,10 @@ class StudyConfig:
     def _by_horizon(self, family: str, taken: set[str]) -> dict[str, Learner | None]:
         """The block by name, or where it lists horizons, a block for each of those: `kernel_5`."""
         block = self.blocks[family]
-        if not block or not isinstance(block.label_bars, tuple):
+        if not block or not isinstance(block.horizon, tuple):
             return {family: block}
         variants: dict[str, Learner | None] = {}
-        for bars in block.label_bars:
+        for bars in block.horizon:
             if (name := f"{family}_{bars}") in taken:
                 problem = f"its horizon makes a block '{name}', and that name is taken. Rename one."
                 self._errors.refuse(("knowledge", family), problem)

@@ -22,7 +22,7 @@ def refuse_unpooled(
 ) -> None:
     """Refuse each part that would be trained on one market alone."""
     for name, block in blocks.items():
-        if block and not block.is_pooled:
+        if block and not block.pooled:
             errors.refuse(
                 ("knowledge", name), "a universe's blocks learn from all its members. Remove `pooled`."
             )

@@ -327,7 +327,7 @@ def test_updates_follow_a_growing_file_and_list(tmp_path, members, drops_the_dea
 def test_every_block_of_a_universe_is_pooled():
     sections = {"universe": long(shares()), "components": RULE["components"]}
     config = Study(knowledge={"kernel": {"type": "KernelRegression", "refit": 500}}, **sections).config
-    assert config.plans["LOW"].blocks["kernel"].is_pooled
+    assert config.plans["LOW"].blocks["kernel"].pooled
     with pytest.raises(EnsembleError, match="Remove `pooled`"):
         Study(knowledge={"kernel": {"type": "KernelRegression", "pooled": False}}, **sections)
     with pytest.raises(EnsembleError, match="use RecordVote"):
