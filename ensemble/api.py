@@ -11,7 +11,9 @@ from ensemble.core.markets import Markets
 from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk, check_causality
 from ensemble.evidence.outcome import Outcome
-from ensemble.live.update import Request, Update, updating
+from ensemble.live.reply import Update
+from ensemble.live.request import Request
+from ensemble.live.update import updating
 from ensemble.runtime.runner import Progress, Runtime
 from ensemble.runtime.workers import one_thread
 from ensemble.store.opening import writing

@@ -18,7 +18,7 @@ from ensemble.cli.terminal import progress_bar, say, show, show_verdict
 from ensemble.core.text import counted
 
 if TYPE_CHECKING:
-    from ensemble.live.update import Update
+    from ensemble.live.reply import Update
 
 STARTER = ("study.yaml", "my_components.py")
 AsJson = Annotated[bool, switch("--json", "Print one JSON object with a status, for scripts.")]
@@ -97,7 +97,7 @@ def run(
             else:
                 result = loaded.run(folder, jobs=jobs, cluster=cluster, progress=progress, reveal=reveal)
             if as_json:
-                from ensemble.live.update import delivering
+                from ensemble.live.delivery import delivering
 
                 done = delivery.enter_context(delivering(result, folder))
         if as_json:
@@ -152,7 +152,8 @@ def update(
     cluster: ClusterAddress = None,
 ) -> None:
     """Add signals for new bars, and print the next order."""
-    from ensemble.live.update import Request, updating
+    from ensemble.live.request import Request
+    from ensemble.live.update import updating
     from ensemble.runtime.runner import Runtime
 
     # The orders count as delivered as this block ends, and so only once they have been printed.

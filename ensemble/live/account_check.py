@@ -1,0 +1,102 @@
+"""Before any order: is it known what the real account holds, and what it is sized on?"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ensemble.live.arrivals import Suspect
+from ensemble.live.corporate_actions import Rescaling, contract_rescaling, share_rescaling, whole_lots_of
+from ensemble.live.guards import ACCOUNT, Guards
+from ensemble.live.holdings import Holdings
+from ensemble.store.folder import Publication
+from ensemble.store.published import (
+    Published,
+)
+from ensemble.study.config import StudyConfig
+from ensemble.trading.execution import missing_point_values
+from ensemble.trading.orders import Order
+
+REPLACED = "A new run has replaced the orders that the account followed, so what it holds is not known."
+
+
+@dataclass(frozen=True)
+class AccountCheck:
+    """The real account beside the one that the `last_orders` left."""
+
+    guards: Guards
+    published: Published
+    before: Publication
+    """The folder's record before this update."""
+    last_orders: Sequence[Order]
+    holdings: Holdings | None
+
+    @cached_property
+    def rescalings(self) -> dict[str, Rescaling]:
+        """For each market that has rows, what has become of its prices since the last."""
+        rescalings = {}
+        for market in self.published.rows:
+            today, saved = self.guards.bars[market], self.published.bars[market]
+            is_contract = self.guards.config.plans[market].execution.is_contract
+            compare = contract_rescaling if is_contract else share_rescaling
+            rescalings[market] = compare(saved[saved.index.isin(today.index)], today)
+        return rescalings
+
+    @cached_property
+    def splits(self) -> dict[str, float]:
+        """New shares for one old, where the file states a split or the real holding shows one."""
+        splits = {}
+        for last in self.last_orders:
+            if self.guards.config.plans[last.market].execution.is_contract:
+                continue
+            rescaling = self.rescalings[last.market]
+            multiple = rescaling.split
+            if self.holdings:
+                multiple = rescaling.shares(last.holding, self.holdings.units[last.market])
+            if multiple != 1:
+                splits[last.market] = multiple
+        return splits
+
+    def suspects(self, capital: float, old_capital: float, has_new_rows: bool) -> Iterator[Suspect]:
+        """Whatever leaves in doubt what the account holds, or what it is sized on."""
+        guards, holdings, before = self.guards, self.holdings, self.before
+        splits = self.splits
+        yield from guards.on_capital(capital, old_capital, is_first=not before.has_account)
+        yield from guards.on_point_values(before.method)
+
+        is_overtaken = has_new_rows or capital != old_capital or bool(splits)
+        ranges = {}
+        for last in self.last_orders:
+            market, lot = last.market, self.guards.config.plans[last.market].execution.lot or 1
+            held = holdings.units[market] if holdings else None
+            yield from guards.on_rescaling(market, self.rescalings[market], last.holding, held)
+            if last.new and last.quantity and is_overtaken and not holdings:
+                sentence = (
+                    f"The last command broke off while it gave the order {last.id}, to {last.action} "
+                    f"{last.quantity:,} of '{market}', so that may or may not have been traded. "
+                    "Give --holdings."
+                )
+                yield Suspect("undelivered", market, guards.date, sentence)
+            multiple = splits.get(market, 1.0)
+            ranges[market] = (
+                whole_lots_of(last.start * multiple, lot),
+                whole_lots_of(last.holding * multiple, lot),
+            )
+
+        if holdings:
+            # Until updates begin, the last orders were the backtest's, which no account need have followed.
+            is_followed = before.has_account and not before.needs_holdings
+            yield from guards.on_unlisted(holdings, ranges if is_followed else {})
+            if is_followed and ranges:
+                yield from guards.on_holdings(holdings.units, ranges)
+
+
+def unvalued(config: StudyConfig, date: str) -> list[Suspect]:
+    """No order can be given while a future states no `point_value`."""
+    sentence = missing_point_values({name: plan.execution for name, plan in config.plans.items()})
+    return [Suspect("point_value", ACCOUNT, date, sentence)] if sentence else []
+
+
+def replaced_orders(record: Publication, date: str) -> list[Suspect]:
+    """Nor after a new run has replaced the orders, until the holdings are given."""
+    sentence = f"{REPLACED} Use `ensemble update --holdings`."
+    return [Suspect("replaced", ACCOUNT, date, sentence)] if record.needs_holdings else []

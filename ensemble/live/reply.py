@@ -1,0 +1,67 @@
+"""What an update answers: its rows, its orders, and what a person must read first."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pandas as pd
+
+from ensemble.live.arrivals import Suspect
+from ensemble.live.revisions import Revision
+from ensemble.trading.orders import Order
+
+Status = Literal["trade", "suspect", "waiting", "idle"]
+SEALED = (
+    "Later bars are sealed by walk_forward.holdout, so there is no order for today. "
+    "`ensemble run --reveal` opens them, and updates then go on from there."
+)
+RUN_AGAIN = "`ensemble run` published its last rows on that bar. If you mend the file, run it again."
+OWN_REMEDY = ("point_value", "undelivered", "replaced", "rescaling", "unit", "unfilled")
+"""Kinds of suspect whose sentence says what to do."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Update:
+    """What an update did."""
+
+    signals: pd.DataFrame
+    """All published rows, as in signals.csv."""
+    added: pd.DataFrame
+    """Those that this update added."""
+    orders: list[Order]
+    """The latest order for each market. Send it only if it is `new`. Empty where none of them may be sent."""
+    held_back: Mapping[str, str] = field(default_factory=dict)
+    """For each market whose bar is missing or suspect, the first date that waits for it."""
+    suspects: list[Suspect] = field(default_factory=list)
+    """The bars and orders that a person must look at first."""
+    revisions: list[Revision] = field(default_factory=list)
+    """What the vendor has changed in old prices, beyond a dividend or a roll."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def status(self) -> Status:
+        """`trade` if there is an order to send. Or else why not: `suspect`, `waiting` or just `idle`."""
+        if any(order.new and order.quantity for order in self.orders):
+            return "trade"
+        if self.suspects:
+            return "suspect"
+        return "waiting" if self.held_back else "idle"
+
+    def warnings(self) -> Iterator[str]:
+        """All that a person should read before the orders."""
+        yield from (*map(str, self.revisions), *self.notes)
+        for suspect in self.suspects:
+            if suspect.kind in OWN_REMEDY:
+                yield suspect.sentence
+            else:
+                yield f"Held back: {suspect} Mend that, or if it is right use --accept {suspect.date[:10]}."
+        for market, date in self.held_back.items():
+            if not any(suspect.market == market for suspect in self.suspects):
+                yield (
+                    f"Held back from {date}: the bar of '{market}' has not arrived or closed. Update its "
+                    "file, or use --accept-stale if it was shut. With a `calendar`, holidays hold nothing "
+                    "back."
+                )
+
+    def __repr__(self) -> str:
+        return "\n".join([f"Rows added: {len(self.added)}.", *self.warnings(), *map(str, self.orders)])

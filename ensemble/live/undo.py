@@ -1,0 +1,26 @@
+"""Withdrawing the last update."""
+
+from ensemble.core.text import counted
+from ensemble.live.reply import Update
+from ensemble.store.folder import Folder
+from ensemble.store.published import (
+    Published,
+    withdraw_update,
+)
+from ensemble.trading.orders import Order
+
+
+def undo(folder: Folder, dry_run: bool = False) -> Update:
+    """Put the folder back by one update. With `dry_run` the folder is a scratch copy."""
+    withdrawn = Published.of(folder)
+    rows, orders = len(withdrawn.signals), withdrawn.record.orders
+    copy, restored = withdraw_update(folder), Published.of(folder)
+    record, signals = restored.record, restored.signals
+    withdrawn_rows = counted(rows - len(signals), "row")
+    kept = folder.origin / str(copy)
+    notes = [f"The last update is withdrawn, with its {withdrawn_rows}. A copy is in {kept}."]
+    if dry_run:
+        notes = [f"The last update would be withdrawn, with its {withdrawn_rows}."]
+    elif any(order["quantity"] and order not in record.orders for order in orders):
+        notes.append("Its orders now count as never sent. Cancel them, or give the next update --holdings.")
+    return Update(signals, signals[:0], [Order(**order) for order in record.orders], notes=notes)
