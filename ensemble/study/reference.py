@@ -1,6 +1,6 @@
 """The declarations in words, for `ensemble list` and the manual.
 
-To bring the manual's tables up to date: python -m ensemble.study.reference docs
+To bring the manual's lists of settings up to date: python -m ensemble.study.reference docs
 """
 
 import ast
@@ -8,6 +8,7 @@ import datetime as dt
 import inspect
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -50,10 +51,14 @@ WORDS = {
     Any: "anything",
 }
 BOUNDS = {"ge": "from", "gt": "above", "le": "up to", "lt": "below"}
+PLAIN = ("text", "mapping", "true or false", "list (text)", "anything")
+"""What a setting's meaning or default makes obvious."""
+SHORT_MEANING = 4
+"""Words. A meaning this short is quicker to read again than to look up."""
 
 
 class Key(NamedTuple):
-    """One setting in words: a row of a reference table."""
+    """One setting in words: a line of the reference."""
 
     key: str
     takes: str
@@ -156,23 +161,45 @@ def _typed(value: Any) -> str:
     return '"*"' if value == "*" else as_text(value)
 
 
-def _table(keys: Iterable[Key]) -> str:
-    rows: list[tuple[str, ...]] = [Key._fields, ("---",) * len(Key._fields)]
+def _listed(keys: Iterable[Key], ranges: bool) -> str:
+    """A line for each setting. Choices are always shown, and other ranges only if asked for."""
+    lines = []
     for key in keys:
-        rows.append((f"`{key.key}`", *(cell.replace("|", r"\|") for cell in key[1:])))
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        has_choices = "`" in key.takes
+        facts = [key.default]
+        if has_choices or (ranges and key.takes not in PLAIN):
+            facts.append(key.takes)
+        brackets = f" ({'; '.join(filter(None, facts))})" if any(facts) else ""
+        lines.append(f"- `{key.key}`{brackets}: {key.meaning}")
+    return "\n".join(lines)
+
+
+def _own_settings(name: str, keys: Iterable[Key], stated_by: dict[Key, str]) -> Iterator[str]:
+    """A type's settings. A long one that an earlier type has too is a link to that type."""
+    new: list[Key] = []
+    shared: dict[str, list[str]] = defaultdict(list)
+    for key in keys:
+        first = stated_by.setdefault(key, name)
+        if first == name or len(key.meaning.split()) <= SHORT_MEANING:
+            new.append(key)
+        else:
+            shared[first].append(f"`{key.key}`")
+    lines = [_listed(new, ranges=False)] if new else []
+    lines += [f"- {', '.join(names)}: as in [{first}](#{first.lower()})." for first, names in shared.items()]
+    if lines:
+        yield "\n".join(lines)
 
 
 def _catalog() -> Iterator[str]:
     """The paragraphs of the manual's catalog: every installed type, without its examples, and its keys."""
+    stated_by: dict[Key, str] = {}
     for heading, kind in KINDS.items():
         yield f"## {heading}"
         if common := keys_of(kind):
-            yield from ("Each also takes:", _table(common))
+            yield from ("Each also takes:", _listed(common, ranges=False))
         for name, part in sorted(Catalog().of_kind(kind).items()):
             yield from (f"### {name}", description_of(part))
-            if own := [key for key in keys_of(part) if key not in common]:
-                yield _table(own)
+            yield from _own_settings(name, [key for key in keys_of(part) if key not in common], stated_by)
 
 
 def refreshed(page: str) -> str:
@@ -180,7 +207,8 @@ def refreshed(page: str) -> str:
     texts = {"catalog": "\n\n".join(_catalog())}
     for model in TABLES:
         shared = Costs.model_fields if model is not Costs and issubclass(model, Costs) else {}
-        texts[model.__name__] = _table(key for key in keys_of(model) if key.key not in shared)
+        own = [key for key in keys_of(model) if key.key not in shared]
+        texts[model.__name__] = _listed(own, ranges=True)
     pattern = r"(?s)(<!-- generated: (\w+) -->).*?(<!-- end -->)"
     return re.sub(pattern, lambda found: f"{found[1]}\n\n{texts[found[2]]}\n\n{found[3]}", page)
 
