@@ -65,7 +65,7 @@ def _today(edges: pd.DataFrame) -> Chart:
     shown = edges.loc[:, edges.columns.isin(followers)]
     return chart(
         "Who leads whom now",
-        [heatmap(shown, "%{y} leads %{x}: %{z:+.2f}", written="+z.2f", showscale=False)],
+        [heatmap(shown, "%{y} leads %{x}: %{z:+.2f}", written="+.2f", showscale=False)],
         READING,
         height=120 + 36 * len(shown),
         xaxis=named_axis(shown.columns, title={"text": "follows"}),
