@@ -40,6 +40,10 @@ EDGE = 2.0 / np.sqrt(252)
 WARM_UP = 200
 """Bars with no edge at the start, which fill the longest average."""
 MOST_BARS = 100_000
+SECTORS, REVIEW = 5, 126
+"""Of a universe: its sectors, and the bars between changes of its members."""
+TIP_MEMORY, MARKET_DRIFT = 0.95, 0.05
+"""The autocorrelation of its `tip`, and its market's Sharpe ratio for one bar: 0.8 a year."""
 
 Rule = Callable[[Floats], float]
 """The best position, from every market's closes up to and including the present bar."""
@@ -89,6 +93,55 @@ def simulate(scenario: str, seed: int = 0, bars: int = 6000) -> Planted:
     dates = pd.bdate_range("2000-01-03", periods=bars, name="date")
     truth = pd.DataFrame({"position": positions, "driver": driver_names}, dates)
     return Planted(_with_ranges(pd.DataFrame(closes, dates, NAMES)), truth)
+
+
+def simulate_universe(
+    seed: int = 0, edge: float = 0.0, markets: int = 100, bars: int = 1500
+) -> dict[str, pd.DataFrame]:
+    """Shares in a rising market, for `Study(universe=simulate_universe())`: a long `frame`, and `members`.
+
+    They differ in beta, sector and volatility. The members are the seven tenths that have risen most, chosen
+    anew twice a year. The column `tip` wanders with a memory of a month, and `edge` is its correlation with
+    the next bar's own shock. At 0, a share is expected to earn only its beta times the market's return.
+
+    >>> list(simulate_universe(markets=10, bars=300)["frame"])
+    ['date', 'symbol', 'open', 'close', 'tip']
+    """
+    random = np.random.default_rng(seed)
+    shocks = random.standard_t(6, (bars, 1 + SECTORS + markets)) / np.sqrt(1.5)
+    market, sectors, own = np.split(shocks, [1, 1 + SECTORS], axis=1)
+    tips = random.standard_normal((bars, markets))
+    for bar in range(1, bars):
+        tips[bar] = TIP_MEMORY * tips[bar - 1] + np.sqrt(1 - TIP_MEMORY**2) * tips[bar]
+    own[1:] += edge * tips[:-1]
+
+    betas = random.uniform(0.4, 1.6, markets)
+    moves = betas * (market + MARKET_DRIFT) + 0.6 * sectors[:, np.arange(markets) % SECTORS]
+    moves += betas * random.uniform(1, 2, markets) * own
+    returns = np.clip(_volatility(market) * moves, -0.5, 0.5)
+    closes = 50 * np.cumprod(1 + returns, axis=0)
+    opens = closes / (1 + returns) * (1 + np.clip(0.2 * returns + _night(random, returns), -0.5, 0.5))
+
+    dates = pd.bdate_range("2000-01-03", periods=bars, name="date")
+    names = pd.Index([f"s{number:04}" for number in range(markets)], name="symbol")
+    columns = {"open": opens.ravel(), "close": closes.ravel(), "tip": tips.ravel()}
+    frame = pd.DataFrame(columns, pd.MultiIndex.from_product([dates, names])).reset_index()
+    return {"frame": frame, "members": _spells(pd.DataFrame(closes, dates, names))}
+
+
+def _night(random: np.random.Generator, returns: Floats) -> Floats:
+    """Noise that leaves the night a fifth of each bar's variance, and uncorrelated with the day."""
+    return np.asarray(0.4 * returns.std(axis=0) * random.standard_normal(returns.shape))
+
+
+def _spells(closes: pd.DataFrame) -> pd.DataFrame:
+    """A spell for each member and review, chosen on the close before it starts."""
+    spells = []
+    for first in range(0, len(closes), REVIEW):
+        chosen = closes.iloc[max(first - 1, 0)].nlargest(round(0.7 * closes.shape[1])).index
+        end = closes.index[first + REVIEW - 1] if first + REVIEW < len(closes) else pd.NaT
+        spells += [(name, closes.index[first], end) for name in chosen]
+    return pd.DataFrame(spells, columns=["market", "start", "end"])
 
 
 def _shocks(random: np.random.Generator, bars: int) -> Floats:
