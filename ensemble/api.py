@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.markets import Markets
+from ensemble.core.panel import Panel
 from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk, check_causality
 from ensemble.evidence.outcome import Outcome
@@ -95,6 +96,10 @@ class Study:
         if name not in prices.aligned:
             raise EnsembleError(f"'{name}' has no bars in the study's years.")
         return prices.baskets.added().views[name]
+
+    def panel(self) -> Panel:
+        """What a `PanelComponent` is given. Try one with `component.compute(study.panel())`."""
+        return Prices.read(self._current()).baskets.added()
 
     def check(self, strict: bool = False) -> list[DataQuality]:
         """Check the data and the components' causality without training, and say what was read."""
