@@ -23,7 +23,15 @@ from ensemble.evidence.ranking import RankIC, Ranking
 from ensemble.evidence.rivals import HIERARCHY, Ablation, Alone, Extras, rival, traded_alone
 from ensemble.evidence.survivors import Survivors
 from ensemble.evidence.trials import Permutation, Tries
-from ensemble.evidence.verdict import SIGNIFICANT, Doubt, Revealed, Subject, Verdict, find_doubts, reveal
+from ensemble.evidence.verdict import (
+    SIGNIFICANT,
+    LeakSign,
+    Revealed,
+    Subject,
+    Verdict,
+    find_leak_signs,
+    reveal,
+)
 from ensemble.runtime.versions import library_versions
 from ensemble.trading import metrics
 from ensemble.trading.account import Book, keep_book
@@ -38,7 +46,7 @@ from ensemble.trading.state import State
 class Outcome:
     """The walks, and all that follows from them. Each figure is worked out when it is first asked for.
 
-    The walks give scores, and the `book` is the account that trades them. `luck`, `doubts` and `revealed`
+    The walks give scores, and the `book` is the account that trades them. `luck`, `leak_signs` and `revealed`
     test that account. The folder adds `tries` and any `permutation`, and the `verdict` weighs them all.
     `Result.outcome` is one.
     """
@@ -146,11 +154,11 @@ class Outcome:
         return self.picks.detrended(split) if self.picks else detrended_returns(self.book, split)
 
     @cached_property
-    def doubts(self) -> list[Doubt]:
+    def leak_signs(self) -> list[LeakSign]:
         """The signs of a leak or of stale prices, in a result that would otherwise beat luck."""
         if self.luck.p_value >= SIGNIFICANT:
             return []
-        return find_doubts(self.book, self.detrended(), self.delayed_returns, self.qualities)
+        return find_leak_signs(self.book, self.detrended(), self.delayed_returns, self.qualities)
 
     @cached_property
     def revealed(self) -> Revealed | None:
@@ -202,7 +210,7 @@ class Outcome:
             self.luck,
             self.tries,
             self.permutation,
-            self.doubts,
+            self.leak_signs,
             self.revealed,
             subject,
             self.decay,
@@ -266,7 +274,7 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
         "p_value": outcome.luck.p_value,
         "verdict": outcome.verdict,
         "skill": outcome.skill,
-        "doubts": list(map(asdict, outcome.doubts)),
+        "doubts": list(map(asdict, outcome.leak_signs)),
         "survivors": outcome.survivors and asdict(outcome.survivors),
         "selection": _selection(outcome),
         "one_bar_later": metrics.performance(outcome.delayed_returns[solvent], year, book.compound),

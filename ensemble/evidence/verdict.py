@@ -57,7 +57,7 @@ WORDS: dict[Subject, tuple[str, str, str, str]] = {
 
 
 @dataclass(frozen=True)
-class Doubt:
+class LeakSign:
     """One sign that the profit could not have been made."""
 
     kind: Literal["fades", "too_good", "stale_prices"]
@@ -77,24 +77,24 @@ class Doubt:
         return f"{share} of its profit comes from stale prices of {markets}"
 
 
-def find_doubts(
+def find_leak_signs(
     book: Book, detrended: pd.Series, delayed: pd.Series, qualities: Sequence[DataQuality]
-) -> list[Doubt]:
+) -> list[LeakSign]:
     """The signs that stand. `delayed` are the book's excess returns with every fill one bar later."""
-    doubts = []
+    leak_signs = []
     if not _is_timed(book, qualities):
         lost = book.excess - delayed
         edge = detrended.sum() + costs_of_timing(book)
         is_clear = lost.sum() > 2 * lost.std() * math.sqrt(len(lost))
         if is_clear and lost.sum() > LOST_BY_WAITING * edge > 0:
-            doubts.append(Doubt("fades", float(lost.sum() / edge)))
+            leak_signs.append(LeakSign("fades", float(lost.sum() / edge)))
         elif len(detrended) >= ENOUGH_BARS and sharpe_ratio(detrended, 1.0) > TOO_GOOD:
-            doubts.append(Doubt("too_good", 1.0))
+            leak_signs.append(LeakSign("too_good", 1.0))
 
     stale, total = _profit_on_stale_prices(book, qualities), book.returns["gross"].sum()
     if total > 0 and sum(stale.values()) > FROM_STALE_PRICES * total:
-        doubts.append(Doubt("stale_prices", float(sum(stale.values()) / total), tuple(stale)))
-    return doubts
+        leak_signs.append(LeakSign("stale_prices", float(sum(stale.values()) / total), tuple(stale)))
+    return leak_signs
 
 
 def _is_timed(book: Book, qualities: Sequence[DataQuality]) -> bool:
@@ -171,7 +171,7 @@ class Verdict:
     luck: Luck
     tries: Tries | None = None
     permutation: Permutation | None = None
-    doubts: Sequence[Doubt] = ()
+    leak_signs: Sequence[LeakSign] = ()
     revealed: Revealed | None = None
     subject: Subject = "timing"
     """What was judged: a `tilt` is the departure from a base allocation, and `picks` are among markets."""
@@ -193,13 +193,13 @@ class Verdict:
     def is_suspect(self) -> bool:
         """Whether a result that beats luck is not to be trusted."""
         by_hindsight = self.survivors is not None and self.survivors.withholds_skill
-        return bool(self.doubts) or (by_hindsight and self.luck.p_value < SIGNIFICANT)
+        return bool(self.leak_signs) or (by_hindsight and self.luck.p_value < SIGNIFICANT)
 
     def __str__(self) -> str:
         if not self.luck.shifts and not self.luck.sharpe:
             idle = "never tilted its base" if self.subject == "tilt" else "stayed flat"
             return f"No evidence either way: the study {idle}, or has too few bars to test against luck."
-        clauses = [*map(str, self.doubts), *self._tests()]
+        clauses = [*map(str, self.leak_signs), *self._tests()]
         if self.survivors:
             clauses.insert(0 if self.survivors.withholds_skill else len(clauses), str(self.survivors))
         if not self.decay or not self.decay.is_much_worse:

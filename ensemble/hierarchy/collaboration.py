@@ -86,8 +86,8 @@ class RecordVote(Collaboration):
             return _mix_of_bets(candidates.bets, candidates) or super().weights(past, candidates)
         outputs, returns, year = candidates.values(candidates.names), past.returns.to_numpy(), past.year
         is_blank = np.isnan(outputs)
-        heard = ~is_blank.all(axis=0) & ~np.isnan(returns)
-        x, y = np.where(is_blank, 0.0, outputs).T[heard], returns[heard]
+        has_opinion = ~is_blank.all(axis=0) & ~np.isnan(returns)
+        x, y = np.where(is_blank, 0.0, outputs).T[has_opinion], returns[has_opinion]
         prior, deviations = _priors(candidates)
         if candidates.pool:
             prior = _pooled_weights(candidates.pool, candidates, prior, deviations, year)
@@ -147,9 +147,9 @@ def weighted_vote(outputs: Floats, weights: Floats) -> Floats:
     """The weighted sum of each row. Those with no opinion pass their weight to the rest."""
     known = ~np.isnan(outputs)
     # Column by column, because numpy's own sums add in an order that depends on the number of rows.
-    heard = sum(known.T * np.abs(weights)[:, None])
+    weight_with_opinion = sum(known.T * np.abs(weights)[:, None])
     votes = sum(np.where(known, outputs, 0.0).T * weights[:, None])
-    total = votes * np.abs(weights).sum() / np.where(heard > 0, heard, 1.0)
+    total = votes * np.abs(weights).sum() / np.where(weight_with_opinion > 0, weight_with_opinion, 1.0)
     return np.where(known.any(axis=1), total, np.nan)
 
 

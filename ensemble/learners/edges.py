@@ -215,23 +215,31 @@ def _sum_quarters(
     """Fill in a `Record`. Quarters count back from the last bar, so only the oldest may be short."""
     (count, length), quarters = outputs.shape, len(gains)
     for k in range(count):
-        row, heard, total, squares = outputs[k], 0.0, 0.0, 0.0
+        row = outputs[k]
+        opinions = total = squares = 0.0
         for t in range(length):
             weight = 0.0 if isnan(row[t]) else known[t]
             value = row[t] if weight else 0.0
-            heard, total, squares = heard + weight, total + value, squares + value * value
-        centre = total / heard if centred else 0.0
-        variance = squares / heard - (centre * centre)
+            opinions += weight
+            total += value
+            squares += value * value
+        if not opinions:
+            continue
+        centre = total / opinions if centred else 0.0
+        variance = squares / opinions - (centre * centre)
         if not variance > 1e-12 * (centre * centre):
             continue
-        bars[k], sizes[k] = heard, sqrt(variance)
+        bars[k] = opinions
+        sizes[k] = sqrt(variance)
         for quarter in range(quarters):
             stop = length - (quarters - 1 - quarter) * span
-            start, gain, exposure = stop - span if stop > span else 0, 0.0, 0.0
-            calls, earned, counted = row[start:stop], labels[start:stop], known[start:stop]
-            for t in range(len(calls)):
-                value = 0.0 if isnan(calls[t]) else calls[t] - centre
-                gain, exposure = gain + value * earned[t], exposure + value * value * counted[t]
+            start = max(stop - span, 0)
+            gain = exposure = 0.0
+            forecasts, earned, counted = row[start:stop], labels[start:stop], known[start:stop]
+            for t in range(len(forecasts)):
+                value = 0.0 if isnan(forecasts[t]) else forecasts[t] - centre
+                gain += value * earned[t]
+                exposure += value * value * counted[t]
             gains[quarter, k] = gain / sqrt(variance * year)
             years[quarter, k] = exposure / (variance * year)
 

@@ -155,7 +155,7 @@ def _pooled_record(pool: PooledRows, x: Floats, y: Floats) -> Record:
     """The markets' records added up by quarter, and discounted for moving together."""
     quarter = (pool.period * pool.stride * 4 // pool.year).astype(int)
     starts = np.flatnonzero(np.diff(quarter, prepend=-1))
-    years_each = pool.years_each / pool.crowding(x, y)
+    years_each = pool.years_each / pool.variance_ratio(x, y)
     gains = np.add.reduceat(x * y[:, None], starts) * pool.annual * years_each
     years = np.add.reduceat(x**2, starts) * years_each
     return Record(gains, years, np.full(x.shape[1], float(len(x))), np.ones(x.shape[1]))

@@ -194,7 +194,7 @@ class EvolvedRules(Learner):
         node_penalty, most_nodes = self.penalty / 2, 2 * self.max_conditions - 1
         if pool := self.context.pool:
             # The penalty is a mean return in one market; the score is a whole portfolio's Sharpe ratio.
-            in_sharpe = pool.annual * np.sqrt(pool.present.shape[1] / pool.crowding(x, y).mean())
+            in_sharpe = pool.annual * np.sqrt(pool.present.shape[1] / pool.variance_ratio(x, y).mean())
             truths = _truths(np.moveaxis(pool.grid(x), 2, 0).copy(), cuts) & pool.present
             score, members = SharpeScorer(truths, y, pool, node_penalty * in_sharpe, most_nodes), []
             for _ in range(self.committee):

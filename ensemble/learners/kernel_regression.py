@@ -131,7 +131,7 @@ class KernelRegression(Learner):
             return total
 
         # Successive labels of a market share each bar's return, and markets move together.
-        noise = max(pool.horizon / pool.stride, 1.0) * pool.crowding(x, y).mean()
+        noise = max(pool.horizon / pool.stride, 1.0) * pool.variance_ratio(x, y).mean()
         ridge = noise * np.abs(gram.diagonal()).mean() * (pool.annual / POOLED_EDGE) ** 2
 
         def solved(total: Floats) -> partial[Floats]:

@@ -105,7 +105,7 @@ class PooledRows:
         costs = -profit_after_costs(held, np.zeros(trading.shape), trading, holding, starts_flat=False)
         return np.asarray(costs.sum(axis=2).T)
 
-    def crowding(self, positions: Floats, labels: Floats) -> Floats:
+    def variance_ratio(self, positions: Floats, labels: Floats) -> Floats:
         """For each series, how many markets' rows are worth one independent row: five bonds are not five.
 
         It is the variance of the markets' gains together, over the sum of their own.

@@ -37,7 +37,7 @@ def study_to_permute(study: Study, path: Path) -> tuple[Study, Prices]:
             config, changes = as_saved(study.config, record.identity)
             study = study if changes else Study.of(config)
         prices = Prices.read(study.config)
-        _standing(study, prices, folder)
+        _published_prices(study, prices, folder)
     return study, prices
 
 
@@ -45,7 +45,7 @@ def file_permutation(test: Permutation, real: Result, path: Path, runtime: Runti
     """Put the test on record and in the report. A folder that lacks this variant gets the whole run."""
     study = Study.of(real.config)
     with writing(path) as folder:
-        if not (then := _standing(study, real.prices, folder)):
+        if not (then := _published_prices(study, real.prices, folder)):
             save(replace(real, outcome=replace(real.outcome, permutation=test)), path)
             return
         # New bars are for `update` to publish, so the report stays with the rows that it had.
@@ -57,7 +57,7 @@ def file_permutation(test: Permutation, real: Result, path: Path, runtime: Runti
             drafts.commit()
 
 
-def _standing(study: Study, prices: Prices, folder: Folder) -> Prices | None:
+def _published_prices(study: Study, prices: Prices, folder: Folder) -> Prices | None:
     """The prices on which this same variant has published in the folder. Another's live rows refuse."""
     if not (record := folder.manifest.publication):
         return None

@@ -18,7 +18,7 @@ from ensemble.core.spec import stated
 from ensemble.core.text import counted
 from ensemble.core.window import show_date
 from ensemble.data.leaks import stale_prices
-from ensemble.evidence.verdict import FROM_STALE_PRICES, LOST_BY_WAITING, SIGNIFICANT, Doubt, show_p
+from ensemble.evidence.verdict import FROM_STALE_PRICES, LOST_BY_WAITING, SIGNIFICANT, LeakSign, show_p
 from ensemble.report.research_pages import scan_page
 from ensemble.research.class_leads import class_leads
 from ensemble.research.leads import FAMILIES, GATE, LeadReturns, LeadTester, Rule
@@ -126,17 +126,17 @@ def scan(
 
     periods, spans = _periods(markets.index, tester.start)
     stale = _stale_dates([markets.traded], markets.index)
-    doubts = {}
+    leak_signs = {}
     for name, lead in leads.items():
         entry = config.sections.markets[name]
         is_timed = plan.execution.fill != "auto" and (entry.delay is not None or entry.is_timed)
-        doubts[name] = _doubt(lead, trade, stale, is_timed)
-    table = _ranked(leads, doubts, periods, markets.bars_per_year)
+        leak_signs[name] = _leak_sign(lead, trade, stale, is_timed)
+    table = _ranked(leads, leak_signs, periods, markets.bars_per_year)
     rules = {name: rule for name in table["market"][table["leads"]] if (rule := leads[name].best)}
     returns = pd.DataFrame({name: leads[name].excess for name in table["market"]}, markets.index)
     dates = _span(markets.index[tester.start :])
     terms = f"Out of sample on {trade}, {dates}. {plan.execution.describe(markets.traded)}"
-    verdict, paste = _verdict(table, doubts, trade), _paste(config, trade, rules)
+    verdict, paste = _verdict(table, leak_signs, trade), _paste(config, trade, rules)
     return Scan(trade, table, returns.iloc[tester.start :], spans, verdict, paste, terms)
 
 
@@ -152,18 +152,18 @@ def _scan_classes(config: StudyConfig, progress: Progress | None) -> Scan:
     stale = {}
     for name, columns in baskets.classes.items():
         stale[name] = _stale_dates([panel.markets[panel.names[column]] for column in columns], panel.dates)
-    leads, doubts, pairs = {}, {}, {}
+    leads, leak_signs, pairs = {}, {}, {}
     with one_thread():
         for leader, follower, lead in class_leads(baskets, config.plans):
             name = f"{leader} -> {follower}"
             leads[name] = lead
             pairs[name] = {"leader": leader, "follower": follower}
-            doubts[name] = _doubt(lead, follower, stale[follower], is_timed=False)
+            leak_signs[name] = _leak_sign(lead, follower, stale[follower], is_timed=False)
             if progress:
                 progress(len(leads), count * (count - 1))
 
     periods, spans = _periods(panel.dates, 0)
-    table = _ranked(leads, doubts, periods, panel.bars_per_year)
+    table = _ranked(leads, leak_signs, periods, panel.bars_per_year)
     table = table.join(pd.DataFrame(pairs).T, on="market")
     returns = pd.DataFrame({name: leads[name].excess for name in table["market"]}, panel.dates)
     stated: dict[str, dict[str, str]] = {}
@@ -195,19 +195,22 @@ def _stale_dates(markets: list[Market], dates: pd.Index) -> Flags:
     return stale.to_numpy()
 
 
-def _doubt(lead: LeadReturns, trade: str, stale: Flags, is_timed: bool) -> Doubt | None:
+def _leak_sign(lead: LeadReturns, trade: str, stale: Flags, is_timed: bool) -> LeakSign | None:
     """The same signs of a leak as in a run. A study that states its timing vouches for a quick lead."""
     if (edge := np.nansum(lead.excess)) <= 0:
         return None
     if (share := np.nansum(lead.excess[stale]) / edge) > FROM_STALE_PRICES:
-        return Doubt("stale_prices", float(share), (trade,))
+        return LeakSign("stale_prices", float(share), (trade,))
     if not is_timed and (share := 1 - np.nansum(lead.delayed) / edge) > LOST_BY_WAITING:
-        return Doubt("fades", float(share))
+        return LeakSign("fades", float(share))
     return None
 
 
 def _ranked(
-    leads: dict[str, LeadReturns], doubts: dict[str, Doubt | None], periods: list[slice], bars_per_year: float
+    leads: dict[str, LeadReturns],
+    leak_signs: dict[str, LeakSign | None],
+    periods: list[slice],
+    bars_per_year: float,
 ) -> pd.DataFrame:
     """The table of scan.csv."""
     annual, rows = sqrt(bars_per_year), []
@@ -235,7 +238,7 @@ def _ranked(
     table["p_alone"] = [erfc(t / sqrt(2)) if t > 0 else 1.0 for t in table["t"]]
     table["p_value"] = holm(table["p_alone"].to_numpy())
     is_significant = table["p_value"] <= SIGNIFICANT
-    table["doubt"] = table["market"].map(lambda name: str(doubts[name] or "")).where(is_significant, "")
+    table["doubt"] = table["market"].map(lambda name: str(leak_signs[name] or "")).where(is_significant, "")
     pays = (table["sharpe"] > 0) & (table["rule"] != "")
     table["leads"] = is_significant & pays & (table["doubt"] == "")
     return table
@@ -269,7 +272,7 @@ def _t_statistic(returns: Floats) -> float:
     return float(known.sum() / np.sqrt(max(known @ known, blocks @ blocks)))
 
 
-def _verdict(table: pd.DataFrame, doubts: dict[str, Doubt | None], trade: str) -> str:
+def _verdict(table: pd.DataFrame, leak_signs: dict[str, LeakSign | None], trade: str) -> str:
     scanned, leads = counted(len(table), "market"), table[table["leads"]]
     best = (leads if len(leads) else table).iloc[0]
     if np.isnan(best["t"]):
@@ -289,8 +292,8 @@ def _verdict(table: pd.DataFrame, doubts: dict[str, Doubt | None], trade: str) -
         )
     if others := ", ".join(leads["market"][1:]):
         sentences.append(f"So do {others}." if len(leads) > 2 else f"So does {others}.")
-    sentences += _on_fading(leads) + _on_doubts(doubted)
-    if len(doubted) and (doubt := doubts[doubted["market"].iloc[0]]) and doubt.kind == "fades":
+    sentences += _on_fading(leads) + _on_leak_signs(doubted)
+    if len(doubted) and (sign := leak_signs[doubted["market"].iloc[0]]) and sign.kind == "fades":
         sentences.append("If its bars are known before orders fill, state its delay and execution.fill.")
     return " ".join(sentences)
 
@@ -311,7 +314,7 @@ def _class_verdict(table: pd.DataFrame) -> str:
         sentences.append(f"Could be luck: no class clearly leads. The best, {best['market']}, has {figures}")
     if others := ", ".join(leads["market"][1:]):
         sentences.append(f"Also more than luck: {others}.")
-    sentences += _on_fading(leads) + _on_doubts(doubted)
+    sentences += _on_fading(leads) + _on_leak_signs(doubted)
     return " ".join(sentences)
 
 
@@ -320,7 +323,7 @@ def _on_fading(leads: pd.DataFrame) -> list[str]:
     return [f"In the latest period little was left of the lead of {faded}."] if faded else []
 
 
-def _on_doubts(doubted: pd.DataFrame) -> list[str]:
+def _on_leak_signs(doubted: pd.DataFrame) -> list[str]:
     if doubted.empty:
         return []
     first, more = doubted.iloc[0], f" (and {len(doubted) - 1} more)" * (len(doubted) > 1)

@@ -85,7 +85,7 @@ class Sweep:
         return Path(folder, "sweep.html")
 
 
-class Candidates:
+class SweepGrid:
     """The candidates of a sweep: one component, with one or two of its parameters varied.
 
     A cell is a place on each axis. Candidates are made when asked for, so that a large grid takes no memory.
@@ -182,7 +182,7 @@ def sweep(
     """
     config = study.config
     trade = chosen_market(list(config.plans), trade)
-    grid, execution = Candidates(config.variants[trade], component, vary), config.plans[trade].execution
+    grid, execution = SweepGrid(config.variants[trade], component, vary), config.plans[trade].execution
     markets = Prices.read(config).aligned[trade].markets
     if grid.size * len(markets) > MOST_VALUES:
         raise EnsembleError(
@@ -214,7 +214,7 @@ def chosen_market(traded: list[str], trade: str | None) -> str:
     return trade or traded[0]
 
 
-def _probe(grid: Candidates, places: Iterable[Any], markets: Markets) -> list[Cell]:
+def _probe(grid: SweepGrid, places: Iterable[Any], markets: Markets) -> list[Cell]:
     cells = [tuple(map(int, np.unravel_index(place, grid.shape))) for place in places]
     valid = grid.candidates(cells)
     candidates = {f"{grid.name} with {_stated(grid.parameters(cell))}": one for cell, one in valid.items()}
@@ -222,7 +222,7 @@ def _probe(grid: Candidates, places: Iterable[Any], markets: Markets) -> list[Ce
     return cells
 
 
-def _ratios(grid: Candidates, markets: Markets, scorer: SweepScorer, progress: Progress | None) -> Floats:
+def _ratios(grid: SweepGrid, markets: Markets, scorer: SweepScorer, progress: Progress | None) -> Floats:
     ratios, done = np.full((*grid.shape, 2), np.nan), 0
     for tile in grid.tiles(max(VALUES_AT_ONCE // len(markets), 1)):
         cells, outputs = _outputs(grid, tile, markets)
@@ -233,14 +233,14 @@ def _ratios(grid: Candidates, markets: Markets, scorer: SweepScorer, progress: P
     return ratios
 
 
-def _outputs(grid: Candidates, cells: list[Cell], markets: Markets) -> tuple[list[Cell], Floats]:
+def _outputs(grid: SweepGrid, cells: list[Cell], markets: Markets) -> tuple[list[Cell], Floats]:
     valid = grid.candidates(cells)
     with blame(grid.name):
         # A fresh cut, because markets remember every output that they were asked for.
         return list(valid), markets.cut(0, len(markets)).outputs(list(valid.values()))
 
 
-def _tables(grid: Candidates, ratios: Floats) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _tables(grid: SweepGrid, ratios: Floats) -> tuple[pd.DataFrame, pd.DataFrame]:
     axes = [pd.Index(values, name=key, tupleize_cols=False) for key, values in grid.axes.items()]
     places = np.indices(grid.shape).reshape(len(axes), -1)
     table = pd.DataFrame({axis.name: axis[rows] for axis, rows in zip(axes, places, strict=True)})

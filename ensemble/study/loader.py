@@ -73,7 +73,7 @@ class UniverseEntry(MarketEntry):
         return MarketEntry.model_construct(keys, **{key: getattr(self, key) for key in keys})
 
 
-class Target(Spec):
+class LabelTarget(Spec):
     """What the blocks learn to predict."""
 
     horizon: Bars = 1
@@ -97,7 +97,7 @@ class Sections(Spec):
     """Every random choice derives from it."""
     walk_forward: WalkForward = WalkForward()
     """The windows."""
-    target: Target = Target()
+    target: LabelTarget = LabelTarget()
     """The label."""
     execution: Execution = Execution()
     """Fills, costs, sizing and stops."""
@@ -118,7 +118,7 @@ class Sections(Spec):
     """Settings for `component`, `knowledge` and `collaboration`. Each, or the whole, may be false."""
 
 
-SETTINGS: dict[str, type[Spec]] = {"walk_forward": WalkForward, "target": Target, "execution": Execution}
+SETTINGS: dict[str, type[Spec]] = {"walk_forward": WalkForward, "target": LabelTarget, "execution": Execution}
 """The sections whose keys people put at the top by mistake."""
 
 

@@ -28,7 +28,7 @@ from ensemble.core.spec import Spec, plain
 from ensemble.core.window import WalkForward
 from ensemble.hierarchy import Collaboration, MetaGoal, Supervisor
 from ensemble.learners import Learner
-from ensemble.study.loader import MarketEntry, Sections, Target
+from ensemble.study.loader import LabelTarget, MarketEntry, Sections
 from ensemble.study.source import as_text
 from ensemble.trading.costs import Costs
 from ensemble.trading.execution import Execution, Session, Stop
@@ -40,7 +40,7 @@ KINDS: dict[str, type[Part]] = {
     "Collaboration blocks": Collaboration,
     "Supervisors": Supervisor,
 }
-TABLES = (Sections, MarketEntry, WalkForward, Target, Execution, Costs, Stop, Session, MetaGoal, Levels)
+TABLES = (Sections, MarketEntry, WalkForward, LabelTarget, Execution, Costs, Stop, Session, MetaGoal, Levels)
 WORDS = {
     int: "whole number",
     float: "number",

@@ -63,7 +63,7 @@ class Listing(Source, Costs):
     """The broker's symbol, for orders. Unset, it is the market's name."""
 
 
-class Terms(NamedTuple):
+class ListingTerms(NamedTuple):
     """What trading needs of a market's listing, apart from its costs."""
 
     currency: str | None = None
@@ -242,7 +242,7 @@ class Execution(Costs):
     benchmark: str | dict[str, Weight] | None = None
     """A market, or weights of markets, to compare with. They need not be traded."""
 
-    _terms: Terms = PrivateAttr(Terms())
+    _terms: ListingTerms = PrivateAttr(ListingTerms())
     _benchmark_markets: dict[str, tuple[Source, "Execution"]] = PrivateAttr(default_factory=dict)
 
     @field_validator("cash", mode="before")
@@ -307,7 +307,7 @@ class Execution(Costs):
         return self.select is not None or self.sizing == "weights"
 
     @property
-    def terms(self) -> Terms:
+    def terms(self) -> ListingTerms:
         """Of the market that these settings were made for."""
         return self._terms
 
@@ -403,7 +403,7 @@ class Execution(Costs):
     def for_market(self, listing: Listing) -> Self:
         """These settings, with one market's own costs and terms in place of the study's."""
         merged, prices = self.model_copy(update=listing.stated()), listing.prices
-        merged._terms = Terms(
+        merged._terms = ListingTerms(
             listing.currency,
             listing.ticker,
             listing.zone,

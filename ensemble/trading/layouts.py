@@ -67,7 +67,7 @@ class Day:
     """What 1 of a loan has cost on top of that."""
     period: int
     """Which of the `Factors` apply."""
-    # Of a selection, as `Ranking` describes them.
+    # Of a selection, as `SideRanks` describes them.
     long_places: int
     long_keep: int
     short_places: int

@@ -154,13 +154,13 @@ class Quotes:
 
             dates = np.arange(places[0], len(times))
             latest = np.searchsorted(places, dates, "right") - 1
-            standing = own.take(latest)
-            standing["has_bar"] = places[latest] == dates
-            standing["fill_price"][~standing["has_bar"]] = np.nan
+            carried = own.take(latest)
+            carried["has_bar"] = places[latest] == dates
+            carried["fill_price"][~carried["has_bar"]] = np.nan
             is_fresh = self.is_fresh(market)[dates]
-            standing["is_live"] &= is_fresh
-            standing["exposure"][~is_fresh & (times[dates] - times[places[latest]] > LONGEST_HALT)] = 0.0
-            table[places[0] :, column] = standing
+            carried["is_live"] &= is_fresh
+            carried["exposure"][~is_fresh & (times[dates] - times[places[latest]] > LONGEST_HALT)] = 0.0
+            table[places[0] :, column] = carried
         return table
 
     @cached_property

@@ -25,7 +25,7 @@ RANKINGS_A_YEAR = {"weekly": 52, "monthly": 12}
 RANKINGS_REMEMBERED = 250
 
 
-class Ranking(NamedTuple):
+class SideRanks(NamedTuple):
     """One side's ranks and places. The long side counts from the best score, and the short from the worst."""
 
     ranks: Ranks
@@ -36,7 +36,7 @@ class Ranking(NamedTuple):
     """The last rank at which a holding stays."""
 
 
-def rankings(quotes: Quotes, select: Select) -> tuple[Ranking, Ranking]:
+def rankings(quotes: Quotes, select: Select) -> tuple[SideRanks, SideRanks]:
     """The long side's and the short side's.
 
     With `rebalance`, the scores and the places of a period's first date stand until the next. So a place that
@@ -46,12 +46,12 @@ def rankings(quotes: Quotes, select: Select) -> tuple[Ranking, Ranking]:
     is_member = (panel.is_member & (panel.known >= 0))[quotes.rows]
     is_first = np.diff(quotes.periods(quotes.execution.rebalance)[quotes.rows], prepend=-1) != 0
     first_dates = np.flatnonzero(is_first)
-    standing = np.cumsum(is_first) - 1
+    rebalance_of_date = np.cumsum(is_first) - 1
 
     scores = _as_known(quotes, (one.score.to_numpy(float) for one in quotes.forecasts))
     scores[~is_member] = np.nan
     if quotes.execution.rebalance:
-        scores = scores[first_dates[standing]]
+        scores = scores[first_dates[rebalance_of_date]]
         scores[~is_member] = np.nan
     from_top = _ranks(scores, best_first=True)
     from_bottom = _ranks(scores, best_first=False) if select.bottom else np.zeros_like(from_top)
@@ -66,8 +66,8 @@ def rankings(quotes: Quotes, select: Select) -> tuple[Ranking, Ranking]:
         keeps = [_widened(places, ranked[first_dates], leeway) for places in (top, bottom)]
     else:
         keeps = [np.maximum(_count(select.keep, members), places) for places in (top, bottom)]
-    long = Ranking(from_top, top[standing], keeps[0][standing])
-    short = Ranking(from_bottom, bottom[standing], keeps[1][standing])
+    long = SideRanks(from_top, top[rebalance_of_date], keeps[0][rebalance_of_date])
+    short = SideRanks(from_bottom, bottom[rebalance_of_date], keeps[1][rebalance_of_date])
 
     # Neither side reaches into the other's places. Where there are too few for both, they share.
     long_share = np.ceil(ranked * long.places / np.maximum(long.places + short.places, 1))

@@ -24,7 +24,7 @@ Headings = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListRow:
     """One row of a list."""
 
     line: int
@@ -40,10 +40,10 @@ class Listed:
 
     headings: dict[str, str]
     """By role, the `key` of the heading that was found."""
-    entries: list[Entry]
+    entries: list[ListRow]
     separator: str
 
-    def numbers(self, role: str, entries: Sequence[Entry]) -> Floats:
+    def numbers(self, role: str, entries: Sequence[ListRow]) -> Floats:
         """(entries,): a column's numbers in these rows. NaN where a cell is none."""
         cells = pa.array([entry.cells[role] for entry in entries], pa.string())
         column = Column((role,), cells, np.array([entry.line for entry in entries], int), 1)
@@ -86,7 +86,7 @@ def _listed(rows: list[Row], header: int, headings: Headings, separator: str) ->
         cells = dict.fromkeys(headings, "")
         for role, place in places.items():
             cells[role] = row[place].strip() if place < len(row) else ""
-        entries.append(Entry(line, cells, is_even=filled(row) <= width <= len(row)))
+        entries.append(ListRow(line, cells, is_even=filled(row) <= width <= len(row)))
     found = {role: key(rows[header][place]) for role, place in places.items()}
     return Listed(found, entries, separator)
 
