@@ -252,7 +252,8 @@ def _on_the_selection(order: Order, book: Book) -> Iterator[str]:
     elif is_kept and rank > places:
         yield f"{standing}, and is kept while it is among the {end} {max(keep, rank):,}."
     else:
-        yield f"{standing}, and has one of {places:,} equal places."
+        place = "the one place" if places == 1 else f"one of {places:,} equal places"
+        yield f"{standing}, and has {place}."
     if is_kept and order.quantity:
         yield "The order restores its weight."
 
