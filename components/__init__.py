@@ -4,7 +4,7 @@ Above 0 is a call to be long, 0 is flat, and NaN is no opinion. An expert with `
 context instead, such as a trend's strength. One with `fit` learns anew in each window.
 """
 
-from components import evolved, regimes, regression, styles
+from components import evolved, ranking, regimes, regression, styles
 from components.class_bets import ByClass, ClassLead
 from components.combinations import Consensus, Gated, Lagged
 from components.correlation import CorrelatedLead, Correlation, PredictiveCorrelation
@@ -19,6 +19,25 @@ from components.evolved import CorrectedForecast, EvolvedComponent, RegressionFo
 from components.fuzzy import FuzzyDivergence, FuzzyRule
 from components.indicators import Indicator, Price, RelativeVolume
 from components.month_end import MonthEnd, Rebalancing, earning_days
+from components.ranking import (
+    Beta,
+    Candle,
+    FactorReturn,
+    Illiquidity,
+    LargestMove,
+    PastReturn,
+    PriceDistance,
+    PriceVolumeCorrelation,
+    Ranked,
+    ResidualReturn,
+    ResidualVolatility,
+    ReturnSkew,
+    SessionReturn,
+    TradedValue,
+    UnusualVolume,
+    Volatility,
+    VolumeVariation,
+)
 from components.regimes import MarketMode, PretrainedMarketMode, classify_regime
 from components.regression import LaggedReturns, LagSampler, OutsideSeries
 from components.series import (
@@ -44,8 +63,10 @@ from components.trend import Lead, Trend, TrendStrength
 from ensemble import certify
 
 __all__ = [
+    "Beta",
     "Breakout",
     "ByClass",
+    "Candle",
     "Carry",
     "ClassLead",
     "Consensus",
@@ -58,31 +79,46 @@ __all__ = [
     "DivergenceSum",
     "EvolvedComponent",
     "EvolvedDivergenceSum",
+    "FactorReturn",
     "FuzzyDivergence",
     "FuzzyRule",
     "Gated",
+    "Illiquidity",
     "Indicator",
     "IntermarketDivergence",
     "LagSampler",
     "Lagged",
     "LaggedReturns",
+    "LargestMove",
     "Lead",
     "MarketMode",
     "MonthEnd",
     "OutsideSeries",
+    "PastReturn",
     "PeerTrend",
     "PredictiveCorrelation",
     "PretrainedMarketMode",
     "Price",
+    "PriceDistance",
+    "PriceVolumeCorrelation",
+    "Ranked",
     "Rebalancing",
     "RegressionForecast",
     "RelativeCarry",
     "RelativeTrend",
     "RelativeVolume",
+    "ResidualReturn",
+    "ResidualVolatility",
+    "ReturnSkew",
     "RiskPremium",
+    "SessionReturn",
     "Skew",
+    "TradedValue",
     "Trend",
     "TrendStrength",
+    "UnusualVolume",
+    "Volatility",
+    "VolumeVariation",
     "classify_regime",
     "conviction",
     "distance_from_average",
@@ -98,3 +134,5 @@ __all__ = [
 certify(*(globals()[name] for name in __all__))
 certify(evolved.Correction, evolved.EvolvedRule, evolved.LastError, styles.ScaledPrice)
 certify(regression.AdmittedChange, regression.WeightedSum, regimes.market_mode._NetworkMode)
+certify(ranking.measure.LogPrice, ranking.measure.BarReturn, ranking.measure.MarketReturn)
+certify(ranking.factors.SharedReturn)

@@ -6,6 +6,7 @@ from .core.asset_classes import is_in_class as is_in_class
 from .core.catalog import certify as certify
 from .core.component import Component as Component
 from .core.cross_section import demean as demean
+from .core.cross_section import mean_by_date as mean_by_date
 from .core.cross_section import rank as rank
 from .core.cross_section import zscore as zscore
 from .core.errors import EnsembleError as EnsembleError

@@ -92,12 +92,18 @@ def check_component(
 
 
 def _check_on_panel(component: PanelComponent, bars: int, seed: int, strict: bool) -> None:
+    related: dict[str, Market] = {}
+    for source in component.sources():
+        if not isinstance(source, PanelComponent):
+            related |= _markets_for(source, bars, seed).by_name
     views = []
     for number in range(PANEL_MARKETS):
         market = _generated(f"m{number}", bars, seed)
         lifetime = market.bars.iloc[bars * (number % 3) // 10 : bars - bars * (number % 4 // 3) // 10]
         has_bar = np.random.default_rng([seed, number]).random(len(lifetime)) > 0.02
-        views.append(Markets({market.name: replace(market, bars=lifetime[has_bar])}, market.name))
+        dates = lifetime.index[has_bar]
+        aligned = {one.name: replace(one, bars=one.bars.loc[dates]) for one in (market, *related.values())}
+        views.append(Markets(aligned, market.name))
     try:
         probe_panel(type(component).__name__, component, Panel.of(views), strict=strict)
     except LookAheadError as error:

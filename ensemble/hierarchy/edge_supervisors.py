@@ -121,12 +121,16 @@ class ComponentSupervisor(Supervisor):
     belief: Annotated[float, Field(ge=0, le=5)] = BELIEF
     """The Sharpe ratio in one market that a believed expert starts from: one that follows a stated
     relation, a slow trend, a breakout, carry, skew or the risk premium. Any other starts from 0."""
+    after_costs: bool = True
+    """Charge each component the costs of trading it alone. In a universe it is off: only blocks pay."""
 
     def judge(self, past: Past, candidates: Candidates) -> list[Decision]:
         """Judge each component alone. The score is the Sharpe ratio to expect from it after costs."""
         believed = [candidates.is_believed(name) for name in candidates.names]
         beliefs = self.belief * np.array(believed)
         estimates = estimate_edges(past, candidates, beliefs, COMPONENT_DEVIATION, COMPONENT_CHANCE)
+        if not self.after_costs:
+            estimates = [estimate._replace(cost=0.0) for estimate in estimates]
         return [
             self._decide(candidates, name, estimate, _source(candidates, name, is_believed))
             for name, estimate, is_believed in zip(candidates.names, estimates, believed, strict=True)

@@ -2,6 +2,7 @@
 
 from ensemble.core.catalog import certify
 from ensemble.learners.base import Fitted, Learner, Model, fit_learner
+from ensemble.learners.boosted_trees import BoostedTrees
 from ensemble.learners.class_weighted import ClassWeighted
 from ensemble.learners.classifiers import (
     LDA,
@@ -20,12 +21,14 @@ from ensemble.learners.evolution import drawing_on, evolve, search_integers
 from ensemble.learners.evolved_rules import EvolvedRules, RuleModel
 from ensemble.learners.kernel_regression import KernelRegression
 from ensemble.learners.neural_network import NeuralNetwork, pretrain
+from ensemble.learners.ridge_regression import RidgeRegression
 from ensemble.learners.rows import Context
 
 __all__ = [
     "LDA",
     "QDA",
     "BeliefWeighted",
+    "BoostedTrees",
     "ClassWeighted",
     "Context",
     "DecisionTree",
@@ -43,6 +46,7 @@ __all__ = [
     "MultinomialNaiveBayes",
     "NeuralNetwork",
     "RandomForest",
+    "RidgeRegression",
     "RuleModel",
     "drawing_on",
     "evolve",

@@ -40,6 +40,7 @@ from ensemble.study.standard import (
     standard_knowledge,
     with_class_block,
 )
+from ensemble.study.standard_universe import SUPERVISION, universe_components, universe_knowledge
 from ensemble.study.universe_parts import as_pooled, refuse_unpooled
 from ensemble.study.variants import MOST_ITEMS, Variants
 from ensemble.trading.execution import Execution
@@ -178,8 +179,10 @@ class StudyConfig:
 
     def _standard_components(self, trade: str) -> dict[str, Any]:
         taken = {*(self.sections.knowledge or ()), *(self.sections.collaboration or ())}
+        if self.is_universe:
+            return universe_components(taken)
         standard = standard_components(bool(self.related_to(trade)), self.is_portfolio, taken)
-        return standard if self.is_universe else standard | class_components(self.leads, taken)
+        return standard | class_components(self.leads, taken)
 
     def _leads(self) -> Leads:
         """The traded markets' classes. One market alone makes no basket."""
@@ -208,9 +211,11 @@ class StudyConfig:
         sections, goal = self.sections, self.sections.meta_goal
         if goal.components and not (goal.collaborations or sections.collaboration):
             return {}
+        if self.is_universe:
+            return universe_knowledge(taken)
         variants = next(iter(self.variants.values()))
         blocks = standard_knowledge(taken, not sections.components, self.is_portfolio, variants.extras)
-        if self.is_universe or not self.is_portfolio:
+        if not self.is_portfolio:
             return blocks
         return with_class_block(blocks, variants.families, taken)
 
@@ -294,7 +299,9 @@ class StudyConfig:
         if switch is False:
             return Unsupervised()
         if switch or entry is None or isinstance(entry, Mapping):
-            entry = {"type": SUPERVISORS[level], **(entry if isinstance(entry, Mapping) else {})}
+            own = entry if isinstance(entry, Mapping) else {}
+            standard = SUPERVISION.get(level, {}) if self.is_universe and "type" not in own else {}
+            entry = {"type": SUPERVISORS[level], **standard, **own}
         supervisor = self._errors.part(place, Supervisor, entry)  # type: ignore[type-abstract]
         for other, kind in SUPERVISORS.items():
             if other != level and isinstance(supervisor, kind):

@@ -40,11 +40,11 @@ def standard_components(has_related: bool, is_portfolio: bool, taken: Collection
             "divergence_sum": {"type": "DivergenceSum", "market": "*"},
             "lead": {"type": "Lead", "market": "*", "length": [6, 50], "measure": "average"},
         }
-        return _free_names(styles, taken)
+        return free_names(styles, taken)
     own: Section = {
         "trend": {"type": "Trend", "length": TRENDS},
         "strength": {"type": "TrendStrength", "length": 20},
-        **_free_names({"carry": {"type": "Carry"}}, taken),
+        **free_names({"carry": {"type": "Carry"}}, taken),
     }
     related: Section = {
         "divergence": {
@@ -88,7 +88,7 @@ def class_components(leads: Leads, taken: Collection[str] = ()) -> Section:
         section["month_end"] = {"type": "MonthEnd", "asset_class": "bond", "last": 5, "first": 0, **flow}
     if equities and bonds:
         section["rebalancing"] = {"type": "Rebalancing", "asset_class": "equity", "market": bonds, **flow}
-    return _free_names(section, taken)
+    return free_names(section, taken)
 
 
 def with_class_block(
@@ -105,7 +105,7 @@ def with_class_block(
             shared_out[name] = block
         elif others:
             shared_out[name] = block | {"components": others}
-    return shared_out | _free_names({"leads": {"type": "ClassWeighted", "components": by_class}}, taken)
+    return shared_out | free_names({"leads": {"type": "ClassWeighted", "components": by_class}}, taken)
 
 
 def standard_knowledge(
@@ -127,7 +127,7 @@ def standard_knowledge(
         }
         blocks["network"] |= {"epochs": 30, "learning_rate": 0.005}
         blocks["rules"] |= {"population": 60, "generations": 4, "committee": 16}
-        return _free_names(blocks, taken)
+        return free_names(blocks, taken)
     broad = [pattern for pattern in BROAD if fnmatch.filter(taken, pattern)] + list(extras)
     blocks = {
         "kernel": {"type": "KernelRegression"},
@@ -136,15 +136,15 @@ def standard_knowledge(
         "evidence": {"type": "EvidenceWeighted"},
         "belief": {"type": "BeliefWeighted", "components": broad if on_standard_components else ["*"]},
     }
-    return _free_names(blocks, taken)
+    return free_names(blocks, taken)
 
 
 def standard_collaboration(taken: Collection[str]) -> Section:
     """One vote of all blocks, weighted by their records."""
-    return _free_names({"vote": {"type": "RecordVote"}}, taken)
+    return free_names({"vote": {"type": "RecordVote"}}, taken)
 
 
-def _free_names(section: Section, taken: Collection[str]) -> Section:
+def free_names(section: Section, taken: Collection[str]) -> Section:
     """With `standard_` before any name that the study has taken for a part of its own."""
     names = {name: f"standard_{name}" for name in section if name in taken}
     return {names.get(name, name): entry for name, entry in section.items()}
