@@ -10,7 +10,7 @@ may run anywhere and in any order.
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from math import ceil
@@ -34,12 +34,20 @@ from ensemble.runtime.runner import Fits, Runner
 __all__ = ["Walk", "check_causality", "count_fits", "revote", "walk"]
 
 
-def walk(plans: Mapping[str, Plan], panel: Panel, runner: Runner) -> dict[str, Walk]:
+def walk(
+    plans: Mapping[str, Plan],
+    panel: Panel,
+    runner: Runner,
+    before_fits: Callable[[Mapping[str, int]], None] | None = None,
+) -> dict[str, Walk]:
     """Walk all traded markets forward together. The order in which they are given changes nothing.
 
     A market that is too young to decide on any bar, or that ended before the first window, gets no walk.
+    `before_fits` is given the first bar that each other one decides on, and may refuse the study.
     """
     experts, markets = _prepare(plans, panel)
+    if before_fits:
+        before_fits(_first_bars(markets))
     for market in markets.values():
         fit_components(market, experts, runner)
     tracks = _judged(markets)
@@ -103,8 +111,11 @@ def check_causality(plans: Mapping[str, Plan], panel: Panel, strict: bool) -> Jo
             for task in fitting_tasks(market, name, strict):
                 if not fit_component(*task.arguments).failure and not strict:
                     break
-    first_bars = {name: market.first for name, market in markets.items() if market.windows}
-    return Joining(first_bars, sidelined(markets.values()))
+    return Joining(_first_bars(markets), sidelined(markets.values()))
+
+
+def _first_bars(markets: Mapping[str, MarketTrack]) -> dict[str, int]:
+    return {name: market.first for name, market in markets.items() if market.windows}
 
 
 def _prepare(

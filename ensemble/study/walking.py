@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ensemble.engine.plan import Plan
@@ -14,6 +15,7 @@ from ensemble.runtime.runner import Runtime
 from ensemble.store.folder import FITS
 from ensemble.study.config import StudyConfig
 from ensemble.study.prices import Prices
+from ensemble.study.rehearsal import rehearse
 
 
 def walk_study(config: StudyConfig, prices: Prices, folder: Path | None, runtime: Runtime) -> dict[str, Walk]:
@@ -52,5 +54,9 @@ def _walk(
 ) -> dict[str, Walk]:
     total = count_fits(plans, prices.panel)
     batch = 2 if any(plan.is_pooled for plan in plans.values()) else 4  # Pooled fits are longer.
+    execution = config.sections.execution
+    # Otherwise a file of rates that begins too late would be found only after the last fit.
+    may_refuse = execution.fx or execution.cash or execution.benchmark or execution.session
+    before_fits = partial(rehearse, prices) if may_refuse else None
     with runtime.open(config.code, total, folder / FITS if folder else None, batch) as runner:
-        return walk(plans, prices.panel, runner)
+        return walk(plans, prices.panel, runner, before_fits)

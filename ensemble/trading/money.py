@@ -27,6 +27,8 @@ OLDEST_INTEREST = 366 * DAY
 """The same for interest, which moves slowly and sizes nothing."""
 LOWEST_INTEREST, HIGHEST_INTEREST = -100, 1000
 """In percent a year. Beyond them a figure is a mark for a missing value, such as -9999."""
+LARGEST_INTEREST_STEP, RECENT_RATES = 15, 5
+"""Points by which a rate may leave the last few unasked. Russia's rose by 10.5 in one day of 2022."""
 CASH = "execution.cash"
 RESERVE_CURRENCIES = ("USD", "EUR", "GBP", "CHF")
 DEAREST_CURRENCY = 4.5
@@ -173,7 +175,25 @@ def _cash_reading(given: Path | RateFile, dates: pd.Index) -> Reading:
     rates = reading.bars["close"].to_numpy()
     is_absurd = (rates < LOWEST_INTEREST) | (rates > HIGHEST_INTEREST)
     _refuse_rates(reading, is_absurd, "is no interest rate in percent a year")
+    _refuse_leaps(reading)
     return reading
+
+
+def _refuse_leaps(reading: Reading) -> None:
+    """Stop at rates such as 525 for 5.25. Only earlier ones judge them, so the newest is tested too."""
+    rates = reading.bars["close"]
+    recent = rates.shift().rolling(RECENT_RATES, min_periods=1).median()
+    # The way back from a bad rate is a leap too, but it ends among the recent ones.
+    is_leap = np.minimum(rates.diff().abs(), (rates - recent).abs()) > LARGEST_INTEREST_STEP
+    dates = [
+        date for date in map(show_date, rates.index[is_leap]) if not date.startswith(reading.source.accept)
+    ]
+    if dates:
+        raise EnsembleError(
+            f"{CASH} ({reading.source.origin}): the rate leaps by more than {LARGEST_INTEREST_STEP} points "
+            f"on {', '.join(dates)}. Correct those rates, or leave them blank. If they are real, write "
+            f"`cash: {{path: {reading.source.origin}, accept: [{', '.join(dates)}]}}`."
+        )
 
 
 def _exchange_reading(given: Path | RateFile, foreign: str, home: str, dates: pd.Index) -> Reading:
@@ -225,7 +245,8 @@ def _refuse_impossible_rate(rate: float, foreign: str, home: str) -> None:
     if is_currency(foreign):
         raise EnsembleError(
             f"execution.fx.{foreign}: this makes 1 {foreign} worth {rate:,.6g} {home}, so it is quoted the "
-            f"other way round. Write the number as {1 / rate:.6g}, or give its file `quoted: {home}{foreign}`."
+            f"other way round. Write the number as {1 / rate:.6g}, or give its file "
+            f"`quoted: {home}{foreign}`."
         )
 
 

@@ -112,6 +112,33 @@ def test_check_fails_wherever_run_does(study, files, settings, words):
         study(files, **settings).check()
 
 
+@pytest.mark.parametrize("day", ["2022-07-04", "2022-12-30"])
+@pytest.mark.parametrize("rate", [300, 30, -99, 999])
+def test_a_leap_in_interest_stops_the_study_until_it_is_accepted(study, day, rate):
+    files = {"bills.csv": wander(3).mask(day == DAYS, rate)}
+    with pytest.raises(EnsembleError, match=rf"execution\.cash.*accept: \[{day}\]"):
+        study(files, cash="bills.csv").check()
+    study(files, cash={"path": "bills.csv", "accept": [day]}).check()
+
+
+def test_interest_may_double_overnight(study):
+    study({"bills.csv": wander(9.5).mask(DAYS >= "2022-02-28", 20)}, cash="bills.csv").check()
+
+
+def test_rates_that_begin_too_late_are_refused_before_any_fit(study):
+    late = study({"USDCAD.csv": USDCAD[200:]}, fx={"CAD": "USDCAD.csv"})
+    trained = late.replace(
+        components={"trend": {"type": "Trend", "length": 10}},
+        knowledge={"linear": {"type": "Estimator", "estimator": "sklearn.linear_model.Ridge"}},
+        meta_goal={},
+        walk_forward={"train": 100, "test": 40},
+    )
+    fits_done = []
+    with pytest.raises(EnsembleError, match="but is needed on"):
+        trained.run(jobs=1, progress=lambda done, total: fits_done.append(done))
+    assert not any(fits_done)
+
+
 def test_check_asks_for_no_rates_before_the_first_decision(study):
     def late(markets):
         return long(markets).where(markets.index >= DAYS[100])
