@@ -25,7 +25,7 @@ RULES = {
     "reversal": lambda panel: -panel.close / panel.close.shift(5),
     "wild": lambda panel: panel.close.pct_change().rolling(120).std(),
     "calm": lambda panel: -panel.close.pct_change().rolling(120).std(),
-    "standing": lambda panel: panel.close * 0 + range(len(panel.names)),
+    "standing": lambda panel: panel.close * 0 + list(range(len(panel.names))),
 }
 
 

@@ -1,9 +1,12 @@
 """A small universe of made-up shares that join, leave and die."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
-from ensemble import Study
+from ensemble import PanelComponent, Study
+from ensemble.planted import simulate_universe
 from ensemble.study.prices import Prices
 
 DAYS = pd.bdate_range("2020-01-06", periods=300, unit="us")
@@ -39,3 +42,23 @@ def long(frames):
 
 def prices_of(universe, **sections):
     return Prices.read(Study(universe=universe, **RULE | sections).config)
+
+
+class Tip(PanelComponent):
+    def compute(self, panel):
+        return np.tanh(panel["tip"])
+
+
+TIP = {"components": {"own": Tip()}, "meta_goal": {"components": ["own"]}}
+FREE = {"capital": 1e8, "cost_bps": 0}
+
+
+@cache
+def planted():
+    """21 members among 30 shares, whose `tip` is a true edge."""
+    return simulate_universe(seed=1, edge=0.08, markets=30, bars=640)
+
+
+@cache
+def tipped():
+    return Study(universe=planted(), execution=FREE | {"select": {"top": 4}}, **TIP).run(jobs=1)

@@ -229,12 +229,15 @@ def _print_json(done: "Update", **more: Any) -> None:
 def _show_update(done: "Update", dry_run: bool) -> None:
     from ensemble.core.window import show_date
     from ensemble.report.display import order_line
+    from ensemble.report.remarks import on_the_holdings
 
     for warning in done.warnings():
         say(warning, "yellow")
     last, verb = show_date(done.signals["date"].iloc[-1]), "Would add" if dry_run else "Added"
     say(f"{verb} {counted(len(done.added), 'row')}, to {last}." if len(done.added) else "No new rows.")
-    for order in done.orders:
+    if len(done.orders_to_show) < len(done.orders):
+        say(on_the_holdings(done.orders))
+    for order in done.orders_to_show:
         if order.new:
             say(*order_line(order))
         else:

@@ -54,6 +54,16 @@ WAY_BACK_BARS = 5
 LONG_WEEKEND = 4
 """A pause of this many bars' time widens no move."""
 HEADINGS = ["date", "market", "kind", "change", "times_usual_volume"]
+KINDS = {
+    "jump": "a jump with no trade behind it",
+    "adjustment": "a faulty adjustment",
+    "outside_range": "a close outside the range",
+    "way_back": "the way back from one",
+    "open": "a stray open",
+    "range": "a stray high or low",
+    "no_price": "a close of zero or less",
+    "cell": "a code in a field",
+}
 
 
 class SuspectBar(NamedTuple):

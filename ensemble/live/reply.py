@@ -18,6 +18,7 @@ SEALED = (
 RUN_AGAIN = "`ensemble run` published its last rows on that bar. If you mend the file, run it again."
 OWN_REMEDY = ("point_value", "undelivered", "replaced", "rescaling", "unit", "unfilled")
 """Kinds of suspect whose sentence says what to do."""
+MOST_SHOWN = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,5 +64,11 @@ class Update:
                     "back."
                 )
 
+    @property
+    def orders_to_show(self) -> list[Order]:
+        """All of them, or among many markets only those that buy or sell."""
+        return [order for order in self.orders if order.quantity or len(self.orders) <= MOST_SHOWN]
+
     def __repr__(self) -> str:
-        return "\n".join([f"Rows added: {len(self.added)}.", *self.warnings(), *map(str, self.orders)])
+        orders = map(str, self.orders_to_show)
+        return "\n".join([f"Rows added: {len(self.added)}.", *self.warnings(), *orders])

@@ -58,7 +58,15 @@ def account_charts(outcome: Outcome) -> dict[str, Chart]:
             f"exposure and holding times, with no timing. Only the study pays costs. "
             f"{show_p(luck.p_value)}: the more cautious of its rank here and a test of its timing's size."
         )
-        charts["luck"] = _histogram("Against random entries", luck.null, luck.sharpe, note)
+        title = "Against random entries"
+        if outcome.picks:
+            title = "Against random picks"
+            note = (
+                f"The study's positions, moved to other markets and dates in {luck.shifts:,} ways{sample}. "
+                f"Only the study pays costs. {show_p(luck.p_value)}: the more cautious of its rank here and "
+                "a test of its profit's size."
+            )
+        charts["luck"] = _histogram(title, luck.null, luck.sharpe, note)
     if test := outcome.permutation:
         note = f"The whole study, rerun on shuffled bars up to {test.last}: {permuted(test)}."
         charts["permutation"] = _histogram("Against permuted markets", test.null, test.sharpe, note)

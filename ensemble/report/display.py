@@ -10,6 +10,7 @@ from ensemble.core.text import counted, printable
 from ensemble.evidence.outcome import Outcome
 from ensemble.report import tables
 from ensemble.report.remarks import data_warnings, on_starting, on_the_components, on_the_order, remarks
+from ensemble.report.selection import selection_lines
 from ensemble.trading.orders import Order
 
 MOST_TERMS, MOST_ORDERS = 3, 10
@@ -57,7 +58,8 @@ def as_html(outcome: Outcome) -> str:
 
 def _whole(outcome: Outcome) -> list[Piece]:
     performance = tables.performance_table(outcome, tables.HEADLINE)
-    return [*findings(outcome, performance), *next_orders(outcome, len(outcome.walks))]
+    most_markets = MOST_MARKETS if outcome.is_universe else len(outcome.walks)
+    return [*findings(outcome, performance), *next_orders(outcome, most_markets)]
 
 
 def findings(outcome: Outcome, performance: pd.DataFrame, with_ablation: bool = False) -> Iterator[Piece]:
@@ -67,6 +69,8 @@ def findings(outcome: Outcome, performance: pd.DataFrame, with_ablation: bool = 
     yield performance
     margins = " ".join(_margins(summary))
     yield Line(margins and f"{margins}\n")
+    if on_selection := list(selection_lines(summary)):
+        yield from map(Line, [*on_selection, ""])
     if outcome.revealed:
         yield tables.holdout_table(outcome)
     if reveals := summary["holdout"] and summary["holdout"]["reveals"]:

@@ -9,7 +9,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,8 +17,9 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.errors import EnsembleError, suggest
-from ensemble.core.text import printable
+from ensemble.core.text import counted, printable
 from ensemble.core.window import show_date
+from ensemble.report.standings import Standings
 from ensemble.store.folder import Folder
 from ensemble.store.opening import reading
 from ensemble.store.parts import unpacked
@@ -36,7 +37,10 @@ SIZINGS = {
     "unit": "The position follows the signal.",
     "volatility": "The position is sized to the volatility target.",
     "tilt": "The position is the base weight, tilted by the score at the last rebalancing.",
+    "select": "The best by score have equal places, and a holding stays while it is near them.",
+    "weights": "The score is the share of equity.",
 }
+AS_IT_IS = ("select", "weights")
 
 
 @dataclass(frozen=True, repr=False)
@@ -101,16 +105,33 @@ class ExplainedBar:
         notes = list(self._circumstances(alone))
         return Explanation(signal["market"], heading, score, None, notes, [goal, *self._left_out()])
 
+    def shared_parts(self) -> list[Explanation]:
+        """What served all of a universe's markets alike: the votes, with their blocks' weights."""
+        votes = []
+        for name in self.hierarchy["meta_goal"]:
+            declared, weights = self.hierarchy["collaborations"][name], self._weights(name)
+            blocks = []
+            for block in sorted(declared["blocks"], key=lambda block: -abs(weights.get(block, 0.0))):
+                weight = weights.get(block, 0.0)
+                heading = f"{block} ({self.hierarchy['blocks'][block]}), weight {weight:z.2f}"
+                heading += f", on {counted(len(self._recorded(block, 'inputs')), 'component')}"
+                blocks.append(
+                    Explanation(block, heading, None, weight, [*self._reason("collaboration", block)])
+                )
+            votes.append(Explanation(name, f"{name} ({declared['type']})", parts=blocks))
+        return [*votes, *self._left_out()]
+
     def _circumstances(self, alone: bool) -> Iterator[str]:
         if self.signal["bars"] > 1:
             yield f"This is the last of that day's {self.signal['bars']} bars. Add a time for another."
         levels = ", ".join(f"{name} {level:+.2f}" for name, level in self.hierarchy["levels"].items())
-        yield f"Window {self.signal['window']}, with the levels {levels}."
+        sizing = self.hierarchy["sizing"]
+        # Ranks and weights make no use of the levels.
+        yield f"Window {self.signal['window']}{'' if sizing in AS_IT_IS else f', with the levels {levels}'}."
         if stop := self.signal["stopped_on"]:
             yield f"The stop was reached on {stop}, and that side waits for a fresh call."
         else:
-            sizing = self.hierarchy["sizing"]
-            yield SIZINGS[sizing if alone or sizing == "tilt" else "volatility"]
+            yield SIZINGS[sizing if alone or sizing in ("tilt", *AS_IT_IS) else "volatility"]
 
     def _collaboration(self, name: str, weight: float) -> Explanation:
         declared, weights = self.hierarchy["collaborations"][name], self._weights(name)
@@ -178,7 +199,7 @@ def explain(folder: str | Path, date: str | dt.date, market: str | None = None) 
     """The signal of that date as a tree, from the meta-goal down to the components' values.
 
     A day alone means the day's last bar. For a portfolio it covers the whole and every market, unless
-    `market` names one.
+    `market` names one. For a universe it gives the best, the worst and the vote instead.
     """
     with reading(Path(folder)) as opened:
         published = Published.of(opened)
@@ -186,11 +207,35 @@ def explain(folder: str | Path, date: str | dt.date, market: str | None = None) 
         if market is not None and market not in traded:
             raise EnsembleError(f"{folder}: '{market}' was not traded. {suggest(market, traded)}")
         signals = _signals_at(published, folder, date, market)
+        if published.record.judged_as:
+            return _of_universe(opened, published, folder, signals, market)
         trees = [bar.tree(alone=len(traded) == 1) for bar in _bars(published, folder, signals)]
         if market is not None or len(traded) == 1:
             return trees[0]
         notes = _about_the_whole(opened, signals, traded)
     return Explanation("portfolio", f"The portfolio on {signals[-1]['written']}", notes=notes, parts=trees)
+
+
+def _of_universe(
+    opened: Folder, published: Published, folder: str | Path, signals: list[Any], market: str | None
+) -> Explanation:
+    """One market's tree with its rank, or the whole in a few lines."""
+    latest = max(signals, key=lambda signal: (signal["date"], signal["is_member"]))
+    standings = Standings(published, latest["date"])
+    [bar] = _bars(published, folder, [latest])
+    if market is None:
+        notes = [
+            *standings.of_all(),
+            *_return_on(opened, latest["date"]),
+            "For one market's reasons, name it.",
+        ]
+        return Explanation(
+            "universe", f"The universe on {latest['written']}", None, None, notes, bar.shared_parts()
+        )
+    tree = bar.tree(alone=False)
+    if not latest["is_member"]:
+        return replace(tree, notes=[standings.of_market(market)], parts=[])
+    return replace(tree, notes=[standings.of_market(market), *tree.notes])
 
 
 def _signals_at(
@@ -245,7 +290,7 @@ def _bars(published: Published, folder: str | Path, signals: list[Any]) -> list[
     windows, decisions, outputs = map(published.table, ("windows", "decisions", "outputs"))
     bars = []
     for signal in signals:
-        own = {"market": signal["market"], "window": signal["window"]}
+        own = {"market": published.judge_of(signal["market"]), "window": signal["window"]}
         fitted = [] if windows is None else windows.read(**own).to_pylist()
         fitted = [window for window in fitted if window["date"] <= signal["date"]]
         row = (
@@ -265,11 +310,14 @@ def _about_the_whole(folder: Folder, signals: list[Any], traded: list[str]) -> l
     notes = [f"Positions, sized together: {positions}."]
     if shut := [market for market in traded if market not in held]:
         notes.append(f"No signal, and so no change, for: {', '.join(shut)}.")
+    return [*notes, *_return_on(folder, max(signal["date"] for signal in signals))]
+
+
+def _return_on(folder: Folder, date: pd.Timestamp) -> Iterator[str]:
     if folder.is_ours("returns.csv"):
         returns = read_table(folder.path / "returns.csv")
-        for net in returns["net"][returns["date"] == max(signal["date"] for signal in signals)]:
-            notes.append(f"The whole made {net:+z.2%} on this bar, after costs.")
-    return notes
+        for net in returns["net"][returns["date"] == date]:
+            yield f"The whole made {net:+z.2%} on this bar, after costs."
 
 
 def _number(value: float | None) -> str:
@@ -291,8 +339,9 @@ def hierarchy_of(walk: "Walk", place: int) -> dict[str, Any]:
     plan, votes = walk.plan, {}
     for name, vote in plan.collaborations.items():
         votes[name] = {"type": type(vote).__name__, "blocks": list(vote.blocks)}
+    sizing = "select" if plan.execution.select else plan.execution.sizing
     return {
-        "sizing": plan.execution.sizing if plan.execution.base is None else "tilt",
+        "sizing": sizing if plan.execution.base is None else "tilt",
         "blocks": {name: type(block).__name__ for name, block in plan.blocks.items()},
         "pooled": [name for name, block in plan.blocks.items() if getattr(block, "pooled", False)],
         "collaborations": votes,

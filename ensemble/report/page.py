@@ -5,18 +5,20 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ensemble.core.errors import suggest
 from ensemble.evidence.assessment import MOST_ASSESSED
 from ensemble.evidence.fit_metrics import KINDS
 from ensemble.evidence.outcome import Outcome
-from ensemble.report import display, market_charts, remarks, tables
+from ensemble.report import display, market_charts, remarks, selection, tables
 from ensemble.report.account_charts import account_charts, deepest
 from ensemble.report.attribution import Attribution
 from ensemble.report.lead_charts import lead_charts
 from ensemble.report.look import MOST_POINTS, Chart, label, written_dates
 from ensemble.report.markup import whole_page
 from ensemble.report.timeline import Timeline
+from ensemble.report.universe import UniverseView
 from ensemble.report.vote_charts import hierarchy_chart, vote_charts
 from ensemble.trading.metrics import drawdown
 from ensemble.trading.signals import SIGNALS
@@ -28,13 +30,14 @@ ZOOMS = {"10 years": 3653, "3 years": 1096, "1 year": 365, "3 months": 92, "1 we
 FEWEST_BARS_IN_VIEW = 15
 
 
-def render(outcome: Outcome, study_text: str, title: str) -> bytes:
+def render(outcome: Outcome, study_text: str, title: str, suspect_bars: pd.DataFrame | None = None) -> bytes:
     """The whole report, as one page in UTF-8 that needs no network.
 
     The markets' charts are thinned until it is under 10 MB, so that it can be mailed. With more than five
     markets it shows the portfolio's experts in place of each market's blocks.
     """
-    book, attribution, markets = outcome.book, Attribution(outcome), len(outcome.walks)
+    book, markets = outcome.book, len(outcome.walks)
+    view = UniverseView(outcome, suspect_bars) if outcome.is_universe else Attribution(outcome)
     days = (book.dates[-1] - book.dates[0]).days
     shortest = FEWEST_BARS_IN_VIEW * 365 / book.bars_per_year
     values = {
@@ -42,10 +45,10 @@ def render(outcome: Outcome, study_text: str, title: str) -> bytes:
         "is_large": markets > MOST_ASSESSED,
         "study_text": study_text,
         "outcome": outcome,
-        "attribution": attribution,
-        "charts": account_charts(outcome)
-        | vote_charts(attribution)
-        | lead_charts(outcome.walks, book.dates[-1]),
+        "attribution": None if outcome.is_universe else view,
+        "universe": view if outcome.is_universe else None,
+        "charts": _charts_of_the_whole(outcome, view),
+        "selection": selection,
         "ends": written_dates(book.dates[[0, -1]]),
         "zooms": {name: span for name, span in ZOOMS.items() if shortest < span < days},
         "drawdown": deepest(drawdown(book.returns["net"], book.compound)),
@@ -58,6 +61,9 @@ def render(outcome: Outcome, study_text: str, title: str) -> bytes:
         "hierarchy_chart": hierarchy_chart,
         "Timeline": Timeline,
     }
+    if outcome.is_universe:
+        values["title"] = f"A universe of {markets:,} markets"
+        return whole_page("report.html", most_points=MOST_POINTS, **values)
     most = max(min(MOST_POINTS, POINTS_IN_ALL_MARKETS // markets), FEWEST_POINTS)
     # How well the markets' charts pack is only known afterwards. Stops and busy holdings take more room.
     while len(page := whole_page("report.html", most_points=most, **values)) > MOST_BYTES:
@@ -66,10 +72,18 @@ def render(outcome: Outcome, study_text: str, title: str) -> bytes:
     return page
 
 
+def _charts_of_the_whole(outcome: Outcome, view: Attribution | UniverseView) -> dict[str, Chart]:
+    charts = account_charts(outcome) | selection.selection_charts(outcome)
+    if isinstance(view, UniverseView):
+        return charts | view.charts()
+    return charts | vote_charts(view) | lead_charts(outcome.walks, outcome.book.dates[-1])
+
+
 class Figures(Mapping[str, Any]):
     """The report's charts by name, each as a `plotly.graph_objects.Figure`.
 
-    In a portfolio, the names of a market's own charts start with the market's, as in `gold/price`.
+    In a portfolio, the names of a market's own charts start with the market's, as in `gold/price`. A
+    universe has only that one, for each market that it holds or trades now.
     """
 
     def __init__(self, outcome: Outcome) -> None:
@@ -100,9 +114,11 @@ class Figures(Mapping[str, Any]):
 
     @cached_property
     def _charts(self) -> dict[str, Chart]:
+        if self.outcome.is_universe:
+            view = UniverseView(self.outcome)
+            return _charts_of_the_whole(self.outcome, view) | view.more_charts()
         attribution = Attribution(self.outcome)
-        charts = account_charts(self.outcome) | vote_charts(attribution)
-        charts |= lead_charts(self.outcome.walks, self.outcome.book.dates[-1])
+        charts = _charts_of_the_whole(self.outcome, attribution)
         for market, influence in attribution.influences.items():
             walk, own = influence.walk, {}
             own["price"] = market_charts.price_chart(self.outcome.book.ledgers[market], MOST_POINTS)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -16,6 +16,7 @@ from ensemble.evidence.outcome import Outcome
 from ensemble.trading.account import Book
 from ensemble.trading.execution import Execution
 from ensemble.trading.metrics import CLOSE_TRACKING, tracking
+from ensemble.trading.orders import Order
 
 MOST_WARNINGS = MOST_MARKETS = 3
 NOTABLE_LOAN = 0.05
@@ -85,6 +86,12 @@ def on_starting(outcome: Outcome) -> str:
     if all(order.holding == bought[order.action] * order.quantity for order in outcome.orders):
         return ""
     return "An order follows on from the last position. If you start now, trade to the holding it names."
+
+
+def on_the_holdings(orders: Sequence[Order]) -> str:
+    """How many markets it holds once these orders have filled, and how many of them trade."""
+    held = counted(sum(order.holding != 0 for order in orders), "market")
+    return f"It holds {held}, with {counted(sum(order.quantity != 0 for order in orders), 'order')} to place."
 
 
 def on_the_components(outcome: Outcome) -> list[str]:
@@ -196,7 +203,14 @@ def _too_costly(book: Book) -> Iterator[str]:
 
 
 def _ended_or_late(book: Book) -> Iterator[str]:
-    if (ended := _closed_out(book)) and book.ruin is None:
+    ended = _closed_out(book) if book.ruin is None else {}
+    if ended and book.execution.select:  # Markets come and go, and only those that were held matter.
+        if held := {name: date for name, date in ended.items() if book.ledgers[name].holding.iloc[-1]}:
+            yield (
+                "A market that is held when its prices end counts as sold at its last close, which flatters "
+                f"the result if it failed: {_dated(held)}."
+            )
+    elif ended:
         yield f"A market was closed out at the close where its prices end: {_dated(ended)}."
     if late := book.joined_late:
         yield (
@@ -207,8 +221,8 @@ def _ended_or_late(book: Book) -> Iterator[str]:
 
 def _flat(outcome: Outcome) -> Iterator[str]:
     """A portfolio is meant to pass over markets at times, so it names only those that are flat now."""
-    is_portfolio, spells, why = len(outcome.walks) > 1, [], None
-    for market, walk in outcome.walks.items():
+    is_portfolio, spells, why = len(outcome.judged) > 1, [], None
+    for market, walk in outcome.judged.items():
         idle = _idle_windows(walk)
         if idle.all():
             spells.append(f"in every window of '{market}'")
@@ -263,7 +277,7 @@ def _why_flat(walk: Walk, is_portfolio: bool) -> str:
 def _failed(outcome: Outcome) -> Iterator[str]:
     """A block that was given no input had no fit to fail."""
     tried, failures = 0, Counter[tuple[str, str]]()
-    for walk in outcome.walks.values():
+    for walk in outcome.judged.values():
         for name in walk.plan.blocks:
             fits = [fit for fit in walk.fits[name] if fit.inputs]
             tried += len(fits)

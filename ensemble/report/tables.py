@@ -93,7 +93,10 @@ def tabulate(figures: Figures, records: Mapping[Any, Mapping[Any, Any]]) -> pd.D
 
 def benchmark_name(book: Book) -> str:
     """What the `benchmark` column is called."""
-    return "Benchmark" if book.execution.benchmark_weights else "Buy and hold"
+    if book.execution.benchmark_weights:
+        return "Benchmark"
+    chooses = book.execution.select or not book.quotes.panel.is_member.all()
+    return "Equal weights" if chooses else "Buy and hold"
 
 
 def rounding_shows(outcome: Outcome) -> bool:

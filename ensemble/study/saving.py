@@ -43,7 +43,8 @@ if TYPE_CHECKING:
 def _report(result: "Result") -> bytes:
     from ensemble.report.page import render
 
-    return render(result.outcome, study_text(result.config), ", ".join(result.outcome.walks))
+    title = ", ".join(result.outcome.walks)
+    return render(result.outcome, study_text(result.config), title, result.prices.suspect_bars)
 
 
 FILES: dict[str, Callable[["Result"], bytes | str]] = {

@@ -16,20 +16,11 @@ from ensemble.data.problems import Problem
 from ensemble.data.quality import DataQuality, timing_notes
 from ensemble.data.readers import Reading
 from ensemble.data.source import Source
+from ensemble.data.suspect_bars import KINDS
 
 UNIVERSE = "universe"
 UNTRADED = ("no_bars", "sidelined")
 MOST_NOTES, NAMED = 8, 3
-SUSPECT_KINDS = {
-    "jump": "a jump with no trade behind it",
-    "adjustment": "a faulty adjustment",
-    "outside_range": "a close outside the range",
-    "way_back": "the way back from one",
-    "open": "a stray open",
-    "range": "a stray high or low",
-    "no_price": "a close of zero or less",
-    "cell": "a code in a field",
-}
 
 
 def universe_quality(
@@ -104,7 +95,7 @@ def _survivors(membership: Membership) -> Iterator[str]:
 def _suspects(table: pd.DataFrame) -> Iterator[str]:
     if len(table):
         counts = table["kind"].value_counts()
-        kinds = [f"{words} ({counts[kind]:,})" for kind, words in SUSPECT_KINDS.items() if kind in counts]
+        kinds = [f"{words} ({counts[kind]:,})" for kind, words in KINDS.items() if kind in counts]
         yield (
             f"Nothing is earned on {counted(len(table), 'suspect bar')} in "
             f"{counted(table['market'].nunique(), 'market')}: {', '.join(kinds)}. A run lists them in "

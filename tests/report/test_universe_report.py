@@ -1,0 +1,87 @@
+import html
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+from universes import FREE, Tip, planted
+
+from ensemble import Study, explain
+from ensemble.cli import app
+from ensemble.report.universe import UniverseView
+
+ODD = "<b>$&"
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """A trained study with sectors and a missed split, run to the last bar but one, and then updated."""
+    folder = tmp_path_factory.mktemp("universe")
+    rows, members = (table.replace("s0000", ODD) for table in planted().values())
+    rows.loc[(rows["symbol"] == ODD) & (rows["date"] > "2001-06-01"), ["open", "close"]] /= 10
+    rows["sector"] = rows["symbol"].str[-1].isin(list("012")).map({True: "banks", False: "mines"})
+    members.to_csv(folder / "members.csv", index=False)
+    rows[rows["date"] < rows["date"].max()].to_parquet(folder / "prices.parquet")
+    study = Study(
+        universe={"path": folder / "prices.parquet", "members": folder / "members.csv"},
+        components={"own": Tip(), "trend": {"type": "Trend", "length": 10}},
+        knowledge={"linear": {"type": "BeliefWeighted"}},
+        walk_forward={"train": 250, "test": 130},
+        execution=FREE,
+    )
+    result = study.run(folder / "out", jobs=1)
+    page = (folder / "out" / "report.html").read_text()
+    rows.to_parquet(folder / "prices.parquet")
+    return result, page, study.update(folder / "out", jobs=1), folder / "out"
+
+
+def test_the_page_is_of_the_whole(saved):
+    result, page, *_ = saved
+    assert "data-market=" not in page.partition("</main>")[0] and ODD not in page
+    headings = (
+        "Selection",
+        "Rank IC",
+        "Returns by fifth of the score",
+        "Against random picks",
+        "Suspect bars",
+    )
+    for heading in (*headings, "By asset class", "Who was trusted when"):
+        assert f">{heading}</h" in page
+    assert f"<th>{html.escape(ODD)}</th><td>a jump with no trade behind it</td><td>2001-06-04" in page
+    assert {"excess", "fifths", "ic", "members", "timeline"} <= set(result.figures)
+    assert result.figures["excess"].data[0].y[-1] == pytest.approx(result.outcome.picks.excess.sum())
+
+
+def test_its_tables_agree_with_the_files(saved):
+    result = saved[0]
+    view = UniverseView(result.outcome)
+    today = result.signals[result.signals["date"] == result.signals["date"].max()].set_index("market")
+    holdings = view.holdings_table()["Holding"].str.replace(",", "").astype(float)
+    assert holdings[holdings != 0].to_dict() == today["holding"][today["holding"] != 0].to_dict()
+    by_class = view.classes_table()["Net a year"].str.rstrip("%").astype(float) / 100
+    net = result.returns["net"].mean() * result.summary["bars_per_year"]
+    assert by_class.sum() == pytest.approx(net, abs=1e-4)
+
+
+def test_the_prompt_and_an_update_are_short(saved):
+    result, _, update, _ = saved
+    assert "Rank IC: " in repr(result) and "Equal weights" in repr(result)
+    assert "stay flat" not in repr(result) + repr(update)
+    assert len(update.added) >= 21 and update.status in ("trade", "idle")
+
+
+def test_explain_gives_the_standings_and_one_markets_tree(saved):
+    *_, update, folder = saved
+    date = update.added["date"].max()
+    spells = pd.read_csv(folder.parent / "members.csv")
+    members = spells["market"][spells["end"].isna()]
+    scores = update.added.set_index("market")["score"][members].sort_values(ascending=False)
+
+    whole = CliRunner().invoke(app, ["explain", str(folder), str(date.date())]).output
+    assert "21 members had a bar" in whole and f"Best: {scores.index[0]} {scores.iloc[0]:+.3f}" in whole
+    assert "linear (BeliefWeighted), weight 1.00" in whole and len(whole.splitlines()) < 25
+
+    tree = explain(folder, date.date(), scores.index[2])
+    assert tree.value == scores.iloc[2] and "number 3 of the 21 members" in tree.notes[0]
+    assert "own = " in str(tree)
+    outsider = min(set(spells["market"]) - set(members))
+    assert explain(folder, date.date(), outsider).notes == ["It is no member, so it is not ranked."]
