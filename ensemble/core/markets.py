@@ -16,6 +16,16 @@ PriceMode = Literal["percent", "points"]
 PRICE_COLUMNS = ("open", "high", "low", "close")
 COLUMNS = (*PRICE_COLUMNS, "volume")
 """Any other column of a market's bars is a field, and is never treated as a price."""
+ROLL_FIELDS = ("held_month", "next_month", "roll_day", "roll_gaps", "roll_spread", "roll_spread_open")
+"""The fields of a future whose delivery months are known, beside the real `unadjusted_close`.
+
+- `held_month` is the month that each bar's order is for, as 202403, and `next_month` the one after it.
+- `roll_day` is when the roll between them is to be ordered, in days from 1970.
+- `roll_gaps` is the real close less the continuous one.
+- `roll_spread` is the close of the month just left, less the held month's. `roll_spread_open` is for opens.
+"""
+ROLL_GRACE = 2
+"""Bars that a roll waits for its month. Then a later one is taken, or with none the position is closed."""
 CARRY_LASTS = 120
 """Bars that a carry figure stands for when later ones are blank."""
 SAME_PRICE = 1e-6

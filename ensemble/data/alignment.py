@@ -256,8 +256,8 @@ def _refuse_change_of_pace(reading: Reading, timetable: Timetable, since: np.dat
     if len(repeated):
         raise EnsembleError(
             f"{reading.source.origin}: '{reading.name}' starts with one bar a day or fewer, but has several "
-            f"on {repeated[0]}. Remove the extra rows, or set walk_forward.start to where its intraday bars "
-            "begin."
+            f"on {repeated[0]}. Set daily: true to take each day's last print, or set walk_forward.start to "
+            "where its intraday bars begin."
         )
     if size.days == 1 and size.week == 5 and not reading.source.calendar:
         _refuse_weekend_bars(reading, dates)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats
-from ensemble.core.markets import COLUMNS
+from ensemble.core.markets import COLUMNS, ROLL_FIELDS
 from ensemble.core.window import show_date
 from ensemble.data.bad_cells import bad_cells, odd_cells
 from ensemble.data.bar_size import DAY, is_intraday, naive_times
@@ -244,10 +244,11 @@ def is_simulated(index: pd.Index) -> bool:
 
 
 def _fields(reading: Reading) -> dict[str, Floats]:
-    """The columns that are neither prices nor volume, less those that leap by their nature."""
+    """The columns that are neither prices nor volume, less those that leap by their nature, as at a roll."""
     fields = {}
+    made = (*ROLL_FIELDS, "carry") if "held_month" in reading.bars else ()
     for name in reading.bars.columns:
-        if name not in COLUMNS and not any(word in name for word in LEAPING_FIELDS):
+        if name not in (*COLUMNS, *made) and not any(word in name for word in LEAPING_FIELDS):
             fields[name] = reading.bars[name].to_numpy()
     return fields
 

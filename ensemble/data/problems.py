@@ -37,6 +37,14 @@ WARNING = {
     "stale or averaged prices that cannot be traded.",
     "no_usable_bar": "No usable bar on {figure:,.0f} bars from {first} to {last}; its components abstain.",
     "no_bars": "It has no bars from {first} to {last}, and is left out until it has.",
+    "no_month": "Up to {first}, no contract has yet shown by its volume when to roll. Add older months' "
+    "files, or state roll, as in {{months: HMUZ, days_before: 10}}.",
+    "missing_month": "There were no prices for {months} when it was to be rolled into, so a later month was "
+    "held from {dates}. Add any missing file.",
+    "short_month": "The prices of {months} end early, on {dates}, so it counts as sold at its last spread "
+    "to the next month. Download it again, or if it expired then, state roll.days_before.",
+    "next_month": "The next month, {months}, has no price on the last bar, and the roll into it is due on "
+    "{first}. Download its file. Two bars later, a further month is taken or the position is closed.",
     "sidelined": "{reason}",
     "awaited": "Its bar for {first} has not arrived, and could change rows from that date on.",
 }
@@ -63,6 +71,8 @@ class Problem:
     """The field that it is in, if it is not in the prices."""
     reason: str | None = None
     """Why a market is sidelined."""
+    months: tuple[str, ...] = ()
+    """For a future, the delivery month that goes with each date."""
 
     @property
     def stops(self) -> bool:
@@ -85,6 +95,7 @@ class Problem:
             figure=self.figure,
             field=field,
             reason=self.reason,
+            months=", ".join(self.months[:DATES_IN_WARNING]),
         )
 
 

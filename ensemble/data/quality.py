@@ -90,6 +90,7 @@ def assess_quality(reading: Reading, aligned: Aligned, known: Sequence[Problem] 
 def unaligned_quality(reading: Reading, problems: Sequence[Problem]) -> DataQuality:
     """Describe a market by its file alone, as one that is left out of the panel must be."""
     bars = reading.bars
+    problems = [*reading.problems, *problems]
     return DataQuality(
         name=reading.name,
         origin=reading.source.origin,

@@ -1,6 +1,7 @@
 """One entry of a study's `markets`: where its prices are, and what the file leaves open."""
 
 import re
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -14,8 +15,10 @@ from ensemble.core.spec import Spec, as_list
 from ensemble.core.window import show_date
 from ensemble.data.calendars import zone_of
 
-Role = Literal["date", "time", "symbol", "open", "high", "low", "close", "adj_close", "volume"]
+Role = Literal["date", "time", "symbol", "open", "high", "low", "close", "adj_close", "volume", "contract"]
 Position = Annotated[int, Field(ge=1, strict=True)]
+MONTH_CODES = "FGHJKMNQUVXZ"
+"""The exchanges' letters for January to December."""
 
 
 def _known_zone(zone: str) -> str:
@@ -54,8 +57,38 @@ def _currency_pair(pair: str) -> str:
     return re.sub(r"[/_. -]", "", pair).upper()
 
 
+def _month_codes(letters: str) -> str:
+    codes = set(re.sub(r"[ ,]", "", letters.upper()))
+    if not codes or not codes <= set(MONTH_CODES):
+        raise ValueError(f"{letters!r} is not month codes. Write them as HMUZ, from {MONTH_CODES}")
+    return "".join(code for code in MONTH_CODES if code in codes)
+
+
 Zone = Annotated[str, AfterValidator(_known_zone)]
 TimeOfDay = Annotated[str, AfterValidator(_time_of_day)]
+
+
+class Roll(Spec):
+    """Which of a future's months to hold, and when to leave each. What is unset follows earlier volume.
+
+    >>> sorted(Roll(months="hmuz", days_before=10).months_of_year)
+    [2, 5, 8, 11]
+    """
+
+    months: Annotated[str, AfterValidator(_month_codes)] | None = None
+    """The months to hold, by their codes: `HKNUZ`."""
+    days_before: int | None = Field(default=None, ge=-120, le=3_660)
+    """Calendar days before the delivery month by which the roll has filled; negative within the month."""
+
+    @field_validator("months", mode="before")
+    @classmethod
+    def _from_list(cls, given: Any) -> Any:
+        return "".join(map(str, given)) if isinstance(given, list | tuple) else given
+
+    @property
+    def months_of_year(self) -> frozenset[int] | None:
+        """`months`, as numbers from 0."""
+        return frozenset(map(MONTH_CODES.index, self.months)) if self.months else None
 
 
 class PriceFile(Spec):
@@ -79,6 +112,8 @@ class PriceFile(Spec):
     """Which sheet to take from a workbook that has many."""
     timezone: Zone | None = None
     """The market's time zone, such as `America/New_York`. Times with no offset are taken to be in it."""
+    daily: bool | None = None
+    """Make each day's prints one bar, closing at the last. Unset, only pysystemtrade's are."""
     accept: tuple[str, ...] = ()
     """Dates whose suspect bars are real: `[2020-03-12]`."""
 
@@ -109,6 +144,10 @@ class Source(PriceFile):
     """A daily series that is installed with the package, in place of a file."""
     frame: pd.DataFrame | None = Field(default=None, exclude=True, repr=False)
     """A DataFrame or Series of prices, in place of a file."""
+    contracts: Path | None = None
+    """A future's delivery months, in place of `path`: a pattern such as `corn/*.csv`, or one long file."""
+    roll: Roll | None = None
+    """Which of its `contracts` to hold, and when to leave each."""
     relation: Relation | dict[str, Relation] = "unknown"
     """How it is believed to lead the traded market; in a portfolio, optionally one for each."""
     prices: PriceMode = "percent"
@@ -132,6 +171,8 @@ class Source(PriceFile):
             return {"frame": given}
         if isinstance(given, Source) and not isinstance(given, cls):
             return {name: getattr(given, name) for name in given.model_fields_set}
+        if isinstance(given, Mapping) and given.get("contracts") is not None:
+            return {"prices": "points", **given}
         return {"path": given} if isinstance(given, str | PathLike) else given
 
     @field_validator("frame", mode="before")
@@ -141,8 +182,16 @@ class Source(PriceFile):
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        if sum(origin is not None for origin in (self.path, self.dataset, self.frame)) != 1:
-            raise ValueError("give exactly one of 'path' and 'dataset' (or, from Python, 'frame')")
+        if sum(origin is not None for origin in (self.path, self.contracts, self.dataset, self.frame)) != 1:
+            raise ValueError(
+                "give exactly one of 'path', 'contracts' and 'dataset' (or, from Python, 'frame')"
+            )
+        if self.contracts and self.prices != "points":
+            raise ValueError("contracts are joined in points. Remove `prices`")
+        if self.roll and not self.contracts:
+            raise ValueError(
+                "roll chooses among delivery months. Give their files as `contracts`, or remove it"
+            )
         return self
 
     @property
@@ -150,6 +199,8 @@ class Source(PriceFile):
         """What to call it in a message."""
         if self.path is not None:
             return self.path.name
+        if self.contracts is not None:
+            return f"{self.contracts.parent.name}/{self.contracts.name}"
         return f"dataset {self.dataset}" if self.dataset else "DataFrame"
 
     @property

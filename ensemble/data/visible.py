@@ -5,9 +5,11 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from ensemble.core.window import WalkForward
 from ensemble.data.bar_size import DAY, FIRST_BARS, SUNDAY, measure
+from ensemble.data.contracts import load_contracts
 from ensemble.data.problems import Problem, on_bars
 from ensemble.data.readers import Reading, load
 from ensemble.data.source import Source
@@ -16,13 +18,19 @@ from ensemble.data.unfinished import without_unfinished_bar
 
 
 def load_visible(
-    name: str, source: Source, walk_forward: WalkForward, reveal: bool = False, accepted: Collection[str] = ()
+    name: str,
+    source: Source,
+    walk_forward: WalkForward,
+    reveal: bool = False,
+    accepted: Collection[str] = (),
+    saved: pd.DataFrame | None = None,
 ) -> Reading:
     """Read a market's closed bars up to `end`, and unless it is revealed up to the `holdout`.
 
-    `accepted` has dates whose bars the user says have closed.
+    `accepted` has dates whose bars the user says have closed. The rolls of a future's `saved` bars stand.
     """
-    reading = load(name, source, first_unread(walk_forward, reveal))
+    before = first_unread(walk_forward, reveal)
+    reading = load_contracts(name, source, before, saved) if source.contracts else load(name, source, before)
     return without_unfinished_bar(visible(reading, walk_forward, reveal), accepted)
 
 

@@ -364,6 +364,7 @@ def _as_written(config: StudyConfig, name: str) -> dict[str, Any]:
     entry = config.sections.markets[name]
     written = {key: value for key, value in entry.settings().items() if key in entry.model_fields_set}
     written.pop("relation", None)
-    if entry.path and entry.path.anchor == config.folder.anchor:
-        written["path"] = Path(os.path.relpath(entry.path, config.folder)).as_posix()
+    for key, path in (("path", entry.path), ("contracts", entry.contracts)):
+        if path and path.anchor == config.folder.anchor:
+            written[key] = Path(os.path.relpath(path, config.folder)).as_posix()
     return stated(written)

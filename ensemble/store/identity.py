@@ -17,6 +17,7 @@ METHOD = 3
 """Goes up with each release that gives other signals or holdings for the same settings and prices."""
 FREE = (
     "path",
+    "contracts",
     "dataset",
     "columns",
     "date_format",

@@ -30,6 +30,8 @@ from ensemble.study.source import BACKSLASH, as_text, is_name
 from ensemble.trading.execution import Execution, Listing
 
 MOST_MARKETS = 500
+FILE_KEYS = ("path", "contracts")
+"""A market's keys that lead to its files."""
 PARTS = ("components", "extra_components", "knowledge", "collaboration")
 IGNORED = ("x-", "$schema")
 """The starts of keys that only hold anchors, or are meant for an editor."""
@@ -62,7 +64,7 @@ class UniverseEntry(MarketEntry):
 
     @model_validator(mode="after")
     def _of_many(self) -> Self:
-        for key in ("dataset", "symbol", "ticker", "relation"):
+        for key in ("dataset", "contracts", "symbol", "ticker", "relation"):
             if getattr(self, key) not in (None, "unknown"):
                 raise ValueError(f"'{key}' is for one market, and cannot apply to all. Remove it")
         return self
@@ -256,14 +258,17 @@ def _market(
     entry = errors.read(place, MarketEntry, given)
     # Looked at apart from the entry, so that its other errors do not hide these.
     stated = vars(entry) if entry else errors.as_meant(given, [MarketEntry])
-    typed, relation = map(stated.get, ("path", "relation")) if isinstance(stated, Mapping) else (None, None)
-    path = _file((*place, "path"), Path(typed), folder, errors) if isinstance(typed, str | Path) else None
+    stated = stated if isinstance(stated, Mapping) else {}
+    paths = {}
+    for key in FILE_KEYS:
+        if isinstance(typed := stated.get(key), str | Path):
+            paths[key] = _file((*place, key), Path(typed), folder, errors, may_be_many=key == "contracts")
     if known is not None:
-        _refuse_unknown_followers(place, relation, known, errors)
+        _refuse_unknown_followers(place, stated.get("relation"), known, errors)
     if not entry:
         errors.unread.add(place)
         return MarketEntry.model_construct()
-    return entry.model_copy(update={"path": path})
+    return entry.model_copy(update=paths)
 
 
 def _refuse_unknown_followers(

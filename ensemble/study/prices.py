@@ -272,16 +272,23 @@ def qualities_of(prices: Prices, walks: Mapping[str, Walk]) -> list[DataQuality]
 
 
 def read_markets(
-    config: StudyConfig, reveal: bool = False, accepted: Mapping[str, Collection[str]] | None = None
+    config: StudyConfig,
+    reveal: bool = False,
+    accepted: Mapping[str, Collection[str]] | None = None,
+    saved: Mapping[str, pd.DataFrame] | None = None,
 ) -> dict[str, Reading]:
     """Every market's closed bars, up to the study's end or holdout. A universe's one file is read once.
 
-    `accepted` has, by market, the dates whose bars are known to have closed.
+    `accepted` has, by market, the dates whose bars are known to have closed, and `saved` the bars that
+    rows were published on.
     """
     limits = config.sections.walk_forward
     stated = config.stated_markets
     closed = defaultdict(tuple, accepted or {})
-    readings = for_each(stated, lambda name: load_visible(name, stated[name], limits, reveal, closed[name]))
+    old = saved or {}
+    readings = for_each(
+        stated, lambda name: load_visible(name, stated[name], limits, reveal, closed[name], old.get(name))
+    )
     if config.universe:
         sources = {name: config.sections.markets[name] for name in config.universe.places}
         for name, reading in config.universe.read(sources, first_unread(limits, reveal)).items():

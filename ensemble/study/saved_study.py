@@ -22,7 +22,7 @@ from ensemble.runtime.versions import has_changed, object_digest
 from ensemble.store.folder import Folder
 from ensemble.store.identity import FREE, Identity, Settings, meaning
 from ensemble.study.config import StudyConfig
-from ensemble.study.loader import UniverseEntry
+from ensemble.study.loader import FILE_KEYS, UniverseEntry
 from ensemble.study.source import StudySource, to_yaml
 
 STUDY, STUDY_IN_FULL = "study.yaml", "study-in-full.yaml"
@@ -102,8 +102,8 @@ def study_text(config: StudyConfig, folder: Path | None = None) -> str:
         entry = config.sections.markets[name]
         if name in frames:
             settings["markets"][name] = stated(entry.saved_as(Path(frames[name])).settings())
-        elif entry.path:
-            settings["markets"][name]["path"] = _route(entry.path, typed, config.folder, folder)
+        for key, path in typed.items():
+            settings["markets"][name][key] = _route(getattr(entry, key), path, config.folder, folder)
     if config.sections.universe:
         settings["universe"] = _universe_as_saved(config, config.sections.universe, folder)
     given = config.given.get("plugins")
@@ -178,7 +178,7 @@ def _given_again(config: StudyConfig, saved: Settings) -> dict[str, Any]:
     for name, meant in meaning(saved)["markets"].items():
         entry = config.sections.markets[name]
         own = {key: getattr(entry, key) for key in (*FREE, "frame") if key in entry.model_fields_set}
-        markets[name] = meant | own | {"path": typed[name] if entry.path else None}
+        markets[name] = meant | own | typed[name]
     settings: dict[str, Any] = _with_objects(saved, config.settings())
     execution, todays = settings["execution"], config.sections.execution.settings()
     if _settings(config)["execution"].items() >= {key: execution.get(key) for key in ("cash", "fx")}.items():
@@ -240,10 +240,14 @@ def _content(value: Any) -> str:
     return re.sub(" at 0x[0-9a-fA-F]+", "", repr(value))
 
 
-def _typed_paths(config: StudyConfig) -> dict[str, Any]:
-    """Each market's path as the user wrote it, before it was resolved."""
-    markets = config.given.get("markets") or {}
-    return {str(name): _as_mapping(entry).get("path") for name, entry in markets.items()}
+def _typed_paths(config: StudyConfig) -> dict[str, dict[str, Any]]:
+    """Each market's `path` or `contracts` as the user wrote it, before it was resolved."""
+    paths = {}
+    for name, entry in (config.given.get("markets") or {}).items():
+        typed = _as_mapping(entry)
+        keys = [key for key in FILE_KEYS if getattr(config.sections.markets[str(name)], key)]
+        paths[str(name)] = {key: typed.get(key) for key in keys}
+    return paths
 
 
 def _as_mapping(entry: Any) -> Mapping[str, Any]:

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats
-from ensemble.core.markets import CARRY_LASTS, COLUMNS, Market
+from ensemble.core.markets import CARRY_LASTS, COLUMNS, ROLL_FIELDS, Market
 from ensemble.core.window import show_date
 from ensemble.data.leaks.comovement import BEYOND_CHANCE, Comovement, Paired, earnings, scaled
 from ensemble.data.leaks.late_closes import BRIEF_LEAD, IMPLAUSIBLE_LEAD
 from ensemble.data.leaks.slow_series import FEWEST_STEPS, STEP_ROWS, how_spread, state_lag
 from ensemble.data.timetable import Timetable
 
-MARKET_FIELDS = ("unadjusted_close",)
+MARKET_FIELDS = ("unadjusted_close", *ROLL_FIELDS)
 """Fields that are the market's own prices, and so are known with them."""
 RECENT_BARS = (1, 20)
 """The averages from which a field's departure is tested. An honest signal works by its level, and slowly: the

@@ -28,6 +28,7 @@ import pandas as pd
 from ensemble.core.arrays import Flags, Ints, Times
 from ensemble.core.errors import EnsembleError
 from ensemble.data.bar_size import naive_times
+from ensemble.data.problems import Problem
 from ensemble.data.readers.actions import CRSP_PRICES, read_crsp_prices
 from ensemble.data.readers.dates import Stamps
 from ensemble.data.readers.formats import open_table
@@ -58,6 +59,8 @@ class Reading:
     """The date of a last row that was left out, because its bar is not known to have closed."""
     of_universe: bool = False
     """Whether it is one of a universe, whose suspect bars are made harmless and hold nothing back."""
+    problems: tuple[Problem, ...] = ()
+    """What the files of a future's contracts lacked."""
 
     @property
     def times(self) -> Times:
@@ -71,6 +74,8 @@ class Reading:
 
     def require_bars(self) -> None:
         """Refuse a market that has no bars."""
+        if self.bars.empty and self.problems:
+            raise EnsembleError(f"{self.source.origin}: '{self.name}': {self.problems[0].sentence}")
         if self.bars.empty:
             raise EnsembleError(
                 f"{self.source.origin}: '{self.name}' has no rows with a close. Export or download it again."

@@ -124,13 +124,13 @@ def _parse(data: bytes, suffix: str, sheet: str | None, encoding: str | None, al
         return _workbook_table(data, sheet)
     if suffix in PARQUET:
         return _parquet_table(data, allowance)
-    return _text_table(data, encoding, allowance)
+    return open_text(data, encoding, allowance)
 
 
 _parse_once = lru_cache(maxsize=1)(_parse)
 
 
-def _text_table(data: bytes, encoding: str | None, allowance: int) -> Table:
+def open_text(data: bytes, encoding: str | None, allowance: int = 1) -> Table:
     """The cells of delimited text, under whichever separator parts its first lines best."""
     text, chosen = decoded(data, encoding)
     lines = text.split("\n", SAMPLE)[:SAMPLE]

@@ -11,6 +11,7 @@ from ensemble.core.arrays import Floats, Times
 from ensemble.core.markets import PriceMode
 from ensemble.core.text import counted
 from ensemble.core.window import show_date
+from ensemble.data.bar_size import FIRST_BARS, HOUR
 from ensemble.data.readers.actions import UNADJUSTED
 from ensemble.data.readers.numbers import Values
 from ensemble.data.readers.table import Unreadable
@@ -19,6 +20,13 @@ from ensemble.data.readers.table import Unreadable
 def has_multiple_prices(bars: Values) -> bool:
     """Whether they are in this layout, and have not been read before."""
     return "price_contract" in bars and UNADJUSTED not in bars and "carry_price" not in bars
+
+
+def is_adjusted_prices(close_heading: str, times: Times) -> bool:
+    """Whether it is its other layout, a lone `price`, which starts with a print at 23:00 on each day."""
+    first = times[:FIRST_BARS]
+    is_at_eleven = first - first.astype("M8[D]") == 23 * HOUR
+    return close_heading == "price" and len(first) > 0 and bool(is_at_eleven.all())
 
 
 def with_yearly_carry(bars: Values, prices: PriceMode, notes: list[str]) -> Values:
@@ -61,6 +69,21 @@ def without_roll_gaps(bars: Values, times: Times, prices: PriceMode, notes: list
         raise Unreadable("it rolls at a price of zero or less.", setting="prices: points")
     notes.append(f"Took the gaps of {counted(len(rolls), 'roll')} out of PRICE, by the FORWARD prices.")
     return bars | {"close": adjusted, UNADJUSTED: close}
+
+
+def with_roll_fields(bars: Values) -> Values:
+    """With the months as the account reads them, once the gaps are out.
+
+    A roll is ordered on the first bar that shows the new month, as no earlier one can tell. The old month has
+    no price by then, so it is sold at its last spread to the new one.
+    """
+    held = pd.Series(bars["price_contract"] // 100).ffill().bfill().to_numpy()
+    gaps = bars[UNADJUSTED] - bars["close"]
+    is_roll = np.diff(held, prepend=held[:1]) != 0
+    fields = {"held_month": held, "roll_spread": np.where(is_roll, -np.diff(gaps, prepend=0.0), np.nan)}
+    if "forward_contract" in bars:
+        fields["next_month"] = bars["forward_contract"] // 100
+    return bars | fields
 
 
 def _in_years(contract: Floats) -> Floats:

@@ -21,9 +21,16 @@ from ensemble.core.window import show_date
 from ensemble.data.bar_size import FIRST_BARS, is_intraday, weekday
 from ensemble.data.readers.actions import UNADJUSTED, adjust, states_price_paid, with_actions
 from ensemble.data.readers.dates import Stamps, read_stamps
+from ensemble.data.readers.days import days_of, one_bar_a_day
 from ensemble.data.readers.layout import Layout, close_of
 from ensemble.data.readers.numbers import RANGE, Values
-from ensemble.data.readers.rolls import has_multiple_prices, with_yearly_carry, without_roll_gaps
+from ensemble.data.readers.rolls import (
+    has_multiple_prices,
+    is_adjusted_prices,
+    with_roll_fields,
+    with_yearly_carry,
+    without_roll_gaps,
+)
 from ensemble.data.readers.symbols import rows_of
 from ensemble.data.readers.table import SAMPLE, Column, Unreadable, looks_like_date, matches
 from ensemble.data.source import Source
@@ -119,18 +126,26 @@ def clean(
         _note(notes, "Merged {} that repeated another", repeated, times)
         times, rows, block = times[~repeated], rows[~repeated], block[:, ~repeated]
     if tests_dates:
-        _refuse_swapped_dates(stamps.local[rows], values["close"][rows])
+        refuse_swapped_dates(stamps.local[rows], values["close"][rows])
     _check_order(times, stamps.lines[rows], source.sort, notes)
 
     bars = dict(zip(standard | fields, block, strict=True))
     _blank_zeros(bars, times, notes)
     is_close_named = "close" in (source.columns or {})
-    if has_multiple_prices(bars):
+    is_multiple = has_multiple_prices(bars)
+    is_pysystemtrade = is_multiple or is_adjusted_prices(close_heading, stamps.local[rows])
+    if is_multiple:
         bars = with_yearly_carry(bars, source.prices, notes)
         if not is_close_named:
             bars = without_roll_gaps(bars, times, source.prices, notes)
     elif source.prices == "percent" and not is_close_named and not is_paid_stated:
         bars = adjust(bars, times, close_heading, notes)
+    if len(times) and (is_pysystemtrade if source.daily is None else source.daily):
+        days = days_of(stamps.only(rows), source.zone)
+        bars, times = one_bar_a_day(bars, days, notes, weekends=not is_pysystemtrade)
+        utc = False
+    if is_multiple and not is_close_named and source.prices == "points":
+        bars = with_roll_fields(bars)
     index = pd.DatetimeIndex(times, tz="UTC" if utc else None, name="date")
     names = sorted(bars, key=lambda name: name not in (*COLUMNS, UNADJUSTED))
     labels = _labels(tuple(names)).view()
@@ -224,7 +239,7 @@ def _check_order(times: Times, lines: Ints, sort: bool, notes: list[str]) -> Non
         )
 
 
-def _refuse_swapped_dates(times: Times, closes: Floats) -> None:
+def refuse_swapped_dates(times: Times, closes: Floats) -> None:
     """Refuse a year whose dates make more sense with day and month exchanged wherever the day is up to 12.
 
     A spreadsheet set to another country leaves dates so. Once sorted, such a file holds prices from
