@@ -39,6 +39,8 @@ OPEN_ENDED = [*MISSING, "nat", "present", "current", "now"]
 LATEST = np.datetime64("9999-12-31")
 LONG_LIST, LONG_DAYS = 50, 730
 """An index of 50 stocks loses some every year. One that has lost none in two was drawn up afterwards."""
+FEWEST_LOSSES = 0.002
+"""As a share of its names a year. Real indexes lose twenty times as many, so a stray one proves nothing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +113,7 @@ class Membership:
     current: int
     """Those that still are on the last date."""
     never_loses_a_name: bool
-    """Whether it is a long list, over years, that no market has left or died in."""
+    """Whether it is a long list, over years, that next to no market has left or died in."""
     unpriced: tuple[str, ...] = ()
     """The members that have no price at any time while they are."""
     unpriced_share: float = 0.0
@@ -124,8 +126,9 @@ class Membership:
         ever = is_priced.any(axis=0)
         count = int(ever.sum())
         current = int(is_priced[-1].sum())
-        is_long = count >= LONG_LIST and days[-1] - days[0] >= np.timedelta64(LONG_DAYS, "D")
-        never_loses = bool(is_long and current == count)
+        span = (days[-1] - days[0]) / np.timedelta64(1, "D")
+        is_long = count >= LONG_LIST and span >= LONG_DAYS
+        never_loses = bool(is_long and count - current < FEWEST_LOSSES * count * span / 365)
         if not isinstance(members, Spells):
             return cls(members, count, current, never_loses)
         names = sorted(set(members.markets))

@@ -193,7 +193,8 @@ class _Evidence:
         move = self.move[bar]
         size = abs(move)
         has_travelled = self.high[bar] - self.low[bar] > min(size / 3, WIDE_RANGE)
-        usual = self.usual[bar] * np.sqrt(self._bars_waited(bar))
+        waited = self._bars_waited(bar)
+        usual = self.usual[bar] * np.sqrt(waited)
         if size <= LEAP_MOVES * usual:
             return None
         if abs(self.paid[bar] - self.paid[bar - 1]) < size / 3:
@@ -206,10 +207,12 @@ class _Evidence:
         overnight = abs(self.open[bar] - self.close[bar - 1])
         misses = np.fmin(np.abs(SPLIT_RATIOS - size), np.abs(SPLIT_RATIOS - overnight))
         is_like = misses < 2 * min(usual, FIRST_MOVE)
+        if move < 0 and waited > WAY_BACK_BARS and not is_like.any():
+            return None  # A failed company comes back from its halt with little trade, and the loss is real.
         if has_travelled:
             return "jump" if size > WILD_MOVES * usual and self.volume[bar] < QUIET else None
         if not is_volume_known:  # Nothing tells a crash from a split but the ratio, and a loss must stand.
-            return "jump" if is_like.any() or move > 0 else None
+            return "jump" if size > WILD_MOVES * usual and (is_like.any() or move > 0) else None
         # A split multiplies the shares traded, and leaves the money traded as it was.
         trade = self.volume[bar] * min(1.0, np.exp(move))
         return "jump" if trade < (BUSY_AT_SPLIT if is_like[1:].any() else BUSY) else None

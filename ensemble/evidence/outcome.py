@@ -323,6 +323,7 @@ def _selection(outcome: Outcome) -> dict[str, Any] | None:
     return {
         **picks.figures(),
         "ic": _ics(ranking.ics),
+        "ranked_dates": len(ranking.fifths),
         "fifths": [None if pd.isna(mean) else mean for mean in fifths.tolist()],
         "parts": {name: _ics(ics) for name, ics in ranking.part_ics.items()},
     }
@@ -336,8 +337,10 @@ def _ics(ics: Mapping[int, RankIC]) -> list[dict[str, Any]]:
 
 def _execution(outcome: Outcome) -> dict[str, str]:
     """The fill and the costs in words: for each market, or once for a universe."""
-    walks = {UNIVERSE: outcome.first_walk} if outcome.is_universe else outcome.walks
-    return {name: walk.plan.execution.describe(walk.markets.traded) for name, walk in walks.items()}
+    if outcome.is_universe:
+        first = outcome.first_walk
+        return {UNIVERSE: first.plan.execution.describe(first.markets.traded)}
+    return {name: walk.plan.execution.describe(walk.markets.traded) for name, walk in outcome.walks.items()}
 
 
 def _recent(outcome: Outcome) -> dict[str, Any] | None:

@@ -70,12 +70,13 @@ class Picks:
         return (self.book.excess - exposure * self.market).rename("detrended")
 
     def figures(self) -> Figures:
-        """The mean `excess` a year with its `tracking_error` and `information_ratio`, and `beta`."""
+        """The mean `excess` a year, also before costs, its `information_ratio`, and the account's `beta`."""
         book, year = self.book, self.book.bars_per_year
         excess = self.excess.to_numpy()[book.is_solvent]
         market = self.market - self.market.mean()
         return {
             "excess": float(excess.mean() * year),
+            "gross_excess": float((excess + book.costs[book.is_solvent]).mean() * year),
             "tracking_error": float(excess.std() * math.sqrt(year)),
             "information_ratio": sharpe_ratio(excess, year),
             "beta": float(book.excess.to_numpy() @ market / (market @ market)) if market.any() else None,

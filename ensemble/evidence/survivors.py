@@ -59,7 +59,7 @@ class Survivors:
     def __str__(self) -> str:
         reasons = {
             "unstated": "the universe has no `members`, so its markets may be only those that survived",
-            "never_loses": f"none of its {self.members:,} markets ever leaves, as in a list of survivors",
+            "never_loses": f"few or none of its {self.members:,} markets ever leave, as with survivors",
             "loses_late": f"no member leaves before {self.until}, as in a list that was drawn up then",
             "vouched": f"`members: all` vouches that no hindsight chose its {self.members:,} markets",
         }

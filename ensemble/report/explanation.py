@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from ensemble.hierarchy.block import Fit
     from ensemble.trading.ledger import Ledger
 
-MOST_LEFT_OUT = 5
+MOST_LEFT_OUT, MOST_INPUTS = 5, 5
 SIZINGS = {
     "proportional": "The position follows the score, and small changes are not traded.",
     "unit": "The position follows the signal.",
@@ -141,14 +141,33 @@ class ExplainedBar:
 
     def _block(self, name: str, weight: float) -> Explanation:
         weights = sorted(self._weights(name).items(), key=lambda weighted: -abs(weighted[1]))
+        if self._recorded(name, "line") and len(weights) > MOST_INPUTS:
+            return self._wide_block(name, weight)
         parts = [self._component(name, *weighted) for weighted in weights]
         return self._node(name, self.hierarchy["blocks"][name], weight, parts)
+
+    def _wide_block(self, name: str, weight: float) -> Explanation:
+        """With only the inputs that moved it most on this bar, by its nearest straight line."""
+        added = {}
+        for component, (slope, centre) in self._recorded(name, "line").items():
+            added[component] = slope * (self.values.get(component, centre) - centre)
+        largest = sorted(added, key=lambda component: -abs(added[component]))[: MOST_INPUTS if weight else 0]
+        weights, parts = self._weights(name), []
+        for component in largest:
+            heading = (
+                f"{component} = {_number(self.values.get(component))}, adds about {added[component]:+z.2f}"
+            )
+            parts.append(Explanation(component, heading, self.values.get(component), weights[component]))
+        node = self._node(name, self.hierarchy["blocks"][name], weight, parts)
+        if parts:
+            node.notes.append(f"Of its {len(weights):,} inputs, these moved it most:")
+        return replace(node, notes=node.notes if weight else [*self._reason("collaboration", name)])
 
     def _node(self, name: str, kind: str, weight: float, parts: list[Explanation]) -> Explanation:
         value = self.values.get(name)
         heading = f"{name} ({kind}) = {_number(value)}, weight {weight:z.2f}"
         notes = [*self._reason("collaboration", name), *self._details(name)]
-        if name in self.hierarchy.get("pooled", ()):
+        if name in self.hierarchy.get("pooled", ()) and "line" not in self.hierarchy["parts"].get(name, {}):
             notes.append("Pooled: one model, trained on the rows of all traded markets.")
         return Explanation(name, heading, value, weight, notes, parts)
 
@@ -232,7 +251,10 @@ def _of_universe(
         return Explanation(
             "universe", f"The universe on {latest['written']}", None, None, notes, bar.shared_parts()
         )
-    tree = bar.tree(alone=False)
+    heading = (
+        f"{market} on {latest['written']}: score {latest['score']:+z.3f}, position {latest['position']:+z.1%}"
+    )
+    tree = replace(bar.tree(alone=False), heading=heading)
     if not latest["is_member"]:
         return replace(tree, notes=[standings.of_market(market)], parts=[])
     return replace(tree, notes=[standings.of_market(market), *tree.notes])
@@ -339,6 +361,10 @@ def hierarchy_of(walk: "Walk", place: int) -> dict[str, Any]:
     plan, votes = walk.plan, {}
     for name, vote in plan.collaborations.items():
         votes[name] = {"type": type(vote).__name__, "blocks": list(vote.blocks)}
+    parts = {name: _part(fits[place]) for name, fits in walk.fits.items()}
+    if plan.is_universe:
+        for name in plan.blocks:
+            parts[name]["line"] = _line(walk, walk.fits[name][place])
     sizing = "select" if plan.execution.select else plan.execution.sizing
     return {
         "sizing": sizing if plan.execution.base is None else "tilt",
@@ -347,7 +373,7 @@ def hierarchy_of(walk: "Walk", place: int) -> dict[str, Any]:
         "collaborations": votes,
         "meta_goal": list(plan.meta_goal.collaborations or ()),
         "levels": walk.levels[place].settings(),
-        "parts": {name: _part(fits[place]) for name, fits in walk.fits.items()},
+        "parts": parts,
     }
 
 
@@ -358,6 +384,17 @@ def stop_dates(ledger: "Ledger") -> pd.Series:
     for row in reversed(np.flatnonzero(ledger.stopped)):
         reached[row : max(held[held.searchsorted(row)], row + 1)] = show_date(dates[row])
     return pd.Series(reached, dates, object)
+
+
+def _line(walk: "Walk", fit: "Fit") -> dict[str, list[float]]:
+    """For each input that a block takes as it is, the `slope` and `centre` of `slope * (value - centre)`."""
+    line = {}
+    for (name, sign), (slope, centre, scale) in zip(
+        fit.inputs.items(), fit.details.get("line", ()), strict=False
+    ):
+        if walk.plan.components[name].is_forecast:
+            line[name] = [round(sign * slope / scale, 6), round(sign * centre, 6)]
+    return line
 
 
 def _part(fit: "Fit") -> dict[str, Any]:

@@ -232,7 +232,10 @@ def _flat(outcome: Outcome) -> Iterator[str]:
         if idle[-1] and why is None:
             why = _why_flat(walk, is_portfolio)
     if spells:
-        yield f"No block had a vote, and the study stayed flat, {_first_few(spells)}. {why or ''}".strip()
+        stance = (
+            "so nothing was ranked" if outcome.first_walk.plan.execution.select else "the study stayed flat"
+        )
+        yield f"No block had a vote, and {stance}, {_first_few(spells)}. {why or ''}".strip()
 
 
 def _idle_windows(walk: Walk) -> Flags:

@@ -16,6 +16,7 @@ from ensemble.report.tables import tabulate
 
 PICKS = {
     "Excess a year": ("excess", "+.1%"),
+    "Before costs": ("gross_excess", "+.1%"),
     "Tracking error": ("tracking_error", ".1%"),
     "Information ratio": ("information_ratio", ".2f"),
     "Beta": ("beta", ".2f"),
@@ -24,6 +25,7 @@ PICKS = {
 }
 FIFTH_COLOURS = (look.RED, look.ORANGE, look.GREY, look.SKY, look.BLUE)
 MOST_PARTS = 25
+MOST_DATES = 0.9
 
 
 def selection_lines(summary: Mapping[str, Any]) -> Iterator[str]:
@@ -32,9 +34,9 @@ def selection_lines(summary: Mapping[str, Any]) -> Iterator[str]:
     if not figures or not summary["trades"]["trades"]:
         return
     yield (
-        f"Over equal weights in the members: {shown(figures['excess'], '+.1%')} a year after costs, with an "
-        f"information ratio of {shown(figures['information_ratio'], '.2f')} and a beta of "
-        f"{shown(figures['beta'], '.2f')}."
+        f"Over equal weights in the members: {shown(figures['excess'], '+.1%')} a year after costs and "
+        f"{shown(figures['gross_excess'], '+.1%')} before, with an information ratio of "
+        f"{shown(figures['information_ratio'], '.2f')} and a beta of {shown(figures['beta'], '.2f')}."
     )
     ics = []
     for ic in figures["ic"]:
@@ -45,6 +47,16 @@ def selection_lines(summary: Mapping[str, Any]) -> Iterator[str]:
     if None not in figures["fifths"]:
         fifths = ", ".join(shown(mean, "+.1%") for mean in figures["fifths"])
         yield f"By fifth of the score, worst first: {fifths} a year over the members' mean, before costs."
+    if ics and (sentence := on_unranked_dates(summary)):
+        yield sentence
+
+
+def on_unranked_dates(summary: Mapping[str, Any]) -> str:
+    """Empty unless the IC and the fifths leave out a good part of the record."""
+    share = summary["selection"]["ranked_dates"] / summary["bars"]
+    return (
+        f"The IC and the fifths cover the {share:.0%} of dates that had scores." if share < MOST_DATES else ""
+    )
 
 
 def picks_table(outcome: Outcome) -> pd.DataFrame:
@@ -70,7 +82,7 @@ def selection_charts(outcome: Outcome) -> dict[str, Chart]:
     charts = {"excess": _excess(picks.excess)}
     if len(ranking.fifths):
         charts["fifths"] = _fifths(ranking.fifths.mean() * outcome.book.bars_per_year)
-        charts["fifths_over_time"] = _fifths_over_time(ranking.fifths)
+        charts["fifths_over_time"] = _fifths_over_time(ranking.fifths.reindex(outcome.book.dates))
     if ics := [ic for ic in ranking.ics.values() if len(ic.by_date)]:
         charts["ic"] = _ic_by_year(ics)
     return charts

@@ -39,7 +39,7 @@ def universe_quality(
     for market in panel.markets.values():
         problems += stale_prices(market)
     notes = [_sizes(panel, membership), *_classes(panel), *timing_notes(timetable, first, is_traded=True)]
-    notes += _shared_notes(readings.values())
+    notes += _shared_notes([reading for reading in readings.values() if len(reading.bars)])
     # Markets come and go in a universe, so those that are not traded are no cause for a warning.
     notes += _by_kind([problem for problem in problems if problem.kind in UNTRADED])
     problems = [problem for problem in problems if problem.kind not in UNTRADED]
@@ -81,7 +81,7 @@ def _survivors(membership: Membership) -> Iterator[str]:
             "`members` a file of market, start and end, or vouch for a fixed list with `members: all`."
         )
     elif membership.never_loses_a_name:
-        yield f"None of its {membership.members:,} members ever leaves, as in a list of today's survivors."
+        yield f"Few or none of its {membership.members:,} members ever leave, as in a list of survivors."
     if membership.unpriced:
         yield (
             f"No prices were found for {counted(len(membership.unpriced), 'member')} "

@@ -82,6 +82,18 @@ def test_a_move_after_a_long_halt_stands():
     assert judged(moved(0.7).drop(DAYS[30:100]))[1] == {}
 
 
+def test_a_failure_in_a_halt_is_a_loss_but_a_split_is_not():
+    assert judged(moved(0.06).drop(DAYS[85:100]))[1] == {}
+    assert judged(moved(0.1).drop(DAYS[85:100]))[1] == {100: "jump"}
+
+
+def test_closes_alone_take_a_wild_shares_crash_for_no_split():
+    halved = moved(0.5)[["close"]]
+    assert judged(halved)[1] == {100: "jump"}
+    halved["close"] *= np.where(np.arange(len(DAYS)) < 100, np.resize([1.07, 1.0], len(DAYS)), 1.0)
+    assert judged(halved)[1] == {}
+
+
 def test_the_price_paid_is_evidence():
     paid = share(0)["close"]
     assert judged(moved(0.8, volume=10).assign(unadjusted_close=paid))[1] == {100: "adjustment"}

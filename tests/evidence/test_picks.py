@@ -7,10 +7,12 @@ from scipy import signal, stats
 from universes import DAYS, FREE, RULE, TIP, long, planted, share, tipped
 
 from ensemble import Study
+from ensemble.data.members import Membership
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.picks import _every_shift
 from ensemble.evidence.ranking import RankIC
 from ensemble.evidence.rivals import with_score
+from ensemble.testing import panel_of
 
 
 def wide(column):
@@ -123,7 +125,7 @@ def test_skill_is_withheld_without_members():
 @pytest.mark.parametrize(
     ("facts", "skill", "words"),
     [
-        ({"never_loses_a_name": True}, False, "none of its 29 markets ever leaves"),
+        ({"never_loses_a_name": True}, False, "none of its 29 markets ever leave"),
         ({"never_loses_a_name": True, "stated": "all"}, True, "`members: all` vouches"),
         ({"unpriced": ("A", "B")}, True, "; 2 members have no prices."),
     ],
@@ -133,6 +135,16 @@ def test_the_verdict_says_what_the_list_shows(facts, skill, words):
     membership = replace(quality.membership, members=29, **facts)
     outcome = Outcome(tipped().outcome.walks, [replace(quality, membership=membership)])
     assert outcome.skill == skill and words in outcome.verdict
+
+
+def test_one_stray_loss_does_not_clear_a_long_list():
+    closes = pd.DataFrame(50.0, pd.date_range("2000-01-31", periods=240, freq="ME"), map(str, range(60)))
+    panel = panel_of(**closes)
+    for leavers, is_doubted in ((1, True), (5, False)):
+        is_member = panel.is_member.copy()
+        is_member[100:, :leavers] = False
+        facts = Membership.of(replace(panel, is_member=is_member), closes.index.to_numpy("M8[D]"), "all")
+        assert facts.never_loses_a_name == is_doubted
 
 
 def test_a_list_that_was_drawn_up_late_is_doubted():

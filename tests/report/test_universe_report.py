@@ -23,8 +23,9 @@ def saved(tmp_path_factory):
     rows[rows["date"] < rows["date"].max()].to_parquet(folder / "prices.parquet")
     study = Study(
         universe={"path": folder / "prices.parquet", "members": folder / "members.csv"},
-        components={"own": Tip(), "trend": {"type": "Trend", "length": 10}},
-        knowledge={"linear": {"type": "BeliefWeighted"}},
+        components={"own": Tip(), "trend": {"type": "Crossover", "length": [2, 4, 8, 16, 32]}},
+        knowledge={"linear": {"type": "RidgeRegression"}},
+        supervisors={"component": False, "knowledge": False},
         walk_forward={"train": 250, "test": 130},
         execution=FREE,
     )
@@ -78,10 +79,12 @@ def test_explain_gives_the_standings_and_one_markets_tree(saved):
 
     whole = CliRunner().invoke(app, ["explain", str(folder), str(date.date())]).output
     assert "21 members had a bar" in whole and f"Best: {scores.index[0]} {scores.iloc[0]:+.3f}" in whole
-    assert "linear (BeliefWeighted), weight 1.00" in whole and len(whole.splitlines()) < 25
+    assert "linear (RidgeRegression), weight 1.00" in whole and len(whole.splitlines()) < 25
 
     tree = explain(folder, date.date(), scores.index[2])
     assert tree.value == scores.iloc[2] and "number 3 of the 21 members" in tree.notes[0]
-    assert "own = " in str(tree)
+    [block] = tree.parts[0].parts[0].parts
+    added = [float(part.heading.rpartition(" ")[2]) for part in block.parts]
+    assert len(added) == 5 and sum(added) == pytest.approx(block.value, abs=0.1)
     outsider = min(set(spells["market"]) - set(members))
     assert explain(folder, date.date(), outsider).notes == ["It is no member, so it is not ranked."]
