@@ -34,6 +34,8 @@ class Study:
     `meta_goal`, `supervisors`, `walk_forward`, `target`, `execution`, `extra_components`, `leads`, `seed`
     and `plugins`.
 
+    `markets` may be a CSV file with a row for each.
+
     A market is a path, a DataFrame or a dictionary of settings; a part is an object or a dictionary with
     a `type`. A section left out takes its standard value. Settings are checked at once, and files are read
     only by `check`, `run` and `update`, apart from the tickers of a universe.
@@ -51,11 +53,11 @@ class Study:
 
     def __init__(
         self,
-        markets: Mapping[str, Any] | None = None,
+        markets: Mapping[str, Any] | str | Path | None = None,
         trade: str | Sequence[str] | None = None,
         **sections: Any,
     ) -> None:
-        if isinstance(markets, str | Path):
+        if isinstance(markets, str | Path) and Path(markets).suffix.lower() not in (".csv", ".tsv", ".txt"):
             raise EnsembleError(f"to read a study file, use Study.from_yaml({str(markets)!r}).")
         self.config = StudyConfig({"markets": markets, "trade": trade, **sections}, Path.cwd())
 

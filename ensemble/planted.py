@@ -18,6 +18,7 @@ import pandas as pd
 
 from ensemble.core.arrays import Floats, Ints
 from ensemble.core.errors import EnsembleError, suggest
+from ensemble.data.source import MONTH_CODES
 
 # A scenario's place here is part of its seed, so new ones go at the end.
 SCENARIOS = {
@@ -247,3 +248,45 @@ def _with_ranges(closes: pd.DataFrame) -> dict[str, pd.DataFrame]:
         high, low = np.maximum(opening, close) * above, np.minimum(opening, close) / below
         markets[str(name)] = pd.DataFrame({"open": opening, "high": high, "low": low, "close": close})
     return markets
+
+
+def simulate_contracts(
+    months: str = "HKNUZ",
+    start: str = "2015-01-01",
+    end: str = "2020-12-31",
+    seed: int = 0,
+    volume_leaves: int = -5,
+    expires: int = 13,
+) -> dict[str, pd.DataFrame]:
+    """One future's daily bars by delivery month, as `2024-03`, for trying `contracts`. Nothing is planted.
+
+    Each month trades for a year, until `expires` days from its first day. It is the most traded until
+    `volume_leaves` days from that day. The slope of the curve wanders, and prices are in quarters of a point.
+
+    >>> contracts = simulate_contracts("HZ", "2020-01-01", "2020-12-31")
+    >>> list(contracts), str(contracts["2020-03"].index[-1].date())
+    (['2020-03', '2020-12', '2021-03', '2021-12'], '2020-03-13')
+    """
+    random = np.random.default_rng(seed)
+    dates = pd.bdate_range(start, end, name="date")
+    firsts = pd.date_range(dates[0] - pd.DateOffset(months=2), dates[-1] + pd.DateOffset(years=1), freq="MS")
+    firsts = firsts[[MONTH_CODES[first.month - 1] in months for first in firsts]]
+    night, day = random.normal(0, [[0.004], [0.01]], (2, len(dates)))
+    spot = 400 * np.exp(np.cumsum(night + day))
+    slope = pd.Series(random.normal(0, 1, len(dates))).ewm(span=200, adjust=False).mean().to_numpy()
+    slope = 0.1 * np.tanh(10 * slope)
+    front = (firsts + pd.Timedelta(days=volume_leaves)).searchsorted(dates)
+
+    contracts = {}
+    for number, first in enumerate(firsts):
+        days_left = np.asarray((first - dates).days)
+        close = spot * np.exp(slope * days_left / 365 + random.normal(0, 0.0005, len(dates)))
+        opens = close * np.exp(-day + random.normal(0, 0.0005, len(dates)))
+        reach = 1 + np.abs(random.normal(0, 0.003, len(dates)))
+        prices = {"open": opens, "high": np.maximum(opens, close) * reach}
+        prices |= {"low": np.minimum(opens, close) / reach, "close": close}
+        bars = (4 * pd.DataFrame(prices, dates)).round() / 4
+        bars["volume"] = np.ceil(random.uniform(40_000, 60_000, len(dates)) * 0.2 ** np.abs(number - front))
+        if (is_listed := (days_left <= 365) & (days_left >= -expires)).any():
+            contracts[f"{first:%Y-%m}"] = bars[is_listed]
+    return contracts

@@ -24,12 +24,29 @@ STARTER = ("study.yaml", "my_components.py")
 AsJson = Annotated[bool, switch("--json", "Print one JSON object with a status, for scripts.")]
 
 
-def init(folder: Annotated[Path, argument("FOLDER", "Where to write them.")]) -> None:
-    """Write a study and a plug-in that run as they are."""
+def init(
+    folder: Annotated[Path, argument("FOLDER", "Where to write them.")],
+    prices: Annotated[
+        Path | None, option("PRICES", "Draft a table of markets from this folder of price files.", "--from")
+    ] = None,
+) -> None:
+    """Write a study and a plug-in that run as they are, or draft a study of your own files."""
     from ensemble.core.files import write_atomically
 
     templates = files(__package__) / "starter"
     starter = {folder / name: (templates / f"{name}.txt").read_bytes() for name in STARTER}
+    step = "Next"
+    if prices is not None:
+        from ensemble.study.drafting import Draft
+
+        draft = Draft.of(prices, folder)
+        starter = {
+            folder / "study.yaml": (templates / "drafted.yaml.txt").read_bytes(),
+            folder / "instruments.csv": draft.text.encode(),
+        }
+        for reason in draft.skipped:
+            say(f"Left out {reason}", "yellow")
+        step = f"It lists {counted(len(draft.rows), 'market')}. Fill in its blanks as study.yaml says, then"
     for path, content in starter.items():
         if path.exists() and not (path.is_file() and path.read_bytes() == content):
             raise ensemble.EnsembleError(
@@ -37,7 +54,7 @@ def init(folder: Annotated[Path, argument("FOLDER", "Where to write them.")]) ->
             )
     for path, content in starter.items():
         write_atomically(path, content)
-    say(f"Wrote {' and '.join(map(str, starter))}. Next:\n  ensemble run {folder / 'study.yaml'}")
+    say(f"Wrote {' and '.join(map(str, starter))}. {step}:\n  ensemble run {folder / 'study.yaml'}")
 
 
 def check(

@@ -32,6 +32,7 @@ from ensemble.study.loader import (
     read_sections,
     with_universe,
 )
+from ensemble.study.market_table import with_market_table
 from ensemble.study.source import StudySource, as_text, is_name
 from ensemble.study.standard import (
     class_components,
@@ -80,7 +81,9 @@ class StudyConfig:
         self._saved_related = related or {}  # What "*" stood for in an output folder that is carried on.
         self.given, self.folder = dict(given), folder.absolute()
         self._errors = errors = ErrorCollector(source)
-        sections = read_sections(given, self.folder, errors)
+        self.spelt_out = with_market_table(given, self.folder, errors)
+        """What was given, with the rows of any table of markets in place of its name."""
+        sections = read_sections(self.spelt_out, self.folder, errors)
         self.universe = universe or open_universe(sections, errors)
         self.sections = with_universe(sections, self.universe, errors)
         if sections.target.relative and not self.is_portfolio and ("trade",) not in errors.unread:

@@ -90,11 +90,11 @@ class Sections(Spec):
     plugins: tuple[Path, ...] = ()
     """Python files whose classes the study may name as a `type`. They are run, so trust them."""
     markets: dict[str, MarketEntry] = Field(default_factory=dict)
-    """Each market's name, with its file or its settings."""
+    """Each market's name, with its file or its settings; or a CSV file with a row for each."""
     universe: UniverseEntry | None = None
     """Many markets to choose from, all of them traded. `markets` then lists only related ones."""
     trade: tuple[str, ...] = ()
-    """The market to trade, or a list of them for a portfolio."""
+    """The market to trade, a list of them for a portfolio, or `all`."""
     seed: int = Field(default=0, ge=0)
     """Every random choice derives from it."""
     walk_forward: WalkForward = WalkForward()
@@ -148,7 +148,7 @@ def read_sections(given: Mapping[str, Any], folder: Path, errors: ErrorCollector
     errors.unread |= {(key,) for key in stated if key not in values}
     if execution := values.get("execution"):
         rates = execution.rate_files.items()
-        files = {place: _file(("execution", *place), path, folder, errors) for place, path in rates}
+        files = {place: find_file(("execution", *place), path, folder, errors) for place, path in rates}
         values["execution"] = execution.with_rate_files(files)
     if not has_universe:
         values["trade"] = _trade(values.get("trade", ()), values["markets"], errors)
@@ -195,7 +195,9 @@ def plugin_files(given: Any, folder: Path, errors: ErrorCollector) -> tuple[Path
     """Those of the `plugins` section that are there."""
     section = errors.read((), Sections, {"plugins": given or ()})
     typed = section.plugins if section else ()
-    found = [path for n, name in enumerate(typed) if (path := _file(("plugins", n), name, folder, errors))]
+    found = [
+        path for n, name in enumerate(typed) if (path := find_file(("plugins", n), name, folder, errors))
+    ]
     if not section or len(found) < len(typed):
         errors.unread.add(("plugins",))
     return tuple(found)
@@ -262,7 +264,7 @@ def _market(
     paths = {}
     for key in FILE_KEYS:
         if isinstance(typed := stated.get(key), str | Path):
-            paths[key] = _file((*place, key), Path(typed), folder, errors, may_be_many=key == "contracts")
+            paths[key] = find_file((*place, key), Path(typed), folder, errors, may_be_many=key == "contracts")
     if known is not None:
         _refuse_unknown_followers(place, stated.get("relation"), known, errors)
     if not entry:
@@ -286,16 +288,16 @@ def _universe(given: Any, folder: Path, errors: ErrorCollector) -> UniverseEntry
     entry = errors.read(("universe",), UniverseEntry, as_text(given) if is_name(given) else given)
     paths = {}
     if entry and entry.path:
-        paths["path"] = _file(("universe", "path"), entry.path, folder, errors, may_be_many=True)
+        paths["path"] = find_file(("universe", "path"), entry.path, folder, errors, may_be_many=True)
     if entry and isinstance(entry.members, Path):
-        paths["members"] = _file(("universe", "members"), entry.members, folder, errors)
+        paths["members"] = find_file(("universe", "members"), entry.members, folder, errors)
     if entry is None or None in paths.values():
         errors.unread.add(("universe",))
         return None
     return entry.model_copy(update=paths)
 
 
-def _file(
+def find_file(
     place: Place, typed: Path, folder: Path, errors: ErrorCollector, may_be_many: bool = False
 ) -> Path | None:
     """Where a path leads, whichever system it was typed on. Unlike pathlib, os.path raises on no name.
@@ -319,6 +321,8 @@ def _file(
 
 def _trade(trade: tuple[str, ...], markets: Collection[str], errors: ErrorCollector) -> tuple[str, ...]:
     """The traded markets. Where they are unclear, the first stands in, so that the rest can be checked."""
+    if trade == ("all",) and "all" not in markets:
+        trade = tuple(markets)
     if not trade and len(markets) > 1 and ("trade",) not in errors.unread:
         errors.refuse(("trade",), f"say which market to trade, such as `trade: {next(iter(markets))}`.")
     for number, name in enumerate(trade):

@@ -38,7 +38,7 @@ def identity_of(config: StudyConfig) -> Identity:
     text = repr([file.source.splitlines() for file in config.code.files.values()])
     return Identity(
         settings=_settings(config),
-        stated=_stated_keys(config.given),
+        stated=_stated_keys(config.spelt_out),
         related={} if config.is_universe else {trade: config.related_to(trade) for trade in config.plans},
         code=config.code.digests(classes),
         plugin_text=None if config.code.unsaved(classes) else sha256(text.encode()).hexdigest(),
@@ -243,7 +243,7 @@ def _content(value: Any) -> str:
 def _typed_paths(config: StudyConfig) -> dict[str, dict[str, Any]]:
     """Each market's `path` or `contracts` as the user wrote it, before it was resolved."""
     paths = {}
-    for name, entry in (config.given.get("markets") or {}).items():
+    for name, entry in (config.spelt_out.get("markets") or {}).items():
         typed = _as_mapping(entry)
         keys = [key for key in FILE_KEYS if getattr(config.sections.markets[str(name)], key)]
         paths[str(name)] = {key: typed.get(key) for key in keys}

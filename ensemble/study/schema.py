@@ -94,9 +94,12 @@ def _study(declared: Schema, link: dict[Any, Schema], catalog: Catalog) -> Schem
         section: _described(_either(shapes.get(section, own), EMPTY), own)
         for section, own in declared["properties"].items()
     }
-    markets = {"type": ["object", "null"], "additionalProperties": _either(NAME, link[MarketEntry])}
+    markets = {"type": ["object", "string", "null"], "additionalProperties": _either(NAME, link[MarketEntry])}
     sections["markets"] = _described(markets, sections["markets"])
-    has_markets = {"required": ["markets"], "properties": {"markets": _named({})}}
+    has_markets = {
+        "required": ["markets"],
+        "properties": {"markets": _either(_named({}), {"type": "string"})},
+    }
     known = {section: {"additionalProperties": _type_among(catalog, kind)} for section, kind in KINDS.items()}
     known["extra_components"] = known["components"]
     return declared | {

@@ -27,7 +27,7 @@ from ensemble.data.readers import DatedRows, explained
 from ensemble.data.readers.days import days_of, last_prints
 from ensemble.data.readers.formats import PARQUET, WORKBOOKS, contents, open_table, open_text, refusing_damage
 from ensemble.data.readers.headings import key
-from ensemble.data.readers.layout import find_layout, headings_first
+from ensemble.data.readers.layout import find_keys, find_layout, headings_first
 from ensemble.data.readers.numbers import RANGE, Values, read_values
 from ensemble.data.readers.table import MAX_BYTES, UNIVERSE_ALLOWANCE, Column, Table, Unreadable
 from ensemble.data.source import Source
@@ -75,6 +75,17 @@ def is_multiple_prices(path: Path) -> bool:
     with suppress(OSError), path.open("rb") as file:
         return b"PRICE_CONTRACT" in file.readline(1000).upper()
     return False
+
+
+def is_long_file(path: Path) -> bool:
+    """Whether it has a column of delivery months, and mostly several rows to a date."""
+    source = Source(path=path)
+    with explained(source, "it"):
+        columns = headings_first(open_table(source, UNIVERSE_ALLOWANCE).columns)
+        if _month_column(columns, source) is None:
+            return False
+        dates = find_keys(columns, source)[0]["date"].cells
+    return bool(len(dates) > 1.2 * len(dates.unique()))
 
 
 def read_curve(

@@ -68,10 +68,13 @@ def root_of(symbol: str) -> str:
     >>> root_of("ZCH24"), root_of("ZC-2024H"), root_of("6EH4"), root_of("zc Mar24")
     ('ZC', 'ZC', '6E', 'ZC')
     """
-    symbol = symbol.upper()
-    start = min((found.start("month") for found in _matches(symbol)), default=len(symbol))
-    start = min([start, *(found.start("year") for found in _matches(symbol))])
-    return symbol[:start].strip(" -_./@")
+    return before_month(symbol).upper().strip(" -_./@")
+
+
+def before_month(text: str) -> str:
+    """The text up to where it spells a month, or all of it."""
+    starts = [found.start(part) for found in _matches(text.upper()) for part in ("month", "year")]
+    return text[: min(starts, default=len(text))]
 
 
 @lru_cache(maxsize=65_536)

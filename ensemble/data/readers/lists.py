@@ -32,6 +32,8 @@ class ListRow:
     """By role. A role whose column is missing is blank."""
     is_even: bool
     """Whether it has a cell for each heading, and no more. Footers and totals often have not."""
+    has_extra: bool = False
+    """Whether it has a cell under no heading."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Listed:
     """By role, the `key` of the heading that was found."""
     entries: list[ListRow]
     separator: str
+    others: tuple[str, ...] = ()
+    """The headings that have no role, as they are written."""
 
     def numbers(self, role: str, entries: Sequence[ListRow]) -> Floats:
         """(entries,): a column's numbers in these rows. NaN where a cell is none."""
@@ -86,9 +90,10 @@ def _listed(rows: list[Row], header: int, headings: Headings, separator: str) ->
         cells = dict.fromkeys(headings, "")
         for role, place in places.items():
             cells[role] = row[place].strip() if place < len(row) else ""
-        entries.append(ListRow(line, cells, is_even=filled(row) <= width <= len(row)))
+        entries.append(ListRow(line, cells, filled(row) <= width <= len(row), filled(row) > width))
     found = {role: key(rows[header][place]) for role, place in places.items()}
-    return Listed(found, entries, separator)
+    others = [cell.strip() for place, cell in enumerate(rows[header]) if place not in places.values()]
+    return Listed(found, entries, separator, tuple(filter(None, others)))
 
 
 def _places(row: Row, headings: Headings) -> dict[str, int]:
