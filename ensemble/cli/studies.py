@@ -155,9 +155,9 @@ def update(
     accept: Annotated[
         list[str] | None,
         option(
-            "DATE",
-            "The suspect bars and orders of this date are right. Repeat for more. For a folder of version "
-            "0.1.0, --accept plug-ins says that edited plug-ins do just what they did.",
+            "NAME:DATE",
+            "What is suspect there is right; a bare date covers every name. Repeat for more. For a folder "
+            "of version 0.1.0, --accept plug-ins says that edited plug-ins do just what they did.",
         ),
     ] = None,
     accept_stale: Annotated[
@@ -233,7 +233,7 @@ def _print_json(done: "Update", **more: Any) -> None:
     fields = {
         "status": done.status,
         "added": done.added.assign(date=done.added["date"].map(show_date)).to_dict("records"),
-        "orders": list(map(asdict, done.orders)),
+        "orders": [asdict(order) | {"legs": list(map(asdict, order.legs))} for order in done.orders],
         "held_back": done.held_back,
         "suspects": list(map(asdict, done.suspects)),
         "revisions": list(map(asdict, done.revisions)),

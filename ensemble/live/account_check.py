@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ensemble.live.arrivals import Suspect
 from ensemble.live.corporate_actions import Rescaling, contract_rescaling, share_rescaling, whole_lots_of
-from ensemble.live.guards import ACCOUNT, Guards
+from ensemble.live.guards import Guards
 from ensemble.live.holdings import Holdings
+from ensemble.live.suspects import ACCOUNT, Suspect
 from ensemble.store.folder import Publication
 from ensemble.store.published import (
     Published,

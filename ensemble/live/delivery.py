@@ -11,6 +11,7 @@ from ensemble.live.arrivals import suspect_last_bars, unfinished_notes
 from ensemble.live.guards import Guards
 from ensemble.live.orders import OrderDesk
 from ensemble.live.reply import RUN_AGAIN, SEALED, Update
+from ensemble.live.suspects import Accepted
 from ensemble.store.folder import Drafts
 from ensemble.store.opening import writing
 from ensemble.store.published import (
@@ -46,7 +47,7 @@ def delivering(result: Result, path: Path) -> Iterator[Update]:
         if suspects := suspect_last_bars(result.prices.readings.values()):
             yield replace(done, suspects=suspects, notes=[*done.notes, RUN_AGAIN])
             return
-        guards = Guards(result.config, decided_on(result.prices), date, is_accepted=False)
+        guards = Guards(result.config, decided_on(result.prices), date, Accepted())
         capital = record.capital or result.config.sections.execution.capital
         if suspects := list(guards.on_orders(result.orders, published.rows, capital)):
             yield replace(done, suspects=suspects)

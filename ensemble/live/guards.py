@@ -11,16 +11,15 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.text import listed
-from ensemble.live.arrivals import RECENT_BARS, Suspect
+from ensemble.live.arrivals import RECENT_BARS
 from ensemble.live.corporate_actions import HUNDREDFOLD, LARGEST_PAYOUT, Rescaling, quoted_closes
 from ensemble.live.holdings import Holdings
+from ensemble.live.suspects import ACCOUNT, Accepted, Suspect
 from ensemble.study.config import StudyConfig
 from ensemble.trading.execution import SUBUNITS
 from ensemble.trading.money import exchange_rates
 from ensemble.trading.orders import Order
 
-ACCOUNT = "account"
-"""What stands for the market in a suspect that concerns them all."""
 LARGEST_ORDER = 3.0
 """As a multiple of the largest recent holding, or of the cap. Turning such a holding around takes 2."""
 LARGEST_DEPOSIT, LARGEST_FIRST_CAPITAL = 2.0, 20.0
@@ -37,8 +36,11 @@ class Guards:
     bars: Mapping[str, pd.DataFrame]
     """By market, today's bars up to its last row."""
     date: str
-    is_accepted: bool
-    """Whether the user has said that what looks wrong on that date is right."""
+    accepted: Accepted
+
+    def accepts(self, kind: str) -> bool:
+        """Whether the user has said that what this guard finds on the date is right."""
+        return self.accepted.covers(kind, self.date)
 
     def unit_value(self, market: str) -> float:
         """One share or contract in the account's money: quoted close x stated multiplier x exchange rate."""
@@ -52,7 +54,7 @@ class Guards:
             is_usual = capital <= LARGEST_FIRST_CAPITAL * before
         else:
             is_usual = before / LARGEST_DEPOSIT <= capital <= LARGEST_DEPOSIT * before
-        if not is_usual and not self.is_accepted:
+        if not is_usual and not self.accepts("capital"):
             sentence = (
                 f"The capital of {capital:,.0f} is {capital / before:,.3g} times the {before:,.0f} so far."
             )
@@ -63,7 +65,7 @@ class Guards:
     ) -> Iterator[Suspect]:
         """A split that the real holding lacks, or a rescaling that neither it nor the file explains."""
         lags_a_split = held == expected and abs(expected * (rescaling.split - 1)) >= 1
-        if lags_a_split and not self.is_accepted:
+        if lags_a_split and not self.accepts("holdings"):
             sentence = (
                 f"'{market}' was split {rescaling.split:.6g} for 1, but the holdings still show the "
                 f"{expected:,.12g} shares from before. The broker may not have booked it yet."
@@ -75,10 +77,10 @@ class Guards:
         found = f"'{market}' ({source.origin}): its prices were rescaled by {1 / rescaling.unexplained:.4g}"
         could_be_split = not execution.is_contract and (held is None or not expected)
         if rescaling.is_beyond(HUNDREDFOLD):
-            is_unit = not (could_be_split and self.is_accepted)
+            is_unit = not (could_be_split and self.accepts("unit"))
         else:
             is_unsplit = execution.is_contract or (held is not None and bool(expected))
-            is_unit = is_unsplit and rescaling.is_beyond(LARGEST_PAYOUT) and not self.is_accepted
+            is_unit = is_unsplit and rescaling.is_beyond(LARGEST_PAYOUT) and not self.accepts("unit")
 
         if is_unit:
             sentence = (
@@ -88,7 +90,9 @@ class Guards:
             if could_be_split and expected:
                 sentence += " If it was a split, give --holdings."
             elif could_be_split or not rescaling.is_beyond(HUNDREDFOLD):
-                sentence += f" If these are the real prices in the same unit, use --accept {self.date[:10]}."
+                sentence += (
+                    f" If these are the real prices in the same unit, use --accept unit:{self.date[:10]}."
+                )
             yield Suspect("unit", market, self.date, sentence)
         elif held is None and expected and not execution.is_contract:
             sentence = (
@@ -99,7 +103,7 @@ class Guards:
 
     def on_point_values(self, method: int) -> Iterator[Suspect]:
         """Futures whose last rows were published by a `method` that took a `point_value` for cents."""
-        if method > LAST_METHOD_IN_CENTS or self.is_accepted:
+        if method > LAST_METHOD_IN_CENTS or self.accepts("multiplier"):
             return
         for market, plan in self.config.plans.items():
             quoted_in = plan.execution.terms.currency
@@ -112,7 +116,7 @@ class Guards:
 
     def on_unlisted(self, holdings: Holdings, ranges: Mapping[str, tuple[float, float]]) -> Iterator[Suspect]:
         """Markets that an export leaves out, though they should be held or may be there by another name."""
-        for market in () if self.is_accepted else holdings.unlisted:
+        for market in () if self.accepts("holdings") else holdings.unlisted:
             ticker = self.config.plans[market].execution.terms.ticker or market
             if other := holdings.lookalike(ticker):
                 sentence = f"The holdings have '{other}' and no '{ticker}'. If they are one, set its ticker."
@@ -131,7 +135,7 @@ class Guards:
         `ranges` has each market's holding before its last order and after it. A partial fill leaves anything
         between the two. No holding at all is what a broker gives after a time-out, and gets no such excuse.
         """
-        if self.is_accepted:
+        if self.accepts("holdings"):
             return
         markets = list(ranges)
         values = np.array([self.unit_value(market) for market in markets])
@@ -156,7 +160,7 @@ class Guards:
         A share is held against the largest recent position of any share. Face values of futures differ too
         much for that, so each is held against its own. `capital` is the larger of the old and the new.
         """
-        if self.is_accepted:
+        if self.accepts("order"):
             return
         execution, markets = self.config.sections.execution, self.config.sections.markets
         recent = {name: own.tail(RECENT_BARS) for name, own in rows.items()}

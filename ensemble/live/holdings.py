@@ -1,7 +1,7 @@
 """What the real account holds, from a mapping, a file of the user's own or a broker's export."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,19 +9,29 @@ from typing import Any
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.text import listed
 from ensemble.data.readers.headings import key
-from ensemble.data.readers.lists import read_list
+from ensemble.data.readers.lists import read_list, refusing
 from ensemble.data.readers.table import Unreadable
 from ensemble.live.corporate_actions import whole_lots_of
+from ensemble.live.symbols import SYMBOL_HEADINGS, Symbols, sign_of
 from ensemble.study.config import StudyConfig
+from ensemble.trading.orders import Order
 
 GivenHoldings = str | Path | Mapping[str, float]
 NEEDED = {
-    "market": ("market", "symbol", "ticker", "tickersymbol", "financialinstrument", "instrument"),
-    "holding": ("holding", "quantity", "qty", "qtyquantity", "position", "netposition", "shares", "units"),
+    "market": SYMBOL_HEADINGS,
+    "holding": (
+        "holding",
+        "quantity",
+        "qty",
+        "qtyquantity",
+        "position",
+        "netposition",
+        "pos",
+        "shares",
+        "units",
+    ),
 }
-OPTIONAL = {"side": ("side", "longshort", "direction")}
-SHORT = ("short", "sell", "s")
-"""In a column of sides, beside a quantity that may have no sign."""
+OPTIONAL = {"side": ("side", "longshort", "ls", "direction")}
 LARGEST_HOLDING = 1e15
 
 
@@ -45,12 +55,13 @@ class Holdings:
         return None
 
 
-def read_holdings(given: GivenHoldings, config: StudyConfig) -> Holdings:
+def read_holdings(given: GivenHoldings, config: StudyConfig, last_orders: Sequence[Order] = ()) -> Holdings:
     """The holdings that were given. A market goes by its name or its ticker.
 
     A list of the user's own may leave no traded market out: cut short, it would buy a whole position again.
+    A market that has one of the `last_orders` but has been dropped is known too, until it is closed.
     """
-    names = _Names(config)
+    names = Symbols(config, last_orders)
     if isinstance(given, str | Path):
         origin = str(given)
         rows, is_export = _file_rows(Path(given), names)
@@ -68,6 +79,9 @@ def read_holdings(given: GivenHoldings, config: StudyConfig) -> Holdings:
         if name in held.units:
             raise EnsembleError(f"{origin}: '{name}' is listed twice. Give its net holding once.")
         units = _as_number(amount, f"{origin}: '{name}'")
+        if name not in config.plans:
+            held.units[name] = units
+            continue
         lot = config.plans[name].execution.lot or 1
         held.units[name] = whole_lots_of(units, lot)
         if abs(units - held.units[name]) > 1e-6 * lot:
@@ -84,7 +98,8 @@ def read_holdings(given: GivenHoldings, config: StudyConfig) -> Holdings:
         raise EnsembleError(
             f"{origin}: there is no holding for {listed(held.unlisted)}. Write 0 where none is held.{hint}"
         )
-    held.units |= dict.fromkeys(held.unlisted, 0.0)
+    if is_export:
+        held.units = dict.fromkeys(names.exact.values(), 0.0) | held.units
     if held.unlisted:
         held.notes.append(f"{origin} does not list {listed(held.unlisted)}, so none is taken to be held.")
     if held.others:
@@ -92,28 +107,9 @@ def read_holdings(given: GivenHoldings, config: StudyConfig) -> Holdings:
     return held
 
 
-class _Names:
-    """The traded markets, by name and by ticker."""
-
-    def __init__(self, config: StudyConfig) -> None:
-        self.exact = {plan.execution.terms.ticker or name: name for name, plan in config.plans.items()}
-        self.exact |= {name: name for name in config.plans}
-        self._any_case: dict[str, set[str]] = {}
-        for symbol, name in self.exact.items():
-            self._any_case.setdefault(symbol.casefold(), set()).add(name)
-
-    def market_of(self, symbol: str) -> str | None:
-        # Our own CSV files put a quote before a name that looks like a formula.
-        for spelling in (symbol, symbol.removeprefix("'")):
-            if spelling in self.exact:
-                return self.exact[spelling]
-        alike = self._any_case.get(symbol.casefold(), set())
-        return min(alike) if len(alike) == 1 else None
-
-
-def _file_rows(path: Path, names: _Names) -> tuple[list[tuple[str, Any]], bool]:
+def _file_rows(path: Path, names: Symbols) -> tuple[list[tuple[str, Any]], bool]:
     """Each position's symbol and amount, without cash, totals and footers; and whether a broker wrote it."""
-    try:
+    with refusing(str(path)):
         table = read_list(path, NEEDED, OPTIONAL)
         traded, rows = [], list[tuple[str, Any]]()
         for entry in table.entries:
@@ -126,15 +122,12 @@ def _file_rows(path: Path, names: _Names) -> tuple[list[tuple[str, Any]], bool]:
             symbol = entry.cells["market"]
             if not entry.is_even:
                 raise Unreadable(f"the row of '{symbol}' has more or fewer cells than headings.", entry.line)
-            if key(entry.cells["side"]) in SHORT:
+            side = entry.cells["side"]
+            if side and units and sign_of(side) is None:
+                raise Unreadable(f"the side of '{symbol}' is '{side}'. Write long or short.", entry.line)
+            if sign_of(side) == -1:
                 units = -abs(units)
             rows.append((symbol, entry.cells["holding"] if math.isnan(units) else units))
-    except Unreadable as error:
-        where = f"{path}:{error.line}" if error.line else path
-        remedy = " Write it with no mark for thousands." if error.setting == "decimal" else ""
-        raise EnsembleError(f"{where}: {error}{remedy}") from None
-    except OSError as error:
-        raise EnsembleError(f"{path}: cannot be read ({error.strerror}).") from error
     return rows, table.headings["market"] != "market"
 
 

@@ -1,21 +1,22 @@
 """Orders against the real account: what it should hold, and which orders the user has yet to be given."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ensemble.live.arrivals import Suspect
+from ensemble.live.closing import Exit, closing_orders
 from ensemble.live.continued import own_account
 from ensemble.live.corporate_actions import whole_lots_of
+from ensemble.live.suspects import Accepted, Suspect
 from ensemble.store.folder import Publication
 from ensemble.store.published import ORDER_COLUMNS
 from ensemble.trading.account import Book
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.lots import real_units
-from ensemble.trading.orders import Order, next_orders
+from ensemble.trading.orders import Order, next_orders, plain_id
 
 
 class OrderDesk:
@@ -33,6 +34,8 @@ class OrderDesk:
         self.unfilled: list[Suspect] = []
         """Orders that were sent, and that the real holdings still call for."""
         self.notes: list[str] = []
+        self.closed_at: dict[str, Exit] = {}
+        """The markets that this update drops from the study."""
 
     @property
     def latest(self) -> list[Order]:
@@ -47,13 +50,15 @@ class OrderDesk:
         holdings: Mapping[str, float] | None,
         capital: float | None,
         splits: Mapping[str, float],
-        resend: bool = False,
+        accepted: Accepted,
+        frozen: Collection[str],
     ) -> None:
         """Order the difference between what the book's last row holds and what the account holds.
 
         The account holds the real `holdings`, or else what the last orders left, times any `splits`.
         `last_dates` are those of the rows published before, and `capital` is a new sum to size on. An order
-        that was sent before is not new, unless it is to be sent again with `resend`.
+        that was sent before is not new, unless `accepted` says that it is dead. A `frozen` market keeps what
+        it holds.
         """
         last_orders = {order.market: order for order in self.latest}
         if capital == self.record.capital:  # Or a daily script would undo each day's loss.
@@ -64,19 +69,27 @@ class OrderDesk:
         for market, ledger in book.ledgers.items():
             left = last_orders[market].holding if market in last_orders else 0.0
             expected[market] = whole_lots_of(left * splits.get(market, 1.0), ledger.forecast.lot)
-            if not capital and market in last_dates and _has_stood(ledger, last_dates[market]):
+            if market in frozen:
+                unchanged[market] = (holdings or expected)[market]
+            elif not capital and market in last_dates and _has_stood(ledger, last_dates[market]):
                 unchanged[market] = expected[market]
 
         state = own_account(self.record, book, expected, capital)
         sent = set(self.record.sent) - self.undelivered
+        sent_ids = {plain_id(one): one for one in sent}
         is_same_account = holdings is None and not capital
+        changed = {*splits, *self.closed_at}
         orders = []
-        for order in next_orders(book, holdings or expected, state, unchanged):
+        closing = closing_orders(self.latest, book, holdings or {}, self.closed_at)
+        for order in [*next_orders(book, holdings or expected, state, unchanged), *closing]:
             last = last_orders.get(order.market)
-            if last and is_same_account and order.date == last.date and order.market not in splits:
+            if order.market in frozen:
+                order = replace(order, sentence=f"No order for {order.market}: its bar is held back.")
+            if last and is_same_account and order.date == last.date and order.market not in changed:
                 orders.append(last)
-            elif order.id in sent:
-                orders.append(self._sent_before(order, resend))
+            elif sent_as := sent_ids.get(order.id):
+                resend = accepted.covers("unfilled", order.date)
+                orders.append(self._sent_before(replace(order, id=sent_as), resend))
             else:
                 orders.append(self._new(order, last, sent))
 
@@ -98,7 +111,7 @@ class OrderDesk:
             sentence = (
                 f"The order {order.id}, to {order.action} {order.quantity:,} of '{order.market}', was given "
                 "before, and the holdings show no fill. If it is still open, wait. If it is dead, "
-                f"--accept {order.date[:10]} gives it again."
+                f"--accept unfilled:{order.date[:10]} gives it again."
             )
             self.unfilled.append(Suspect("unfilled", order.market, order.date, sentence))
         return replace(order, new=resend and bool(order.quantity))
@@ -121,7 +134,7 @@ class OrderDesk:
             if last and last.new and last.quantity and order.start == last.start:
                 overtaken.add(last.id)
         ids = {order.id for order in orders}
-        oldest_day = min(ids).partition("-")[0]  # An id starts with its day, and no older one can come again.
+        oldest_day = min(ids)[:8]  # An id starts with its day, and no older one can come again.
         self.undelivered = {order.id for order in orders if order.new}
         self.record.orders = [order.plain() for order in orders]
         self.record.sent = sorted({one for one in sent if one >= oldest_day} | self.undelivered)

@@ -6,8 +6,9 @@ from typing import Literal
 
 import pandas as pd
 
-from ensemble.live.arrivals import Suspect
+from ensemble.core.text import listed
 from ensemble.live.revisions import Revision
+from ensemble.live.suspects import Suspect
 from ensemble.trading.orders import Order
 
 Status = Literal["trade", "suspect", "waiting", "idle"]
@@ -32,7 +33,7 @@ class Update:
     orders: list[Order]
     """The latest order for each market. Send it only if it is `new`. Empty where none of them may be sent."""
     held_back: Mapping[str, str] = field(default_factory=dict)
-    """For each market whose bar is missing or suspect, the first date that waits for it."""
+    """For each market whose bar is missing or suspect, the first date that lacks it."""
     suspects: list[Suspect] = field(default_factory=list)
     """The bars and orders that a person must look at first."""
     revisions: list[Revision] = field(default_factory=list)
@@ -55,13 +56,15 @@ class Update:
             if suspect.kind in OWN_REMEDY:
                 yield suspect.sentence
             else:
-                yield f"Held back: {suspect} Mend that, or if it is right use --accept {suspect.date[:10]}."
-        for market, date in self.held_back.items():
-            if not any(suspect.market == market for suspect in self.suspects):
+                yield f"Held back: {suspect} Mend that, or if it is right use --accept {suspect.accept}."
+        suspected = {suspect.market for suspect in self.suspects}
+        for date in sorted(set(self.held_back.values())):
+            late = [name for name, own in self.held_back.items() if own == date and name not in suspected]
+            if late:
                 yield (
-                    f"Held back from {date}: the bar of '{market}' has not arrived or closed. Update its "
-                    "file, or use --accept-stale if it was shut. With a `calendar`, holidays hold nothing "
-                    "back."
+                    f"Held back from {date}: the bar of {listed(late)} has not arrived or closed. Update the "
+                    "file, or use --accept-stale if it was shut. With a `calendar`, holidays hold "
+                    "nothing back."
                 )
 
     @property

@@ -18,7 +18,7 @@ from ensemble.core.errors import EnsembleError
 from ensemble.core.window import show_date
 from ensemble.engine.walk import Walk
 from ensemble.live.account_check import AccountCheck, replaced_orders, unvalued
-from ensemble.live.arrivals import Arrivals, Suspect, suspect_last_bars
+from ensemble.live.arrivals import Arrivals, suspect_last_bars
 from ensemble.live.carrying_on import carried_on
 from ensemble.live.continued import continued, reprice
 from ensemble.live.guards import Guards
@@ -27,6 +27,7 @@ from ensemble.live.orders import OrderDesk
 from ensemble.live.reply import RUN_AGAIN, SEALED, Update
 from ensemble.live.request import PLUGINS, Request
 from ensemble.live.revisions import enter_rescalings
+from ensemble.live.suspects import Accepted, Suspect
 from ensemble.live.undo import undo
 from ensemble.runtime.runner import Runtime
 from ensemble.store.folder import Drafts, Folder
@@ -81,13 +82,19 @@ class _Updater:
         self.desk = OrderDesk(self.record, undelivered(folder))
         self.old_capital = self.before.capital or self.config.sections.execution.capital
         self.capital = request.capital
-        self.holdings = None if request.holdings is None else read_holdings(request.holdings, self.config)
-        dates = [date for date in request.accept if date != PLUGINS]
-        self.arrivals = Arrivals(self.config, self.published, dates, request.accept_stale)
+        self.holdings = (
+            None
+            if request.holdings is None
+            else read_holdings(request.holdings, self.config, self.desk.latest)
+        )
+        self.accepted = Accepted.of(typed for typed in request.accept if typed != PLUGINS)
+        self.arrivals = Arrivals(self.config, self.published, self.accepted, request.accept_stale)
 
         prices = self.arrivals.prices
         date = show_date(max(markets.index[-1] for markets in prices.markets.values()))
-        self.guards = Guards(self.config, decided_on(prices), date, date.startswith(self.arrivals.accepted))
+        self.guards = Guards(
+            self.config, decided_on(prices), date, self.accepted.after_bars(self.arrivals.cleared)
+        )
         self.unvalued = unvalued(self.config, date)
         self.gives_orders = not (self.arrivals.is_sealed or self.unvalued)
         if not self.gives_orders:  # So none must be made and logged for a real account.
@@ -151,8 +158,8 @@ class _Updater:
     def _issue(self, book: Book, splits: Mapping[str, float]) -> list[Suspect]:
         """Enter the orders in the record, and give those that are outsized."""
         held = self.holdings.units if self.holdings else None
-        resend = self.guards.is_accepted
-        self.desk.issue(book, self.published.last_dates, held, self.capital, splits, resend)
+        last_dates, frozen = self.published.last_dates, self.arrivals.frozen
+        self.desk.issue(book, last_dates, held, self.capital, splits, self.guards.accepted, frozen)
         for market, multiple in splits.items():
             self.notes.append(f"'{market}' was split: each share that was held counts as {multiple:.6g}.")
         capital = max(self.capital or 0.0, self.old_capital)
@@ -164,7 +171,7 @@ class _Updater:
             return []
         markets = self.arrivals.markets
         saved = (replace(markets[name].reading, bars=bars) for name, bars in self.published.bars.items())
-        return suspect_last_bars(saved, self.arrivals.accepted)
+        return [one for one in suspect_last_bars(saved) if not self.accepted.covers(one.market, one.date)]
 
     def _save(self, result: Result) -> pd.DataFrame:
         """Commit the new rows and orders together, with the orders as yet undelivered. Gives all signals."""

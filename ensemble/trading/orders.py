@@ -26,6 +26,17 @@ ROUGH = 0.1
 
 
 @dataclass(frozen=True)
+class Leg:
+    """An order, or the part of one, that stays on one side of zero."""
+
+    id: str
+    action: Action
+    quantity: float
+    effect: Literal["open", "close"]
+    """Whether it makes the holding larger or smaller."""
+
+
+@dataclass(frozen=True)
 class Order:
     """What to do after the last bar. Every field is plain data, so `dataclasses.asdict` gives JSON."""
 
@@ -62,7 +73,8 @@ class Order:
 
     def __post_init__(self) -> None:
         [own] = order_ids(self.market, [self.date], np.array([[self.start, self.holding]], float))
-        object.__setattr__(self, "id", own)
+        if plain_id(self.id) != own:
+            object.__setattr__(self, "id", own)
 
     def __str__(self) -> str:
         return self.sentence
@@ -72,21 +84,47 @@ class Order:
         """The holding that it starts from."""
         return self.holding + (self.quantity if self.action == "sell" else -self.quantity)
 
+    @property
+    def legs(self) -> list[Leg]:
+        """What to send to a broker who takes no order across zero: two for a reversal, or else one or none.
+
+        The closing leg comes first. Each has the id of the order that would do the same alone.
+        """
+        if not self.quantity:
+            return []
+        if self.start * self.holding >= 0:
+            return [
+                Leg(
+                    self.id,
+                    self.action,
+                    self.quantity,
+                    "close" if abs(self.holding) < abs(self.start) else "open",
+                )
+            ]
+        closing = replace(self, quantity=_plain(round(abs(self.start), LOT_DECIMALS)), holding=0)
+        opening = replace(self, quantity=abs(self.holding))
+        return [*closing.legs, *opening.legs]
+
     def plain(self) -> dict[str, Any]:
         """Its fields as they are saved, without `new`."""
         return {name: value for name, value in asdict(self).items() if name != "new"}
 
 
 def order_ids(market: str, dates: Iterable[str], holdings: Floats) -> list[str]:
-    """Each order's day, and a digest of its bar, its market and its holdings: 21 characters in all.
+    """Each order's day, and a digest of its bar, its market and its holdings: 20 letters and digits.
 
     `holdings` is (orders, 2): the units held before each order, and after it.
     """
     ids, rounded = [], np.round(holdings, LOT_DECIMALS - 1) + 0.0
     for date, start, end in zip(dates, *rounded.T.tolist(), strict=True):
         digest = sha256(f"('{date}', {market!r}, {start}, {end})".encode()).hexdigest()
-        ids.append(f"{date[:10].replace('-', '')}-{digest[:12]}")
+        ids.append(f"{date[:10].replace('-', '')}{digest[:12]}")
     return ids
+
+
+def plain_id(order_id: str) -> str:
+    """Without the hyphen that version 0.2.0 wrote. An order that was saved with one keeps it."""
+    return order_id.replace("-", "")
 
 
 def order_table(book: Book) -> pd.DataFrame:

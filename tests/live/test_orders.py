@@ -121,6 +121,7 @@ def test_a_row_that_run_published_on_a_suspect_bar_gives_no_order_unasked(live):
 def test_either_command_gives_the_order_that_one_could_not_print(live, monkeypatch, failed, retried):
     with monkeypatch.context() as patch:
         patch.setattr("ensemble.live.update.mark_delivered", interrupt)
+        patch.setattr("ensemble.live.delivery.mark_delivered", interrupt)
         command(live, "--json", name=failed)
     assert [command(live, "--json", name=retried)["status"] for _ in range(2)] == ["trade", "idle"]
 

@@ -245,24 +245,6 @@ def test_a_row_that_run_published_without_a_bar_stands(desk):
     assert_only_appended(before, contents(desk.out))
 
 
-def test_a_portfolio_waits_for_all_its_markets(desk):
-    desk.prices["c"] = bars(3).drop(bars(3).index[[250, 318]])
-    desk.describe(**PORTFOLIO, components={"trend": {"type": "Trend", "length": [5, 20]}})
-    desk.deliver(317, c=316)
-    desk.run()
-    desk.deliver(318, c=316)
-    done = desk.update()
-    assert (len(done.added), done.held_back) == (0, {"c": desk.date(317)})
-    desk.deliver(319, c=317)
-    assert len(desk.update().added) == 2
-    before = desk.update().orders
-    done = desk.update(accept_stale=True)
-    assert (done.added["market"].tolist(), done.orders[1]) == (["a"], before[1])
-    desk.deliver(324, c=322)
-    assert desk.update().revisions == []
-    assert_like_a_run(desk)
-
-
 @pytest.mark.parametrize("zone", [None, "America/New_York"])
 def test_intraday_bars_across_midnight(desk, zone):
     hours = pd.date_range("2021-03-01", periods=400, freq="h", name="date", tz=zone)

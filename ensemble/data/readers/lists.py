@@ -4,7 +4,8 @@ Bytes, separators and numbers are read as in a price file. Only the header is fo
 words, since there are no bars to tell it by.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from ensemble.core.arrays import Floats
+from ensemble.core.errors import EnsembleError
 from ensemble.data.readers.formats import SEPARATORS, contents, decoded, split
 from ensemble.data.readers.headings import key
 from ensemble.data.readers.numbers import decimal_mark, numbers_of
@@ -47,22 +49,30 @@ class Listed:
     others: tuple[str, ...] = ()
     """The headings that have no role, as they are written."""
 
+    def column(self, role: str, entries: Sequence[Entry]) -> Column:
+        """A column's cells in these rows."""
+        cells = pa.array([entry.cells[role] for entry in entries], pa.string())
+        return Column((role,), cells, np.array([entry.line for entry in entries], int), 1)
+
     def numbers(self, role: str, entries: Sequence[ListRow]) -> Floats:
         """(entries,): a column's numbers in these rows. NaN where a cell is none."""
-        cells = pa.array([entry.cells[role] for entry in entries], pa.string())
-        column = Column((role,), cells, np.array([entry.line for entry in entries], int), 1)
+        column = self.column(role, entries)
         # Where commas part the cells, a point is the decimal mark, unless a cell shows otherwise.
         is_plain = self.separator == "," and not any(map(_has_decimal_comma, column.sample))
         decimal = "." if is_plain else decimal_mark([column], self.separator == ";")
         return numbers_of(column, decimal, False)[0]
 
 
-def read_list(path: Path, needed: Headings, optional: Headings) -> Listed:
+def read_list(path: Path, needed: Headings, optional: Headings, most_bytes: int = MAX_BYTES) -> Listed:
     """The file's one table that has all the `needed` headings. Titles above it are skipped."""
     data = contents(path)
-    if len(data) > MAX_BYTES:
-        raise Unreadable(f"it is past the limit of {MAX_BYTES:,} bytes for a list.")
-    text, _ = decoded(data, None)
+    if len(data) > most_bytes:
+        raise Unreadable(f"it is past the limit of {most_bytes:,} bytes for a list.")
+    return parse_list(decoded(data, None)[0], needed, optional)
+
+
+def parse_list(text: str, needed: Headings, optional: Headings) -> Listed:
+    """The same from a file's text."""
     lines = text.splitlines()
     if max(map(len, lines), default=0) > MAX_LINE:
         raise Unreadable(f"a line is past the limit of {MAX_LINE:,} characters. Save it as CSV text.")
@@ -78,6 +88,23 @@ def read_list(path: Path, needed: Headings, optional: Headings) -> Listed:
 
     wanted = " and ".join(f"`{names[0]}` (or `{names[1]}`)" for names in needed.values())
     raise Unreadable(f"no line names the columns {wanted}. Save it as CSV text with those headings.")
+
+
+@contextmanager
+def refusing(origin: str) -> Iterator[None]:
+    """Turn whatever is wrong with a list into an `EnsembleError` that says where."""
+    try:
+        yield
+    except Unreadable as error:
+        where = f"{origin}:{error.line}" if error.line else origin
+        remedy = ""
+        if error.setting == "decimal":
+            remedy = " Write it with no mark for thousands."
+        elif "date_format" in (error.setting or ""):
+            remedy = " Write dates as 2024-03-15."
+        raise EnsembleError(f"{where}: {error}{remedy}") from None
+    except OSError as error:
+        raise EnsembleError(f"{origin}: cannot be read ({error.strerror}).") from error
 
 
 def _listed(rows: list[Row], header: int, headings: Headings, separator: str) -> Listed:

@@ -1,0 +1,43 @@
+"""A desk that trades four shares by a rule, without the statistics that would take most of the time."""
+
+import json
+
+import pytest
+from live_desk import Desk, bars
+
+from ensemble.study.saving import FILES
+
+EAGER = {"buffer": 0, "cost_band": False, "cost_bps": 10}
+
+
+def describe(desk, names="abcd", trade=None, length=5, **changes):
+    rule = {
+        "plugins": None,
+        "markets": {name: f"{name}.csv" for name in names},
+        "trade": list(trade or names),
+        "components": {"trend": {"type": "Trend", "length": length}},
+        "meta_goal": {"components": ["trend"]},
+        "knowledge": None,
+        "collaboration": None,
+        "execution": EAGER,
+    }
+    desk.describe(**rule | changes)
+
+
+def by_market(done):
+    return {order.market: order for order in done.orders}
+
+
+def holdings_of(done):
+    return {order.market: order.holding for order in done.orders}
+
+
+@pytest.fixture
+def four(tmp_path, monkeypatch):
+    """Run to bar 299. The file of a fifth share, `e`, lies ready."""
+    monkeypatch.setitem(FILES, "report.html", lambda result: "")
+    monkeypatch.setitem(FILES, "summary.json", lambda result: json.dumps({}))
+    desk = Desk(tmp_path / "desk", {name: bars(seed) for seed, name in enumerate("abcde", 1)})
+    describe(desk)
+    desk.first = desk.run()
+    return desk
