@@ -49,7 +49,7 @@ class Listed:
     others: tuple[str, ...] = ()
     """The headings that have no role, as they are written."""
 
-    def column(self, role: str, entries: Sequence[Entry]) -> Column:
+    def column(self, role: str, entries: Sequence[ListRow]) -> Column:
         """A column's cells in these rows."""
         cells = pa.array([entry.cells[role] for entry in entries], pa.string())
         return Column((role,), cells, np.array([entry.line for entry in entries], int), 1)
