@@ -14,7 +14,7 @@ import typer
 
 import ensemble
 from ensemble.cli.options import ClusterAddress, Jobs, Out, Quiet, StudyFile, argument, option, switch
-from ensemble.cli.terminal import progress_bar, say, show, show_verdict
+from ensemble.cli.terminal import progress_bar, say, show
 from ensemble.core.text import counted
 
 if TYPE_CHECKING:
@@ -124,23 +124,19 @@ def run(
 
 
 def show_result(result: "ensemble.Result", folder: Path, with_ablation: bool) -> None:
-    """What it earned, what to beware of, whether that was luck, and what to do next."""
+    """What to do today, whether the record is luck, what it earned, and what to beware of."""
     from ensemble.live.arrivals import harmless_notes, suspect_last_bars
-    from ensemble.report import display, tables
+    from ensemble.report import display
 
-    outcome = result.outcome
-    show(display.findings(outcome, tables.brief_performance(outcome), with_ablation))
-    show_verdict(outcome.verdict, outcome.skill and not outcome.is_much_worse_lately)
-    say(
-        "\n".join(
-            [f"\nOpen the report: {folder / 'report.html'}", *result.notes, *result.prices.latest_rates]
-        )
-    )
-    show(display.next_orders(outcome))
+    show(display.next_orders(result.outcome))
     for suspect in suspect_last_bars(result.prices.readings.values()):
         say(f"Check this before you trade: {suspect}", "yellow")
     for note in harmless_notes(result.prices, after=result.prices.panel.dates[-2:][0]):
         say(note, "yellow")
+    show(display.findings(result.outcome, with_ablation))
+    for note in (*result.notes, *result.prices.latest_rates):
+        say(note)
+    say(f"Open the report: {folder / 'report.html'}")
 
 
 def update(

@@ -5,7 +5,7 @@ cursor nor fill the screen.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -27,6 +27,16 @@ def listed(names: Iterable[str]) -> str:
     """
     shown = [repr(name[:40]) for name in names]
     return ", ".join(shown[:12]) + (", ..." if len(shown) > 12 else "")
+
+
+def first_few(clauses: Sequence[str], most: int = 3) -> str:
+    """Clauses on one market each, with a count in place of the rest.
+
+    >>> first_few(["oil rose", "gold fell", "corn fell"], most=1)
+    'oil rose; and 2 more markets'
+    """
+    rest = len(clauses) - most
+    return "; ".join(clauses[:most]) + (f"; and {counted(rest, 'more market')}" if rest > 0 else "")
 
 
 def counted(number: int, thing: str) -> str:

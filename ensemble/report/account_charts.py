@@ -58,7 +58,7 @@ def account_charts(outcome: Outcome) -> dict[str, Chart]:
             f"exposure and holding times, with no timing. Only the study pays costs. "
             f"{show_p(luck.p_value)}: the more cautious of its rank here and a test of its timing's size."
         )
-        title = "Against random entries"
+        title = "Against its own positions, on other dates"
         if outcome.picks:
             title = "Against random picks"
             note = (
@@ -85,9 +85,11 @@ def equity_chart(
         known, named = returns.dropna(), look.label(name)
         equity = pd.Series(equity_curve(known.to_numpy(), compound), known.index)
         low, high, longest = min(low, equity.min()), max(high, equity.max()), max(longest, len(known))
-        above = line(equity, named, colour, most, 1.6, legendgroup=named)
+        above = line(
+            equity, named, colour, most, 1.6, legendgroup=named, meta="growth" if compound else "capital"
+        )
         below = line(-drawdown(known, compound), named, colour, most, 1, legendgroup=named, showlegend=False)
-        traces += [above, below | {"yaxis": "y2"}]
+        traces += [above, below | {"yaxis": "y2", "meta": "drawdown"}]
     start = "Growth of 1"
     scale: dict[str, Any] = {"domain": [0.32, 1], "hoverformat": ".3f"}
     if not compound:
@@ -145,7 +147,7 @@ def _years(book: Book) -> Chart:
     for column, (name, colour) in columns.items():
         traces.append(across | {"name": name, "y": years[column].to_numpy(), "marker": {"color": colour}})
     note, height = "The first and last years may be partial.", min(_height(len(years)), 440)
-    axis = {"type": "category", "nticks": 7}
+    axis = {"type": "category", "nticks": 5, "tickangle": 0}
     return chart("Returns by year", traces, note, height, hovermode="x unified", xaxis=axis, yaxis=PERCENT)
 
 

@@ -1,24 +1,26 @@
 """Who had how much of the vote, and what each block, family of experts and market earned."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats, Ints
+from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.engine.experts import on_common_scale
 from ensemble.engine.plan import META_GOAL, Plan
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
 from ensemble.hierarchy.block import USUAL_SIZE, Fit
 from ensemble.hierarchy.collaboration import Vote
+from ensemble.report.by_market import NO_CLASS, Profits, asset_classes
 from ensemble.trading.account import Book
-from ensemble.trading.ledger import BarProfit
+from ensemble.trading.ledger import Ledger
 
 NEGLIGIBLE = 1e-9
-NO_CLASS = "no class"
+CLEAR_MAJORITY = 0.2
+"""A score speaks clearly when it is this share of all that its parts added, for and against."""
 
 
 def family_of(plan: Plan, component: str) -> str:
@@ -104,22 +106,32 @@ class Influence:
         """A part's share of the vote in the last window."""
         return float(self.share[-1, self.columns[name]])
 
-    def contributions(self, groups: dict[str, int], count: int) -> Floats:
-        """(count, rows): what the parts in each numbered group added to the score."""
+    def contributions(self, groups: Ints, count: int) -> Floats:
+        """(count, rows): what each group added to the score.
+
+        `groups` is (windows, columns), with the number of each part's group then, or -1 for none.
+        """
         walk, outputs = self.walk, self.walk.outputs.to_numpy().T
         added, names = np.zeros((count, len(walk.score))), list(self.columns)
-        for layer, column in np.argwhere(self._gain.any(axis=1)).tolist():
-            if (name := names[column]) in groups:
-                values = outputs[column]
-                if layer and not walk.plan.components[name].is_forecast:
-                    values = on_common_scale(values)
-                own = values * self._gain[layer, :, column].repeat(self.lengths)
-                own -= self._offset[layer, :, column].repeat(self.lengths)
-                added[groups[name]] += np.where(np.isnan(own), 0.0, own)
+        rows = np.arange(len(walk.score))
+        for layer, column in np.argwhere(self._gain.any(axis=1) & (groups[0] >= 0)).tolist():
+            values = outputs[column]
+            if layer and not walk.plan.components[names[column]].is_forecast:
+                values = on_common_scale(values)
+            own = values * self._gain[layer, :, column].repeat(self.lengths)
+            own -= self._offset[layer, :, column].repeat(self.lengths)
+            added[groups[:, column].repeat(self.lengths), rows] += np.where(np.isnan(own), 0.0, own)
         if all(isinstance(vote, Vote) for vote in walk.plan.collaborations.values()):
             # A plain mean passes the weight of those with no opinion on to the rest.
             added /= np.where(self.heard > NEGLIGIBLE, self.heard, 1.0)
         return added
+
+    @cached_property
+    def is_reversed(self) -> Flags:
+        """Where an expert was traded against its own call, by a supervisor or by the blocks' weights."""
+        components = self.walk.plan.components
+        has_side = [name in components and components[name].directional for name in self.columns]
+        return np.asarray((self.lean < 0) & has_side)
 
     @cached_property
     def heard(self) -> Floats:
@@ -147,28 +159,27 @@ class Split(NamedTuple):
     """Of the vote, by each window's first date. In a portfolio it is the mean over the markets."""
     earned: pd.DataFrame
     """Returns before costs, by date."""
+    added_now: pd.DataFrame
+    """To each market's last score. The markets are the rows."""
 
 
 class Attribution:
-    """The vote and the profit of a whole study, split by block, by family, by market and by asset class.
+    """The vote and the profit of a whole study, split by block, by family and by market.
 
-    On each bar a part earns what it added to the score, times what a score of 1 earned there. The latter uses
-    the least-squares size at which the account traded scores in that window. What rounding, bands, caps and
-    stops changed is assigned to no part.
+    What a holding really made on a bar is shared among the parts by what each added to the score behind it.
+    So the parts add up to the account's own profit before costs, and earn nothing while it is flat.
     """
 
     def __init__(self, outcome: Outcome) -> None:
         self.book, walks = outcome.book, outcome.walks
         self.influences = {market: Influence(walk) for market, walk in walks.items()}
-        stated = pd.Series({name: one.markets.traded.asset_class or NO_CLASS for name, one in walks.items()})
-        self.classes = None if (stated == NO_CLASS).all() else pd.get_dummies(stated, dtype=float)
-        """(markets, classes), where any is stated: a table by market times this is one by asset class."""
-        ledgers = self.book.ledgers.items()
-        self._rows = {name: self.book.dates.searchsorted(one.forecast.dates) for name, one in ledgers}
-        self.net = self.by_market(lambda profit: profit.net)
+        self.by_market = Profits.of(self.book)
+        classes = asset_classes(self.book)
+        self.by_class = None if (classes == NO_CLASS).all() else self.by_market.by_class(classes)
+        """None where no market has a class."""
 
         self._starts = window_starts(walks.values())
-        self._payoffs = {market: _payoff(self.book, market, one) for market, one in self.influences.items()}
+        self._stakes = {market: _Stake.of(self.book, market) for market in walks}
         blocks: dict[str, str] = {}
         families: dict[str, str] = {}
         for walk in walks.values():
@@ -177,13 +188,18 @@ class Attribution:
         self.blocks = self._split(blocks)
         """Empty for a study that only trades a rule."""
         self.families = self._split(families)
-        """A block that is not linear counts as its nearest straight line."""
+        """A block that is not linear counts as its nearest straight line. Where experts were traded against
+        their own calls they are a family apart, as in `trend, reversed`."""
         self._components = list(families)
 
     @property
     def leans(self) -> pd.DataFrame:
         """Each component's signed share of the vote, by window."""
-        return self._by_window({name: name for name in self._components}, "lean")
+        names = pd.Index(self._components)
+        groups = {}
+        for market, influence in self.influences.items():
+            groups[market] = np.broadcast_to(names.get_indexer(list(influence.columns)), influence.lean.shape)
+        return _largest_first(self._by_window(groups, names, "lean"))
 
     @property
     def widest_market(self) -> str:
@@ -191,37 +207,100 @@ class Attribution:
         links = {market: one.links.values() for market, one in self.influences.items()}
         return max(links, key=lambda market: sum(len(own.window) for own in links[market]))
 
-    def by_market(self, figure: Callable[[BarProfit], Floats]) -> pd.DataFrame:
-        """A figure of each bar's profit by date, with a column for each market in the study's order."""
-        book = self.book
-        table = np.zeros((len(book.ledgers), len(book.dates)))
-        for own, (market, ledger) in zip(table, book.ledgers.items(), strict=True):
-            own[self._rows[market]] = figure(ledger.profit)
-        return pd.DataFrame(table.T, book.dates, list(book.ledgers), copy=False)
-
     def _split(self, group_of: dict[str, str]) -> Split:
-        book, shares = self.book, self._by_window(group_of, "share")
-        groups = _places(group_of, shares.columns)
-        earned = np.zeros((shares.shape[1], len(book.dates)))
+        book, followed = self.book, pd.Index(group_of.values(), dtype=object).unique()
+        names = followed.append(pd.Index([f"{name}, reversed" for name in followed], dtype=object))
+        groups: dict[str, Ints] = {}
+        earned = np.zeros((len(names), len(book.dates)))
+        added_now = {}
         for market, influence in self.influences.items():
-            own = influence.contributions(groups, len(earned)) * self._payoffs[market]
-            # What is decided at a close is earned once its order has filled.
-            rows = self._rows[market][book.ledgers[market].forecast.fills.wait + 1 :]
-            earned[:, rows] += own[:, : len(rows)]
-        return Split(shares, pd.DataFrame(earned.T, book.dates, shares.columns))
+            places = followed.get_indexer([group_of.get(name) for name in influence.columns])
+            groups[market] = np.where(influence.is_reversed & (places >= 0), places + len(followed), places)
+            added = influence.contributions(groups[market], len(names))
+            rows = book.dates.searchsorted(book.ledgers[market].forecast.dates)
+            earned[:, rows] += self._stakes[market].shared_out(added)
+            added_now[market] = added[:, -1].copy()
+        shares = self._by_window(groups, names, "share")
+        shares = _largest_first(shares.loc[:, shares.any()])
+        by_date = pd.DataFrame(earned.T, book.dates, names)
+        return Split(shares, by_date[shares.columns], pd.DataFrame(added_now, names).T[shares.columns])
 
-    def _by_window(self, group_of: dict[str, str], measure: str) -> pd.DataFrame:
-        starts, groups = self._starts, pd.Index(group_of.values()).unique()
-        places = _places(group_of, groups)
-        sums, voters = np.zeros((len(starts), len(groups))), np.zeros((len(starts), 1))
-        for one in self.influences.values():
-            rows = starts.index.searchsorted([window.number for window in one.walk.windows])
-            names = [name for name in one.columns if name in places]
-            values = getattr(one, measure)[:, [one.columns[name] for name in names]]
-            np.add.at(sums, (rows[:, None], np.array([places[name] for name in names], int)), values)
+    def _by_window(self, groups: dict[str, Ints], names: pd.Index, measure: str) -> pd.DataFrame:
+        """A measure of `Influence`, summed in each market's `groups`, as the mean over those that vote."""
+        starts = self._starts
+        sums, voters = np.zeros((len(starts), len(names))), np.zeros((len(starts), 1))
+        for market, influence in self.influences.items():
+            rows = starts.index.searchsorted([window.number for window in influence.walk.windows])
+            is_grouped = groups[market][0] >= 0
+            values = getattr(influence, measure)[:, is_grouped]
+            np.add.at(sums, (rows[:, None], groups[market][:, is_grouped]), values)
             voters[rows, 0] += values.any(axis=1)
-        table = pd.DataFrame(sums / np.maximum(voters, 1), pd.DatetimeIndex(starts), groups)
-        return table.iloc[:, np.argsort(-np.abs(sums).sum(axis=0), kind="stable")]
+        return pd.DataFrame(sums / np.maximum(voters, 1), pd.DatetimeIndex(starts), names)
+
+
+class _Stake(NamedTuple):
+    """What was at stake on each of a market's rows, as shares of equity, less what a base allocation had."""
+
+    side: Floats
+    """Of the holding after the row's fill."""
+    before_fill: Floats
+    """The gross profit of the old holding, up to the fill."""
+    after_fill: Floats
+    """That of the new one, from the fill to the close."""
+    may_trade: Flags
+    wait: int
+    """Rows from a decision to its fill."""
+
+    @classmethod
+    def of(cls, book: Book, market: str) -> "_Stake":
+        ledger = book.ledgers[market]
+        held, before, after = _held_and_made(ledger)
+        if book.base:
+            base_held, base_before, base_after = _held_and_made(book.base.ledgers[market])
+            held, before, after = held - base_held, before - base_before, after - base_after
+        return cls(np.sign(held), before, after, ledger.may_trade, ledger.forecast.fills.wait)
+
+    def shared_out(self, added: Floats) -> Floats:
+        """(parts, rows): the profit, from what each part `added` to the score on each row."""
+        shares = self._shares(added)
+        old_shares = np.pad(shares, ((0, 0), (1, 0)))[:, :-1]
+        return np.asarray(old_shares * self.before_fill + shares * self.after_fill)
+
+    def _shares(self, added: Floats) -> Floats:
+        """Each part's share of the holding: what it added over the score, so negative if it disagreed.
+
+        A holding can outlast its score, as inside a no-trade band. Then, and while the parts nearly cancel,
+        the shares stay as they were when the score last spoke clearly for it. If it has not yet, they go by
+        the size of what each added.
+        """
+        rows = np.arange(added.shape[1])
+        filled = np.pad(added * self.may_trade, ((0, 0), (self.wait, 0)))[:, rows]
+        score, size = filled.sum(axis=0), np.abs(filled).sum(axis=0)
+        is_clear = score * self.side > CLEAR_MAJORITY * size
+        by_size = np.abs(filled) / np.where(size > 0, size, np.inf)
+        shares = np.where(is_clear, filled / np.where(is_clear, score, 1.0), by_size)
+
+        entry = _latest(np.diff(self.side, prepend=0.0) != 0)
+        source = np.where(_latest(is_clear) >= entry, _latest(is_clear), _latest(size > 0))
+        return np.asarray(shares[:, source] * ((source >= 0) & (self.side != 0)))
+
+
+def _held_and_made(ledger: Ledger) -> tuple[Floats, Floats, Floats]:
+    """The units held for each unit of equity, and the gross returns before and after each row's fill."""
+    forecast, money = ledger.forecast, ledger.money
+    equity = ledger.marks.equity_before[ledger.marks.quotes.places[ledger.market]]
+    since_fill = np.nan_to_num(money.held * (forecast.close - forecast.fill_price) * forecast.value_per_point)
+    after = np.where(money.old == 0, money.gross, since_fill)
+    return money.held / equity, (money.gross - after) / equity, after / equity
+
+
+def _latest(flags: Flags) -> Ints:
+    """For each row, the last flagged one up to it, or -1."""
+    return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), -1))
+
+
+def _largest_first(table: pd.DataFrame) -> pd.DataFrame:
+    return table.iloc[:, np.argsort(-table.abs().sum().to_numpy(), kind="stable")]
 
 
 def folded(table: pd.DataFrame, most: int) -> pd.DataFrame:
@@ -243,27 +322,3 @@ def window_starts(walks: Iterable[Walk]) -> pd.Series:
         dates = walk.markets.index[[window.start for window in walk.windows]]
         starts.append(pd.Series(dates, [window.number for window in walk.windows]))
     return pd.Series(pd.concat(starts).groupby(level=0).min())
-
-
-def _places(group_of: dict[str, str], groups: pd.Index) -> dict[str, int]:
-    return dict(zip(group_of, groups.get_indexer(pd.Index(group_of.values())).tolist(), strict=True))
-
-
-def _payoff(book: Book, market: str, influence: Influence) -> Floats:
-    """What a score of 1 earned on each row, at the size that the account gave to scores in that window."""
-    ledger, score = book.ledgers[market], influence.walk.score.to_numpy()
-    is_open = np.arange(len(score)) < (len(score) if ledger.last_row is None else ledger.last_row)
-    score = score * is_open
-    is_sized_by_risk = ledger.forecast.in_points or book.targets_volatility
-    unit = ledger.unit_risk if is_sized_by_risk else ledger.unit_exposure
-    held = ledger.holding.to_numpy() * unit
-    if book.base:
-        base = book.base.ledgers[market]
-        held = held - base.holding.to_numpy() * unit * ledger.equity / base.equity
-    firsts = influence.lengths.cumsum() - influence.lengths
-    products = np.add.reduceat(np.nan_to_num(held) * score, firsts)
-    squares = np.add.reduceat(score**2, firsts)
-    size = np.repeat(products / np.where(squares > NEGLIGIBLE, squares, np.inf), influence.lengths)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        payoff = is_open * size / (unit * ledger.units_per_position) * ledger.earned.to_numpy()
-    return np.asarray(np.nan_to_num(payoff, posinf=0.0, neginf=0.0))

@@ -9,7 +9,14 @@ import pandas as pd
 from ensemble.core.text import counted, printable
 from ensemble.evidence.outcome import Outcome
 from ensemble.report import tables
-from ensemble.report.remarks import data_warnings, on_starting, on_the_components, on_the_order, remarks
+from ensemble.report.remarks import (
+    data_warnings,
+    is_current,
+    on_starting,
+    on_the_components,
+    on_the_order,
+    remarks,
+)
 from ensemble.report.selection import selection_lines
 from ensemble.trading.orders import Order
 
@@ -41,15 +48,16 @@ Piece = Line | pd.DataFrame
 def as_text(outcome: Outcome) -> str:
     """For the Python prompt."""
     texts = [piece.text if isinstance(piece, Line) else piece.to_string() for piece in _whole(outcome)]
-    return printable("\n".join([outcome.verdict, *texts]))
+    return printable("\n".join(texts))
 
 
 def as_html(outcome: Outcome) -> str:
     """For a notebook."""
-    html = f"<p><b>{escape(printable(outcome.verdict))}</b></p>"
+    html = ""
     for piece in _whole(outcome):
         if isinstance(piece, Line):
-            html += f"<div>{escape(printable(piece.text))}</div>"
+            weight = "bold" if "bold" in piece.style else "normal"
+            html += f'<div style="font-weight: {weight}">{escape(printable(piece.text))}</div>'
         else:
             html += piece.to_html(border=0)
     # The classes keep a notebook from reading a pair of dollar signs in a name as mathematics.
@@ -57,20 +65,17 @@ def as_html(outcome: Outcome) -> str:
 
 
 def _whole(outcome: Outcome) -> list[Piece]:
-    performance = tables.performance_table(outcome, tables.HEADLINE)
-    most_markets = MOST_MARKETS if outcome.is_universe else len(outcome.walks)
-    return [*findings(outcome, performance), *next_orders(outcome, most_markets)]
+    return [*next_orders(outcome), *findings(outcome)]
 
 
-def findings(outcome: Outcome, performance: pd.DataFrame, with_ablation: bool = False) -> Iterator[Piece]:
-    """What it earned, around this table of its `performance`, and what to beware of."""
+def findings(outcome: Outcome, with_ablation: bool = False) -> Iterator[Piece]:
+    """Skill or luck, what it earned, and what to beware of."""
     summary = outcome.summary
-    yield from map(Line, [*_terms(summary), ""])
-    yield performance
-    margins = " ".join(_margins(summary))
-    yield Line(margins and f"{margins}\n")
-    if on_selection := list(selection_lines(summary)):
-        yield from map(Line, [*on_selection, ""])
+    is_trusted = outcome.skill and not outcome.is_much_worse_lately
+    yield Line(f"\n{outcome.verdict}\n", "bold green" if is_trusted else "bold yellow")
+    yield tables.brief_performance(outcome)
+    yield Line(" ".join(_margins(summary)))
+    yield from map(Line, [*selection_lines(summary), *_terms(summary), ""])
     if outcome.revealed:
         yield tables.holdout_table(outcome)
     if reveals := summary["holdout"] and summary["holdout"]["reveals"]:
@@ -93,12 +98,8 @@ def next_orders(outcome: Outcome, most_markets: int = MOST_MARKETS) -> Iterator[
     """Each market's next order, or with more than `most_markets` only the largest of those to place."""
     for warning in on_the_order(outcome):
         yield Line(warning, "yellow")
-    orders, walk_forward = outcome.orders, outcome.first_walk.plan.walk_forward
+    orders = outcome.orders if is_current(outcome) else []
     is_large = len(orders) > most_markets
-    is_current = not walk_forward.end and (not walk_forward.holdout or outcome.revealed)
-    if is_current and (advice := on_starting(outcome)):
-        see_the_report = "If you start now, trade to the holdings at the top of the report."
-        yield Line(see_the_report if is_large else advice)
     if is_large:
         to_place = sorted((one for one in orders if one.quantity), key=lambda one: -(one.value or 0))
         held = f"It holds {sum(order.holding != 0 for order in orders)} of its {len(orders)} markets"
@@ -106,6 +107,10 @@ def next_orders(outcome: Outcome, most_markets: int = MOST_MARKETS) -> Iterator[
         yield Line(f"{held}, with {counted(len(to_place), 'order')} to place.{largest}", "bold")
         orders = to_place[:MOST_ORDERS]
     yield from map(order_line, orders)
+    if advice := on_starting(outcome):
+        yield Line(
+            "If you start now, trade to the holdings at the top of the report." if is_large else advice
+        )
 
 
 def order_line(order: Order) -> Line:

@@ -182,9 +182,12 @@ def line(series: pd.Series, name: str, colour: str, most: int, width: float, **s
 
 
 def running_totals(returns: pd.DataFrame, most: int, **settings: Any) -> list[Trace]:
-    """A `line` for each column, added up. There are colours for the first eight."""
+    """A `line` for each column, added up, which a page starts again from the dates in view.
+
+    There are colours for the first eight.
+    """
     return [
-        line(total, label(name), colour, most, 1.4, legendgroup=label(name), **settings)
+        line(total, label(name), colour, most, 1.4, legendgroup=label(name), meta="total", **settings)
         for (name, total), colour in zip(returns.cumsum().items(), SERIES, strict=False)
     ]
 

@@ -23,42 +23,47 @@ BAND_COLOURS = np.array([[232, 133, 61], [238, 240, 242], [74, 159, 212]])
 WEIGHTS = {"weights": "Weights", "rbm_weights": "Pre-trained RBM weights"}
 
 
-def price_chart(ledger: Ledger, most: int, with_position: bool = True) -> Chart:
-    """The price and its trades, over the holding and the position as signals.csv has them.
+def price_chart(ledger: Ledger, most: int, with_position: bool = False) -> Chart:
+    """The price and its trades, over the score and the holding as signals.csv has them.
 
-    Each series has about `most` points. A page of many markets saves room by going without the position.
+    Each series has about `most` points. The position before rounding is a further panel, if asked for.
     """
     forecast, trades = ledger.forecast, ledger.trades.tail(min(most // 15, MOST_TRADES))
     close = pd.Series(forecast.close, forecast.dates)
     traces = [line(close, "Close", look.MUTED, most, 1.2, showlegend=False), *_marks(trades)]
     if ledger.stop.count():
-        traces += look.steps(ledger.stop, "Stop level", look.PINK, most // 2)
-    units = f"{forecast.instrument.unit}s"
-    panels = {"Holding": (ledger.holding, f"Holding, in {units}")}
+        traces += look.steps(ledger.stop, "Stop level", look.PINK, most // 2, meta="steps")
+    # Two decimals are all that a chart can show, and take far less room.
+    panels = {"Score": (forecast.score.round(2), "Score", ".2f")}
+    panels["Holding"] = (ledger.holding, f"Holding, in {forecast.instrument.unit}s", ",.6~r")
     if with_position:
         measure = "in contracts" if forecast.in_points else "as a share of equity"
-        panels["Position"] = (ledger.position, f"Position before rounding, {measure}")
+        panels["Position"] = (ledger.position, f"Position before rounding, {measure}", ".2f")
     notes = ["What is decided at each close is held once its order fills."]
     notes.append(look.thinning_note(len(close), most))
     axes, headings = {}, []
-    for number, (name, (series, heading)) in enumerate(panels.items(), 2):
+    for number, (name, (series, heading, form)) in enumerate(panels.items(), 2):
         if len(ledger.closeouts):
             series = series.reindex(series.index.union(ledger.closeouts), fill_value=0.0)
-        panel = {"yaxis": f"y{number}", "fill": "tozeroy", "showlegend": False}
-        drawn = look.steps(series, name, look.BLUE, most, **panel)
+        panel = {"yaxis": f"y{number}", "fill": "tozeroy", "showlegend": False, "meta": "steps"}
+        drawn = look.steps(series, name, look.GREEN if name == "Score" else look.BLUE, most, **panel)
         if len(drawn) > 1:
             notes.append(f"Dots are the earlier highs and lows of the {name.lower()}, each on its own date.")
-        bottom = 0.22 * (len(panels) + 1 - number)
-        axes[f"yaxis{number}"] = {"domain": [bottom, bottom + 0.16], "rangemode": "tozero"}
-        headings.append(caption(heading, 0, bottom + 0.16, xref="paper"))
+        bottom = 0.24 * (len(panels) + 1 - number)
+        axes[f"yaxis{number}"] = {
+            "domain": [bottom, bottom + 0.18],
+            "rangemode": "tozero",
+            "hoverformat": form,
+        }
+        headings.append(caption(heading, 0, bottom + 0.18, xref="paper"))
         traces += drawn
     if len(trades):
         notes.append("Trades are marked when no more than 200 are in view.")
     if len(trades) < len(ledger.trades):
         notes.append(f"The page has the last {len(trades):,} of {len(ledger.trades):,}.")
-    axes["yaxis"] = {"domain": [0.22 * len(panels), 1], "hoverformat": ",.6~r"}
-    height = 400 + 70 * len(panels)
-    return time_chart("Price and trades", traces, " ".join(notes), height, annotations=headings, **axes)
+    axes["yaxis"] = {"domain": [0.24 * len(panels) + 0.02, 1], "hoverformat": ",.6~r"}
+    layout = {"annotations": headings, "hovermode": "x unified", "hoversubplots": "axis", **axes}
+    return time_chart("Price and trades", traces, " ".join(notes), 380 + 70 * len(panels), **layout)
 
 
 def _marks(trades: pd.DataFrame) -> Iterator[Trace]:
@@ -72,7 +77,7 @@ def _marks(trades: pd.DataFrame) -> Iterator[Trace]:
     )
     when = {end: dates(trades[f"{end}_date"]) for end in ("entry", "exit")}
     marks = {"type": "scatter", "mode": "markers", "meta": "trades"}
-    marks["hovertemplate"] = "%{x} at %{y}<br>The trade made %{customdata:+,.0f}"
+    marks["hovertemplate"] = "on %{x} at %{y}. The trade made %{customdata:+,.0f}"
     for name, end, chosen, symbol, colour in kinds:
         if chosen.any():
             prices, made = trades[f"{end}_price"].to_numpy()[chosen], trades["net"].to_numpy()[chosen]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,14 @@ from ensemble.core.errors import suggest
 from ensemble.evidence.assessment import MOST_ASSESSED
 from ensemble.evidence.fit_metrics import KINDS
 from ensemble.evidence.outcome import Outcome
-from ensemble.report import display, market_charts, remarks, selection, tables
+from ensemble.report import dated, display, market_charts, remarks, selection, tables
 from ensemble.report.account_charts import account_charts, deepest
 from ensemble.report.attribution import Attribution
 from ensemble.report.lead_charts import lead_charts
 from ensemble.report.look import MOST_POINTS, Chart, label, written_dates
 from ensemble.report.markup import whole_page
 from ensemble.report.timeline import Timeline
+from ensemble.report.today import Today
 from ensemble.report.universe import UniverseView
 from ensemble.report.vote_charts import hierarchy_chart, vote_charts
 from ensemble.trading.metrics import drawdown
@@ -26,22 +28,22 @@ from ensemble.trading.signals import SIGNALS
 POINTS_IN_ALL_MARKETS = 350_000
 """Thirty markets' daily histories fit whole."""
 MOST_BYTES, FEWEST_POINTS = 9_900_000, 200
-ZOOMS = {"10 years": 3653, "3 years": 1096, "1 year": 365, "3 months": 92, "1 week": 7, "1 day": 1}
-FEWEST_BARS_IN_VIEW = 15
 
 
 def render(outcome: Outcome, study_text: str, title: str, suspect_bars: pd.DataFrame | None = None) -> bytes:
     """The whole report, as one page in UTF-8 that needs no network.
 
-    The markets' charts are thinned until it is under 10 MB, so that it can be mailed. With more than five
-    markets it shows the portfolio's experts in place of each market's blocks.
+    `title` is the study's name, if it has one. The markets' charts are thinned until the page is under 10 MB,
+    so that it can be mailed. With more than five markets it shows the portfolio's experts in place of each
+    market's blocks.
     """
     book, markets = outcome.book, len(outcome.walks)
     view = UniverseView(outcome, suspect_bars) if outcome.is_universe else Attribution(outcome)
-    days = (book.dates[-1] - book.dates[0]).days
-    shortest = FEWEST_BARS_IN_VIEW * 365 / book.bars_per_year
+    written = written_dates(book.dates)
     values = {
-        "title": f"A portfolio of {markets} markets" if markets > MOST_ASSESSED else title,
+        "title": title,
+        "subject": _subject(outcome),
+        "mark": sha256(study_text.encode()).hexdigest()[:6],
         "is_large": markets > MOST_ASSESSED,
         "study_text": study_text,
         "outcome": outcome,
@@ -49,8 +51,10 @@ def render(outcome: Outcome, study_text: str, title: str, suspect_bars: pd.DataF
         "universe": view if outcome.is_universe else None,
         "charts": _charts_of_the_whole(outcome, view),
         "selection": selection,
-        "ends": written_dates(book.dates[[0, -1]]),
-        "zooms": {name: span for name, span in ZOOMS.items() if shortest < span < days},
+        "ends": [written[0], written[-1]],
+        "zooms": {name: written[row] for name, row in dated.spans(book.dates).items()},
+        "today": Today(outcome, view) if isinstance(view, Attribution) else None,
+        "dated": dated,
         "drawdown": deepest(drawdown(book.returns["net"], book.compound)),
         "execution_terms": display.execution_terms(outcome.summary),
         "signals": [signal.replace("_", " ") for signal in SIGNALS],
@@ -62,7 +66,6 @@ def render(outcome: Outcome, study_text: str, title: str, suspect_bars: pd.DataF
         "Timeline": Timeline,
     }
     if outcome.is_universe:
-        values["title"] = f"A universe of {markets:,} markets"
         return whole_page("report.html", most_points=MOST_POINTS, **values)
     most = max(min(MOST_POINTS, POINTS_IN_ALL_MARKETS // markets), FEWEST_POINTS)
     # How well the markets' charts pack is only known afterwards. Stops and busy holdings take more room.
@@ -70,6 +73,14 @@ def render(outcome: Outcome, study_text: str, title: str, suspect_bars: pd.DataF
         if (most := most // 2) < FEWEST_POINTS:
             break
     return page
+
+
+def _subject(outcome: Outcome) -> str:
+    """What it trades."""
+    markets = len(outcome.walks)
+    if outcome.is_universe:
+        return f"A universe of {markets:,} markets"
+    return f"A portfolio of {markets} markets" if markets > MOST_ASSESSED else ", ".join(outcome.walks)
 
 
 def _charts_of_the_whole(outcome: Outcome, view: Attribution | UniverseView) -> dict[str, Chart]:
@@ -121,7 +132,7 @@ class Figures(Mapping[str, Any]):
         charts = _charts_of_the_whole(self.outcome, attribution)
         for market, influence in attribution.influences.items():
             walk, own = influence.walk, {}
-            own["price"] = market_charts.price_chart(self.outcome.book.ledgers[market], MOST_POINTS)
+            own["price"] = market_charts.price_chart(self.outcome.book.ledgers[market], MOST_POINTS, True)
             own["timeline"] = Timeline({market: influence}).chart()
             own["hierarchy"] = hierarchy_chart(influence)
             own |= market_charts.component_charts(influence)

@@ -1,6 +1,5 @@
 """What a reader should know before trusting a result's figures, in sentences."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -8,17 +7,17 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags
-from ensemble.core.text import counted, listed
+from ensemble.core.text import counted, first_few, listed
 from ensemble.core.window import show_date
-from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
+from ensemble.report.capital import priced_out
+from ensemble.report.flat import on_staying_flat, on_the_silent
 from ensemble.trading.account import Book
 from ensemble.trading.execution import Execution
 from ensemble.trading.metrics import CLOSE_TRACKING, tracking
 from ensemble.trading.orders import Order
 
-MOST_WARNINGS = MOST_MARKETS = 3
+MOST_WARNINGS = 3
 NOTABLE_LOAN = 0.05
 """The mean loan, as a share of equity, from which free borrowing flatters a result."""
 NEAR, OFTEN = 0.8, 0.25
@@ -26,15 +25,26 @@ NEAR, OFTEN = 0.8, 0.25
 
 
 def remarks(outcome: Outcome) -> list[str]:
-    """On the account, on windows spent flat and why, on failed fits, and on settings that mislead."""
-    return [*account_remarks(outcome.book), *_flat(outcome), *_failed(outcome), *_misleading(outcome)]
+    """On windows spent flat and why, and then `on_the_record`."""
+    return [*on_staying_flat(outcome), *on_the_record(outcome)]
+
+
+def on_the_record(outcome: Outcome) -> list[str]:
+    """On the account, on failed fits, and on settings that mislead."""
+    return [*account_remarks(outcome.book), *_failed(outcome), *_misleading(outcome)]
 
 
 def account_remarks(book: Book) -> list[str]:
-    """On ruin, loans, capital, the target, costs, short sessions, and markets that ended or began late."""
-    topics = [_ruin, _free_loan, _too_small, _never_held, _off_target, _too_costly]
+    """On ruin, loans, capital, the target, short sessions, and markets that ended or began late."""
+    topics = [_ruin, _free_loan, _too_small, _never_held, _off_target]
     topics += [_kept_overnight, _ended_or_late]
     return list(chain.from_iterable(topic(book) for topic in topics))
+
+
+def is_current(outcome: Outcome) -> bool:
+    """Whether the study went on to the last of its prices, so that its orders are ones to place."""
+    walk_forward = outcome.first_walk.plan.walk_forward
+    return not walk_forward.end and (not walk_forward.holdout or outcome.revealed is not None)
 
 
 def stale_markets(outcome: Outcome) -> dict[str, str]:
@@ -51,21 +61,22 @@ def stale_markets(outcome: Outcome) -> dict[str, str]:
 
 
 def on_the_order(outcome: Outcome) -> list[str]:
-    """Why the order may not be the one for today: stale markets, or sealed bars."""
+    """Why there is no order for today, or why it may be wrong: sealed bars, or stale markets."""
     if outcome.no_order:
         return [outcome.no_order]
-    ends, sentences = {quality.name: quality.last for quality in outcome.qualities}, []
-    if stale := stale_markets(outcome):
-        each = [f"'{name}' ends on {ends[name]}, {age}" for name, age in stale.items()]
-        sentences.append(f"Decided without the newest bars: {_first_few(each)}.")
     walk_forward = outcome.first_walk.plan.walk_forward
     if walk_forward.holdout and not outcome.revealed:
-        sentences.append(
-            f"This is not today's order: bars from {walk_forward.holdout} are sealed until `run --reveal`."
-        )
-    elif walk_forward.end:
-        sentences.append(f"This is not today's order: the study ignores bars after {walk_forward.end}.")
-    return sentences
+        return [f"No order for today: bars from {walk_forward.holdout} are sealed until `run --reveal`."]
+    if walk_forward.end:
+        return [f"No order for today: the study ignores bars after {walk_forward.end}."]
+    stale = stale_markets(outcome)
+    if not stale:
+        return []
+    ends = {quality.name: quality.last for quality in outcome.qualities}
+    each = [f"'{name}' ends on {ends[name]}, {age}" for name, age in stale.items()]
+    return [
+        " ".join([f"Decided without the newest bars: {first_few(each)}.", *on_the_silent(outcome, stale)])
+    ]
 
 
 def data_warnings(outcome: Outcome) -> list[str]:
@@ -83,7 +94,9 @@ def data_warnings(outcome: Outcome) -> list[str]:
 def on_starting(outcome: Outcome) -> str:
     """Someone who holds nothing, and trades an order's quantity, would be off by the backtest's holding."""
     bought = {"buy": 1, "none": 0, "sell": -1}
-    if all(order.holding == bought[order.action] * order.quantity for order in outcome.orders):
+    if not is_current(outcome) or all(
+        order.holding == bought[order.action] * order.quantity for order in outcome.orders
+    ):
         return ""
     return "An order follows on from the last position. If you start now, trade to the holding it names."
 
@@ -155,23 +168,18 @@ def _too_small(book: Book) -> Iterator[str]:
 
 def _never_held(book: Book) -> Iterator[str]:
     """A portfolio may track its positions closely in all, and yet leave one market out altogether."""
-    priced_out, needed = [], 0.0
-    for name, ledger in book.ledgers.items():
-        lots = np.abs(ledger.fraction) / ledger.forecast.lots
-        is_wanted = lots > 0
-        is_held = ledger.holding.to_numpy() != 0
-        last_year = slice(-math.ceil(ledger.forecast.bars_per_year), None)
-        # A price that has run away from the capital matters as much as one that was always out of reach.
-        if is_wanted[last_year].any() and not is_held[last_year].any() and lots[last_year].max() < 1:
-            priced_out.append(f"'{name}' {'in the last year' if is_held.any() else 'at all'}")
-            usual = np.median(lots[last_year][is_wanted[last_year]])
-            needed = max(needed, float(f"{book.execution.capital / usual:.2g}"))
-    if priced_out and book.ruin is None:
-        yield (
-            f"One lot is more than its share of the equity, so the account did not hold "
-            f"{_first_few(priced_out)}. If it can be bought in fractions, as a coin can, give it a `lot` "
-            f"such as 0.001. Otherwise it takes capital of about {needed:,.0f}."
-        )
+    left_out = [market for market in priced_out(book) if market.is_left_out]
+    if not left_out:
+        return
+    spells = [f"'{one.name}' {f'since {one.last_held}' if one.last_held else 'at all'}" for one in left_out]
+    needed = max(market.capital_needed for market in left_out)
+    smaller = "or a smaller contract"
+    if not all(book.ledgers[market.name].forecast.instrument.is_contract for market in left_out):
+        smaller = "or a `lot` such as 0.001 where it can be bought in fractions"
+    yield (
+        f"One lot is more than its share of the equity, so the account has not held {first_few(spells)}. "
+        f"That takes capital of about {needed:,.0f}, {smaller}."
+    )
 
 
 def _off_target(book: Book) -> Iterator[str]:
@@ -185,20 +193,6 @@ def _off_target(book: Book) -> Iterator[str]:
         yield (
             f"The positions reached the `max_exposure` of {execution.max_exposure:g} on {at_cap:.0%} of the "
             f"bars, and ran at {volatility:.1%} volatility against the target of {target:.1%}."
-        )
-
-
-def _too_costly(book: Book) -> Iterator[str]:
-    spells = []
-    for name, ledger in book.ledgers.items():
-        has_view = ledger.conviction != 0
-        stayed_out = has_view & (ledger.band >= np.abs(ledger.conviction)) & (ledger.position == 0)
-        if stayed_out.sum() > has_view.sum() / 2:
-            spells.append(f"'{name}' on {stayed_out.sum() / has_view.sum():.0%}")
-    if spells:
-        yield (
-            "The forecast was not worth its costs, so the study stayed flat on most of the bars on which it "
-            f"had one: {_first_few(spells)}."
         )
 
 
@@ -217,64 +211,6 @@ def _ended_or_late(book: Book) -> Iterator[str]:
             f"A base or benchmark weight stayed in cash until its market joined: {_dated(late)}. To "
             "compare like with like, set a later `walk_forward.start`."
         )
-
-
-def _flat(outcome: Outcome) -> Iterator[str]:
-    """A portfolio is meant to pass over markets at times, so it names only those that are flat now."""
-    is_portfolio, spells, why = len(outcome.judged) > 1, [], None
-    for market, walk in outcome.judged.items():
-        idle = _idle_windows(walk)
-        if idle.all():
-            spells.append(f"in every window of '{market}'")
-        elif idle[-1] or (idle.any() and not is_portfolio):
-            latest = ", the latest included" if idle[-1] else ""
-            spells.append(f"in {idle.sum():,} of the {len(idle):,} windows of '{market}'{latest}")
-        if idle[-1] and why is None:
-            why = _why_flat(walk, is_portfolio)
-    if spells:
-        stance = (
-            "so nothing was ranked" if outcome.first_walk.plan.execution.select else "the study stayed flat"
-        )
-        yield f"No block had a vote, and {stance}, {_first_few(spells)}. {why or ''}".strip()
-
-
-def _idle_windows(walk: Walk) -> Flags:
-    """Which windows had no score because of a supervisor or a vote, and not because all fits failed."""
-    numbers = [window.number for window in walk.windows]
-    idle = ~np.isin(numbers, walk.window_numbers[walk.score.to_numpy() != 0])
-    for place in np.flatnonzero(idle):
-        fits = [walk.fits[name][place] for name in walk.plan.blocks]
-        idle[place] = not all(fit.failure and fit.inputs for fit in fits)
-    return idle
-
-
-def _why_flat(walk: Walk, is_portfolio: bool) -> str:
-    """What stopped it in the latest window: the components' supervisor, or else the blocks'."""
-    plan, log = walk.plan, walk.log[walk.log["window"] == walk.windows[-1].number]
-    directional = [name for name, component in plan.components.items() if component.directional]
-    experts = log[(log["supervisor"] == "component") & log["part"].isin(directional)]
-    if len(experts) and (experts["status"] == "benched").all():
-        if (experts["code"] == "silent").all():
-            return f"No component has given a forecast that varies: {listed(experts['part'])}."
-        judged = experts.assign(nearness=experts["score"].abs().fillna(0.0))
-        remedy = "give it `pinned: true`, or name it in `meta_goal: {components: [...]}`"
-    else:
-        blocks = log[(log["supervisor"] == "collaboration") & log["part"].isin(list(plan.blocks))]
-        judged = blocks.assign(nearness=blocks["score"].fillna(-np.inf))[blocks["status"] != "failed"]
-        remedy = "set `supervisors: {collaboration: false}` and use a plain `Vote`"
-    if judged.empty:
-        return ""
-
-    is_costly = judged["code"] == "too_costly"
-    best = judged.iloc[np.lexsort([judged["nearness"], is_costly])[-1]]
-    figures = "" if np.isnan(best["score"]) else f" with a score of {best['score']:+z.2f}"
-    if best["status"] != "benched":
-        figures += ", but the vote gave it no weight"
-    elif (hurdle := getattr(plan.supervisors[best["supervisor"]], "hurdle", None)) is not None:
-        figures += f" against a hurdle of {hurdle:.2f}{' for all markets together' if is_portfolio else ''}"
-    opening = "Nothing is worth its costs. " if is_costly.any() else ""
-    nearest = f"The nearest now is '{best['part']}'{figures} ({best['reason']})."
-    return f"{opening}{nearest} To trade it anyway, {remedy}."
 
 
 def _failed(outcome: Outcome) -> Iterator[str]:
@@ -309,12 +245,7 @@ def _closed_out(book: Book) -> dict[str, pd.Timestamp]:
 
 
 def _dated(markets: dict[str, pd.Timestamp]) -> str:
-    return _first_few([f"'{name}' on {show_date(date)}" for name, date in markets.items()])
-
-
-def _first_few(clauses: list[str]) -> str:
-    rest = len(clauses) - MOST_MARKETS
-    return "; ".join(clauses[:MOST_MARKETS]) + (f"; and {counted(rest, 'more market')}" if rest > 0 else "")
+    return first_few([f"'{name}' on {show_date(date)}" for name, date in markets.items()])
 
 
 def _clock_time(date: str) -> pd.Timestamp:

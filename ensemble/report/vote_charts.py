@@ -13,10 +13,10 @@ from ensemble.engine.plan import META_GOAL
 from ensemble.report import look
 from ensemble.report.attribution import Attribution, Influence, Split, folded
 from ensemble.report.look import PERCENT, Chart, caption, chart, label, named_axis, time_chart
-from ensemble.trading.metrics import equity_curve
 
 POINTS_IN_A_PART, MOST_EXPERTS = 12_000, 30
 MOST_FAMILIES = 12
+ADDED_UP = "Net returns on the whole account's equity, added up and not compounded."
 # Each column's heading, place, the side it is pinned by, and the longest name that fits.
 COLUMNS = (
     ("Families", 0.37, "right", 24),
@@ -33,7 +33,8 @@ def vote_charts(attribution: Attribution) -> dict[str, Chart]:
     charts = {}
     if len(attribution.blocks.shares.columns):
         charts["blocks"] = _split("Blocks over time", attribution.blocks)
-    charts["families"] = _split("Expert families over time", attribution.families)
+    if len(attribution.families.shares.columns):
+        charts["families"] = _split("Expert families over time", attribution.families)
     if len(attribution.influences) > 1:
         charts["markets"], charts["classes"] = _markets(attribution), _classes(attribution)
         charts["experts"] = _leans(attribution.leans, attribution.book.dates)
@@ -50,7 +51,7 @@ def _split(title: str, split: Split) -> Chart:
         area |= {"name": label(name), "legendgroup": label(name)}
         values = np.pad(shares[name].to_numpy(), (0, 1), mode="edge")
         traces.append(area | {"x": edges, "y": values, "line": {"shape": "hv", "width": 0, "color": colour}})
-    lower = caption("Earned before costs, added up, as shares of equity", 0, 0.52, xref="paper")
+    lower = caption("Earned before costs, added up", 0, 0.52, xref="paper")
     return time_chart(
         title,
         traces,
@@ -66,23 +67,20 @@ def _split(title: str, split: Split) -> Chart:
 
 def _classes(attribution: Attribution) -> Chart:
     """The running profit of each asset class, or where none is stated of each market."""
-    net, title = attribution.net, "Profit over time, by market"
-    if attribution.classes is not None:
-        net, title = net @ attribution.classes, "Profit over time, by asset class"
+    net = (attribution.by_class or attribution.by_market).net
+    title = f"Profit over time, by {'asset class' if attribution.by_class else 'market'}"
     largest_first = net[net.sum().abs().sort_values().index[::-1]]
     traces = look.running_totals(folded(largest_first, len(look.SERIES)), POINTS_IN_A_PART)
-    note = f"Net, added up, as shares of equity. {look.thinning_note(len(net), POINTS_IN_A_PART)}"
-    return time_chart(title, traces, note, 400, hovermode="x unified", yaxis=PERCENT)
+    note = f"{ADDED_UP} {look.thinning_note(len(net), POINTS_IN_A_PART)}"
+    return time_chart(title, traces, note, 360, hovermode="x unified", yaxis=PERCENT)
 
 
 def _markets(attribution: Attribution) -> Chart:
-    book = attribution.book
-    opening = np.append(1.0, equity_curve(book.net)[:-1]) if book.compound else 1.0
-    profits = attribution.net.mul(opening, axis=0).sum().sort_values()
+    profits = attribution.by_market.net.sum().sort_values()
     return chart(
         "Profit by market",
         [look.named_bars(profits.to_numpy(), profits.index, "+.1%")],
-        "Net, as a share of starting capital. With any interest, the bars add up to the equity curve's gain.",
+        ADDED_UP,
         height=min(80 + 15 * len(profits), 940),
         xaxis={"tickformat": ".1~%"},
         yaxis=named_axis(profits.index, tickfont={"size": min(11, max(800 // len(profits), 1))}),

@@ -80,6 +80,8 @@ class StudyConfig:
     ) -> None:
         self._saved_related = related or {}  # What "*" stood for in an output folder that is carried on.
         self.given, self.folder = dict(given), folder.absolute()
+        self.name = source.name if source else ""
+        """That of its file, if it came from one."""
         self._errors = errors = ErrorCollector(source)
         self.spelt_out = with_market_table(given, self.folder, errors)
         """What was given, with the rows of any table of markets in place of its name."""

@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 def _report(result: "Result") -> bytes:
     from ensemble.report.page import render
 
-    title = ", ".join(result.outcome.walks)
+    title = result.config.name
     return render(result.outcome, study_text(result.config), title, result.prices.suspect_bars)
 
 

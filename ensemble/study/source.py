@@ -90,6 +90,11 @@ class StudySource:
     """Keys that are given twice. The rest can be read, so they are reported with its errors."""
     _values: int = 0
 
+    @property
+    def name(self) -> str:
+        """The file's, or for the usual `study.yaml` its folder's."""
+        return self.path.absolute().parent.name if self.path.stem == "study" else self.path.stem
+
     @classmethod
     def read(cls, path: Path) -> Self:
         """Parse the file. A syntax error or a limit is raised at once, with its line."""

@@ -31,13 +31,56 @@ const { first: FIRST, last: LAST } = document.querySelector(".zoom")?.dataset ??
 
 function setView(range) {
   view = range;
-  for (const element of document.querySelectorAll(".drawn")) if (element.offsetWidth) element.refresh();
+  for (const element of document.querySelectorAll(".drawn")) if (element.checkVisibility()) element.refresh();
+  const [first, last] = view ?? ["", LAST];
+  for (const button of document.querySelectorAll(".zoom button")) {
+    button.setAttribute("aria-pressed", button.value === first && last >= LAST);
+  }
+  document.querySelectorAll(".zoom input").forEach((input, end) => {
+    if (input !== document.activeElement) input.value = (view ?? [FIRST, LAST])[end].slice(0, 10);
+  });
+}
+
+// Running totals and equity curves start again from the last close before the dates in view.
+function restart(traces) {
+  traces.forEach((trace, number) => {
+    const { meta, x } = trace;
+    if (!["total", "growth", "capital", "drawdown"].includes(meta)) return;
+    const whole = (trace._whole ??= { x, y: trace.y });
+    const before = view ? whole.x.findLastIndex((date) => date < view[0]) : -1, start = whole.y[before];
+    if (before < 0) Object.assign(trace, whole);
+    else if (meta === "total") trace.y = whole.y.map((y) => y - start);
+    else if (meta === "growth") trace.y = whole.y.map((y) => y / start);
+    else if (meta === "capital") trace.y = whole.y.map((y) => y - start + 1);
+    else Object.assign(trace, drawdownOf(traces[number - 1]));
+  });
+}
+
+function drawdownOf({ x, y, meta }) {
+  let peak = 1;
+  const depthAt = (equity, row) => {
+    if (x[row] < view[0]) return 0;
+    peak = Math.max(peak, equity);
+    return meta === "growth" ? equity / peak - 1 : equity - peak;
+  };
+  return { x, y: y.map(depthAt) };
+}
+
+// A holding comes as its changes. Given a point on every date of the price, it can be read on any of them.
+function onEveryDate(trace, dates) {
+  const x = [...new Set([...trace.x, ...dates.filter((date) => date > trace.x[0])])].sort();
+  let change = 0;
+  const valueOn = (date) => {
+    while (trace.x[change + 1] <= date) change++;
+    return trace.y[change];
+  };
+  Object.assign(trace, { y: Float32Array.from(x, valueOn), x });
 }
 
 // The rows of a trace that are in view. A line also takes the point before, which it comes in from.
 function inView({ x, mode }) {
   if (!view) return [0, x.length];
-  const [first, last] = view.map((end) => x.findLastIndex((date) => date <= end));
+  const first = x.findLastIndex((date) => date < view[0]), last = x.findLastIndex((date) => date <= view[1]);
   return [mode === "lines" ? Math.max(first, 0) : first + 1, last + 1];
 }
 
@@ -53,16 +96,26 @@ function rangeOf(traces, axis) {
   return low <= high ? [low - room, high + room] : null;
 }
 
+// What is written across a panel that has nothing to show, so that it does not look broken.
+function emptyNote(name) {
+  const place = { x: 0.5, xref: "paper", y: 0.5, yref: `${name.replace("axis", "")} domain` };
+  return { text: view ? "None in these dates" : "None", showarrow: false, font: { color: "#5b6875" }, bgcolor: "white", ...place };
+}
+
 // The changes that put a chart on the dates in view, with each value axis fitted to what shows there.
-function follow({ data, layout }, fitted) {
+function follow({ data, layout }, fitted, annotations) {
   const dates = view ?? (FIRST < LAST && [FIRST, LAST]);
   const changes = dates ? { "xaxis.range": [...dates] } : { "xaxis.autorange": true };
+  changes.annotations = [...annotations];
   for (const name of fitted) {
     const own = data.filter((trace) => (trace.yaxis ?? "y") === name.replace("axis", ""));
     const range = view && rangeOf(own.filter((trace) => trace.visible !== "legendonly"), layout[name]);
     Object.assign(changes, range ? { [`${name}.range`]: range } : { [`${name}.autorange`]: true });
     // Steps of 1, 2 and 5 suit a log scale until less than a few of them is in view.
     if (layout[name].type === "log") changes[`${name}.tickmode`] = range && range[1] - range[0] < 0.7 ? "auto" : "linear";
+    const isEmpty = !own.some((trace) => trace.y.slice(...inView(trace)).some(Boolean));
+    changes[`${name}.showticklabels`] = !isEmpty;
+    if (isEmpty) changes.annotations.push(emptyNote(name));
   }
   // Years of trades at once would hide the price.
   const trades = data.filter(({ meta }) => meta === "trades");
@@ -72,22 +125,27 @@ function follow({ data, layout }, fitted) {
 }
 
 async function drawChart(element, figure) {
-  const { layout } = figure, isTimed = layout.xaxis.type === "date" && layout.meta !== "own dates";
+  const { data, layout } = figure, isTimed = layout.xaxis.type === "date" && layout.meta !== "own dates";
   const axes = isTimed ? Object.keys(layout).filter((name) => name.startsWith("yaxis")) : [];
   const fitted = axes.filter((name) => !layout[name].fixedrange && layout[name].type !== "category");
+  const annotations = [...layout.annotations ?? []];
   for (const name of axes) layout[name].fixedrange = true;
-  let shown = null;
-  if (isTimed) layout.xaxis.range = follow(figure, [])["xaxis.range"];
-  await Plotly.newPlot(element, figure.data, { ...layout, width: element.offsetWidth }, {
-    displaylogo: false,
-    doubleClick: "autosize",
-    modeBarButtons: [["zoom2d", "pan2d", "autoScale2d", "toImage"]],
-  });
+  for (const trace of data) if (trace.meta === "steps" && trace.mode === "lines") onEveryDate(trace, data[0].x);
+  // Kept from plotly, a swipe scrolls the page, and a tap reads the chart as a mouse would.
+  element.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
+  let shown;
+  if (isTimed) layout.xaxis.range = follow(figure, [], [])["xaxis.range"];
+  const options = { displayModeBar: false, doubleClick: "autosize", showTips: false, showAxisDragHandles: false };
+  await Plotly.newPlot(element, data, { ...layout, width: element.offsetWidth }, options);
   element.refresh = () => {
     const width = element.offsetWidth, changes = width === element.layout.width ? {} : { width };
-    if (isTimed && shown !== view) Object.assign(changes, follow(element, fitted));
+    if (isTimed && shown !== view) {
+      restart(element.data);
+      Object.assign(changes, follow(element, fitted, annotations));
+    }
     shown = view;
-    if (Object.keys(changes).length) Plotly.update(element, { visible: element.data.map((t) => t.visible ?? true) }, changes);
+    const each = (key) => element.data.map((trace) => trace[key] ?? true);
+    if (Object.keys(changes).length) Plotly.update(element, { visible: each("visible"), y: each("y") }, changes);
   };
   element.on("plotly_relayout", (changes) => {
     if (!isTimed || !Object.keys(changes).some((key) => key.startsWith("xaxis."))) return;
@@ -99,7 +157,10 @@ async function drawChart(element, figure) {
 async function draw(element) {
   const packed = element.dataset.packed;
   delete element.dataset.packed;
-  await (element.matches(".timeline") ? drawTimeline : drawChart)(element, await unpack(packed));
+  const data = await unpack(packed);
+  if (element.matches(".timeline")) drawTimeline(element, data);
+  else if (element.matches(".dated")) drawDated(element, data);
+  else await drawChart(element, data);
   element.refresh();
   element.classList.add("drawn");
 }
@@ -121,9 +182,11 @@ for (const event of ["beforeprint", "afterprint"]) {
 }
 
 document.addEventListener("click", ({ target }) => {
-  if (target.matches(".zoom button")) {
-    const last = timeOf(LAST), span = target.value * DAY;
-    setView(span ? [dateText(last - span), dateText(last + span / 100)] : null);
+  if (target.closest(".zoom button")) {
+    const { value } = target.closest("button"), last = timeOf(LAST);
+    setView(value ? [value, dateText(last + (last - timeOf(value)) / 100)] : null);
+  } else if (target.matches("th a[href='#market']")) {
+    showMarket([...document.querySelector("select.market").options].findIndex(({ textContent }) => textContent === target.textContent));
   } else if (target.matches(".tabs button")) {
     const tabs = target.parentElement, panels = tabs.nextElementSibling.children;
     [...tabs.children].forEach((tab, number) => {
@@ -133,8 +196,19 @@ document.addEventListener("click", ({ target }) => {
   }
 });
 
-document.querySelector("#market")?.addEventListener("change", ({ target }) => {
-  for (const panel of document.querySelectorAll("[data-market]")) {
-    panel.hidden = Number(panel.dataset.market) !== target.selectedIndex;
+function showMarket(number) {
+  for (const menu of document.querySelectorAll("select.market")) menu.selectedIndex = number;
+  for (const panel of document.querySelectorAll("[data-market]")) panel.hidden = Number(panel.dataset.market) !== number;
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (target.matches("select.market")) {
+    // Panels further up may change in height, and the menu should stay under the finger.
+    const { top } = target.getBoundingClientRect();
+    showMarket(target.selectedIndex);
+    scrollBy(0, target.getBoundingClientRect().top - top);
+  } else if (target.matches(".zoom input")) {
+    const [from, to] = document.querySelectorAll(".zoom input");
+    if (from.value && from.value <= to.value) setView([from.value, `${to.value} 23:59:59`]);
   }
 });

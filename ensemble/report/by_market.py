@@ -1,0 +1,109 @@
+"""Each market's part of the account, in figures: the profit and risk that it has had, and its risk now."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ensemble.trading.account import Book
+from ensemble.trading.quotes import RISK_SHRINKAGE
+
+NO_CLASS = "no class"
+
+
+def asset_classes(book: Book) -> pd.Series:
+    """Of each market, in the study's order."""
+    stated = {name: ledger.forecast.market.asset_class for name, ledger in book.ledgers.items()}
+    return pd.Series(stated, dtype=object).fillna(NO_CLASS)
+
+
+@dataclass(frozen=True, eq=False)
+class Profits:
+    """Shares of the account's equity by date, without interest, with a column for each market or class."""
+
+    gross: pd.DataFrame
+    trading_costs: pd.DataFrame
+    holding_costs: pd.DataFrame
+    bars_per_year: float
+
+    @classmethod
+    def of(cls, book: Book) -> "Profits":
+        """By market, in the study's order."""
+        names = list(book.ledgers)
+        columns = [book.quotes.panel.columns[name] for name in names]
+        equity = book.marks.equity_before[:, None]
+        gross, trading, holding = (
+            pd.DataFrame(book.marks.entries[field][:, columns] / equity, book.dates.rename("date"), names)
+            for field in ("gross", "trading_cost", "holding_cost")
+        )
+        return cls(gross, trading, holding, book.bars_per_year)
+
+    @property
+    def costs(self) -> pd.DataFrame:
+        """Of trading and of holding."""
+        return self.trading_costs + self.holding_costs
+
+    @property
+    def net(self) -> pd.DataFrame:
+        """After costs."""
+        return self.gross - self.costs
+
+    @property
+    def has_begun(self) -> pd.DataFrame:
+        """True from each column's first trade on."""
+        return (self.net != 0).cummax()
+
+    def by_class(self, classes: pd.Series) -> "Profits":
+        """Added up over the markets of each class."""
+        members = pd.get_dummies(classes, dtype=float)
+        gross, trading, holding = self.gross, self.trading_costs, self.holding_costs
+        return Profits(gross @ members, trading @ members, holding @ members, self.bars_per_year)
+
+    def yearly(self) -> pd.DataFrame:
+        """A row for each column, the most profitable first. A Sharpe ratio starts at the first trade."""
+        net, year = self.net, self.bars_per_year
+        traded = net.where(self.has_begun)
+        centred = net - net.mean()
+        covariances = centred.mul(centred.sum(axis=1), axis=0).sum()
+        figures = {
+            "net": net.mean() * year,
+            "gross": self.gross.mean() * year,
+            "trading_costs": self.trading_costs.mean() * year,
+            "holding_costs": self.holding_costs.mean() * year,
+            "volatility": net.std() * np.sqrt(year),
+            "sharpe": traded.mean() / traded.std() * np.sqrt(year),
+            "risk_share": covariances / covariances.sum(),
+        }
+        return pd.DataFrame(figures).sort_values("net", ascending=False, kind="stable")
+
+
+def risk_now(book: Book) -> pd.DataFrame:
+    """A row for each market, on the holdings that the last orders lead to. Figures are shares of equity.
+
+    With each holding's signed annual volatility `v`, and the correlations `C` that sizing uses, the account's
+    volatility is `sqrt(v @ C @ v)`. A market's `risk` is its term of that sum, `v * (C @ v) / volatility`. So
+    the column adds up to the account's volatility, and a hedge has a negative entry.
+    """
+    panel, equity = book.quotes.panel, book.marks.equity[-1]
+    exposure = np.zeros(len(panel.names))
+    volatility = np.zeros(len(panel.names))
+    for name, ledger in book.ledgers.items():
+        held = ledger.holding.iloc[-1]
+        if held and ledger.last_row is None:
+            exposure[panel.columns[name]] = held * ledger.forecast.unit_value[-1] / equity
+            volatility[panel.columns[name]] = held * ledger.forecast.unit_volatility[-1] / equity
+    volatility = np.nan_to_num(volatility)
+    pulls = volatility
+    if panel.is_portfolio:
+        [pulls] = panel.risk.correlations[-1].times(volatility[None], shrinkage=RISK_SHRINKAGE)
+    whole = np.sqrt(volatility @ pulls) or np.inf
+    risk = volatility * pulls / whole
+    figures = {
+        "exposure": exposure,
+        "volatility": np.abs(volatility),
+        "risk": risk,
+        "risk_share": risk / whole,
+    }
+    table = pd.DataFrame(figures, list(panel.names)).loc[list(book.ledgers)]
+    table.insert(0, "asset_class", asset_classes(book))
+    return table.rename_axis("market")

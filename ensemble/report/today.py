@@ -1,0 +1,173 @@
+"""Where the account stands after its last bar: what it holds and why, its risk, what its capital costs."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ensemble.core.window import show_date
+from ensemble.evidence.decay import RECENT_YEARS, recent_rows
+from ensemble.evidence.outcome import Outcome
+from ensemble.report import remarks, tables
+from ensemble.report.attribution import Attribution, folded
+from ensemble.report.by_market import NO_CLASS, risk_now
+from ensemble.report.capital import priced_out
+from ensemble.report.markup import shown
+from ensemble.trading.lots import real_units
+from ensemble.trading.metrics import performance
+from ensemble.trading.moves import FILL_WORDS
+from ensemble.trading.orders import Order
+
+MOST_REASONS = 8
+LEAST_REASON = 0.0005
+"""Less than this, added to a score, would be written as 0."""
+
+
+class Today:
+    """The tables and sentences of the page's first section. A table is a DataFrame of text."""
+
+    def __init__(self, outcome: Outcome, attribution: Attribution) -> None:
+        self.outcome = outcome
+        self.book = outcome.book
+        self.attribution = attribution
+        self.is_current = remarks.is_current(outcome)
+
+    @cached_property
+    def risk(self) -> pd.DataFrame:
+        """By market, as `risk_now` gives it."""
+        return risk_now(self.book)
+
+    def on_the_risk(self) -> str:
+        """The volatility to expect of the holdings. Empty if there are none."""
+        book, volatility = self.book, self.risk["risk"].sum()
+        if not volatility:
+            return ""
+        target = f", against a target of {book.execution.target_volatility:.0%}" * book.targets_volatility
+        money = volatility * book.marks.equity[-1] / math.sqrt(book.bars_per_year)
+        return (
+            f"Expect a volatility of {volatility:.1%} a year{target}: about {money:,.0f} up or down in a bar."
+        )
+
+    def on_the_record(self) -> str:
+        """The gist of the verdict, for whoever reads no further than the order."""
+        if self.outcome.is_suspect:
+            return "Its record is suspect."
+        if not self.outcome.skill:
+            return "Its record does not show skill."
+        if self.outcome.is_much_worse_lately:
+            return "Its record shows probable skill, but is much worse lately."
+        return "Its record shows probable skill."
+
+    @property
+    def fills(self) -> str:
+        """When the orders fill."""
+        return " or ".join(dict.fromkeys(FILL_WORDS[order.fill] for order in self.outcome.orders))
+
+    def last_date(self, market: str) -> str:
+        """That of its latest score."""
+        return show_date(self.outcome.walks[market].score.index[-1])
+
+    def holdings_table(self) -> pd.DataFrame:
+        """A row for each market: the largest orders first, then the holdings by their share of the risk."""
+        stale = remarks.stale_markets(self.outcome)
+        rows = {}
+        for order in sorted(self.outcome.orders, key=self._weight, reverse=True):
+            ledger = self.book.ledgers[order.market]
+            note = "Closed out" if ledger.last_row is not None else stale.get(order.market, "")
+            rows[order.market] = {
+                "Order": _order_words(order) if self.is_current else "",
+                "Holding": f"{order.holding:+,}" if order.holding else "0",
+                "Unrounded": shown(ledger.fraction[-1] * real_units(ledger.forecast.market), "+,.2f"),
+                "Share of risk": shown(self.risk["risk_share"][order.market], ".0%") if order.holding else "",
+                "Score": shown(ledger.forecast.score.iloc[-1], "+.2f"),
+                "Mostly from": self._main_reason(order.market),
+                "Last close": shown(order.reference_price, ",.7g"),
+                "Stop": "" if order.stop is None else shown(order.stop, ",.7g"),
+                "Ticker": "" if order.ticker in (None, order.market) else str(order.ticker),
+                "Prices": note,
+            }
+        table = pd.DataFrame.from_dict(rows, orient="index")
+        return table.loc[:, (table != "").any()]
+
+    @property
+    def in_play(self) -> int:
+        """How many markets are held or traded. They head the `holdings_table`."""
+        return sum(bool(order.holding or order.quantity) for order in self.outcome.orders)
+
+    def risk_table(self) -> pd.DataFrame:
+        """By asset class, the riskiest first. Empty where none is stated, or nothing is held."""
+        held = self.risk[self.risk["volatility"] > 0]
+        if (held["asset_class"] == NO_CLASS).all():
+            return pd.DataFrame()
+        sides = held.assign(long=held["exposure"] > 0, short=held["exposure"] < 0)
+        classes = sides.groupby("asset_class").sum().sort_values("risk", ascending=False)
+        figures = {
+            "Share of risk": ("risk_share", ".0%"),
+            "Markets long": ("long", ".0f"),
+            "Markets short": ("short", ".0f"),
+        }
+        return tables.tabulate(figures, classes.to_dict("index")).T
+
+    def reasons_table(self, market: str) -> pd.DataFrame:
+        """Which way each family of experts points, the weightiest first, down to the score."""
+        influence = self.attribution.influences[market]
+        score = influence.walk.score.iloc[-1]
+        added = self.attribution.families.added_now.loc[market]
+        added = added[added.abs() >= LEAST_REASON].sort_values(key=abs, ascending=False)
+        rows = {}
+        for family, part in folded(added.to_frame().T, MOST_REASONS).iloc[0].items():
+            rows[family] = [_side(part), shown(part, "+.3f")]
+        if not rows:
+            return pd.DataFrame()
+        if abs(rest := score - added.sum()) >= LEAST_REASON:
+            rows["How the blocks combine them"] = ["", shown(rest, "+.3f")]
+        rows["The score"] = [_side(score), shown(score, "+.3f")]
+        return pd.DataFrame.from_dict(rows, orient="index", columns=["Points", "Adds"])
+
+    def capital_table(self) -> pd.DataFrame:
+        """The markets whose usual position was under half a lot in the last year."""
+        rows = {}
+        for market in priced_out(self.book):
+            rows[market.name] = {
+                "Usual position, in lots": shown(market.usual_lots, ".2f"),
+                "Last held": market.last_held or "Never",
+                "Capital for one lot": shown(market.capital_needed, ",.0f"),
+            }
+        return pd.DataFrame.from_dict(rows, orient="index")
+
+    def on_the_capital(self) -> str:
+        """What whole lots have lately done to the result, where that shows."""
+        book = self.book
+        if book.ruin or not tables.rounding_shows(self.outcome):
+            return ""
+        recent = recent_rows(book.dates)
+        rows = slice(None) if recent is None else recent
+        when = "So far" if recent is None else f"In the last {RECENT_YEARS} years"
+        whole, ideal = (
+            performance(own.net[rows], book.bars_per_year, book.compound, book.cash[rows])
+            for own in (book, book.ideal)
+        )
+        return (
+            f"{when}, whole lots made {shown(whole['annual_return'], '.1%')} a year at a Sharpe ratio of "
+            f"{whole['sharpe']:z.2f}. Fractions would have made {shown(ideal['annual_return'], '.1%')} at "
+            f"{ideal['sharpe']:z.2f}."
+        )
+
+    def _weight(self, order: Order) -> tuple[bool, float, bool, float]:
+        risk = abs(self.risk["risk"][order.market])
+        return bool(order.quantity), order.value or 0.0, bool(order.holding), risk
+
+    def _main_reason(self, market: str) -> str:
+        """The family that adds the most on the score's side."""
+        side = np.sign(self.outcome.walks[market].score.iloc[-1])
+        support = self.attribution.families.added_now.loc[market] * side
+        return str(support.idxmax()) if support.max() >= LEAST_REASON else ""
+
+
+def _order_words(order: Order) -> str:
+    return f"{order.action.title()} {order.quantity:,}" if order.quantity else "None"
+
+
+def _side(value: float) -> str:
+    return "▲ Long" if value > 0 else "▼ Short" if value < 0 else ""
