@@ -36,7 +36,7 @@ def test_the_tutorial_leads_to_an_order(tmp_path):
             printed += [python("-m", *shlex.split(line), folder=tmp_path) for line in block.splitlines()]
         else:
             python("-c", block, folder=tmp_path)
-    assert printed[-1].splitlines()[-1].count("from the close of 2015-09-30") == 1
+    assert printed[-1].count("from the close of 2015-09-30") == 1
     from_file, from_python = (
         pd.read_csv(tmp_path / f / "signals.csv") for f in ("results/study", "from_python")
     )

@@ -107,7 +107,7 @@ class Baskets:
         named = [f"{partner} {share:+.0%}" for partner, share in shares.head(NAMED).items()]
         if len(shares) > NAMED:
             named.append(f"and {len(shares) - NAMED} more")
-        return f"Its partners, by past correlation, are now {', '.join(named)}."
+        return f"Its basket of partners now has the weights {', '.join(named)}."
 
     def describe_class(self, name: str) -> str:
         """How one market's `asset_class` was understood, and which classes are believed to lead it."""

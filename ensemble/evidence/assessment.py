@@ -86,8 +86,11 @@ def _assess(walk: Walk, labeller: Labeller, name: str, level: Level) -> Assessme
     # Labels have about unit size, so this puts them on the scale that blocks' outputs are given.
     targets = np.clip(labeller.labels(0, len(walk.markets), horizon) * USUAL_SIZE, -1, 1)
     training, validation, test = (measure_fit(_stretches(walk, targets, name, sample)) for sample in SAMPLES)
-    failures = dict(Counter(fit.failure for fit in fits if fit.failure).most_common())
+    failures = dict(Counter(fit.failure for fit in fits if fit.failure and fit.inputs).most_common())
     findings = list(_about_failures(failures, len(fits)))
+    if idle := sum(bool(fit.failure) and not fit.inputs for fit in fits):
+        when = _in_windows(idle, len(fits))
+        findings.append(Finding("no_input", f"It had no input in {when}, as nothing below it was in use."))
     if test:
         findings += about_outputs(training, validation, test, horizon)
     if fitted := [fit for fit in fits if not fit.failure]:
@@ -117,9 +120,12 @@ def _about_failures(failures: Mapping[str, int], windows: int) -> Iterator[Findi
     """How often it failed, and the commonest reason. `failures` counts windows by reason."""
     if failures:
         failed, reason = sum(failures.values()), next(iter(failures)).rstrip(".")
-        when = "every window" if failed == windows else f"{failed} of {windows} windows"
         mostly = ", most often" if len(failures) > 1 else ""
-        yield Finding("failed", f"It failed in {when}{mostly}: {reason}.")
+        yield Finding("failed", f"It failed in {_in_windows(failed, windows)}{mostly}: {reason}.")
+
+
+def _in_windows(count: int, windows: int) -> str:
+    return "every window" if count == windows else f"{count} of {windows} windows"
 
 
 def about_outputs(

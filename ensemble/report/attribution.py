@@ -221,7 +221,8 @@ class Attribution:
             earned[:, rows] += self._stakes[market].shared_out(added)
             added_now[market] = added[:, -1].copy()
         shares = self._by_window(groups, names, "share")
-        shares = _largest_first(shares.loc[:, shares.any()])
+        was_followed, was_reversed = np.split(shares.any().to_numpy(), 2)
+        shares = _largest_first(shares.loc[:, np.append(was_followed | ~was_reversed, was_reversed)])
         by_date = pd.DataFrame(earned.T, book.dates, names)
         return Split(shares, by_date[shares.columns], pd.DataFrame(added_now, names).T[shares.columns])
 

@@ -196,7 +196,9 @@ class ExplainedBar:
 
     def _reason(self, level: str, name: str) -> Iterator[str]:
         if decision := self.decisions.get((level, name)):
-            yield f"[{decision['status']}] {decision['reason']}"
+            had_no_input = level == "collaboration" and not self._recorded(name, "inputs")
+            status = "no input" if decision["status"] == "failed" and had_no_input else decision["status"]
+            yield f"[{status}] {decision['reason']}"
 
     def _details(self, name: str) -> Iterator[str]:
         if ("collaboration", name) not in self.decisions and (failure := self._recorded(name, "failure")):

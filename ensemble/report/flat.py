@@ -65,7 +65,8 @@ def on_staying_flat(outcome: Outcome) -> Iterator[str]:
             # Advice that changes every market is no answer to one that is passed over.
             is_all_flat = len(flat_now) == len(outcome.judged)
             why = list(_why_flat(outcome.judged[flat_now[0]], is_portfolio, is_all_flat and not on_costs))
-        yield " ".join([f"No block had a vote, and the study stayed flat, {first_few(spells)}.", *why])
+        stance = "so nothing was ranked" if outcome.book.execution.select else "the study stayed flat"
+        yield " ".join([f"No block had a vote, and {stance}, {first_few(spells)}.", *why])
 
 
 def too_costly(book: Book) -> Iterator[str]:
@@ -130,10 +131,12 @@ def _why_flat(walk: Walk, is_portfolio: bool, with_advice: bool) -> Iterator[str
         if with_advice:
             yield _check_the_costs(plan.execution, walk.markets.traded.prices)
         return
-    best = judged.iloc[int(np.argmax(judged["score"].fillna(-np.inf)))]
-    yield _nearest(walk, best, is_portfolio)
+    # An expert that is reliably wrong would be let in too, in reverse.
+    nearness = judged["score"].abs() if are_all_benched else judged["score"]
+    yield _nearest(walk, judged.iloc[int(np.argmax(nearness.fillna(-np.inf)))], is_portfolio)
     if with_advice and are_all_benched:
-        yield f"To trade it anyway, set `meta_goal: {{components: [{json.dumps(best['part'])}]}}`."
+        best = judged["part"].iloc[int(np.argmax(judged["score"].fillna(-np.inf)))]
+        yield f"To trade the best one as it is, set `meta_goal: {{components: [{json.dumps(best)}]}}`."
     elif with_advice:
         yield f"To trade the blocks anyway, set {PLAIN_VOTE}."
 

@@ -33,8 +33,7 @@ def vote_charts(attribution: Attribution) -> dict[str, Chart]:
     charts = {}
     if len(attribution.blocks.shares.columns):
         charts["blocks"] = _split("Blocks over time", attribution.blocks)
-    if len(attribution.families.shares.columns):
-        charts["families"] = _split("Expert families over time", attribution.families)
+    charts["families"] = _split("Expert families over time", attribution.families)
     if len(attribution.influences) > 1:
         charts["markets"], charts["classes"] = _markets(attribution), _classes(attribution)
         charts["experts"] = _leans(attribution.leans, attribution.book.dates)

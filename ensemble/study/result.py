@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ensemble.evidence.outcome import Outcome
+from ensemble.report.by_market import Profits, asset_classes, risk_now
 from ensemble.report.display import as_html, as_text
 from ensemble.report.page import Figures
 from ensemble.store.published import as_shown
@@ -49,8 +50,35 @@ class Result:
 
     @property
     def returns(self) -> pd.DataFrame:
-        """`date`, `net`, `gross` and `benchmark`, as shares of capital; and `base` and `cash` where set."""
-        return self.outcome.book.returns.rename_axis("date").reset_index()
+        """`net`, `gross` and `benchmark`, and `base` and `cash` where set. `date` is also the index."""
+        returns = self.outcome.book.returns.rename_axis("date")
+        return returns.reset_index().set_axis(returns.index.rename(None))
+
+    @property
+    def returns_by_market(self) -> pd.DataFrame:
+        """(dates, markets): net returns on the whole account's equity. With interest they add up to `net`."""
+        return Profits.of(self.outcome.book).net
+
+    @property
+    def profit_by_market(self) -> pd.DataFrame:
+        """A row for each market, the most profitable first, over all dates.
+
+        `net`, `gross`, `trading_costs`, `holding_costs` and `volatility` are yearly shares of the account's
+        equity. Then come `sharpe`, `risk_share`, the net profit in `money`, and `asset_class`.
+        """
+        book = self.outcome.book
+        profits = Profits.of(book)
+        money = profits.net.T @ book.marks.equity_before
+        return profits.yearly().assign(money=money, asset_class=asset_classes(book)).rename_axis("market")
+
+    @property
+    def risk_by_market(self) -> pd.DataFrame:
+        """A row for each market, on today's holdings, as shares of equity.
+
+        `exposure` is signed, `volatility` is the holding's own in a year, and `risk` is what it adds to the
+        account's. So `risk` adds up to that volatility, and `risk_share` to 1.
+        """
+        return risk_now(self.outcome.book)
 
     @property
     def trades(self) -> pd.DataFrame:

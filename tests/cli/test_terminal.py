@@ -40,7 +40,7 @@ def test_a_log_gets_a_line_of_progress_now_and_then(monkeypatch, capsys):
         assert progress is None
 
 
-def test_a_large_portfolio_ends_with_only_the_orders_to_place(tmp_path, capsys):
+def test_a_large_portfolio_starts_with_only_the_orders_to_place(tmp_path, capsys):
     markets = {f"m{seed}": simulate("null", seed, bars=300).markets["target"] for seed in range(24)}
     result = Study(
         markets,
@@ -53,8 +53,8 @@ def test_a_large_portfolio_ends_with_only_the_orders_to_place(tmp_path, capsys):
     lines = capsys.readouterr().out.splitlines()
     to_place = sorted((order for order in result.orders if order.quantity), key=lambda order: -order.value)
     assert len(to_place) > 10
-    assert f"{len(to_place)} orders to place" in lines[-11]
-    assert all(line.endswith(str(order)) for line, order in zip(lines[-10:], to_place, strict=False))
+    assert f"{len(to_place)} orders to place" in lines[0]
+    assert all(line.endswith(str(order)) for line, order in zip(lines[1:11], to_place, strict=False))
     assert len(lines) < 35
 
 

@@ -4,8 +4,8 @@ from report_studies import Adding, Change, Mood, prices, result_of, study
 
 from ensemble import Learner, Study
 from ensemble.hierarchy.collaboration import Collaboration
+from ensemble.report import dated
 from ensemble.report.attribution import Attribution
-from ensemble.report.tables import split_table
 from ensemble.report.timeline import STATUSES, Timeline
 
 UNSUPERVISED = dict.fromkeys(("component", "knowledge", "collaboration"), False)
@@ -47,7 +47,8 @@ def test_a_blocks_share_is_its_weight_in_the_vote_and_goes_on_to_its_inputs():
         {"large": 0.75, "small": 0.25, "mute": 0}
     )
     assert attribution.families.shares.iloc[-1].to_dict() == pytest.approx(
-        {"change": 0.75 * 0.75 + 0.25, "mood": 0.75 * 0.25}, abs=1e-4
+        {"change": 0.75 * 0.75 + 0.25 * 0.75, "change, reversed": 0.25 * 0.25, "mood, reversed": 0.75 * 0.25},
+        abs=1e-4,
     )
     timeline = Timeline(attribution.influences)
     assert [STATUSES[status] for status in timeline.statuses[:3, -1]] == ["used", "used", "no vote"]
@@ -64,7 +65,8 @@ def test_the_experts_contributions_add_up_to_a_linear_score(pooled):
         supervisors=UNSUPERVISED,
     ).run(jobs=1)
     influence, score = Attribution(result.outcome).influences["oats"], result.outcome.walks["oats"].score
-    added = influence.contributions({"change": 0, "mood": 1, "third": 2}, 3)
+    groups = [{"change": 0, "mood": 1, "third": 2}.get(name, -1) for name in influence.columns]
+    added = influence.contributions(np.broadcast_to(groups, influence.share.shape), 3)
     assert not added[2].any()
     # A pooled block scales its inputs by their size since the first bar, which the report does not have.
     assert np.abs(added.sum(axis=0) - score).mean() < (0.25 if pooled else 1e-4) * score.abs().mean()
@@ -78,9 +80,9 @@ def test_the_only_expert_earns_what_the_account_did():
         execution={"fill": "same_close", "capital": 1e9, "buffer": 0},
     ).run(jobs=1)
     attribution = Attribution(result.outcome)
-    np.testing.assert_allclose(attribution.families.earned["mood"], result.returns["gross"], atol=1e-3)
-    *_, (_, *total) = split_table(attribution.book, attribution.families).itertuples()
-    assert total[3] == f"{result.returns['net'].mean() * result.summary['bars_per_year']:+.2%}"
+    np.testing.assert_allclose(attribution.families.earned["mood"], result.returns["gross"], atol=1e-15)
+    *_, (_, *total) = dated.split(attribution.book, attribution.families).table.itertuples()
+    assert total[2] == f"{result.returns['net'].mean() * result.summary['bars_per_year']:+.2%}"
 
 
 def test_markets_and_experts_with_numbers_for_names_stay_apart():
@@ -89,4 +91,5 @@ def test_markets_and_experts_with_numbers_for_names_stay_apart():
     outcome = study(markets=markets, components={"lead": lead}).run(jobs=1).outcome
     families = Attribution(outcome).influences["corn"].families
     assert {name: len(members) for name, members in families.items()} == {"lead (7203)": 2, "lead (7267)": 2}
-    assert sorted(Attribution(result_of("pool").outcome).families.shares) == ["change_5", "change_9", "mood"]
+    families = Attribution(result_of("pool").outcome).families.shares
+    assert {name.removesuffix(", reversed") for name in families} == {"change_5", "change_9", "mood"}

@@ -29,14 +29,14 @@ def told(data):
     return {(*rows[r], c): data["reasons"][n] for (r, c), n in zip(cells, data["reasonOf"], strict=True)}
 
 
-def test_the_page_reads_from_the_verdict_down_to_the_study():
+def test_the_page_reads_from_today_down_to_the_study():
     result = result_of("plain")
     page = render(result.outcome, "trade: corn", "Corn")
     landmarks = [
+        *("equity of", str(result.orders[0]), "Which experts point which way", "ensemble explain"),
         result.outcome.verdict,
         f"<strong>{result.summary['sharpe']:.2f}</strong>",
-        *("equity of <b>", str(result.orders[0])),
-        *("Equity and drawdown", "Returns by month", "Against random entries", "Price and trades"),
+        *("Equity and drawdown", "Returns by month", "Against its own positions", "Price and trades"),
         *("Blocks over time", "Who was trusted when", "The hierarchy now", "Prediction matrix"),
         *("Chosen hyperparameters", "RBM weights", "Add them up", "Component correlations", "Regimes: mood"),
         *("500 bars, daily", "trade: corn"),
@@ -73,7 +73,11 @@ def test_profits_in_points_are_on_the_same_curve():
 
 def test_a_portfolios_markets_add_up_to_the_whole():
     result = result_of("portfolio")
-    assert result.figures["markets"].data[0].x.sum() == pytest.approx(result.summary["net"]["total_return"])
+    assert result.figures["markets"].data[0].x.sum() == pytest.approx(result.returns["net"].sum())
+    ends = {line.name: line.y[-1] for line in result.figures["classes"].data}
+    assert ends == pytest.approx(
+        dict(zip(*(result.figures["markets"].data[0][axis] for axis in "yx"), strict=True))
+    )
     assert {"corn/timeline", "oats/price", "oats/adding/weights"} <= set(result.figures)
     with pytest.raises(KeyError, match="Did you mean 'oats/price'"):
         result.figures["oats/prices"]

@@ -40,7 +40,10 @@ def test_a_study_with_everything_benched_names_the_remedies_everywhere(capsys):
     assert "failed" not in printed
     for shown in (printed, repr(result), result._repr_html_(), render(result.outcome, "", "")):
         remark = shown[shown.index("No block had a vote") :][:400]
-        assert all(words in remark for words in ("in every window", "The nearest now is", "pinned: true"))
+        assert all(
+            words in remark
+            for words in ("in every window", "The nearest now is", "meta_goal: {components: [")
+        )
         assert "relation" not in remark
 
 
@@ -84,14 +87,14 @@ def test_an_edge_that_costs_too_much_is_called_that():
         supervisors={},
         execution={"cost_bps": 200, "fill": "same_close"},
     ).run(jobs=1)
-    assert "Nothing is worth its costs. The nearest now is 'last'" in " ".join(remarks(result.outcome))
+    assert "Nothing is worth its costs. Check `cost_bps: 200`" in " ".join(remarks(result.outcome))
 
 
 def test_a_stale_market_is_named_beside_the_order():
     markets = {"corn": prices(1), "oats": {"frame": prices(2).iloc[:-50], "delay": 0}}
     result = study(markets=markets).run(jobs=1)
     page = html.unescape(render(result.outcome, "", ""))
-    beside = page[page.index('class="orders"') : page.index('id="returns"')]
+    beside = page[page.index('id="today"') : page.index('id="verdict"')]
     for shown in (beside, repr(result)):
         assert "'oats' ends on 2021-09-24, 10 weeks behind" in shown
     assert on_the_order(result_of("plain").outcome) == []
@@ -119,7 +122,7 @@ def test_a_contract_of_no_stated_size_is_pointed_out():
 def test_a_newcomer_is_told_that_the_order_starts_from_a_holding():
     outcome = benched_in(execution={"sizing": "unit"}).outcome
     assert outcome.book.ledgers["corn"].position.iloc[-2]
-    (advice, _), (order, _) = next_orders(outcome)
+    (order, _), (advice, _) = next_orders(outcome)
     assert "If you start now" in advice
     assert order.startswith("Next order")
     assert on_starting(result_of("one bar").outcome) == ""

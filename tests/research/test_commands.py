@@ -32,13 +32,13 @@ def ensemble(tmp_path, monkeypatch):
     return command
 
 
-def test_a_run_shows_its_verdict_and_ablation_and_ends_with_the_order(ensemble, tmp_path):
+def test_a_run_starts_with_the_order_and_shows_its_verdict_and_ablation(ensemble, tmp_path):
     shown = ensemble("run study.yaml --ablate --jobs 1 --out out")
     summary = json.loads((tmp_path / "out" / "summary.json").read_bytes())
     assert summary["verdict"] in shown
     assert "95% interval" in shown
     assert "without the knowledge supervisor" in shown
-    assert shown.splitlines()[-1].startswith("Next order")
+    assert shown.startswith("Next order")
     assert [row["year"] for row in summary["by_year"]] == [2010, 2011, 2012]
     assert ensemble("permute study.yaml --runs 2 --jobs 1 --out out --quiet") == ""
     assert "of 3 permuted markets" in ensemble("permute study.yaml --runs 3 --jobs 1 --out out")

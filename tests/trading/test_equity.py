@@ -136,6 +136,6 @@ def test_a_coin_that_costs_more_than_its_share_is_named():
         forecasts["btc"] = forecast_of(coin, np.zeros(500), base="equal", **lot)
         return pd.Series(account_remarks(keep_book(forecasts)), dtype=str).str.cat(sep=" ")
 
-    assert "did not hold 'btc' at all" in remarks()
-    assert "give it a `lot` such as 0.001" in remarks()
+    assert "has not held 'btc' at all" in remarks()
+    assert "a `lot` such as 0.001" in remarks()
     assert "btc" not in remarks(lot=0.001)
