@@ -45,6 +45,7 @@ ORDER_COLUMNS = [
     "reference_price",
     "holding",
     "source",
+    "limit",
 ]
 LARGEST_EXPORT = 100_000_000
 """In bytes. No spreadsheet opens more, and every update would have to write it again."""
@@ -249,7 +250,7 @@ def keep_replaced(drafts: Drafts, always: bool = False) -> str | None:
     present = (re.search(r"-(\d+)(-live)?$", path.stem) for path in (folder.path / "replaced").glob("*.csv"))
     number = 1 + max((int(found[1]) for found in present if found), default=0)
     orders = folder.read("orders.csv") or b""
-    if b",live\n" in orders.replace(b'"', b""):
+    if re.search(rb",live[,\n]", orders.replace(b'"', b"")):
         drafts.write(f"replaced/orders-{last}-{number:04}-live.csv", orders)
 
     old, new = folder.read("signals.csv"), drafts.path_of("signals.csv").read_bytes()

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats, shift
+from ensemble.core.arrays import Flags, Floats, Ints, shift
 from ensemble.core.panel import Panel
 from ensemble.data.bar_size import DAY
 from ensemble.trading.benchmark import benchmark_returns, benchmark_values
@@ -48,6 +48,8 @@ class Book:
     """After the published rows, or before the first."""
     state: State
     """At the last close, for the next step to go on from."""
+    limits: Sequence[Ints]
+    """For each market's rows after the published ones, the number of the limit that bound it, or 0."""
     is_base: bool = False
     """Whether this is another book's base allocation."""
 
@@ -193,8 +195,12 @@ class Book:
 
     def _backtest(self, targets: Targets, rules: Rules) -> "Book":
         opening = State.opening(self.state.names, self.execution.capital)
-        state, positions, holdings = advance(opening, self.quotes, targets, rules, [0] * len(self.names))
-        return Book(self.names, targets, positions, Marks(self.quotes, holdings, state.ruin), opening, state)
+        state, positions, holdings, limits = advance(
+            opening, self.quotes, targets, rules, [0] * len(self.names)
+        )
+        return Book(
+            self.names, targets, positions, Marks(self.quotes, holdings, state.ruin), opening, state, limits
+        )
 
 
 def keep_book(panel: Panel, forecasts: Mapping[str, Forecast], saved: State | None = None) -> Book:
@@ -213,11 +219,13 @@ def keep_book(panel: Panel, forecasts: Mapping[str, Forecast], saved: State | No
     else:
         start = State.opening(panel.names, quotes.execution.capital)
 
-    state, positions, holdings = advance(start, quotes, targets, quotes.rules, done)
+    state, positions, holdings, limits = advance(start, quotes, targets, quotes.rules, done)
     for market, (old_positions, old_holdings) in enumerate(published):
         positions[market] = np.append(old_positions, positions[market])
         holdings[market] = np.append(old_holdings, holdings[market])
-    return Book(list(forecasts), targets, positions, Marks(quotes, holdings, state.ruin), start, state)
+    return Book(
+        list(forecasts), targets, positions, Marks(quotes, holdings, state.ruin), start, state, limits
+    )
 
 
 def _published(forecast: Forecast) -> tuple[Floats, Floats]:

@@ -6,16 +6,18 @@ To add a cost, add a field with a `Charge` to `Costs`. Its checks, its wording a
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from ensemble.core.arrays import Floats, forward_fill
-from ensemble.core.markets import Market, PriceMode
+from ensemble.core.arrays import Floats, forward_fill, shift
+from ensemble.core.errors import EnsembleError
+from ensemble.core.markets import COLUMNS, Market, PriceMode
 from ensemble.core.risk import SPAN, memory, trailing_volatility
 from ensemble.core.spec import Spec
-from ensemble.core.window import DAILY_YEAR
+from ensemble.core.text import listed
+from ensemble.core.window import DAILY_YEAR, show_date
 from ensemble.trading.moves import close_changes, column, real_shares
 
 if TYPE_CHECKING:
@@ -34,6 +36,8 @@ DEFAULT_COST_VOLATILITY, DEFAULT_ROLLS = 0.02, 4.0
 CHEAP = 0.015
 # Daily bars, from a five-day week with many holidays to a seven-day one.
 DAILY_BARS_PER_YEAR = (200, 370)
+# A rate above this for one bar is in another unit.
+LARGEST_FUNDING = 0.5
 
 
 @dataclass(frozen=True)
@@ -84,13 +88,18 @@ class Costs(Spec):
     rolls: Annotated[Rolls | None, Charge("rolling", "contract", "rolls a year")] = None
     """Rolls a year, each paying for two units; 0 for none. Unset, a market in points rolls 4 times, unless
     `holding_points` is stated."""
+    min_commission: Amount | None = None
+    """The least that an order pays in commission, in the market's currency. Slippage comes on top."""
+    funding: str | None = None
+    """The file's column of funding rates: the share of its value that a long pays a short on that bar, such
+    as 0.0001 for 0.01%. For percent mode."""
     lot: Annotated[float, Field(ge=1e-9, le=1e9)] | None = None
     """The smallest amount that can be traded, such as 100 shares or 0.001 of a coin; 1 if unset."""
     point_value: Annotated[float, Field(gt=0, le=1e12)] | None = None
     """Money that one contract gains when the price rises by one point, in dollars and not cents: 50 for
     corn. Without it a future is tested as if it were 1, and the study gives no order."""
 
-    def stated(self) -> dict[str, float]:
+    def stated(self) -> dict[str, Any]:
         """The settings of this class that are set, by name."""
         return {name: value for name in Costs.model_fields if (value := getattr(self, name)) is not None}
 
@@ -108,10 +117,15 @@ class Costs(Spec):
 
     def describe_costs(self, prices: PriceMode) -> str:
         """The costs that apply, in words."""
-        return ", plus ".join(
+        words = ", plus ".join(
             f"{amount:g} {CHARGES[name].words}{' (the default)' * (getattr(self, name) is None)}"
             for name, amount in self.charged(prices).items()
         )
+        if self.funding:
+            words += f", plus the funding in '{self.funding}'"
+        if self.min_commission:
+            words += f", with a commission of at least {self.min_commission:g} an order"
+        return words
 
 
 CHARGES: dict[str, Charge] = {
@@ -146,6 +160,15 @@ class CostModel:
         """What turns a change into units of price."""
         self.real_shares = real_shares(market)
         """Units are counted at adjusted prices, and each stands for this many of the shares really traded."""
+        self._funding_rates = funding_rates(market, execution.funding) if execution.funding else 0.0
+
+    def commission(self, price: Floats) -> Floats:
+        """The part of `trading` that counts toward a minimum commission."""
+        return self._total(price, "commission")
+
+    def funding(self) -> Floats:
+        """What one unit, long at the close before each bar, pays on that bar. A short receives it."""
+        return np.asarray(self._funding_rates * shift(self.close, 1, 0.0))
 
     def trading(self, price: Floats) -> Floats:
         """The cost of buying or selling one unit at each bar's `price`, slippage included."""
@@ -173,6 +196,21 @@ class CostModel:
         bars_per_day = 1.0 if is_daily else self._bars_per_year / DAILY_YEAR
         usual = trailing_volatility(self.changes, memory(SPAN, self._bars_per_year), warm_up=1)
         return np.asarray(np.nan_to_num(usual * self.to_price) * np.sqrt(bars_per_day))
+
+
+def funding_rates(market: Market, name: str) -> Floats:
+    """The rates in one of the market's columns. A blank is no payment."""
+    if name.lower() not in market or name.lower() in COLUMNS:
+        fields = [field for field in market.bars.columns if field not in COLUMNS]
+        others = f"It has {listed(fields)}." if fields else "It has only prices."
+        raise EnsembleError(f"funding names the column '{name}', which '{market.name}' lacks. {others}")
+    rates = np.nan_to_num(column(market, name.lower()))
+    if (wild := np.flatnonzero(np.abs(rates) > LARGEST_FUNDING)).size:
+        raise EnsembleError(
+            f"the funding of '{market.name}' on {show_date(market.index[wild[0]])} is {rates[wild[0]]:g}, "
+            f"or {rates[wild[0]]:.0%} of the position in one bar. Write 0.01% as 0.0001."
+        )
+    return rates
 
 
 def costs_in_volatility(

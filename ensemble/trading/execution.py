@@ -12,12 +12,13 @@ from ensemble.core.markets import Market, PriceMode
 from ensemble.core.spec import Spec
 from ensemble.core.text import listed
 from ensemble.data.source import ExchangeRateFile, RateFile, Source, TimeOfDay, Zone
-from ensemble.trading.costs import BasisPoints, Costs, costs_in
+from ensemble.trading.costs import Amount, BasisPoints, Costs, costs_in
 from ensemble.trading.moves import FILL_WORDS, Fill
 
 Sizing = Literal["proportional", "unit", "volatility", "weights"]
 Compounding = Literal["half", "full", "none"]
 Kind = Literal["share", "future"]
+Trading = Literal["normal", "reduce_only", "closed"]
 Rebalance = Literal["weekly", "monthly"]
 Weight = Annotated[float, Field(ge=-100, le=100)]
 MaxWeight = Annotated[float, Field(ge=0, le=100)]
@@ -41,7 +42,7 @@ SMALLEST_PERCENTAGE = 5
 # Quotes in hundredths of a currency: pence, South African cents, agorot and US cents.
 SUBUNITS = {"GBX": "GBP", "ZAC": "ZAR", "ILA": "ILS", "USX": "USD"}
 
-REFUSED: dict[PriceMode, list[str]] = {"percent": costs_in("points"), "points": costs_in("bp")}
+REFUSED: dict[PriceMode, list[str]] = {"percent": costs_in("points"), "points": [*costs_in("bp"), "funding"]}
 # Valid in both modes, but beside futures they would be absurd for a share.
 FOR_CONTRACTS = [*costs_in("contract"), "point_value"]
 REMEDIES: dict[PriceMode, str] = {
@@ -52,7 +53,7 @@ REMEDIES: dict[PriceMode, str] = {
 
 
 class Listing(Source, Costs):
-    """One market's prices, its own costs, and how the broker quotes and names it."""
+    """One market's prices, its own costs and limits, and how the broker quotes and names it."""
 
     kind: Kind | None = None
     """A `share` is paid for, and a `future` is held on margin. Unset, it is a future if its prices are in
@@ -61,6 +62,14 @@ class Listing(Source, Costs):
     """The currency of its quotes, if not the account's. `GBX` is pence."""
     ticker: str | None = None
     """The broker's symbol, for orders. Unset, it is the market's name."""
+    max_holding: Amount | None = None
+    """The most shares or contracts to hold, long or short."""
+    max_order: Annotated[float, Field(gt=0, le=1e12)] | None = None
+    """The most to trade on one bar. The rest follows on the next bars."""
+    trading: Trading | None = None
+    """With `reduce_only` the holding may only shrink, and with `closed` it is sold. Unset, it is `normal`."""
+    margin: Amount | None = None
+    """The margin for one contract, in the market's currency."""
 
 
 class ListingTerms(NamedTuple):
@@ -73,6 +82,10 @@ class ListingTerms(NamedTuple):
     calendar: str | None = None
     prices: PriceMode = "percent"
     kind: Kind | None = None
+    max_holding: float | None = None
+    max_order: float | None = None
+    trading: Trading | None = None
+    margin: float | None = None
 
 
 class Session(Spec):
@@ -214,6 +227,16 @@ class Execution(Costs):
     """Annual volatility that volatility sizing and portfolios aim for: 0.10 is 10%."""
     max_exposure: Annotated[float, Field(gt=0, le=100)] = 2.0
     """Cap on long plus short positions, as a multiple of equity."""
+    max_leverage: Annotated[float, Field(gt=0, le=1000)] | None = None
+    """Cap on the face value of longs plus shorts, as a multiple of equity. It needs real prices."""
+    max_margin: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Cap on the markets' `margin` in all, as a share of equity: 0.3 is 30%."""
+    max_volume: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Cap on each order, as a share of the median volume of the last 20 bars: 0.01 is 1%."""
+    max_risk: Annotated[float, Field(ge=1, le=1000)] | None = None
+    """Cap on expected volatility, as a multiple of `target_volatility`; 2.5 if unset."""
+    max_correlated_risk: Annotated[float, Field(ge=1, le=1000)] | None = None
+    """The same for the volatility if every position lost at once; 10 if unset."""
     long_only: bool = False
     """Stay flat instead of going short."""
     stop: Stop | None = None
@@ -411,6 +434,10 @@ class Execution(Costs):
             listing.calendar,
             prices,
             listing.kind,
+            max_holding=listing.max_holding,
+            max_order=listing.max_order,
+            trading=listing.trading,
+            margin=listing.margin,
         )
         for name in REFUSED[prices]:
             if getattr(merged, name):

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats, Ints, Times
+from ensemble.core.arrays import Flags, Floats, Ints, Times, forward_fill
 from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import Market
 from ensemble.core.risk import memory, trailing_volatility
@@ -17,7 +17,7 @@ from ensemble.trading.execution import MINUTES_A_DAY, Execution
 from ensemble.trading.halts import cannot_trade
 from ensemble.trading.instruments import Instrument
 from ensemble.trading.money import YEAR, exchange_rates
-from ensemble.trading.moves import Fills
+from ensemble.trading.moves import Fills, column
 
 # Back-adjusted prices give a contract no face value, so it counts as the sum that has the same risk in
 # a market of this annual volatility.
@@ -141,6 +141,14 @@ class Forecast:
         return self.close * self.value_per_point
 
     @property
+    def face_value(self) -> Floats:
+        """One unit's real price in money. NaN for back-adjusted prices, unless the file has that too."""
+        if not self.in_points:
+            return self.unit_value
+        real_price = forward_fill(column(self.market, "unadjusted_close"))[self.rows]
+        return np.asarray(np.abs(real_price) * self.value_per_point)
+
+    @property
     def equity_per_unit(self) -> Floats:
         """A position of 1 holds one unit for each such sum of equity."""
         if self.in_points:
@@ -185,8 +193,14 @@ class Forecast:
 
     def trading_cost(self, price: Floats) -> Floats:
         """The cost of trading one unit at each row's `price`, in money."""
-        prices = np.concatenate([self.costs.close[: self.rows.start], price])
-        return np.asarray(self.costs.trading(prices)[self.rows] * self.value_per_point)
+        return np.asarray(self.costs.trading(self._on_all_bars(price))[self.rows] * self.value_per_point)
+
+    def commission(self, price: Floats) -> Floats:
+        """The part of that which counts toward a minimum commission."""
+        return np.asarray(self.costs.commission(self._on_all_bars(price))[self.rows] * self.value_per_point)
+
+    def _on_all_bars(self, price: Floats) -> Floats:
+        return np.concatenate([self.costs.close[: self.rows.start], price])
 
     def _bars_in_last_year(self) -> Floats:
         """Counted, because sessions change. The first year takes the nominal figure."""

@@ -32,6 +32,12 @@ class Rules(NamedTuple):
     holds_weights: bool
     """Whether positions are followed exactly, so that only `drift` spares a small trade."""
     max_exposure: float
+    max_leverage: float
+    max_margin: float
+    max_risk: float
+    """The cap on expected volatility, as a share of equity."""
+    max_correlated_risk: float
+    """The same if all positions moved together."""
     buffer: float
     drift: float
     """How far prices may move the weight of a position's units before they are counted again."""
@@ -56,6 +62,14 @@ class Terms:
     max_weight: float
     is_late: bool
     """Whether it closes after the other markets' orders have filled."""
+    most_lots_held: float
+    most_lots_ordered: float
+    reduces_only: bool
+    """Whether its holding may not grow. That is so too where it `is_closed`."""
+    is_closed: bool
+    # Sums in the market's currency are kept in points, which a quote's `value_per_point` makes money.
+    margin: float
+    min_commission: float
 
 
 class Day:
@@ -84,19 +98,28 @@ class Quote:
     """The money that a unit gains when the price rises by 1."""
     exposure: float
     """The money that a unit counts for under the caps. For a share it is also what was paid."""
+    face: float
+    """The face value of a unit, or 0 where its real price is not known."""
     risk: float
     """The annual volatility of a unit, in money."""
     lot: float
+    most_lots_traded: float
+    """The largest order that `max_volume` allows."""
     fill_cost: float
     """The cost of trading a unit at `fill_price`."""
     close_cost: float
     """The same at the close."""
+    fill_commission: float
+    """The part of each that counts toward the minimum commission."""
+    close_commission: float
     long_cost: float
-    """The cost of having held a unit long since the market's previous bar, rolls included."""
+    """The cost of having held a unit long since the market's previous bar, with rolls and funding."""
     short_cost: float
     has_bar: bool
     is_live: bool
     """Whether it has had a bar, and has not gone stale."""
+    is_stale: bool
+    """Whether its bars have stopped for so long that it is closed out."""
     is_frozen: bool
     """Whether its price has stopped moving."""
 
@@ -118,11 +141,11 @@ class Target:
     """The sign of the conviction."""
     may_trade: bool
     """False with no bar, outside the session, and between rebalancings."""
+    may_swap: bool
+    """Like `may_trade`, but true between rebalancings too."""
     # Of a selection, which sets `side` and `tilt` in the step. Its `full` is all of the equity.
     long_rank: np.int16
     short_rank: np.int16
-    may_swap: bool
-    """Like `may_trade`, but true between rebalancings too."""
     is_member: bool
 
 
@@ -160,9 +183,17 @@ class Stake:
     asked: float
     """The exposure of its target, as a share of equity."""
     exposure: float
+    face: float
+    margin: float
     risk: float
     is_stuck: bool
     """Whether it could not be traded, so that the money in `held` is not free."""
+    limit: np.int8
+    """The number of the limit that bound its last holding, or 0."""
+    is_behind: bool
+    """Whether part of an order was left for the next bar."""
+    is_diverted: bool
+    """Whether it holds other than its count because of a limit, its own or a neighbour's."""
     # Of the trailing stop, which `target_side` moves.
     side: float
     barred: float

@@ -87,6 +87,7 @@ class Marks:
         stakes["count"] = np.where(in_points, stakes["position"], stakes["ordered"]) * today["is_live"]
         stakes["position"][in_points] *= capital / sized_on
         stakes["exposure"] = today["exposure"]
+        stakes["face"] = today["face"]
         stakes["risk"] = today["risk"]
         stakes["asked"] = np.abs(stakes["count"]) * today["exposure"] / sized_on
         return state

@@ -13,10 +13,12 @@ from ensemble.core.arrays import Floats
 from ensemble.core.window import show_date
 from ensemble.trading.account import Book
 from ensemble.trading.ledger import Ledger
+from ensemble.trading.limits import NAMES, has_market_limits, limit_in_words
 from ensemble.trading.lots import LOT_DECIMALS, in_real_lots, real_units
 from ensemble.trading.moves import FILL_WORDS, Fill
 from ensemble.trading.signals import SIGNALS, Signal
-from ensemble.trading.state import State
+from ensemble.trading.state import State, within_real_limits
+from ensemble.trading.step import HOLDING
 
 Action = Literal["buy", "sell", "none"]
 ACTIONS: dict[int, Action] = {1: "buy", -1: "sell", 0: "none"}
@@ -66,6 +68,8 @@ class Order:
     """The equity that the holding is sized on."""
     value: float | None = None
     """The quantity in the account's money. A contract in points counts as the sum of equal risk."""
+    limit: str | None = None
+    """The setting that bound it, such as `max_order`, or `reduce_only` or `closed`."""
     id: str = ""
     """The same whenever this order is made again: see `order_ids`."""
     new: bool = field(default=False, compare=False)
@@ -128,8 +132,9 @@ def plain_id(order_id: str) -> str:
 
 
 def order_table(book: Book) -> pd.DataFrame:
-    """Every order: `id`, `date`, `market`, `ticker`, `action`, `quantity`, `reference_price`, `holding`."""
+    """Every order, with the columns of orders.csv but for `source`. Published ones name no `limit`."""
     tables = []
+    limits = dict(zip(book.quotes.names, book.limits, strict=True))
     for name, ledger in book.ledgers.items():
         dates = ledger.holding.index.append(ledger.closeouts).sort_values()
         holding = ledger.holding.reindex(dates, fill_value=0.0).to_numpy()
@@ -137,6 +142,9 @@ def order_table(book: Book) -> pd.DataFrame:
         dates, holding, change = dates[change != 0], holding[change != 0], change[change != 0]
         days = pd.DatetimeIndex(dates).tz_localize(None)  # Plain days are far quicker to show all at once.
         shown = days.to_numpy("M8[D]").astype(str).tolist() if days.is_normalized else map(show_date, dates)
+        rows = ledger.holding.index.searchsorted(dates, "right") - 1
+        bound_by = np.pad(limits[name], (ledger.forecast.published_rows, 0))[rows]
+        bound_by[dates.isin(ledger.closeouts)] = 0
         columns = {
             "id": pd.array(order_ids(name, shown, np.column_stack([holding - change, holding])), "str"),
             "date": dates,
@@ -144,8 +152,9 @@ def order_table(book: Book) -> pd.DataFrame:
             "ticker": ledger.forecast.instrument.ticker,
             "action": pd.Index(["sell", "buy"])[(change > 0).astype(int)],
             "quantity": np.abs(change),
-            "reference_price": ledger.forecast.close[ledger.holding.index.searchsorted(dates, "right") - 1],
+            "reference_price": ledger.forecast.close[rows],
             "holding": holding,
+            "limit": pd.array(np.array(NAMES)[bound_by], "str"),
         }
         tables.append(pd.DataFrame(columns))
     return pd.concat(tables).sort_values("date", kind="stable", ignore_index=True)
@@ -160,11 +169,24 @@ def next_orders(
     """For each market, the order from what is `held` (by default the row before) to the last row's holding.
 
     All are in real shares. With the `state` of another account than the book's, the holdings are that one's.
-    Those in `kept` stay as they are.
+    Those in `kept` stay as they are. The limits hold for each order, from wherever it starts.
     """
-    state = state or book.state
     held, kept = held or {}, kept or {}
+    if has_market_limits(book.quotes.forecasts) and (held or state):
+        state = _limited(book, state or book.state, held)
+    state = state or book.state
     return [_next_order(book, state, name, held.get(name), kept.get(name)) for name in book.ledgers]
+
+
+def _limited(book: Book, state: State, held: Mapping[str, float]) -> State:
+    usual = np.zeros(len(state.names))
+    real = np.zeros(len(state.names))
+    for name, ledger in book.ledgers.items():
+        column = book.quotes.panel.columns[name]
+        usual[column] = real[column] = _last_decision(ledger, book.dates[-1])[1]
+        if name in held:
+            real[column] = held[name] / real_units(ledger.forecast.market)
+    return within_real_limits(state, book.quotes, real, usual)
 
 
 def _next_order(book: Book, state: State, name: str, held: float | None, kept: float | None) -> Order:
@@ -195,6 +217,7 @@ def _next_order(book: Book, state: State, name: str, held: float | None, kept: f
         signal=SIGNALS[forecast.signal[-1] + 2],
         capital=round(state.sized_on(book.quotes.rules), 6),
         value=float(np.nan_to_num(abs(change) * forecast.unit_value[-1] / multiple)),
+        limit=NAMES[stake["limit"]],
     )
     return replace(order, sentence=" ".join(_sentences(order, book, state)))
 
@@ -228,10 +251,17 @@ def _sentences(order: Order, book: Book, state: State) -> Iterator[str]:
     stake = state.stakes[book.quotes.panel.columns[name]]
     if stake["is_stuck"] and stake["unfilled"]:
         yield "Its last bar could not be traded. Orders for it are taken to wait until one can."
+    if order.limit:
+        yield limit_in_words(
+            order.limit, ledger.forecast, float(stake["count"]) * real_units(ledger.forecast.market)
+        )
+    is_held_back = stake["limit"] >= HOLDING or stake["is_behind"]
     if book.execution.select:
         yield from _on_the_selection(order, book)
     elif order.stopped:
         yield "The stop was reached."
+    elif is_held_back:
+        pass
     elif not ledger.may_trade[-1]:
         yield from _on_waiting(ledger)
     elif order.quantity and _is_only_recounted(ledger):
@@ -243,7 +273,8 @@ def _sentences(order: Order, book: Book, state: State) -> Iterator[str]:
     else:
         yield from _on_the_signal(ledger, order)
     fraction = float(stake["count"]) * real_units(ledger.forecast.market)
-    yield from _on_the_rounding(order, ledger.forecast.lot, fraction, alone=len(book.ledgers) == 1)
+    if not is_held_back:
+        yield from _on_the_rounding(order, ledger.forecast.lot, fraction, alone=len(book.ledgers) == 1)
     if order.stop is not None:
         beyond = "below" if ledger.conviction[-1] > 0 else "above"
         yield f"{'The tilt ends' if book.base else 'Exit'} after a close at or {beyond} {order.stop:,.7g}."
@@ -292,7 +323,7 @@ def _on_the_selection(order: Order, book: Book) -> Iterator[str]:
     else:
         place = "the one place" if places == 1 else f"one of {places:,} equal places"
         yield f"{standing}, and has {place}."
-    if is_kept and order.quantity:
+    if is_kept and order.quantity and not order.limit:
         yield "The order restores its weight."
 
 

@@ -13,6 +13,7 @@ from ensemble.trading.costs import BASIS_POINT
 from ensemble.trading.execution import Rebalance
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.layouts import Day, Factors, Quote, Rules, Terms, blank
+from ensemble.trading.limits import account_caps, market_limits, most_lots_traded, refuse_unknowable
 from ensemble.trading.money import cash_rates, years_elapsed
 
 RISK_SHRINKAGE = 0.1
@@ -36,6 +37,7 @@ class Quotes:
         self.columns = [panel.columns[name] for name in self.names]
         self.execution = self.forecasts[0].execution
         """For the settings that all markets share."""
+        refuse_unknowable(forecasts, len(panel.names))
 
         own_rows = [panel.rows[name][forecasts[name].rows] for name in self.names]
         self.rows: Ints = np.unique(np.concatenate(own_rows))
@@ -114,6 +116,7 @@ class Quotes:
             selects=execution.select is not None,
             holds_weights=execution.holds_weights,
             max_exposure=float(execution.max_exposure),
+            **account_caps(execution, len(self.panel.names)),
             buffer=0.0 if execution.holds_weights else float(execution.buffer),
             drift=0.0 if execution.rebalance else float(execution.buffer),
             target_volatility=float(execution.target_volatility),
@@ -125,6 +128,11 @@ class Quotes:
         terms = blank(Terms, self.shape[1])
         for field in ("is_future", "is_contract", "in_points", "max_weight"):
             terms[field][self.columns] = [getattr(one.instrument, field) for one in self.forecasts]
+        for column, forecast in zip(self.columns, self.forecasts, strict=True):
+            for field, value in market_limits(forecast).items():
+                terms[field][column] = value
+            least = forecast.execution.min_commission or 0.0
+            terms["min_commission"][column] = least / forecast.instrument.multiplier
         terms["is_late"] = self.panel.late
         return terms
 
@@ -159,16 +167,18 @@ class Quotes:
             carried["fill_price"][~carried["has_bar"]] = np.nan
             is_fresh = self.is_fresh(market)[dates]
             carried["is_live"] &= is_fresh
+            carried["is_stale"] = ~is_fresh
             carried["exposure"][~is_fresh & (times[dates] - times[places[latest]] > LONGEST_HALT)] = 0.0
             table[places[0] :, column] = carried
         return table
 
     @cached_property
     def factors(self) -> Factors:
-        """The correlations by which contracts are chosen together. Shares, and one market, need none."""
+        """The correlations by which risk is capped and contracts are chosen. One market needs none."""
         periods = len(self.panel) // RENEW_EVERY + 1
         estimates = []
-        if self.panel.is_portfolio and self.terms["is_contract"].any():
+        is_needed = self.terms["is_contract"].any() or self.execution.targets_volatility(self.shape[1])
+        if self.panel.is_portfolio and is_needed:
             estimates = self.panel.risk.correlations
         most = max((len(estimate.variances) for estimate in estimates), default=0)
         factors = Factors(np.zeros((periods, self.shape[1], most)), np.zeros((periods, most)))
@@ -192,13 +202,22 @@ def _own_quotes(forecast: Forecast) -> Records:
         "close": forecast.close,
         "value_per_point": forecast.value_per_point,
         "exposure": forecast.unit_value,
+        "face": forecast.face_value,
         "risk": forecast.unit_volatility,
+        "most_lots_traded": most_lots_traded(forecast),
         "lot": forecast.lots,
         "fill_cost": forecast.trading_cost(forecast.fill_price),
         "close_cost": forecast.trading_cost(forecast.close),
         "long_cost": shift(yearly_long[forecast.rows]) * years * forecast.value_per_point,
         "short_cost": shift(yearly_short[forecast.rows]) * years * forecast.value_per_point,
     }
+    if forecast.execution.min_commission:
+        figures["fill_commission"] = forecast.commission(forecast.fill_price)
+        figures["close_commission"] = forecast.commission(forecast.close)
+    if forecast.execution.funding:
+        funding = forecast.costs.funding()[forecast.rows] * forecast.value_per_point
+        figures["long_cost"] += funding
+        figures["short_cost"] -= funding
     quotes = np.asarray(blank(Quote, len(years)))
     for field, values in figures.items():
         quotes[field] = np.where(np.isnan(values), 0.0, values)

@@ -83,20 +83,19 @@ class Targets:
         self.table = blank(Target, quotes.shape)
         """(dates, markets) of `Target`."""
         self.table["may_trade"] = quotes.own(self.may_trade)[quotes.rows]
+        in_session = quotes.own((one.in_session for one in forecasts), blank=np.nan)[quotes.rows]
+        self.table["may_swap"] = in_session >= (0 if quotes.execution.ends_flat else 1)
         if select:
-            self._lay_out_ranks(quotes, select)
+            self._lay_out_ranks(quotes, select, in_session)
         else:
             self._lay_out_sizes(quotes, is_live)
 
-    def _lay_out_ranks(self, quotes: Quotes, select: Select) -> None:
+    def _lay_out_ranks(self, quotes: Quotes, select: Select, in_session: Floats) -> None:
         for side, ranking in zip(("long", "short"), rankings(quotes, select), strict=True):
             self.table[f"{side}_rank"] = ranking.ranks
             self.days[f"{side}_places"] = ranking.places
             self.days[f"{side}_keep"] = ranking.keep
-        ends_flat = quotes.execution.ends_flat
-        in_session = quotes.own((one.in_session for one in quotes.forecasts), blank=np.nan)[quotes.rows]
-        self.table["may_swap"] = in_session >= (0 if ends_flat else 1)
-        if ends_flat:
+        if quotes.execution.ends_flat:
             self.table["long_rank"][in_session == 0] = self.table["short_rank"][in_session == 0] = 0
         self.table["is_member"] = quotes.panel.is_member[quotes.rows]
         self.table["full"] = _divided(1.0, _exposure(quotes))[quotes.rows]

@@ -12,7 +12,18 @@ from ensemble.trading.layouts import Entry, Money, Rules, Stake, blank
 from ensemble.trading.lots import LOT_DECIMALS
 from ensemble.trading.quotes import Quotes
 from ensemble.trading.sizing import Targets
-from ensemble.trading.step import order_lots, simulate
+from ensemble.trading.step import (
+    NO_LIMIT,
+    ORDER,
+    REDUCE_ONLY,
+    UNLIMITED,
+    VOLUME,
+    hold_back_purchases,
+    order_lots,
+    simulate,
+    whole_count,
+    within_limits,
+)
 from ensemble.trading.target_side import Trail
 
 
@@ -88,7 +99,7 @@ class State:
         stakes = state.stakes
         for field in ("close", "stop"):
             stakes[field] = stakes[field] * factors + shifts
-        for field in ("exposure", "risk"):
+        for field in ("exposure", "face", "risk"):
             stakes[field] *= factors
         # With nothing ordered, the last sale may not have filled, and its shares keep their value.
         multiples = np.divide(holdings, stakes["ordered"], out=1 / factors, where=stakes["ordered"] != 0)
@@ -121,6 +132,8 @@ class Advance(NamedTuple):
     state: State
     positions: list[Floats]
     holdings: list[Floats]
+    limits: list[Ints]
+    """The number of the limit that bound each holding, or 0."""
 
 
 def advance(state: State, quotes: Quotes, targets: Targets, rules: Rules, done: Sequence[int]) -> Advance:
@@ -132,19 +145,21 @@ def advance(state: State, quotes: Quotes, targets: Targets, rules: Rules, done: 
 
     positions = np.zeros(quote_table.shape)
     holdings = np.zeros(quote_table.shape)
+    limits = np.zeros(quote_table.shape, np.int8)
     entries = blank(Entry, len(state.names))
     account = (state.money, state.stakes, quotes.terms, rules)
     solvent = simulate(
-        *account, days, quote_table, target_table, quotes.factors, entries, positions, holdings
+        *account, days, quote_table, target_table, quotes.factors, entries, positions, holdings, limits
     )
     if solvent < len(dates) and state.ruin is None:
         state = replace(state, ruin=quotes.dates[dates[solvent]])
 
-    stepped = Advance(state, [], [])
+    stepped = Advance(state, [], [], [])
     for column, places, side in zip(quotes.columns, new_places, targets.sides, strict=True):
         rows = np.searchsorted(dates, places)
         stepped.positions.append(positions[rows, column])
         stepped.holdings.append(np.round(holdings[rows, column], LOT_DECIMALS) + 0.0)
+        stepped.limits.append(limits[rows, column])
         for field, value in side.last._asdict().items():
             state.stakes[field][column] = value
     return stepped
@@ -161,10 +176,39 @@ def resized(state: State, quotes: Quotes, money: Records) -> State:
     nearest = np.round(state.stakes["ordered"] * sized_on / state.sized_on(rules) / lots) * lots
     new = new.holding(nearest, quotes.terms)
     is_live = np.array(today["is_live"])
-    order_lots(
-        new.stakes, quotes.terms, rules, quotes.days[-1], today, quotes.factors, is_live, is_live, sized_on
-    )
+    # No order is given here, so none is too large. `within_real_limits` sizes those that follow.
+    terms, today = quotes.terms.copy(), today.copy()
+    terms["most_lots_ordered"] = today["most_lots_traded"] = UNLIMITED
+    order_lots(new.stakes, terms, rules, quotes.days[-1], today, quotes.factors, is_live, is_live, sized_on)
     return new.holding(new.stakes["ordered"], quotes.terms)
+
+
+def within_real_limits(state: State, quotes: Quotes, held: Floats, usual: Floats) -> State:
+    """The state with the holdings that the limits allow, where an account really starts from other ones.
+
+    `held` has the units from which each market's order starts, and `usual` those that the step took it
+    to start from. Both have a value for each of the panel's markets.
+    """
+    if state.ruin is not None:
+        return state
+    terms, today = quotes.terms, quotes.table[-1]
+    limited = state.for_markets(state.names)
+    stakes = limited.stakes
+    holdings = np.array(stakes["ordered"])
+    limits = np.zeros(len(stakes), np.int64)
+    stakes["ordered"] = held
+    for column in quotes.columns:
+        stake, wanted = stakes[column], holdings[column]
+        # The study's account may be held back by its own past, which this one does not share.
+        if held[column] != usual[column] and stake["limit"] in (REDUCE_ONLY, ORDER, VOLUME):
+            stake["limit"] = NO_LIMIT
+            wanted = whole_count(stake, terms[column], today["lot"][column])
+        holdings[column], limits[column] = within_limits(wanted, stake, terms[column], today[column])
+    if (limits >= ORDER).any():
+        hold_back_purchases(stakes, quotes.rules, today, state.sized_on(quotes.rules), holdings, limits)
+    stakes["ordered"] = holdings
+    stakes["limit"] = np.where(limits == NO_LIMIT, stakes["limit"], limits)
+    return limited
 
 
 def only_cash(capital: float) -> Records:

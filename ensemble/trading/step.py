@@ -1,6 +1,6 @@
 """The account's step: from its state, a date's prices and the targets, to orders and the next state.
 
-Start at `step`. The rest follows in its order: money, any selection, positions, then whole lots.
+Start at `step`. The rest follows in its order: money, any selection, positions, limits, then whole lots.
 `layouts` describes every field. It is one file because compiled functions may call only those in their own.
 
 `stakes`, `terms`, `quotes`, `targets` and `entries` each have a record for each market, and `k` is a market.
@@ -30,6 +30,14 @@ FINE = 0.01
 COST_AVERSION = 20.0
 INERTIA = 0.1
 MOST_RELUCTANCE = 0.5
+RISK_HEADROOM = 0.95
+"""A cut in risk goes to this share of the limit, so that the next small rise costs no trade."""
+
+# The limits that can bind an order. `limits.NAMES` has their settings, in this order.
+NO_LIMIT, EXPOSURE, LEVERAGE, MARGIN, CORRELATED_RISK, RISK, WEIGHT = range(7)
+HOLDING, REDUCE_ONLY, CLOSED, ORDER, VOLUME = range(7, 12)
+CAPS = (EXPOSURE, LEVERAGE, MARGIN, CORRELATED_RISK)
+"""Those on a sum over all markets, each of the units held times `_per_unit`."""
 
 
 @jit()
@@ -48,7 +56,7 @@ def step(
     interest = _interest(money, day)
     _mark(stakes, terms, quotes, entries)
     if not rules.fills_at_once:
-        _fill(stakes, quotes, entries)
+        _fill(stakes, terms, quotes, entries)
 
     if money.is_ruined or money.wealth + interest + _profit(entries, terms, True) <= 0:
         _end_in_ruin(money, stakes)
@@ -59,16 +67,17 @@ def step(
         has_turn = terms["is_late"] == is_late
         equity = _sized_on(money, rules, interest + _profit(entries, terms, is_late))
         if equity > 0 and has_turn.any():
-            _observe(stakes, quotes, has_turn)
+            _observe(stakes, terms, quotes, has_turn)
             if rules.selects:
-                targets = _selected(stakes, day, quotes, targets, has_turn)
-            positions = _next_positions(stakes, terms, rules, quotes, targets, has_turn, equity)
+                targets = _selected(stakes, terms, day, quotes, targets, has_turn)
+            positions = _next_positions(stakes, terms, rules, day, quotes, targets, factors, has_turn, equity)
             is_recounted = _count_units(stakes, terms, rules, quotes, targets, has_turn, equity, positions)
+            _resume_limited(stakes, terms, quotes, targets, has_turn, is_recounted)
             may_order = _may_order(stakes, quotes, targets, has_turn, is_recounted)
             order_lots(stakes, terms, rules, day, quotes, factors, is_recounted, may_order, equity)
 
     if rules.fills_at_once:
-        _fill(stakes, quotes, entries)
+        _fill(stakes, terms, quotes, entries)
     _close_the_day(money, stakes, terms, rules, quotes, interest + _profit(entries, terms, True))
 
 
@@ -85,8 +94,9 @@ def simulate(
     entries: Records,
     positions: Floats,
     holdings: Floats,
+    limits: np.ndarray,
 ) -> int:
-    """Step through the dates, and fill the (dates, markets) tables of `positions` and `holdings`.
+    """Step through the dates, and fill the (dates, markets) tables of `positions`, `holdings` and `limits`.
 
     Gives the number of dates before any ruin. `entries` is room for one date's.
     """
@@ -97,6 +107,7 @@ def simulate(
         for k in range(len(stakes)):
             positions[t, k] = stakes[k].count if terms[k].in_points else stakes[k].position
             holdings[t, k] = stakes[k].ordered
+            limits[t, k] = stakes[k].limit
     return len(days)
 
 
@@ -123,17 +134,17 @@ def mark_holdings(
         interest = _interest(money[0], days[t])
         _mark(stakes, terms, quotes[t], today)
         if not rules.fills_at_once:
-            _fill(stakes, quotes[t], today)
+            _fill(stakes, terms, quotes[t], today)
         for k in range(len(stakes)):
             if t <= last_dates[k]:
                 _order(stakes[k], holdings[t, k])
         if rules.fills_at_once:
-            _fill(stakes, quotes[t], today)
+            _fill(stakes, terms, quotes[t], today)
 
         total = totals[t]
         for k in range(len(stakes)):
             if t == last_dates[k]:
-                _sell_at_the_close(stakes[k], quotes[t, k], today[k])
+                _sell_at_the_close(stakes[k], terms[k], quotes[t, k], today[k])
             total.gross += today[k].gross
             total.costs += today[k].trading_cost + today[k].holding_cost
         _close_the_day(money[0], stakes, terms, rules, quotes[t], interest + _profit(today, terms, True))
@@ -168,7 +179,7 @@ def _mark(stakes: Records, terms: Records, quotes: Records, entries: Records) ->
 
 
 @jit()
-def _fill(stakes: Records, quotes: Records, entries: Records) -> None:
+def _fill(stakes: Records, terms: Records, quotes: Records, entries: Records) -> None:
     """Fill the waiting orders where the market can be traded, and mark what was bought to the close."""
     for k in range(len(stakes)):
         stake, quote, entry = stakes[k], quotes[k], entries[k]
@@ -178,8 +189,17 @@ def _fill(stakes: Records, quotes: Records, entries: Records) -> None:
         entry.gross += bought * (quote.close - quote.fill_price) * quote.value_per_point
         entry.traded = stake.unfilled
         entry.trading_cost = stake.unfilled * quote.fill_cost
+        entry.trading_cost += _commission_top_up(stake.unfilled, quote.fill_commission, terms[k], quote)
         entry.held = stake.held = stake.ordered
         stake.unfilled = 0.0
+
+
+@jit()
+def _commission_top_up(units: float, commission: float, own_terms: Record, quote: Record) -> float:
+    """What a fill of so many units, at this `commission` for each, lacks of the minimum."""
+    if units == 0:
+        return 0.0
+    return float(max(own_terms.min_commission * quote.value_per_point - units * commission, 0.0))
 
 
 @jit()
@@ -189,10 +209,11 @@ def _order(stake: Record, holding: float) -> None:
 
 
 @jit()
-def _sell_at_the_close(stake: Record, quote: Record, entry: Record) -> None:
+def _sell_at_the_close(stake: Record, own_terms: Record, quote: Record, entry: Record) -> None:
     _order(stake, 0.0)
     entry.traded += stake.unfilled
     entry.trading_cost += stake.unfilled * quote.close_cost
+    entry.trading_cost += _commission_top_up(stake.unfilled, quote.close_commission, own_terms, quote)
     stake.held = stake.unfilled = 0.0
 
 
@@ -238,17 +259,21 @@ def _end_in_ruin(money: Record, stakes: Records) -> None:
     for k in range(len(stakes)):
         stake = stakes[k]
         stake.position = stake.count = stake.ordered = stake.held = stake.unfilled = 0.0
+        stake.limit = NO_LIMIT
 
 
 # Selection.
 
 
 @jit()
-def _selected(stakes: Records, day: Record, quotes: Records, targets: Records, has_turn: Flags) -> Records:
+def _selected(
+    stakes: Records, terms: Records, day: Record, quotes: Records, targets: Records, has_turn: Flags
+) -> Records:
     """The targets, with an equal weight for each market of this turn that has a place."""
     markets = len(stakes)
     sides = np.zeros(markets)
     can_swap = np.zeros(markets, np.bool_)
+    may_enter = np.zeros(markets, np.bool_)
     for k in range(markets):
         if quotes[k].is_live or not has_turn[k]:
             sides[k] = np.sign(stakes[k].position)
@@ -256,11 +281,13 @@ def _selected(stakes: Records, day: Record, quotes: Records, targets: Records, h
         rank, keep = targets[k].long_rank, day.long_keep
         if sides[k] < 0:
             rank, keep = targets[k].short_rank, day.short_keep
-        if can_swap[k] and not 0 < rank <= keep:
+        may_enter[k] = not terms[k].reduces_only
+        if can_swap[k] and (terms[k].is_closed or not 0 < rank <= keep):
             sides[k] = 0.0
 
-    _fill_places(1.0, day.long_places, targets["long_rank"], stakes, quotes, targets, can_swap, sides)
-    _fill_places(-1.0, day.short_places, targets["short_rank"], stakes, quotes, targets, can_swap, sides)
+    long_ranks, short_ranks = targets["long_rank"], targets["short_rank"]
+    _fill_places(1.0, day.long_places, long_ranks, stakes, quotes, targets, can_swap, may_enter, sides)
+    _fill_places(-1.0, day.short_places, short_ranks, stakes, quotes, targets, can_swap, may_enter, sides)
 
     selected = targets.copy()
     for k in np.flatnonzero(has_turn):
@@ -281,11 +308,12 @@ def _fill_places(
     quotes: Records,
     targets: Records,
     can_swap: Flags,
+    may_enter: Flags,
     sides: Floats,
 ) -> None:
     """Give one side's free places to the best that have none, in `sides`, or take the worst's if too many do.
 
-    A halted market is passed over. One that is only shut today has its place saved until it opens.
+    A halted or barred market is passed over. One that is only shut today has its place saved until it opens.
     """
     free = places
     unsold = 0
@@ -305,7 +333,7 @@ def _fill_places(
             free += 1
     for k in order:
         is_halted = stakes[k].is_stuck or (can_swap[k] and quotes[k].is_frozen)
-        if free > unsold and ranks[k] > 0 and sides[k] == 0 and not is_halted:
+        if free > unsold and ranks[k] > 0 and sides[k] == 0 and may_enter[k] and not is_halted:
             free -= 1
             if can_swap[k]:
                 sides[k] = side
@@ -323,13 +351,17 @@ def _is_tied_up(stake: Record, quote: Record, target: Record) -> bool:
 
 
 @jit()
-def _observe(stakes: Records, quotes: Records, has_turn: Flags) -> None:
+def _observe(stakes: Records, terms: Records, quotes: Records, has_turn: Flags) -> None:
     """Take in today's figures of the markets whose turn it is."""
     for k in range(len(stakes)):
         if has_turn[k]:
             stake, quote = stakes[k], quotes[k]
             stake.exposure = quote.exposure
+            stake.face = quote.face
+            stake.margin = terms[k].margin * quote.value_per_point
             stake.risk = quote.risk
+            if quote.has_bar or quote.is_stale:
+                stake.limit = NO_LIMIT
             stake.is_stuck = isnan(quote.fill_price) and (quote.has_bar or stake.unfilled > 0)
 
 
@@ -346,10 +378,24 @@ def _weight(stake: Record, own_terms: Record, rules: Rules) -> float:
 
 
 @jit()
-def _in_use(stake: Record, units: float, equity: float) -> float:
-    """The share of equity that so many units take. What cannot be sold now takes its own, if that is more."""
+def _cap(rules: Rules, cap: int) -> float:
+    """One of the `CAPS`, as a multiple of equity."""
+    return (rules.max_exposure, rules.max_leverage, rules.max_margin, rules.max_correlated_risk)[cap - 1]
+
+
+@jit()
+def _per_unit(stake: Record, cap: int) -> float:
+    """The money that a unit counts for under one of the `CAPS`. A delisted market counts for none."""
+    if stake.exposure <= 0:
+        return 0.0
+    return float((stake.exposure, stake.face, stake.margin, stake.risk)[cap - 1])
+
+
+@jit()
+def _in_use(stake: Record, units: float, equity: float, cap: int) -> float:
+    """How much of a cap so many units take. What cannot be sold now takes its own, if that is more."""
     unsold = abs(stake.held) if stake.is_stuck else 0.0
-    return float(max(abs(units), unsold) * stake.exposure / equity)
+    return float(max(abs(units), unsold) * _per_unit(stake, cap) / equity)
 
 
 @jit()
@@ -373,12 +419,14 @@ def _next_positions(
     stakes: Records,
     terms: Records,
     rules: Rules,
+    day: Record,
     quotes: Records,
     targets: Records,
+    factors: Factors,
     has_turn: Flags,
     equity: float,
 ) -> Floats:
-    """Each market's position: its last one, moved toward as much of its target as the cap allows."""
+    """Each market's position: its last one, moved toward as much of its target as the caps allow."""
     markets = len(stakes)
     positions = np.zeros(markets)
     aims = np.zeros(markets)
@@ -388,16 +436,28 @@ def _next_positions(
         stake, target = stakes[k], targets[k]
         if has_turn[k] and not quotes[k].is_live:
             stake.position = 0.0
-        positions[k] = stake.position
+        positions[k] = aims[k] = stake.position
         if has_turn[k]:
             weights[k] = _weight(stake, terms[k], rules)
             lowest, highest = _bounds(target, terms[k], rules, weights[k])
             aims[k] = _clip(target.neutral + target.tilt, lowest, highest)
             stake.asked = abs(aims[k]) * weights[k]
             is_free[k] = target.may_trade and not stake.is_stuck
+            if is_free[k] and abs(target.neutral + target.tilt) * weights[k] > terms[k].max_weight + SLACK:
+                stake.limit = WEIGHT
 
-    granted, room = _share_the_cap(stakes, rules, quotes, has_turn, is_free, equity)
+    granted = min(_within_risk(stakes, terms, rules, factors, day.period, aims), 1.0)
+    tightest = RISK
+    rooms = np.zeros(len(CAPS) + 1)
+    for cap in CAPS:
+        if _cap(rules, cap) < UNLIMITED:
+            share, rooms[cap] = _share_the_cap(stakes, rules, quotes, has_turn, is_free, equity, cap)
+            if share < granted:
+                granted, tightest = share, cap
+
     for k in range(markets):
+        if is_free[k] and aims[k] != 0 and granted < 1 - SLACK:
+            stakes[k].limit = tightest
         aims[k] *= granted
         if has_turn[k] and targets[k].may_trade:
             old = positions[k]
@@ -405,48 +465,96 @@ def _next_positions(
             if quotes[k].is_frozen or stakes[k].is_stuck:
                 new = _clip(new, min(old, 0.0), max(old, 0.0))
             positions[k] = new + 0.0  # Adding zero drops the sign of -0.0.
-        if is_free[k]:
-            room -= abs(positions[k]) * weights[k]
 
-    # Past the cap, the position that lags furthest above its aim goes to it, and so on until all fit.
-    if room < -TIE:
-        excess = np.zeros(markets)
-        for k in range(markets):
-            if is_free[k]:
-                excess[k] = (abs(positions[k]) - abs(aims[k])) * weights[k]
-        for k in _largest_that_cover(excess, -room):
-            positions[k] = aims[k] + 0.0
+    for cap in CAPS:
+        if _cap(rules, cap) < UNLIMITED:
+            _trim_laggards(stakes, terms, rules, is_free, aims, cap, rooms[cap], positions)
+
+    # Slow positions can be left too large by a jump in volatility.
+    share = _within_risk(stakes, terms, rules, factors, day.period, positions)
+    for k in range(markets):
+        if share < 1 - SLACK and is_free[k] and positions[k] != 0:
+            positions[k] *= share * RISK_HEADROOM
+            stakes[k].limit = RISK
     return positions
 
 
 @jit()
+def _within_risk(
+    stakes: Records, terms: Records, rules: Rules, factors: Factors, period: int, positions: Floats
+) -> float:
+    """The multiple of these positions at which their expected volatility is `max_risk`.
+
+    That volatility is `sqrt(r' C r)`, where `r` is each position's own, and `C` the correlations.
+    """
+    if rules.max_risk >= UNLIMITED:
+        return UNLIMITED
+    axes, weights = factors.axes[period], factors.weights[period]
+    on_factors = np.zeros(len(weights))
+    variance = 0.0
+    for k in range(len(stakes)):
+        risk = positions[k] * stakes[k].risk / _equity_per_unit(stakes[k], terms[k], rules)
+        variance += risk * risk
+        for factor in range(len(weights)):
+            loading = axes[k, factor] * risk
+            variance += 2 * weights[factor] * loading * on_factors[factor]
+            on_factors[factor] += loading
+    return float(rules.max_risk / np.sqrt(variance)) if variance > 0 else UNLIMITED
+
+
+@jit()
 def _share_the_cap(
-    stakes: Records, rules: Rules, quotes: Records, has_turn: Flags, is_free: Flags, equity: float
+    stakes: Records, rules: Rules, quotes: Records, has_turn: Flags, is_free: Flags, equity: float, cap: int
 ) -> tuple[float, float]:
-    """The share of their targets that the free markets are granted, and the exposure that is open to them.
+    """The share of their targets that the free markets are granted, and how much of the cap is open to them.
 
     Markets that are shut, stuck or waiting keep what they hold, and the rest share what is left in proportion
     to what they ask for. Those of the other turn have a claim to their share, and keep what they use.
     """
-    left = rules.max_exposure
+    left = _cap(rules, cap)
     free_ask = 0.0
     others_ask = 0.0
     others_use = 0.0
     for k in range(len(stakes)):
         stake = stakes[k]
+        asked = stake.asked * (_per_unit(stake, cap) / stake.exposure) if stake.exposure > 0 else 0.0
         if is_free[k]:
-            free_ask += stake.asked
+            free_ask += asked
         elif has_turn[k]:
-            left -= _in_use(stake, stake.count if quotes[k].is_live else 0.0, equity)
+            left -= _in_use(stake, stake.count if quotes[k].is_live else 0.0, equity, cap)
         else:
-            others_ask += stake.asked
-            others_use += _in_use(stake, stake.count, equity)
+            others_ask += asked
+            others_use += _in_use(stake, stake.count, equity, cap)
 
     room = max(left - others_use, 0.0)
     if free_ask == 0:
         return 1.0, room
     fair_share = left / (free_ask + others_ask)
     return _clip(min(fair_share, room / free_ask), 0.0, 1.0), room
+
+
+@jit()
+def _trim_laggards(
+    stakes: Records,
+    terms: Records,
+    rules: Rules,
+    is_free: Flags,
+    aims: Floats,
+    cap: int,
+    room: float,
+    positions: Floats,
+) -> None:
+    """Past the cap, the position that lags furthest above its aim goes to it, and so on until all fit."""
+    excess = np.zeros(len(stakes))
+    for k in range(len(stakes)):
+        if is_free[k]:
+            weight = _per_unit(stakes[k], cap) / _equity_per_unit(stakes[k], terms[k], rules)
+            room -= abs(positions[k]) * weight
+            excess[k] = (abs(positions[k]) - abs(aims[k])) * weight
+    if room < -TIE:
+        for k in _largest_that_cover(excess, -room):
+            positions[k] = aims[k] + 0.0
+            stakes[k].limit = cap
 
 
 @jit()
@@ -505,15 +613,14 @@ def _count_units(
     markets = len(stakes)
     is_recounted = np.zeros(markets, np.bool_)
     fresh_counts = np.zeros(markets)
-    excess = np.zeros(markets)
-    room = rules.max_exposure
+    is_free = np.zeros(markets, np.bool_)
     for k in range(markets):
         stake = stakes[k]
         if has_turn[k]:
             fresh = fresh_counts[k] = positions[k] * equity / _equity_per_unit(stake, terms[k], rules)
-            may_trade = targets[k].may_trade and not stake.is_stuck
+            may_trade = is_free[k] = targets[k].may_trade and not stake.is_stuck
             has_drifted = abs(stake.count - fresh) > rules.drift * abs(fresh)
-            is_too_large = _in_use(stake, stake.count, equity) > terms[k].max_weight
+            is_too_large = abs(stake.count) * stake.exposure / equity > terms[k].max_weight
             has_changed = positions[k] != stake.position
             if rules.holds_weights and may_trade and positions[k] * stake.position > 0:
                 has_changed = False  # A new weight on the same side counts as drift.
@@ -521,15 +628,99 @@ def _count_units(
                 is_recounted[k] = stake.count != fresh
                 stake.count = fresh
             stake.position = positions[k]
-            if may_trade:
-                excess[k] = (abs(stake.count) - abs(fresh)) * stake.exposure / equity
-        room -= _in_use(stake, stake.count, equity)
 
-    if room < -TIE:
-        for k in _largest_that_cover(excess, -room):
-            stakes[k].count = fresh_counts[k]
-            is_recounted[k] = True
+    excess = np.zeros(markets)
+    for cap in CAPS:
+        room = _cap(rules, cap)
+        if room >= UNLIMITED:
+            continue
+        for k in range(markets):
+            stake = stakes[k]
+            room -= _in_use(stake, stake.count, equity, cap)
+            if is_free[k]:
+                excess[k] = (abs(stake.count) - abs(fresh_counts[k])) * _per_unit(stake, cap) / equity
+        if room < -TIE:
+            for k in _largest_that_cover(excess, -room):
+                stakes[k].count = fresh_counts[k]
+                stakes[k].limit = cap
+                is_recounted[k] = True
     return is_recounted
+
+
+# Limits on holdings and orders. They leave the position as it is: it stays the ideal that others track.
+
+
+@jit()
+def within_limits(wanted: float, stake: Record, own_terms: Record, quote: Record) -> tuple[float, int]:
+    """The nearest holding that the market's own limits allow next, and the limit that kept it from `wanted`.
+
+    The size of an order comes last, so that it is never passed: too large a holding is sold in pieces.
+    """
+    holding, limit = wanted, NO_LIMIT
+    slack = SLACK * quote.lot
+    largest = own_terms.most_lots_held * quote.lot
+    if abs(holding) > largest + slack:
+        holding, limit = np.sign(holding) * largest, HOLDING
+    if own_terms.is_closed and holding != 0:
+        holding, limit = 0.0, CLOSED
+    if own_terms.reduces_only and abs(holding - _kept(holding, stake)) > slack:
+        holding, limit = _kept(holding, stake), REDUCE_ONLY
+
+    largest = min(own_terms.most_lots_ordered, quote.most_lots_traded) * quote.lot
+    if abs(holding - stake.ordered) > largest + slack and not quote.is_stale:
+        holding = stake.ordered + np.sign(holding - stake.ordered) * largest
+        limit = VOLUME if quote.most_lots_traded < own_terms.most_lots_ordered else ORDER
+    return (0.0 if abs(holding) < slack else holding), limit
+
+
+@jit()
+def _kept(holding: float, stake: Record) -> float:
+    """The part of a new holding that is held already."""
+    return _clip(holding, min(stake.ordered, 0.0), max(stake.ordered, 0.0))
+
+
+@jit()
+def _resume_limited(
+    stakes: Records, terms: Records, quotes: Records, targets: Records, has_turn: Flags, is_recounted: Flags
+) -> None:
+    """Add to `is_recounted` the holdings that a limit has kept from their count, or that pass a new one.
+
+    An unfinished order, and a holding that must shrink, do not wait for the next rebalancing.
+    """
+    for k in range(len(stakes)):
+        stake, quote, target = stakes[k], quotes[k], targets[k]
+        if not has_turn[k] or (stake.is_stuck and not quote.is_stale):
+            continue
+        is_too_large = (
+            terms[k].is_closed or abs(stake.ordered) > (terms[k].most_lots_held + SLACK) * quote.lot
+        )
+        if stake.ordered != 0 and (quote.is_stale or (is_too_large and target.may_swap)):
+            is_recounted[k] = True
+        is_due = (stake.is_behind and target.may_swap) or (stake.is_diverted and target.may_trade)
+        if is_due and not (quote.is_frozen and stake.count != _kept(stake.count, stake)):
+            is_recounted[k] = True
+
+
+@jit()
+def hold_back_purchases(
+    stakes: Records, rules: Rules, quotes: Records, equity: float, holdings: Floats, limits: Ints
+) -> None:
+    """While sales are worked off in pieces, purchases share what room those leave under the caps."""
+    for cap in CAPS:
+        excess = -_cap(rules, cap)
+        bought = 0.0
+        for k in range(len(stakes)):
+            excess += _in_use(stakes[k], holdings[k], equity, cap)
+            bought += abs(holdings[k] - _kept(holdings[k], stakes[k])) * _per_unit(stakes[k], cap) / equity
+        if excess <= SLACK or bought == 0:
+            continue
+        granted = max(1 - excess / bought, 0.0)
+        for k in range(len(stakes)):
+            kept = _kept(holdings[k], stakes[k])
+            if holdings[k] != kept and _per_unit(stakes[k], cap) > 0:
+                holdings[k] = kept + _rounded(granted * (holdings[k] - kept), quotes[k].lot, 0.0)
+                limits[k] = cap
+                stakes[k].is_behind = True
 
 
 # Whole lots.
@@ -559,35 +750,55 @@ def order_lots(
     may_order: Flags,
     equity: float,
 ) -> None:
-    """Order whole lots for the counts. Shares round down, and contracts are chosen together."""
+    """Order whole lots for the counts, within the limits. Shares round down, and contracts are tracked."""
     markets = len(stakes)
     holdings = np.zeros(markets)
+    limits = np.zeros(markets, np.int64)
     is_free = np.zeros(markets, np.bool_)
-    is_coarse = np.zeros(markets, np.bool_)
+    strides = np.zeros(markets)
+    has_contracts = rules.whole_lots and terms["is_contract"].any()
+    needs_stand_ins = has_contracts and _is_any_barred(stakes, terms, quotes)
+    is_any_behind = stakes["is_behind"].any()
     for k in range(markets):
         stake, lot = stakes[k], quotes[k].lot
         holdings[k] = stake.ordered
-        if not rules.whole_lots:
-            holdings[k] = stake.count
-            continue
-        is_free[k] = terms[k].is_contract and may_order[k]
-        is_risky = stake.risk * lot > FINE * rules.target_volatility * equity
-        is_coarse[k] = is_free[k] and is_risky and stake.count != 0
-        if is_recounted[k] and not is_coarse[k]:
-            holdings[k] = _rounded(stake.count, lot, 0.5 if terms[k].is_contract else SLACK)
-        if is_free[k]:
-            side = np.sign(stake.count)
-            holdings[k] = side * _clip(side * holdings[k], 0.0, _most(stake, terms[k], lot, equity))
+        is_free[k] = has_contracts and terms[k].is_contract and may_order[k]
+        if is_recounted[k] or is_free[k]:
+            wanted = whole_count(stake, terms[k], lot) if rules.whole_lots else stake.count
+            is_limited = within_limits(wanted, stake, terms[k], quotes[k])[1] != NO_LIMIT
+            stands_in = needs_stand_ins and not is_limited
+            if is_free[k] and stake.count != 0:
+                strides[k] = _stride(stake, rules, lot, equity, stands_in)
+            if strides[k] > 0 or not is_recounted[k]:
+                wanted = stake.ordered
+            if is_free[k]:
+                side = np.sign(stake.count)
+                wanted = side * _clip(side * wanted, 0.0, _most(stake, terms[k], lot, equity))
+            holdings[k], limits[k] = within_limits(wanted, stake, terms[k], quotes[k])
+            stake.is_behind = limits[k] >= ORDER
+            stake.is_diverted = is_limited or stands_in
+        is_any_behind |= stake.is_behind
 
-    if rules.whole_lots and terms["is_contract"].any():
-        room = _fit_under_cap(stakes, rules, quotes, is_free, may_order, equity, holdings)
-        coarse = np.flatnonzero(is_coarse)
-        if len(coarse):
-            _track(stakes, terms, rules, quotes, factors, day.period, coarse, equity, room, holdings)
+    if has_contracts:
+        _round_down_to_fit(stakes, terms, rules, quotes, is_free, equity, holdings, limits)
+    if is_any_behind:
+        hold_back_purchases(stakes, rules, quotes, equity, holdings, limits)
+    if has_contracts:
+        rooms = _sell_to_fit(stakes, terms, rules, quotes, may_order, equity, holdings, limits)
+        _track(stakes, terms, rules, quotes, factors, day.period, strides, equity, rooms, holdings, limits)
 
     for k in range(markets):
         if holdings[k] != stakes[k].ordered:
             _order(stakes[k], holdings[k] + 0.0)
+        if limits[k] != NO_LIMIT:
+            stakes[k].limit = limits[k]
+            stakes[k].is_behind |= limits[k] >= ORDER
+
+
+@jit()
+def whole_count(stake: Record, own_terms: Record, lot: float) -> float:
+    """The count in whole lots: the nearest for a contract, and rounded down for a share."""
+    return _rounded(stake.count, lot, 0.5 if own_terms.is_contract else SLACK)
 
 
 @jit()
@@ -603,43 +814,124 @@ def _most(stake: Record, own_terms: Record, lot: float, equity: float) -> float:
 
 
 @jit()
-def _fit_under_cap(
+def _is_any_barred(stakes: Records, terms: Records, quotes: Records) -> bool:
+    """Whether `max_holding` or `trading` keeps any market a lot or more from its count."""
+    for k in range(len(stakes)):
+        stake, lot = stakes[k], quotes[k].lot
+        allowed = min(abs(stake.count), terms[k].most_lots_held * lot)
+        if terms[k].reduces_only:
+            allowed = 0.0 if terms[k].is_closed else min(allowed, abs(_kept(stake.count, stake)))
+        if stake.count != 0 and abs(stake.count) - allowed >= lot:
+            return True
+    return False
+
+
+@jit()
+def _stride(stake: Record, rules: Rules, lot: float, equity: float, stands_in: bool) -> float:
+    """The units that `_track` trades at a time, or 0 for a contract so fine that it is simply rounded.
+
+    Where it `stands_in` for a barred market, a fine one is tracked too, in bundles that are just coarse.
+    """
+    fine_risk = FINE * rules.target_volatility * equity
+    if stake.risk * lot > fine_risk:
+        return lot
+    return float(np.ceil(fine_risk / (stake.risk * lot)) * lot) if stands_in and stake.risk > 0 else 0.0
+
+
+@jit()
+def _round_down_to_fit(
     stakes: Records,
+    terms: Records,
     rules: Rules,
     quotes: Records,
     is_free: Flags,
+    equity: float,
+    holdings: Floats,
+    limits: Ints,
+) -> None:
+    """Rounding up may pass a cap. The free contracts then start again, from their counts rounded down."""
+    granted = 1.0
+    passed = NO_LIMIT
+    for cap in CAPS:
+        room = _cap(rules, cap)
+        if room >= UNLIMITED:
+            continue
+        used = 0.0
+        asked = 0.0
+        for k in range(len(stakes)):
+            if is_free[k]:
+                used += _in_use(stakes[k], holdings[k], equity, cap)
+                asked += _in_use(stakes[k], stakes[k].count, equity, cap)
+            else:
+                room -= _in_use(stakes[k], holdings[k], equity, cap)
+        if used > max(room, 0.0) + SLACK:
+            passed = cap
+        if asked > 0:
+            granted = _clip(room / asked, 0.0, granted)
+
+    for k in range(len(stakes)):
+        if is_free[k] and passed != NO_LIMIT:
+            wanted = _rounded(granted * stakes[k].count, quotes[k].lot, 0.0)
+            is_cut = abs(wanted) < abs(holdings[k])
+            holdings[k], limits[k] = within_limits(wanted, stakes[k], terms[k], quotes[k])
+            if is_cut and limits[k] == NO_LIMIT:
+                limits[k] = passed
+
+
+@jit()
+def _sell_to_fit(
+    stakes: Records,
+    terms: Records,
+    rules: Rules,
+    quotes: Records,
     may_order: Flags,
     equity: float,
     holdings: Floats,
-) -> float:
-    """Rounding up may pass the cap. Cut the `holdings` back below it, and give the exposure that is left."""
-    room = rules.max_exposure
-    used = 0.0
-    asked = 0.0
-    for k in range(len(stakes)):
-        if is_free[k]:
-            used += _in_use(stakes[k], holdings[k], equity)
-            asked += _in_use(stakes[k], stakes[k].count, equity)
-        else:
-            room -= _in_use(stakes[k], holdings[k], equity)
+    limits: Ints,
+) -> Floats:
+    """Contracts that cannot be sold now may have taken room that was given to others, which then give way.
 
-    if used <= max(room, 0.0) + SLACK:
-        room -= used
-    else:
-        granted = _clip(room / asked, 0.0, 1.0)
-        for k in np.flatnonzero(is_free):
-            holdings[k] = _rounded(granted * stakes[k].count, quotes[k].lot, 0.0)
-            room -= _in_use(stakes[k], holdings[k], equity)
+    Gives what is left of each cap, by its number.
+    """
+    rooms = np.zeros(len(CAPS) + 1)
+    for cap in CAPS:
+        rooms[cap] = _cap(rules, cap)
+        for k in range(len(stakes) if rooms[cap] < UNLIMITED else 0):
+            rooms[cap] -= _in_use(stakes[k], holdings[k], equity, cap)
 
-    # Contracts that were rounded up and cannot trade now may have taken room that was given to shares.
-    shortfall = -room
-    for k in range(len(stakes)):
-        if shortfall > SLACK and may_order[k] and stakes[k].exposure > 0:
-            lot, weight = quotes[k].lot, stakes[k].exposure / equity
-            sold = min(np.ceil(shortfall / weight / lot) * lot, abs(holdings[k]))
-            holdings[k] = _rounded(holdings[k] - np.sign(holdings[k]) * sold, lot, 0.5)
-            shortfall -= sold * weight
-    return float(room)
+    for cap in CAPS:
+        for k in range(len(stakes)):
+            stake, lot, old = stakes[k], quotes[k].lot, holdings[k]
+            if rooms[cap] >= -SLACK or not may_order[k] or old == 0 or _per_unit(stake, cap) == 0:
+                continue
+            lots = np.ceil(-rooms[cap] * equity / _per_unit(stake, cap) / lot)
+            wanted = _rounded(old - np.sign(old) * min(lots * lot, abs(old)), lot, 0.5)
+            holdings[k], limit = within_limits(wanted, stake, terms[k], quotes[k])
+            limits[k] = cap if limit == NO_LIMIT else limit
+            _take_room(stake, old, holdings[k], equity, rooms)
+    return rooms
+
+
+@jit()
+def _take_room(stake: Record, old: float, new: float, equity: float, rooms: Floats) -> None:
+    for cap in CAPS:
+        rooms[cap] -= _in_use(stake, new, equity, cap) - _in_use(stake, old, equity, cap)
+
+
+@jit()
+def _obstacle(
+    stake: Record, own_terms: Record, quote: Record, old: float, new: float, equity: float, rooms: Floats
+) -> int:
+    """The limit, if any, that forbids changing the `old` holding to the `new`."""
+    limit = within_limits(new, stake, own_terms, quote)[1]
+    if limit != NO_LIMIT or abs(new) < abs(old):
+        return limit
+    if abs(new) - quote.lot / 2 >= _most(stake, own_terms, quote.lot, equity):
+        return WEIGHT
+    for cap in CAPS:
+        if abs(new - old) * _per_unit(stake, cap) / equity > max(rooms[cap], 0.0) + SLACK:
+            return cap
+    return NO_LIMIT
 
 
 @jit()
@@ -650,17 +942,22 @@ def _track(
     quotes: Records,
     factors: Factors,
     period: int,
-    coarse: Ints,
+    strides: Floats,
     equity: float,
-    room: float,
+    rooms: Floats,
     holdings: Floats,
+    limits: Ints,
 ) -> None:
-    """Trade one lot at a time of the `coarse` markets, whichever most lowers tracking error plus cost.
+    """Trade one of the `strides` at a time, whichever most lowers tracking error plus cost within the limits.
 
     The method is Robert Carver's. The tracking variance is `e' C e`, where `e` is each market's holding less
-    its count, times the risk of a unit. One lot of risk `r`, traded against `pull = (C e)[k]`, lowers it by
-    `2 |pull| r - r**2`. Each market stays on its own position's side.
+    its count, times the risk of a unit. A trade of risk `r`, against `pull = (C e)[k]`, lowers it by
+    `2 |pull| r - r**2`. So a market that may not be held pulls on those that move with it. Each stays on its
+    own position's side.
     """
+    tracked = np.flatnonzero(strides)
+    if not len(tracked):
+        return
     axes, weights = factors.axes[period], factors.weights[period]
     errors = np.zeros(len(stakes))
     on_factors = np.zeros(len(weights))
@@ -669,38 +966,48 @@ def _track(
         for factor in range(len(weights)):
             on_factors[factor] += axes[k, factor] * errors[k]
 
+    obstacles = np.zeros(len(stakes), np.int64)
     while True:
-        best, best_gain, best_change = -1, 0.0, 0.0
-        for k in coarse:
-            stake, lot = stakes[k], quotes[k].lot
+        best, best_gain, best_holding = -1, 0.0, 0.0
+        for k in tracked:
+            stake, quote, stride = stakes[k], quotes[k], strides[k]
             pull = errors[k]
             for factor in range(len(weights)):
                 of_others = on_factors[factor] - axes[k, factor] * errors[k]
                 pull += axes[k, factor] * weights[factor] * of_others
-            risk = stake.risk * lot / equity
-            cost = quotes[k].close_cost * lot / equity
-            reluctance = INERTIA + COST_AVERSION * rules.target_volatility * cost / (risk * risk)
+            side, direction = np.sign(stake.count), -np.sign(pull)
+            if direction != side:
+                stride = min(stride, holdings[k] * side)
+            obstacles[k] = NO_LIMIT
+            if stride <= 0:
+                continue
+            risk = stake.risk * stride / equity
+            cost = quote.close_cost * stride
+            if holdings[k] == stake.ordered:
+                cost += _commission_top_up(stride, quote.close_commission, terms[k], quote)
+            reluctance = INERTIA + COST_AVERSION * rules.target_volatility * (cost / equity) / (risk * risk)
             gain = 2 * abs(pull) * risk - (1 + min(reluctance, MOST_RELUCTANCE)) * risk * risk
             if gain <= best_gain:
                 continue
-            change = -np.sign(pull) * lot
-            if change * stake.count > 0:
-                is_within_own_cap = abs(holdings[k]) + lot / 2 < _most(stake, terms[k], lot, equity)
-                is_allowed = is_within_own_cap and stake.exposure * lot / equity <= room + SLACK
-            else:
-                is_allowed = holdings[k] != 0
-            if is_allowed:
-                best, best_gain, best_change = k, gain, change
+            holding = _rounded(holdings[k] + direction * stride, quote.lot, 0.5)
+            obstacles[k] = _obstacle(stake, terms[k], quote, holdings[k], holding, equity, rooms)
+            if obstacles[k] == NO_LIMIT and holding != holdings[k]:
+                best, best_gain, best_holding = k, gain, holding
         if best < 0:
-            return
+            break
 
         stake = stakes[best]
-        room += _in_use(stake, holdings[best], equity)
-        holdings[best] = _rounded(holdings[best] + best_change, quotes[best].lot, 0.5)
-        room -= _in_use(stake, holdings[best], equity)
-        errors[best] += best_change * stake.risk / equity
+        change_of_error = (best_holding - holdings[best]) * stake.risk / equity
+        _take_room(stake, holdings[best], best_holding, equity, rooms)
+        holdings[best] = best_holding
+        limits[best] = NO_LIMIT
+        errors[best] += change_of_error
         for factor in range(len(weights)):
-            on_factors[factor] += axes[best, factor] * best_change * stake.risk / equity
+            on_factors[factor] += axes[best, factor] * change_of_error
+
+    for k in tracked:
+        if obstacles[k] != NO_LIMIT:
+            limits[k] = obstacles[k]
 
 
 # Choosing a market's pace, for `band`, by trying on its past the very move that `_follow` makes.

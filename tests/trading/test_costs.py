@@ -7,7 +7,7 @@ from trading.made_up import book_of, forecast_of, keep_book, ledger_of, listed, 
 
 from ensemble import EnsembleError
 from ensemble.report.remarks import account_remarks
-from ensemble.trading.costs import CHARGES, Costs, costs_in_volatility, paced_costs
+from ensemble.trading.costs import CHARGES, costs_in_volatility, paced_costs
 from ensemble.trading.execution import Execution
 from ensemble.trading.metrics import book_performance, exposure
 
@@ -110,7 +110,7 @@ def test_on_fixed_capital_a_loss_of_all_of_it_is_ruin():
     assert f"ruined on {book.ruin:%Y-%m-%d}" in account_remarks(book)[0]
 
 
-@pytest.mark.parametrize("name", [name for name in Costs.model_fields if name not in ("lot", "point_value")])
+@pytest.mark.parametrize("name", CHARGES)
 def test_every_cost_is_charged_and_described_from_its_field_alone(name):
     market = walk(3, 120, "points" if CHARGES[name].unit == "points" else "percent")
     free = {"cost_volatility": 0, "rolls": 0, "cost_band": False}
@@ -119,3 +119,25 @@ def test_every_cost_is_charged_and_described_from_its_field_alone(name):
     without, stated = (book_of(market, -np.ones(100), **free | {name: amount}) for amount in (0, 3))
     assert stated.trades["cost"].sum() > without.trades["cost"].sum()
     assert f"3 {CHARGES[name].words}" in stated.execution.describe(market)
+
+
+def test_a_small_order_pays_the_minimum_commission_and_its_slippage():
+    market = market_of([100.0] * 4)
+    costs = {"cost_per_contract": 0.01, "min_commission": 1.0, "slippage_bps": 2}
+    ledger = ledger_of(market, [0.5, 0.55, 0.55, 0.0], sizing="weights", fill="same_close", **costs)
+    assert ledger.money.traded.tolist() == [500, 50, 0, 550]
+    np.testing.assert_allclose(ledger.money.trading_costs, [5 + 10, 1 + 1, 0, 5.5 + 11])
+
+
+def test_longs_pay_funding_and_shorts_receive_it():
+    market = market_of([100.0, 200.0, 200.0, 100.0, 100.0], rate=[0.01, 0.001, np.nan, 0.002, -0.001])
+    settings = {"sizing": "weights", "fill": "same_close", "cost_bps": 0, "funding": "Rate"}
+    ledger = ledger_of(market, [0.1, 0.2, -0.2, -0.1, 0.0], **settings)
+    assert ledger.holding.tolist() == [100, 100, -100, -100, 0]
+    np.testing.assert_allclose(ledger.money.holding_costs, [0, 10, 0, -40, 10])
+
+
+@pytest.mark.parametrize(("name", "message"), [("fee", "lacks. It has 'rate'"), ("rate", "Write 0.01% as")])
+def test_funding_that_is_missing_or_in_another_unit_is_refused(name, message):
+    with pytest.raises(EnsembleError, match=message):
+        ledger_of(market_of([100.0, 101.0], rate=[0.0, 3.0]), [0.5, 0.5], funding=name)
