@@ -51,7 +51,8 @@ def caught(moves: pd.DataFrame, drift: pd.DataFrame, **sections: object) -> tupl
         name: {"frame": (1000 + own.cumsum()).to_frame("close"), "asset_class": name.split("_")[0], **terms}
         for name, own in moves.items()
     }
-    execution = {"capital": 1e7, "target_volatility": 0.2, "max_exposure": 10, "compounding": "none"}
+    # The risk is low so that no account is ruined, which would end its record.
+    execution = {"capital": 1e7, "target_volatility": 0.02, "compounding": "none"}
     signals = Study(markets, list(markets), execution=execution, **sections).run(jobs=1).signals
     held = signals.pivot(index="date", columns="market", values="holding").reindex(moves.index).shift(2)
     expected = (held * drift - COST * held.diff().abs()).sum(axis=1)

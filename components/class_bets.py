@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 
 from components.combinations import short_name
 from components.series import Span
-from components.styles import Crossover
+from components.styles import SLOW_TREND, Crossover
 from ensemble import Component, Markets, class_name, is_in_class
 
 _crossover = cache(Crossover)
@@ -89,8 +89,9 @@ class ClassLead(ClassBet):
         return super().applies_to(markets) and not is_own_class
 
     def believed(self, markets: Markets) -> bool:
-        """Where the textbook or the study's `leads` state a relation."""
-        return self.applies_to(markets) and markets[self.market].relation != "unknown"
+        """Where the textbook or the study's `leads` state a relation, and it has a length of 16 or more."""
+        is_stated = markets[self.market].relation != "unknown"
+        return is_stated and max(self.lengths) >= SLOW_TREND and self.applies_to(markets)
 
     def describe(self) -> str:
         """Who leads whom."""

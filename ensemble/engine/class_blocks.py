@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ensemble.core.arrays import Floats, Ints, rows_of
+from ensemble.core.arrays import Flags, Floats, Ints, rows_of
 from ensemble.core.asset_classes import class_name
 from ensemble.core.window import Window
 from ensemble.engine.experts import Experts
@@ -65,13 +65,19 @@ class ClassEvidence:
         has_begun = schedule.shared[number] > 0
         last_known = max(schedule.complete[number], 0)
         is_trading = has_begun & self._history.panel.is_live[last_known]
-        sizes = {name: sum(is_trading[one.column] for one in own) for name, own in self.classes.items()}
+        trading = {name: [one for one in own if is_trading[one.column]] for name, own in self.classes.items()}
         year = max(track.year for track in self.tracks)
-        classes = max(int(np.count_nonzero(list(sizes.values()))), 1)
-        for name, size in sizes.items():
-            gains = self._gains[name][:, : schedule.starts[number]]
-            squares = self._squares[name].copy()
-            self._bets[name] = ClassBets(self.rows, gains, squares, year, max(int(size), 1), classes)
+        classes = max(sum(map(bool, trading.values())), 1)
+        for name, members in trading.items():
+            self._bets[name] = ClassBets(
+                rows=self.rows,
+                gains=self._gains[name][:, : schedule.starts[number]],
+                squares=self._squares[name].copy(),
+                believed=self._believed(members),
+                year=year,
+                members=max(len(members), 1),
+                classes=classes,
+            )
 
     def bets_of(self, track: Track) -> ClassBets | None:
         """Those of this market's class, as they stand until the next `advance`."""
@@ -86,9 +92,12 @@ class ClassEvidence:
         cells = np.ix_([track.column for track in members], rows_of(self.rows, names))
         costs = (self._costs[cells] * is_user).sum(axis=0)
         bars = (self._bars[cells] * is_user).sum(axis=0)
-        believers = np.array([[name in track.believed for name in names] for track in members], bool)
-        believed = 2 * (believers & is_user).sum(axis=0) > is_user.sum(axis=0)
-        return Offer(bets, sides, believed, costs / np.maximum(bars, 1))
+        return Offer(bets, sides, costs / np.maximum(bars, 1))
+
+    def _believed(self, members: Sequence[MarketTrack]) -> Flags:
+        """The experts that most of these markets start out trusting."""
+        believers = [sum(name in track.believed for track in members) for name in self.names]
+        return np.asarray(2 * np.array(believers) > len(members))
 
     def _add(self, asset_class: str, track: MarketTrack, stop: int) -> None:
         """One market's bars, up to this one."""

@@ -22,6 +22,8 @@ SHARE_BESIDE_CALIBRATED = 0.2
 """The part of one vote that the other blocks start out sharing, where there are calibrated ones."""
 PRIOR_DEVIATION = 0.2
 """How far a calibrated block's weight may lie from a full vote."""
+POOLED_DEVIATION = 0.5
+"""The same in a portfolio, whose many markets can show that a whole block has no edge."""
 DEVIATION_OF_SHARE = 0.7
 """The same for any other block, over the square root of its share."""
 DEPARTURE = 0.3
@@ -162,7 +164,8 @@ def _priors(candidates: Candidates) -> tuple[Floats, Floats]:
     """Calibrated blocks count in full. The others share one vote, or beside calibrated ones a part of one."""
     calibrated = np.array([candidates.is_calibrated(name) for name in candidates.names])
     share = (SHARE_BESIDE_CALIBRATED if calibrated.any() else 1.0) / max((~calibrated).sum(), 1)
-    deviations = np.where(calibrated, PRIOR_DEVIATION, DEVIATION_OF_SHARE * np.sqrt(share))
+    of_calibrated = POOLED_DEVIATION if candidates.pool else PRIOR_DEVIATION
+    deviations = np.where(calibrated, of_calibrated, DEVIATION_OF_SHARE * np.sqrt(share))
     return np.where(calibrated, 1.0, share), deviations
 
 

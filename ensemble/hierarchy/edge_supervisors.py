@@ -10,9 +10,12 @@ import numpy as np
 from pydantic import Field
 
 from ensemble.core.arrays import Floats, rows_of
+from ensemble.core.component import Component
 from ensemble.core.past import Past
 from ensemble.hierarchy.bets import Bets
 from ensemble.hierarchy.supervisor import SHORTEST_RECORD, Candidates, Decision, Reason, Status, Supervisor
+from ensemble.learners import ClassWeighted
+from ensemble.learners.class_bets import STRONG_CHANCE
 from ensemble.learners.edges import expected_edges, posterior_edges, record_of, running_costs
 
 BELIEF = 0.3
@@ -59,6 +62,7 @@ def estimate_edges(
     outputs, pool, year = candidates.values(candidates.names), candidates.pool, past.year
     record = record_of(outputs, past.returns.to_numpy(), year=year, timing=pool is None)
     is_known, breadth = record.bars >= SHORTEST_RECORD, np.ones_like(record.bars)
+    places = _by_class(candidates) if pool else []
     if pool is None:
         edges = expected_edges(record, beliefs, deviation, chance)
     else:
@@ -68,11 +72,14 @@ def estimate_edges(
         is_known |= is_young & (pool.others.years[rows] * year >= SHORTEST_RECORD)
         breadth = pool.breadth[rows]
         # Among many markets some will look strong by luck, so the chance is shared among them.
-        edges = expected_edges(record, *pool.prior(candidates.names, beliefs), chance / max(pool.markets, 1))
-    if (bets := candidates.class_bets) and (places := _by_class(candidates)):
+        priors, deviations = pool.prior(candidates.names, beliefs)
+        priors[places] = beliefs[places]
+        deviations[places] = deviation
+        edges = expected_edges(record, priors, deviations, chance / max(pool.markets, 1))
+    if (bets := candidates.class_bets) and places:
         names = [candidates.names[place] for place in places]
         volatility = bets.basket_volatility[rows_of(bets.rows, names)]
-        edges[places] = bets.edges(names, beliefs[places], deviation, chance) * volatility
+        edges[places] = bets.edges(names, beliefs[places], deviation, STRONG_CHANCE) * volatility
         breadth[places] = bets.classes / volatility**2
         is_known[places] &= bets.record.bars[rows_of(bets.rows, names)] >= SHORTEST_RECORD
     costs = running_costs(outputs, record, past.costs, year)
@@ -81,8 +88,13 @@ def estimate_edges(
 
 
 def _by_class(candidates: Candidates) -> list[int]:
-    """The places of the components that are one bet on their class, and owe nothing to any other's record."""
-    return [place for place, name in enumerate(candidates.names) if candidates.component(name).by_class]
+    """The places of the parts that bet on each class apart, and owe nothing to any other class's record."""
+    places = []
+    for place, name in enumerate(candidates.names):
+        part = candidates.parts.get(name)
+        if isinstance(part, ClassWeighted) or (isinstance(part, Component) and part.by_class):
+            places.append(place)
+    return places
 
 
 def _estimate_bets(bets: Bets, year: float, beliefs: Floats) -> list[Estimate]:

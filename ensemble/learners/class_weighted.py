@@ -7,8 +7,8 @@ from typing import Annotated, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from ensemble.core.arrays import Flags, Floats, rows_of
-from ensemble.learners.class_bets import ClassBets
+from ensemble.core.arrays import Floats, rows_of
+from ensemble.learners.class_bets import STRONG_CHANCE, ClassBets, trust_in_beliefs
 from ensemble.learners.edges import one_sided_solution
 from ensemble.learners.evidence_weighted import CORRELATION_SHRINKAGE, Calibrated, LinearModel
 
@@ -22,7 +22,6 @@ class Offer(NamedTuple):
     bets: ClassBets
     sides: Floats
     """1 to follow it, -1 to do the opposite, and 0 where the class does not use it."""
-    believed: Flags
     costs: Floats
     """The mean cost of following it for a bar, in the markets that use it."""
 
@@ -45,11 +44,12 @@ class ClassWeighted(Calibrated):
     pooled: Literal[True] = True
     """It always learns from all traded markets."""
     belief: Annotated[float, Field(ge=0, le=5)] = 0.2
-    """The Sharpe ratio credited beforehand to a believed bet, such as a textbook lead."""
-    doubt: Annotated[float, Field(gt=0, le=5)] = 0.15
+    """The Sharpe ratio credited beforehand to a believed bet, such as a textbook lead. It rises or
+    falls with the record of all such bets together."""
+    doubt: Annotated[float, Field(gt=0, le=5)] = 0.1
     """How far off that may be, and how far from 0 any other bet's faint edge may lie."""
-    chance: Annotated[float, Field(gt=0, lt=1)] = 0.05
-    """The prior chance that an input has a strong edge, of 1 to 2 either way, in some class."""
+    chance: Annotated[float, Field(gt=0, lt=1)] = STRONG_CHANCE
+    """The prior chance that an input has a strong edge, of about 0.8 either way, in some class."""
 
     @model_validator(mode="after")
     def _learns_from_every_bar(self) -> Self:
@@ -62,14 +62,15 @@ class ClassWeighted(Calibrated):
         """As for one class of one market that costs nothing. A study calls `weigh`."""
         names = list(map(str, range(x.shape[1])))
         rows = {name: row for row, name in enumerate(names)}
-        bets = ClassBets(rows, x.T * y, np.square(x).sum(axis=0), self.context.year)
         believed = np.array(self.context.believed or [False] * len(names))
-        offer = Offer(bets, np.ones(len(names)), believed, np.zeros(len(names)))
+        bets = ClassBets(rows, x.T * y, np.square(x).sum(axis=0), believed, self.context.year)
+        offer = Offer(bets, np.ones(len(names)), np.zeros(len(names)))
         return LinearModel(self.weigh(names, [offer])[0])
 
     def weigh(self, names: Sequence[str], offers: Sequence[Offer]) -> Floats:
         """(classes, inputs): the Sharpe ratio that a market expects from each turned input of 1."""
-        edges = np.array([self._net_edges(names, offer) for offer in offers])
+        belief = self.belief * trust_in_beliefs([offer.bets for offer in offers], self.belief, self.doubt)
+        edges = np.array([self._net_edges(names, offer, belief) for offer in offers])
         weights = np.zeros(edges.shape)
         best = np.argsort(-edges, axis=None, kind="stable")[:MOST_BETS]
         classes, inputs = np.unravel_index(best[edges.flat[best] > 0], edges.shape)
@@ -96,11 +97,12 @@ class ClassWeighted(Calibrated):
         weights[classes, inputs] = scores / sizes * expected_gain / squared_scores
         return weights
 
-    def _net_edges(self, names: Sequence[str], offer: Offer) -> Floats:
+    def _net_edges(self, names: Sequence[str], offer: Offer, belief: float) -> Floats:
         """What each bet is expected to earn on its side after costs; 0 for one that has no record."""
         bets = offer.bets
-        risk = bets.risk[rows_of(bets.rows, names)]
-        gross = bets.edges(names, self.belief * offer.believed, self.doubt, self.chance)
+        rows = rows_of(bets.rows, names)
+        risk = bets.risk[rows]
+        gross = bets.edges(names, belief * bets.believed[rows], self.doubt, self.chance)
         costs = offer.costs * sqrt(bets.year) / np.where(risk > 0, risk, 1.0)
         return np.where((risk > 0) & (offer.sides != 0), offer.sides * gross - costs, 0.0)
 

@@ -19,6 +19,8 @@ TRENDS = [3, 6, 12, 25, 50, 100, 200]
 # A faint edge cannot be picked out of hundreds by its record, so only a few broad experts may carry one.
 BROAD = ["divergence_sum", "lead_*_50", "trend_6", "trend_50", "trend_200", "carry"]
 TWO_YEARS = 504
+# A lead that lasts only weeks is mostly lost in the slower blend. No textbook vouches for these.
+QUICK_LEAD = {"lengths": [2, 4, 8], "weights": [1, 1, 1]}
 
 
 def standard_components(has_related: bool, is_portfolio: bool, taken: Collection[str] = ()) -> Section:
@@ -73,6 +75,7 @@ def class_components(leads: Leads, taken: Collection[str] = ()) -> Section:
     section: Section = {}
     if leads.leaders:
         section["class_lead"] = {"type": "ClassLead", "market": leads.leaders}
+        section["quick_lead"] = {"type": "ClassLead", "market": leads.leaders, **QUICK_LEAD}
     flow = {"relation": "positive" if leads.has_beliefs else "unknown"}
     equities = leads.largest_of_kind("equity")
     bonds = leads.largest_of_kind("bond")
