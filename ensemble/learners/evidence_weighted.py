@@ -119,9 +119,14 @@ class BeliefWeighted(Calibrated):
         return LinearModel(gross.net_weights(costs * len(x), sides))
 
     def _best_mix(self, pool: PooledRows, x: Floats, y: Floats, prior: Floats) -> Floats:
-        """Mean-variance weights. A call's is never negative: the supervisors have turned it round already.
+        """Mean-variance weights. Each input counts as one strategy, traded on all the markets.
 
-        Context and principal components have no side of their own, and take the one that their record shows.
+            edge = Sharpe ratio expected from the `prior` and the record, less its costs
+            weights = inverse(correlations of the strategies' gains) @ edge / risk
+
+        They are then scaled so that `x @ weights` is the Sharpe ratio that one market's position expects.
+        A forecast's weight is never negative: the supervisors have turned it round already. Context and
+        principal components have no side of their own, and take the one that their record shows.
         """
         gains = pool.gains(x, y)
         periods = np.maximum((gains != 0).sum(axis=0), 1)

@@ -14,6 +14,7 @@ from ensemble.engine.plan import Plan
 from ensemble.research.leads import LeadReturns, Rule
 from ensemble.trading.costs import costs_in_volatility
 from ensemble.trading.moves import LIMIT, Fills, close_changes
+from ensemble.trading.profit import profit_after_costs
 
 FAMILY = "class_lead"
 OWN_LENGTHS = (4, 16, 64)
@@ -60,7 +61,7 @@ def _earnings(positions: Floats, markets: Markets, plan: Plan) -> Floats:
     earned = np.clip(earned, -LIMIT, LIMIT)
     trading, holding = costs_in_volatility(traded, plan.execution, markets.bars_per_year)
     held = np.nan_to_num(positions)
-    costs = np.abs(np.diff(held, prepend=0.0)) * trading + np.abs(held) * holding
+    costs = -profit_after_costs(held, np.zeros(len(earned)), trading, holding)
     late = np.array([shift(row, first=0.0) for row in held])
     return np.array([positions * earned, late * earned, costs])
 

@@ -66,3 +66,12 @@ def test_the_loops_give_the_same_as_plain_python(capsys):
     compiled = np.array(capsys.readouterr().out.split(), float)
     plain = np.array(printed(KERNEL_FIT, NUMBA_DISABLE_JIT="1").split(), float)
     assert plain == pytest.approx(compiled, abs=2e-3)
+
+
+def test_an_expert_with_no_opinion_divides_by_nothing_in_plain_python():
+    silent = """
+import numpy as np
+from ensemble.learners.edges import record_of
+print(record_of(np.full((1, 9), np.nan), np.linspace(-1, 1, 9)).bars[0])
+"""
+    assert printed(silent, NUMBA_DISABLE_JIT="1") == "0.0\n"
