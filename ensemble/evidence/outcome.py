@@ -37,6 +37,7 @@ from ensemble.trading import metrics
 from ensemble.trading.account import Book, keep_book
 from ensemble.trading.execution import Sizing, missing_point_values
 from ensemble.trading.forecast import Forecast
+from ensemble.trading.leverage import leverage_figures, time_at_limits
 from ensemble.trading.metrics import book_performance
 from ensemble.trading.orders import Order, next_orders
 from ensemble.trading.state import State
@@ -303,6 +304,8 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
         "by_sizing": {sizing: book_performance(own) for sizing, own in outcome.books_by_sizing.items()},
         "by_year": metrics.by_year(book.returns, year, book.compound).reset_index().to_dict("records"),
         "exposure": metrics.exposure(book),
+        "leverage": leverage_figures(book),
+        "limits": time_at_limits(book),
         "trades": metrics.trade_statistics(book.trades),
         "break_even_cost": break_even and {"cost": break_even[0], "unit": break_even[1]},
         "execution": _execution(outcome),

@@ -9,6 +9,7 @@ import pandas as pd
 from ensemble.core.text import counted, printable
 from ensemble.evidence.outcome import Outcome
 from ensemble.report import tables
+from ensemble.report.leverage import leverage_lines
 from ensemble.report.remarks import (
     data_warnings,
     is_current,
@@ -75,7 +76,7 @@ def findings(outcome: Outcome, with_ablation: bool = False) -> Iterator[Piece]:
     yield Line(f"\n{outcome.verdict}\n", "bold green" if is_trusted else "bold yellow")
     yield tables.brief_performance(outcome)
     yield Line(" ".join(_margins(summary)))
-    yield from map(Line, [*selection_lines(summary), *_terms(summary), ""])
+    yield from map(Line, [*selection_lines(summary), *_terms(summary), *leverage_lines(outcome), ""])
     if outcome.revealed:
         yield tables.holdout_table(outcome)
     if reveals := summary["holdout"] and summary["holdout"]["reveals"]:

@@ -16,6 +16,7 @@ from ensemble.report import dated, display, market_charts, remarks, selection, t
 from ensemble.report.account_charts import account_charts, deepest
 from ensemble.report.attribution import Attribution
 from ensemble.report.lead_charts import lead_charts
+from ensemble.report.leverage import leverage_lines
 from ensemble.report.look import MOST_POINTS, Chart, label, written_dates
 from ensemble.report.markup import whole_page
 from ensemble.report.timeline import Timeline
@@ -53,6 +54,7 @@ def render(outcome: Outcome, study_text: str, title: str, suspect_bars: pd.DataF
         "selection": selection,
         "ends": [written[0], written[-1]],
         "zooms": {name: written[row] for name, row in dated.spans(book.dates).items()},
+        "on_the_leverage": " ".join(leverage_lines(outcome)),
         "today": Today(outcome, view) if isinstance(view, Attribution) else None,
         "dated": dated,
         "drawdown": deepest(drawdown(book.returns["net"], book.compound)),

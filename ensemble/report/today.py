@@ -79,6 +79,7 @@ class Today:
                 "Order": _order_words(order) if self.is_current else "",
                 "Holding": f"{order.holding:+,}" if order.holding else "0",
                 "Unrounded": shown(ledger.fraction[-1] * real_units(ledger.forecast.market), "+,.2f"),
+                "Bound by": order.limit or "",
                 "Share of risk": shown(self.risk["risk_share"][order.market], ".0%") if order.holding else "",
                 "Score": shown(ledger.forecast.score.iloc[-1], "+.2f"),
                 "Mostly from": self._main_reason(order.market),

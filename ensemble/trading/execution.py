@@ -234,7 +234,7 @@ class Execution(Costs):
     max_volume: Annotated[float, Field(gt=0, le=1)] | None = None
     """Cap on each order, as a share of the median volume of the last 20 bars: 0.01 is 1%."""
     max_risk: Annotated[float, Field(ge=1, le=1000)] | None = None
-    """Cap on expected volatility, as a multiple of `target_volatility`; 2.5 if unset."""
+    """Cap on expected volatility, as a multiple of `target_volatility`; 2 if unset."""
     max_correlated_risk: Annotated[float, Field(ge=1, le=1000)] | None = None
     """The same for the volatility if every position lost at once; 10 if unset."""
     long_only: bool = False
@@ -461,6 +461,7 @@ class Execution(Costs):
         self._refuse_unknown_names(markets, traded)
         self._refuse_unsettled_currencies(markets, traded)
         self._refuse_too_few_to_select(len(traded))
+        self._refuse_risk_caps_with_no_target(len(traded))
 
         shared = self.model_copy()
         shared._benchmark_markets = {}
@@ -531,6 +532,14 @@ class Execution(Costs):
                 f"select has {places:,} places, and only {markets:,} markets are traded. Lower it, or write "
                 "a share of them as 0.2."
             )
+
+    def _refuse_risk_caps_with_no_target(self, markets: int) -> None:
+        for key in ("max_risk", "max_correlated_risk"):
+            if getattr(self, key) and not self.targets_volatility(markets):
+                raise EnsembleError(
+                    f"{key} is a multiple of target_volatility, which does not size these positions. Remove "
+                    "it, and use max_exposure."
+                )
 
     def _refuse_less_than_a_contract(self, markets: Mapping[str, Listing], traded: Collection[str]) -> None:
         if len(traded) > 1 or self.sizing != "unit" or self.base is not None:

@@ -30,8 +30,8 @@ NAMES = (
     "max_volume",
 )
 """What an order calls each limit, by its number in `step`."""
-USUAL_RISK_CAPS = {"max_risk": 2.5, "max_correlated_risk": 10.0}
-"""As multiples of the target volatility. Strong forecasts are sized to twice it, so these act in a shock."""
+USUAL_RISK_CAPS = {"max_risk": 2.0, "max_correlated_risk": 10.0}
+"""As multiples of the target volatility. They are set to act only in a shock."""
 VOLUME_BARS = 20
 
 
@@ -81,15 +81,9 @@ def most_lots_traded(forecast: Forecast) -> Floats:
     return np.nan_to_num(np.floor(lots + SLACK))
 
 
-def refuse_unknowable(forecasts: Mapping[str, Forecast], markets: int) -> None:
+def refuse_unknowable(forecasts: Mapping[str, Forecast]) -> None:
     """A limit that could not be measured would seem to protect the account, and would not."""
     execution = next(iter(forecasts.values())).execution
-    for name in USUAL_RISK_CAPS:
-        if getattr(execution, name) and not execution.targets_volatility(markets):
-            raise EnsembleError(
-                f"{name} is a multiple of target_volatility, which does not size these positions. Remove it, "
-                "and use max_exposure."
-            )
 
     def refuse(is_at_fault: Callable[[Forecast], Any], message: str) -> None:
         if names := [name for name, forecast in forecasts.items() if is_at_fault(forecast)]:

@@ -37,7 +37,7 @@ class Quotes:
         self.columns = [panel.columns[name] for name in self.names]
         self.execution = self.forecasts[0].execution
         """For the settings that all markets share."""
-        refuse_unknowable(forecasts, len(panel.names))
+        refuse_unknowable(forecasts)
 
         own_rows = [panel.rows[name][forecasts[name].rows] for name in self.names]
         self.rows: Ints = np.unique(np.concatenate(own_rows))

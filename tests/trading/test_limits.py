@@ -8,6 +8,8 @@ import pytest
 from trading.made_up import carried_on, forecast_of, keep_book, listed, market_of, until, walk, wandering
 
 from ensemble import EnsembleError
+from ensemble.trading.execution import Execution
+from ensemble.trading.leverage import leverage_figures, time_at_limits
 from ensemble.trading.orders import next_orders, order_table
 
 WEIGHTS = {"sizing": "weights", "capital": 10_000, "fill": "same_close", "cost_bps": 0}
@@ -114,6 +116,15 @@ def test_face_value_and_margin_are_capped(cap, contracts):
     assert orders_of(book) == [(contracts, *cap)]
 
 
+def test_face_value_and_margin_are_reported():
+    own = {"kind": "future", "point_value": 10, "margin": 400, "max_holding": 15}
+    book = keep_book({"it": limited(steady(3), [1.0, -1.9, -0.5], own, **WEIGHTS)})
+    expected = {"face_value": 5000, "leverage": 0.5, "peak_leverage": 1.5, "estimate": False}
+    expected |= {"margin": 2000, "margin_share": 0.2, "peak_margin_share": 0.6}
+    assert leverage_figures(book) == pytest.approx(expected, rel=1e-4)
+    assert time_at_limits(book) == {"max_holding": 1 / 3}
+
+
 def futures(capital, own):
     """Two that move together, and one that does not. All are wanted long."""
     common, forecasts = walk(0, 700).close.to_numpy(), {}
@@ -144,7 +155,8 @@ def test_risk_is_cut_when_a_shock_leaves_a_slow_position_too_large():
         ledger = book.ledgers["it"]
         return (ledger.position * ledger.unit_risk).max() / 0.1, set(order_table(book)["limit"].dropna())
 
-    assert risks()[0] > 2
+    assert risks(max_risk=100)[0] > 2.2
+    assert risks() == (pytest.approx(1.95, abs=0.05), {"max_risk"})
     assert risks(max_risk=1.5) == (pytest.approx(1.47, abs=0.03), {"max_risk"})
 
 
@@ -220,10 +232,14 @@ def test_going_on_from_a_saved_state_gives_the_same_orders(seed):
         ("points", {}, {"max_leverage": 5}, "back-adjusted prices of 'it' give none"),
         ("points", {}, {"max_margin": 0.5}, "needs the `margin` of 'it'"),
         ("percent", {}, {"max_volume": 0.1}, "there is none for 'it'"),
-        ("percent", {}, {"max_risk": 2}, "does not size these positions"),
         ("percent", {"max_order": 50, "lot": 100}, {}, "less than one lot for 'it'"),
     ],
 )
 def test_a_limit_that_cannot_be_kept_is_refused(prices, own, execution, message):
     with pytest.raises(EnsembleError, match=message):
         keep_book({"it": limited(walk(0, 50, prices), [0.5] * 10, own, **execution)})
+
+
+def test_a_cap_on_risk_needs_a_target():
+    with pytest.raises(EnsembleError, match="does not size these positions"):
+        Execution(max_risk=2).for_markets({"it": listed()}, ["it"])
