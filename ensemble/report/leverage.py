@@ -11,8 +11,8 @@ NOTABLE_TIME = 0.01
 def leverage_lines(outcome: Outcome) -> Iterator[str]:
     """Nothing, for shares that were paid for in full and that no limit held back."""
     figures = outcome.summary["leverage"]
-    has_futures = outcome.book.quotes.terms["is_future"].any()
-    if figures["peak_leverage"] > (0 if has_futures else NOTABLE_LEVERAGE):
+    matters = outcome.book.quotes.terms["is_future"].any() or outcome.book.execution.max_leverage
+    if figures["peak_leverage"] > (0 if matters else NOTABLE_LEVERAGE):
         peak = f"at most {figures['peak_leverage']:,.1f}"
         if figures["estimate"]:
             peak = f"about {figures['peak_leverage']:,.1f} at most in the last year, by back-adjusted prices"

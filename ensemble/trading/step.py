@@ -451,7 +451,7 @@ def _next_positions(
     rooms = np.zeros(len(CAPS) + 1)
     for cap in CAPS:
         if _cap(rules, cap) < UNLIMITED:
-            share, rooms[cap] = _share_the_cap(stakes, rules, quotes, has_turn, is_free, equity, cap)
+            share, rooms[cap] = _share_the_cap(stakes, terms, rules, quotes, has_turn, is_free, equity, cap)
             if share < granted:
                 granted, tightest = share, cap
 
@@ -468,7 +468,7 @@ def _next_positions(
 
     for cap in CAPS:
         if _cap(rules, cap) < UNLIMITED:
-            _trim_laggards(stakes, terms, rules, is_free, aims, cap, rooms[cap], positions)
+            _trim_laggards(stakes, terms, rules, quotes, is_free, aims, equity, cap, rooms[cap], positions)
 
     # Slow positions can be left too large by a jump in volatility.
     share = _within_risk(stakes, terms, rules, factors, day.period, positions)
@@ -504,7 +504,14 @@ def _within_risk(
 
 @jit()
 def _share_the_cap(
-    stakes: Records, rules: Rules, quotes: Records, has_turn: Flags, is_free: Flags, equity: float, cap: int
+    stakes: Records,
+    terms: Records,
+    rules: Rules,
+    quotes: Records,
+    has_turn: Flags,
+    is_free: Flags,
+    equity: float,
+    cap: int,
 ) -> tuple[float, float]:
     """The share of their targets that the free markets are granted, and how much of the cap is open to them.
 
@@ -515,22 +522,48 @@ def _share_the_cap(
     free_ask = 0.0
     others_ask = 0.0
     others_use = 0.0
+    barred_ask = 0.0
+    barred_use = 0.0
     for k in range(len(stakes)):
         stake = stakes[k]
         asked = stake.asked * (_per_unit(stake, cap) / stake.exposure) if stake.exposure > 0 else 0.0
         if is_free[k]:
             free_ask += asked
-        elif has_turn[k]:
-            left -= _in_use(stake, stake.count if quotes[k].is_live else 0.0, equity, cap)
+            most = _most_counted(stake, terms[k], quotes[k]) * _per_unit(stake, cap) / equity
+            if most < asked:
+                barred_ask += asked
+                barred_use += most
+            continue
+        units = min(abs(stake.count), _most_counted(stake, terms[k], quotes[k]))
+        if has_turn[k]:
+            left -= _in_use(stake, units if quotes[k].is_live else 0.0, equity, cap)
         else:
             others_ask += asked
-            others_use += _in_use(stake, stake.count, equity, cap)
+            others_use += _in_use(stake, units, equity, cap)
 
     room = max(left - others_use, 0.0)
     if free_ask == 0:
         return 1.0, room
-    fair_share = left / (free_ask + others_ask)
-    return _clip(min(fair_share, room / free_ask), 0.0, 1.0), room
+    granted = min(left / (free_ask + others_ask), room / free_ask)
+    if (
+        barred_ask > 0 and barred_use <= room
+    ):  # What they ask for beyond their own limits is left to the rest.
+        rest = max(free_ask - barred_ask, TIE)
+        granted = max(granted, min((left - barred_use) / (rest + others_ask), (room - barred_use) / rest))
+    return _clip(granted, 0.0, 1.0), room
+
+
+@jit()
+def _most_counted(stake: Record, own_terms: Record, quote: Record) -> float:
+    """The most of a position's units that count under the caps, which is as many as may be held.
+
+    A contract's all count, since its neighbours hold what it may not.
+    """
+    if own_terms.is_contract:
+        return UNLIMITED
+    if own_terms.reduces_only:
+        return 0.0 if own_terms.is_closed else float(abs(stake.ordered))
+    return float(own_terms.most_lots_held * quote.lot)
 
 
 @jit()
@@ -538,8 +571,10 @@ def _trim_laggards(
     stakes: Records,
     terms: Records,
     rules: Rules,
+    quotes: Records,
     is_free: Flags,
     aims: Floats,
+    equity: float,
     cap: int,
     room: float,
     positions: Floats,
@@ -549,8 +584,10 @@ def _trim_laggards(
     for k in range(len(stakes)):
         if is_free[k]:
             weight = _per_unit(stakes[k], cap) / _equity_per_unit(stakes[k], terms[k], rules)
-            room -= abs(positions[k]) * weight
-            excess[k] = (abs(positions[k]) - abs(aims[k])) * weight
+            most = _most_counted(stakes[k], terms[k], quotes[k]) * _per_unit(stakes[k], cap) / equity
+            used = min(abs(positions[k]) * weight, most)
+            room -= used
+            excess[k] = used - abs(aims[k]) * weight
     if room < -TIE:
         for k in _largest_that_cover(excess, -room):
             positions[k] = aims[k] + 0.0
@@ -636,9 +673,10 @@ def _count_units(
             continue
         for k in range(markets):
             stake = stakes[k]
-            room -= _in_use(stake, stake.count, equity, cap)
+            units = min(abs(stake.count), _most_counted(stake, terms[k], quotes[k]))
+            room -= _in_use(stake, units, equity, cap)
             if is_free[k]:
-                excess[k] = (abs(stake.count) - abs(fresh_counts[k])) * _per_unit(stake, cap) / equity
+                excess[k] = (units - abs(fresh_counts[k])) * _per_unit(stake, cap) / equity
         if room < -TIE:
             for k in _largest_that_cover(excess, -room):
                 stakes[k].count = fresh_counts[k]

@@ -102,6 +102,18 @@ def test_purchases_wait_for_the_money_of_a_slow_sale():
     assert ledgers["quick"].holding.tolist() == [0, 0, 0, 40, 80, 100, 100, 100]
 
 
+@pytest.mark.parametrize(
+    ("own", "holdings"), [({"trading": "closed"}, [0, 100]), ({"max_holding": 20}, [20, 80])]
+)
+def test_shares_that_may_not_be_held_leave_their_room_to_others(own, holdings):
+    settings = WEIGHTS | {"max_leverage": 1}
+    forecasts = {
+        "a": limited(steady(2), [1, 1], own, **settings),
+        "b": limited(steady(2), [1, 1], **settings),
+    }
+    assert [ledger.holding.iloc[-1] for ledger in keep_book(forecasts).ordered] == holdings
+
+
 def test_a_closed_market_gives_its_place_to_the_next():
     settings = {"select": {"top": 1}, "capital": 10_000}
     best = limited(steady(3), [0.9] * 3, {"trading": "closed"}, "a", **settings)
