@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ensemble.core.window import show_date
 from ensemble.live.closing import Exit, closing_orders
 from ensemble.live.continued import own_account
 from ensemble.live.corporate_actions import whole_lots_of
@@ -15,6 +16,7 @@ from ensemble.store.folder import Publication
 from ensemble.store.published import ORDER_COLUMNS
 from ensemble.trading.account import Book
 from ensemble.trading.ledger import Ledger
+from ensemble.trading.limits import has_market_limits
 from ensemble.trading.lots import real_units
 from ensemble.trading.orders import Order, next_orders, plain_id
 
@@ -71,6 +73,9 @@ class OrderDesk:
             expected[market] = whole_lots_of(left * splits.get(market, 1.0), ledger.forecast.lot)
             if market in frozen:
                 unchanged[market] = (holdings or expected)[market]
+            elif has_market_limits([ledger.forecast]):
+                if not capital and _has_had_its_piece(ledger, last_orders.get(market), holdings or expected):
+                    unchanged[market] = expected[market]
             elif not capital and market in last_dates and _has_stood(ledger, last_dates[market]):
                 unchanged[market] = expected[market]
 
@@ -139,6 +144,14 @@ class OrderDesk:
         self.record.orders = [order.plain() for order in orders]
         self.record.sent = sorted({one for one in sent if one >= oldest_day} | self.undelivered)
         self.record.overtaken = sorted(overtaken - ids)
+
+
+def _has_had_its_piece(ledger: Ledger, last: Order | None, held: Mapping[str, float]) -> bool:
+    """Whether this bar's order was as large as the limits allow, so that its fill must bring no second."""
+    if last is None or last.limit not in ("max_order", "max_volume"):
+        return False
+    is_under_way = min(last.start, last.holding) <= held[last.market] <= max(last.start, last.holding)
+    return is_under_way and last.date == show_date(ledger.forecast.dates[-1])
 
 
 def _has_stood(ledger: Ledger, since: pd.Timestamp) -> bool:

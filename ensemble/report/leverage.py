@@ -21,7 +21,7 @@ def leverage_lines(outcome: Outcome) -> Iterator[str]:
     if figures["peak_margin_share"]:
         yield (
             f"Margin is {figures['margin']:,.0f}, or {figures['margin_share']:.0%} of equity "
-            f"(at most {figures['peak_margin_share']:.0%})."
+            f"(at most {figures['peak_margin_share']:.0%} in the last year)."
         )
     times = outcome.summary["limits"]
     if spells := [f"{name} {share:.0%}" for name, share in times.items() if share >= NOTABLE_TIME]:

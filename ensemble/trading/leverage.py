@@ -17,12 +17,14 @@ def leverage_figures(book: Book) -> dict[str, Any]:
     `face_value` and `margin` are in money, and the other figures are multiples of equity. Those of margin are
     None unless it is stated, for every future. A back-adjusted close is the real price only since the last
     roll. So where one stands in for it, the figures are an `estimate`, and the peak is that of the last year.
+    The peak of margin always is, since today's margin says little of older ones.
     """
     forecasts = book.quotes.forecasts
     is_estimate = any(np.isnan(one.face_value[-1]) for one in forecasts)
     face = _total(book, [_face_value(one) for one in forecasts])
     leverage = face / book.marks.equity
-    known = leverage[-math.ceil(book.bars_per_year) :] if is_estimate else leverage
+    last_year = slice(-math.ceil(book.bars_per_year), None)
+    known = leverage[last_year] if is_estimate else leverage
     figures = {
         "face_value": float(face[-1]),
         "leverage": float(leverage[-1]),
@@ -39,7 +41,7 @@ def leverage_figures(book: Book) -> dict[str, Any]:
     return figures | {
         "margin": float(margin[-1]),
         "margin_share": float(shares[-1]),
-        "peak_margin_share": float(shares.max()),
+        "peak_margin_share": float(shares[last_year].max()),
     }
 
 

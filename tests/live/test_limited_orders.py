@@ -22,3 +22,6 @@ def test_updates_give_a_backtests_limited_orders_and_name_the_limit(desk):
     desk.deliver(304)
     [after] = desk.update(holdings={"a": order.start}).orders
     assert (after.start, after.quantity, after.limit) == (order.start, 7, "max_order")
+
+    # Its fill brings no second piece on the same bar.
+    assert desk.update(holdings={"a": after.holding}).status == "idle"
