@@ -6,6 +6,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Self
 
+import pandas as pd
+
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.markets import Markets
 from ensemble.core.panel import Panel
@@ -145,6 +147,8 @@ class Study:
         accept: str | dt.date | Sequence[str | dt.date] = (),
         holdings: str | Path | Mapping[str, float] | None = None,
         capital: float | None = None,
+        fills: str | Path | pd.DataFrame | Sequence[Mapping[str, Any]] | None = None,
+        change: bool = False,
         dry_run: bool = False,
         undo: bool = False,
         jobs: int | None = None,
@@ -153,17 +157,21 @@ class Study:
     ) -> Update:
         """Add rows for new bars to those published in `out`, which stand, and give the next orders.
 
-        A row waits until every market's bar for it has arrived, unless `accept_stale` is set. A suspect bar,
-        capital, holding or order holds it back too, unless `accept` has that date. For a folder of version
-        0.1.0, `accept="plug-ins"` says that edited plug-ins do just what they did.
+        A market whose bar is late or suspect waits alone, and all wait if most are, unless `accept_stale` is
+        set. `accept` takes a suspect's own `accept`, such as `"corn:2024-03-15"`, or a bare date. For a
+        folder of version 0.1.0, `accept="plug-ins"` says that edited plug-ins do just what they did.
 
         `holdings` are the shares or contracts really held: by market, as a broker's export, or as a CSV file
-        with the columns `market` and `holding`. `capital` is what orders are sized on from now on. `dry_run`
-        changes nothing in the folder, and `undo` withdraws the last update. An order is `new` until this
-        method has returned it, or the command has printed it, once.
+        with the columns `market` and `holding`. `capital` is what orders are sized on from now on. `fills`
+        are the real ones, with `date`, `market`, `quantity` and `price`; each is kept once. With `change`,
+        the folder goes on under this study though it had another. `dry_run` changes nothing in the folder,
+        and `undo` withdraws the last update. An order is `new` until this method has returned it, or the
+        command has printed it, once.
         """
         dates = [accept] if isinstance(accept, str | dt.date) else accept
-        request = Request(accept_stale, tuple(map(str, dates)), holdings, capital, dry_run, undo)
+        request = Request(
+            accept_stale, tuple(map(str, dates)), holdings, capital, dry_run, undo, change, fills
+        )
         with updating(self._current(), Path(out), request, Runtime(jobs, cluster, progress)) as done:
             return done
 

@@ -7,7 +7,7 @@ from live_desk import Desk, bars
 
 from ensemble.study.saving import FILES
 
-EAGER = {"buffer": 0, "cost_band": False, "cost_bps": 10}
+EAGER = {"buffer": 0, "cost_band": False, "cost_bps": 10, "fill": "next_open"}
 
 
 def describe(desk, names="abcd", trade=None, length=5, **changes):

@@ -148,6 +148,11 @@ def update(
         option("FILE", "What the account really holds: a broker's export, or market and holding."),
     ] = None,
     capital: Annotated[float | None, option("MONEY", "Size orders on this capital from now on.")] = None,
+    fills: Annotated[
+        Path | None,
+        option("FILE", "Real fills to keep: a broker's export, or date, market, quantity and price."),
+    ] = None,
+    change: Annotated[bool, switch("--change", "Go on under the changed study, from the next bar.")] = False,
     accept: Annotated[
         list[str] | None,
         option(
@@ -172,7 +177,9 @@ def update(
     # The orders count as delivered as this block ends, and so only once they have been printed.
     with ExitStack() as delivery:
         with _for_scripts(as_json), progress_bar("Updating", as_json) as progress:
-            request = Request(accept_stale, tuple(accept or ()), holdings, capital, dry_run, undo)
+            request = Request(
+                accept_stale, tuple(accept or ()), holdings, capital, dry_run, undo, change, fills
+            )
             config = read_study(study).config
             runtime = Runtime(jobs, cluster, progress)
             done = delivery.enter_context(updating(config, output_folder(study, out), request, runtime))
@@ -234,6 +241,8 @@ def _print_json(done: "Update", **more: Any) -> None:
         "suspects": list(map(asdict, done.suspects)),
         "revisions": list(map(asdict, done.revisions)),
         "notes": done.notes,
+        "change": done.change and asdict(done.change),
+        "real": done.real and asdict(done.real),
     }
     print(json.dumps(fields | more, indent=2))
 

@@ -14,6 +14,7 @@ TAIL = 0.01
 """Each end of a range leaves out this share. It is small because the range is looked at every day."""
 BLOCK, FEWEST_BACKTEST_BARS, FEWEST_FOR_VOLATILITY = 60, 60, 20
 """In bars. A block of about a quarter of daily bars keeps a calm or a wild spell together."""
+MOST_DIFFERENCES = 12
 MOST_SAMPLES, FEWEST_SAMPLES, MOST_VALUES = 2000, 200, 4_000_000
 
 
@@ -37,6 +38,28 @@ class LiveRecord:
     outside: tuple[str, ...]
     """The figures that have left their range. A drawdown cannot be too shallow."""
     sentence: str
+
+
+@dataclass(frozen=True)
+class StudyChange:
+    """One `update --change`."""
+
+    after: str
+    """The date of the last row under the earlier study."""
+    differences: list[str]
+    added: list[str]
+    dropped: list[str]
+    """Traded markets."""
+    earlier_study: str
+    """The name of its file in the output folder."""
+
+    @property
+    def sentence(self) -> str:
+        """When it was, and the first few differences."""
+        shown = self.differences[:MOST_DIFFERENCES]
+        if more := len(self.differences) - len(shown):
+            shown.append(f"and {more:,} more")
+        return f"The study was changed after {self.after}: {'; '.join(shown)}."
 
 
 def live_record(

@@ -16,10 +16,11 @@ from ensemble.engine.walk import Walk
 from ensemble.evidence.assessment import MOST_ASSESSED, Assessment, assess
 from ensemble.evidence.decay import Decay, measure_decay, recent_rows
 from ensemble.evidence.fit_metrics import FitMetrics
-from ensemble.evidence.live_record import LiveRecord, live_record
+from ensemble.evidence.live_record import LiveRecord, StudyChange, live_record
 from ensemble.evidence.luck import Luck, against_random_positions, detrended_returns
 from ensemble.evidence.picks import Picks
 from ensemble.evidence.ranking import RankIC, Ranking
+from ensemble.evidence.real_account import RealAccount
 from ensemble.evidence.rivals import HIERARCHY, Ablation, Alone, Extras, rival, traded_alone
 from ensemble.evidence.survivors import Survivors
 from ensemble.evidence.trials import Permutation, Tries
@@ -40,6 +41,7 @@ from ensemble.trading.forecast import Forecast
 from ensemble.trading.leverage import leverage_figures, time_at_limits
 from ensemble.trading.metrics import book_performance
 from ensemble.trading.orders import Order, next_orders
+from ensemble.trading.settled import Settled
 from ensemble.trading.state import State
 
 
@@ -59,6 +61,8 @@ class Outcome:
     """Each market's published `position` and `holding` by date, which stand."""
     saved: State | None = None
     """The account after those rows, which trading carries on from."""
+    settled: Settled | None = None
+    """What that account did before the study was last changed."""
     tries: Tries | None = None
     """Known once the study is saved in a folder, as are the next two where the folder has them."""
     permutation: Permutation | None = None
@@ -69,12 +73,17 @@ class Outcome:
     """The last date of the backtest, where `update` has published rows since."""
     issued: Sequence[Order] = ()
     """The orders that an update gave, which start from what was really held."""
+    closing: Sequence[Order] = ()
+    """Those for markets that the study has dropped."""
+    changes: Sequence[StudyChange] = ()
+    real: RealAccount | None = None
+    """What the real fills show, where `update` was given any."""
 
     def __repr__(self) -> str:
         return f"<Outcome: {self.verdict}>"
 
     def with_evidence(self, **fields: Any) -> "Outcome":
-        """With other values for the fields after `saved`. What does not rest on them is kept."""
+        """With other values for the fields after `settled`. What does not rest on them is kept."""
         changed = replace(self, **fields)
         vars(changed).update(vars(self) | vars(changed))
         vars(changed).pop("summary", None)
@@ -106,7 +115,16 @@ class Outcome:
         forecasts = {}
         for name, walk in self.walks.items():
             forecasts[name] = _forecast(walk, self.sizing, self.published.get(name))
-        return keep_book(self.first_walk.panel, forecasts, self.saved)
+        return keep_book(self.first_walk.panel, forecasts, self.saved, self.settled)
+
+    @property
+    def tried(self) -> "Outcome":
+        """What counts as its try: itself, or after a change of study, the present study's own backtest."""
+        return self._backtest if self.settled else self
+
+    @cached_property
+    def _backtest(self) -> "Outcome":
+        return Outcome(self.walks, self.qualities)
 
     @cached_property
     def books_by_sizing(self) -> dict[Sizing, Book]:
@@ -309,8 +327,10 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
         "trades": metrics.trade_statistics(book.trades),
         "break_even_cost": break_even and {"cost": break_even[0], "unit": break_even[1]},
         "execution": _execution(outcome),
-        "orders": [order.plain() for order in outcome.orders],
+        "orders": [order.plain() for order in (*outcome.orders, *outcome.closing)],
         "live": outcome.live and asdict(outcome.live),
+        "changes": list(map(asdict, outcome.changes)),
+        "real": outcome.real and asdict(outcome.real),
         "assessments": {market: dict(_assessments(parts)) for market, parts in assessed.items()},
         "data": list(map(asdict, outcome.qualities)),
         "seed": seed,

@@ -9,9 +9,7 @@ from ensemble.live.guards import Guards
 from ensemble.live.holdings import Holdings
 from ensemble.live.suspects import ACCOUNT, Suspect
 from ensemble.store.folder import Publication
-from ensemble.store.published import (
-    Published,
-)
+from ensemble.store.published import Published
 from ensemble.study.config import StudyConfig
 from ensemble.trading.execution import missing_point_values
 from ensemble.trading.orders import Order
@@ -29,12 +27,14 @@ class AccountCheck:
     """The folder's record before this update."""
     last_orders: Sequence[Order]
     holdings: Holdings | None
+    redefined: Sequence[str]
+    """Markets whose unit a change of study states anew, so that the old prices and holdings tell nothing."""
 
     @cached_property
     def rescalings(self) -> dict[str, Rescaling]:
-        """For each market that has rows, what has become of its prices since the last."""
-        rescalings = {}
-        for market in self.published.rows:
+        """For each traded market, what has become of its prices since its last row."""
+        rescalings = dict.fromkeys(self.guards.config.plans, Rescaling())
+        for market in self.published.rows.keys() & rescalings.keys() - set(self.redefined):
             today, saved = self.guards.bars[market], self.published.bars[market]
             is_contract = self.guards.config.plans[market].execution.is_contract
             compare = contract_rescaling if is_contract else share_rescaling
@@ -46,7 +46,8 @@ class AccountCheck:
         """New shares for one old, where the file states a split or the real holding shows one."""
         splits = {}
         for last in self.last_orders:
-            if self.guards.config.plans[last.market].execution.is_contract:
+            plan = self.guards.config.plans.get(last.market)
+            if plan is None or plan.execution.is_contract:
                 continue
             rescaling = self.rescalings[last.market]
             multiple = rescaling.split
@@ -66,9 +67,7 @@ class AccountCheck:
         is_overtaken = has_new_rows or capital != old_capital or bool(splits)
         ranges = {}
         for last in self.last_orders:
-            market, lot = last.market, self.guards.config.plans[last.market].execution.lot or 1
-            held = holdings.units[market] if holdings else None
-            yield from guards.on_rescaling(market, self.rescalings[market], last.holding, held)
+            market = last.market
             if last.new and last.quantity and is_overtaken and not holdings:
                 sentence = (
                     f"The last command broke off while it gave the order {last.id}, to {last.action} "
@@ -76,7 +75,11 @@ class AccountCheck:
                     "Give --holdings."
                 )
                 yield Suspect("undelivered", market, guards.date, sentence)
-            multiple = splits.get(market, 1.0)
+            if market not in guards.config.plans or market in self.redefined:
+                continue
+            held = holdings.units[market] if holdings else None
+            yield from guards.on_rescaling(market, self.rescalings[market], last.holding, held)
+            multiple, lot = splits.get(market, 1.0), guards.config.plans[market].execution.lot or 1
             ranges[market] = (
                 whole_lots_of(last.start * multiple, lot),
                 whole_lots_of(last.holding * multiple, lot),

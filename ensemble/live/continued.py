@@ -12,32 +12,35 @@ from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
 from ensemble.live.corporate_actions import whole_lots_of
-from ensemble.live.revisions import Reconciled
+from ensemble.live.revisions import Adjustment, Reconciled
 from ensemble.store.folder import Publication
 from ensemble.store.published import Published
 from ensemble.trading.account import Book
 from ensemble.trading.lots import real_units
-from ensemble.trading.orders import Order
+from ensemble.trading.settled import Settled
 from ensemble.trading.signals import Signal
 from ensemble.trading.state import State, only_cash, resized
 
 
-def continued(published: Published, walks: Mapping[str, Walk], qualities: Sequence[DataQuality]) -> Outcome:
+def continued(
+    published: Published, walks: Mapping[str, Walk], qualities: Sequence[DataQuality], settled: Settled | None
+) -> Outcome:
     """The walks with the published rows in place of their first ones, and the account as it was saved."""
     record, carried_on, rows = published.record, dict(walks), {}
-    for name in walks.keys() & published.rows.keys():
+    for name in walks.keys() & published.last_dates.keys():
         walk = walks[name]
         own = _published_rows(published, name, walk)
+        # An earlier study's scores say nothing of how strong this one's usually are, which sizes rest on.
+        first = int(own.index.searchsorted(settled.last_date_of(name), "right")) if settled else 0
         score, signal = walk.score.copy(), walk.signal.copy()
-        score.iloc[: len(own)] = own["score"].to_numpy()
-        signal[: len(own)] = own["signal"]
+        score.iloc[first : len(own)] = own["score"].to_numpy()[first:]
+        signal[first : len(own)] = own["signal"].to_numpy()[first:]
         carried_on[name] = replace(walk, score=score, signal=signal)
         rows[name] = own[["position", "holding"]]
 
     saved = State.from_plain(record.account) if record.account else None
     live_after = pd.Timestamp(record.live_after, tz=published.last_date.tz) if record.live_after else None
-    orders = [Order(**order) for order in record.orders]
-    return Outcome(carried_on, qualities, rows, saved, live_after=live_after, issued=orders)
+    return Outcome(carried_on, qualities, rows, saved, settled, live_after=live_after, changes=record.changes)
 
 
 def reprice(
@@ -52,12 +55,13 @@ def reprice(
         if saved is None:
             return None
         state = State.from_plain(saved)
-        adjustments = [markets[name].adjustment for name in state.names]
+        adjustments = [markets[name].adjustment if name in markets else Adjustment() for name in state.names]
         factors = np.array([adjustment.factor for adjustment in adjustments])
         shifts = np.array([adjustment.shift for adjustment in adjustments])
         holdings = np.array(state.stakes["ordered"])
         for column in np.flatnonzero(holdings):
-            walk = walks[state.names[column]]
+            if (walk := walks.get(state.names[column])) is None:  # It is being dropped.
+                continue
             if real_units(walk.markets.traded) != 1:  # Adjusted shares, which keep their value.
                 holdings[column] /= factors[column]
             elif split := splits.get(state.names[column]):
@@ -96,13 +100,22 @@ def _own_start(record: Publication, capital: float, book: Book, expected: Mappin
 
 def _published_rows(published: Published, market: str, walk: Walk) -> pd.DataFrame:
     """`score`, `signal`, `position` and `holding`, on the walk's rows up to the last published one."""
+    dates = walk.score.index[walk.score.index <= published.last_dates[market]]
+    if market not in published.rows:
+        return pd.DataFrame(
+            {"score": 0.0, "position": 0.0, "signal": Signal.HOLD.value, "holding": 0.0}, dates
+        )
     own = published.rows[market]
     holding = _in_todays_shares(own["holding"], published.record, market, walk.plan.execution.lot or 1)
     places, words = own["signal"].factorize()
     codes = np.array([Signal[word.upper()] for word in words])[places]
     own = own[["score", "position"]].assign(signal=codes, holding=holding)
     # Where an earlier method published no row, nothing was held.
-    own = own.reindex(walk.score.index[walk.score.index <= own.index[-1]])
+    own = own.reindex(dates)
+    if (joined := published.record.joined.get(market)) and len(dates):  # It was sold when it was dropped.
+        own.loc[
+            dates[dates <= pd.Timestamp(joined, tz=published.last_date.tz)][-1:], ["position", "holding"]
+        ] = 0.0
     return own.fillna({"score": 0.0, "signal": Signal.HOLD.value, "position": 0.0})
 
 

@@ -61,7 +61,7 @@ def read_holdings(given: GivenHoldings, config: StudyConfig, last_orders: Sequen
     A list of the user's own may leave no traded market out: cut short, it would buy a whole position again.
     A market that has one of the `last_orders` but has been dropped is known too, until it is closed.
     """
-    names = Symbols(config, last_orders)
+    names = Symbols(config, {order.market: order.ticker for order in last_orders})
     if isinstance(given, str | Path):
         origin = str(given)
         rows, is_export = _file_rows(Path(given), names)

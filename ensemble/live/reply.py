@@ -7,6 +7,8 @@ from typing import Literal
 import pandas as pd
 
 from ensemble.core.text import listed
+from ensemble.evidence.live_record import StudyChange
+from ensemble.evidence.real_account import RealAccount
 from ensemble.live.revisions import Revision
 from ensemble.live.suspects import Suspect
 from ensemble.trading.orders import Order
@@ -39,6 +41,10 @@ class Update:
     revisions: list[Revision] = field(default_factory=list)
     """What the vendor has changed in old prices, beyond a dividend or a roll."""
     notes: list[str] = field(default_factory=list)
+    change: StudyChange | None = None
+    """The change of study that it made."""
+    real: RealAccount | None = None
+    """What the real fills show, where the folder has any and its figures were worked out afresh."""
 
     @property
     def status(self) -> Status:
@@ -51,6 +57,8 @@ class Update:
 
     def warnings(self) -> Iterator[str]:
         """All that a person should read before the orders."""
+        if self.change:
+            yield self.change.sentence
         yield from (*map(str, self.revisions), *self.notes)
         for suspect in self.suspects:
             if suspect.kind in OWN_REMEDY:

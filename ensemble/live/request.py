@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ensemble.core.errors import EnsembleError
+from ensemble.live.fill_files import GivenFills
 from ensemble.live.holdings import GivenHoldings
 
 PLUGINS = "plug-ins"
@@ -19,9 +20,12 @@ class Request:
     capital: float | None = None
     dry_run: bool = False
     undo: bool = False
+    change: bool = False
+    fills: GivenFills | None = None
 
     def __post_init__(self) -> None:
-        if self.undo and replace(self, undo=False, dry_run=False) != Request():
+        has_files = self.holdings is not None or self.fills is not None
+        if self.undo and (has_files or replace(self, undo=False, dry_run=False, change=False) != Request()):
             raise EnsembleError(
                 "undo only withdraws the last update. Give the other options to the next one."
             )

@@ -166,7 +166,8 @@ def enter_rescalings(
     """Enter in the record what today's prices were rescaled by, and what `splits` multiplied shares by."""
     record = published.record
     for name, rows in published.rows.items():
-        market = markets[name]
+        if (market := markets.get(name)) is None:
+            continue
         if name in splits:
             split = (show_date(rows.index[-1]), splits[name])
             record.splits = record.splits | {name: [*record.splits.get(name, ()), split]}

@@ -1,10 +1,9 @@
 """A broker's words for the account's markets, and for the side of a holding or a trade."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 from ensemble.data.readers.headings import words
 from ensemble.study.config import StudyConfig
-from ensemble.trading.orders import Order
 
 SYMBOL_HEADINGS = ("market", "symbol", "ticker", "tickersymbol", "financialinstrument", "instrument")
 BUYING = {"buy", "bought", "bot", "b", "long", "l", "cover", "bto", "btc"}
@@ -24,14 +23,14 @@ def sign_of(side: str) -> int | None:
 
 
 class Symbols:
-    """The traded markets by name and by ticker, and those of the `orders`, which may have been dropped."""
+    """The traded markets by name and by ticker, and those with these `tickers`, which may be dropped."""
 
-    def __init__(self, config: StudyConfig, orders: Iterable[Order] = ()) -> None:
+    def __init__(self, config: StudyConfig, tickers: Mapping[str, str | None]) -> None:
         # Later entries win, so a traded market keeps a symbol that a dropped one had too.
         self.exact: dict[str, str] = {}
-        for order in orders:
-            if order.market not in config.plans:
-                self.exact |= dict.fromkeys((order.ticker or order.market, order.market), order.market)
+        for name, ticker in tickers.items():
+            if name not in config.plans:
+                self.exact |= dict.fromkeys((ticker or name, name), name)
         self.exact |= {plan.execution.terms.ticker or name: name for name, plan in config.plans.items()}
         self.exact |= {name: name for name in config.plans}
         self._any_case: dict[str, set[str]] = {}

@@ -23,4 +23,11 @@ def undo(folder: Folder, dry_run: bool = False) -> Update:
         notes = [f"The last update would be withdrawn, with its {withdrawn_rows}."]
     elif any(order["quantity"] and order not in record.orders for order in orders):
         notes.append("Its orders now count as never sent. Cancel them, or give the next update --holdings.")
+    if undone := withdrawn.record.changes[len(record.changes) :]:
+        notes.append(
+            f"That takes back the change of study after {undone[0].after}. Put your study file back "
+            f"as it was, which {folder.origin / record.study} {'would then show' if dry_run else 'shows'}."
+        )
+    if withdrawn.record.fills_until and not dry_run:
+        notes.append("Any fills that it was given are withdrawn too. Give them again.")
     return Update(signals, signals[:0], [Order(**order) for order in record.orders], notes=notes)

@@ -1,7 +1,7 @@
 """Adding rows for new bars to those that were published, and handing over their orders.
 
     check the study -> read arrivals -> check the account -> walk -> carry on the account
-        -> issue orders -> check the orders -> commit -> deliver
+        -> issue orders -> check the orders -> value the fills -> commit -> deliver
 
 The walk is the same code as in `run`, with every finished window in the cache. Published rows never change.
 Until the commit nothing is saved, so a suspect bar or an outsized order simply leaves the folder as it was.
@@ -17,10 +17,13 @@ import pandas as pd
 from ensemble.core.errors import EnsembleError
 from ensemble.core.window import show_date
 from ensemble.engine.walk import Walk
+from ensemble.evidence.outcome import Outcome
 from ensemble.live.account_check import AccountCheck, replaced_orders, unvalued
 from ensemble.live.arrivals import Arrivals, suspect_last_bars
 from ensemble.live.carrying_on import carried_on
+from ensemble.live.change import Change, usual_rows, with_traded
 from ensemble.live.continued import continued, reprice
+from ensemble.live.fills import Fills, enter_account
 from ensemble.live.guards import Guards
 from ensemble.live.holdings import read_holdings
 from ensemble.live.orders import OrderDesk
@@ -37,6 +40,7 @@ from ensemble.store.published import (
     Published,
     await_delivery,
     draft_exports,
+    draft_whole,
     export_advice,
     keep_previous,
     mark_delivered,
@@ -48,7 +52,6 @@ from ensemble.study.result import Result
 from ensemble.study.saved_study import with_dropped_markets
 from ensemble.study.saving import FILES, backtest_orders, decided_on, draft_evidence, draft_tables
 from ensemble.study.walking import walk_study
-from ensemble.trading.account import Book
 from ensemble.trading.lots import real_units
 from ensemble.trading.orders import Order
 
@@ -74,19 +77,23 @@ class _Updater:
 
     def __init__(self, config: StudyConfig, folder: Folder, request: Request) -> None:
         self.folder = folder
-        self.config, self.before, self.notes = carried_on(config, folder, PLUGINS in request.accept)
-        self.record = self.before.model_copy()
+        carried = carried_on(config, folder, PLUGINS in request.accept, request.change)
+        self.notes = carried.notes
+        self.before = Published.of(folder).record if carried.differences else carried.record
+        self.record = carried.record.model_copy()
         """What the update adds to. It is saved only if no order is held back, and `before` otherwise."""
         self.published = Published(self.record, folder.path.joinpath)
-        self.config = with_dropped_markets(self.config, self.record.markets)
+        self.config = with_dropped_markets(carried.config, self.record.markets)
+        self.change = None
+        if carried.differences:
+            self.change = Change(self.config, folder, self.published, carried.differences)
         self.desk = OrderDesk(self.record, undelivered(folder))
-        self.old_capital = self.before.capital or self.config.sections.execution.capital
+        self.old_capital = self.before.capital or self.before.identity.settings["execution"]["capital"]
         self.capital = request.capital
-        self.holdings = (
-            None
-            if request.holdings is None
-            else read_holdings(request.holdings, self.config, self.desk.latest)
-        )
+        self.holdings = None
+        if request.holdings is not None:
+            self.holdings = read_holdings(request.holdings, self.config, self.desk.latest)
+        self.fills = Fills(self.published, self.config, request.fills)
         self.accepted = Accepted.of(typed for typed in request.accept if typed != PLUGINS)
         self.arrivals = Arrivals(self.config, self.published, self.accepted, request.accept_stale)
 
@@ -109,61 +116,99 @@ class _Updater:
         standing = desk.latest
         if before.previous and not arrivals.has_new_rows:
             self.notes += _corrected_last_bars(arrivals, published)
-        is_restated = self.holdings is not None or self.capital is not None
+        is_restated = self.holdings is not None or self.capital is not None or self.change is not None
         if (is_restated or desk.undelivered) and (suspects := self._left_by_run()):
             self.notes.append(RUN_AGAIN)
             return self._unchanged([], suspects)
-        if (
-            self.holdings is None
-            and self.gives_orders
-            and (suspects := replaced_orders(before, self.guards.date))
-        ):
+        needs_holdings = self.holdings is None and self.gives_orders
+        if needs_holdings and (suspects := replaced_orders(before, self.guards.date)):
             return self._unchanged([], suspects)
         is_whole = all((self.folder.path / name).exists() for name in FILES)
-        if is_whole and not arrivals.has_new_rows and not is_restated:
+        if is_whole and not (arrivals.has_new_rows or is_restated or self.fills.is_given):
             return self._unchanged(standing)
 
-        account = AccountCheck(self.guards, published, before, standing, self.holdings)
+        redefined = self.change.redefined if self.change else []
+        account = AccountCheck(self.guards, published, before, standing, self.holdings, redefined)
         splits = account.splits
-        doubts = account.suspects(self.capital or self.old_capital, self.old_capital, arrivals.has_new_rows)
+        doubts = account.suspects(self._new_capital(), self.old_capital, arrivals.has_new_rows)
         if self.gives_orders and (suspects := list(doubts)):
             return self._unchanged([], suspects)
 
         walks = walk_study(self.config, arrivals.prices, self.folder.path, runtime)
-        # Where an adjustment does not end at 1, a split changes the real shares and leaves the adjusted.
-        adjusted = {
-            name: split for name, split in splits.items() if real_units(walks[name].markets.traded) == 1
-        }
-        enter_rescalings(published, arrivals.markets, adjusted)
-        reprice(self.record, walks, arrivals.markets, adjusted)
-        if arrivals.has_new_rows:
-            self.record.live, self.record.method = True, METHOD
-            self.record.live_after = before.live_after or show_date(published.last_date)
-        outcome = continued(published, walks, qualities_of(arrivals.prices, walks))
+        outcome = self._carry_on(walks, splits)
+        if self.change and needs_holdings and (suspects := self.change.suspects(standing, self.guards.date)):
+            return self._unchanged([], suspects)
         if self.unvalued:
             self.record.orders = []
-        elif suspects := self._issue(outcome.book, splits):
+        elif suspects := self._issue(outcome, splits):
             # With stated holdings, the standing orders start from others.
             return self._unchanged(standing if self.holdings is None else [], suspects)
 
         self.notes += desk.notes
-        if before.method == METHOD and arrivals.is_untouched and not before.awaited:
+        if before.method == METHOD and arrivals.is_untouched and not (before.awaited or self.change):
             self.notes += _unrepeated(walks, published)
         if outcome.live and outcome.live.outside:
             self.notes.append(outcome.live.sentence)
-        result = Result(self.config, arrivals.prices, outcome.with_evidence(issued=desk.latest))
-        done = self._done(self._save(result), desk.latest)
-        return replace(done, suspects=[*done.suspects, *desk.unfilled])
+        return self._publish(outcome)
 
-    def _issue(self, book: Book, splits: Mapping[str, float]) -> list[Suspect]:
+    def _new_capital(self) -> float:
+        """The sum that orders are to start from: the one given, or a changed study's, or the one so far."""
+        capital = self.config.sections.execution.capital
+        is_changed = capital != self.before.identity.settings["execution"]["capital"]
+        return float(self.capital or (capital if is_changed else self.old_capital))
+
+    def _carry_on(self, walks: Mapping[str, Walk], splits: Mapping[str, float]) -> Outcome:
+        """Bring the record to today's prices and study, and step its account through the new rows."""
+        arrivals, published, record = self.arrivals, self.published, self.record
+        # Where an adjustment does not end at 1, a split changes the real shares and leaves the adjusted.
+        adjusted = {}
+        for name in splits.keys() & walks.keys():
+            if real_units(walks[name].markets.traded) == 1:
+                adjusted[name] = splits[name]
+        redefined = self.change.redefined if self.change else []  # Their shares are as many as before.
+        rescaled = {name: market for name, market in arrivals.markets.items() if name not in redefined}
+        enter_rescalings(published, rescaled, adjusted)
+        reprice(record, walks, arrivals.markets, adjusted)
+        if arrivals.has_new_rows:
+            record.live, record.method = True, METHOD
+            record.live_after = self.before.live_after or show_date(published.last_date)
+
+        settled = published.settled
+        if self.change:
+            settled = self.change.take_over(walks, arrivals)
+            self.desk.closed_at = self.change.exits
+        self.published = with_traded(published, walks)
+        return continued(self.published, walks, qualities_of(arrivals.prices, walks), settled)
+
+    def _issue(self, outcome: Outcome, splits: Mapping[str, float]) -> list[Suspect]:
         """Enter the orders in the record, and give those that are outsized."""
         held = self.holdings.units if self.holdings else None
         last_dates, frozen = self.published.last_dates, self.arrivals.frozen
-        self.desk.issue(book, last_dates, held, self.capital, splits, self.guards.accepted, frozen)
+        self.desk.issue(outcome.book, last_dates, held, self.capital, splits, self.guards.accepted, frozen)
         for market, multiple in splits.items():
             self.notes.append(f"'{market}' was split: each share that was held counts as {multiple:.6g}.")
-        capital = max(self.capital or 0.0, self.old_capital)
-        return list(self.guards.on_orders(self.desk.issued, self.published.rows, capital))
+        orders = [order for order in self.desk.issued if order.market in outcome.walks]
+        capital = max(self._new_capital(), self.old_capital)
+        return list(self.guards.on_orders(orders, usual_rows(self.published, outcome), capital))
+
+    def _publish(self, outcome: Outcome) -> Update:
+        """Save the outcome with its orders and the real fills, and give the reply."""
+        latest = self.desk.latest
+        new_orders = self.desk.table(self.published.signals["date"].dtype)
+        real = None
+        if self.gives_orders:
+            enter_account(self.published, latest, outcome.book)
+            real = self.fills.account(outcome.book, new_orders)
+        outcome = outcome.with_evidence(
+            issued=[order for order in latest if order.market in outcome.walks],
+            closing=[order for order in latest if order.market not in outcome.walks],
+            real=real,
+        )
+        done = self._done(self._save(Result(self.config, self.arrivals.prices, outcome), new_orders), latest)
+        change = self.record.changes[-1] if self.change else None
+        notes = [*(self.change.notes if self.change else ()), *done.notes, *self.fills.notes]
+        suspects = [*done.suspects, *self.desk.unfilled]
+        return replace(done, suspects=suspects, notes=notes, change=change, real=real)
 
     def _left_by_run(self) -> list[Suspect]:
         """Suspect bars that the standing orders rest on. Only `run` publishes a row on one unasked."""
@@ -173,13 +218,13 @@ class _Updater:
         saved = (replace(markets[name].reading, bars=bars) for name, bars in self.published.bars.items())
         return [one for one in suspect_last_bars(saved) if not self.accepted.covers(one.market, one.date)]
 
-    def _save(self, result: Result) -> pd.DataFrame:
+    def _save(self, result: Result, orders: pd.DataFrame) -> pd.DataFrame:
         """Commit the new rows and orders together, with the orders as yet undelivered. Gives all signals."""
         record, published = self.record, self.published
         record.followed = self.before.has_account or self.gives_orders
         record.needs_holdings = record.needs_holdings and self.holdings is None
-        orders = self.desk.table(published.signals["date"].dtype)
         is_undoable = self.arrivals.has_new_rows or len(orders) or record.capital != self.before.capital
+        is_undoable = is_undoable or self.change or self.fills.has_news
         if is_undoable:
             record.previous = self.before.model_copy(update={"previous": None})
         if "orders" not in record.parts:  # Format 1 kept no orders.
@@ -187,6 +232,10 @@ class _Updater:
             orders = pd.concat([earlier[~published.is_later(earlier)], orders])
         with Drafts(self.folder) as drafts:
             draft_evidence(drafts, result, record)
+            if self.change:
+                self.change.draft(drafts)
+            if result.outcome.real:
+                draft_whole(drafts, record, "fills", self.fills.table)
             saved = draft_tables(drafts, result, published, orders)
             await_delivery(drafts, self.desk.undelivered)
             if is_undoable:
@@ -198,6 +247,10 @@ class _Updater:
 
     def _unchanged(self, orders: list[Order], suspects: Sequence[Suspect] = ()) -> Update:
         """No row is added, but files that went missing are written again."""
+        if self.change:
+            self.notes.append("The study is not changed yet. Give --change again.")
+        if self.fills.has_news:
+            self.notes.append("The new fills are not kept yet. Give them again.")
         with Drafts(self.folder) as drafts:
             draft_exports(drafts, self.before)
             if drafts.written or drafts.removed or self.before != self.folder.manifest.publication:
@@ -229,7 +282,8 @@ def _corrected_last_bars(arrivals: Arrivals, published: Published) -> Iterator[s
 def _unrepeated(walks: Mapping[str, Walk], published: Published) -> Iterator[str]:
     """The last published score came from these very prices, so it tests code that we cannot watch."""
     for name, date in published.last_dates.items():
-        if (walk := walks.get(name)) is None:
+        is_settled = published.settled and date <= published.settled.after  # An earlier study scored it.
+        if (walk := walks.get(name)) is None or is_settled or name not in published.rows:
             continue
         then = published.rows[name]["score"].iloc[-1]
         if abs((now := walk.score.get(date, then)) - then) > 1e-6:

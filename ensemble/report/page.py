@@ -12,7 +12,7 @@ from ensemble.core.errors import suggest
 from ensemble.evidence.assessment import MOST_ASSESSED
 from ensemble.evidence.fit_metrics import KINDS
 from ensemble.evidence.outcome import Outcome
-from ensemble.report import dated, display, market_charts, remarks, selection, tables
+from ensemble.report import dated, display, live_tables, market_charts, remarks, selection, tables
 from ensemble.report.account_charts import account_charts, deepest
 from ensemble.report.attribution import Attribution
 from ensemble.report.lead_charts import lead_charts
@@ -52,6 +52,7 @@ def render(outcome: Outcome, study_text: str, title: str, suspect_bars: pd.DataF
         "universe": view if outcome.is_universe else None,
         "charts": _charts_of_the_whole(outcome, view),
         "selection": selection,
+        "live_tables": live_tables,
         "ends": [written[0], written[-1]],
         "zooms": {name: written[row] for name, row in dated.spans(book.dates).items()},
         "on_the_leverage": " ".join(leverage_lines(outcome)),

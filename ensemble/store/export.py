@@ -11,8 +11,8 @@ from ensemble.store.published import EXPORTS, Published
 def export(folder: str | Path, table: str, file: str | Path, market: str | None = None) -> Path:
     """Write a table of an output folder as CSV, however large it is, and give the file's path.
 
-    `table` is `outputs`, `decisions`, `signals` or `orders`. With `market`, only that market's rows and
-    columns are written. An existing file is never replaced.
+    `table` is `outputs`, `decisions`, `signals`, `orders` or `fills`. With `market`, only that market's rows
+    and columns are written. An existing file is never replaced.
     """
     path, tables = Path(file), {Path(shown).stem: name for name, shown in EXPORTS.items()}
     if table not in tables:

@@ -22,7 +22,9 @@ from pydantic import BaseModel, ConfigDict
 
 from ensemble.core.errors import EnsembleError
 from ensemble.core.files import move_into_place, write_atomically, writing_to
+from ensemble.evidence.live_record import StudyChange
 from ensemble.store.identity import METHOD, Identity
+from ensemble.trading.settled import Handover
 
 FORMAT = 3
 MANIFEST, MANIFEST_COPY = "manifest.json", "store/manifest-copy.json"
@@ -75,6 +77,22 @@ class Publication(BaseModel):
     """Whether an update has given orders, which an account follows. Version 0.2.0 did not say."""
     needs_holdings: bool = False
     """Whether a new run has replaced an account's orders, so that they no longer tell what it holds."""
+    changes: list[StudyChange] = []
+    """Each change of study, the oldest first."""
+    handover: Handover | None = None
+    """The account at the last of them."""
+    dropped: list[str] = []
+    """The `markets` that are no longer traded."""
+    joined: dict[str, str] = {}
+    """Markets that a change brought in, each with the date after which its rows begin."""
+    opened_on: str | None = None
+    """The date of the first orders that an account could follow."""
+    opened: dict[str, float] = {}
+    """What it held before the first that an update gave."""
+    scales: list[tuple[str, float]] = []
+    """From each date on, the money that orders were sized on, as a multiple of the study's."""
+    fills_until: str | None = None
+    """The last bar up to which real fills were given."""
     previous: "Publication | None" = None
     """As it was before the last update."""
     method: int = METHOD

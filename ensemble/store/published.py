@@ -21,8 +21,9 @@ import pyarrow.compute as pc
 from ensemble.core.errors import EnsembleError
 from ensemble.core.files import writing_to
 from ensemble.store.folder import Drafts, Folder, Publication, unused_name
-from ensemble.store.parts import PART, Parts, packed, packed_names, runs, unpacked
+from ensemble.store.parts import PART, Parts, append, as_arrow, packed, packed_names, runs, unpacked
 from ensemble.store.tables import as_csv, as_json, header, write_rows
+from ensemble.trading.settled import Settled
 
 EXPORTS = {
     "signals": "signals.csv",
@@ -30,9 +31,24 @@ EXPORTS = {
     "decisions": "decisions.csv",
     "outputs": "outputs.csv",
     "windows": "hierarchy.json",
+    "fills": "fills.csv",
 }
 """The tables that saves append to, each with the file that shows it."""
-ALWAYS_EXPORTED = ("signals", "orders")
+ALWAYS_EXPORTED = ("signals", "orders", "fills")
+OF_THE_ACCOUNT = ("fills", "settled_returns", "settled_trades")
+"""Tables that only `update` writes, each whole."""
+FILL_COLUMNS = [
+    "date",
+    "market",
+    "quantity",
+    "price",
+    "slippage_bps",
+    "study_price",
+    "commission",
+    "contract",
+    "id",
+    "order",
+]
 UNSHOWN = ("stopped_on", "is_member", "is_shown")
 """Columns that no file has. A universe keeps every row, but shows a market only while a member or held."""
 ORDER_COLUMNS = [
@@ -91,17 +107,26 @@ class Published:
         table = self.table("signals")
         assert table is not None
         signals = table.frame(_shown_columns(table)).set_index("date")
-        return {str(market): rows.sort_index(kind="stable") for market, rows in signals.groupby("market")}
+        rows = {str(market): own.sort_index(kind="stable") for market, own in signals.groupby("market")}
+        return {market: own for market, own in rows.items() if market not in self.record.dropped}
 
     @cached_property
     def last_dates(self) -> dict[str, pd.Timestamp]:
-        """The date of each traded market's last row."""
-        return {market: rows.index[-1] for market, rows in self.rows.items()}
+        """The date of each traded market's last row, or the date after which it joined, if that is later."""
+        dates = {market: rows.index[-1] for market, rows in self.rows.items()}
+        for market, date in self.record.joined.items():
+            if market not in self.record.dropped:
+                joined = pd.Timestamp(date, tz=self.signals["date"].dt.tz)
+                dates[market] = max(dates.get(market, joined), joined)
+        return dates
 
     @cached_property
     def last_date(self) -> pd.Timestamp:
         """The date of the very last row."""
-        return max(self.last_dates.values())
+        dates = list(self.last_dates.values())
+        if self.record.dropped:
+            dates.append(self.signals["date"].iloc[-1])
+        return max(dates)
 
     def last_date_of(self, market: str) -> pd.Timestamp:
         """The date after which a market's rows are new, even if it has none so far."""
@@ -123,6 +148,18 @@ class Published:
             bars[rows["market"][start].as_py()] = unpacked(rows[start:stop]).tz_localize(zone)
         return bars
 
+    @cached_property
+    def settled(self) -> Settled | None:
+        """What the account did up to the last change of study."""
+        returns, trades = self.table("settled_returns"), self.table("settled_trades")
+        if not (self.record.handover and returns):
+            return None
+        return Settled(
+            self.record.handover,
+            returns.frame().set_index("date"),
+            trades.frame() if trades else pd.DataFrame(),
+        )
+
     def write(self, name: str, file: IO[bytes], market: str | None = None, limit: float = np.inf) -> bool:
         """Write a table as its file shows it. It stops, and is false, if that would pass `limit` bytes."""
         markets, table = [market] if market else self.record.markets, self.table(name)
@@ -133,6 +170,9 @@ class Published:
         if table is None:
             file.write(header(ORDER_COLUMNS) if name == "orders" else b"")
             return True
+        if name == "fills":
+            fills = table.frame(FILL_COLUMNS, is_opening=False, market=market)
+            return file.write(as_csv(fills)) <= limit
         if name == "outputs":
             columns = ["date", "market", *packed_names(table.read(["names"], market=market))]
         else:
@@ -217,6 +257,11 @@ def draft_exports(drafts: Drafts, record: Publication) -> Published:
     return published
 
 
+def draft_whole(drafts: Drafts, record: Publication, table: str, rows: pd.DataFrame) -> None:
+    """Draft these rows in place of one of the tables `OF_THE_ACCOUNT`, and enter that in `record`."""
+    record.parts = record.parts | {table: append(drafts, table, [], [as_arrow(rows)])}
+
+
 def price_pieces(bars: Mapping[str, pd.DataFrame]) -> Iterator[Any]:
     """The `prices` table. Markets with and without a time zone share its column of dates."""
     for market, own in bars.items():
@@ -241,7 +286,7 @@ def _hierarchy(windows: Parts | None, markets: list[str]) -> bytes:
 def keep_replaced(drafts: Drafts, always: bool = False) -> str | None:
     """Draft a copy of the published signals unless the drafted ones have them all, and give its name.
 
-    Live orders are copied in any case, since nothing else records them.
+    Live orders and real fills are copied in any case, since nothing else records them.
     """
     folder, record = drafts.folder, drafts.folder.manifest.publication
     if not record:
@@ -252,6 +297,8 @@ def keep_replaced(drafts: Drafts, always: bool = False) -> str | None:
     orders = folder.read("orders.csv") or b""
     if re.search(rb",live[,\n]", orders.replace(b'"', b"")):
         drafts.write(f"replaced/orders-{last}-{number:04}-live.csv", orders)
+    if fills := folder.read("fills.csv"):
+        drafts.write(f"replaced/fills-{last}-{number:04}-live.csv", fills)
 
     old, new = folder.read("signals.csv"), drafts.path_of("signals.csv").read_bytes()
     if not old and all(map(folder.is_ours, record.parts["signals"])):
@@ -308,6 +355,9 @@ def withdraw_update(folder: Folder) -> str | None:
         )
     with Drafts(folder) as drafts:
         forget_previous(drafts)
+        for change in Published.of(folder).record.changes[len(previous.changes) :]:
+            if all(change.earlier_study != earlier.earlier_study for earlier in previous.changes):
+                drafts.remove(change.earlier_study)
         drafts.copy({name: name.removeprefix(PREVIOUS) for name in folder.names_in(PREVIOUS)})
         draft_exports(drafts, previous)
         copy = keep_replaced(drafts, always=True)

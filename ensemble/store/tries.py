@@ -156,20 +156,21 @@ def log_try(
     path, tries = drafts.folder.path, {one.number: one for one in read_tries(drafts.folder)}
     same = (one for one in tries.values() if one.variant.continues_as(variant, closes))
     earlier = tries.get(number or 0) or next(same, None)
-    book, holdout = outcome.book, outcome.first_walk.plan.walk_forward.holdout
-    whole = outcome.detrended(holdout)
+    tried = outcome.tried
+    book, holdout = tried.book, outcome.first_walk.plan.walk_forward.holdout
+    whole = tried.detrended(holdout)
     returns = pd.DataFrame({"net": book.returns["net"], "detrended": whole})[~is_sealed(book.dates, holdout)]
     returns.index = pd.Index(naive_times(returns.index))
     own = Try(
         path=path / f"tries/{1 + max(tries, default=0):04}-{variant.identity.fingerprint}.json",
         sharpe=sharpe_ratio(returns["detrended"], book.bars_per_year),
-        p_value=outcome.luck.p_value,
+        p_value=tried.luck.p_value,
         bars_per_year=book.bars_per_year,
         compound=book.compound,
         variant=variant,
         permutation=outcome.permutation,
         ablation=outcome.ablation,
-        is_suspect=outcome.is_suspect,
+        is_suspect=tried.is_suspect,
         reveals=int(bool(outcome.revealed) and number is None),
     )
     if earlier:
@@ -190,6 +191,8 @@ def log_try(
     reveals = sum(one.reveals for one in (*tries.values(), *beside))
     for one in counted:  # A try from before the holdout was set has seen it too.
         reveals += not one.reveals and bool(is_sealed(records[one.path].index, holdout).any())
+    if tried is not outcome:
+        whole = outcome.detrended(holdout)
     deflated = deflated_for_tries(whole, len(counted), own.independent, book.bars_per_year)
     sharpes = tuple(one.sharpe for one in counted)
     among = Tries(own.number, sharpes, deflated, elsewhere=len(elsewhere), reveals=reveals)

@@ -75,6 +75,7 @@ class _NewWindows:
     """The windows of one judged walk that have rows beyond those published.
 
     `last` has the `date` and `window` of its last published row, and that window's `start` and `hierarchy`.
+    The `start` is None if the study has been changed since, and a market that joined then has only a `date`.
     """
 
     def __init__(self, name: str, walk: Walk, last: Mapping[str, Any]) -> None:
@@ -89,13 +90,19 @@ class _NewWindows:
         if last:
             first = self.numbers.index.searchsorted(last["date"], "right")
             own = int(self.numbers.iloc[max(first - 1, 0)])
-            is_another = last.get("start", self.starts[own]) != self.starts[own]
             self.numbers = self.numbers.iloc[first:]
-            self.renumbering = int(last["window"] + is_another - own)
+            is_another = last.get("start", self.starts[own]) != self.starts[own]
+            if last.get("start", "") is None and len(self.numbers):
+                own = int(self.numbers.iloc[0])
+            self.renumbering = int(last["window"] + is_another - own) if "window" in last else 0
 
     def decisions(self) -> Any:
-        first = self.last["window"] - self.renumbering + 1 if self.last else 0
-        if self.numbers.empty or (latest := self.numbers.iloc[-1]) < first:
+        if self.numbers.empty:
+            return ()
+        first = self.numbers.iloc[0] if self.last else 0
+        if "window" in self.last:
+            first = self.last["window"] - self.renumbering + 1
+        if (latest := self.numbers.iloc[-1]) < first:
             return ()
         decisions = self.walk.decisions
         new = decisions[decisions["window"].between(first, latest)]
@@ -119,6 +126,7 @@ class NewRows:
 
     def __init__(self, outcome: Outcome, published: Published) -> None:
         self.outcome = outcome
+        self.published = published
         self.last_dates = published.last_dates if published.record.parts else {}
         last = _last_windows(published)
         self.judged = {
@@ -137,6 +145,8 @@ class NewRows:
             )
             is_published: Flags = np.asarray(rows["date"] <= lasts[places])
             rows = rows[~is_published]
+        if len(rows) and self.published.record.dropped:
+            rows = pd.concat([rows, _flat_rows(self.published, rows["date"].max())], ignore_index=True)
         yield as_arrow(rows)
 
     def outputs(self) -> Iterator[Any]:
@@ -166,6 +176,16 @@ TABLES: dict[str, Callable[[NewRows], Iterator[Any]]] = {
 """`store.published.EXPORTS` names the files that show them."""
 
 
+def _flat_rows(published: Published, date: pd.Timestamp) -> pd.DataFrame:
+    """A last row that holds nothing, for each dropped market that has none yet."""
+    table = published.table("signals")
+    assert table is not None
+    rows = pd.concat([table.frame(market=name) for name in published.record.dropped])
+    last = rows.sort_values("date").drop_duplicates("market", keep="last")
+    last = last[((last["holding"] != 0) | (last["position"] != 0)) & (last["date"] < date)]
+    return last.assign(date=date, score=0.0, signal=SIGNALS[2], position=0.0, holding=0.0, stopped_on="")
+
+
 def _last_windows(published: Published) -> dict[str, dict[str, Any]]:
     """For each market, or for the universe, what `_NewWindows` needs to know of its last row."""
     if not published.record.parts:
@@ -178,5 +198,14 @@ def _last_windows(published: Published) -> dict[str, dict[str, Any]]:
     if (windows := published.table("windows")) is not None:
         latest = windows.frame(["market", "start", "hierarchy"]).drop_duplicates("market", keep="last")
         for name, start, hierarchy in latest.itertuples(index=False):
-            last[name] |= {"start": start, "hierarchy": hierarchy}
+            if name in last:
+                last[name] |= {"start": start, "hierarchy": hierarchy}
+    if handover := published.record.handover:  # A changed study begins a window of its own.
+        changed = pd.Timestamp(handover.after, tz=published.last_date.tz)
+        for market, date in published.last_dates.items():
+            own = last.setdefault(published.judge_of(market), {"date": date})
+            own["date"] = max(own["date"], date)
+        for own in last.values():
+            if own["date"] <= changed:
+                own |= {"start": None, "hierarchy": None}
     return last

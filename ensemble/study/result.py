@@ -51,7 +51,8 @@ class Result:
     @property
     def returns(self) -> pd.DataFrame:
         """`net`, `gross` and `benchmark`, and `base` and `cash` where set. `date` is also the index."""
-        returns = self.outcome.book.returns.rename_axis("date")
+        returns, settled = self.outcome.book.returns, self.outcome.settled
+        returns = (settled.before(returns) if settled else returns).rename_axis("date")
         return returns.reset_index().set_axis(returns.index.rename(None))
 
     @property

@@ -16,6 +16,7 @@ from ensemble.store.opening import writing
 from ensemble.store.parts import append, as_arrow
 from ensemble.store.published import (
     EXPORTS,
+    OF_THE_ACCOUNT,
     ORDER_COLUMNS,
     Published,
     draft_exports,
@@ -58,7 +59,8 @@ FILES: dict[str, Callable[["Result"], bytes | str]] = {
 
 def prepare(config: StudyConfig, folder: Folder) -> None:
     """Refuse, before any work is done, a folder that the results could not go into."""
-    names = [*FILES, *EXPORTS.values(), study_name(config, folder), *frame_files(config).values()]
+    exports = [name for table, name in EXPORTS.items() if table not in OF_THE_ACCOUNT]
+    names = [*FILES, *exports, study_name(config, folder), *frame_files(config).values()]
     names += universe_files(config)
     folder.claim([*names, "store/signals/new", "tries/new"])
 
@@ -182,8 +184,9 @@ def draft_tables(drafts: Drafts, result: "Result", earlier: Published, orders: p
         drafts.write(name, content(result.prices))
     pieces: dict[str, Iterable[Any]] = {name: rows(new_rows) for name, rows in TABLES.items()}
     pieces |= {"orders": [as_arrow(orders)], "prices": price_pieces(decided_on(result.prices))}
-    # Today's prices take the place of the saved ones. Only the tables that are written here go on.
-    record.parts = {name: record.parts.get(name, []) for name in pieces} | {"prices": []}
+    # Today's prices take the place of the saved ones. Tables of other formats do not go on.
+    kept = {name: parts for name, parts in record.parts.items() if name in OF_THE_ACCOUNT}
+    record.parts = {name: record.parts.get(name, []) for name in pieces} | kept | {"prices": []}
     for name, own in pieces.items():
         record.parts[name] = append(drafts, name, record.parts.get(name, []), own)
     record.awaited = list(result.prices.awaited())

@@ -24,6 +24,7 @@ from ensemble.trading.ledger import Ledger
 from ensemble.trading.marks import Marks
 from ensemble.trading.money import years_elapsed
 from ensemble.trading.quotes import Quotes
+from ensemble.trading.settled import Settled
 from ensemble.trading.sizing import Targets
 from ensemble.trading.state import State, advance
 
@@ -111,6 +112,9 @@ class Book:
             columns["base"] = self.base.net
         if self.execution.cash is not None:
             columns["cash"] = self.cash * self.is_solvent
+        if settled := self.marks.settled:
+            earlier = settled.on(self.dates, "benchmark", self.compound)
+            columns["benchmark"] = np.append(earlier, columns["benchmark"][len(earlier) :])
         return pd.DataFrame(columns, self.dates)
 
     @cached_property
@@ -140,14 +144,18 @@ class Book:
 
     @property
     def is_solvent(self) -> Flags:
-        """The dates up to the ruin, if any, and including it."""
-        return np.asarray(self.dates <= (self.ruin or self.dates[-1]))
+        """From the account's first date, which a changed study may precede, to any ruin and with it."""
+        first = self.marks.settled.returns.index[0] if self.marks.settled else self.dates[0]
+        return np.asarray((self.dates >= first) & (self.dates <= (self.ruin or self.dates[-1])))
 
     @cached_property
     def trades(self) -> pd.DataFrame:
         """All markets' trades in order of entry, with a `market` column first."""
         trades = pd.concat({name: ledger.trades for name, ledger in self.ledgers.items()}, names=["market"])
-        return trades.reset_index("market").sort_values("entry_date", kind="stable", ignore_index=True)
+        trades = trades.reset_index("market")
+        if self.marks.settled:
+            trades = self.marks.settled.with_later(trades)
+        return trades.sort_values("entry_date", kind="stable", ignore_index=True)
 
     @cached_property
     def ideal(self) -> "Book":
@@ -176,8 +184,12 @@ class Book:
 
     def delayed_excess(self) -> pd.Series:
         """What `excess` would have been, had each of the same orders filled one bar later."""
-        late = replace(self.marks, holdings=[shift(holding, 1, 0.0) for holding in self.marks.holdings])
-        returns = late.profit / self.marks.equity_before
+        marks = self.marks
+        late = replace(marks, holdings=[shift(holding, 1, 0.0) for holding in marks.holdings], settled=None)
+        profit = late.profit
+        if marks.settled:
+            profit = marks.profit + profit - replace(marks, settled=None).profit
+        returns = profit / marks.equity_before
         return pd.Series(returns - self.cash * self.is_solvent, self.dates, name="excess")
 
     def followed_from(self, start: State) -> State:
@@ -203,10 +215,16 @@ class Book:
         )
 
 
-def keep_book(panel: Panel, forecasts: Mapping[str, Forecast], saved: State | None = None) -> Book:
+def keep_book(
+    panel: Panel,
+    forecasts: Mapping[str, Forecast],
+    saved: State | None = None,
+    settled: Settled | None = None,
+) -> Book:
     """Trade these of the panel's markets. Their order makes no difference.
 
-    Published rows stand, and the steps go on from the state that was `saved` after them.
+    Published rows stand, and the steps go on from the state that was `saved` after them. What the account did
+    under earlier studies is `settled`.
     """
     quotes = Quotes(panel, forecasts)
     targets = Targets(quotes, saved.trails if saved else {})
@@ -215,7 +233,7 @@ def keep_book(panel: Panel, forecasts: Mapping[str, Forecast], saved: State | No
     if saved:
         start = saved.for_markets(panel.names)
     elif any(done):
-        start = _state_of_published(quotes, published)
+        start = _state_of_published(quotes, published, settled)
     else:
         start = State.opening(panel.names, quotes.execution.capital)
 
@@ -224,7 +242,13 @@ def keep_book(panel: Panel, forecasts: Mapping[str, Forecast], saved: State | No
         positions[market] = np.append(old_positions, positions[market])
         holdings[market] = np.append(old_holdings, holdings[market])
     return Book(
-        list(forecasts), targets, positions, Marks(quotes, holdings, state.ruin), start, state, limits
+        list(forecasts),
+        targets,
+        positions,
+        Marks(quotes, holdings, state.ruin, settled),
+        start,
+        state,
+        limits,
     )
 
 
@@ -239,7 +263,9 @@ def _published(forecast: Forecast) -> tuple[Floats, Floats]:
     return positions, np.where(np.isnan(holdings), rounded, holdings)
 
 
-def _state_of_published(quotes: Quotes, published: list[tuple[Floats, Floats]]) -> State:
+def _state_of_published(
+    quotes: Quotes, published: list[tuple[Floats, Floats]], settled: Settled | None
+) -> State:
     """For a folder that saved no state: its holdings are marked, and no decision is made again."""
     positions = []
     holdings = []
@@ -247,4 +273,4 @@ def _state_of_published(quotes: Quotes, published: list[tuple[Floats, Floats]]) 
         positions.append(own_positions[-1] if len(own_positions) else 0.0)
         last_holding = own_holdings[-1] if len(own_holdings) else 0.0
         holdings.append(np.append(own_holdings, np.full(len(places) - len(own_holdings), last_holding)))
-    return Marks(quotes, holdings).published_state(np.array(positions))
+    return Marks(quotes, holdings, settled=settled).published_state(np.array(positions))

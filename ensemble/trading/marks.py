@@ -10,6 +10,7 @@ import pandas as pd
 from ensemble.core.arrays import Floats, Ints, Records, shift
 from ensemble.trading.layouts import Entry, Totals, blank
 from ensemble.trading.quotes import Quotes
+from ensemble.trading.settled import Settled
 from ensemble.trading.state import State
 from ensemble.trading.step import mark_holdings
 
@@ -23,6 +24,8 @@ class Marks:
     """The units held once each row's order has filled."""
     ruin: pd.Timestamp | None = None
     """The close at which everything was sold for good."""
+    settled: Settled | None = None
+    """What a live account did under earlier studies, which takes the place of its first dates' totals."""
 
     @cached_property
     def totals(self) -> Records:
@@ -112,5 +115,50 @@ class Marks:
         last_dates[quotes.columns] = [never if place is None else place for place in self.last_places]
         totals = blank(Totals, len(quotes.dates))
         account = (state.money, state.stakes, quotes.terms, quotes.rules)
-        mark_holdings(*account, quotes.days[:dates], quotes.table, holdings, last_dates, entries, totals)
+
+        def mark(start: int, stop: int | None, entries: Records) -> None:
+            rows = slice(start, stop)
+            given = (quotes.days[rows], quotes.table[rows], holdings[rows], last_dates - start)
+            mark_holdings(*account, *given, entries[rows] if len(entries) > 1 else entries, totals[rows])
+
+        if self.settled is None:
+            mark(0, dates, entries)
+            return totals, state
+        count = self.settled.count(quotes.dates)
+        earlier = (
+            entries if len(entries) > 1 or not self.settled.handover.behind else blank(Entry, quotes.shape)
+        )
+        mark(0, count, earlier)
+        gross, costs = self._carried_over(self.settled, earlier)
+        self._settle(self.settled, totals[:count], state, carried=gross - costs)
+        mark(count, dates, entries)
+        totals["gross"][count : count + 1] += gross
+        totals["costs"][count : count + 1] += costs
         return totals, state
+
+    def _carried_over(self, settled: Settled, entries: Records) -> tuple[float, float]:
+        """Profit and costs that the settled returns lack: of dropped markets, and of bars that came late."""
+        quotes, gross, costs = self.quotes, settled.handover.gross, settled.handover.costs
+        for name, column in zip(quotes.names, quotes.columns, strict=True):
+            if name in settled.handover.behind:
+                is_late = (quotes.dates > settled.last_date_of(name)) & (quotes.dates <= settled.after)
+                late = entries[is_late, column]
+                gross += late["gross"].sum()
+                costs += late["trading_cost"].sum() + late["holding_cost"].sum()
+        return gross, costs
+
+    def _settle(self, settled: Settled, totals: Records, state: State, carried: float) -> None:
+        """Put the settled figures in the first `totals`, and give the `state` the money that they left."""
+        dates, compounds = self.quotes.dates, self.quotes.rules.compounds
+        if not len(totals):
+            return
+        equity = settled.equity_on(dates)
+        equity_before = shift(equity, 1, self.quotes.execution.capital)
+        net, gross = (settled.on(dates, column, compounds) for column in ("net", "gross"))
+        totals["gross"] = gross * equity_before - totals["interest"]
+        totals["costs"] = (gross - net) * equity_before
+        totals["cash"] += equity - totals["equity"]
+        totals["equity"] = equity
+        state.money["wealth"] = settled.handover.wealth + carried
+        state.money["equity"] = equity[-1]
+        state.money["cash"] = totals["cash"][-1]

@@ -81,7 +81,7 @@ def test_a_change_is_refused_by_name(desk, changes, words):
 def test_changed_code_is_refused_by_its_files_name(desk):
     desk.run()
     desk.write("desk_helper.py", HELPER.replace("5.0", "6.0"))
-    with pytest.raises(EnsembleError, match=r"(?s)code of desk_helper\.py has changed.*ensemble run"):
+    with pytest.raises(EnsembleError, match=r"(?s)code of desk_helper\.py has changed.*--change"):
         desk.update()
 
 
