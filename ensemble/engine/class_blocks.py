@@ -13,6 +13,7 @@ from ensemble.engine.track import MarketTrack, Track
 from ensemble.hierarchy.block import USUAL_SIZE, Fit
 from ensemble.learners.class_bets import ClassBets
 from ensemble.learners.class_weighted import ClassWeighted, Offer
+from ensemble.trading.profit import profit_after_costs
 
 
 class ClassEvidence:
@@ -117,8 +118,8 @@ class ClassEvidence:
         self._gains[asset_class][:, dates] += positions * np.nan_to_num(returns) * shares
         self._squares[asset_class] += (positions**2 * shares).sum(axis=1)
 
-        trading, holding, _ = map(np.nan_to_num, track.costs(start, stop))
-        self._costs[track.column] += (np.abs(np.diff(held)) * trading + np.abs(positions) * holding).sum(
+        trading, holding, _ = (np.append(0.0, np.nan_to_num(kind)) for kind in track.costs(start, stop))
+        self._costs[track.column] -= profit_after_costs(held, np.zeros(len(bars)), trading, holding).sum(
             axis=1
         )
         self._bars[track.column] += (~np.isnan(outputs[:, 1:])).sum(axis=1)
