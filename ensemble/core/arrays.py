@@ -61,3 +61,12 @@ def union_of(arrays: Iterable[NDArray[Any]]) -> NDArray[Any]:
         if (places == len(union)).any() or (union[places] != values).any():
             union = np.union1d(union, values)
     return union
+
+
+def stretches(rows: int, length: int = 4096) -> list[slice]:
+    """Slices that cover so many rows. Work on a large table is quicker where it stays in the cache.
+
+    >>> [(one.start, one.stop) for one in stretches(5, length=3)]
+    [(0, 3), (3, 6)]
+    """
+    return [slice(start, start + length) for start in range(0, rows, length)]

@@ -66,7 +66,7 @@ class SharedEvidence:
                 outputs=self._outputs_at(cells),
                 earlier=self._outputs_at(day_before),
                 returns=cells.take(history.labels(1)),
-                trading=cells.take(history.costs.trading),
+                trading=cells.take(history.costs.paced),
                 dates=cells.rows,
             )
 

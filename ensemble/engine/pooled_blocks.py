@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats, Ints
+from ensemble.core.arrays import Floats, Ints, stretches
 from ensemble.core.past import Past
 from ensemble.core.seeds import derive_seed
 from ensemble.core.window import Window
@@ -20,7 +20,7 @@ from ensemble.engine.decision_log import DecisionLog
 from ensemble.engine.experts import Experts
 from ensemble.engine.outputs import Cells
 from ensemble.engine.track import Track
-from ensemble.engine.training import Sample, block_task
+from ensemble.engine.training import MOST_ROWS, Sample, block_task, sample_of
 from ensemble.hierarchy.block import Fit, TrainingSet
 from ensemble.hierarchy.supervisor import Candidates, Decision, Reason
 from ensemble.learners import ClassWeighted, Context, Learner
@@ -78,7 +78,7 @@ class PooledBlocks:
         pooled = [name for name, block in self.plan.blocks.items() if block.pooled]
         self.blocks = {name: self._for_all_markets(name) for name in pooled}
         self._year = max(track.year for track in tracks)
-        self._sample = cache(partial(Sample, self.history))
+        self._sample = cache(partial(sample_of, self.history, self.plan.is_universe))
         self._handouts: dict[tuple[str, int], _Handout] = {}
         self._classes = classes
         self._class_fits: dict[tuple[str, int], dict[str, Fit]] = {}
@@ -196,7 +196,7 @@ class PooledBlocks:
         first = served.start
         seed = derive_seed(self.plan.seed, name, first)
         sample, finished = self._finished_rows(learner, first)
-        cells = sample.thinned(finished, seed)
+        cells, stride = sample.thinned(finished, learner.sample or MOST_ROWS, seed)
 
         signs = self._signs(first, chosen)
         components = [self.experts.components[one] for one in chosen]
@@ -209,7 +209,7 @@ class PooledBlocks:
             directional=directional,
             candidates=len(learner.components),
             year=self._year,
-            pool=sample.pooled_rows(cells, self._year),
+            pool=sample.pooled_rows(cells, stride, self._year),
         )
         training_set = TrainingSet(
             inputs=self._inputs(cells, chosen, signs),
@@ -217,6 +217,7 @@ class PooledBlocks:
             signs=dict.fromkeys(chosen, 1.0),
             directional=directional,
             uncentred=directional,
+            is_plentiful=self.plan.is_universe,
         )
 
         by_window = {number: self._deciding(number) for number in served}
@@ -228,7 +229,7 @@ class PooledBlocks:
             chosen=chosen,
             upcoming=_Places(np.concatenate([own.numbers for own in by_window.values()])),
             kept=_Places(cells.numbers[len(cells) - (kept or 0) :]),
-            notes=_on_thinning(cells, finished),
+            notes=[] if self.plan.is_universe else _on_thinning(cells, finished),
         )
         return block_task(
             name, first, learner.within(context), training_set, np.vstack(upcoming), BATCH, kept
@@ -240,8 +241,12 @@ class PooledBlocks:
 
     def _inputs(self, cells: Cells, chosen: Mapping[str, int], signs: Floats) -> Floats:
         """(cells, inputs), each turned as its track says."""
-        values = self.experts.comparable(list(chosen), cells).T
-        return np.asarray(np.multiply(values, signs[cells.columns] if len(signs) > 1 else signs, order="C"))
+        inputs = np.empty((len(cells), len(chosen)), np.float32)
+        for rows in stretches(len(cells)):
+            some = Cells(cells.numbers[rows], self.history.panel)
+            turns = signs[some.columns] if len(signs) > 1 else signs
+            np.multiply(self.experts.comparable(list(chosen), some).T, turns, out=inputs[rows])
+        return inputs
 
     def _deciding(self, number: int) -> Cells:
         """All cells of a refit's windows, date by date, so that later ones change no earlier row's batch."""

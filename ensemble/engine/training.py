@@ -6,7 +6,7 @@ only its own rows and columns, and gives a `Fit`.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import sqrt
+from math import ceil, sqrt
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from ensemble.runtime.tasks import Task
 LONGEST_STRIDE = 10
 """Rows are sampled once a horizon, as overlapping labels say little more, but at least this often."""
 MOST_ROWS = 250_000
-"""A pooled fit takes at most this many rows: all its years, from as many markets as fit."""
+"""A pooled fit takes at most this many rows, unless its block states a `sample`."""
 
 
 class Sample:
@@ -35,10 +35,10 @@ class Sample:
     A period is `stride` dates, and a market's row is its first bar in the period, if it is then a member.
     """
 
-    def __init__(self, history: History, horizon: int) -> None:
+    def __init__(self, history: History, horizon: int, stride: int) -> None:
         self.history = history
         self.horizon = horizon
-        self.stride = min(horizon, LONGEST_STRIDE)
+        self.stride = stride
         panel = history.panel
         firsts = []
         for column, rows in enumerate(panel.rows.values()):
@@ -55,33 +55,67 @@ class Sample:
         is_kept = (self._bars < finished_bars[self.cells.columns]) & (self.cells.rows >= since)
         return Cells(self.cells.numbers[is_kept], self.history.panel)
 
-    def thinned(self, cells: Cells, seed: int) -> Cells:
-        """At most `MOST_ROWS` of these: whole markets in a random order, or the latest rows of a lone one.
+    def thinned(self, cells: Cells, most: int, seed: int) -> tuple[Cells, int]:
+        """At most so many, and their stride: whole markets in a random order, or a lone one's latest rows.
 
         Markets' noise is largely their own, while that of an era is shared, so it is markets that go.
         """
-        if len(cells) <= MOST_ROWS:
-            return cells
+        if len(cells) <= most:
+            return cells, self.stride
         names = self.history.panel.names
         order = np.argsort([derive_seed(seed, name) for name in names], kind="stable")
         counts = np.bincount(cells.columns, minlength=len(names))[order]
         rows_before = np.cumsum(counts) - counts
-        taken = order[(rows_before + counts <= MOST_ROWS) | (rows_before == 0)]
-        return Cells(cells.numbers[np.isin(cells.columns, taken)][-MOST_ROWS:], self.history.panel)
+        taken = order[(rows_before + counts <= most) | (rows_before == 0)]
+        return Cells(cells.numbers[np.isin(cells.columns, taken)][-most:], self.history.panel), self.stride
 
-    def pooled_rows(self, cells: Cells, year: float) -> PooledRows:
+    def pooled_rows(self, cells: Cells, stride: int, year: float) -> PooledRows:
         """What a learner is told of where these rows come from, and of their costs."""
         # A position is kept for `stride` bars, and its label earns over `horizon` in units of their root.
         trading, holding, _ = (np.nan_to_num(cells.take(kind)) for kind in self.history.costs)
         return PooledRows(
-            period=cells.rows // self.stride,
+            period=cells.rows // stride,
             market=_numbered(cells.columns),
-            trading=trading * sqrt(self.horizon) / self.stride,
+            trading=trading * sqrt(self.horizon) / stride,
             holding=holding * sqrt(self.horizon),
             horizon=self.horizon,
-            stride=self.stride,
+            stride=stride,
             year=year,
         )
+
+
+class UniverseSample(Sample):
+    """Every member's bar that has a label.
+
+    A universe's experts may be quick, and a market's state lasts only days, so no date is left out.
+    """
+
+    def __init__(self, history: History, horizon: int) -> None:
+        super().__init__(history, horizon, stride=1)
+
+    def finished(self, number: int, since: int) -> Cells:
+        """Without those whose order could not fill."""
+        cells = super().finished(number, since)
+        has_label = ~np.isnan(cells.take(self.history.labels(self.horizon)))
+        return Cells(cells.numbers[has_label], self.history.panel)
+
+    def thinned(self, cells: Cells, most: int, seed: int) -> tuple[Cells, int]:
+        """Each market keeps one date of each period, a random one of its own. So every date is seen."""
+        stride = ceil(len(cells) / most)
+        if stride <= 1:
+            return cells, 1
+        panel = self.history.panel
+        turns = np.array([derive_seed(seed, name) % stride for name in panel.names])
+        taken = Cells(cells.numbers[cells.rows % stride == turns[cells.columns]][-most:], panel)
+        order = np.argsort(taken.rows // stride * len(turns) + taken.columns)
+        return Cells(taken.numbers[order], panel), stride
+
+
+def sample_of(history: History, is_universe: bool, horizon: int) -> Sample:
+    """The cells for the pooled blocks with this horizon."""
+    if is_universe:
+        return UniverseSample(history, horizon)
+    return Sample(history, horizon, stride=min(horizon, LONGEST_STRIDE))
 
 
 def market_task(

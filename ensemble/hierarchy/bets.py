@@ -24,7 +24,7 @@ class Bets:
     gains: Floats
     """Position times the next bar's return."""
     costs: Floats
-    """The change of position since the date before, times the cost of trading."""
+    """The change of position since the date before, times the part of the cost that the account pays."""
     squares: Floats
     """The squared position. It is 0 on a date on which the series ranks nothing."""
 
@@ -94,7 +94,7 @@ class Bets:
         return Record(gains, by_quarter(self.is_placed / year), self.is_placed.sum(axis=1) * 1.0, risk)
 
     def yearly_costs(self, year: float) -> Floats:
-        """(series,): the Sharpe ratio that trading each bet in full would take from it."""
+        """(series,): the Sharpe ratio that trading each bet would take from it."""
         risk = self.risk
         mean_cost = self.costs.sum(axis=1) / np.maximum(self.is_placed.sum(axis=1), 1)
         return np.asarray(sqrt(year) * mean_cost / np.where(risk > 0, risk, np.inf))

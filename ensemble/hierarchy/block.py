@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ensemble.core.arrays import Flags, Floats
+from ensemble.core.arrays import Flags, Floats, Ints, stretches
 from ensemble.core.catalog import Part
 from ensemble.core.errors import NUMERICAL_FAILURES, EnsembleError, FitFailure, LookAheadError
 from ensemble.learners import Context, Learner, Model, fit_learner
@@ -21,6 +21,7 @@ USUAL_SIZE = 0.5
 FARTHEST_INPUT = 5.0
 """Standard deviations at which inputs are winsorised, so that one crash does not decide a fit."""
 ROWS_FOR_SLOPES = 4000
+ROWS_FOR_SCALES = 10_000
 ONE_SIDED = 0.5
 """A forecast whose mean is this many of its standard deviations from 0 would often change side if centred."""
 LEAST_SLOPE = 1e-3
@@ -68,6 +69,8 @@ class TrainingSet:
     """Forecasts whose zero must stay flat: taking the mean off would turn a small carry into a short."""
     taken_as_given: tuple[bool, ...] = ()
     """Forecasts that may be a carry of the user's. They keep their side wherever they are one-sided."""
+    is_plentiful: bool = False
+    """Whether these are a universe's rows. Single precision then serves, and a sample gives the scales."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,11 +93,14 @@ class Scaling:
 
     def columns(self, inputs: Floats) -> Floats:
         """Standardised and winsorised. An input with no opinion counts as its centre."""
-        scaled = np.subtract(inputs, self.centres, order="C")
-        scaled /= self.scales
-        scaled.clip(-FARTHEST_INPUT, FARTHEST_INPUT, out=scaled)
-        scaled[np.isnan(scaled) | self.muted] = 0.0
-        return np.asarray(scaled)
+        columns = np.empty(inputs.shape, self.centres.dtype)
+        for rows in stretches(len(inputs)):
+            scaled = np.subtract(inputs[rows], self.centres, out=columns[rows])
+            scaled /= self.scales
+            scaled.clip(-FARTHEST_INPUT, FARTHEST_INPUT, out=scaled)
+            scaled[np.isnan(scaled)] = 0.0
+        columns[:, self.muted] = 0.0
+        return columns
 
     def outputs(self, predictions: Floats, inputs: Floats) -> Floats:
         """From -1 to 1, and flat where the prediction is against a protected input that no other disputes."""
@@ -118,7 +124,8 @@ class TrainedBlock:
     model: Model
     scaling: Scaling
     usable: Flags
-    """Which rows of the training set were used. The arrays below have a row for each of those."""
+    """Which rows of the training set were used. The arrays below have a row for each of those, or where
+    rows are plentiful, for a sample."""
     inputs: Floats
     x: Floats
     y: Floats
@@ -133,7 +140,7 @@ class TrainedBlock:
         outputs = np.full(len(inputs), np.nan)
         for start in range(0, len(inputs), batch):
             rows = inputs[start : start + batch]
-            padded = np.full((batch, inputs.shape[1]), np.nan)
+            padded = np.full((batch, inputs.shape[1]), np.nan, self.x.dtype)
             padded[: len(rows)] = rows
             predictions = _predict(self.model, self.scaling.columns(padded))
             outputs[start : start + batch] = self.scaling.outputs(predictions, padded)[: len(rows)]
@@ -149,7 +156,7 @@ class TrainedBlock:
     def details(self) -> dict[str, Any]:
         """The model's own, with the number of `rows` and a `line` of each input's slope, centre and scale."""
         line = np.column_stack([self.slopes, self.scaling.centres, self.scaling.scales])
-        return {**details_of(self.model), "rows": len(self.y), "line": line.tolist()}
+        return {**details_of(self.model), "rows": int(self.usable.sum()), "line": line.tolist()}
 
     @cached_property
     def slopes(self) -> Floats:
@@ -223,13 +230,17 @@ def _fit_once(learner: Learner, training_set: TrainingSet, batch: int, muted: Fl
     usable = _has_opinion(training_set.inputs) & ~np.isnan(training_set.labels)
     if usable.sum() < FEWEST_ROWS:
         raise FitFailure(f"only {usable.sum()} bars have inputs and a finished label; it needs {FEWEST_ROWS}")
-    inputs = training_set.inputs[usable].astype(float, copy=False)
+    all_inputs = training_set.inputs if usable.all() else training_set.inputs[usable]
+    all_y = _scaled_labels(training_set.labels[usable], detrend=not learner.pooled)
+    measured = _rows_to_measure(len(all_y), learner.context.seed) if training_set.is_plentiful else slice(None)
+    inputs = all_inputs[measured].astype(float, copy=False)
     scaling = _scaling(learner, training_set, inputs, muted)
-    x = scaling.columns(inputs)
-    y = _scaled_labels(training_set.labels[usable], detrend=not learner.pooled)
+    all_x = scaling.columns(all_inputs)
+    x = all_x[measured].copy()
+    y = all_y[measured].copy()
 
     learner = learner.within(_context(learner.context.take(usable), scaling, training_set))
-    model = fit_learner(learner, x.copy(), y.copy())
+    model = fit_learner(learner, all_x, all_y)
     training = _predict(model, x)
     if np.isnan(training).all():
         raise FitFailure("its predictions are not numbers")
@@ -238,6 +249,11 @@ def _fit_once(learner: Learner, training_set: TrainingSet, batch: int, muted: Fl
     offset = float(np.nanmean(training)) if learner.recentred and not learner.pooled else 0.0
     scaling = replace(scaling, offset=offset, size=1.0 if learner.calibrated else _size(training - offset))
     return TrainedBlock(learner, model, scaling, usable, inputs, x, y, training)
+
+
+def _rows_to_measure(rows: int, seed: int) -> Ints:
+    """Drawn at random, since every nth row might always be the same few markets."""
+    return np.sort(np.random.default_rng(seed).choice(rows, min(rows, ROWS_FOR_SCALES), replace=False))
 
 
 def _scaling(learner: Learner, training_set: TrainingSet, inputs: Floats, muted: Flags) -> Scaling:
@@ -255,7 +271,9 @@ def _scaling(learner: Learner, training_set: TrainingSet, inputs: Floats, muted:
     if not (varies & ~muted).any():
         raise FitFailure("none of its inputs varied over the training bars")
     directional = _flags(training_set.directional, training_set)
-    return Scaling(centres, np.where(varies, scales, 1.0), directional, protected, muted)
+    precision = np.float32 if training_set.is_plentiful else float
+    scales = np.where(varies, scales, 1.0)
+    return Scaling(centres.astype(precision), scales.astype(precision), directional, protected, muted)
 
 
 def _context(context: Context, scaling: Scaling, training_set: TrainingSet) -> Context:

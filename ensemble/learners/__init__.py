@@ -21,6 +21,7 @@ from ensemble.learners.evolution import drawing_on, evolve, search_integers
 from ensemble.learners.evolved_rules import EvolvedRules, RuleModel
 from ensemble.learners.kernel_regression import KernelRegression
 from ensemble.learners.neural_network import NeuralNetwork, pretrain
+from ensemble.learners.rectifier_network import RectifierNetwork
 from ensemble.learners.ridge_regression import RidgeRegression
 from ensemble.learners.rows import Context
 
@@ -46,6 +47,7 @@ __all__ = [
     "MultinomialNaiveBayes",
     "NeuralNetwork",
     "RandomForest",
+    "RectifierNetwork",
     "RidgeRegression",
     "RuleModel",
     "drawing_on",

@@ -128,6 +128,8 @@ class Learner(Part):
     `kernel_5`, and the collaboration supervisor chooses among them after costs."""
     refit: Bars | None = None
     """For a pooled block, bars between its fits, rounded up to whole windows. Left out, every window."""
+    sample: Annotated[int, Field(ge=100, le=10_000_000)] | None = None
+    """For a pooled block, the most rows to learn from, spread over all its years. Left out, 250,000."""
     scale_with_bars: bool = False
     """Take `horizon` and `refit` for daily bars, and scale them to the study's as the default windows are."""
     pca: Count | Annotated[float, Field(gt=0, lt=1)] | None = None
@@ -139,6 +141,8 @@ class Learner(Part):
     def _refits_are_pooled(self) -> Self:
         if self.refit and not self.pooled:
             raise ValueError("refit is for pooled blocks. Set pooled: true, or use walk_forward.test")
+        if self.sample and not self.pooled:
+            raise ValueError("sample is for pooled blocks. Set pooled: true, or use train")
         return self
 
     @abstractmethod

@@ -17,6 +17,8 @@ RowLimit = Annotated[int, Field(ge=30, le=MOST_ROWS)]
 KernelName = Literal["rbf", "linear", "polynomial", "sigmoid"]
 RBF, LINEAR, POLYNOMIAL, SIGMOID = range(4)
 BATCH = 256
+MANY_INPUTS = 32
+"""Past this many, one matrix product gives the distances between rows sooner than their differences do."""
 f32 = np.float32
 LOG_2, PER_LOG_2 = f32(np.log(2)), f32(1 / np.log(2))
 
@@ -43,7 +45,12 @@ class Kernel(NamedTuple):
             out = np.empty((len(rows), len(others)), f32)
         kind = get_args(KernelName).index(self.name)
         rows, columns = np.array(rows, f32, order="C"), np.array(others.T, f32, order="C")
-        if kind == RBF:
+        if kind == RBF and len(columns) > MANY_INPUTS:
+            np.matmul(rows, f32(2 * self.gamma) * columns, out=out)
+            out -= f32(self.gamma) * np.einsum("rc,rc->r", rows, rows)[:, None]
+            out -= f32(self.gamma) * np.einsum("co,co->o", columns, columns)
+            np.exp(out, out=out)
+        elif kind == RBF:
             _fill_rbf(out, rows, columns, f32(self.gamma))
         else:
             _fill_products(out, rows, columns, kind, f32(self.gamma), self.degree, f32(self.coef0))

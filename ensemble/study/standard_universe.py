@@ -34,12 +34,12 @@ MEASURES: Section = {
     "raw_candle": {"type": "Candle", "part": ["range", "close"], "length": 1, "scale": "raw"},
 }
 
-HORIZONS = [3, 10]
+HORIZONS = [5, 20]
 LEARNERS: Section = {
     "linear": {"type": "RidgeRegression"},
     "kernel": {"type": "KernelRegression"},
-    "network": {"type": "NeuralNetwork", "hidden": 8, "restarts": 3, "epochs": 30, "learning_rate": 0.005},
-    "rules": {"type": "EvolvedRules", "max_conditions": 3, "population": 60, "generations": 4},
+    "network": {"type": "RectifierNetwork", "sample": 1_200_000},
+    "rules": {"type": "EvolvedRules", "max_conditions": 3, "population": 60, "generations": 4, "committee": 16, "sample": 100_000},
     "trees": {"type": "BoostedTrees"},
 }
 SUPERVISION: Section = {"component": {"after_costs": False}, "knowledge": {"most_pooled": 80}}
