@@ -19,7 +19,7 @@ from ensemble.core.past import Past
 from ensemble.core.seeds import derive_seed
 from ensemble.core.window import show_date
 from ensemble.engine.cuts import changed, same
-from ensemble.engine.probe import probe, probe_panel
+from ensemble.engine.probe import PanelProbe, probe
 from ensemble.trading.moves import Labeller
 
 TRADED, FIRST_DATE = "traded", "2000-01-03"
@@ -105,7 +105,7 @@ def _check_on_panel(component: PanelComponent, bars: int, seed: int, strict: boo
         aligned = {one.name: replace(one, bars=one.bars.loc[dates]) for one in (market, *related.values())}
         views.append(Markets(aligned, market.name))
     try:
-        probe_panel(type(component).__name__, component, Panel.of(views), strict=strict)
+        PanelProbe(Panel.of(views), strict=strict).output(type(component).__name__, component)
     except LookAheadError as error:
         raise ConformanceError(str(error), ("causality",)) from error
     except EnsembleError as error:

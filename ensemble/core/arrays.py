@@ -63,7 +63,7 @@ def union_of(arrays: Iterable[NDArray[Any]]) -> NDArray[Any]:
     return union
 
 
-def stretches(rows: int, length: int = 4096) -> list[slice]:
+def stretches(rows: int, length: int = 2000) -> list[slice]:
     """Slices that cover so many rows. Work on a large table is quicker where it stays in the cache.
 
     >>> [(one.start, one.stop) for one in stretches(5, length=3)]

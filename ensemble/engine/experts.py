@@ -16,7 +16,7 @@ from ensemble.core.window import Window
 from ensemble.data.baskets import Baskets
 from ensemble.engine.outputs import Cells, Outputs
 from ensemble.engine.plan import Plan
-from ensemble.engine.probe import probe, probe_panel
+from ensemble.engine.probe import PanelProbe, probe
 from ensemble.engine.track import MarketTrack
 from ensemble.hierarchy.block import USUAL_SIZE
 
@@ -86,7 +86,8 @@ def as_components_see_it(plans: Mapping[str, Plan], panel: Panel, strict: bool =
         for name, component in components.items():
             inputs |= {source.key: (f"the input of {name}", source) for source in panel_inputs(component)}
     for key, (name, component) in inputs.items():
-        columns = panel.split(_panel_output(name, component, panel, is_assessed, strict))
+        prober = PanelProbe(panel, strict=strict) if is_assessed else None
+        columns = panel.split(_panel_output(name, component, panel, prober))
         views = {}
         for view, column in zip(panel.views.values(), columns, strict=True):
             views[view.trade] = replace(view, from_panel={**view.from_panel, key: column})
@@ -137,18 +138,16 @@ def _fill_from_panel(experts: Experts, plans: Mapping[str, Plan], panel: Panel, 
                     keys[id(component)] = component.key
                 _, columns = found.setdefault((name, keys[id(component)]), (component, []))
                 columns.append(column)
-    is_assessed = plans[panel.names[0]].is_assessed
+    prober = PanelProbe(panel, strict=strict) if plans[panel.names[0]].is_assessed else None
     for (name, _), (component, columns) in found.items():
-        table = _panel_output(name, component, panel, is_assessed, strict)
+        table = _panel_output(name, component, panel, prober)
         experts.table(name)[:, columns] = table[:, columns]
 
 
-def _panel_output(
-    name: str, component: PanelComponent, panel: Panel, is_probed: bool, strict: bool
-) -> Floats:
+def _panel_output(name: str, component: PanelComponent, panel: Panel, prober: PanelProbe | None) -> Floats:
     """A table, in which each bar has the latest row that its order may see."""
-    if is_probed:
-        return panel.as_seen(probe_panel(name, component, panel, strict=strict))
+    if prober:
+        return panel.as_seen(prober.output(name, component))
     with blame(name):
         return panel.as_seen(component.evaluate_panel(panel))
 

@@ -29,6 +29,8 @@ from ensemble.runtime.tasks import Task
 
 COMPARED_ROWS = 5000
 """The latest rows that the knowledge supervisor compares candidates on."""
+GATHERED_ROWS = 5000
+"""Rows whose inputs are read at a time, in the order in which they are stored."""
 BATCH = 1024
 """Rows that a pooled model is asked about at a time."""
 
@@ -65,7 +67,7 @@ class PooledBlocks:
     """Chooses the pooled blocks' inputs, hands out their fits, and splits those by track and window.
 
     One fit may serve several refits in a row. Its inputs are chosen at the first of them, and it learns from
-    what was known then. Each track still turns or benches an input window by window.
+    what was known then. A market still turns or benches an input window by window.
     """
 
     def __init__(self, tracks: Sequence[Track], experts: Experts, classes: ClassEvidence) -> None:
@@ -222,7 +224,8 @@ class PooledBlocks:
 
         by_window = {number: self._deciding(number) for number in served}
         upcoming = [
-            self._inputs(own, chosen, self._signs(number, chosen)) for number, own in by_window.items()
+            self._inputs(own, chosen, self._signs(_judged_at(self.tracks[0], number, served), chosen))
+            for number, own in by_window.items()
         ]
         kept = self._kept(cells, first)
         self._handouts[name, first] = _Handout(
@@ -242,10 +245,12 @@ class PooledBlocks:
     def _inputs(self, cells: Cells, chosen: Mapping[str, int], signs: Floats) -> Floats:
         """(cells, inputs), each turned as its track says."""
         inputs = np.empty((len(cells), len(chosen)), np.float32)
-        for rows in stretches(len(cells)):
-            some = Cells(cells.numbers[rows], self.history.panel)
-            turns = signs[some.columns] if len(signs) > 1 else signs
-            np.multiply(self.experts.comparable(list(chosen), some).T, turns, out=inputs[rows])
+        as_stored = np.argsort(cells.numbers)
+        for rows in stretches(len(cells), GATHERED_ROWS):
+            some = Cells(cells.numbers[as_stored[rows]], self.history.panel)
+            values = self.experts.comparable(list(chosen), some).T
+            values *= signs[some.columns] if len(signs) > 1 else signs
+            inputs[as_stored[rows]] = values
         return inputs
 
     def _deciding(self, number: int) -> Cells:
@@ -280,10 +285,18 @@ def _signs(track: Track, number: int, chosen: Mapping[str, int]) -> list[float]:
     return [float(min(own[one], sign)) if own.get(one) else nan for one, sign in chosen.items()]
 
 
+def _judged_at(track: Track, number: int, served: range) -> int:
+    """The refit whose verdicts turn a fit's inputs in one of the windows that it serves.
+
+    A universe's model has learned each input as it was turned then, in all markets, so that has to stand.
+    """
+    return served.start if track.plan.is_universe else number
+
+
 def _share_of(fit: Fit, handout: _Handout, track: Track, window: Window, served: range) -> Fit:
     """One track's share, in one window, of the fit that serves it."""
     kept = track.kept(window)
-    signs = _signs(track, window.number, handout.chosen)
+    signs = _signs(track, _judged_at(track, window.number, served), handout.chosen)
     inputs = {one: sign for one, sign in zip(handout.chosen, signs, strict=True) if not isnan(sign)}
     if fit.failure or not inputs:
         failure = fit.failure or "none of its inputs is valid in this market"

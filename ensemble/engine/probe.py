@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
 
 import numpy as np
@@ -66,22 +67,36 @@ def probe(
         probed.replay(plan[cut], cut)
 
 
-def probe_panel(name: str, component: Component, panel: Panel, *, strict: bool = False) -> Floats:
-    """The same for a panel component, whose output it gives. A cut ends all markets on one date."""
-    components = {name: component}
-    short = min(SHORT_DATA, len(panel) // 2)
-    unseen = _before_seeing_all(components, panel.until(short)) if short else {}
-    probed = _Probe(components, panel, _outputs(components, panel), 0, short)
-    output = probed.outputs[name]
-    if component.is_certified() and not strict:
-        cuts = [ceil(len(panel) / 4**CERTIFIED_CUTS)]
-    else:
+class PanelProbe:
+    """The same for panel components. A cut ends all markets on one date."""
+
+    def __init__(self, panel: Panel, *, strict: bool = False) -> None:
+        self._panel = panel
+        self._strict = strict
+        self._short = min(SHORT_DATA, len(panel) // 2)
+
+    def output(self, name: str, component: Component) -> Floats:
+        """The component's table, once it has passed."""
+        panel = self._panel
+        components = {name: component}
+        if component.is_certified() and not self._strict:
+            probed = _Probe(components, panel, _outputs(components, panel), 0, self._short)
+            probed.compare(probed.on_cut([name], self._early), len(self._early))
+            return probed.outputs[name]
+
+        unseen = _before_seeing_all(components, panel.until(self._short)) if self._short else {}
+        probed = _Probe(components, panel, _outputs(components, panel), 0, self._short)
+        output = probed.outputs[name]
         probed.repeat([name])
-        probed.compare(unseen, short)
-        cuts = list(range(1, len(panel))) if strict else _panel_cuts(panel, output)
-    for cut in sorted(cuts):
-        probed.replay([name], cut)
-    return output
+        probed.compare(unseen, self._short)
+        for cut in range(1, len(panel)) if self._strict else sorted(_panel_cuts(panel, output)):
+            probed.replay([name], cut)
+        return output
+
+    @cached_property
+    def _early(self) -> Panel:
+        """The one cut that all certified components share."""
+        return self._panel.until(ceil(len(self._panel) / 4**CERTIFIED_CUTS))
 
 
 def _panel_cuts(panel: Panel, output: Floats) -> list[int]:
@@ -120,7 +135,7 @@ class _Probe:
                 )
 
     def replay(self, names: Sequence[str], cut: int) -> None:
-        self.compare(self._on_cut(names, _first(self.markets, cut)), cut)
+        self.compare(self.on_cut(names, _first(self.markets, cut)), cut)
 
     def compare(self, outputs: Mapping[str, Floats], cut: int) -> None:
         for name, output in outputs.items():
@@ -132,7 +147,7 @@ class _Probe:
                     f"{self.outputs[name][place]:.10g} once later bars are added. {REMEDY}"
                 )
 
-    def _on_cut(self, names: Sequence[str], markets: Markets | Panel) -> dict[str, Floats]:
+    def on_cut(self, names: Sequence[str], markets: Markets | Panel) -> dict[str, Floats]:
         """The outputs of those components that can be computed on so few bars."""
         try:
             return self._compute(names, markets)
@@ -140,7 +155,7 @@ class _Probe:
             if len(names) > 1:
                 outputs: dict[str, Floats] = {}
                 for name in names:
-                    outputs |= self._on_cut([name], markets)
+                    outputs |= self.on_cut([name], markets)
                 return outputs
             cut = len(markets)
             if cut <= self.short or not _ever_changes(self.outputs[names[0]][:cut]):

@@ -86,7 +86,7 @@ def count_fits(plans: Mapping[str, Plan], panel: Panel) -> int:
         plan = plans[name].sized(markets.bars_per_year)
         bars = max(len(markets) - plans[name].warm_up(markets.bars_per_year), 0)
         test = plan.walk_forward.test
-        parts = len(plan.fitted_components)
+        parts = len(plans[name].fitted_components)
         parts += sum(isinstance(vote, TrainedVote) for vote in plan.collaborations.values())
         for block, learner in plan.blocks.items():
             if isinstance(learner, ClassWeighted):

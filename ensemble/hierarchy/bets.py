@@ -10,13 +10,15 @@ import numpy as np
 from ensemble.core.arrays import Floats, Ints, rows_of
 from ensemble.learners.edges import Record
 
+LEAST_SQUARE = 1e-12
+
 
 @dataclass(frozen=True, eq=False)
 class Bets:
     """What following each series across all members earned and cost, date by date.
 
-    A member's position is its output less that date's mean, and its return is relative to the others'. Each
-    array is (series, dates), and holds means over the members, in the unit of the labels.
+    A member's position is its output, standardised on each date, and its return is relative to the others'.
+    Each array is (series, dates), and holds means over the members, in the unit of the labels.
     """
 
     rows: Mapping[str, int]
@@ -26,7 +28,7 @@ class Bets:
     costs: Floats
     """The change of position since the date before, times the part of the cost that the account pays."""
     squares: Floats
-    """The squared position. It is 0 on a date on which the series ranks nothing."""
+    """The variance of the outputs. It is 0 on a date on which the series ranks nothing."""
 
     @classmethod
     def none(cls, names: Sequence[str]) -> Self:
@@ -46,14 +48,17 @@ class Bets:
 
         has_opinion = ~np.isnan(outputs)
         means = total(np.where(has_opinion, outputs, 0.0)) / np.maximum(total(has_opinion), 1)
+        means = means.astype(outputs.dtype)
         positions = np.where(has_opinion, outputs - np.repeat(means, members, axis=1), 0.0)
-        gains = total(positions * np.nan_to_num(returns)) / members
-        costs = total(np.nan_to_num(np.abs(outputs - earlier) * trading)) / members
+        gains = total(positions * np.nan_to_num(returns).astype(outputs.dtype)) / members
+        costs = total(np.fmax(np.abs(outputs - earlier) * trading.astype(outputs.dtype), 0.0)) / members
         squares = total(positions**2) / members
+        # An account that goes by ranks stakes as much however close together the outputs lie.
+        sizes = np.where(squares > LEAST_SQUARE, np.sqrt(squares), np.inf)
         return replace(
             self,
-            gains=np.hstack([self.gains, gains]),
-            costs=np.hstack([self.costs, costs]),
+            gains=np.hstack([self.gains, gains / sizes]),
+            costs=np.hstack([self.costs, costs / sizes]),
             squares=np.hstack([self.squares, squares]),
         )
 
@@ -71,7 +76,7 @@ class Bets:
     @property
     def is_placed(self) -> np.ndarray:
         """(series, dates): where a series ranked the members."""
-        return self.squares > 1e-12
+        return self.squares > LEAST_SQUARE
 
     @property
     def risk(self) -> Floats:

@@ -90,6 +90,8 @@ class Scaling:
     """The inputs that the learner does not get to see."""
     offset: float = 0.0
     size: float = 1.0
+    keeps_order: bool = False
+    """Whether to bend outputs toward -1 and 1 by tanh. Clipping would tie the very markets to be chosen."""
 
     def columns(self, inputs: Floats) -> Floats:
         """Standardised and winsorised. An input with no opinion counts as its centre."""
@@ -104,7 +106,8 @@ class Scaling:
 
     def outputs(self, predictions: Floats, inputs: Floats) -> Floats:
         """From -1 to 1, and flat where the prediction is against a protected input that no other disputes."""
-        outputs = np.clip((predictions - self.offset) / self.size, -1.0, 1.0)
+        outputs = (predictions - self.offset) / self.size
+        outputs = np.tanh(outputs) if self.keeps_order else np.clip(outputs, -1.0, 1.0)
         if self.protected.any():
             protected, forecasts = inputs[:, self.protected], inputs[:, self.directional]
             never_short = (protected > 0).any(axis=1) & ~(forecasts < 0).any(axis=1)
@@ -232,7 +235,9 @@ def _fit_once(learner: Learner, training_set: TrainingSet, batch: int, muted: Fl
         raise FitFailure(f"only {usable.sum()} bars have inputs and a finished label; it needs {FEWEST_ROWS}")
     all_inputs = training_set.inputs if usable.all() else training_set.inputs[usable]
     all_y = _scaled_labels(training_set.labels[usable], detrend=not learner.pooled)
-    measured = _rows_to_measure(len(all_y), learner.context.seed) if training_set.is_plentiful else slice(None)
+    measured = (
+        _rows_to_measure(len(all_y), learner.context.seed) if training_set.is_plentiful else slice(None)
+    )
     inputs = all_inputs[measured].astype(float, copy=False)
     scaling = _scaling(learner, training_set, inputs, muted)
     all_x = scaling.columns(all_inputs)
@@ -272,8 +277,9 @@ def _scaling(learner: Learner, training_set: TrainingSet, inputs: Floats, muted:
         raise FitFailure("none of its inputs varied over the training bars")
     directional = _flags(training_set.directional, training_set)
     precision = np.float32 if training_set.is_plentiful else float
-    scales = np.where(varies, scales, 1.0)
-    return Scaling(centres.astype(precision), scales.astype(precision), directional, protected, muted)
+    scales = np.where(varies, scales, 1.0).astype(precision)
+    centres = centres.astype(precision)
+    return Scaling(centres, scales, directional, protected, muted, keeps_order=training_set.is_plentiful)
 
 
 def _context(context: Context, scaling: Scaling, training_set: TrainingSet) -> Context:

@@ -43,8 +43,7 @@ class KernelRegression(Learner):
     """Support vector regression, tuned in each window on contiguous, purged folds.
 
     Pooled, it is kernel ridge regression in Nystrom's low-rank form, whose time grows only in proportion to
-    the rows. Its ridge follows from how faint edges are, so `C`, `folds`, `epsilon` and `max_rows` do
-    not apply, and nor does `gamma` unless it is a single value.
+    the rows. `C`, `folds`, `epsilon` and `max_rows` then do not apply, and nor does `gamma` unless it is a single value.
 
     >>> x = np.random.default_rng(0).normal(size=(300, 2))
     >>> model = KernelRegression(C=[0.01, 1.0], gamma=0.5).fit(x, np.sin(2 * x[:, 0]))
@@ -72,6 +71,8 @@ class KernelRegression(Learner):
     """The most bars to train on, the latest: eight years of days. Time and memory grow with their square."""
     landmarks: Annotated[int, Field(ge=2, le=2000)] = 200
     """When pooled, the rows that all others are compared with: the rank of the kernel."""
+    ridge: Positive | None = None
+    """When pooled, how hard to shrink toward 0. Left out, it suits the faint edges of a few dozen markets."""
 
     def fit(self, x: Floats, y: Floats) -> Fitted:
         """Fit `sum(weight * kernel(row, support vector)) + intercept`."""
@@ -130,9 +131,7 @@ class KernelRegression(Learner):
                 total[:, -1] += y[batch].astype(np.float32) @ features
             return total
 
-        # Successive labels of a market share each bar's return, and markets move together.
-        noise = max(pool.horizon / pool.stride, 1.0) * pool.variance_ratio(x, y).mean()
-        ridge = noise * np.abs(gram.diagonal()).mean() * (pool.annual / POOLED_EDGE) ** 2
+        ridge = self.ridge or _ridge_for_faint_edges(pool, x, y, gram)
 
         def solved(total: Floats) -> partial[Floats]:
             weights = np.linalg.solve(total[:, :-1] + ridge * np.eye(len(total)), total[:, -1])
@@ -144,6 +143,12 @@ class KernelRegression(Learner):
         validation[held] = solved(early)(x[held])
         details = {"chosen": {"gamma": gamma, "ridge": round(float(ridge))}}
         return Fitted(solved(early + late), details, validation)
+
+
+def _ridge_for_faint_edges(pool: PooledRows, x: Floats, y: Floats, gram: Floats) -> float:
+    # Successive labels of a market share each bar's return, and markets move together.
+    noise = max(pool.horizon / pool.stride, 1.0) * pool.variance_ratio(x, y).mean()
+    return float(noise * np.abs(gram.diagonal()).mean() * (pool.annual / POOLED_EDGE) ** 2)
 
 
 def _require_solvable(kernel_values: Floats) -> None:

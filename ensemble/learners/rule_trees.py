@@ -14,6 +14,8 @@ from ensemble.learners.rows import PooledRows
 from ensemble.trading.profit import sharpe_ratios
 
 AND, OR = -1, -2
+BITS_OF_BYTES = (np.arange(256) >> np.arange(8)[:, None] & 1).astype(np.float32)
+"""(8, 256): whether each bit is set in each byte."""
 
 
 class Leaf(int):
@@ -97,7 +99,8 @@ class SharpeScorer:
 
         def table(values: Floats) -> Floats:
             by_market = np.pad(pool.allocated(values), ((0, 0), padding))
-            return _byte_sums(by_market.ravel()).astype(np.float32).reshape(periods, -1, 256)
+            sums = by_market.astype(np.float32).reshape(-1, 8) @ BITS_OF_BYTES
+            return np.asarray(sums.reshape(periods, -1, 256))
 
         self.conditions = _packed(np.pad(truths, ((0, 0), (0, 0), padding)).reshape(len(truths), -1))
         # From short to long is two units.

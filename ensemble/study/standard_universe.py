@@ -34,15 +34,18 @@ MEASURES: Section = {
     "raw_candle": {"type": "Candle", "part": ["range", "close"], "length": 1, "scale": "raw"},
 }
 
-HORIZONS = [5, 20]
+RULES = {"max_conditions": 3, "population": 60, "generations": 4, "committee": 16}
 LEARNERS: Section = {
-    "linear": {"type": "RidgeRegression"},
-    "kernel": {"type": "KernelRegression"},
-    "network": {"type": "RectifierNetwork", "sample": 1_200_000},
-    "rules": {"type": "EvolvedRules", "max_conditions": 3, "population": 60, "generations": 4, "committee": 16, "sample": 100_000},
-    "trees": {"type": "BoostedTrees"},
+    "linear": {"type": "RidgeRegression", "horizon": [5, 20]},
+    "kernel": {"type": "KernelRegression", "horizon": 5, "ridge": 10.0},
+    "network": {"type": "RectifierNetwork", "horizon": [5, 20], "sample": 1_000_000},
+    "rules": {"type": "EvolvedRules", "horizon": 10, "sample": 150_000, **RULES},
+    "trees": {"type": "BoostedTrees", "horizon": 10},
 }
-SUPERVISION: Section = {"component": {"after_costs": False}, "knowledge": {"most_pooled": 80}}
+SUPERVISION: Section = {
+    "component": {"after_costs": False, "hurdle": 0.0},
+    "knowledge": {"most_pooled": 80, "duplicate": 0.98},
+}
 """A measure that is too quick to trade alone still tells a block when to trade, and rows are plenty."""
 
 
@@ -53,5 +56,5 @@ def universe_components(taken: Collection[str]) -> Section:
 
 def universe_knowledge(taken: Collection[str]) -> Section:
     """Each kind of learner at each horizon, for the collaboration supervisor to choose among after costs."""
-    shared = {"horizon": HORIZONS, "refit": TWO_YEARS, "scale_with_bars": True}
+    shared = {"refit": TWO_YEARS, "scale_with_bars": True}
     return free_names({name: learner | shared for name, learner in LEARNERS.items()}, taken)

@@ -3,6 +3,8 @@
 Each is judged against the bars before it, so a file that never has volume, or never a range, has none.
 """
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 import pandas as pd
 
@@ -16,6 +18,9 @@ USUALLY = 0.6
 LEAST_LIMIT = 1.5
 """A limit is at least this many mean moves away. A smaller move at one price is just a quiet bar."""
 
+_JUDGED: WeakKeyDictionary[Market, Flags] = WeakKeyDictionary()
+"""Labels of each horizon, the account and the evidence all ask about the same markets."""
+
 
 def cannot_trade(market: Market) -> Flags:
     """For each of the market's bars, whether it is halted or locked at a limit.
@@ -27,6 +32,12 @@ def cannot_trade(market: Market) -> Flags:
     >>> cannot_trade(Market("it", bars)).tolist()
     [False, False, False, True, False]
     """
+    if market not in _JUDGED:
+        _JUDGED[market] = _halted_or_locked(market)
+    return _JUDGED[market].copy()
+
+
+def _halted_or_locked(market: Market) -> Flags:
     close = market.close.to_numpy(float)
     previous = shift(forward_fill(close))
     move = np.abs(close - previous)
