@@ -269,7 +269,7 @@ def test_a_market_that_is_still_to_come_or_too_young_moves_no_earlier_row(row):
     pd.testing.assert_frame_equal(scores(early), scores(whole, last), check_exact=True)
 
 
-def test_a_fit_with_too_many_rows_keeps_every_year_and_says_so(monkeypatch):
+def test_a_fit_with_too_many_rows_keeps_every_year_and_says_so():
     seen = []
 
     class Spy(Linear):
@@ -277,8 +277,7 @@ def test_a_fit_with_too_many_rows_keeps_every_year_and_says_so(monkeypatch):
             seen.append(self.context.pool)
             return super().fit(x, y)
 
-    monkeypatch.setattr("ensemble.engine.training.MOST_ROWS", 2000)
-    knowledge = {"spy": Spy(pooled=True)}
+    knowledge = {"spy": Spy(pooled=True, sample=2000)}
     result = portfolio(futures(8, 700), components=CARRY, knowledge=knowledge, supervisors=False).run(jobs=1)
     last = max(seen, key=lambda pool: pool.period.max())
     assert len(last.period) <= 2000 and len(set(last.market)) == 3
