@@ -43,7 +43,8 @@ class KernelRegression(Learner):
     """Support vector regression, tuned in each window on contiguous, purged folds.
 
     Pooled, it is kernel ridge regression in Nystrom's low-rank form, whose time grows only in proportion to
-    the rows. `C`, `folds`, `epsilon` and `max_rows` then do not apply, and nor does `gamma` unless it is a single value.
+    the rows. `C`, `folds`, `epsilon` and `max_rows` then do not apply, and nor does `gamma`
+    unless it is a single value.
 
     >>> x = np.random.default_rng(0).normal(size=(300, 2))
     >>> model = KernelRegression(C=[0.01, 1.0], gamma=0.5).fit(x, np.sin(2 * x[:, 0]))
