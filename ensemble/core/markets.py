@@ -124,6 +124,11 @@ class Market:
         return np.full(len(self.index), np.nan)
 
     @property
+    def has_months(self) -> bool:
+        """Whether it is a future whose delivery months are known, with the `ROLL_FIELDS`."""
+        return self.prices == "points" and "held_month" in self.bars
+
+    @property
     def index(self) -> pd.Index:
         """The dates of its bars."""
         return self.bars.index

@@ -4,6 +4,7 @@ A market's name or a file's heading ends up in the terminal and in pages, where 
 cursor nor fill the screen.
 """
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 
@@ -37,6 +38,15 @@ def first_few(clauses: Sequence[str], most: int = 3) -> str:
     """
     rest = len(clauses) - most
     return "; ".join(clauses[:most]) + (f"; and {counted(rest, 'more market')}" if rest > 0 else "")
+
+
+def show_contract(number: float) -> str | None:
+    """A delivery month as people see it, from the number that a market's bars have. None for a blank.
+
+    >>> show_contract(202403.0)
+    '2024-03'
+    """
+    return None if math.isnan(number) else f"{int(number) // 100}-{int(number) % 100:02}"
 
 
 def counted(number: int, thing: str) -> str:

@@ -12,7 +12,7 @@ from ensemble.store.folder import Publication
 from ensemble.store.published import Published
 from ensemble.study.config import StudyConfig
 from ensemble.trading.execution import missing_point_values
-from ensemble.trading.orders import Order
+from ensemble.trading.orders import Order, by_market
 
 REPLACED = "A new run has replaced the orders that the account followed, so what it holds is not known."
 
@@ -66,24 +66,22 @@ class AccountCheck:
 
         is_overtaken = has_new_rows or capital != old_capital or bool(splits)
         ranges = {}
-        for last in self.last_orders:
-            market = last.market
-            if last.new and last.quantity and is_overtaken and not holdings:
-                sentence = (
-                    f"The last command broke off while it gave the order {last.id}, to {last.action} "
-                    f"{last.quantity:,} of '{market}', so that may or may not have been traded. "
-                    "Give --holdings."
-                )
-                yield Suspect("undelivered", market, guards.date, sentence)
+        for market, orders in by_market(self.last_orders).items():
+            for last in orders:
+                if last.new and last.quantity and is_overtaken and not holdings:
+                    sentence = (
+                        f"The last command broke off while it gave the order {last.id}, to {last.action} "
+                        f"{last.quantity:,} of '{last.name}', so that may or may not have been traded. "
+                        "Give --holdings."
+                    )
+                    yield Suspect("undelivered", market, guards.date, sentence)
+            yield from self._unstated_month(market, orders)
             if market not in guards.config.plans or market in self.redefined:
                 continue
             held = holdings.units[market] if holdings else None
-            yield from guards.on_rescaling(market, self.rescalings[market], last.holding, held)
-            multiple, lot = splits.get(market, 1.0), guards.config.plans[market].execution.lot or 1
-            ranges[market] = (
-                whole_lots_of(last.start * multiple, lot),
-                whole_lots_of(last.holding * multiple, lot),
-            )
+            yield from guards.on_rescaling(market, self.rescalings[market], orders[-1].holding, held)
+            lot = guards.config.plans[market].execution.lot or 1
+            ranges[market] = _holding_range(orders, splits.get(market, 1.0), lot)
 
         if holdings:
             # Until updates begin, the last orders were the backtest's, which no account need have followed.
@@ -91,6 +89,27 @@ class AccountCheck:
             yield from guards.on_unlisted(holdings, ranges if is_followed else {})
             if is_followed and ranges:
                 yield from guards.on_holdings(holdings.units, ranges)
+
+    def _unstated_month(self, market: str, last_orders: Sequence[Order]) -> Iterator[Suspect]:
+        """Just after a roll, a bare number of contracts does not say whether the roll was filled."""
+        is_bare = self.holdings and self.holdings.months.get(market, {}).get(None)
+        if is_bare and len(last_orders) > 1 and not self.guards.accepts("holdings"):
+            sentence = (
+                f"The holdings give '{market}' no month, and it was to roll from {last_orders[0].contract} "
+                f"to {last_orders[-1].contract}. Add a column `contract`."
+            )
+            yield Suspect("holdings", market, self.guards.date, sentence)
+
+
+def _holding_range(orders: Sequence[Order], multiple: float, lot: float) -> tuple[float, float]:
+    """One market's holding before its orders and after. Either leg of a roll may also have filled alone."""
+    before = sum(order.start for order in orders)
+    after = sum(order.holding for order in orders)
+    if len(orders) > 1:
+        least = sum(min(order.start, order.holding) for order in orders)
+        most = sum(max(order.start, order.holding) for order in orders)
+        before, after = sorted((least, most), key=abs)
+    return whole_lots_of(before * multiple, lot), whole_lots_of(after * multiple, lot)
 
 
 def unvalued(config: StudyConfig, date: str) -> list[Suspect]:

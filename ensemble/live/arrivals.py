@@ -25,6 +25,7 @@ from ensemble.study.config import StudyConfig
 from ensemble.study.prices import Prices, read_markets
 from ensemble.trading.money import exchange_readings
 
+LATELY = pd.Timedelta(days=7)
 LONGEST_CLOSURE = np.timedelta64(14, "D")
 """No holiday shuts an exchange for as long. A mistyped month or year leaps further."""
 RECENT_BARS, JUDGED_BY = 1000, 500
@@ -55,7 +56,7 @@ class Arrivals:
         closed = {name: accepted.dates_of(name) for name in config.sections.markets}
         for name, saved in published.bars.items():
             closed[name] = (*accepted.dates_of(name), *map(show_date, saved.index[-1:]))
-        todays = read_markets(config, self._is_revealed, closed)
+        todays = read_markets(config, self._is_revealed, closed, published.bars)
         self.markets = {
             name: self.reconciled(reading, name in config.plans) for name, reading in todays.items()
         }
@@ -74,6 +75,7 @@ class Arrivals:
             if date := readings[name].unfinished:
                 self.held_back.setdefault(name, date)
         self.notes = [*unfinished_notes(readings.values()), *self.prices.latest_rates]
+        self.notes += roll_notes(readings.values(), after=last)
         self.notes += harmless_notes(self.prices, after=last)
         self.revisions += _late_bars(arrived, published)
 
@@ -191,6 +193,16 @@ def unfinished_notes(readings: Iterable[Reading]) -> Iterator[str]:
             is_told |= reading.of_universe
             whose = f"'{reading.name}'" + " and any others of the universe" * reading.of_universe
             yield f"{whose}: {Problem('unfinished', reading.name, (reading.unfinished,)).sentence}"
+
+
+def roll_notes(readings: Iterable[Reading], after: pd.Timestamp) -> Iterator[str]:
+    """What the files of futures lack for the coming rolls, and lacked for any in the last few days."""
+    since = show_date(after - LATELY)
+    for reading in readings:
+        for problem in reading.problems:
+            if problem.kind == "next_month" or problem.dates[-1] >= since:
+                latest = replace(problem, dates=problem.dates[-1:], months=problem.months[-1:])
+                yield f"'{reading.name}': {latest.sentence}"
 
 
 def harmless_notes(prices: Prices, after: pd.Timestamp) -> Iterator[str]:

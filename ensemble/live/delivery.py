@@ -7,11 +7,12 @@ from pathlib import Path
 
 from ensemble.core.window import show_date
 from ensemble.live.account_check import replaced_orders, unvalued
-from ensemble.live.arrivals import suspect_last_bars, unfinished_notes
+from ensemble.live.arrivals import roll_notes, suspect_last_bars, unfinished_notes
 from ensemble.live.guards import Guards
 from ensemble.live.orders import OrderDesk
 from ensemble.live.reply import RUN_AGAIN, SEALED, Update
 from ensemble.live.suspects import Accepted
+from ensemble.report.rolls import on_back_adjusted
 from ensemble.store.folder import Drafts
 from ensemble.store.opening import writing
 from ensemble.store.published import (
@@ -31,6 +32,8 @@ def delivering(result: Result, path: Path) -> Iterator[Update]:
         record = published.record
         notes = [f"The orders were decided without the newest bar of '{name}'." for name in record.awaited]
         notes += [*unfinished_notes(result.prices.readings.values()), *result.prices.latest_rates]
+        notes += roll_notes(result.prices.readings.values(), after=published.last_date)
+        notes += filter(None, [on_back_adjusted(result.outcome)])
         done = Update(rows, rows.drop_duplicates("market", keep="last"), [], notes=[*result.notes, *notes])
         if result.config.sections.walk_forward.holdout and not result.outcome.revealed:
             yield replace(done, notes=[*done.notes, SEALED])

@@ -1,10 +1,11 @@
 """What the real account holds, from a mapping, a file of the user's own or a broker's export."""
 
+import datetime as dt
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.text import listed
@@ -12,11 +13,11 @@ from ensemble.data.readers.headings import key
 from ensemble.data.readers.lists import read_list, refusing
 from ensemble.data.readers.table import Unreadable
 from ensemble.live.corporate_actions import whole_lots_of
-from ensemble.live.symbols import SYMBOL_HEADINGS, Symbols, sign_of
+from ensemble.live.symbols import CONTRACT_HEADINGS, SYMBOL_HEADINGS, Symbols, contract_in, sign_of
 from ensemble.study.config import StudyConfig
 from ensemble.trading.orders import Order
 
-GivenHoldings = str | Path | Mapping[str, float]
+GivenHoldings = str | Path | Mapping[str, float | Mapping[str, float]]
 NEEDED = {
     "market": SYMBOL_HEADINGS,
     "holding": (
@@ -31,8 +32,14 @@ NEEDED = {
         "units",
     ),
 }
-OPTIONAL = {"side": ("side", "longshort", "ls", "direction")}
+OPTIONAL = {"side": ("side", "longshort", "ls", "direction"), "contract": CONTRACT_HEADINGS}
 LARGEST_HOLDING = 1e15
+
+
+class _Row(NamedTuple):
+    symbol: str
+    amount: Any
+    contract: str = ""
 
 
 @dataclass
@@ -40,6 +47,8 @@ class Holdings:
     """The shares or contracts held of every traded market, in whole lots, and negative when short."""
 
     units: dict[str, float] = field(default_factory=dict)
+    months: dict[str, dict[str | None, float]] = field(default_factory=dict)
+    """What makes up each market's `units`, by delivery month. None stands for a month that is not stated."""
     unlisted: list[str] = field(default_factory=list)
     """Traded markets that a broker's export leaves out, as it does where none is held. They count as 0."""
     others: list[str] = field(default_factory=list)
@@ -58,37 +67,53 @@ class Holdings:
 def read_holdings(given: GivenHoldings, config: StudyConfig, last_orders: Sequence[Order] = ()) -> Holdings:
     """The holdings that were given. A market goes by its name or its ticker.
 
+    A future may have a row for each delivery month, or in a mapping `{"2024-03": 2}` for its holding.
     A list of the user's own may leave no traded market out: cut short, it would buy a whole position again.
     A market that has one of the `last_orders` but has been dropped is known too, until it is closed.
     """
-    names = Symbols(config, {order.market: order.ticker for order in last_orders})
+    with_months = [order.market for order in last_orders if order.contract]
+    names = Symbols(config, {order.market: order.ticker for order in last_orders}, with_months)
     if isinstance(given, str | Path):
         origin = str(given)
         rows, is_export = _file_rows(Path(given), names)
     else:
         origin = "holdings"
-        rows = [(str(symbol), amount) for symbol, amount in dict(given).items()]
+        rows = []
+        for symbol, amounts in dict(given).items():
+            by_month = amounts or {"": 0} if isinstance(amounts, Mapping) else {"": amounts}
+            rows += [_Row(str(symbol), amount, str(month)) for month, amount in by_month.items()]
         is_export = False
 
     held = Holdings()
-    for symbol, amount in rows:
+    year = int(max((order.date for order in last_orders), default=str(dt.date.today()))[:4])
+    for symbol, amount, contract in rows:
         name = names.market_of(symbol)
         if name is None:
             held.others.append(symbol)
             continue
-        if name in held.units:
-            raise EnsembleError(f"{origin}: '{name}' is listed twice. Give its net holding once.")
-        units = _as_number(amount, f"{origin}: '{name}'")
-        if name not in config.plans:
-            held.units[name] = units
-            continue
-        lot = config.plans[name].execution.lot or 1
-        held.units[name] = whole_lots_of(units, lot)
-        if abs(units - held.units[name]) > 1e-6 * lot:
-            held.notes.append(
-                f"'{name}' is traded in lots of {lot:g}, so its {units:,.12g} count as "
-                f"{held.units[name]:,.12g}, and the rest is left alone."
+        month = names.month_of(symbol, year) or contract_in(contract, year)
+        if contract and not month and name in names.with_months:
+            raise EnsembleError(
+                f"{origin}: '{name}' is held in '{contract}', which is no delivery month, like 2024-03."
             )
+        months = held.months.setdefault(name, {})
+        if month in months:
+            remedy = (
+                "Give each month once, under `contract`."
+                if name in names.with_months
+                else "Give its net holding once."
+            )
+            raise EnsembleError(f"{origin}: '{name}' is listed twice. {remedy}")
+        months[month] = units = _as_number(amount, f"{origin}: '{name}'")
+        if name in config.plans:
+            lot = config.plans[name].execution.lot or 1
+            months[month] = whole_lots_of(units, lot)
+            if abs(units - months[month]) > 1e-6 * lot:
+                held.notes.append(
+                    f"'{name}' is traded in lots of {lot:g}, so its {units:,.12g} count as "
+                    f"{months[month]:,.12g}, and the rest is left alone."
+                )
+        held.units[name] = sum(months.values())
 
     held.unlisted = [name for name in config.plans if name not in held.units]
     if held.unlisted and not is_export:
@@ -107,17 +132,17 @@ def read_holdings(given: GivenHoldings, config: StudyConfig, last_orders: Sequen
     return held
 
 
-def _file_rows(path: Path, names: Symbols) -> tuple[list[tuple[str, Any]], bool]:
+def _file_rows(path: Path, names: Symbols) -> tuple[list[_Row], bool]:
     """Each position's symbol and amount, without cash, totals and footers; and whether a broker wrote it."""
     with refusing(str(path)):
         table = read_list(path, NEEDED, OPTIONAL)
-        traded, rows = [], list[tuple[str, Any]]()
+        traded, rows = [], list[_Row]()
         for entry in table.entries:
             symbol = entry.cells["market"]
             if names.market_of(symbol) is not None:
                 traded.append(entry)
             elif symbol and any(map(str.isdigit, entry.cells["holding"])):
-                rows.append((symbol, entry.cells["holding"]))
+                rows.append(_Row(symbol, entry.cells["holding"]))
         for entry, units in zip(traded, table.numbers("holding", traded), strict=True):
             symbol = entry.cells["market"]
             if not entry.is_even:
@@ -127,7 +152,8 @@ def _file_rows(path: Path, names: Symbols) -> tuple[list[tuple[str, Any]], bool]
                 raise Unreadable(f"the side of '{symbol}' is '{side}'. Write long or short.", entry.line)
             if sign_of(side) == -1:
                 units = -abs(units)
-            rows.append((symbol, entry.cells["holding"] if math.isnan(units) else units))
+            amount = entry.cells["holding"] if math.isnan(units) else units
+            rows.append(_Row(symbol, amount, entry.cells["contract"]))
     return rows, table.headings["market"] != "market"
 
 

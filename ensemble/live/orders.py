@@ -1,6 +1,7 @@
 """Orders against the real account: what it should hold, and which orders the user has yet to be given."""
 
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +19,7 @@ from ensemble.trading.account import Book
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.limits import has_market_limits
 from ensemble.trading.lots import real_units
-from ensemble.trading.orders import Order, next_orders, plain_id
+from ensemble.trading.orders import Months, Order, by_market, next_orders, plain_id
 
 
 class OrderDesk:
@@ -41,7 +42,7 @@ class OrderDesk:
 
     @property
     def latest(self) -> list[Order]:
-        """One order for each market. Those that are undelivered are `new`."""
+        """One for each market, and for each month that it leaves. Those that are undelivered are `new`."""
         orders = [Order(**order) for order in self.record.orders]  # Format 1 kept no ids.
         return [replace(order, new=order.id in self.undelivered) for order in orders]
 
@@ -54,27 +55,30 @@ class OrderDesk:
         splits: Mapping[str, float],
         accepted: Accepted,
         frozen: Collection[str],
+        months: Mapping[str, Months] | None = None,
     ) -> None:
         """Order the difference between what the book's last row holds and what the account holds.
 
         The account holds the real `holdings`, or else what the last orders left, times any `splits`.
         `last_dates` are those of the rows published before, and `capital` is a new sum to size on. An order
         that was sent before is not new, unless `accepted` says that it is dead. A `frozen` market keeps what
-        it holds.
+        it holds. `months` are the same `holdings` by delivery month.
         """
-        last_orders = {order.market: order for order in self.latest}
+        last_orders = {order.name: order for order in self.latest}
+        of_market = by_market(self.latest)
         if capital == self.record.capital:  # Or a daily script would undo each day's loss.
             capital = None
 
         expected = {}
         unchanged = {}
         for market, ledger in book.ledgers.items():
-            left = last_orders[market].holding if market in last_orders else 0.0
+            left = sum(order.holding for order in of_market.get(market, ()))
             expected[market] = whole_lots_of(left * splits.get(market, 1.0), ledger.forecast.lot)
             if market in frozen:
                 unchanged[market] = (holdings or expected)[market]
             elif has_market_limits([ledger.forecast]):
-                if not capital and _has_had_its_piece(ledger, last_orders.get(market), holdings or expected):
+                main = of_market[market][-1] if market in of_market else None
+                if not capital and _has_had_its_piece(ledger, main, holdings or expected):
                     unchanged[market] = expected[market]
             elif not capital and market in last_dates and _has_stood(ledger, last_dates[market]):
                 unchanged[market] = expected[market]
@@ -85,18 +89,22 @@ class OrderDesk:
         is_same_account = holdings is None and not capital
         changed = {*splits, *self.closed_at}
         orders = []
-        closing = closing_orders(self.latest, book, holdings or {}, self.closed_at)
-        for order in [*next_orders(book, holdings or expected, state, unchanged), *closing]:
-            last = last_orders.get(order.market)
-            if order.market in frozen:
-                order = replace(order, sentence=f"No order for {order.market}: its bar is held back.")
-            if last and is_same_account and order.date == last.date and order.market not in changed:
-                orders.append(last)
-            elif sent_as := sent_ids.get(order.id):
-                resend = accepted.covers("unfilled", order.date)
-                orders.append(self._sent_before(replace(order, id=sent_as), resend))
-            else:
-                orders.append(self._new(order, last, sent))
+        held_months = self._held_months(of_market, months)
+        closing = closing_orders(self.latest, book, holdings or {}, self.closed_at, held_months)
+        made = [*next_orders(book, holdings or expected, state, unchanged, held_months), *closing]
+        for market, own in by_market(made).items():
+            earlier = of_market.get(market)
+            if earlier and is_same_account and own[-1].date == earlier[-1].date and market not in changed:
+                orders += earlier
+                continue
+            for order in own:
+                if market in frozen:
+                    order = replace(order, sentence=f"No order for {order.name}: its bar is held back.")
+                if sent_as := sent_ids.get(order.id):
+                    resend = accepted.covers("unfilled", order.date)
+                    orders.append(self._sent_before(replace(order, id=sent_as), resend))
+                else:
+                    orders.append(self._new(order, last_orders.get(order.name), sent))
 
         self.record.capital = capital or self.record.capital
         self.record.own_account = state.plain() if self.record.capital else None
@@ -110,11 +118,31 @@ class OrderDesk:
         numbers = dict.fromkeys(("quantity", "reference_price", "holding"), float)
         return table.assign(date=stamps).astype({"date": dates, **numbers})
 
+    def _held_months(
+        self, last_orders: Mapping[str, list[Order]], stated: Mapping[str, Months] | None
+    ) -> dict[str, Months]:
+        """The futures' contracts by month: as `stated`, or else as the last orders left them."""
+        held: dict[str, Months] = {}
+        for market, orders in last_orders.items():
+            if orders[-1].contract:
+                held[market] = {order.contract: order.holding for order in orders if stated is None}
+        for market, months in (stated or {}).items():
+            last_month = last_orders[market][-1].contract if market in last_orders else None
+            own: dict[str | None, float] = defaultdict(float)
+            for month, units in months.items():
+                own[month or last_month] += units
+            held[market] = own
+            if last_month and months.get(None):
+                self.notes.append(
+                    f"The holdings give '{market}' no month, so it is taken to be {last_month}."
+                )
+        return held
+
     def _sent_before(self, order: Order, resend: bool) -> Order:
         """The very order that was sent. It may still be open, so only the user can have it sent again."""
         if order.quantity and not resend:
             sentence = (
-                f"The order {order.id}, to {order.action} {order.quantity:,} of '{order.market}', was given "
+                f"The order {order.id}, to {order.action} {order.quantity:,} of '{order.name}', was given "
                 "before, and the holdings show no fill. If it is still open, wait. If it is dead, "
                 f"--accept unfilled:{order.date[:10]} gives it again."
             )
@@ -126,7 +154,7 @@ class OrderDesk:
             self.issued.append(order)
         if last and last.id in sent and last.quantity and order.start == last.start:
             self.notes.append(
-                f"The holding of '{order.market}' does not show the order {last.id}. If that is still open, "
+                f"The holding of '{order.name}' does not show the order {last.id}. If that is still open, "
                 "cancel it: the new order takes its place."
             )
         return replace(order, new=True)
@@ -135,8 +163,12 @@ class OrderDesk:
         """Put these orders on record in place of the last ones."""
         overtaken = set(self.record.overtaken)
         for order in orders:
-            last = last_orders.get(order.market)
+            last = last_orders.get(order.name)
             if last and last.new and last.quantity and order.start == last.start:
+                overtaken.add(last.id)
+        names = {order.name for order in orders}
+        for last in last_orders.values():  # The month that it would have bought has been passed over.
+            if last.new and last.quantity and last.contract and not last.start and last.name not in names:
                 overtaken.add(last.id)
         ids = {order.id for order in orders}
         oldest_day = min(ids)[:8]  # An id starts with its day, and no older one can come again.
@@ -152,6 +184,16 @@ def _has_had_its_piece(ledger: Ledger, last: Order | None, held: Mapping[str, fl
         return False
     is_under_way = min(last.start, last.holding) <= held[last.market] <= max(last.start, last.holding)
     return is_under_way and last.date == show_date(ledger.forecast.dates[-1])
+
+
+def overdue_rolls(orders: Iterable[Order], frozen: Collection[str], today: str) -> Iterator[str]:
+    """A sentence for each future that is held, is due to roll, and can get no order for want of its bar."""
+    for order in orders:
+        if order.market in frozen and order.holding and order.next_roll and order.next_roll <= today:
+            yield (
+                f"'{order.market}' was due to leave {order.contract} on {order.next_roll}, and its bar is "
+                "held back. Mend that now, or roll it yourself: it must not be held to delivery."
+            )
 
 
 def _has_stood(ledger: Ledger, since: pd.Timestamp) -> bool:

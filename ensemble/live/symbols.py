@@ -1,11 +1,13 @@
 """A broker's words for the account's markets, and for the side of a holding or a trade."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from ensemble.data.contracts.months import is_outright, month_in, root_of, show_month
 from ensemble.data.readers.headings import words
 from ensemble.study.config import StudyConfig
 
 SYMBOL_HEADINGS = ("market", "symbol", "ticker", "tickersymbol", "financialinstrument", "instrument")
+CONTRACT_HEADINGS = ("contract", "contractmonth", "deliverymonth", "month", "expiry", "expiration")
 BUYING = {"buy", "bought", "bot", "b", "long", "l", "cover", "bto", "btc"}
 SELLING = {"sell", "sold", "sld", "s", "short", "ss", "sshort", "sto", "stc"}
 
@@ -22,10 +24,18 @@ def sign_of(side: str) -> int | None:
     return None
 
 
+def contract_in(text: str, year: int) -> str | None:
+    """The month that a cell or a symbol spells, for a contract of about this year."""
+    month = month_in(text, year - 1)
+    return None if month is None else show_month(month)
+
+
 class Symbols:
     """The traded markets by name and by ticker, and those with these `tickers`, which may be dropped."""
 
-    def __init__(self, config: StudyConfig, tickers: Mapping[str, str | None]) -> None:
+    def __init__(
+        self, config: StudyConfig, tickers: Mapping[str, str | None], with_months: Iterable[str] = ()
+    ) -> None:
         # Later entries win, so a traded market keeps a symbol that a dropped one had too.
         self.exact: dict[str, str] = {}
         for name, ticker in tickers.items():
@@ -33,12 +43,29 @@ class Symbols:
                 self.exact |= dict.fromkeys((ticker or name, name), name)
         self.exact |= {plan.execution.terms.ticker or name: name for name, plan in config.plans.items()}
         self.exact |= {name: name for name in config.plans}
+        self.with_months = set(with_months)
+        """The futures that are held in stated delivery months."""
+        self.with_months |= {name for name in config.plans if config.sections.markets[name].contracts}
         self._any_case: dict[str, set[str]] = {}
         for symbol, name in self.exact.items():
             self._any_case.setdefault(symbol.casefold(), set()).add(name)
 
     def market_of(self, symbol: str) -> str | None:
-        """None if it is none of them."""
+        """None if it is none of them. A future whose months are known goes by `ZCH24` too."""
+        market = self._named(symbol)
+        if (
+            market is None
+            and is_outright(symbol)
+            and (future := self._named(root_of(symbol))) in self.with_months
+        ):
+            return future
+        return market
+
+    def month_of(self, symbol: str, year: int) -> str | None:
+        """The delivery month that a symbol spells after its market's name, as `2024-03`, if it does."""
+        return None if self._named(symbol) or not self.market_of(symbol) else contract_in(symbol, year)
+
+    def _named(self, symbol: str) -> str | None:
         # Our own CSV files put a quote before a name that looks like a formula.
         for spelling in (symbol, symbol.removeprefix("'")):
             if spelling in self.exact:

@@ -26,7 +26,7 @@ from ensemble.live.continued import continued, reprice
 from ensemble.live.fills import Fills, enter_account
 from ensemble.live.guards import Guards
 from ensemble.live.holdings import read_holdings
-from ensemble.live.orders import OrderDesk
+from ensemble.live.orders import OrderDesk, overdue_rolls
 from ensemble.live.reply import RUN_AGAIN, SEALED, Update
 from ensemble.live.request import PLUGINS, Request
 from ensemble.live.revisions import enter_rescalings
@@ -183,8 +183,12 @@ class _Updater:
     def _issue(self, outcome: Outcome, splits: Mapping[str, float]) -> list[Suspect]:
         """Enter the orders in the record, and give those that are outsized."""
         held = self.holdings.units if self.holdings else None
+        months = self.holdings.months if self.holdings else None
         last_dates, frozen = self.published.last_dates, self.arrivals.frozen
-        self.desk.issue(outcome.book, last_dates, held, self.capital, splits, self.guards.accepted, frozen)
+        self.desk.issue(
+            outcome.book, last_dates, held, self.capital, splits, self.guards.accepted, frozen, months
+        )
+        self.notes += overdue_rolls(self.desk.latest, frozen, self.guards.date)
         for market, multiple in splits.items():
             self.notes.append(f"'{market}' was split: each share that was held counts as {multiple:.6g}.")
         orders = [order for order in self.desk.issued if order.market in outcome.walks]

@@ -18,6 +18,7 @@ from ensemble.report.remarks import (
     on_the_order,
     remarks,
 )
+from ensemble.report.rolls import on_back_adjusted, on_coming_rolls
 from ensemble.report.selection import selection_lines
 from ensemble.trading.orders import Order
 
@@ -100,14 +101,19 @@ def next_orders(outcome: Outcome, most_markets: int = MOST_MARKETS) -> Iterator[
     for warning in on_the_order(outcome):
         yield Line(warning, "yellow")
     orders = outcome.orders if is_current(outcome) else []
-    is_large = len(orders) > most_markets
+    markets = len({order.market for order in orders})
+    is_large = markets > most_markets
     if is_large:
         to_place = sorted((one for one in orders if one.quantity), key=lambda one: -(one.value or 0))
-        held = f"It holds {sum(order.holding != 0 for order in orders)} of its {len(orders)} markets"
+        held = f"It holds {sum(order.holding != 0 for order in orders)} of its {markets} markets"
         largest = f" The {MOST_ORDERS} largest follow." if len(to_place) > MOST_ORDERS else ""
         yield Line(f"{held}, with {counted(len(to_place), 'order')} to place.{largest}", "bold")
         orders = to_place[:MOST_ORDERS]
     yield from map(order_line, orders)
+    if is_large and (coming := on_coming_rolls(outcome)):
+        yield Line(coming)
+    if is_current(outcome) and (left_to_you := on_back_adjusted(outcome)):
+        yield Line(left_to_you)
     if advice := on_starting(outcome):
         yield Line(
             "If you start now, trade to the holdings at the top of the report." if is_large else advice

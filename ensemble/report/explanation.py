@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.errors import EnsembleError, suggest
-from ensemble.core.text import counted, printable
+from ensemble.core.text import counted, printable, show_contract
 from ensemble.core.window import show_date
 from ensemble.report.standings import Standings
 from ensemble.store.folder import Folder
@@ -102,7 +102,9 @@ class ExplainedBar:
         )
         if not math.isnan(signal["holding"]):  # Format 1 kept none.
             heading += f", holding {signal['holding']:,.12g}"
-        notes = list(self._circumstances(alone))
+        if isinstance(contract := signal.get("contract"), str) and contract:
+            heading += f" of {contract}"
+        notes = [*self._circumstances(alone), *signal.get("on_rolls", ())]
         return Explanation(signal["market"], heading, score, None, notes, [goal, *self._left_out()])
 
     def shared_parts(self) -> list[Explanation]:
@@ -323,9 +325,26 @@ def _bars(published: Published, folder: str | Path, signals: list[Any]) -> list[
         if not fitted or row is None:
             raise EnsembleError(f"{folder} has no record of how that signal came about. Run the study again.")
         decided = [] if decisions is None else decisions.read(**own).to_pylist()
+        if isinstance(signal.get("contract"), str) and signal["contract"]:
+            signal = signal | {"on_rolls": list(_on_rolls(published, signal))}
         values = row.iloc[0].dropna().to_dict() if len(row) else {}
         bars.append(ExplainedBar(signal, json.loads(fitted[-1]["hierarchy"]), decided, values))
     return bars
+
+
+def _on_rolls(published: Published, signal: Any) -> Iterator[str]:
+    """Whether a future rolled on that bar, and the next roll as it was planned then."""
+    prices = published.table("prices")
+    days = (signal["date"] - pd.Timedelta(days=31), signal["date"])
+    bars = unpacked(prices.read(market=signal["market"], date=days)) if prices else pd.DataFrame()
+    if "held_month" not in bars or bars.index[-1] != signal["date"]:
+        return
+    months = bars["held_month"].tolist()
+    if len(months) > 1 and months[-2] != months[-1]:
+        yield f"At this close it rolls from {show_contract(months[-2])}."
+    next_month, day = bars.reindex(columns=["next_month", "roll_day"]).iloc[-1]
+    when = "when its file does" if math.isnan(day) else f"on {np.datetime64(int(day), 'D')}"
+    yield f"It is to roll into {show_contract(next_month) or 'a later month'} {when}."
 
 
 def _about_the_whole(folder: Folder, signals: list[Any], traded: list[str]) -> list[str]:

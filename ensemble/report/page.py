@@ -12,7 +12,7 @@ from ensemble.core.errors import suggest
 from ensemble.evidence.assessment import MOST_ASSESSED
 from ensemble.evidence.fit_metrics import KINDS
 from ensemble.evidence.outcome import Outcome
-from ensemble.report import dated, display, live_tables, market_charts, remarks, selection, tables
+from ensemble.report import dated, display, live_tables, market_charts, remarks, rolls, selection, tables
 from ensemble.report.account_charts import account_charts, deepest
 from ensemble.report.attribution import Attribution
 from ensemble.report.lead_charts import lead_charts
@@ -64,6 +64,7 @@ def render(outcome: Outcome, study_text: str, title: str, suspect_bars: pd.DataF
         "kinds": KINDS.tolist(),
         "tables": tables,
         "remarks": remarks,
+        "rolls": rolls,
         "market_charts": market_charts,
         "hierarchy_chart": hierarchy_chart,
         "Timeline": Timeline,

@@ -17,7 +17,7 @@ from ensemble.report.markup import shown
 from ensemble.trading.lots import real_units
 from ensemble.trading.metrics import performance
 from ensemble.trading.moves import FILL_WORDS
-from ensemble.trading.orders import Order
+from ensemble.trading.orders import Order, by_market
 
 MOST_REASONS = 8
 LEAST_REASON = 0.0005
@@ -72,11 +72,15 @@ class Today:
         """A row for each market: the largest orders first, then the holdings by their share of the risk."""
         stale = remarks.stale_markets(self.outcome)
         rows = {}
-        for order in sorted(self.outcome.orders, key=self._weight, reverse=True):
+        grouped = by_market(self.outcome.orders).values()
+        for *leaving, order in sorted(grouped, key=lambda own: max(map(self._weight, own)), reverse=True):
             ledger = self.book.ledgers[order.market]
             note = "Closed out" if ledger.last_row is not None else stale.get(order.market, "")
             rows[order.market] = {
-                "Order": _order_words(order) if self.is_current else "",
+                "Order": "; ".join(_order_words(one, bool(leaving)) for one in (*leaving, order))
+                if self.is_current
+                else "",
+                "Month": order.contract or "",
                 "Holding": f"{order.holding:+,}" if order.holding else "0",
                 "Unrounded": shown(ledger.fraction[-1] * real_units(ledger.forecast.market), "+,.2f"),
                 "Bound by": order.limit or "",
@@ -94,7 +98,7 @@ class Today:
     @property
     def in_play(self) -> int:
         """How many markets are held or traded. They head the `holdings_table`."""
-        return sum(bool(order.holding or order.quantity) for order in self.outcome.orders)
+        return len({order.market for order in self.outcome.orders if order.holding or order.quantity})
 
     def risk_table(self) -> pd.DataFrame:
         """By asset class, the riskiest first. Empty where none is stated, or nothing is held."""
@@ -166,8 +170,9 @@ class Today:
         return str(support.idxmax()) if support.max() >= LEAST_REASON else ""
 
 
-def _order_words(order: Order) -> str:
-    return f"{order.action.title()} {order.quantity:,}" if order.quantity else "None"
+def _order_words(order: Order, with_month: bool) -> str:
+    words = f"{order.action.title()} {order.quantity:,}" if order.quantity else "None"
+    return f"{words} of {order.contract}" if with_month else words
 
 
 def _side(value: float) -> str:

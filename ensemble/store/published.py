@@ -62,6 +62,7 @@ ORDER_COLUMNS = [
     "holding",
     "source",
     "limit",
+    "contract",
 ]
 LARGEST_EXPORT = 100_000_000
 """In bytes. No spreadsheet opens more, and every update would have to write it again."""

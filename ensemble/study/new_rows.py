@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, shift
+from ensemble.core.arrays import Flags, Ints, shift
 from ensemble.engine.track import UNIVERSE
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
@@ -31,6 +31,10 @@ def signal_rows(outcome: Outcome) -> pd.DataFrame:
         "market": pd.Index(list(outcome.walks)).repeat(counts),
         "signal": pd.Index(SIGNALS)[rows["signal"] + 2],
     }
+    if any(ledger.forecast.rolls for ledger in outcome.book.ordered):
+        ledgers = (outcome.book.ledgers[market] for market in outcome.walks)
+        contracts = np.concatenate(list(map(_contracts, ledgers, columns["date"])))
+        words["contract"] = pd.Index(contracts, dtype="str")
     dates = outcome.book.dates[rows.pop("date")]
     return pd.DataFrame({"date": dates, "market": words["market"], **rows, **words}, copy=False)
 
@@ -41,6 +45,15 @@ def output_rows(walk: Walk) -> pd.DataFrame:
         return walk.outputs
     outputs = walk.outputs_of(walk.parts, np.float32)[walk.is_member]
     return pd.DataFrame(outputs, walk.score.index[walk.is_member], walk.parts, copy=False)
+
+
+def _contracts(ledger: Ledger, places: Ints) -> np.ndarray:
+    """The month that one market holds on these of the account's dates. Blank if that is not known."""
+    forecast = ledger.forecast
+    if forecast.rolls is None:
+        return np.full(len(places), "", object)
+    rows = ledger.marks.quotes.places[ledger.market].searchsorted(places, "right") - 1
+    return np.asarray(forecast.rolls.contracts[forecast.rows][rows])
 
 
 def _own_signals(walk: Walk, ledger: Ledger) -> dict[str, np.ndarray]:

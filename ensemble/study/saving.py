@@ -112,8 +112,9 @@ def _for_the_account(
         record.needs_holdings = True
         return result
 
-    last_orders = {order["market"]: Order(**order) for order in earlier.orders}
-    record.needs_holdings = earlier.needs_holdings or not last_orders.keys() <= set(record.markets)
+    last_orders = {order.name: order for order in (Order(**plain) for plain in earlier.orders)}
+    last_markets = {order.market for order in last_orders.values()}
+    record.needs_holdings = earlier.needs_holdings or not last_markets <= set(record.markets)
     is_same_study = earlier.identity.fingerprint == record.identity.fingerprint
     book, own = result.outcome.book, None
     if record.capital:
@@ -124,13 +125,19 @@ def _for_the_account(
         record.own_account = own.plain()
     orders = []
     for order in next_orders(book, None, own):
-        last = last_orders.get(order.market)
+        last = last_orders.pop(order.name, None)
         is_repeat = last and is_same_study and last.reference_price == order.reference_price
         if last and last.date == order.date and (is_repeat or last.holding == order.holding):
             order = last  # It keeps its id, and so is not sent twice.
-        elif not last or last.id in unsure or last.holding != order.start:
+        elif last:
+            record.needs_holdings |= last.id in unsure or last.holding != order.start
+        elif order.market not in last_markets or order.start:
             record.needs_holdings = True
         orders.append(order)
+    if any(
+        last.holding or last.id in unsure for last in last_orders.values()
+    ):  # A month that it never leaves.
+        record.needs_holdings = True
     record.orders = [order.plain() for order in orders]
     return replace(result, outcome=result.outcome.with_evidence(issued=orders))
 

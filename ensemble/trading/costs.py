@@ -19,6 +19,7 @@ from ensemble.core.spec import Spec
 from ensemble.core.text import listed
 from ensemble.core.window import DAILY_YEAR, show_date
 from ensemble.trading.moves import close_changes, column, real_shares
+from ensemble.trading.rolls import rolls_of
 
 if TYPE_CHECKING:
     from ensemble.trading.execution import Execution
@@ -86,7 +87,7 @@ class Costs(Spec):
     )
     """Yearly fee for borrowing what is sold short, in basis points. For percent mode."""
     rolls: Annotated[Rolls | None, Charge("rolling", "contract", "rolls a year")] = None
-    """Rolls a year, each paying for two units; 0 for none. Unset, a market in points rolls 4 times, unless
+    """Rolls a year of a back-adjusted future, each paying for two units; 0 for none. Unset, it is 4, unless
     `holding_points` is stated."""
     min_commission: Amount | None = None
     """The least that an order pays in commission, in the market's currency. Slippage comes on top."""
@@ -103,8 +104,11 @@ class Costs(Spec):
         """The settings of this class that are set, by name."""
         return {name: value for name in Costs.model_fields if (value := getattr(self, name)) is not None}
 
-    def charged(self, prices: PriceMode) -> dict[str, float]:
-        """The amount of each cost that applies, by name. Typical ones stand in where none are stated."""
+    def charged(self, prices: PriceMode, has_months: bool = False) -> dict[str, float]:
+        """The amount of each cost that applies, by name. Typical ones stand in where none are stated.
+
+        A future that `has_months` pays for its real rolls, as trades.
+        """
         amounts = {name: amount for name, amount in self.stated().items() if name in CHARGES}
         has_commission = any(CHARGES[name].kind == "commission" for name in amounts)
         if prices == "percent" and not has_commission:
@@ -113,13 +117,15 @@ class Costs(Spec):
             amounts["cost_volatility"] = DEFAULT_COST_VOLATILITY
         if prices == "points" and self.holding_points is None:
             amounts.setdefault("rolls", DEFAULT_ROLLS)
+        if has_months:
+            amounts.pop("rolls", None)
         return {name: amounts[name] for name in CHARGES if name in amounts}
 
-    def describe_costs(self, prices: PriceMode) -> str:
+    def describe_costs(self, prices: PriceMode, has_months: bool = False) -> str:
         """The costs that apply, in words."""
         words = ", plus ".join(
             f"{amount:g} {CHARGES[name].words}{' (the default)' * (getattr(self, name) is None)}"
-            for name, amount in self.charged(prices).items()
+            for name, amount in self.charged(prices, has_months).items()
         )
         if self.funding:
             words += f", plus the funding in '{self.funding}'"
@@ -146,10 +152,11 @@ class CostModel:
     """
 
     def __init__(self, market: Market, execution: "Execution", bars_per_year: float) -> None:
-        self._amounts = execution.charged(market.prices)
+        self._amounts = execution.charged(market.prices, market.has_months)
         self._multiplier, self._bars_per_year = execution.multiplier, bars_per_year
         self.rolls = self._amounts.get("rolls", 0.0)
-        """How often it rolls in a year."""
+        """How many rolls a year are charged day by day, for want of their dates."""
+        self._real_rolls = rolls.per_year if (rolls := rolls_of(market)) else 0.0
         self.close = forward_fill(column(market, "close"))
         """The last close known."""
         self.changes = close_changes(market)
@@ -174,9 +181,13 @@ class CostModel:
         """The cost of buying or selling one unit at each bar's `price`, slippage included."""
         return self._total(price, "commission", "slippage")
 
-    def yearly(self) -> tuple[Floats, Floats]:
-        """The cost of holding one unit for a year, rolls included: long, and short."""
-        long = 2 * self.rolls * self.trading(self.close) + self._total(self.close, "holding")
+    def yearly(self, with_real_rolls: bool = True) -> tuple[Floats, Floats]:
+        """The cost of holding one unit for a year, rolls included: long, and short.
+
+        Real rolls count at their pace so far. The account leaves them out, as it pays each when it happens.
+        """
+        rolls = self.rolls + self._real_rolls * with_real_rolls
+        long = 2 * rolls * self.trading(self.close) + self._total(self.close, "holding")
         return long, long + self._total(self.close, "borrowing")
 
     def _total(self, price: Floats, *kinds: str) -> Floats:

@@ -489,7 +489,10 @@ class Execution(Costs):
         mode = f"{prices}, quoted in {self.terms.currency}" if self.terms.currency else prices
         if prices == "points":
             mode += f", worth {self.point_value or 1:,g} each on capital of {self.capital:,.0f}"
-        return f"Filled at {self._fill_words(market)}; prices in {mode}; cost {self.describe_costs(prices)}."
+        costs = (
+            self.describe_costs(prices, market.has_months) + ", on both legs of each roll" * market.has_months
+        )
+        return f"Filled at {self._fill_words(market)}; prices in {mode}; cost {costs}."
 
     def _fill_words(self, market: Market) -> str:
         words = [FILL_WORDS[self.fill]]

@@ -18,6 +18,7 @@ from ensemble.trading.halts import cannot_trade
 from ensemble.trading.instruments import Instrument
 from ensemble.trading.money import YEAR, exchange_rates
 from ensemble.trading.moves import Fills, column
+from ensemble.trading.rolls import Rolls, rolls_of
 
 # Back-adjusted prices give a contract no face value, so it counts as the sum that has the same risk in
 # a market of this annual volatility.
@@ -84,6 +85,11 @@ class Forecast:
     def fills(self) -> Fills:
         """When and where its orders fill, on all the market's bars."""
         return Fills.of(self.market, self.execution.fill)
+
+    @cached_property
+    def rolls(self) -> Rolls | None:
+        """On all the market's bars. None unless its delivery months are known."""
+        return rolls_of(self.market)
 
     @cached_property
     def costs(self) -> CostModel:

@@ -41,7 +41,7 @@ class Instrument(NamedTuple):
             ticker=terms.ticker or market.name,
             asset_class=market.asset_class,
             currency=terms.currency,
-            costs=execution.charged(market.prices),
+            costs=execution.charged(market.prices, market.has_months),
             is_future=is_future,
             is_contract=is_future or execution.is_contract,
             in_points=in_points,

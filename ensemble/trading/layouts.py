@@ -115,6 +115,10 @@ class Quote:
     long_cost: float
     """The cost of having held a unit long since the market's previous bar, with rolls and funding."""
     short_cost: float
+    spread_gain: float
+    """What a unit has made beyond `close`, for being still in the month that a roll is to leave."""
+    rolls: bool
+    """Whether an order at this close is for a new delivery month."""
     has_bar: bool
     is_live: bool
     """Whether it has had a bar, and has not gone stale."""
@@ -175,6 +179,8 @@ class Stake:
     """The units really held."""
     unfilled: float
     """The total size of the orders that wait for a fill, each of which will be paid for."""
+    closing: float
+    """The part of `unfilled` that leaves a delivery month."""
     close: float
     """The price at which `held` was last marked."""
     value_per_point: float
@@ -205,6 +211,8 @@ class Entry:
 
     held: float
     """The units held after the date's fill."""
+    was_ordered: float
+    """The units that earlier dates' orders leave."""
     traded: float
     gross: float
     trading_cost: float

@@ -4,24 +4,31 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Floats, Ints, shift
 from ensemble.core.window import show_date
 from ensemble.trading.account import Book
+from ensemble.trading.forecast import Forecast
+from ensemble.trading.instruments import Instrument
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.limits import NAMES, has_market_limits, limit_in_words
 from ensemble.trading.lots import LOT_DECIMALS, in_real_lots, real_units
 from ensemble.trading.moves import FILL_WORDS, Fill
+from ensemble.trading.rolls import Rolls
 from ensemble.trading.signals import SIGNALS, Signal
 from ensemble.trading.state import State, within_real_limits
 from ensemble.trading.step import HOLDING
 
 Action = Literal["buy", "sell", "none"]
 ACTIONS: dict[int, Action] = {1: "buy", -1: "sell", 0: "none"}
+Months = Mapping[str | None, float]
+"""One market's contracts by delivery month. None stands for the month that the study holds."""
+ROLL_NOTICE = pd.Timedelta(days=14)
+"""An order mentions a roll that is planned within so long."""
 RECENT_BARS = 20
 ROUGH = 0.1
 """A holding further than this share from its position is pointed out."""
@@ -70,18 +77,29 @@ class Order:
     """The quantity in the account's money. A contract in points counts as the sum of equal risk."""
     limit: str | None = None
     """The setting that bound it, such as `max_order`, or `reduce_only` or `closed`."""
+    contract: str | None = None
+    """The delivery month, as `2024-03`, where those are known. A roll is one order for each month."""
+    next_contract: str | None = None
+    """The month that the holding is to be rolled into."""
+    next_roll: str | None = None
+    """The day at whose close that roll is planned. The volume may bring it forward."""
     id: str = ""
     """The same whenever this order is made again: see `order_ids`."""
     new: bool = field(default=False, compare=False)
     """Whether an update is handing it over for the first time."""
 
     def __post_init__(self) -> None:
-        [own] = order_ids(self.market, [self.date], np.array([[self.start, self.holding]], float))
+        [own] = order_ids([self.name], [self.date], np.array([[self.start, self.holding]], float))
         if plain_id(self.id) != own:
             object.__setattr__(self, "id", own)
 
     def __str__(self) -> str:
         return self.sentence
+
+    @property
+    def name(self) -> str:
+        """The market, with any month: `corn 2024-03`. No two orders of one day share it."""
+        return _name(self.market, self.contract)
 
     @property
     def start(self) -> float:
@@ -114,14 +132,14 @@ class Order:
         return {name: value for name, value in asdict(self).items() if name != "new"}
 
 
-def order_ids(market: str, dates: Iterable[str], holdings: Floats) -> list[str]:
-    """Each order's day, and a digest of its bar, its market and its holdings: 20 letters and digits.
+def order_ids(names: Iterable[str], dates: Iterable[str], holdings: Floats) -> list[str]:
+    """Each order's day, and a digest of its bar, its `name` and its holdings: 20 letters and digits.
 
     `holdings` is (orders, 2): the units held before each order, and after it.
     """
     ids, rounded = [], np.round(holdings, LOT_DECIMALS - 1) + 0.0
-    for date, start, end in zip(dates, *rounded.T.tolist(), strict=True):
-        digest = sha256(f"('{date}', {market!r}, {start}, {end})".encode()).hexdigest()
+    for name, date, start, end in zip(names, dates, *rounded.T.tolist(), strict=True):
+        digest = sha256(f"('{date}', {name!r}, {start}, {end})".encode()).hexdigest()
         ids.append(f"{date[:10].replace('-', '')}{digest[:12]}")
     return ids
 
@@ -131,33 +149,74 @@ def plain_id(order_id: str) -> str:
     return order_id.replace("-", "")
 
 
+def by_market(orders: Iterable[Order]) -> dict[str, list[Order]]:
+    """Each market's orders. The last is for the month that it holds, and any others leave theirs."""
+    grouped: dict[str, list[Order]] = {}
+    for order in orders:
+        grouped.setdefault(order.market, []).append(order)
+    return grouped
+
+
 def order_table(book: Book) -> pd.DataFrame:
     """Every order, with the columns of orders.csv but for `source`. Published ones name no `limit`."""
     tables = []
     limits = dict(zip(book.quotes.names, book.limits, strict=True))
     for name, ledger in book.ledgers.items():
+        forecast = ledger.forecast
         dates = ledger.holding.index.append(ledger.closeouts).sort_values()
+        rows = ledger.holding.index.searchsorted(dates, "right") - 1
         holding = ledger.holding.reindex(dates, fill_value=0.0).to_numpy()
-        change = np.round(np.diff(holding, prepend=0.0), LOT_DECIMALS)
-        dates, holding, change = dates[change != 0], holding[change != 0], change[change != 0]
+        is_closeout = dates.isin(ledger.closeouts)
+        bound_by = np.where(is_closeout, 0, np.pad(limits[name], (forecast.published_rows, 0))[rows])
+        moves = _Moves(dates, shift(holding, 1, 0.0), holding, forecast.close[rows], None, bound_by)
+        if rolls := forecast.rolls:
+            bars = rows + forecast.rows.start
+            is_roll = rolls.is_ordered[bars] & ~is_closeout
+            flat = np.zeros(len(dates), int)
+            left = moves.start * is_roll
+            leaving = _Moves(
+                dates, left, flat, rolls.left_close[bars], rolls.contracts[bars - 1], 0 * bound_by
+            )
+            tables.append(leaving.table(forecast.instrument))
+            moves = moves._replace(
+                start=moves.start - left, price=rolls.close[bars], contracts=rolls.contracts[bars]
+            )
+        tables.append(moves.table(forecast.instrument))
+    return pd.concat(tables).sort_values("date", kind="stable", ignore_index=True)
+
+
+class _Moves(NamedTuple):
+    """One market's holding before and after each of some dates."""
+
+    dates: pd.Index
+    start: Floats
+    end: Floats
+    price: Floats
+    contracts: np.ndarray | None
+    limits: Ints
+
+    def table(self, instrument: Instrument) -> pd.DataFrame:
+        """An order wherever the two differ."""
+        change = np.round(self.end - self.start, LOT_DECIMALS)
+        rows = np.flatnonzero(change)
+        dates, holding, change = self.dates[rows], self.end[rows], change[rows]
         days = pd.DatetimeIndex(dates).tz_localize(None)  # Plain days are far quicker to show all at once.
         shown = days.to_numpy("M8[D]").astype(str).tolist() if days.is_normalized else map(show_date, dates)
-        rows = ledger.holding.index.searchsorted(dates, "right") - 1
-        bound_by = np.pad(limits[name], (ledger.forecast.published_rows, 0))[rows]
-        bound_by[dates.isin(ledger.closeouts)] = 0
+        contracts = [None] * len(rows) if self.contracts is None else self.contracts[rows].tolist()
+        names = [_name(instrument.name, contract) for contract in contracts]
         columns = {
-            "id": pd.array(order_ids(name, shown, np.column_stack([holding - change, holding])), "str"),
+            "id": pd.array(order_ids(names, shown, np.column_stack([holding - change, holding])), "str"),
             "date": dates,
-            "market": name,
-            "ticker": ledger.forecast.instrument.ticker,
+            "market": instrument.name,
+            "ticker": instrument.ticker,
             "action": pd.Index(["sell", "buy"])[(change > 0).astype(int)],
             "quantity": np.abs(change),
-            "reference_price": ledger.forecast.close[rows],
+            "reference_price": self.price[rows],
             "holding": holding,
-            "limit": pd.array(np.array(NAMES)[bound_by], "str"),
+            "limit": pd.array(np.array(NAMES)[self.limits[rows]], "str"),
+            "contract": pd.array(contracts, "str"),
         }
-        tables.append(pd.DataFrame(columns))
-    return pd.concat(tables).sort_values("date", kind="stable", ignore_index=True)
+        return pd.DataFrame(columns)
 
 
 def next_orders(
@@ -165,17 +224,29 @@ def next_orders(
     held: Mapping[str, float] | None = None,
     state: State | None = None,
     kept: Mapping[str, float] | None = None,
+    months: Mapping[str, Months] | None = None,
 ) -> list[Order]:
     """For each market, the order from what is `held` (by default the row before) to the last row's holding.
 
     All are in real shares. With the `state` of another account than the book's, the holdings are that one's.
     Those in `kept` stay as they are. The limits hold for each order, from wherever it starts.
+    A future that is held in other `months` than its own has an order to leave each, before its main one.
     """
     held, kept = held or {}, kept or {}
     if has_market_limits(book.quotes.forecasts) and (held or state):
         state = _limited(book, state or book.state, held)
     state = state or book.state
-    return [_next_order(book, state, name, held.get(name), kept.get(name)) for name in book.ledgers]
+    orders = []
+    for name, ledger in book.ledgers.items():
+        order = _next_order(book, state, name, held.get(name), kept.get(name))
+        reasons = list(_reasons(order, book, state))
+        if ledger.forecast.rolls is None:
+            orders.append(_worded(order, reasons))
+        else:
+            own = (months or {}).get(name) or _held_before(order, ledger.forecast.rolls, name in held)
+            lacks_its_bar = name in kept and ledger.forecast.dates[-1] < book.dates[-1]
+            orders += _in_months(order, reasons, ledger.forecast, own, is_kept=lacks_its_bar)
+    return orders
 
 
 def _limited(book: Book, state: State, held: Mapping[str, float]) -> State:
@@ -200,7 +271,9 @@ def _next_order(book: Book, state: State, name: str, held: float | None, kept: f
     if forecast.fills.wait and state.ruin is None:
         fill = "next_open" if forecast.fills.at_open[-RECENT_BARS:].mean() > 0.5 else "next_close"
     level = float(stake["stop"]) / multiple
-    order = Order(
+    if forecast.rolls:
+        level += float(forecast.rolls.gaps[-1])
+    return Order(
         market=name,
         date=show_date(date),
         action=ACTIONS[int(np.sign(change))],
@@ -219,7 +292,70 @@ def _next_order(book: Book, state: State, name: str, held: float | None, kept: f
         value=float(np.nan_to_num(abs(change) * forecast.unit_value[-1] / multiple)),
         limit=NAMES[stake["limit"]],
     )
-    return replace(order, sentence=" ".join(_sentences(order, book, state)))
+
+
+def _held_before(order: Order, rolls: Rolls, is_stated: bool) -> Months:
+    """The month that an order starts from, where none is given: the study's own on the bar before."""
+    is_last_bar = order.date == show_date(rolls.market.index[-1])
+    return {rolls.contracts[-2] if is_last_bar and not is_stated else None: order.start}
+
+
+def _in_months(
+    net: Order, reasons: list[str], forecast: Forecast, held: Months, is_kept: bool
+) -> list[Order]:
+    """A future's `net` order, as one for each month: all others are left, and its own takes the holding."""
+    rolls = forecast.rolls
+    assert rolls
+    own = rolls.contracts[-1]
+    others = sorted(month for month, units in held.items() if units and month and month != own)
+    start = held.get(own, 0.0) + held.get(None, 0.0)
+
+    def moving(order: Order, start: float, end: float) -> Order:
+        change = round(end - start, LOT_DECIMALS)
+        value = float(np.nan_to_num(abs(change) * forecast.unit_value[-1]))
+        action = ACTIONS[int(np.sign(change))]
+        return replace(order, action=action, quantity=_plain(abs(change)), holding=_plain(end), value=value)
+
+    orders = []
+    for month in others:
+        price = rolls.last_close(month)
+        leaving = replace(net, contract=month, reference_price=price, stop=None, limit=None)
+        leaving = moving(leaving, held[month], held[month] if is_kept else 0.0)
+        orders.append(_worded(leaving, _on_leaving(month, rolls, bool(net.holding))))
+
+    coming = rolls.coming()
+    main = replace(net, contract=own, next_contract=coming.contract, next_roll=coming.date)
+    main = replace(main, reference_price=rolls.last_close(own))
+    main = moving(main, start, start if is_kept else net.holding)
+    if others and main.quantity:
+        change = round(net.holding - net.start, LOT_DECIMALS)
+        netted = f", with today's {'purchase' if change > 0 else 'sale'} of {_plain(abs(change)):,} netted in"
+        reasons = [f"This is the roll from {' and '.join(others)}{netted if change else ''}.", *reasons]
+    if main.holding and coming.date and pd.Timestamp(coming.date) - rolls.market.index[-1] <= ROLL_NOTICE:
+        reasons = [*reasons, f"It is to roll into {coming.contract or 'a later month'} on {coming.date}."]
+    return [*orders, _worded(main, reasons)]
+
+
+def _on_leaving(month: str, rolls: Rolls, is_replaced: bool) -> Iterator[str]:
+    own = rolls.contracts[-1]
+    if rolls.is_ordered[-1] and month == rolls.contracts[-2]:
+        yield f"It rolls into {own}." if is_replaced else "That month is to be left today."
+    elif month > own:
+        yield f"The study holds {own}, and not yet this month."
+    else:
+        yield f"That month should have been left: the study holds {own}."
+        if month <= show_date(rolls.market.index[-1])[:7]:
+            yield "It may be in delivery, or have expired. Ask your broker if the order is refused."
+
+
+def _worded(order: Order, reasons: Iterable[str]) -> Order:
+    """With its sentence: what to do, and then the reasons."""
+    stance = f"{_side(order.holding)} {_amount(order.holding, order.unit)}" if order.holding else "flat"
+    instruction = f"No order for {order.name}: stay {stance}."
+    if order.quantity:
+        trade = f"{order.action.title()} {_amount(order.quantity, order.unit)} of {order.name}"
+        instruction = f"{trade} at {FILL_WORDS[order.fill]}, to be {stance}."
+    return replace(order, sentence=" ".join([instruction, *reasons]))
 
 
 def _last_decision(ledger: Ledger, today: pd.Timestamp) -> tuple[pd.Timestamp, float]:
@@ -232,21 +368,18 @@ def _last_decision(ledger: Ledger, today: pd.Timestamp) -> tuple[pd.Timestamp, f
     return dates[-1], 0.0 if was_closed_out else before
 
 
-def _sentences(order: Order, book: Book, state: State) -> Iterator[str]:
-    """What to do, and then whatever its signal, position and holding would leave unexplained."""
-    ledger, name, holding = book.ledgers[order.market], order.market, order.holding
-    stance = f"{_side(holding)} {_amount(holding, order.unit)}" if holding else "flat"
-    if order.quantity:
-        trade = f"{order.action.title()} {_amount(order.quantity, order.unit)} of {name}"
-        yield f"{trade} at {FILL_WORDS[order.fill]}, to be {stance}."
-    else:
-        yield f"No order for {name}: stay {stance}."
-
+def _reasons(order: Order, book: Book, state: State) -> Iterator[str]:
+    """Whatever its signal, position and holding would leave unexplained."""
+    name = order.market
+    ledger = book.ledgers[name]
     if state.ruin is not None:
         yield f"The account was ruined on {show_date(state.ruin)}, and trades no more."
         return
     if ledger.last_row is not None:
         yield f"Its prices ended on {show_date(ledger.forecast.dates[-1])}, so it is closed out."
+        return
+    if ledger.forecast.rolls and ledger.forecast.rolls.is_overdue[-1]:
+        yield "Its roll is overdue, and no later month has prices, so it holds nothing until one has."
         return
     stake = state.stakes[book.quotes.panel.columns[name]]
     if stake["is_stuck"] and stake["unfilled"]:
@@ -392,6 +525,10 @@ def _on_the_rounding(order: Order, lot: float, fraction: float, alone: bool) -> 
             f"The position is {_side(fraction)} {amount}, which rounds to no lot. A whole one would take "
             f"capital of about {needed:,.0f}."
         )
+
+
+def _name(market: str, contract: str | None) -> str:
+    return f"{market} {contract}" if contract else market
 
 
 def _side(amount: float) -> str:

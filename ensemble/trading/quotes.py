@@ -12,6 +12,7 @@ from ensemble.data.bar_size import DAY, naive_times
 from ensemble.trading.costs import BASIS_POINT
 from ensemble.trading.execution import Rebalance
 from ensemble.trading.forecast import Forecast
+from ensemble.trading.halts import cannot_trade
 from ensemble.trading.layouts import Day, Factors, Quote, Rules, Terms, blank
 from ensemble.trading.limits import account_caps, market_limits, most_lots_traded, refuse_unknowable
 from ensemble.trading.money import cash_rates, years_elapsed
@@ -157,6 +158,9 @@ class Quotes:
             places, column = self.places[market], self.columns[market]
             own = _own_quotes(forecast)
             own["is_live"] = is_member[market]
+            if forecast.rolls:
+                own["is_stale"] = forecast.rolls.is_overdue[forecast.rows]
+                own["is_live"] &= ~own["is_stale"]
             if self.is_one_contract:
                 own["exposure"] = self.execution.capital
 
@@ -167,7 +171,7 @@ class Quotes:
             carried["fill_price"][~carried["has_bar"]] = np.nan
             is_fresh = self.is_fresh(market)[dates]
             carried["is_live"] &= is_fresh
-            carried["is_stale"] = ~is_fresh
+            carried["is_stale"] |= ~is_fresh
             carried["exposure"][~is_fresh & (times[dates] - times[places[latest]] > LONGEST_HALT)] = 0.0
             table[places[0] :, column] = carried
         return table
@@ -197,7 +201,7 @@ class Quotes:
 def _own_quotes(forecast: Forecast) -> Records:
     """A `Quote` for each of the market's rows."""
     years = years_elapsed(forecast.dates)
-    yearly_long, yearly_short = forecast.costs.yearly()
+    yearly_long, yearly_short = forecast.costs.yearly(with_real_rolls=False)
     figures = {
         "close": forecast.close,
         "value_per_point": forecast.value_per_point,
@@ -222,5 +226,9 @@ def _own_quotes(forecast: Forecast) -> Records:
     for field, values in figures.items():
         quotes[field] = np.where(np.isnan(values), 0.0, values)
     quotes["fill_price"] = forecast.fill_price
+    if rolls := forecast.rolls:
+        gains = rolls.spread_gains(forecast.fills, cannot_trade(forecast.market))
+        quotes["spread_gain"] = np.nan_to_num(gains[forecast.rows] * forecast.value_per_point)
+        quotes["rolls"] = rolls.is_ordered[forecast.rows]
     quotes["is_frozen"] = is_frozen(forecast.changes)[forecast.rows]
     return quotes  # type: ignore[return-value]

@@ -85,6 +85,9 @@ class Targets:
         self.table["may_trade"] = quotes.own(self.may_trade)[quotes.rows]
         in_session = quotes.own((one.in_session for one in forecasts), blank=np.nan)[quotes.rows]
         self.table["may_swap"] = in_session >= (0 if quotes.execution.ends_flat else 1)
+        if any(forecast.rolls for forecast in forecasts):
+            for field in ("may_trade", "may_swap"):
+                self.table[field] &= ~quotes.table["is_stale"]  # Its roll is overdue, so it must stay flat.
         if select:
             self._lay_out_ranks(quotes, select, in_session)
         else:

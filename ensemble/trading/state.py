@@ -120,7 +120,7 @@ class State:
         state = self.for_markets(self.names)
         stakes = state.stakes
         stakes["ordered"] = stakes["held"] = holdings
-        stakes["unfilled"] = 0.0
+        stakes["unfilled"] = stakes["closing"] = 0.0
         stakes["is_stuck"] = False
         state.money["cash"] = state.equity - (holdings * stakes["exposure"])[~terms["is_future"]].sum()
         return state

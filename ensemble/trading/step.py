@@ -76,6 +76,7 @@ def step(
             may_order = _may_order(stakes, quotes, targets, has_turn, is_recounted)
             order_lots(stakes, terms, rules, day, quotes, factors, is_recounted, may_order, equity)
 
+    _roll(stakes, quotes, entries)
     if rules.fills_at_once:
         _fill(stakes, terms, quotes, entries)
     _close_the_day(money, stakes, terms, rules, quotes, interest + _profit(entries, terms, True))
@@ -138,6 +139,7 @@ def mark_holdings(
         for k in range(len(stakes)):
             if t <= last_dates[k]:
                 _order(stakes[k], holdings[t, k])
+        _roll(stakes, quotes[t], today)
         if rules.fills_at_once:
             _fill(stakes, terms, quotes[t], today)
 
@@ -167,12 +169,14 @@ def _mark(stakes: Records, terms: Records, quotes: Records, entries: Records) ->
     for k in range(len(stakes)):
         stake, quote, entry = stakes[k], quotes[k], entries[k]
         entry.held = stake.held
+        entry.was_ordered = stake.ordered
         entry.traded = entry.gross = entry.trading_cost = entry.holding_cost = 0.0
         if not quote.has_bar:
             continue
         # A share is paid for, so the exchange rate moves its whole value. A future's moves only its profit.
         old_value_per_point = quote.value_per_point if terms[k].is_future else stake.value_per_point
         entry.gross = stake.held * (quote.close * quote.value_per_point - stake.close * old_value_per_point)
+        entry.gross += stake.held * quote.spread_gain
         entry.holding_cost = abs(stake.held) * (quote.long_cost if stake.held > 0 else quote.short_cost)
         stake.close = quote.close
         stake.value_per_point = quote.value_per_point
@@ -189,15 +193,16 @@ def _fill(stakes: Records, terms: Records, quotes: Records, entries: Records) ->
         entry.gross += bought * (quote.close - quote.fill_price) * quote.value_per_point
         entry.traded = stake.unfilled
         entry.trading_cost = stake.unfilled * quote.fill_cost
-        entry.trading_cost += _commission_top_up(stake.unfilled, quote.fill_commission, terms[k], quote)
+        for leg in (stake.closing, stake.unfilled - stake.closing):
+            entry.trading_cost += _commission_top_up(leg, quote.fill_commission, terms[k], quote)
         entry.held = stake.held = stake.ordered
-        stake.unfilled = 0.0
+        stake.unfilled = stake.closing = 0.0
 
 
 @jit()
 def _commission_top_up(units: float, commission: float, own_terms: Record, quote: Record) -> float:
     """What a fill of so many units, at this `commission` for each, lacks of the minimum."""
-    if units == 0:
+    if units < TIE:
         return 0.0
     return float(max(own_terms.min_commission * quote.value_per_point - units * commission, 0.0))
 
@@ -209,12 +214,22 @@ def _order(stake: Record, holding: float) -> None:
 
 
 @jit()
+def _roll(stakes: Records, quotes: Records, entries: Records) -> None:
+    """Where the month changes, the day's order becomes two: sell all of the old, and buy the new holding."""
+    for k in range(len(stakes)):
+        if quotes[k].rolls and quotes[k].has_bar:
+            stake, old = stakes[k], entries[k].was_ordered
+            stake.unfilled += abs(old) + abs(stake.ordered) - abs(stake.ordered - old)
+            stake.closing += abs(old)
+
+
+@jit()
 def _sell_at_the_close(stake: Record, own_terms: Record, quote: Record, entry: Record) -> None:
     _order(stake, 0.0)
     entry.traded += stake.unfilled
     entry.trading_cost += stake.unfilled * quote.close_cost
     entry.trading_cost += _commission_top_up(stake.unfilled, quote.close_commission, own_terms, quote)
-    stake.held = stake.unfilled = 0.0
+    stake.held = stake.unfilled = stake.closing = 0.0
 
 
 @jit()

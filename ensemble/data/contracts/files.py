@@ -22,7 +22,7 @@ from ensemble.core.arrays import Flags, Ints, Times
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.markets import COLUMNS
 from ensemble.data.contracts.curve import Curve
-from ensemble.data.contracts.months import month_in, root_of, show_month, spells_month
+from ensemble.data.contracts.months import SPREAD, month_in, root_of, show_month, spells_month
 from ensemble.data.readers import DatedRows, explained
 from ensemble.data.readers.days import days_of, last_prints
 from ensemble.data.readers.formats import PARQUET, WORKBOOKS, contents, open_table, open_text, refusing_damage
@@ -39,8 +39,6 @@ MONTH_HEADINGS = (
     *("contractsymbol", "localsymbol", "symbol", "ticker", "code", "expiry", "expiration", "maturity"),
 )
 """The keys of the headings that a long file's months may stand under, the most wanted first."""
-SPREAD = re.compile(r"[A-Z]\d\d? ?[-:] ?\w*[A-Z]\d\d?$")
-"""A calendar spread, as in ZCH4-ZCK4."""
 FOOTER = re.compile(rb"\W*[A-Za-z]{4,} [^,;\t|]*")
 """A last line such as `Downloaded from ...`."""
 

@@ -21,15 +21,17 @@ CODE = f"(?P<month>[{MONTH_CODES}])"
 NAME = f"(?P<month>{'|'.join(NAMES)})(?:UARY|RUARY|CH|IL|E|Y|UST|TEMBER|T|OBER|EMBER)?"
 SPELLINGS = (
     (rf"(?<!\d){FULL_YEAR}[-_./]?{NUMBER}(?:00|-01)?(?![-./]?\d)",),  # 20240300, 202403, 2024-03
-    (rf"{NAME}[-_ ']*{YEAR}(?![ ,]*\d)", rf"(?<!\d){YEAR}[-_ ]?{NAME}(?![-_ ']*\d)"),  # Mar 24, 24MAR
+    (rf"{NAME}[-_ ']*{YEAR}(?![ ,']*\d)", rf"(?<!\d){YEAR}[-_ ]?{NAME}(?![-_ ']*\d)"),  # Mar 24, 24MAR
     (
-        rf"{CODE}[-_ ]?{YEAR}(?![A-Z\d])",  # ZCH24, CH2024
-        rf"{CODE}(?P<year>\d)(?![A-Z\d])",  # ZCH4
+        rf"{CODE}[-_ ]?{YEAR}(?![A-Z\d'])",  # ZCH24, CH2024
+        rf"{CODE}(?P<year>\d)(?![A-Z\d'])",  # ZCH4
         rf"(?<!\d){YEAR}{CODE}(?![A-Z\d])",  # ZC-2024H
         rf"[A-Z](?P<year>\d\d){NUMBER}(?!\d)",  # RB2405
     ),
 )
 """In ranks. The first rank that fits is taken, so the X40 of `DAX40_2024-03` is no November."""
+SPREAD = re.compile(r"[A-Z]\d\d? ?[-:] ?\w*[A-Z]\d\d?$")
+"""A calendar spread, as in ZCH4-ZCK4."""
 MONTHS_PAST, MONTHS_AHEAD = 4, 30 * 12
 """A contract may trade so long after its month, as a three-month rate does, and so long before it."""
 
@@ -60,6 +62,16 @@ def month_in(text: str, year: int) -> int | None:
 def spells_month(text: str) -> bool:
     """Whether it names a delivery month in some year."""
     return bool(_readings(text.upper()))
+
+
+def is_outright(symbol: str) -> bool:
+    """Whether it is one contract's symbol, and no spread or option, which have figures after the month.
+
+    >>> [is_outright(symbol) for symbol in ("ZCH24.CBT", "ZCH4 C450", "ZCH4-ZCK4", "ZC")]
+    [True, False, False, False]
+    """
+    ends = [found.end() for found in _matches(symbol.upper())]
+    return bool(ends) and not re.search(r"\d", symbol[max(ends) :]) and not SPREAD.search(symbol.upper())
 
 
 def root_of(symbol: str) -> str:

@@ -1,0 +1,48 @@
+"""The account in real contracts, against a ledger of their raw prices."""
+
+import pandas as pd
+import pytest
+from contract_files import CONTRACTS, POINT_VALUES, RULE, futures_study, ledger, write_contracts
+
+from ensemble import Study
+from ensemble.trading.orders import order_table
+
+
+@pytest.mark.parametrize("fill", ["next_open", "next_close", "same_close"])
+def test_a_ledger_of_raw_prices_that_follows_the_orders_earns_the_same(tmp_path, fill):
+    result = futures_study(tmp_path, fill=fill, min_commission=10).run(jobs=1)
+    orders = order_table(result.outcome.book)
+    profit = ledger(orders, CONTRACTS, POINT_VALUES, fill, lambda contracts: max(3 * contracts, 10))
+    returns = result.returns.set_index("date")["net"]
+    assert orders["contract"].nunique() > 25
+    assert (profit[returns.index] - 500_000 * returns).abs().max() < 1e-6
+    assert result.trades["net"].sum() == pytest.approx(profit.sum())
+
+    for order in orders.itertuples():
+        assert order.reference_price == CONTRACTS[order.market][order.contract]["close"][order.date]
+    held = orders.groupby(["market", "contract"])["holding"].last()
+    last = result.signals.groupby("market").last()
+    assert held[held != 0].to_dict() == {
+        (name, row.contract): row.holding for name, row in last.iterrows() if row.holding
+    }
+
+
+def test_a_halt_keeps_the_old_month_until_the_roll_can_fill(tmp_path):
+    contracts = {month: bars.copy() for month, bars in CONTRACTS["corn"].items()}
+    contracts["2019-07"].loc["2019-04-22":"2019-04-23", "volume"] = 0
+    corn = {"contracts": write_contracts(tmp_path, contracts), "point_value": 50, "cost_points": 0}
+    execution = {"base": {"corn": 1}, "tilt": 0, "buffer": 0.5, "fill": "next_open", "compounding": "none"}
+    result = Study(markets={"corn": corn}, execution=execution, **RULE).run(jobs=1)
+    orders = order_table(result.outcome.book)
+    assert (orders["date"] == "2019-04-19").sum() == 2
+    orders.loc[orders["date"].between("2019-04-19", "2019-04-22"), "date"] = pd.Timestamp("2019-04-23")
+    profit = ledger(orders, {"corn": contracts}, POINT_VALUES, "next_open", lambda contracts: 0)
+    returns = result.returns.set_index("date")["net"]
+    assert (profit[returns.index] - 100_000 * returns).abs().max() < 1e-6
+
+
+def test_cutting_the_files_moves_no_earlier_order(tmp_path):
+    whole = order_table(futures_study(tmp_path / "whole").run(jobs=1).outcome.book)
+    for date in ("2018-02-19", "2019-04-19"):
+        cut = order_table(futures_study(tmp_path / date, until=date).run(jobs=1).outcome.book)
+        pd.testing.assert_frame_equal(cut, whole[whole["date"] <= date], check_exact=True)
