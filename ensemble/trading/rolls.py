@@ -80,13 +80,21 @@ class Rolls:
     def _days(self) -> Floats:
         return np.asarray(naive_times(self.market.index).astype("M8[D]").astype(float))
 
+    def prices(self, contract: str) -> tuple[Floats, Floats]:
+        """One month's real opens and closes, while it is held and for a few bars after. NaN otherwise."""
+        spread = column(self.market, "roll_spread_open")
+        # A roll's own bar opens in the month that it leaves.
+        opens = column(self.market, "open") + shift(self.gaps, 1, self.gaps[0])
+        opens = np.where(self.is_ordered, opens - spread, opens)
+        is_held = self.contracts == contract
+        is_left = np.cumsum(self.is_ordered) == np.cumsum(self.is_ordered)[is_held].max(initial=-2) + 1
+        real_opens = np.round(np.select([is_held, is_left], [opens, opens + spread], np.nan), PRICE_DECIMALS)
+        return real_opens, np.select([is_held, is_left], [self.close, self.left_close], np.nan)
+
     def last_close(self, contract: str) -> float | None:
-        """A month's real close on the last bar, if it is the one that is held or was just left."""
-        if contract == self.contracts[-1]:
-            return float(self.close[-1])
-        left = self.contracts[np.flatnonzero(self.is_ordered)[-1:] - 1]
-        is_known = contract in left and not np.isnan(self.left_close[-1])
-        return float(self.left_close[-1]) if is_known else None
+        """The same on the last bar."""
+        close = float(self.prices(contract)[1][-1])
+        return None if np.isnan(close) else close
 
     def coming(self, bar: int = -1) -> ComingRoll:
         """As it was planned on that bar."""

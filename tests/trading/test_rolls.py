@@ -20,6 +20,16 @@ def test_a_ledger_of_raw_prices_that_follows_the_orders_earns_the_same(tmp_path,
 
     for order in orders.itertuples():
         assert order.reference_price == CONTRACTS[order.market][order.contract]["close"][order.date]
+    rolls = result.outcome.book.ledgers["corn"].forecast.rolls
+    may = pd.DataFrame(
+        dict(zip(("open", "close"), rolls.prices("2019-05"), strict=True)), rolls.market.index
+    ).dropna()
+    assert may.index[[0, -1]].astype(str).tolist() == ["2019-02-19", "2019-05-03"]
+    assert (
+        may.to_numpy().tolist()
+        == CONTRACTS["corn"]["2019-05"].loc[may.index, may.columns].to_numpy().tolist()
+    )
+
     held = orders.groupby(["market", "contract"])["holding"].last()
     last = result.signals.groupby("market").last()
     assert held[held != 0].to_dict() == {
