@@ -11,6 +11,7 @@ from ensemble.cli.studies import output_folder, read_study
 from ensemble.cli.terminal import progress_bar, say, show_frame, show_table, show_verdict
 
 MOST_RUNS_SHOWN, MOST_CANDIDATES_SHOWN, MOST_MARKETS_SHOWN = 20, 5, 15
+MOST_CHANGES_SHOWN = 8
 Trade = Annotated[str | None, option("MARKET", "Which market of a portfolio.")]
 
 
@@ -22,7 +23,7 @@ def compare(
 ) -> None:
     """Put runs side by side, allowing for the number tried. One folder compares its own tries."""
     from ensemble.report.display import SHORT
-    from ensemble.report.research_pages import how_it_differs, runs_table
+    from ensemble.report.research_pages import runs_table, what_it_did
 
     found = ensemble.compare(*folders)
     best = found.ranked().head(MOST_RUNS_SHOWN)
@@ -31,7 +32,11 @@ def compare(
     _count_the_rest(len(found.table) - len(best))
     first = found.table.index[0]
     for run, row in best.drop(first, errors="ignore").iterrows():
-        say(f"{run} differs from {first} in {how_it_differs(row)}")
+        say(f"\n{run} against {first}: {what_it_did(row)}")
+        lines = found.differences[str(run)]
+        for line in lines[:MOST_CHANGES_SHOWN] or ["No setting differs."]:
+            say(f"  {line}")
+        _count_the_rest(len(lines[MOST_CHANGES_SHOWN:]))
     say()
     show_verdict(found.verdict, found.skill)
     if out or os.access(folders[0], os.W_OK):
@@ -122,6 +127,8 @@ def scan(
     say(f"Wrote {page} and {page.with_suffix('.csv').name}")
     say()
     show_verdict(found.verdict, skill=bool(found.leads))
+    for step in found.advice:
+        say(f"- {step}")
     if found.paste:
         caution = "The leads were picked on these dates, so only later bars test them afresh."
         say(f"{caution} To study them, paste:\n\n{found.paste.rstrip()}")

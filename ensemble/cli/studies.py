@@ -60,17 +60,15 @@ def init(
 def check(
     study: StudyFile,
     strict: Annotated[bool, switch("--strict", "Replay every bar, not a sample of them.")] = False,
+    every_market: Annotated[bool, switch("--all", "Describe each market, however many there are.")] = False,
 ) -> None:
     """Check a study, its data and its causality, without training."""
+    from ensemble.cli.survey import MOST_IN_FULL, in_brief, in_full
+
     checked = read_study(study)
-    for market in checked.check(strict):
-        say(f"{market.name} ({market.origin})", "bold")
-        span = f"{market.bars:,} bars, {market.bar_size}, {market.first} to {market.last}"
-        say(f"  {span}; close from '{market.close_column}'")
-        for note in market.notes:
-            say(f"  note: {note}")
-        for warning in market.warnings:
-            say(f"  warning: {warning}", "yellow")
+    markets = checked.check(strict)
+    for line in in_full(markets) if every_market or len(markets) <= MOST_IN_FULL else in_brief(markets):
+        say(*line)
     counts = [len(plan.components) for plan in checked.config.plans.values()]
     count = max(counts) if checked.config.is_universe else sum(counts)
     faults = "known fault of timing" if checked.config.is_universe else "bad bar or known fault of timing"

@@ -45,6 +45,8 @@ WARNING = {
     "to the next month. Download it again, or if it expired then, state roll.days_before.",
     "next_month": "The next month, {months}, has no price on the last bar, and the roll into it is due on "
     "{first}. Download its file. Two bars later, a further month is taken or the position is closed.",
+    "twin": "It moves almost exactly as '{reason}' does (correlation {figure:.2f}). If they are one market, "
+    "trade only one, or it counts twice.",
     "sidelined": "{reason}",
     "awaited": "Its bar for {first} has not arrived, and could change rows from that date on.",
 }
@@ -70,7 +72,7 @@ class Problem:
     field: str | None = None
     """The field that it is in, if it is not in the prices."""
     reason: str | None = None
-    """Why a market is sidelined."""
+    """Why a market is sidelined, or whose twin it is."""
     months: tuple[str, ...] = ()
     """For a future, the delivery month that goes with each date."""
 

@@ -81,14 +81,17 @@ def on_the_order(outcome: Outcome) -> list[str]:
 
 def data_warnings(outcome: Outcome) -> list[str]:
     """The first few, for where the report's full list has no room. A late bar is told beside the order."""
-    found, count = [], 0
+    twins, others = [], []
     for data in outcome.qualities:
-        count += len(data.warnings)
-        late = {problem.sentence for problem in data.problems if problem.kind == "awaited"}
-        found += [f"Warning: {data.name}: {warning}" for warning in data.warnings if warning not in late]
+        kinds = {problem.sentence: problem.kind for problem in data.problems}
+        for warning in data.warnings:
+            if kinds.get(warning) != "awaited":
+                (twins if kinds.get(warning) == "twin" else others).append(f"Warning: {data.name}: {warning}")
+    found = twins + others
     if len(found) <= MOST_WARNINGS:
         return found
-    return [*found[:MOST_WARNINGS], f"The report has all {count:,} warnings about the data."]
+    count = sum(len(data.warnings) for data in outcome.qualities)
+    return [*(twins[:MOST_WARNINGS] or others[:1]), f"The report has all {count:,} warnings about the data."]
 
 
 def on_starting(outcome: Outcome) -> str:
@@ -209,7 +212,7 @@ def _ended_or_late(book: Book) -> Iterator[str]:
     if late := book.joined_late:
         yield (
             f"A base or benchmark weight stayed in cash until its market joined: {_dated(late)}. To "
-            "compare like with like, set a later `walk_forward.start`."
+            f"compare like with like, set `walk_forward: {{start: {max(late.values()):%Y-%m-%d}}}`."
         )
 
 

@@ -1,5 +1,7 @@
 """The pages and tables of `sweep`, `compare` and `scan`, in the report's look."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -44,27 +46,32 @@ def sweep_page(surface: pd.DataFrame, **words: str) -> bytes:
 
 
 def compare_page(
-    returns: pd.DataFrame, runs: pd.DataFrame, compound: bool, skill: bool, **words: str
+    returns: pd.DataFrame,
+    runs: pd.DataFrame,
+    differences: Mapping[str, list[str]],
+    compound: bool,
+    skill: bool,
+    **words: str,
 ) -> bytes:
     """`returns` has a column for each run, and `runs` a row, the best first.
 
-    Changes are from the run in the first column.
+    The `differences` are from the run in the first column.
     """
     curves = {run: (returns[run], colour) for run, colour in zip(runs.index, look.SERIES, strict=False)}
     fewer = f"It shows the first {len(curves)} of the table." if len(runs) > len(curves) else ""
     charts, table = [equity_chart(curves, compound, fewer)], runs_table(runs)
     origin = returns.columns[0]
-    changes = {run: how_it_differs(row) for run, row in runs.drop(origin).iterrows()}
+    changes = {run: (what_it_did(row), differences[str(run)]) for run, row in runs.drop(origin).iterrows()}
     return whole_page(
         "research.html", charts=charts, table=table, origin=origin, changes=changes, skill=skill, **words
     )
 
 
-def how_it_differs(run: pd.Series) -> str:
-    """A run's changes from the first, and what they did to the Sharpe ratio."""
+def what_it_did(run: pd.Series) -> str:
+    """What a run's differences from the first did to the Sharpe ratio."""
     difference, error = run["difference"], run["difference_error"]
     noise = "" if abs(difference) > CLEAR_LEAD * error or not error else ", which may be noise"
-    return f"{run['changes'] or 'no setting'}: a Sharpe ratio of {difference:+z.2f} ± {error:.2f}{noise}."
+    return f"{difference:+z.2f} ± {error:.2f} in Sharpe ratio{noise}"
 
 
 def runs_table(runs: pd.DataFrame) -> pd.DataFrame:
@@ -74,14 +81,18 @@ def runs_table(runs: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**{"Deflated Sharpe ratio": runs["deflated_sharpe"].map(show_deflated)})
 
 
-def scan_page(scanned: pd.DataFrame, returns: pd.DataFrame, periods: list[str], **words: str) -> bytes:
+def scan_page(
+    scanned: pd.DataFrame, returns: pd.DataFrame, periods: list[str], advice: Sequence[str], **words: str
+) -> bytes:
     """`scanned` has a row for each market, the best first, and `returns` a column. `words` has `paste`."""
     worded = scanned.assign(leads=np.where(scanned["leads"], "yes", "no"))
     table = scan_table(worded, {"Leads": "leads", "Sign": "sign", "Best rule": "rule"})
     table["Bars"] = scanned["bars"].map("{:,}".format).to_numpy()
     charts = [_leads(returns), _by_period(scanned.set_index("market").head(MOST_SHADED), periods)]
     skill = scanned["leads"].any()
-    return whole_page("research.html", charts=charts, table=table, legend=LEGEND, skill=skill, **words)
+    return whole_page(
+        "research.html", charts=charts, table=table, legend=LEGEND, skill=skill, advice=advice, **words
+    )
 
 
 def scan_table(scanned: pd.DataFrame, texts: dict[str, str]) -> pd.DataFrame:

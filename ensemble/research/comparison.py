@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,14 +30,26 @@ from ensemble.store.tries import Try, count_independent, read_tries
 from ensemble.trading.metrics import performance
 
 
+class Change(NamedTuple):
+    """One way in which a run differs from the first."""
+
+    short: str
+    """`key=value`, or `+key` or `-key` for what only one of them has."""
+    words: str
+
+
 class Comparison:
     """The `shown` runs side by side, allowing for all that were `tried`, whose returns are `whole`.
 
     Figures cover the dates that all the shown runs share. `compare` makes one.
     """
 
-    def __init__(self, shown: Mapping[str, Try], tried: Sequence[Try], whole: Mapping[Path, pd.DataFrame]):
+    def __init__(
+        self, shown: Mapping[str, Try], tried: Sequence[Try], whole: Mapping[Path, pd.DataFrame], subject: str
+    ):
         shared, origin = _on_shared_dates(shown.values(), whole), next(iter(shown.values()))
+        self.subject = subject
+        """The names of their folders."""
         self.tries = len(tried)
         # A run may have counted more tries than are here, in the folders beside its own.
         self.independent = max(count_independent(tried, shared), *(one.independent for one in tried))
@@ -48,6 +60,11 @@ class Comparison:
         """The runs in which a sign of a leak or of stale prices stood."""
         self.returns = _side_by_side({name: shared[one.path]["net"] for name, one in shown.items()})
         """Net returns, a column for each run."""
+
+        self.differences = {
+            name: [change.words for change in _changes(one, origin)] for name, one in list(shown.items())[1:]
+        }
+        """For each run but the first, a line for each way in which it differs from that one."""
 
         rows = [self._row(one, shared[one.path], origin) for one in shown.values()]
         self.table = pd.DataFrame(rows, pd.Index(list(shown), name="run"))
@@ -74,7 +91,7 @@ class Comparison:
             "detrended_sharpe": deflated.sharpe if returns["net"].any() else float("nan"),
             "p_value": one.p_value,
             "deflated_sharpe": deflated.probability,
-            "changes": _changes(one, origin),
+            "changes": ", ".join(change.short for change in _changes(one, origin)),
         }
 
     def __repr__(self) -> str:
@@ -123,8 +140,8 @@ class Comparison:
 
     def save(self, folder: str | Path) -> Path:
         """Write compare.html, with curves for the best few, and give its path."""
-        words = {"title": "Runs compared", "verdict": self.verdict, "terms": self.terms}
-        page = compare_page(self.returns, self.ranked(), self.compound, self.skill, **words)
+        words = {"title": f"Runs compared: {self.subject}", "verdict": self.verdict, "terms": self.terms}
+        page = compare_page(self.returns, self.ranked(), self.differences, self.compound, self.skill, **words)
         save_files(Path(folder), {"compare.html": page})
         return Path(folder, "compare.html")
 
@@ -153,7 +170,8 @@ def compare(*folders: str | Path) -> Comparison:
             else:
                 shown = {f"try {one.number}": one for one in tries}
         distinct |= {(one.variant.identity.fingerprint, one.sharpe): one for one in tries}
-    return Comparison(shown, list(distinct.values()), returns)
+    subject = ", ".join(folder.resolve().name for folder in paths)
+    return Comparison(shown, list(distinct.values()), returns, subject)
 
 
 def _on_shared_dates(shown: Collection[Try], whole: Mapping[Path, pd.DataFrame]) -> dict[Path, pd.DataFrame]:
@@ -191,24 +209,29 @@ def _latest(folder: Folder, tries: Sequence[Try]) -> Try:
     raise EnsembleError(f"{folder.path}: the record of its latest run is missing. Run the study again.")
 
 
-def _changes(one: Try, origin: Try) -> str:
-    """How it differs from the first run: `key=value`, and `+key` or `-key` for what only one of them has."""
+def _changes(one: Try, origin: Try) -> list[Change]:
+    """How it differs from the first run."""
     now, then = one.variant.identity, origin.variant.identity
     before = dict(_flat(then.settings))
     changed = {key: value for key, value in _flat(now.settings) if before.get(key, value) != value}
     only_in_one = []
     # A setting that only came with a later version is not among these.
     for place, old, new in then.changed_settings(now):
-        key, sign, entry = ".".join(place), "+" if old is None else "-", old or new
+        key, entry = ".".join(place), old or new
+        sign, verb = ("+", "added") if old is None else ("-", "removed")
         if len(place) == 1 and isinstance(entry, Mapping):  # A whole section is told by its parts.
-            only_in_one += [f"{sign}{key}.{name}" for name in entry]
+            only_in_one += [Change(f"{sign}{key}.{name}", f"{key}.{name}: {verb}") for name in entry]
         elif key not in changed and None in (old, new):
-            only_in_one.append(sign + key)
-    changes = [f"{key}={'unset' if value is None else value}" for key, value in changed.items()]
+            only_in_one.append(Change(sign + key, f"{key}: {verb}"))
+    changes = []
+    for key, value in changed.items():
+        was, is_now = ("unset" if own is None else own for own in (before[key], value))
+        changes.append(Change(f"{key}={is_now}", f"{key}: {is_now}, in place of {was}"))
     changes += sorted(only_in_one)
     if changes or one.variant == origin.variant:
-        return ", ".join(changes)
-    return "prices" if now.fingerprint == then.fingerprint else "code"
+        return changes
+    cause = "prices" if now.fingerprint == then.fingerprint else "code"
+    return [Change(cause, f"the same settings, with other {cause}")]
 
 
 def _flat(settings: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:

@@ -64,18 +64,36 @@ class Scan:
 
     def __repr__(self) -> str:
         main = self.table.set_index("market")[["sign", "family", "sharpe", "lead_sharpe", "p_value"]]
-        return f"{main.round(3)}\n\n{self.verdict}\n\n{self.paste}".rstrip()
+        advice = "\n".join(self.advice)
+        return f"{main.round(3)}\n\n{self.verdict}\n\n{self.paste or advice}".rstrip()
 
     @property
     def leads(self) -> list[str]:
         """The markets whose lead is more than luck, the best first."""
         return list(self.table["market"][self.table["leads"]])
 
+    @property
+    def advice(self) -> list[str]:
+        """What to try next, where no lead was found."""
+        if self.leads:
+            return []
+        if not self.trade:
+            return [
+                "Run the study as it is. It starts from the textbook's leads, and drops any that fail.",
+                "Add markets with longer histories, since a faint lead takes decades to show.",
+            ]
+        return [
+            f"Test {self.trade} on its own trends: leave only it under `markets`, and use `ensemble run`.",
+            "Scan markets of another kind, such as bonds, currencies or commodities for a stock index.",
+            "See `ensemble check`: a market that waits a bar loses a quick lead, until its hours are stated.",
+            "A lead too faint for one market may show in a portfolio: use `ensemble scan --classes` on one.",
+        ]
+
     def save(self, folder: str | Path) -> Path:
         """Write scan.csv and scan.html, and give the page's path."""
         title = f"Which markets lead {self.trade}" if self.trade else "Which asset classes lead which"
         words = {"title": title, "verdict": self.verdict, "terms": self.terms}
-        page = scan_page(self.table, self.returns, self.periods, paste=self.paste, **words)
+        page = scan_page(self.table, self.returns, self.periods, self.advice, paste=self.paste, **words)
         save_files(Path(folder), {"scan.csv": as_csv(self.table), "scan.html": page})
         return Path(folder, "scan.html")
 
@@ -287,8 +305,7 @@ def _verdict(table: pd.DataFrame, leak_signs: dict[str, LeakSign | None], trade:
         sentences.append(f"{best['market']} leads {trade}, with {figures}")
     elif doubted.empty:
         sentences.append(
-            f"Could be luck: no market clearly leads {trade}. The best, {best['market']}, has {figures} "
-            "With no lead, there are no lines to paste into a study."
+            f"Could be luck: no market clearly leads {trade}. The best, {best['market']}, has {figures}"
         )
     if others := ", ".join(leads["market"][1:]):
         sentences.append(f"So do {others}." if len(leads) > 2 else f"So does {others}.")

@@ -28,6 +28,7 @@ from ensemble.data.readers import Reading
 from ensemble.data.returns import refuse_returns
 from ensemble.data.suspect_bars import suspect_table
 from ensemble.data.timetable import Timetable
+from ensemble.data.twins import find_twins
 from ensemble.data.unfinished import without_unfinished_bar
 from ensemble.data.universe import Universe
 from ensemble.data.visibility import closing_late, timed_panel
@@ -233,7 +234,8 @@ class Prices:
         for name, reason in (sidelined or {}).items():
             last = show_date(self.aligned[name].markets.index[-1])
             known[name].append(Problem("sidelined", name, (last,), reason=reason))
-        for problem in (*self.absent, *awaited, *self.bad_bars, *self.extra_rows):
+        twins = find_twins(self.panel) if self.panel.is_portfolio and not self.universe else []
+        for problem in (*twins, *self.absent, *awaited, *self.bad_bars, *self.extra_rows):
             known[problem.market].append(problem)
 
         qualities = {}

@@ -1,10 +1,11 @@
 import shutil
 from dataclasses import replace
 
+import empyrical
 import numpy as np
 import pandas as pd
 import pytest
-from report_studies import COMPARED, HOSTILE, prices, render, result_of
+from report_studies import COMPARED, HOSTILE, prices, render, result_of, study
 
 from ensemble.evidence.rivals import Ablation, Rival
 from ensemble.evidence.selection import DeflatedSharpe
@@ -29,15 +30,14 @@ def browser():
 @pytest.fixture
 def visit(browser, tmp_path):
     """Opens a page, and fails the test on any error, dialog or request for something else."""
-    context, faults, file = (
-        browser.new_context(offline=True, timezone_id="Asia/Tokyo"),
-        [],
-        tmp_path / "page.html",
-    )
+    contexts, faults, file = [], [], tmp_path / "page.html"
 
-    def open_page(html, width=1200):
+    def open_page(html, width=1200, touch=False):
         file.write_bytes(html.encode() if isinstance(html, str) else html)
-        page = context.new_page()
+        contexts.append(
+            browser.new_context(offline=True, timezone_id="Asia/Tokyo", has_touch=touch, is_mobile=touch)
+        )
+        page = contexts[-1].new_page()
         page.set_viewport_size({"width": width, "height": 900})
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(str(error)))
@@ -48,12 +48,13 @@ def visit(browser, tmp_path):
         return page
 
     yield open_page
-    context.close()
+    for context in contexts:
+        context.close()
     assert not faults
 
 
 def assert_drawn(page):
-    playwright.expect(page.locator(":is(.chart, .timeline):not(.drawn):visible")).to_have_count(
+    playwright.expect(page.locator(":is(.chart, .timeline, .dated):not(.drawn):visible")).to_have_count(
         0, timeout=60_000
     )
     marks = page.locator(".chart:visible").evaluate_all(
@@ -61,6 +62,11 @@ def assert_drawn(page):
     )
     assert marks
     assert all(marks)
+
+
+def unfold(page):
+    page.locator("#blocks summary").first.click()
+    assert_drawn(page)
 
 
 def report(name):
@@ -85,7 +91,7 @@ def drawn(page, title, name):
 
 
 def table_after(page, heading):
-    rows = page.locator(f"h3:has-text('{heading}') ~ .scroll").first.locator("tr")
+    rows = page.locator(f"h3:text-matches('^{heading}') ~ .scroll").first.locator("tr")
     headings, *cells = rows.evaluate_all("rows => rows.map(row => [...row.cells].map(c => c.textContent))")
     return pd.DataFrame(cells, columns=headings).set_index("")
 
@@ -99,16 +105,19 @@ def saved(name, folder):
     return (folder / "report.html").read_text(encoding="utf-8"), *dated
 
 
-@pytest.mark.parametrize(("name", "charts"), [("flat", 1), ("one bar", 1), ("hourly", 9), ("rule", 7)])
+@pytest.mark.parametrize(("name", "charts"), [("flat", 1), ("one bar", 1), ("hourly", 9), ("rule", 6)])
 def test_every_chart_of_an_odd_study_is_drawn(visit, name, charts):
-    assert visit(report(name)).locator(".chart.drawn").count() >= charts
+    page = visit(report(name))
+    if page.locator("#blocks").count():
+        unfold(page)
+    assert page.locator(".chart.drawn").count() >= charts
 
 
 def test_what_is_drawn_is_what_the_files_say_and_all_charts_zoom_together(visit, tmp_path):
     html, signals, returns = saved("plain", tmp_path / "out")
     page = visit(html)
-    position = drawn(page, "Price and trades", "Position").reindex(signals.index, method="ffill")
-    np.testing.assert_allclose(position, signals["position"], rtol=1e-6)
+    np.testing.assert_allclose(drawn(page, "Price and trades", "Score"), signals["score"], atol=0.00501)
+    assert list(drawn(page, "Price and trades", "Holding")) == list(signals["holding"])
     np.testing.assert_allclose(
         drawn(page, "Equity and drawdown", "Net"), (1 + returns["net"]).cumprod(), 1e-6
     )
@@ -148,7 +157,7 @@ def test_a_portfolios_page_agrees_with_its_files_and_fits_on_a4(visit, tmp_path)
             returns["net"].mean() * book.bars_per_year, abs=5e-4
         )
         assert table["Share of risk"].sum() == pytest.approx(1, abs=0.005)
-    page.select_option("#market", "7204")
+    page.locator("#today").get_by_role("link", name="7204").click()
     assert_drawn(page)
     own = holdings.get_group("7204")
     assert list(drawn(page, "Price and trades", "Holding").reindex(own.index, method="ffill")) == list(own)
@@ -180,6 +189,7 @@ def test_every_chart_is_drawn_in_a_narrow_window(visit):
         ),
     )
     page = visit(render(outcome, "x" * 300, "corn"), width=400)
+    unfold(page)
     assert page.locator(".chart.drawn").count() == len(result_of("plain").figures) - 1 + 2
     assert page.evaluate("document.documentElement.scrollWidth") == 400
     assert "+0.30 ± 0.20" in page.inner_text("#luck")
@@ -226,17 +236,13 @@ def test_the_timeline_opens_filters_and_gives_reasons(visit):
 
 def test_hostile_names_stay_text_in_each_market_of_a_portfolio(visit):
     page = visit(report("hostile"))
-    assert page.title() == HOSTILE
-    page.select_option("#market", index=1)
-    playwright.expect(page.locator("#blocks [data-market] h2:visible").first).to_have_text(
-        f"Blocks ={HOSTILE}"
-    )
-    assert_drawn(page)
+    assert page.title().startswith(f"{HOSTILE}: {HOSTILE}, ={HOSTILE}")
+    page.locator("#profit").get_by_role("link", name=f"={HOSTILE}").click()
+    unfold(page)
+    assert page.locator("#blocks select.market").evaluate("menu => menu.selectedIndex") == 1
     page.locator(".row:visible", has_text=f"c{HOSTILE}").first.locator("canvas").click()
     assert page.locator(".tip", has_text=f"{HOSTILE} 0 in").count() == 1
-    bars = chart(page, "Profit by market")
-    bars.evaluate("chart => Plotly.Fx.hover(chart, [{curveNumber: 0, pointNumber: 0}])")
-    assert HOSTILE in bars.locator(".hovertext").text_content()
+    assert HOSTILE in chart(page, "Profit over time, by market").locator(".legendtext").all_text_contents()
     assert HOSTILE in page.locator("#blocks .annotation:visible").all_text_contents()
     assert_only_text(page)
 
@@ -251,15 +257,124 @@ def test_sweeps_and_comparisons_are_drawn(visit):
         assert_only_text(page)
     assert page.locator(".chart").evaluate("chart => chart.data[0].marker.line.width") == [3, 0]
     returns = result_of("plain").outcome.book.returns.rename(columns={"net": HOSTILE})
-    figures = dict.fromkeys([*COMPARED, "deflated_sharpe"], 0.0) | {"changes": [HOSTILE * 9, ""]}
+    figures = dict.fromkeys([*COMPARED, "deflated_sharpe"], 0.0) | {
+        "difference": 0.5,
+        "difference_error": 0.1,
+    }
     figures |= {"sharpe": [0.5, None], "annual_return": [0.123, 0.0]}
     runs = pd.DataFrame(figures, [HOSTILE, "gross"])
-    page = visit(compare_page(returns[["gross", HOSTILE]], runs, True, False, **words))
+    page = visit(
+        compare_page(
+            returns[["gross", HOSTILE]], runs, {HOSTILE: [HOSTILE * 9, "seed: 2"]}, True, False, **words
+        )
+    )
     assert page.locator(".legendtext").all_text_contents() == [HOSTILE, "gross"]
     assert page.locator("tbody tr").first.locator("th, td").all_text_contents()[:3] == [
         HOSTILE,
         "0.50",
         "12.3%",
     ]
-    assert page.inner_text("h3:has-text('differs from gross') + dl dd") == HOSTILE * 9
+    assert page.locator(".changes li").all_text_contents() == [HOSTILE * 9, "seed: 2"]
     assert_only_text(page)
+
+
+def choose_dates(page, first, last):
+    if not page.get_by_label("From", exact=True).is_visible():
+        page.get_by_text("Dates", exact=True).click()
+    page.get_by_label("From", exact=True).fill(first)
+    page.get_by_label("To", exact=True).fill(last)
+
+
+def test_tables_follow_the_dates_and_curves_start_again(visit):
+    """With more bars than a table has periods, so that months are joined."""
+    markets = {"corn": prices(1, 1800), "oats": prices(2, 1800)}
+    rule = {"meta_goal": {"components": ["mood", "change_5"]}, "knowledge": None, "collaboration": None}
+    result = study(markets=markets, trade=list(markets), **rule).run(jobs=1)
+    page, year = visit(render(result.outcome, "", "")), result.summary["bars_per_year"]
+    whole = table_after(page, "Performance")
+
+    page.get_by_role("button", name="5 years").click()
+    for first, last in (
+        (result.returns["date"].max() - pd.DateOffset(years=5, days=-1), None),
+        ("2022-03-01", "2024-10-31"),
+    ):
+        if last:
+            choose_dates(page, first, last)
+        net, own = result.returns["net"][first:last], result.returns_by_market[first:last]
+        assert f"{net.index[0]:%F} to {net.index[-1]:%F}" in page.inner_text("#returns")
+        assert table_after(page, "Performance")["Net"].to_dict() == {
+            "Sharpe ratio": f"{empyrical.sharpe_ratio(net, annualization=year):z.2f}",
+            "Annual return": f"{empyrical.annual_return(net, annualization=year):z.1%}",
+            "Volatility": f"{empyrical.annual_volatility(net, annualization=year):.1%}",
+            "Worst drawdown": f"{-empyrical.max_drawdown(net):.1%}",
+            "Total return": f"{empyrical.cum_returns_final(net):z.1%}",
+            "Sortino ratio": f"{empyrical.sortino_ratio(net, annualization=year):z.2f}",
+        }
+        by_market = table_after(page, "By market")
+        assert list(by_market.index) == list(own.mean().sort_values(ascending=False).index)
+        assert by_market.loc["oats", "Share of risk"] == f"{own['oats'].cov(net) / net.var():.1%}"
+        assert table_after(page, "Expert families").iloc[-1, -1] == f"{net.mean() * year:+.2%}"
+        exits = result.trades["exit_date"].between(net.index[0], net.index[-1]).sum()
+        assert (
+            page.locator("tr", has=page.get_by_text("Trades", exact=True)).inner_text().split()[-1]
+            == f"{exits:,}"
+        )
+        np.testing.assert_allclose(
+            drawn(page, "Equity and drawdown", "Net")[first:last], (1 + net).cumprod(), 1e-5
+        )
+        profit = drawn(page, "Profit over time, by market", "corn")[first:last]
+        np.testing.assert_allclose(profit, own["corn"].cumsum(), atol=1e-5)
+        depth = chart(page, "Equity and drawdown").evaluate("chart => [...chart.data.at(-1).y]")
+        assert pd.Series(depth, result.returns.index)[first:last].min() == pytest.approx(
+            empyrical.max_drawdown(net), 1e-4
+        )
+
+    page.get_by_role("button", name="All", exact=True).click()
+    assert table_after(page, "Performance").equals(whole)
+
+
+def test_a_phone_scrolls_on_a_swipe_reads_on_a_tap_and_cuts_no_table(visit):
+    result = result_of("pool")
+    page = visit(render(result.outcome, "", ""), width=400, touch=True)
+    assert page.evaluate("document.documentElement.scrollWidth") == 400
+    assert not page.locator(".modebar").count()
+    assert page.locator(".scroll:visible").evaluate_all(
+        "all => all.every(box => box.scrollWidth <= box.clientWidth + 1)"
+    )
+    assert page.locator("#today .cards td[data-heading=Holding]:visible").count() == 6
+
+    menu = page.locator("#market select")
+    menu.evaluate("menu => menu.scrollIntoView({block: 'center'})")
+    place = menu.bounding_box()
+    menu.select_option("7203")
+    assert_drawn(page)
+    assert menu.bounding_box() == place
+    price = chart(page, "Price and trades")
+    assert price.bounding_box()["y"] < 900
+
+    price.evaluate("chart => chart.scrollIntoView({block: 'center'})")
+    top, dates = page.evaluate("scrollY"), price.evaluate("chart => chart.layout.xaxis.range")
+    device = page.context.new_cdp_session(page)
+    for step, kind in enumerate(["touchStart", *["touchMove"] * 8]):
+        finger = {"x": 200 + 4 * step, "y": 450 - 15 * step}
+        device.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [finger]})
+    page.wait_for_timeout(200)  # A finger that rests before it lifts starts no glide.
+    device.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    page.wait_for_function("top => scrollY > top + 50", arg=top)
+    assert price.evaluate("chart => chart.layout.xaxis.range") == dates
+
+    held = result.signals.query("market == '7203'").set_index("date")["holding"]
+    day = held.index[(held.diff() == 0) & (held != 0)][20]
+    choose_dates(page, f"{day - pd.Timedelta(days=5):%F}", f"{day + pd.Timedelta(days=5):%F}")
+    x = price.evaluate(
+        "(chart, day) => chart._fullLayout.xaxis.d2p(day) + chart._fullLayout.xaxis._offset", f"{day:%F}"
+    )
+    price.tap(position={"x": x, "y": 150})
+    label = price.locator(".hoverlayer .legend")
+    playwright.expect(label).to_contain_text(f"Holding : {held[day]:,.0f}".replace("-", "\N{MINUS SIGN}"))
+    assert f"{day:%b} {day.day}, {day.year}" in label.text_content()
+
+
+def test_a_panel_with_nothing_in_it_says_so(visit):
+    notes = chart(visit(report("flat")), "Price and trades").locator(".annotation-text")
+    assert notes.all_text_contents().count("None") == 2

@@ -106,7 +106,7 @@ def test_folders_are_compared_on_shared_dates_allowing_for_all_their_tries(tmp_p
     assert row["changes"] == "walk_forward.train=300, components.echo.lag=0"
     assert found.spa_p_value < 0.01
     assert found.overfitting < 0.1
-    assert "components.echo.lag=0" in found.save(tmp_path).read_text(encoding="utf-8")
+    assert "components.echo.lag: 0, in place of" in found.save(tmp_path).read_text(encoding="utf-8")
 
 
 def test_a_run_that_never_trades_wins_nothing(tmp_path):
@@ -163,5 +163,6 @@ def test_a_comparison_marks_skill_on_its_page_and_says_what_was_unset(tmp_path):
     small_study(execution={"fill": "same_close"}).run(tmp_path, jobs=1)
     found = compare(tmp_path)
     assert found.table["changes"].iloc[1] == "execution.cost_bps=unset"
+    assert found.differences == {"try 2": ["execution.cost_bps: unset, in place of 2.0"]}
     assert found.skill
     assert '<p class="verdict skill">' in found.save(tmp_path).read_text(encoding="utf-8")

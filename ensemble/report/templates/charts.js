@@ -133,6 +133,13 @@ async function drawChart(element, figure) {
   for (const trace of data) if (trace.meta === "steps" && trace.mode === "lines") onEveryDate(trace, data[0].x);
   // Kept from plotly, a swipe scrolls the page, and a tap reads the chart as a mouse would.
   element.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
+  element.addEventListener("touchend", (event) => {
+    // After a swipe it cannot be cancelled. After a tap, the click that would follow clears the reading.
+    if (!event.cancelable || !event.target.matches(".nsewdrag")) return;
+    event.preventDefault();
+    const [{ clientX, clientY }] = event.changedTouches;
+    event.target.dispatchEvent(new MouseEvent("mousemove", { clientX, clientY, bubbles: true }));
+  });
   let shown;
   if (isTimed) layout.xaxis.range = follow(figure, [], [])["xaxis.range"];
   const options = { displayModeBar: false, doubleClick: "autosize", showTips: false, showAxisDragHandles: false };

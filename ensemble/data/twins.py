@@ -1,0 +1,33 @@
+"""Markets that are traded under two names, such as gold and its micro contract."""
+
+import numpy as np
+
+from ensemble.core.panel import Panel
+from ensemble.core.window import show_date
+from ensemble.data.problems import Problem
+
+BARS_IN_A_MOVE = 5
+"""Two feeds of one market may close hours apart, which hardly shows in a week's move."""
+SAME_MARKET = 0.975
+"""Two vendors' prices of one future reach about 0.99, and five-year and ten-year notes 0.97."""
+FEWEST_MOVES = 100
+
+
+def find_twins(panel: Panel) -> list[Problem]:
+    """Each traded market that moves almost exactly as an earlier one does, on the dates that they share."""
+    paths = np.where(panel.has_bar, panel.scaled_paths, np.nan)
+    moves = paths[BARS_IN_A_MOVE:] - paths[:-BARS_IN_A_MOVE]
+    is_known = (~np.isnan(moves)).astype(float)
+    moves = np.nan_to_num(moves)
+    # squares[a, b] is the sum of a's squared moves, on the dates when b has one too.
+    squares = (moves**2).T @ is_known
+    sizes = np.sqrt(squares * squares.T)
+    is_measured = (is_known.T @ is_known >= FEWEST_MOVES) & (sizes > 0)
+    with_earlier = np.tril(moves.T @ moves / np.where(is_measured, sizes, np.inf), -1)
+
+    twins = []
+    for name, correlations in zip(panel.names, with_earlier, strict=True):
+        if correlations.max() >= SAME_MARKET:
+            other, last = panel.names[correlations.argmax()], show_date(panel.markets[name].index[-1])
+            twins.append(Problem("twin", name, (last,), round(float(correlations.max()), 3), reason=other))
+    return twins
