@@ -226,7 +226,7 @@ class _Evidence:
         """Since the price last moved, as over a halt: the move may be that of so many bars together."""
         times = self.index.to_numpy("M8[us]")[: bar + 1]
         moved = np.flatnonzero(self.move[:bar] != 0)
-        usual_step = np.median(np.diff(times[-MEMORY:]))
+        usual_step = np.quantile(np.diff(times[-MEMORY:]), 0.5, method="lower")
         return max(1.0, float((times[bar] - times[moved[-1]]) / usual_step) - LONG_WEEKEND + 1)
 
     def _is_outside(self, price: Floats) -> Flags:

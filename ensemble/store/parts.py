@@ -93,10 +93,27 @@ def append(drafts: Drafts, table: str, parts: Sequence[str], pieces: Iterable[An
         "write_statistics": ["market", "date", "window"],
     }
     with drafts.open(name) as file, pq.ParquetWriter(file, first.schema, **options) as writer:
-        for piece in chain([first], rows):
-            width = len(piece["values"][0]) if "values" in piece.column_names else piece.num_columns
-            writer.write_table(piece.cast(first.schema), max(CELLS_IN_GROUP // max(width, 1), 1))
+        for group in _joined(piece.cast(first.schema) for piece in chain([first], rows)):
+            writer.write_table(group, _rows_in_group(group))
     return [*parts, name]
+
+
+def _joined(pieces: Iterable[Any]) -> Iterator[Any]:
+    """With small ones put together. Every read looks at each row group, and an update adds one a market."""
+    waiting, rows = [], 0
+    for piece in pieces:
+        waiting.append(piece)
+        rows += len(piece)
+        if rows >= _rows_in_group(piece) / 4:
+            yield pa.concat_tables(waiting).combine_chunks()
+            waiting, rows = [], 0
+    if waiting:
+        yield pa.concat_tables(waiting).combine_chunks()
+
+
+def _rows_in_group(piece: Any) -> int:
+    width = len(piece["values"][0]) if "values" in piece.column_names else piece.num_columns
+    return max(CELLS_IN_GROUP // max(width, 1), 1)
 
 
 def as_arrow(frame: pd.DataFrame) -> Any:

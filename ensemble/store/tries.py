@@ -5,10 +5,12 @@ Running the same variant again, or on longer prices, is no new try.
 """
 
 import json
+import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from zipfile import BadZipFile
@@ -36,6 +38,7 @@ NAME = re.compile(r"(\d+)-[0-9a-f]{32}\.json")
 PERMUTATION, ABLATION = "permutation.json", "ablation.json"
 RESULTS = "results"
 """The default home of output folders. Tries are counted across those in it."""
+MOST_SOUGHT = 20
 
 
 class Variant(BaseModel):
@@ -58,13 +61,15 @@ class Variant(BaseModel):
         """Whether these are its markets, though they may be longer or adjusted."""
         return all(signature.fits(closes[name]) for name, signature in self.markets.items())
 
-    def trades_the_same(self, traded: Mapping[str, pd.Series]) -> bool:
-        """Whether most of its traded markets are among these, and the other way round, under any names."""
-        shared = 0
-        for name in self.starts:
-            likeliest_first = sorted(traded, key=lambda other: other != name)
-            shared += any(self.markets[name].fits(traded[other]) for other in likeliest_first)
-        return shared > max(len(self.starts), len(traded)) / 2
+    def trades_the_same(self, is_traded: Callable[[str, PriceSignature], bool], count: int) -> bool:
+        """Whether most of its traded markets are among `count` others, and the other way round.
+
+        Each is sought among all of those, so an even sample speaks for a long list.
+        """
+        names = list(self.starts)
+        sample = names[:: math.ceil(len(names) / MOST_SOUGHT)]
+        share = sum(is_traded(name, self.markets[name]) for name in sample) / len(sample)
+        return share * len(names) > max(len(names), count) / 2
 
 
 class Try(BaseModel):
@@ -234,11 +239,17 @@ def _tries_beside(path: Path, variant: Variant, closes: Mapping[str, pd.Series])
     if home.parent.name != RESULTS:
         return []
     traded = {name: closes[name] for name in variant.starts}
+
+    @cache
+    def is_traded(name: str, signature: PriceSignature) -> bool:
+        likeliest_first = sorted(traded, key=lambda other: other != name)
+        return any(signature.fits(traded[other]) for other in likeliest_first)
+
     for other in sorted(set(home.parent.iterdir()) - {home}):
         for file in try_files(other):
             with suppress(*DAMAGE, EnsembleError):
                 one = read_try(file)
-                if one.variant.trades_the_same(traded) and len(one.returns()):
+                if one.variant.trades_the_same(is_traded, len(traded)) and len(one.returns()):
                     tries.append(one)
     return tries
 

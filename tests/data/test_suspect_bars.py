@@ -84,6 +84,7 @@ def test_a_move_after_a_long_halt_stands():
 
 def test_a_failure_in_a_halt_is_a_loss_but_a_split_is_not():
     assert judged(moved(0.06).drop(DAYS[85:100]))[1] == {}
+    assert judged(moved(0.06).drop(DAYS[:83]).drop(DAYS[85:100]))[1] == {}
     assert judged(moved(0.1).drop(DAYS[85:100]))[1] == {100: "jump"}
 
 
