@@ -18,6 +18,7 @@ from ensemble.core.risk import SPAN, memory, trailing_volatility
 from ensemble.core.spec import Spec
 from ensemble.core.text import listed
 from ensemble.core.window import DAILY_YEAR, show_date
+from ensemble.data.readers.headings import words
 from ensemble.trading.moves import close_changes, column, real_shares
 from ensemble.trading.rolls import rolls_of
 
@@ -123,15 +124,15 @@ class Costs(Spec):
 
     def describe_costs(self, prices: PriceMode, has_months: bool = False) -> str:
         """The costs that apply, in words."""
-        words = ", plus ".join(
+        text = ", plus ".join(
             f"{amount:g} {CHARGES[name].words}{' (the default)' * (getattr(self, name) is None)}"
             for name, amount in self.charged(prices, has_months).items()
         )
         if self.funding:
-            words += f", plus the funding in '{self.funding}'"
+            text += f", plus the funding in '{self.funding}'"
         if self.min_commission:
-            words += f", with a commission of at least {self.min_commission:g} an order"
-        return words
+            text += f", with a commission of at least {self.min_commission:g} an order"
+        return text
 
 
 CHARGES: dict[str, Charge] = {
@@ -211,11 +212,12 @@ class CostModel:
 
 def funding_rates(market: Market, name: str) -> Floats:
     """The rates in one of the market's columns. A blank is no payment."""
-    if name.lower() not in market or name.lower() in COLUMNS:
+    heading = "_".join(words(name))
+    if heading not in market or heading in COLUMNS:
         fields = [field for field in market.bars.columns if field not in COLUMNS]
         others = f"It has {listed(fields)}." if fields else "It has only prices."
         raise EnsembleError(f"funding names the column '{name}', which '{market.name}' lacks. {others}")
-    rates = np.nan_to_num(column(market, name.lower()))
+    rates = np.nan_to_num(column(market, heading))
     if (wild := np.flatnonzero(np.abs(rates) > LARGEST_FUNDING)).size:
         raise EnsembleError(
             f"the funding of '{market.name}' on {show_date(market.index[wild[0]])} is {rates[wild[0]]:g}, "

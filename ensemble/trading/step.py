@@ -305,7 +305,9 @@ def _selected(
     _fill_places(-1.0, day.short_places, short_ranks, stakes, quotes, targets, can_swap, may_enter, sides)
 
     selected = targets.copy()
-    for k in np.flatnonzero(has_turn):
+    for k in range(markets):
+        if not has_turn[k]:
+            continue
         target = selected[k]
         target.side = sides[k]
         target.tilt = sides[k] * target.full / max(day.long_places if sides[k] > 0 else day.short_places, 1)
@@ -340,18 +342,45 @@ def _fill_places(
     if 0 <= free <= unsold:
         return
 
-    # Of equal ranks, one that is held comes first. The sort is stable, so then the names decide.
-    order = np.argsort(ranks - 0.5 * (stakes["position"] * side > 0), kind="mergesort")
-    for k in order[::-1]:
-        if free < 0 and sides[k] == side and can_swap[k]:
-            sides[k] = 0.0
-            free += 1
-    for k in order:
+    # Of equal ranks, one that is held comes first, and then the names decide.
+    markets = len(stakes)
+    leaving = np.zeros(markets)
+    entering = np.zeros(markets)
+    for k in range(markets):
+        place = (2.0 * ranks[k] + (stakes[k].position * side <= 0)) * markets + k + 1
         is_halted = stakes[k].is_stuck or (can_swap[k] and quotes[k].is_frozen)
-        if free > unsold and ranks[k] > 0 and sides[k] == 0 and may_enter[k] and not is_halted:
-            free -= 1
-            if can_swap[k]:
-                sides[k] = side
+        if sides[k] == side and can_swap[k]:
+            leaving[k] = place
+        if ranks[k] > 0 and sides[k] == 0 and may_enter[k] and not is_halted:
+            entering[k] = 1 / place
+
+    while free < 0:
+        k = _largest(leaving)
+        if k < 0:
+            break
+        sides[k] = leaving[k] = 0.0
+        free += 1
+    while free > unsold:
+        k = _largest(entering)
+        if k < 0:
+            break
+        entering[k] = 0.0
+        free -= 1
+        if can_swap[k]:
+            sides[k] = side
+
+
+@jit()
+def _largest(amounts: Floats) -> int:
+    """The place of the first of the largest positive amounts, or -1 if there is none.
+
+    Few are taken on one date, so this is quicker than a sort, both to run and to compile.
+    """
+    best, largest = -1, 0.0
+    for k in range(len(amounts)):
+        if amounts[k] > largest:
+            best, largest = k, amounts[k]
+    return best
 
 
 @jit()
@@ -603,10 +632,14 @@ def _trim_laggards(
             used = min(abs(positions[k]) * weight, most)
             room -= used
             excess[k] = used - abs(aims[k]) * weight
-    if room < -TIE:
-        for k in _largest_that_cover(excess, -room):
-            positions[k] = aims[k] + 0.0
-            stakes[k].limit = cap
+    while room < -TIE:
+        k = _largest(excess)
+        if k < 0:
+            break
+        room += excess[k]
+        excess[k] = 0.0
+        positions[k] = aims[k] + 0.0
+        stakes[k].limit = cap
 
 
 @jit()
@@ -633,17 +666,6 @@ def _toward(position: float, aim: float, band: float, rate: float, buffer: float
     edge = min(max(position, aim - band), aim + band)
     stride = max(rate * abs(edge - position), buffer)
     return min(max(edge, position - stride), position + stride) if rate < 1 else edge
-
-
-@jit()
-def _largest_that_cover(amounts: Floats, needed: float) -> Ints:
-    """The places of the largest positive amounts, and as few as add up to what is `needed`."""
-    order = np.argsort(-amounts, kind="mergesort")
-    taken = 0
-    while taken < len(order) and needed > TIE and amounts[order[taken]] > 0:
-        needed -= amounts[order[taken]]
-        taken += 1
-    return order[:taken]
 
 
 @jit()
@@ -692,11 +714,15 @@ def _count_units(
             room -= _in_use(stake, units, equity, cap)
             if is_free[k]:
                 excess[k] = (units - abs(fresh_counts[k])) * _per_unit(stake, cap) / equity
-        if room < -TIE:
-            for k in _largest_that_cover(excess, -room):
-                stakes[k].count = fresh_counts[k]
-                stakes[k].limit = cap
-                is_recounted[k] = True
+        while room < -TIE:
+            k = _largest(excess)
+            if k < 0:
+                break
+            room += excess[k]
+            excess[k] = 0.0
+            stakes[k].count = fresh_counts[k]
+            stakes[k].limit = cap
+            is_recounted[k] = True
     return is_recounted
 
 
@@ -1008,8 +1034,7 @@ def _track(
     `2 |pull| r - r**2`. So a market that may not be held pulls on those that move with it. Each stays on its
     own position's side.
     """
-    tracked = np.flatnonzero(strides)
-    if not len(tracked):
+    if _largest(strides) < 0:
         return
     axes, weights = factors.axes[period], factors.weights[period]
     errors = np.zeros(len(stakes))
@@ -1022,8 +1047,10 @@ def _track(
     obstacles = np.zeros(len(stakes), np.int64)
     while True:
         best, best_gain, best_holding = -1, 0.0, 0.0
-        for k in tracked:
+        for k in range(len(stakes)):
             stake, quote, stride = stakes[k], quotes[k], strides[k]
+            if stride == 0:
+                continue
             pull = errors[k]
             for factor in range(len(weights)):
                 of_others = on_factors[factor] - axes[k, factor] * errors[k]
@@ -1058,7 +1085,7 @@ def _track(
         for factor in range(len(weights)):
             on_factors[factor] += axes[best, factor] * change_of_error
 
-    for k in tracked:
+    for k in range(len(stakes)):
         if obstacles[k] != NO_LIMIT:
             limits[k] = obstacles[k]
 
