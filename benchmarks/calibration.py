@@ -24,20 +24,20 @@ TARGETS = {"null": ("size", 0.0, 0.08), "steady": ("power", 0.9, 1.0), "pool": (
 
 
 def correlated_futures(seed: int) -> dict[str, dict[str, object]]:
-    """Two asset classes with fat tails and a shared, wandering volatility. They start at different dates."""
+    """Four asset classes with fat tails and a shared, wandering volatility. They start at different dates."""
     random, count = np.random.default_rng(seed), 8
     dates = pd.bdate_range("2000-01-03", periods=BARS, name="date")
-    factors, own = random.standard_t(5, (3, BARS)), random.standard_t(5, (count, BARS))
+    factors, own = random.standard_t(5, (5, BARS)), random.standard_t(5, (count, BARS))
     waves = lfilter([0.05], [1, -0.99], random.standard_normal((count + 1, BARS)))
     markets = {}
     for n in range(count):
-        moves = np.exp(waves[-1]) * (0.02 + 0.3 * factors[2] + 0.6 * factors[n % 2] + 0.6 * own[n])
+        moves = np.exp(waves[-1]) * (0.02 + 0.3 * factors[4] + 0.6 * factors[n % 4] + 0.6 * own[n])
         frame = pd.DataFrame({"close": 1000 + moves.cumsum(), "carry": 20 * waves[n]}, dates).iloc[150 * n :]
         terms = {
             "prices": "points",
             "cost_volatility": 0.0,
             "rolls": 0,
-            "asset_class": ("bond", "metal")[n % 2],
+            "asset_class": ("bond", "equity", "energy", "metal")[n % 4],
         }
         markets[f"m{n}"] = {"frame": frame, **terms}
     return markets

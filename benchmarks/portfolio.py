@@ -7,8 +7,8 @@ of date, close and carry. They are not part of this project.
 
 The study's `holding` column is scored with the arithmetic below, not the product's own: whole contracts,
 filled at each market's next close, after the costs and rolls in markets.csv. Returns are not detrended.
-`--no-carry` leaves the study only the closes. `--parts` adds the study without each block and supervisor,
-each block by itself, and the study with no prior beliefs, with the whole study's lead over each.
+`--no-carry` leaves the study only the closes. `--parts` adds the study without its bets on classes, its
+beliefs, its learners and its supervisors, with the whole study's lead over each.
 
 Baselines take equal risk in each market and hold fractions:
     long         always long
@@ -27,10 +27,10 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from ensemble import Study
-from ensemble.study.standard import standard_knowledge
+from ensemble.study.standard import standard_components, standard_knowledge
 
 PERIODS = {"1990-": slice("1990", None), "1990s": slice("1990", "1999"), "2000s": slice("2000", "2009")}
-PERIODS["2010-"] = slice("2010", None)
+PERIODS |= {f"{year}-": slice(str(year), None) for year in (2010, 2015, 2020)}
 YEAR, WARM_UP, BUFFER, HORIZON = 260, 260, 0.1, 20
 
 
@@ -138,29 +138,31 @@ def study_holdings(futures: Futures, capital: float, carry: bool, **sections: ob
     for name, terms in futures.terms.to_dict("index").items():
         frame = pd.read_csv(futures.folder / f"{name}.csv", index_col=0, parse_dates=True)
         markets[name] = {"frame": frame if carry else frame[["close"]], "prices": "points", **terms}
-    execution = {"capital": capital, "target_volatility": 0.2, "max_exposure": 10}
+    # The baselines hold their risk fixed too.
+    execution = {"capital": capital, "target_volatility": 0.2, "max_exposure": 10, "compounding": "none"}
     signals = Study(markets, list(markets), execution=execution, **sections).run(jobs=1).signals
     return signals.pivot(index="date", columns="market", values="holding")
 
 
 def parts() -> dict[str, dict[str, object]]:
     """The sections of each simpler study."""
-    blocks = standard_knowledge([], on_standard_components=True, is_portfolio=True)
-    studies: dict[str, dict[str, object]] = {}
-    for name in blocks:
-        studies[f"{name} alone"] = {
-            "knowledge": {name: blocks[name]},
-            "collaboration": {"v": {"type": "Vote"}},
-        }
-        studies[f"without {name}"] = {
-            "knowledge": {other: blocks[other] for other in blocks if other != name}
-        }
-    for level in ("component", "knowledge", "collaboration"):
-        studies[f"without the {level} supervisor"] = {"supervisors": {level: False}}
-    studies["without any supervisor"] = {"supervisors": False}
-    unbelieving = blocks | {"belief": blocks["belief"] | {"belief": 0}}
-    studies["without prior beliefs"] = {"knowledge": unbelieving, "supervisors": {"component": {"belief": 0}}}
-    return studies
+    styles = standard_components(has_related=True, is_portfolio=True)
+    learners = standard_knowledge([], on_standard_components=True, is_portfolio=True)
+    belief = learners.pop("belief") | {"components": list(styles)}
+    bets = ["class_lead", "quick_lead", "turn_of_month", "month_end", "rebalancing"]
+    weighted = {"belief": belief, "leads": {"type": "ClassWeighted", "components": bets}}
+    return {
+        "without bets on classes": {"components": styles},
+        "without beliefs in leads or flows": {"leads": "unknown"},
+        "without any belief": {
+            "leads": "unknown",
+            "knowledge": learners | weighted | {"belief": belief | {"belief": 0}},
+            "supervisors": {"component": {"belief": 0}},
+        },
+        "without the learners": {"knowledge": weighted},
+        "the learners alone": {"knowledge": learners},
+        "without any supervisor": {"supervisors": False},
+    }
 
 
 def table(futures: Futures, ordered: dict[str, pd.DataFrame]) -> pd.DataFrame:
@@ -189,4 +191,4 @@ if __name__ == "__main__":
     )
     for label, sections in parts().items() if args.parts else ():
         holdings[label] = study_holdings(panel, args.capital, not args.no_carry, **sections)
-    print(table(panel, holdings).round(2))
+    print(table(panel, holdings).round(2).to_string())
