@@ -19,8 +19,8 @@ from ensemble.trading.account import Book
 from ensemble.trading.ledger import Ledger
 
 NEGLIGIBLE = 1e-9
-CLEAR_MAJORITY = 0.2
-"""A score speaks clearly when it is this share of all that its parts added, for and against."""
+OUTSIZED = 3.0
+"""A score no longer accounts for a holding that is this many times the usual one for such a score."""
 
 
 def family_of(plan: Plan, component: str) -> str:
@@ -242,8 +242,8 @@ class Attribution:
 class _Stake(NamedTuple):
     """What was at stake on each of a market's rows, as shares of equity, less what a base allocation had."""
 
-    side: Floats
-    """Of the holding after the row's fill."""
+    risk: Floats
+    """The volatility of the holding after the row's fill, negative when short."""
     before_fill: Floats
     """The gross profit of the old holding, up to the fill."""
     after_fill: Floats
@@ -259,7 +259,8 @@ class _Stake(NamedTuple):
         if book.base:
             base_held, base_before, base_after = _held_and_made(book.base.ledgers[market])
             held, before, after = held - base_held, before - base_before, after - base_after
-        return cls(np.sign(held), before, after, ledger.may_trade, ledger.forecast.fills.wait)
+        risk = np.nan_to_num(held * ledger.forecast.unit_volatility)
+        return cls(risk, before, after, ledger.may_trade, ledger.forecast.fills.wait)
 
     def shared_out(self, added: Floats) -> Floats:
         """(parts, rows): the profit, from what each part `added` to the score on each row."""
@@ -270,20 +271,22 @@ class _Stake(NamedTuple):
     def _shares(self, added: Floats) -> Floats:
         """Each part's share of the holding: what it added over the score, so negative if it disagreed.
 
-        A holding can outlast its score, as inside a no-trade band. Then, and while the parts nearly cancel,
-        the shares stay as they were when the score last spoke clearly for it. If it has not yet, they go by
-        the size of what each added.
+        A holding can outlast its score, as inside a no-trade band. The shares then stay as they were when the
+        score last accounted for it. If it never has, they go by the size of what each part added.
         """
-        rows = np.arange(added.shape[1])
+        rows, side = np.arange(added.shape[1]), np.sign(self.risk)
         filled = np.pad(added * self.may_trade, ((0, 0), (self.wait, 0)))[:, rows]
         score, size = filled.sum(axis=0), np.abs(filled).sum(axis=0)
-        is_clear = score * self.side > CLEAR_MAJORITY * size
+        agrees = score * side > NEGLIGIBLE
+        risk_per_score = self.risk / np.where(agrees, score, np.inf)
+        usual = np.median(risk_per_score[agrees]) if agrees.any() else 0.0
+        is_accounted = agrees & (risk_per_score <= OUTSIZED * usual)
         by_size = np.abs(filled) / np.where(size > 0, size, np.inf)
-        shares = np.where(is_clear, filled / np.where(is_clear, score, 1.0), by_size)
+        shares = np.where(is_accounted, filled / np.where(is_accounted, score, 1.0), by_size)
 
-        entry = _latest(np.diff(self.side, prepend=0.0) != 0)
-        source = np.where(_latest(is_clear) >= entry, _latest(is_clear), _latest(size > 0))
-        return np.asarray(shares[:, source] * ((source >= 0) & (self.side != 0)))
+        entry = _latest(np.diff(side, prepend=0.0) != 0)
+        source = np.where(_latest(is_accounted) >= entry, _latest(is_accounted), _latest(size > 0))
+        return np.asarray(shares[:, source] * ((source >= 0) & (side != 0)))
 
 
 def _held_and_made(ledger: Ledger) -> tuple[Floats, Floats, Floats]:

@@ -31,6 +31,8 @@ SPANS = {
 }
 FEWEST_BARS_IN_SPAN = 15
 MOST_PERIODS, MOST_CELLS, MOST_PARTS = 1000, 20_000, 16
+LEAST_SHARE = 0.01
+"""Parts with less of the vote share one row."""
 LEAST_GROWTH = 1e-30
 """Stands in for a bar that lost everything, which has no logarithm."""
 
@@ -207,7 +209,9 @@ def profit(book: Book, profits: Profits) -> Dated:
 
 def split(book: Book, parts: Split) -> Dated:
     """Each block's or family's share of the vote and what it earned, down to the account's own return."""
-    shares, earned = folded(parts.shares, MOST_PARTS), folded(parts.earned, MOST_PARTS)
+    is_notable = (parts.shares.mean() >= LEAST_SHARE) | (parts.shares.iloc[-1] >= LEAST_SHARE)
+    rows = min(int(np.flatnonzero(is_notable).max(initial=0)) + 2, MOST_PARTS)
+    shares, earned = folded(parts.shares, rows), folded(parts.earned, rows)
     gross, net = _gross(book), book.net
     if book.base:
         gross, net = gross - _gross(book.base), net - book.base.net
