@@ -94,7 +94,8 @@ class _Contracts:
         last = finder.restated(stints.pop())
         if len(finder.curve.dates) and not finder.is_settled(last, dates[-1]):
             first = 0
-            finder = RollFinder(self._curve(files), self.roll)
+            if len(recent) < len(files):
+                finder = RollFinder(self._curve(files), self.roll)
         curve = finder.curve
 
         # Expired files may have been put away. What they gave stands as it was saved.
