@@ -335,9 +335,9 @@ def _bars(published: Published, folder: str | Path, signals: list[Any]) -> list[
 def _on_rolls(published: Published, signal: Any) -> Iterator[str]:
     """Whether a future rolled on that bar, and the next roll as it was planned then."""
     prices = published.table("prices")
-    days = (signal["date"] - pd.Timedelta(days=31), signal["date"])
+    days = (signal["date"] - pd.Timedelta(days=31), signal["date"] + pd.Timedelta(hours=23))
     bars = unpacked(prices.read(market=signal["market"], date=days)) if prices else pd.DataFrame()
-    if "held_month" not in bars or bars.index[-1] != signal["date"]:
+    if "held_month" not in bars or bars.index[-1].date() != signal["date"].date():
         return
     months = bars["held_month"].tolist()
     if len(months) > 1 and months[-2] != months[-1]:

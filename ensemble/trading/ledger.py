@@ -206,14 +206,18 @@ class Ledger:
             "stop": by_stop[exits],
             "reversal": held[exits] != 0,
         }
+        opening, closing, last_close = price, price, forecast.close[last]
+        if rolls := forecast.rolls:  # Each is the price of the month that was traded then.
+            opening, closing = (real[forecast.rows] for real in rolls.fill_prices(forecast.fills))
+            last_close = rolls.close[forecast.rows][last]
         return pd.DataFrame(
             {
                 "entry_date": forecast.dates[entries],
                 "exit_date": forecast.dates[exits],
                 "side": np.where(held[entries] > 0, "long", "short"),
                 "size": np.maximum.reduceat(np.abs(held), entries),
-                "entry_price": price[entries],
-                "exit_price": np.where(is_last, forecast.close[last], price[exits]),
+                "entry_price": opening[entries],
+                "exit_price": np.where(is_last, last_close, closing[exits]),
                 "bars": exits - entries,
                 "gross": gross,
                 "cost": cost,

@@ -101,11 +101,21 @@ class Rolls:
         month, day = (column(self.market, field)[bar] for field in ("next_month", "roll_day"))
         return ComingRoll(show_contract(month), None if np.isnan(day) else str(np.datetime64(int(day), "D")))
 
+    def fill_prices(self, fills: Fills) -> tuple[Floats, Floats]:
+        """Each bar's real price for a fill that opens a holding, and for one that closes it."""
+        opening = fills.price + shift(self.gaps, fills.wait)
+        fills_a_roll = shift(self.is_ordered.astype(float), fills.wait) == 1
+        closing = opening + np.where(fills_a_roll, np.nan_to_num(self._spread_at(fills)), 0.0)
+        return np.round(opening, PRICE_DECIMALS), np.round(closing, PRICE_DECIMALS)
+
+    def _spread_at(self, fills: Fills) -> Floats:
+        at_open = column(self.market, "roll_spread_open")
+        return np.where(fills.at_open & ~np.isnan(at_open), at_open, column(self.market, "roll_spread"))
+
     def spread_gains(self, fills: Fills, is_blocked: Flags) -> Floats:
         """In points, what a contract earns on each bar beyond the series, while its roll waits to fill."""
         at_close = column(self.market, "roll_spread")
-        at_open = column(self.market, "roll_spread_open")
-        at_fill = np.where(fills.at_open & ~np.isnan(at_open), at_open, at_close)
+        at_fill = self._spread_at(fills)
         gains = np.zeros(len(at_close))
         for ordered in np.flatnonzero(self.is_ordered):
             spread = at_close[ordered]

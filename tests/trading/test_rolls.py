@@ -5,7 +5,7 @@ import pytest
 from contract_files import CONTRACTS, POINT_VALUES, RULE, futures_study, ledger, write_contracts
 
 from ensemble import Study
-from ensemble.trading.orders import order_table
+from ensemble.trading.order_table import order_table
 
 
 @pytest.mark.parametrize("fill", ["next_open", "next_close", "same_close"])
@@ -20,6 +20,14 @@ def test_a_ledger_of_raw_prices_that_follows_the_orders_earns_the_same(tmp_path,
 
     for order in orders.itertuples():
         assert order.reference_price == CONTRACTS[order.market][order.contract]["close"][order.date]
+    months = result.signals.query("market == 'crude'").set_index("date")["contract"]
+    wait = int(fill != "same_close")
+    prices = CONTRACTS["crude"]
+    at = "open" if fill == "next_open" else "close"
+    for trade in result.trades.query("market == 'crude' and not open").itertuples():
+        assert trade.entry_price == prices[months.shift(wait)[trade.entry_date]][at][trade.entry_date]
+        assert trade.exit_price == prices[months.shift(wait + 1)[trade.exit_date]][at][trade.exit_date]
+
     rolls = result.outcome.book.ledgers["corn"].forecast.rolls
     may = pd.DataFrame(
         dict(zip(("open", "close"), rolls.prices("2019-05"), strict=True)), rolls.market.index

@@ -35,6 +35,8 @@ def withheld_fields(
     is_traded = seen is traded
     delay = timetable.source.delay
     fields = [name for name in bars.columns if name not in COLUMNS and name not in MARKET_FIELDS]
+    if "roll_gaps" in bars and "volume" in bars:  # Its carry was made here, from each day's own trades.
+        fields = [name for name in fields if name != "carry"]
     if not fields or delay == 0 or (delay and not is_traded):
         return {}
     if is_traded:

@@ -16,6 +16,9 @@ from ensemble.data.readers.actions import UNADJUSTED
 from ensemble.data.readers.numbers import Values
 from ensemble.data.readers.table import Unreadable
 
+DAILY_PRINT = 23 * HOUR
+"""When it stamps a day's closing price."""
+
 
 def has_multiple_prices(bars: Values) -> bool:
     """Whether they are in this layout, and have not been read before."""
@@ -25,7 +28,7 @@ def has_multiple_prices(bars: Values) -> bool:
 def is_adjusted_prices(close_heading: str, times: Times) -> bool:
     """Whether it is its other layout, a lone `price`, which starts with a print at 23:00 on each day."""
     first = times[:FIRST_BARS]
-    is_at_eleven = first - first.astype("M8[D]") == 23 * HOUR
+    is_at_eleven = first - first.astype("M8[D]") == DAILY_PRINT
     return close_heading == "price" and len(first) > 0 and bool(is_at_eleven.all())
 
 

@@ -25,6 +25,7 @@ from ensemble.data.readers.days import days_of, one_bar_a_day
 from ensemble.data.readers.layout import Layout, close_of
 from ensemble.data.readers.numbers import RANGE, Values
 from ensemble.data.readers.rolls import (
+    DAILY_PRINT,
     has_multiple_prices,
     is_adjusted_prices,
     with_roll_fields,
@@ -143,6 +144,7 @@ def clean(
     if len(times) and (is_pysystemtrade if source.daily is None else source.daily):
         days = days_of(stamps.only(rows), source.zone)
         bars, times = one_bar_a_day(bars, days, notes, weekends=not is_pysystemtrade)
+        times = times + DAILY_PRINT * is_pysystemtrade
         utc = False
     if is_multiple and not is_close_named and source.prices == "points":
         bars = with_roll_fields(bars)
