@@ -77,8 +77,9 @@ class OrderDesk:
             if market in frozen:
                 unchanged[market] = (holdings or expected)[market]
             elif has_market_limits([ledger.forecast]):
-                main = of_market[market][-1] if market in of_market else None
-                if not capital and _has_had_its_piece(ledger, main, holdings or expected):
+                if not capital and _has_had_its_piece(
+                    ledger, of_market.get(market, []), holdings or expected
+                ):
                     unchanged[market] = expected[market]
             elif not capital and market in last_dates and _has_stood(ledger, last_dates[market]):
                 unchanged[market] = expected[market]
@@ -178,12 +179,13 @@ class OrderDesk:
         self.record.overtaken = sorted(overtaken - ids)
 
 
-def _has_had_its_piece(ledger: Ledger, last: Order | None, held: Mapping[str, float]) -> bool:
+def _has_had_its_piece(ledger: Ledger, orders: list[Order], held: Mapping[str, float]) -> bool:
     """Whether this bar's order was as large as the limits allow, so that its fill must bring no second."""
-    if last is None or last.limit not in ("max_order", "max_volume"):
+    if not orders or orders[-1].limit not in ("max_order", "max_volume"):
         return False
-    is_under_way = min(last.start, last.holding) <= held[last.market] <= max(last.start, last.holding)
-    return is_under_way and last.date == show_date(ledger.forecast.dates[-1])
+    start, end = sum(order.start for order in orders), sum(order.holding for order in orders)
+    is_under_way = min(start, end) <= held[orders[-1].market] <= max(start, end)
+    return is_under_way and orders[-1].date == show_date(ledger.forecast.dates[-1])
 
 
 def overdue_rolls(orders: Iterable[Order], frozen: Collection[str], today: str) -> Iterator[str]:

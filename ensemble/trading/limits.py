@@ -115,19 +115,18 @@ def refuse_unknowable(forecasts: Mapping[str, Forecast]) -> None:
 def limit_in_words(limit: str, forecast: Forecast, count: float) -> str:
     """Why a holding is not what the score asks for. `count` is the real units that the position comes to."""
     execution, terms = forecast.execution, forecast.execution.terms
-    ideal = "flat"
-    if count:
-        size = f"{abs(count):,.0f}" if abs(count) >= 100 else f"{abs(count):.3g}"
-        ideal = f"{'long' if count > 0 else 'short'} {size}"
+    most = math.inf if terms.max_holding is None else terms.max_holding
+    ideal = _stance(count)
+    goal = _stance(0.0 if terms.trading == "closed" else min(max(count, -most), most))
     match limit:
         case "closed" | "reduce_only":
             return f"It is bound by `trading: {limit}`; the ideal is {ideal}."
         case "max_holding":
             return f"It is bound by max_holding of {terms.max_holding:,.12g}; the ideal is {ideal}."
         case "max_order":
-            return f"It is bound by max_order of {terms.max_order:,.12g}, on the way to {ideal}."
+            return f"It is bound by max_order of {terms.max_order:,.12g}, on the way to {goal}."
         case "max_volume":
-            return f"It is bound by max_volume of {execution.max_volume:g}, on the way to {ideal}."
+            return f"It is bound by max_volume of {execution.max_volume:g}, on the way to {goal}."
         case "max_weight":
             return f"It is bound by max_weight of {forecast.instrument.max_weight:g}."
         case "max_risk" | "max_correlated_risk":
@@ -135,6 +134,13 @@ def limit_in_words(limit: str, forecast: Forecast, count: float) -> str:
                 f"It is bound by {limit} of {_risk_multiple(execution, limit):g} times the target volatility."
             )
     return f"It is bound by {limit} of {getattr(execution, limit):g}."
+
+
+def _stance(units: float) -> str:
+    if not units:
+        return "flat"
+    size = f"{abs(units):,.0f}" if abs(units) >= 100 else f"{abs(units):.3g}"
+    return f"{'long' if units > 0 else 'short'} {size}"
 
 
 def _risk_multiple(execution: Execution, name: str) -> float:

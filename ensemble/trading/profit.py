@@ -36,7 +36,8 @@ def profit_after_costs(
     terms = (earned, trading, holding, holding if holding_short is None else holding_short)
     candidates = _plain(positions).reshape(-1, earned.size)
     markets = earned.size // len(earned)
-    profit = _profit(candidates, *(_plain(own).ravel() for own in terms), markets, starts_flat)
+    moves, trading, long, short = (_plain(own).ravel() for own in terms)
+    profit = _profit(candidates, moves, trading, long, short, markets, starts_flat)
     return profit.reshape(positions.shape)
 
 

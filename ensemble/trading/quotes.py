@@ -231,4 +231,4 @@ def _own_quotes(forecast: Forecast) -> Records:
         quotes["spread_gain"] = np.nan_to_num(gains[forecast.rows] * forecast.value_per_point)
         quotes["rolls"] = rolls.is_ordered[forecast.rows]
     quotes["is_frozen"] = is_frozen(forecast.changes)[forecast.rows]
-    return quotes  # type: ignore[return-value]
+    return quotes

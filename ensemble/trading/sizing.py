@@ -137,7 +137,7 @@ def _side(forecast: Forecast, is_due: Flags, saved: Trail | None) -> TargetSide:
     """Published rows are scanned only for the pace and the charts. New rows go on from the `saved` stop."""
     execution = forecast.execution
     score, signal = _acted_on(forecast, is_due)
-    distances = execution.stop and stop_distances(forecast.market, execution.stop)[forecast.rows]
+    distances = stop_distances(forecast.market, execution.stop)[forecast.rows] if execution.stop else None
 
     def scan(rows: slice, start: Trail) -> TargetSide:
         side = target_side(
@@ -224,7 +224,7 @@ def _sizes_in_turn(quotes: Quotes, outlook: Outlook) -> Sizes:
 def _sizes(quotes: Quotes, outlook: Outlook) -> Sizes:
     """The one place where convictions become positions: a branch for each way of sizing."""
     execution = quotes.execution
-    neutral = np.zeros(outlook.conviction.shape)
+    neutral: Floats = np.zeros(outlook.conviction.shape)
     shares = outlook.conviction
     if execution.base is not None:
         neutral = _divided(_base_weights(quotes, outlook), outlook.exposure)

@@ -139,7 +139,7 @@ class Advance(NamedTuple):
 def advance(state: State, quotes: Quotes, targets: Targets, rules: Rules, done: Sequence[int]) -> Advance:
     """Step from `state` to the last date. `done` says how many of each market's rows it has behind it."""
     state = state.for_markets(quotes.panel.names)
-    new_places = [places[rows:] for places, rows in zip(quotes.places, done, strict=True)]
+    new_places: list[Ints] = [places[rows:] for places, rows in zip(quotes.places, done, strict=True)]
     last_published = quotes.last_published if any(done) else -1
     dates, days, quote_table, target_table = _dates_to_step(quotes, targets, new_places, last_published)
 

@@ -845,7 +845,7 @@ def order_lots(
         if is_recounted[k] or is_free[k]:
             wanted = whole_count(stake, terms[k], lot) if rules.whole_lots else stake.count
             is_limited = within_limits(wanted, stake, terms[k], quotes[k])[1] != NO_LIMIT
-            stands_in = needs_stand_ins and not is_limited
+            stands_in = bool(needs_stand_ins and not is_limited)
             if is_free[k] and stake.count != 0:
                 strides[k] = _stride(stake, rules, lot, equity, stands_in)
             if strides[k] > 0 or not is_recounted[k]:

@@ -94,6 +94,12 @@ def test_an_order_from_real_holdings_obeys_the_limits_too(own, held, holding, li
     assert (order.start, order.holding, order.limit) == (held, holding, limit)
 
 
+def test_a_piece_of_an_order_says_where_it_is_going():
+    book = keep_book({"it": limited(steady(3), [0.5] * 3, {"trading": "closed", "max_order": 20}, **WEIGHTS)})
+    [order] = next_orders(book, {"it": 50})
+    assert order.sentence.endswith("long 30 shares. It is bound by max_order of 20, on the way to flat.")
+
+
 def test_purchases_wait_for_the_money_of_a_slow_sale():
     settings = WEIGHTS | {"max_exposure": 1}
     slow = limited(steady(8), [1, 1, 1, 0, 0, 0, 0, 0], {"max_order": 40}, "slow", **settings)
