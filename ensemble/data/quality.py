@@ -72,13 +72,13 @@ def assess_quality(reading: Reading, aligned: Aligned, known: Sequence[Problem] 
     if is_traded:
         problems += stale_prices(aligned.markets.traded) + _repeated_opens(aligned.markets.traded)
     elif (unusable := aligned.markets[name].close.isna().to_numpy()).any():
-        rows = np.flatnonzero(unusable)
-        (problem,) = on_bars("no_usable_bar", name, aligned.markets.index, rows[[0, -1]], len(rows))
-        only_starts_later = rows[-1] == len(rows) - 1 and not unusable.all()
-        if not only_starts_later:
-            problems.append(problem)
-        elif len(rows) > 1:
-            notes.append(problem.sentence)
+        index, first_usable = aligned.markets.index, int(unusable.argmin())
+        if first_usable > 1:
+            [late_start] = on_bars("no_usable_bar", name, index, [0, first_usable - 1], first_usable)
+            notes.append(late_start.sentence)
+        rows = first_usable + np.flatnonzero(unusable[first_usable:])
+        if len(rows):
+            problems += on_bars("no_usable_bar", name, index, rows[[0, -1]], len(rows))
     return replace(
         unaligned_quality(reading, problems),
         bar_size=str(timetable.size) if timetable else "unknown",
