@@ -1,6 +1,6 @@
 """Experts that compare the members of a universe with one another."""
 
-from components.ranking.candles import Candle, SessionReturn
+from components.ranking.candles import Candle, QuietReturn, SessionReturn, UnusualRange
 from components.ranking.factors import Beta, FactorReturn, ResidualReturn, ResidualVolatility
 from components.ranking.measure import Measure, Ranked
 from components.ranking.prices import LargestMove, PastReturn, PriceDistance, ReturnSkew, Volatility
@@ -22,12 +22,14 @@ __all__ = [
     "PastReturn",
     "PriceDistance",
     "PriceVolumeCorrelation",
+    "QuietReturn",
     "Ranked",
     "ResidualReturn",
     "ResidualVolatility",
     "ReturnSkew",
     "SessionReturn",
     "TradedValue",
+    "UnusualRange",
     "UnusualVolume",
     "Volatility",
     "VolumeVariation",

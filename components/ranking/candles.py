@@ -5,8 +5,11 @@ from typing import Literal
 import numpy as np
 
 from components.ranking import windows
-from components.ranking.measure import LOG_PRICE, RETURNS, Measure, log_of, table_of
+from components.ranking.measure import LOG_PRICE, MARKET, RETURNS, Measure, log_of, table_of
+from components.series import Span
 from ensemble import Bars, Floats, Panel
+
+USUAL_BARS = 60
 
 
 class SessionReturn(Measure):
@@ -57,3 +60,49 @@ class Candle(Measure):
         high = log_of(panel, "high")
         low = log_of(panel, "low")
         return high - low if self.part == "range" else close - (high + low) / 2
+
+
+class UnusualRange(Measure):
+    """The mean range of the last `length` bars, against that of the last `usual`.
+
+    >>> UnusualRange(length=1, usual=20).usual
+    20
+    """
+
+    length: Bars = 5
+    """Bars of recent ranges."""
+    usual: Span = 60
+    """Bars that tell what is usual."""
+
+    def measure(self, panel: Panel) -> Floats:
+        """Their ratio."""
+        ranges = _ranges(panel)
+        return windows.mean(ranges, self.length) / windows.positive(windows.mean(ranges, self.usual))
+
+
+class QuietReturn(Measure):
+    """The return over the members' that came on narrow bars, or on wide ones, in the last `length`.
+
+    A quiet drift tends to go on, and a move that drew a crowd to reverse.
+
+    >>> QuietReturn(length=20, bars="wide").bars
+    'wide'
+    """
+
+    length: Bars = 160
+    """Bars in the window."""
+    bars: Literal["narrow", "wide"] = "narrow"
+    """Which to count, beside the mean range of 60 bars."""
+
+    def measure(self, panel: Panel) -> Floats:
+        """The mean over all bars, with the others at 0."""
+        ranges = _ranges(panel)
+        beyond_usual = ranges - windows.mean(ranges, USUAL_BARS)
+        counts = beyond_usual > 0 if self.bars == "wide" else beyond_usual <= 0
+        excess = (table_of(panel, RETURNS) - table_of(panel, MARKET)) * counts
+        return windows.mean(np.where(np.isnan(beyond_usual), np.nan, excess), self.length)
+
+
+def _ranges(panel: Panel) -> Floats:
+    """A halted bar has none."""
+    return np.where(np.isnan(table_of(panel, RETURNS)), np.nan, log_of(panel, "high") - log_of(panel, "low"))

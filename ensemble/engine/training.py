@@ -72,7 +72,8 @@ class Sample:
     def pooled_rows(self, cells: Cells, stride: int, year: float) -> PooledRows:
         """What a learner is told of where these rows come from, and of their costs."""
         # A position is kept for `stride` bars, and its label earns over `horizon` in units of their root.
-        trading, holding, _ = (np.nan_to_num(cells.take(kind)) for kind in self.history.costs)
+        trading = np.nan_to_num(cells.take(self._trading_costs()))
+        holding = np.nan_to_num(cells.take(self.history.costs.holding))
         return PooledRows(
             period=cells.rows // stride,
             market=_numbered(cells.columns),
@@ -82,6 +83,9 @@ class Sample:
             stride=stride,
             year=year,
         )
+
+    def _trading_costs(self) -> Floats:
+        return self.history.costs.trading
 
 
 class UniverseSample(Sample):
@@ -109,6 +113,10 @@ class UniverseSample(Sample):
         taken = Cells(cells.numbers[cells.rows % stride == turns[cells.columns]][-most:], panel)
         order = np.argsort(taken.rows // stride * len(turns) + taken.columns)
         return Cells(taken.numbers[order], panel), stride
+
+    def _trading_costs(self) -> Floats:
+        """A selection keeps a holding while it slips some way, and so makes only a part of the trades."""
+        return self.history.costs.paced
 
 
 def sample_of(history: History, is_universe: bool, horizon: int) -> Sample:

@@ -319,9 +319,10 @@ def _moments(inputs: Floats, uncentred: Flags) -> tuple[Floats, Floats]:
 
 def _scaled_labels(labels: Floats, detrend: bool) -> Floats:
     """One market's lose their mean, so that its block learns timing and not that the market rose."""
-    if not labels.std() > 0:
+    deviation = labels.std()
+    if not deviation > 0:
         raise FitFailure("the price did not move over the training bars")
-    return np.asarray((labels - labels.mean() if detrend else labels) / labels.std())
+    return np.asarray((labels - labels.mean() if detrend else labels) / deviation)
 
 
 def _size(predictions: Floats) -> float:
