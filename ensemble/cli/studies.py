@@ -63,11 +63,16 @@ def check(
     every_market: Annotated[bool, switch("--all", "Describe each market, however many there are.")] = False,
 ) -> None:
     """Check a study, its data and its causality, without training."""
-    from ensemble.cli.survey import MOST_IN_FULL, in_brief, in_full
+    from ensemble.cli.survey import MOST_IN_FULL, classes_in_brief, in_brief, in_full
 
     checked = read_study(study)
     markets = checked.check(strict)
-    for line in in_full(markets) if every_market or len(markets) <= MOST_IN_FULL else in_brief(markets):
+    is_brief = not every_market and len(markets) > MOST_IN_FULL
+    lines = list(in_brief(markets) if is_brief else in_full(markets))
+    if is_brief and checked.config.is_portfolio and not checked.config.is_universe:
+        sections = checked.config.sections
+        lines += classes_in_brief({name: sections.markets[name].asset_class for name in sections.trade})
+    for line in lines:
         say(*line)
     counts = [len(plan.components) for plan in checked.config.plans.values()]
     count = max(counts) if checked.config.is_universe else sum(counts)

@@ -1,8 +1,9 @@
 """What `check` read: each market in full, or for many markets what they share and what stands out."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from ensemble.core.asset_classes import class_reading
 from ensemble.core.text import counted, listed
 from ensemble.data.quality import DataQuality
 
@@ -55,6 +56,21 @@ def in_brief(markets: Sequence[DataQuality]) -> Iterator[Line]:
             yield f"    The like in {len(others):,} more: {listed(others)}", "yellow"
     notes = sum(len(market.notes) for market in markets)
     yield f"Add --all for each market in full, with {counted(notes, 'note')} on how they were read.", ""
+
+
+def classes_in_brief(asset_classes: Mapping[str, str | None]) -> Iterator[Line]:
+    """How each spelling of the traded markets' classes was understood."""
+    markets: dict[str, list[str]] = defaultdict(list)
+    for name, stated in asset_classes.items():
+        markets[(stated or "").strip()].append(name)
+    without_class = markets.pop("", [])
+    if not markets:
+        return
+    yield "Asset classes", "bold"
+    for stated, names in markets.items():
+        yield f"  '{stated}' is read {class_reading(stated)}: {listed(names)}", ""
+    if without_class:
+        yield f"  No asset_class: {listed(without_class)}", "yellow"
 
 
 def _tally(values: list[str]) -> str:

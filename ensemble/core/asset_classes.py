@@ -78,6 +78,18 @@ def class_kind(asset_class: str | None) -> str | None:
     return None
 
 
+def class_reading(asset_class: str | None) -> str:
+    """How it is understood, in words that follow "is read".
+
+    >>> class_reading("Stocks"), class_reading("grains")
+    ('as equity', 'as a class of its own, of the kind agriculture')
+    """
+    kind = class_kind(asset_class)
+    if kind is None:
+        return "as a class of its own, of no kind that the textbook knows"
+    return f"as {kind}" if kind == class_name(asset_class) else f"as a class of its own, of the kind {kind}"
+
+
 def is_in_class(asset_class: str | None, wanted: str) -> bool:
     """Whether a market of this class is in the `wanted` one, or in a part of it.
 

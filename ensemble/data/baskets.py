@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats, Ints, forward_fill
-from ensemble.core.asset_classes import class_kind, class_name
+from ensemble.core.asset_classes import class_name, class_reading
 from ensemble.core.markets import LazyMarkets, Market, Markets, Relation
 from ensemble.core.panel import Panel
 from ensemble.core.risk import RENEW_EVERY, in_periods, usual_move
@@ -115,12 +115,10 @@ class Baskets:
         asset_class = class_name(stated)
         if not asset_class:
             return "It has no asset_class, so it is in no class's basket."
-        kind = class_kind(stated)
-        reading = f"as {kind}" if kind == asset_class else f"as a class of its own, of the kind {kind}"
-        if kind is None:
-            reading = "as a class of its own, of no kind that the textbook knows"
         basket = self.basket_of_class[asset_class]
-        sentence = f"Its asset_class '{stated}' is read {reading}, and its basket is '{basket}'."
+        sentence = (
+            f"Its asset_class '{stated}' is read {class_reading(stated)}, and its basket is '{basket}'."
+        )
         relations = self.relations.get(name, {})
         leads = [f"{leader} ({sign})" for leader, sign in relations.items() if leader in self.class_of_basket]
         return f"{sentence} Believed to lead it: {', '.join(leads)}." if leads else sentence

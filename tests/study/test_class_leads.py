@@ -8,6 +8,7 @@ import pytest
 from portfolios import changed
 
 from ensemble import Component, EnsembleError, Study, class_kind, class_name, compare, scan
+from ensemble.cli.survey import classes_in_brief
 from ensemble.study.leads import Leads
 
 CLASSES = {"es": "Stocks", "nq": "equities", "zn": "Fixed Income", "gc": "metal"}
@@ -64,6 +65,19 @@ def result(markets):
 )
 def test_spellings_of_a_class(spelling, name, kind):
     assert (class_name(spelling), class_kind(spelling)) == (name, kind)
+
+
+def test_check_says_how_each_class_was_understood(markets):
+    notes = {quality.name: " ".join(quality.notes) for quality in study(markets).check()}
+    assert "'Stocks' is read as equity" in notes["es"]
+    assert "Believed to lead it: bond (positive)" in notes["es"]
+
+    brief = [text for text, _ in classes_in_brief({"es": "Stocks", "nq": "Stocks", "zn": "bnod", "cl": None})]
+    assert brief[1:] == [
+        "  'Stocks' is read as equity: 'es', 'nq'",
+        "  'bnod' is read as a class of its own, of no kind that the textbook knows: 'zn'",
+        "  No asset_class: 'cl'",
+    ]
 
 
 def test_stated_leads_add_to_the_textbooks_and_unknown_drops_them():
