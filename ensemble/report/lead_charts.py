@@ -14,7 +14,8 @@ MOST_BETS, MOST_CLASSES = 40, 20
 NO_LEADER = ""
 READING = (
     "The Sharpe ratio that the component supervisor expected in one of the following class's markets, after "
-    "costs and from earlier bars alone. Blue: a rise in the leader is a reason to buy. Orange: to sell."
+    "costs and from earlier bars alone, over all speeds of the lead. "
+    "Blue: a rise in the leader is a reason to buy. Orange: to sell."
 )
 
 
@@ -33,6 +34,7 @@ def lead_charts(walks: Mapping[str, Walk], last_date: pd.Timestamp) -> dict[str,
 def expected_edges(walks: Mapping[str, Walk]) -> pd.DataFrame:
     """A row for each bet, by its `component`, `leader` and `follower`, and a column for each window's start.
 
+    A pair of classes has one row, with the mean of the experts that follow that leader, and no `component`.
     An expert that mirrors its leader is turned back, so that a sign always says which way the leader points.
     """
     tables = []
@@ -45,7 +47,7 @@ def expected_edges(walks: Mapping[str, Walk]) -> pd.DataFrame:
         log = walk.log
         log = log[(log["supervisor"] == "component") & log["part"].isin(list(bets)) & log["score"].notna()]
         columns = {
-            "component": log["part"],
+            "component": log["part"].map({name: "" if leader else name for name, leader in leaders.items()}),
             "leader": log["part"].map(leaders),
             "follower": class_name(walk.markets.traded.asset_class) or NO_CLASS,
             "window": log["window"],
@@ -77,12 +79,9 @@ def _over_time(edges: pd.DataFrame, last_date: pd.Timestamp) -> Chart:
     """A strip for each bet, with those on one class together."""
     strongest = edges.abs().mean(axis=1).nlargest(MOST_BETS).index
     shown = edges[edges.index.isin(strongest)].sort_index(level=["follower", "leader"])
-    is_repeated = shown.index.droplevel("component").duplicated(keep=False)
     names = []
-    for (leader, follower, component), needs_its_name in zip(shown.index, is_repeated, strict=True):
-        names.append(
-            f"{component} in {follower}" if needs_its_name or not leader else f"{leader} → {follower}"
-        )
+    for leader, follower, component in shown.index:
+        names.append(f"{leader} → {follower}" if leader else f"{component} in {follower}")
     dates = look.dates(shown.columns.append(pd.DatetimeIndex([last_date])))
     cells = heatmap(shown.set_axis(names), "%{y}: %{z:+.2f}", 0.99, x=dates, xgap=0)
     note = "The same at each refit, with any other bet on a class, such as a month-end flow."

@@ -154,6 +154,8 @@ def test_an_update_across_a_refit_equals_the_whole_run(markets, result, tmp_path
 def test_the_chart_shows_which_way_the_leader_points(result):
     [cells] = result.figures["leads"].data
     assert cells.z[list(cells.y).index("bond")][list(cells.x).index("equity")] < -0.5
+    [strips] = result.figures["leads_over_time"].data
+    assert {"bond → equity", "month_end in bond"} <= set(strips.y)
 
 
 def test_a_scan_of_classes_names_the_planted_pair_and_no_other(markets):
