@@ -362,7 +362,7 @@ def _execution(outcome: Outcome) -> dict[str, str]:
     """The fill and the costs in words: for each market, or once for a universe."""
     if outcome.is_universe:
         first = outcome.first_walk
-        return {UNIVERSE: first.plan.execution.describe(first.markets.traded)}
+        return {UNIVERSE: first.plan.execution.describe(first.markets.traded, for_all=True)}
     return {name: walk.plan.execution.describe(walk.markets.traded) for name, walk in outcome.walks.items()}
 
 

@@ -25,7 +25,7 @@ AT_EACH_END, MOST_CLASSES, MOST_SUSPECTS = 10, 40, 500
 class UniverseView:
     """The tables and charts of a universe as a whole. A table is a DataFrame of text."""
 
-    sections = ("verdict", "live", "holdings", "selection", "returns", "luck", "members", "pool", "data")
+    sections = ("verdict", "live", "holdings", "live", "selection", "returns", "luck", "members", "pool", "data")
     """Of its page, in templates/sections."""
 
     def __init__(self, outcome: Outcome, suspect_bars: pd.DataFrame | None = None) -> None:
@@ -62,7 +62,10 @@ class UniverseView:
                 "Last close": shown(order.reference_price, ",.6g"),
                 "Decided on": order.date,
             }
-        return pd.DataFrame.from_dict(rows, orient="index")
+        table = pd.DataFrame.from_dict(rows, orient="index")
+        today = show_date(self.book.dates[-1])
+        is_all_today = all(order.date == today for order in self.in_play)
+        return table.drop(columns="Decided on") if rows and is_all_today else table
 
     def extremes_tables(self) -> dict[str, pd.DataFrame]:
         """The markets that made the most, and those that lost the most."""

@@ -483,8 +483,8 @@ class Execution(Costs):
                 executions[name] = suited.for_market(markets[name])
         return executions
 
-    def describe(self, market: Market) -> str:
-        """The fill, the price mode and the cost, in words."""
+    def describe(self, market: Market, for_all: bool = False) -> str:
+        """The fill, the price mode and the cost, in words. `for_all`, the market stands for a universe."""
         prices = market.prices
         mode = f"{prices}, quoted in {self.terms.currency}" if self.terms.currency else prices
         if prices == "points":
@@ -492,12 +492,14 @@ class Execution(Costs):
         costs = (
             self.describe_costs(prices, market.has_months) + ", on both legs of each roll" * market.has_months
         )
-        return f"Filled at {self._fill_words(market)}; prices in {mode}; cost {costs}."
+        return f"Filled at {self._fill_words(market, for_all)}; prices in {mode}; cost {costs}."
 
-    def _fill_words(self, market: Market) -> str:
+    def _fill_words(self, market: Market, for_all: bool) -> str:
         words = [FILL_WORDS[self.fill]]
         if self.fill in ("auto", "next_open") and "open" not in market:
             words = [FILL_WORDS["next_close"], "as the file has no opens"]
+        elif self.fill == "auto" and for_all:
+            words.append("or at the next close where an open repeats the last close")
         elif self.fill == "auto" and (share := np.isnan(market.real_opens).mean()) >= 0.005:
             words.append(f"or at the next close on the {share:.0%} of bars whose open repeats the last close")
         if session := self.session:
