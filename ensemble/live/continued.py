@@ -11,12 +11,16 @@ from ensemble.core.arrays import Floats
 from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
+from ensemble.evidence.real_account import RealAccount
 from ensemble.live.corporate_actions import whole_lots_of
+from ensemble.live.fills import Fills
 from ensemble.live.revisions import Adjustment, Reconciled
 from ensemble.store.folder import Publication
 from ensemble.store.published import Published
+from ensemble.study.config import StudyConfig
 from ensemble.trading.account import Book
 from ensemble.trading.lots import real_units
+from ensemble.trading.orders import Order
 from ensemble.trading.settled import Settled
 from ensemble.trading.signals import Signal
 from ensemble.trading.state import State, only_cash, resized
@@ -41,6 +45,20 @@ def continued(
     saved = State.from_plain(record.account) if record.account else None
     live_after = pd.Timestamp(record.live_after, tz=published.last_date.tz) if record.live_after else None
     return Outcome(carried_on, qualities, rows, saved, settled, live_after=live_after, changes=record.changes)
+
+
+def with_orders(outcome: Outcome, orders: Sequence[Order], real: RealAccount | None) -> Outcome:
+    """With the orders that the real account was given, and what its fills show."""
+    issued = [order for order in orders if order.market in outcome.walks]
+    closing = [order for order in orders if order.market not in outcome.walks]
+    return outcome.with_evidence(issued=issued, closing=closing, real=real)
+
+
+def as_published(published: Published, config: StudyConfig, run: Outcome) -> Outcome:
+    """What the folder shows, from a `run` on the prices that it was published on."""
+    outcome = continued(published, run.walks, run.qualities, published.settled)
+    real = Fills(published, config, None).account(outcome.book, None)
+    return with_orders(outcome, [Order(**order) for order in published.record.orders], real)
 
 
 def reprice(

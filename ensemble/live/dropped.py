@@ -43,7 +43,8 @@ def exit_of(name: str, earlier: StudyConfig, published: Published, until: pd.Tim
     """Its holding, marked to its last sound close up to `until`, and sold there."""
     execution, limits = earlier.plans[name].execution, earlier.sections.walk_forward
     rows, saved = published.rows[name], published.bars[name]
-    market = Reconciled(load_visible(name, earlier.sections.markets[name], limits, True), saved, traded=True)
+    reading = load_visible(name, earlier.sections.markets[name], limits, reveal=True, saved=saved)
+    market = Reconciled(reading, saved, traded=True)
     suspects = suspect_bars(market.reading, saved.index[-1])
     dates = pd.DatetimeIndex(market.reading.bars.index)
     is_sound = dates.tz_localize(None) < min((stamp(one.date) for one in suspects), default=pd.Timestamp.max)

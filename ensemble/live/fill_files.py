@@ -10,11 +10,10 @@ import pandas as pd
 
 from ensemble.core.errors import EnsembleError
 from ensemble.core.text import counted, listed
-from ensemble.data.contracts.months import month_in, show_month
 from ensemble.data.readers.dates import read_stamps
 from ensemble.data.readers.lists import Listed, ListRow, parse_list, read_list, refusing
 from ensemble.data.readers.table import Unreadable
-from ensemble.live.symbols import SYMBOL_HEADINGS, Symbols, sign_of
+from ensemble.live.symbols import CONTRACT_HEADINGS, SYMBOL_HEADINGS, Symbols, contract_in, sign_of
 
 GivenFills = str | Path | pd.DataFrame | Sequence[Mapping[str, Any]]
 NEEDED = {
@@ -40,7 +39,7 @@ NEEDED = {
 OPTIONAL = {
     "side": ("side", "buysell", "action", "transcode", "transactiontype", "direction"),
     "commission": ("commission", "ibcommission", "commfee", "feescomm", "commissions", "comm", "fees", "fee"),
-    "contract": ("contract", "contractmonth", "expiry"),
+    "contract": CONTRACT_HEADINGS,
     "id": ("id", "execid", "ibexecid", "executionid", "tradeid", "clientorderid", "orderref", "orderid"),
 }
 COLUMNS = ["date", "market", "contract", "quantity", "price", "commission", "id"]
@@ -127,7 +126,7 @@ def _fills(table: Listed, entries: list[ListRow], symbols: Symbols, in_utc: bool
     fills = {
         "date": dates.astype("M8[us]"),
         "market": [symbols.market_of(entry.cells["market"]) for entry in entries],
-        "contract": [_month(entry, year) for entry, year in zip(entries, years, strict=True)],
+        "contract": [_month(entry, symbols, year) for entry, year in zip(entries, years, strict=True)],
         "quantity": np.where(signs < 0, -np.abs(quantity), quantity),
         "price": _figures(table, "price", entries),
         "commission": np.abs(_figures(table, "commission", entries, may_be_blank=True)),
@@ -145,12 +144,12 @@ def _figures(table: Listed, role: str, entries: list[ListRow], may_be_blank: boo
     return figures
 
 
-def _month(entry: ListRow, year: int) -> str:
-    if not entry.cells["contract"]:
+def _month(entry: ListRow, symbols: Symbols, year: int) -> str:
+    """Blank where it is not stated, or where the study does not know the market's months."""
+    symbol, cell = entry.cells["market"], entry.cells["contract"]
+    if symbols.market_of(symbol) not in symbols.with_months:
         return ""
-    month = month_in(entry.cells["contract"], year)
-    if month is None:
-        raise Unreadable(
-            f"'{entry.cells['contract']}' is no delivery month. Write it as 2024-03.", entry.line
-        )
-    return show_month(month)
+    month = symbols.month_of(symbol, year) or contract_in(cell, year)
+    if cell and not month:
+        raise Unreadable(f"'{cell}' is no delivery month. Write it as 2024-03.", entry.line)
+    return month or ""

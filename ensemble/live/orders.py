@@ -175,7 +175,8 @@ class OrderDesk:
         oldest_day = min(ids)[:8]  # An id starts with its day, and no older one can come again.
         self.undelivered = {order.id for order in orders if order.new}
         self.record.orders = [order.plain() for order in orders]
-        self.record.sent = sorted({one for one in sent if one >= oldest_day} | self.undelivered)
+        legs = {leg.id for order in orders if order.new for leg in order.legs}
+        self.record.sent = sorted({one for one in sent if one >= oldest_day} | self.undelivered | legs)
         self.record.overtaken = sorted(overtaken - ids)
 
 

@@ -22,7 +22,7 @@ from ensemble.live.account_check import AccountCheck, replaced_orders, unvalued
 from ensemble.live.arrivals import Arrivals, suspect_last_bars
 from ensemble.live.carrying_on import carried_on
 from ensemble.live.change import Change, usual_rows, with_traded
-from ensemble.live.continued import continued, reprice
+from ensemble.live.continued import continued, reprice, with_orders
 from ensemble.live.fills import Fills, enter_account
 from ensemble.live.guards import Guards
 from ensemble.live.holdings import read_holdings
@@ -203,11 +203,7 @@ class _Updater:
         if self.gives_orders:
             enter_account(self.published, latest, outcome.book)
             real = self.fills.account(outcome.book, new_orders)
-        outcome = outcome.with_evidence(
-            issued=[order for order in latest if order.market in outcome.walks],
-            closing=[order for order in latest if order.market not in outcome.walks],
-            real=real,
-        )
+        outcome = with_orders(outcome, latest, real)
         done = self._done(self._save(Result(self.config, self.arrivals.prices, outcome), new_orders), latest)
         change = self.record.changes[-1] if self.change else None
         notes = [*(self.change.notes if self.change else ()), *done.notes, *self.fills.notes]

@@ -9,7 +9,7 @@ from ensemble.core.errors import EnsembleError
 from ensemble.evidence.luck import is_sealed
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import Permutation
-from ensemble.live.continued import continued
+from ensemble.live.continued import as_published
 from ensemble.runtime.runner import Runtime
 from ensemble.store.folder import Drafts, Folder
 from ensemble.store.opening import writing
@@ -51,7 +51,7 @@ def file_permutation(test: Permutation, real: Result, path: Path, runtime: Runti
         # New bars are for `update` to publish, so the report stays with the rows that it had.
         same = all(one.bars.equals(real.prices.readings[name].bars) for name, one in then.readings.items())
         run, published = real if same else unsaved_run(study, then, path, runtime), Published.of(folder)
-        outcome = continued(published, run.outcome.walks, run.outcome.qualities)
+        outcome = as_published(published, study.config, run.outcome)
         with Drafts(folder) as drafts:
             draft_evidence(drafts, replace(run, outcome=replace(outcome, permutation=test)), published.record)
             drafts.commit()

@@ -89,6 +89,8 @@ class Publication(BaseModel):
     """The date of the first orders that an account could follow."""
     opened: dict[str, float] = {}
     """What it held before the first that an update gave."""
+    first_updated: str | None = None
+    """The date of those."""
     scales: list[tuple[str, float]] = []
     """From each date on, the money that orders were sized on, as a multiple of the study's."""
     fills_until: str | None = None

@@ -50,17 +50,15 @@ class Broker:
         self.held, self.ids, self.money, self.filled = dict.fromkeys(tickers, 0), [], 100_000, 1.0
 
     def positions(self):
-        return dict(self.held)
+        return [(ticker, None, units) for ticker, units in self.held.items()]
 
-    def capital(self):
-        return self.money
+    def fills(self):
+        return []
 
-    def has_order(self, order_id):
-        return order_id in self.ids
-
-    def send(self, order_id, ticker, action, quantity):
+    def send(self, order_id, ticker, contract, action, quantity):
         self.ids.append(order_id)
         self.held[ticker] += int(quantity * self.filled) * {"buy": 1, "sell": -1}[action]
+        self.filled = float(self.filled == 1)  # After half a closing leg, the opening one is not sent.
 
 
 @contextmanager
@@ -120,11 +118,10 @@ def test_whichever_step_fails_the_order_is_new_exactly_once(desk, monkeypatch, e
         same(desk.table(), signals)
 
 
-def test_the_manuals_script_holds_the_target_all_year(desk, monkeypatch):
-    random, days = np.random.default_rng(18), 252
+def test_the_manuals_script_holds_the_target_through_failing_disks_dividends_and_deposits(desk, monkeypatch):
+    random, days = np.random.default_rng(18), 66
     dates = pd.bdate_range("2021-01-04", periods=210 + days, name="date")
-    holidays = ["2021-11-25", "2021-12-24", "2022-01-17", "2022-02-21", "2022-04-15", "2022-05-30"]
-    holidays = pd.DatetimeIndex([*holidays, "2022-06-20", "2022-07-04", "2022-09-05"])
+    holidays = pd.DatetimeIndex(["2021-11-25", "2021-12-24", "2022-01-17"])
     true = {"a": bars(1, index=dates), "b": bars(2, index=dates).drop(holidays)}
     desk.describe(
         markets={"a": {"path": "a.csv", "ticker": "AAA"}, "b": {"path": "b.csv", "calendar": "XNYS"}},
@@ -141,6 +138,10 @@ def test_the_manuals_script_holds_the_target_all_year(desk, monkeypatch):
     [script] = re.findall(r"```python\n(import csv.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)
     exec(script, manual := {})
     desk.out, broker, happened = desk.home / "live", Broker(["AAA"]), Counter()
+
+    def trade():
+        return manual["trade"](broker, "--capital", str(broker.money))["status"]
+
     deliver(209)
     desk.run()
     troubles = [
@@ -154,8 +155,7 @@ def test_the_manuals_script_holds_the_target_all_year(desk, monkeypatch):
         "partial",
         "deposit",
     ]
-    for day in range(210, len(dates)):
-        trouble = random.choice([*troubles, "none", "day off"], p=[*[0.04] * 9, 0.6, 0.04])
+    for day, trouble in enumerate(random.permutation([*troubles, "none", "day off"] * 6), 210):
         trouble = "holiday" if dates[day] in holidays else trouble
         happened[trouble] += 1
         broker.filled = 0.5 if trouble == "partial" else 1.0
@@ -169,14 +169,14 @@ def test_the_manuals_script_holds_the_target_all_year(desk, monkeypatch):
         errors = {"kill": Killed(), "full disk": OSError(28, "No space"), "rename": PermissionError(13, "No")}
         if trouble in errors:
             with failing(monkeypatch, random.integers(50), errors[trouble]):
-                manual["trade"](broker)
+                trade()
         elif trouble in ("bad tick", "late"):
             name, before = random.choice(["a", "b"]) if trouble == "bad tick" else "b", broker.positions()
             wrong = true[name].copy()
             wrong.loc[dates[day], "close"] = 5.0
             deliver(day, **{name: wrong if trouble == "bad tick" else wrong.drop(dates[day])})
             sent = len(broker.ids)
-            status = manual["trade"](broker)
+            status = trade()
             # Only what a partial fill left undone the day before may be sent.
             assert status in ("suspect", "waiting") or len(broker.ids) == sent + 1
             assert desk.table()["date"].iloc[-1] < dates[day]
@@ -184,7 +184,7 @@ def test_the_manuals_script_holds_the_target_all_year(desk, monkeypatch):
             deliver(day)
         if trouble == "day off":
             continue
-        assert manual["trade"](broker) in ("trade", "idle"), (day, trouble)
+        assert trade() in ("trade", "idle"), (day, trouble)
         last = desk.table().iloc[-1]
         [order] = json.loads((desk.out / "summary.json").read_bytes())
         assert last["date"] == dates[day]
@@ -194,7 +194,8 @@ def test_the_manuals_script_holds_the_target_all_year(desk, monkeypatch):
         assert worth == pytest.approx(last["position"], rel=0.15, abs=0.002)
         assert trouble == "partial" or broker.held == {"AAA": order["holding"]}, (day, trouble)
 
-    assert len(broker.ids) == len(set(broker.ids)) > 100
+    assert len(broker.ids) == len(set(broker.ids)) > 30
     assert min(happened[trouble] for trouble in (*troubles, "holiday", "day off")) >= 3
-    log = pd.read_csv(desk.out / "orders.csv")
-    assert set(log["id"][log["source"] == "live"]) <= set(broker.ids)
+    log = pd.read_csv(desk.out / "orders.csv").query("source == 'live'")
+    start = log["holding"] - log["quantity"] * np.where(log["action"] == "buy", 1, -1)
+    assert set(log["id"][start * log["holding"] >= 0]) <= set(broker.ids)  # A reversal goes by its legs' ids.
