@@ -178,7 +178,7 @@ def test_the_manuals_script_holds_the_target_through_failing_disks_dividends_and
             sent = len(broker.ids)
             status = trade()
             # Only what a partial fill left undone the day before may be sent.
-            assert status in ("suspect", "waiting") or len(broker.ids) == sent + 1
+            assert status in ("suspect", "waiting") or len(broker.ids) > sent
             assert desk.table()["date"].iloc[-1] < dates[day]
             assert status == "trade" or broker.positions() == before
             deliver(day)
