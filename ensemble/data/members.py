@@ -139,9 +139,8 @@ class Membership:
             )
         is_listed = members.table(days, names)
         priced = set(np.array(panel.names)[ever])
-        unpriced = tuple(
-            name for name, was in zip(names, is_listed.any(axis=0), strict=True) if was and name not in priced
-        )
+        listed_names = np.array(names)[is_listed.any(axis=0)].tolist()
+        unpriced = tuple(name for name in listed_names if name not in priced)
         return cls(
             "list", count, current, never_loses, unpriced, float(1 - is_priced.sum() / is_listed.sum())
         )

@@ -24,7 +24,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats, shift
+from ensemble.core.arrays import Flags, Floats, Ints, shift
 from ensemble.core.markets import COLUMNS, PRICE_COLUMNS
 from ensemble.core.window import show_date
 from ensemble.data.bad_cells import CODES
@@ -183,7 +183,7 @@ class _Evidence:
             "low": (np.fmin(opened, self.close) - self.low > wilder) & is_quiet,
         }
         for name, rows in stray.items():
-            for bar in np.flatnonzero(rows):
+            for bar in np.flatnonzero(rows).tolist():
                 rows[bar] = not self._is_accepted(bar)
             rows |= self.prices[name] <= 0
         return stray
@@ -244,7 +244,7 @@ def _logs(values: Floats) -> Floats:
 def _mean_before(values: Floats, counts: Flags, first: float = np.nan) -> Floats:
     """For each bar, the mean of the last `MEMORY` values before it that count; `first` before any."""
     totals = np.append(0.0, np.cumsum(values[counts]))
-    known = np.cumsum(counts) - counts
+    known: Ints = np.cumsum(counts) - counts
     oldest = np.maximum(known - MEMORY, 0)
     return np.where(known > 0, (totals[known] - totals[oldest]) / np.maximum(known - oldest, 1), first)
 

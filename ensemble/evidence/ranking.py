@@ -66,7 +66,7 @@ class Ranking:
         first = next(iter(walks.values()))
         plan, panel = first.plan, first.panel
         scores = score_table(walks)
-        members = _Members(panel.is_member & panel.has_bar, ~np.isnan(scores).all(axis=1))
+        members = _Members(panel.is_member & panel.has_bar, np.asarray(~np.isnan(scores).all(axis=1)))
         dates = panel.dates[members.rows]
 
         returns = {}

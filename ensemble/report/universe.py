@@ -10,7 +10,8 @@ from ensemble.data.suspect_bars import KINDS
 from ensemble.engine.track import UNIVERSE
 from ensemble.evidence.outcome import Outcome
 from ensemble.report import look
-from ensemble.report.attribution import NO_CLASS, Influence
+from ensemble.report.attribution import Influence
+from ensemble.report.by_market import NO_CLASS
 from ensemble.report.look import MOST_POINTS, Chart, time_chart
 from ensemble.report.market_charts import model_charts, price_chart
 from ensemble.report.markup import shown

@@ -74,7 +74,7 @@ def _own_signals(walk: Walk, ledger: Ledger) -> dict[str, np.ndarray]:
     if len(ledger.closeouts):  # A market whose prices ended gets one more row, which holds nothing.
         dates = quotes.dates.searchsorted(ledger.closeouts)
         places = columns["date"].searchsorted(dates)
-        closed = {"date": dates, "window": columns["window"][places - 1], "stopped_on": ""}
+        closed: dict[str, Any] = {"date": dates, "window": columns["window"][places - 1], "stopped_on": ""}
         columns = {name: np.insert(values, places, closed.get(name, 0)) for name, values in columns.items()}
 
     if walk.plan.is_universe:
@@ -153,9 +153,7 @@ class NewRows:
         judges = [UNIVERSE] * len(markets) if self.outcome.is_universe else markets
         rows["window"] += np.array([self.judged[name].renumbering for name in judges])[places]
         if self.last_dates:
-            lasts = pd.DatetimeIndex(
-                [self.last_dates.get(name) for name in markets], dtype=rows["date"].dtype
-            )
+            lasts = pd.Index([self.last_dates.get(name) for name in markets], dtype=rows["date"].dtype)
             is_published: Flags = np.asarray(rows["date"] <= lasts[places])
             rows = rows[~is_published]
         if len(rows) and self.published.record.dropped:
