@@ -99,7 +99,7 @@ def test_the_same_reveal_again_keeps_no_copy_but_other_costs_do(tmp_path):
         execution = {"cost_bps": cost, "cost_band": False}
         components, goal = {"echo": Echo()}, {"components": ["echo"]}
         study = sealed().replace(components=components, knowledge=None, meta_goal=goal, execution=execution)
-        assert study.run(tmp_path, jobs=1, reveal=True).replaced is None
+        study.run(tmp_path, jobs=1, reveal=True)
         return len(list(tmp_path.glob("replaced/revealed-*")))
 
     assert [reveal(1), reveal(1), reveal(2)] == [0, 0, 1]

@@ -73,7 +73,8 @@ def bond(bars=900):
 @pytest.mark.parametrize("supervisors", [True, False])
 def test_a_positive_carry_is_never_a_short(carry, supervisors):
     sections = {"components": {"carry": carry}, "supervisors": supervisors, "walk_forward": SIZES}
-    score = Study({"bond": bond()}, "bond", **sections).run(jobs=1).signals["score"]
+    vouched_for = {"bond": {"frame": bond(), "delay": 0}}  # So strong a carry would be taken for a leak.
+    score = Study(vouched_for, "bond", **sections).run(jobs=1).signals["score"]
     assert score.min() >= 0 and (score > 0).mean() > 0.4
 
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from live_desk import bars, same
+from live_desk import desk as desk
 
 RULE = {"knowledge": None, "collaboration": None, "meta_goal": {"components": ["own"]}}
 HELD = {"base": {"a": 1}, "tilt": 0, "cost_bps": 0, "compounding": "full"}
@@ -66,4 +67,6 @@ def test_prices_that_are_adjusted_forward_give_orders_in_real_shares(desk, split
     assert first.holding * first.reference_price == pytest.approx(first.capital, rel=0.03)
     desk.deliver(301)
     [order] = desk.update().orders
-    assert (order.quantity, order.holding) == (0, split * first.holding)
+    # A split gives the new shares, but a payout's must be bought.
+    assert order.holding - order.quantity == split * first.holding
+    assert order.quantity == pytest.approx(payout * first.holding, abs=5)

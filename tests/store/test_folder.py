@@ -36,7 +36,7 @@ def test_the_files_hold_the_result(tmp_path):
             desk.table(name), getattr(result, name), check_exact=True, check_dtype=False
         )
     summary = json.loads((desk.out / "summary.json").read_bytes(), parse_constant=pytest.fail)
-    assert (summary["format"], summary["sharpe"]) == (2, result.summary["sharpe"])
+    assert (summary["format"], summary["sharpe"]) == (3, result.summary["sharpe"])
     assert summary["tries"]["count"] == result.summary["tries"]["count"] == 1
     assert "kept_to_myself" not in (desk.out / "report.html").read_text(encoding="utf-8")
 
@@ -109,9 +109,9 @@ def test_twins_are_no_sign_of_overfitting(desk):
 
 def test_a_newer_format_is_refused(desk):
     desk.run()
-    (desk.out / "manifest.json").write_text('{"format": 3}', encoding="utf-8")
+    (desk.out / "manifest.json").write_text('{"format": 4}', encoding="utf-8")
     for command in (desk.run, desk.update):
-        with pytest.raises(EnsembleError, match=r"format 3.*Upgrade"):
+        with pytest.raises(EnsembleError, match=r"format 4.*Upgrade"):
             command()
 
 

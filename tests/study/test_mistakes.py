@@ -113,7 +113,7 @@ SLIPS = {
     "markets: {a: {dataset: wti, prices: point}}" + POINTS: "Did you mean 'points'?",
     "markets: {a: {dataset: wti, relation: {a: postive}}}": "Did you mean 'positive'?",
     "markets: {a: {dataset: wti, columns: {clsoe: 1}}}": "Did you mean 'close'?",
-    "markets: {a: }": "one of 'path' and 'dataset'",
+    "markets: {a: }": "one of 'path', 'contracts' and 'dataset'",
     "markets: {a: {dataset: wti}}\ncomponents: {a: {type: Lead, market: '*'}}": "no related market",
 }
 
