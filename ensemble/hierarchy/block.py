@@ -93,11 +93,12 @@ class Scaling:
     keeps_order: bool = False
     """Whether to bend outputs toward -1 and 1 by tanh. Clipping would tie the very markets to be chosen."""
 
-    def columns(self, inputs: Floats) -> Floats:
-        """Standardised and winsorised. An input with no opinion counts as its centre."""
-        columns = np.empty(inputs.shape, self.centres.dtype)
-        for rows in stretches(len(inputs)):
-            scaled = np.subtract(inputs[rows], self.centres, out=columns[rows])
+    def columns(self, inputs: Floats, rows: Ints | None = None) -> Floats:
+        """These rows or all, standardised and winsorised. An input with no opinion is at its centre."""
+        columns = np.empty((len(inputs if rows is None else rows), inputs.shape[1]), self.centres.dtype)
+        for some in stretches(len(columns)):
+            given = inputs[some] if rows is None else inputs.take(rows[some], axis=0)
+            scaled = np.subtract(given, self.centres, out=columns[some])
             scaled /= self.scales
             scaled.clip(-FARTHEST_INPUT, FARTHEST_INPUT, out=scaled)
             scaled[np.isnan(scaled)] = 0.0
@@ -233,14 +234,14 @@ def _fit_once(learner: Learner, training_set: TrainingSet, batch: int, muted: Fl
     usable = _has_opinion(training_set.inputs) & ~np.isnan(training_set.labels)
     if usable.sum() < FEWEST_ROWS:
         raise FitFailure(f"only {usable.sum()} bars have inputs and a finished label; it needs {FEWEST_ROWS}")
-    all_inputs = training_set.inputs if usable.all() else training_set.inputs[usable]
+    rows = np.flatnonzero(usable)
     all_y = _scaled_labels(training_set.labels[usable], detrend=not learner.pooled)
     measured = (
         _rows_to_measure(len(all_y), learner.context.seed) if training_set.is_plentiful else slice(None)
     )
-    inputs = all_inputs[measured].astype(float, copy=False)
+    inputs = training_set.inputs[rows[measured]].astype(float, copy=False)
     scaling = _scaling(learner, training_set, inputs, muted)
-    all_x = scaling.columns(all_inputs)
+    all_x = scaling.columns(training_set.inputs, rows)
     x = all_x[measured].copy()
     y = all_y[measured].copy()
 

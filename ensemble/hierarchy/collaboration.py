@@ -28,7 +28,7 @@ DEVIATION_OF_SHARE = 0.7
 """The same for any other block, over the square root of its share."""
 DEPARTURE = 0.3
 """How far a market's weight may lie from the pool's, as a share of the prior deviation."""
-BET_SHRINKAGE = 0.3
+BET_SHRINKAGE = 0.6
 """How far the correlations of a universe's bets are pulled toward 0, so that near copies share a weight."""
 
 

@@ -22,6 +22,8 @@ BELIEF = 0.3
 """The faint edge credited to a believed component."""
 BLOCK_BELIEF = {True: 0.5, False: 0.1}
 """The same for a block, by whether it already shrinks its calls when evidence is weak."""
+UNIVERSE_BELIEF = 1.0
+"""And for a block of a universe, which one poor first year should not bench."""
 COMPONENT_DEVIATION, BLOCK_DEVIATION = 0.2, 0.3
 """How far a faint edge may lie from what is believed."""
 BET_DEVIATION = 1.0
@@ -189,6 +191,8 @@ class CollaborationSupervisor(Supervisor):
     def judge(self, past: Past, candidates: Candidates) -> list[Decision]:
         """Keep or bench each block. The score is the Sharpe ratio to expect from it after costs."""
         beliefs = np.array([BLOCK_BELIEF[candidates.is_calibrated(name)] for name in candidates.names])
+        if candidates.bets:
+            beliefs[:] = UNIVERSE_BELIEF
         estimates = estimate_edges(past, candidates, beliefs, BLOCK_DEVIATION, BLOCK_CHANCE)
         return [self._decide(candidates, *pair) for pair in zip(candidates.names, estimates, strict=True)]
 

@@ -33,11 +33,11 @@ class BoostedTrees(Learner):
     [1.0, -1.0]
     """
 
-    trees: Annotated[int, Field(ge=1, le=10_000)] = 200
+    trees: Annotated[int, Field(ge=1, le=10_000)] = 150
     """Trees in the sum."""
     depth: Annotated[int, Field(ge=1, le=8)] = 5
     """Questions in each tree, and so the most inputs that can interact."""
-    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.04
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.05
     """The share of each tree's fit that is kept."""
     row_share: Annotated[float, Field(gt=0, le=1)] = 0.25
     """The share of the rows, drawn at random, that each tree learns from."""

@@ -192,10 +192,14 @@ class EvolvedRules(Learner):
 
         # Each further condition brings a branch too, so a node bears half the penalty.
         node_penalty, most_nodes = self.penalty / 2, 2 * self.max_conditions - 1
-        if pool := self.context.pool:
+        if self.context.pool:
+            pool, order = self.context.pool.compacted()
+            x = x[order]
+            y = y[order]
             # The penalty is a mean return in one market; the score is a whole portfolio's Sharpe ratio.
             in_sharpe = pool.annual * np.sqrt(pool.present.shape[1] / pool.variance_ratio(x, y).mean())
-            truths = _truths(np.moveaxis(pool.grid(x), 2, 0).copy(), cuts) & pool.present
+            truths = _truths(np.moveaxis(pool.grid(x), 2, 0).copy(), cuts)
+            truths &= pool.present
             score, members = SharpeScorer(truths, y, pool, node_penalty * in_sharpe, most_nodes), []
             for _ in range(self.committee):
                 best = breed(seedlings(), score, self.generations)[0]
@@ -223,8 +227,9 @@ class EvolvedRules(Learner):
 def _truths(columns: Floats, cuts: list[Cut]) -> Flags:
     """Where each condition holds. Condition 2n is "above cut n", and 2n + 1 its opposite."""
     truths = np.empty((2 * len(cuts), *columns.shape[1:]), bool)
-    truths[::2] = [columns[cut.column] > cut.low for cut in cuts]
-    truths[1::2] = ~truths[::2]
+    for cut, above, below in zip(cuts, truths[::2], truths[1::2], strict=True):
+        np.greater(columns[cut.column], cut.low, out=above)
+        np.logical_not(above, out=below)
     return truths
 
 

@@ -25,6 +25,7 @@ class RidgeRegression(Learner):
     def fit(self, x: Floats, y: Floats) -> Fitted:
         """Solve the normal equations."""
         products = x.T @ x + self.shrinkage * len(y) * np.eye(x.shape[1])
-        weights = np.linalg.solve(products, y @ x)
+        weights = np.linalg.solve(products, y.astype(x.dtype) @ x)
         details = {"weights": weights[:, None].tolist(), "parameters": len(weights)}
+        weights = weights.astype(x.dtype)
         return Fitted(lambda rows: np.einsum("rc,c->r", rows, weights), details)

@@ -50,10 +50,28 @@ class PooledRows:
     year: float
     """The number of bars over which a Sharpe ratio is stated."""
 
-    def take(self, rows: Flags | slice) -> "PooledRows":
+    def take(self, rows: Flags | Ints | slice) -> "PooledRows":
         """Only these rows."""
         columns = ("period", "market", "trading", "holding")
         return replace(self, **{name: getattr(self, name)[rows] for name in columns})
+
+    def compacted(self) -> tuple["PooledRows", Ints]:
+        """The pool in which a market that joins takes the column of one that has left, and its rows' order.
+
+        A universe has far fewer members at a time than in all, so that its grids would be mostly empty.
+        """
+        markets = np.unique(self.market, return_inverse=True)[1]
+        firsts = self.present.argmax(axis=0)
+        lasts = len(self.present) - 1 - self.present[::-1].argmax(axis=0)
+        columns = np.arange(len(firsts))
+        taken_until = np.full(len(firsts), len(self.present))
+        for market in np.argsort(firsts, kind="stable"):
+            free = np.flatnonzero(taken_until < firsts[market])
+            if len(free):
+                columns[market] = free[0]
+            taken_until[columns[market]] = lasts[market]
+        order = np.lexsort((columns[markets], self.period))
+        return replace(self, market=columns[markets]).take(order), order
 
     @property
     def purge(self) -> int:

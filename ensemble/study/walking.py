@@ -54,6 +54,8 @@ def _walk(
 ) -> dict[str, Walk]:
     total = count_fits(plans, prices.panel)
     batch = 2 if any(plan.is_pooled for plan in plans.values()) else 4  # Pooled fits are longer.
+    if config.is_universe:
+        batch = 1  # And these hold hundreds of megabytes.
     execution = config.sections.execution
     # Otherwise a file of rates that begins too late would be found only after the last fit.
     may_refuse = execution.fx or execution.cash or execution.benchmark or execution.session
