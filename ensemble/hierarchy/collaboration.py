@@ -20,6 +20,8 @@ from ensemble.trading.signals import Levels
 
 SHARE_BESIDE_CALIBRATED = 0.2
 """The part of one vote that the other blocks start out sharing, where there are calibrated ones."""
+POOLED_SHARE = 0.05
+"""The same in a portfolio, where they mostly repeat the calibrated blocks with more noise."""
 PRIOR_DEVIATION = 0.2
 """How far a calibrated block's weight may lie from a full vote."""
 POOLED_DEVIATION = 0.5
@@ -163,7 +165,8 @@ def in_order(weights: Mapping[str, float], blocks: Iterable[str]) -> Floats:
 def _priors(candidates: Candidates) -> tuple[Floats, Floats]:
     """Calibrated blocks count in full. The others share one vote, or beside calibrated ones a part of one."""
     calibrated = np.array([candidates.is_calibrated(name) for name in candidates.names])
-    share = (SHARE_BESIDE_CALIBRATED if calibrated.any() else 1.0) / max((~calibrated).sum(), 1)
+    beside_calibrated = POOLED_SHARE if candidates.pool else SHARE_BESIDE_CALIBRATED
+    share = (beside_calibrated if calibrated.any() else 1.0) / max((~calibrated).sum(), 1)
     of_calibrated = POOLED_DEVIATION if candidates.pool else PRIOR_DEVIATION
     deviations = np.where(calibrated, of_calibrated, DEVIATION_OF_SHARE * np.sqrt(share))
     return np.where(calibrated, 1.0, share), deviations
