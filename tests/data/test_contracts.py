@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from contract_files import CONTRACTS, write_contracts
+from fake_edges import bouncing
 
 from ensemble import EnsembleError
+from ensemble.core.markets import Market
 from ensemble.data.contracts import load_contracts
 from ensemble.data.contracts.months import month_in, show_month
+from ensemble.data.leaks.own_prices import foretells_itself
 from ensemble.data.readers import load
 from ensemble.data.source import MONTH_CODES, Source
 from ensemble.planted import simulate_contracts
@@ -181,6 +184,12 @@ def test_no_later_bar_moves_an_earlier_one_even_in_ragged_files(tmp_path, seed):
         assert load_contracts("it", source, saved=cut).bars.equals(whole)
 
 
+def test_a_slight_reversal_in_real_contracts_is_no_bounce():
+    prices = bouncing(0, 0.3, 0.1, 6000)
+    assert foretells_itself(Market("it", prices, prices="points"))
+    assert not foretells_itself(Market("it", prices.assign(held_month=202403.0), prices="points"))
+
+
 def as_barchart(bars, path, month):
     rows = bars[::-1].rename(columns={"close": "Last"}).rename_axis("Time")
     text = (
@@ -212,6 +221,7 @@ def in_utc(bars, path, month):
 def test_files_in_any_dialect_give_the_same_bars(tmp_path, corn, save):
     for month, bars in CORN.items():
         save(bars, tmp_path, month)
+    (tmp_path / "ZCZ20.csv").touch()
     assert load_contracts("it", Source(contracts=tmp_path)).bars.equals(corn)
 
 

@@ -96,13 +96,13 @@ def read_curve(
         )
     reader = _Reader(name, source, before, notes)
     pieces = list(reader.read(files))
+    if not pieces:
+        raise EnsembleError(f"{source.origin}: all the files of '{name}' are empty. Download them again.")
     names = [name for name in COLUMNS if any(name in piece.values for piece in pieces)]
     values = {}
     for column in names:
-        blanks = (np.full(len(piece.months), np.nan) for piece in pieces)
-        values[column] = np.concatenate(
-            [one.values.get(column, blank) for one, blank in zip(pieces, blanks, strict=True)]
-        )
+        parts = [piece.values.get(column, np.full(len(piece.months), np.nan)) for piece in pieces]
+        values[column] = np.concatenate(parts)
     months, times, days = (np.concatenate([piece[field] for piece in pieces]) for field in range(3))
     with explained(source, f"'{name}'"):
         curve = _as_curve(Rows(months, times, days, values, False), source, files)
@@ -123,6 +123,9 @@ class _Reader:
         groups: dict[bytes, dict[Path, bytes]] = defaultdict(dict)
         size = 0
         for path in files:
+            if len(files) > 1 and path.is_file() and not path.stat().st_size:
+                self.notes.append(f"Passed over {path.name}, which is empty.")  # Its month may not trade yet.
+                continue
             text = self._plain_text(path) if len(files) > 1 and size < MAX_BYTES else None
             if text is None:
                 yield self._alone(path, is_only=len(files) == 1)

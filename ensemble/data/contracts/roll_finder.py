@@ -6,11 +6,11 @@ weeks ahead, and no later bar moves it.
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from ensemble.core.arrays import Flags
+from ensemble.core.arrays import Flags, Times
 from ensemble.core.markets import ROLL_GRACE
 from ensemble.data.contracts.curve import Curve
 from ensemble.data.contracts.habits import Habits, History, first_weekdays
@@ -95,10 +95,10 @@ class RollFinder:
     def _due(self, month: int) -> np.datetime64:
         if self.roll.days_before is not None:
             gone_by = first_days(month) - self.roll.days_before
-            return np.datetime64(np.busday_offset(gone_by, -1, "backward"))
+            return _weekdays_after(gone_by, -1)
         if self._habits is None:
             raise NoHabits
-        return np.datetime64(np.busday_offset(first_weekdays(month), self._habits.leave))
+        return _weekdays_after(first_weekdays(month), self._habits.leave)
 
     def _due_after(self, month: int, start: np.datetime64) -> np.datetime64:
         return max(self._due(month), start + 1)
@@ -147,6 +147,11 @@ class RollFinder:
 
 class NoHabits(Exception):
     """A roll must be planned, and no earlier contract says when."""
+
+
+def _weekdays_after(day: Times, count: int) -> np.datetime64:
+    """Counted from the day itself, or from the Friday before it."""
+    return cast(np.datetime64, np.busday_offset(day, count, "backward"))
 
 
 def _next_of(months_of_year: Sequence[int] | frozenset[int], month: int) -> int:

@@ -142,6 +142,7 @@ class _Moves:
         A close at the bid looks like a fall. If the next open is at the bid too, a backtest buys there and
         earns half the spread. Real funds undo a little of each move as well, but their opens stray by
         themselves, so that the overnight gap is partly undone too. A slight bounce counts only without that.
+        A future's own contracts close at a settlement and have no night, so there only a plain one counts.
         """
         opens = self.market.real_opens
         session = scaled(self.close - opens)
@@ -152,7 +153,7 @@ class _Moves:
         if whole.value < 0 and whole.reaches(BOUNCE, BOUNCE_ERRORS):
             gap = Paired(scaled(opens[1:] - self.close[:-1]), session[1:]).whole
             opens_stray = gap.value < 0 and gap.reaches(0, errors=2)
-            if whole.reaches(PLAIN_BOUNCE) or not opens_stray:
+            if whole.reaches(PLAIN_BOUNCE) or not (opens_stray or self.market.has_months):
                 return whole
         return next((one for one in paired.strong_stretches(PLAIN_BOUNCE_IN_PART) if one.value < 0), None)
 
