@@ -68,8 +68,9 @@ class Component(Part):
         """The class that computes `function(markets, ...)`, with its other parameters as fields."""
         return cast(type[Self], _function_class(function, name))
 
-    def compute(self, markets: Markets) -> pd.Series:
-        """One value per bar, from that bar and earlier ones. NaN is no opinion; 0 is flat."""
+    # Typed loosely, so that a subclass may take `Markets` or a `Panel`. `evaluate` checks what it returns.
+    def compute(self, markets: Any, /) -> Any:
+        """A Series of one value a bar, from that bar and earlier ones. NaN is no opinion; 0 is flat."""
         raise EnsembleError(f"{type(self).__name__} needs a method compute(markets), or fit(past).")
 
     @classmethod

@@ -40,7 +40,7 @@ class PanelComponent(Component):
                 f"{cls.__name__} is a PanelComponent, which has no fit. Let a pooled block learn from it."
             )
 
-    def compute(self, panel: Panel) -> pd.DataFrame:  # type: ignore[override]
+    def compute(self, panel: Panel) -> pd.DataFrame:
         """A frame of dates x markets, each row from that date and earlier ones. NaN is no opinion."""
         raise EnsembleError(f"{type(self).__name__} needs a method compute(panel).")
 

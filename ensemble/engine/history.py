@@ -12,7 +12,7 @@ from ensemble.engine.outputs import by_cell
 from ensemble.engine.plan import Plan
 from ensemble.engine.relative import relative_labels
 from ensemble.engine.schedule import Schedule
-from ensemble.trading.costs import costs_in_volatility, paced_costs
+from ensemble.trading.cost_model import costs_in_volatility, paced_costs
 from ensemble.trading.moves import Labeller
 
 LONGEST_WAIT = 1

@@ -12,7 +12,7 @@ from ensemble.core.risk import trailing_volatility
 from ensemble.data.baskets import PEERS, Baskets
 from ensemble.engine.plan import Plan
 from ensemble.research.leads import LeadReturns, Rule
-from ensemble.trading.costs import costs_in_volatility
+from ensemble.trading.cost_model import costs_in_volatility
 from ensemble.trading.moves import LIMIT, Fills, close_changes
 from ensemble.trading.profit import profit_after_costs
 

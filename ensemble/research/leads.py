@@ -12,7 +12,7 @@ from ensemble.core.markets import Market, Markets, Relation
 from ensemble.core.risk import trailing_volatility
 from ensemble.engine.plan import Plan
 from ensemble.study.standard import AVERAGES, TRENDS
-from ensemble.trading.costs import costs_in_volatility
+from ensemble.trading.cost_model import costs_in_volatility
 from ensemble.trading.moves import Fills, close_changes, column, in_usual_moves
 from ensemble.trading.profit import profit_after_costs
 

@@ -29,7 +29,7 @@ from ensemble.store.opening import save_files
 from ensemble.store.tables import as_csv
 from ensemble.study.prices import Prices
 from ensemble.study.variants import Variants
-from ensemble.trading.costs import CostModel
+from ensemble.trading.cost_model import CostModel
 from ensemble.trading.execution import Execution
 from ensemble.trading.halts import cannot_trade
 from ensemble.trading.money import years_elapsed

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -30,6 +30,7 @@ from ensemble.store.published import (
 from ensemble.store.tables import as_csv, as_json
 from ensemble.store.tries import Variant, log_try
 from ensemble.study.config import StudyConfig
+from ensemble.study.findings import Findings
 from ensemble.study.new_rows import TABLES, NewRows
 from ensemble.study.prices import Prices
 from ensemble.study.saved_study import STUDY, frame_files, identity_of, study_name, study_text
@@ -38,18 +39,17 @@ from ensemble.trading.order_table import order_table
 from ensemble.trading.orders import Order, next_orders
 from ensemble.trading.state import State, only_cash, resized
 
-if TYPE_CHECKING:
-    from ensemble.study.result import Result
+Found = TypeVar("Found", bound=Findings)
 
 
-def _report(result: "Result") -> bytes:
+def _report(result: Findings) -> bytes:
     from ensemble.report.page import render
 
     title = result.config.name
     return render(result.outcome, study_text(result.config), title, result.prices.suspect_bars)
 
 
-FILES: dict[str, Callable[["Result"], bytes | str]] = {
+FILES: dict[str, Callable[[Findings], bytes | str]] = {
     "returns.csv": lambda result: as_csv(result.returns),
     "trades.csv": lambda result: as_csv(result.trades),
     "summary.json": lambda result: as_json({"format": FORMAT} | result.summary, indent=2),
@@ -66,7 +66,7 @@ def prepare(config: StudyConfig, folder: Folder) -> None:
     folder.claim([*names, "store/signals/new", "tries/new"])
 
 
-def save(result: "Result", path: Path) -> "Result":
+def save(result: Found, path: Path) -> Found:
     """Publish a run in place of what the folder had, and give the result with the folder's evidence."""
     with writing(path) as folder, Drafts(folder) as drafts:
         prepare(result.config, folder)
@@ -98,9 +98,7 @@ def save(result: "Result", path: Path) -> "Result":
     return replace(result, replaced=path / copy if copy else None, notes=notes)
 
 
-def _for_the_account(
-    result: "Result", record: Publication, earlier: Publication, unsure: set[str]
-) -> "Result":
+def _for_the_account(result: Found, record: Publication, earlier: Publication, unsure: set[str]) -> Found:
     """A new run's orders on the capital of the folder's live account, which is entered in `record`.
 
     A study that states another capital than before has the last word. `unsure` has the ids of orders that
@@ -158,12 +156,12 @@ def _notes(path: Path, record: Publication, earlier: Publication | None, copy: s
         yield export_advice(path, table)
 
 
-def backtest_orders(result: "Result") -> pd.DataFrame:
+def backtest_orders(result: Findings) -> pd.DataFrame:
     """Every order of the result's account, as in orders.csv."""
     return order_table(result.outcome.book).assign(source="backtest")[ORDER_COLUMNS]
 
 
-def draft_evidence(drafts: Drafts, result: "Result", record: Publication) -> "Result":
+def draft_evidence(drafts: Drafts, result: Found, record: Publication) -> Found:
     """Count the try, and draft the files that can change while the rows stand.
 
     Gives the result with all that the folder has on record for it.
@@ -177,7 +175,7 @@ def draft_evidence(drafts: Drafts, result: "Result", record: Publication) -> "Re
     return result
 
 
-def draft_tables(drafts: Drafts, result: "Result", earlier: Published, orders: pd.DataFrame) -> Published:
+def draft_tables(drafts: Drafts, result: Findings, earlier: Published, orders: pd.DataFrame) -> Published:
     """Draft the result's rows after the `earlier` ones, and these orders, and the files that show them.
 
     The new parts are entered in `earlier.record`. Gives all the rows, as drafted.

@@ -12,7 +12,7 @@ from ensemble.core.markets import Market
 from ensemble.core.risk import memory, trailing_volatility
 from ensemble.data.bar_size import FIRST_BARS, measure, naive_times
 from ensemble.data.calendars import sessions_around
-from ensemble.trading.costs import CostModel
+from ensemble.trading.cost_model import CostModel
 from ensemble.trading.execution import MINUTES_A_DAY, Execution
 from ensemble.trading.halts import cannot_trade
 from ensemble.trading.instruments import Instrument

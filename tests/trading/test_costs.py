@@ -7,7 +7,8 @@ from trading.made_up import book_of, forecast_of, keep_book, ledger_of, listed, 
 
 from ensemble import EnsembleError
 from ensemble.report.remarks import account_remarks
-from ensemble.trading.costs import CHARGES, costs_in_volatility, paced_costs
+from ensemble.trading.cost_model import costs_in_volatility, paced_costs
+from ensemble.trading.costs import CHARGES
 from ensemble.trading.execution import Execution
 from ensemble.trading.metrics import book_performance, exposure
 
