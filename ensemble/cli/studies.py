@@ -30,7 +30,7 @@ def init(
         Path | None, option("PRICES", "Draft a table of markets from this folder of price files.", "--from")
     ] = None,
 ) -> None:
-    """Write a study and a plug-in that run as they are, or draft a study of your own files."""
+    """Write a first study, or draft one from your own files."""
     from ensemble.core.files import write_atomically
 
     templates = files(__package__) / "starter"
