@@ -12,7 +12,7 @@ from ensemble.core.window import show_date
 from ensemble.evidence.live_record import TAIL, backtest_range
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.trials import Tries
-from ensemble.evidence.verdict import permuted, show_deflated, show_p
+from ensemble.evidence.verdict import SIGNIFICANT, permuted, show_deflated, show_p
 from ensemble.report import look
 from ensemble.report.look import MOST_POINTS, PERCENT, Chart, bars, caption, chart, line, rule, time_chart
 from ensemble.report.tables import benchmark_name, rounding_shows
@@ -52,21 +52,7 @@ def account_charts(outcome: Outcome) -> dict[str, Chart]:
     if outcome.live and outcome.live_after:
         charts["live"] = _live(backtest_range(book.excess, outcome.live_after, book.compound))
     if len(luck.null):
-        sample = f", of which {len(luck.null):,} are drawn" if len(luck.null) < luck.shifts else ""
-        note = (
-            f"The study's own positions, moved to {luck.shifts:,} other starting points{sample}: the same "
-            f"exposure and holding times, with no timing. Only the study pays costs. "
-            f"{show_p(luck.p_value)}: the more cautious of its rank here and a test of its timing's size."
-        )
-        title = "Against its own positions, on other dates"
-        if outcome.picks:
-            title = "Against random picks"
-            note = (
-                f"The study's positions, moved to other markets and dates in {luck.shifts:,} ways{sample}. "
-                f"Only the study pays costs. {show_p(luck.p_value)}: the more cautious of its rank here and "
-                "a test of its profit's size."
-            )
-        charts["luck"] = _histogram(title, luck.null, luck.sharpe, note)
+        charts["luck"] = _luck(outcome)
     if test := outcome.permutation:
         note = f"The whole study, rerun on shuffled bars up to {test.last}: {permuted(test)}."
         charts["permutation"] = _histogram("Against permuted markets", test.null, test.sharpe, note)
@@ -163,6 +149,22 @@ def _months(book: Book) -> Chart:
 
 def _height(years: int) -> int:
     return min(max(50 + 15 * years, 220), 720)
+
+
+def _luck(outcome: Outcome) -> Chart:
+    """The p-value rests on more than the rank that is drawn, so the note says when the two part."""
+    luck = outcome.luck
+    title = "Against its own positions, on other dates"
+    note = f"The same exposure and holding times with no timing, from {luck.shifts:,} other starting points."
+    if outcome.picks:
+        title = "Against random picks"
+        note = f"The study's positions, moved to other markets and dates in {luck.shifts:,} ways."
+    note += f" Only the study pays costs. {show_p(luck.p_value)}"
+    beaten_by = (1 + np.count_nonzero(luck.null >= luck.sharpe)) / (1 + len(luck.null))
+    if luck.p_value > max(2 * beaten_by, SIGNIFICANT):
+        reason = "its profit is small beside its own swings" if luck.profitable else "it lost money"
+        note += f", although few of these did as well: {reason}"
+    return _histogram(title, luck.null, luck.sharpe, f"{note}.")
 
 
 def _histogram(title: str, null: Floats | Sequence[float], study: float, note: str) -> Chart:

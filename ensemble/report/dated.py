@@ -175,6 +175,31 @@ def trading(outcome: Outcome) -> Dated:
     }
     periods = Periods(book, 1)
     table = tables.tabulate(tables.TRADING, {"": outcome.summary["trades"] | outcome.summary["exposure"]})
+    if book.base:  # An allocation is one long stay in each market.
+        table = table.drop(["Trades", "Winning trades", "Profit factor", "Bars in a trade"])
+    return periods.table(table, formulas, {name: periods.sums(values) for name, values in by_date.items()})
+
+
+def tilt(outcome: Outcome) -> Dated:
+    """The mean return, split between the base allocation and the tilt."""
+    book = outcome.book
+    assert book.base
+    own = book.net - book.base.net
+    by_date = {
+        "bars": np.ones(len(own)),
+        "net": book.net,
+        "base": book.base.net,
+        "tilt": own,
+        "squares": own**2,
+    }
+    formulas = {
+        "Mean return a year": ".2% yearly net bars",
+        "From the base": ".2% yearly base bars",
+        "From the tilt": ".2% yearly tilt bars",
+        "Tracking error": ".2% volatility tilt squares bars",
+        "Information ratio": ".2f sharpe tilt squares bars",
+    }
+    periods, table = Periods(book, 1), tables.tabulate(tables.TILT, {"": outcome.summary["attribution"]})
     return periods.table(table, formulas, {name: periods.sums(values) for name, values in by_date.items()})
 
 

@@ -77,7 +77,7 @@ def _marks(trades: pd.DataFrame) -> Iterator[Trace]:
     )
     when = {end: dates(trades[f"{end}_date"]) for end in ("entry", "exit")}
     marks = {"type": "scatter", "mode": "markers", "meta": "trades"}
-    marks["hovertemplate"] = "on %{x} at %{y}. The trade made %{customdata:+,.0f}"
+    marks["hovertemplate"] = "%{x} at %{y}<br>The trade made %{customdata:+,.0f}"
     for name, end, chosen, symbol, colour in kinds:
         if chosen.any():
             prices, made = trades[f"{end}_price"].to_numpy()[chosen], trades["net"].to_numpy()[chosen]

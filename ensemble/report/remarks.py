@@ -34,6 +34,17 @@ def on_the_record(outcome: Outcome) -> list[str]:
     return [*account_remarks(outcome.book), *_failed(outcome), *_misleading(outcome)]
 
 
+def gist(outcome: Outcome) -> str:
+    """The verdict in a few words, for whoever reads no further than the order."""
+    if outcome.is_suspect:
+        return "Its record is suspect."
+    if not outcome.skill:
+        return "Its record does not show skill."
+    if outcome.is_much_worse_lately:
+        return "Its record shows probable skill, but is much worse lately."
+    return "Its record shows probable skill."
+
+
 def account_remarks(book: Book) -> list[str]:
     """On ruin, loans, capital, the target, short sessions, and markets that ended or began late."""
     topics = [_ruin, _free_loan, _too_small, _never_held, _off_target]

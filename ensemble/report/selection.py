@@ -93,7 +93,7 @@ def _with_t(mean: float | None, t: float | None) -> str:
 
 
 def _excess(excess: pd.Series) -> Chart:
-    trace = line(excess.cumsum(), "Excess", look.BLUE, MOST_POINTS, 1.6)
+    trace = line(excess.cumsum(), "Excess", look.BLUE, MOST_POINTS, 1.6, meta="total")
     note = "Net returns, less those of as much money in equal weights, added up. Equal weights pay no costs."
     return time_chart("Over equal weights in the members", [trace], note, yaxis=PERCENT)
 
@@ -109,7 +109,7 @@ def _fifths_over_time(fifths: pd.DataFrame) -> Chart:
     most = MOST_POINTS // len(FIFTHS)
     traces = []
     for name, colour in zip(FIFTHS, FIFTH_COLOURS, strict=True):
-        traces.append(line(totals[name], name, colour, most, 1.4))
+        traces.append(line(totals[name], name, colour, most, 1.4, meta="total"))
     note = f"The same, added up. {look.thinning_note(len(totals), most)}"
     return time_chart("Fifths over time", traces, note, hovermode="x unified", yaxis=PERCENT)
 

@@ -1,6 +1,7 @@
 """Where the account stands after its last bar: what it holds and why, its risk, what its capital costs."""
 
 import math
+import shlex
 from functools import cached_property
 
 import numpy as np
@@ -49,16 +50,6 @@ class Today:
             f"Expect a volatility of {volatility:.1%} a year{target}: about {money:,.0f} up or down in a bar."
         )
 
-    def on_the_record(self) -> str:
-        """The gist of the verdict, for whoever reads no further than the order."""
-        if self.outcome.is_suspect:
-            return "Its record is suspect."
-        if not self.outcome.skill:
-            return "Its record does not show skill."
-        if self.outcome.is_much_worse_lately:
-            return "Its record shows probable skill, but is much worse lately."
-        return "Its record shows probable skill."
-
     @property
     def fills(self) -> str:
         """When the orders fill."""
@@ -68,12 +59,17 @@ class Today:
         """That of its latest score."""
         return show_date(self.outcome.walks[market].score.index[-1])
 
+    def how_to_explain(self, market: str) -> str:
+        """The command that gives the whole tree behind its latest score."""
+        choice = ["--market", market] if len(self.outcome.walks) > 1 else []
+        return shlex.join(["ensemble", "explain", "FOLDER", self.last_date(market)[:10], *choice])
+
     def holdings_table(self) -> pd.DataFrame:
         """A row for each market: the largest orders first, then the holdings by their share of the risk."""
         stale = remarks.stale_markets(self.outcome)
         rows = {}
         grouped = by_market(self.outcome.orders).values()
-        for *leaving, order in sorted(grouped, key=lambda own: max(map(self._weight, own)), reverse=True):
+        for *leaving, order in sorted(grouped, key=lambda own: max(map(self._importance, own)), reverse=True):
             ledger = self.book.ledgers[order.market]
             note = "Closed out" if ledger.last_row is not None else stale.get(order.market, "")
             rows[order.market] = {
@@ -83,6 +79,7 @@ class Today:
                 "Month": order.contract or "",
                 "Holding": f"{order.holding:+,}" if order.holding else "0",
                 "Unrounded": shown(ledger.fraction[-1] * real_units(ledger.forecast.market), "+,.2f"),
+                "Weight": self._share_of_equity(order),
                 "Bound by": order.limit or "",
                 "Share of risk": shown(self.risk["risk_share"][order.market], ".0%") if order.holding else "",
                 "Score": shown(ledger.forecast.score.iloc[-1], "+.2f"),
@@ -159,7 +156,13 @@ class Today:
             f"{ideal['sharpe']:z.2f}."
         )
 
-    def _weight(self, order: Order) -> tuple[bool, float, bool, float]:
+    def _share_of_equity(self, order: Order) -> str:
+        """A contract in points has no value to give."""
+        if not order.holding or self.book.ledgers[order.market].forecast.in_points:
+            return ""
+        return shown(self.risk["exposure"][order.market], ".0%")
+
+    def _importance(self, order: Order) -> tuple[bool, float, bool, float]:
         risk = abs(self.risk["risk"][order.market])
         return bool(order.quantity), order.value or 0.0, bool(order.holding), risk
 

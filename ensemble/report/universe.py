@@ -26,7 +26,7 @@ AT_EACH_END, MOST_CLASSES, MOST_SUSPECTS = 10, 40, 500
 class UniverseView:
     """The tables and charts of a universe as a whole. A table is a DataFrame of text."""
 
-    sections = ("verdict", "live", "holdings", "selection", "returns", "luck", "members", "pool", "data")
+    sections = ("holdings", "live", "verdict", "selection", "returns", "luck", "members", "pool", "data")
     """Of its page, in templates/sections."""
 
     def __init__(self, outcome: Outcome, suspect_bars: pd.DataFrame | None = None) -> None:

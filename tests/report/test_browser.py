@@ -372,7 +372,7 @@ def test_a_phone_scrolls_on_a_swipe_reads_on_a_tap_and_cuts_no_table(visit):
     price.tap(position={"x": x, "y": 150})
     label = price.locator(".hoverlayer .legend")
     playwright.expect(label).to_contain_text(f"Holding : {held[day]:,.0f}".replace("-", "\N{MINUS SIGN}"))
-    assert f"{day:%b} {day.day}, {day.year}" in label.text_content()
+    assert f"{day:%F}" in label.text_content()
 
 
 def test_a_panel_with_nothing_in_it_says_so(visit):

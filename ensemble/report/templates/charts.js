@@ -1,7 +1,7 @@
 "use strict";
 
 const TYPES = { f4: Float32Array, i4: Int32Array, u1: Uint8Array, u2: Uint16Array };
-const DAY = 86400000, MOST_MARKS = 200;
+const DAY = 86400000, MOST_MARKS = 200, NARROW = 420;
 
 // Each chart's data is packed into its own element by markup.pack, and is unpacked when the element first shows.
 async function unpack(packed) {
@@ -37,7 +37,7 @@ function setView(range) {
     button.setAttribute("aria-pressed", button.value === first && last >= LAST);
   }
   document.querySelectorAll(".zoom input").forEach((input, end) => {
-    if (input !== document.activeElement) input.value = (view ?? [FIRST, LAST])[end].slice(0, 10);
+    if (input !== document.activeElement) input.value = [first || FIRST, last < LAST ? last : LAST][end].slice(0, 10);
   });
 }
 
@@ -96,6 +96,19 @@ function rangeOf(traces, axis) {
   return low <= high ? [low - room, high + room] : null;
 }
 
+// A trade is told with the close of its own date. Its mark would answer for the dates around it too.
+function tellTrades([close, ...others]) {
+  const told = new Map();
+  for (const marks of others.filter(({ meta }) => meta === "trades")) {
+    marks.x.forEach((date, row) => {
+      const price = Number(marks.y[row].toPrecision(6)), made = written(marks.customdata[row], "+.0f");
+      told.set(date, `${told.get(date) ?? ""}<br>${marks.name} at ${price}<br>The trade made ${made}`);
+    });
+    Object.assign(marks, { hoverinfo: "skip", hovertemplate: null });
+  }
+  if (told.size) Object.assign(close, { text: close.x.map((date) => told.get(date) ?? ""), hovertemplate: "%{y}%{text}" });
+}
+
 // What is written across a panel that has nothing to show, so that it does not look broken.
 function emptyNote(name) {
   const place = { x: 0.5, xref: "paper", y: 0.5, yref: `${name.replace("axis", "")} domain` };
@@ -131,6 +144,9 @@ async function drawChart(element, figure) {
   const annotations = [...layout.annotations ?? []];
   for (const name of axes) layout[name].fixedrange = true;
   for (const trace of data) if (trace.meta === "steps" && trace.mode === "lines") onEveryDate(trace, data[0].x);
+  tellTrades(data);
+  if (layout.xaxis.type === "date") layout.xaxis.hoverformat = data[0].x[0]?.length > 10 ? "%Y-%m-%d %H:%M" : "%Y-%m-%d";
+  if (element.offsetWidth < NARROW) for (const trace of data) trace.showscale = false;
   // Kept from plotly, a swipe scrolls the page, and a tap reads the chart as a mouse would.
   element.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
   element.addEventListener("touchend", (event) => {
@@ -189,6 +205,7 @@ for (const event of ["beforeprint", "afterprint"]) {
 }
 
 document.addEventListener("click", ({ target }) => {
+  if (!target.closest(".zoom details")) document.querySelector(".zoom details")?.removeAttribute("open");
   if (target.closest(".zoom button")) {
     const { value } = target.closest("button"), last = timeOf(LAST);
     setView(value ? [value, dateText(last + (last - timeOf(value)) / 100)] : null);
