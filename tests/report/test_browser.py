@@ -351,6 +351,8 @@ def test_a_phone_scrolls_on_a_swipe_reads_on_a_tap_and_cuts_no_table(visit):
     assert menu.bounding_box() == place
     price = chart(page, "Price and trades")
     assert price.bounding_box()["y"] < 900
+    page.get_by_role("button", name="3 months").tap()
+    assert menu.bounding_box()["y"] == pytest.approx(place["y"], abs=2)
 
     price.evaluate("chart => chart.scrollIntoView({block: 'center'})")
     top, dates = page.evaluate("scrollY"), price.evaluate("chart => chart.layout.xaxis.range")
