@@ -129,7 +129,7 @@ def fills_at_once(market: Market, timetable: Timetable, fill: str) -> Flags | bo
 
 def _recent_count(flags: Flags) -> Ints:
     """How many of the last 60 flags are set, on each bar."""
-    counts = np.cumsum(flags)
+    counts = np.cumsum(flags, dtype=np.int64)
     counts[OPENS_JUDGED:] = counts[OPENS_JUDGED:] - counts[:-OPENS_JUDGED]
     return counts
 

@@ -198,8 +198,8 @@ def _training_set(
         directional.append(component.directional)
         uncentred.append(is_followed and (component.pinned or component.is_forecast))
         taken_as_given.append(is_followed and (component.is_forecast or not component.is_certified()))
-    flags = map(tuple, (directional, uncentred, taken_as_given))
-    return TrainingSet(np.ascontiguousarray(inputs), labels, signs, *flags)
+    inputs = np.ascontiguousarray(inputs)
+    return TrainingSet(inputs, labels, signs, tuple(directional), tuple(uncentred), tuple(taken_as_given))
 
 
 def _numbered(columns: Ints) -> Ints:

@@ -68,7 +68,7 @@ class Findings:
         """
         book = self.outcome.book
         profits = Profits.of(book)
-        money = profits.net.T @ book.marks.equity_before
+        money = profits.net.mul(book.marks.equity_before, axis=0).sum()
         return profits.yearly().assign(money=money, asset_class=asset_classes(book)).rename_axis("market")
 
     @property

@@ -159,7 +159,7 @@ class Prices:
     @cached_property
     def rates(self) -> dict[str, Reading]:
         """The files of exchange rates, by their settings, up to the last bar of any market."""
-        rates = {}
+        rates: dict[str, Reading] = {}
         for execution in self._one_of_each_currency():
             rates |= exchange_readings(execution, self._latest_dates())
         return rates
@@ -364,9 +364,9 @@ def _without_empty(panel: Panel) -> Panel:
     if len(names) == len(panel.names):
         return panel
     columns = [panel.columns[name] for name in names]
-    known, seen, is_member = (
-        np.asfortranarray(one[:, columns]) for one in (panel.known, panel.seen, panel.is_member)
-    )
+    known = np.asfortranarray(panel.known[:, columns])
+    seen = np.asfortranarray(panel.seen[:, columns])
+    is_member = np.asfortranarray(panel.is_member[:, columns])
     views = {name: panel.views[name] for name in names}
     rows = {name: panel.rows[name] for name in names}
     return replace(panel, views=views, rows=rows, known=known, seen=seen, is_member=is_member)

@@ -35,7 +35,8 @@ def rehearse(prices: Prices, first_bars: Mapping[str, int]) -> None:
 
 def qualities_with_rates(prices: Prices, sidelined: Mapping[str, str]) -> list[DataQuality]:
     """What was read, with each exchange rate in words among the notes of the markets that it converts."""
-    qualities, markets = [], prices.markets
+    qualities: list[DataQuality] = []
+    markets = prices.markets
     for quality in prices.qualities(sidelined):
         rates = []
         if quality.name in markets:

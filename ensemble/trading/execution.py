@@ -389,7 +389,7 @@ class Execution(Costs):
     def rate_files(self) -> dict[tuple[str, ...], Path]:
         """The files of `cash` and `fx`, by their place in this section."""
         rates = {("cash",): self.cash} | {("fx", name): rate for name, rate in (self.fx or {}).items()}
-        files = {}
+        files: dict[tuple[str, ...], Path] = {}
         for place, rate in rates.items():
             if isinstance(rate, RateFile):
                 files[place] = rate.path
@@ -399,7 +399,8 @@ class Execution(Costs):
 
     def with_rate_files(self, files: Mapping[tuple[str, ...], Path | None]) -> Self:
         """With these in place of `rate_files`."""
-        fx = self.fx and {name: _moved(rate, files.get(("fx", name))) for name, rate in self.fx.items()}
+        moved = {name: _moved(rate, files.get(("fx", name))) for name, rate in (self.fx or {}).items()}
+        fx = moved or self.fx
         return self.model_copy(update={"cash": _moved(self.cash, files.get(("cash",))), "fx": fx})
 
     def weight_limit(self, market: str) -> float:

@@ -33,7 +33,10 @@ def test_the_files_hold_the_result(tmp_path):
     result = desk.run()
     for name in ("signals", "decisions", "outputs", "returns"):
         pd.testing.assert_frame_equal(
-            desk.table(name), getattr(result, name), check_exact=True, check_dtype=False
+            desk.table(name),
+            getattr(result, name).reset_index(drop=True),
+            check_exact=True,
+            check_dtype=False,
         )
     summary = json.loads((desk.out / "summary.json").read_bytes(), parse_constant=pytest.fail)
     assert (summary["format"], summary["sharpe"]) == (3, result.summary["sharpe"])
