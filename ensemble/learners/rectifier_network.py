@@ -4,6 +4,7 @@ Such a unit is silent on one side of a line and straight on the other. So it can
 state of the market and off in another, which a small tanh unit, being nearly straight, is slow to learn.
 """
 
+from functools import partial
 from math import sqrt
 from typing import Annotated, NamedTuple
 
@@ -64,7 +65,7 @@ class RectifierNetwork(Learner):
             "weights": network.incoming.astype(float).round(4).tolist(),
             "parameters": sum(layer.size for layer in network) + 1,
         }
-        return Fitted(lambda rows: network.outputs(rows) + intercept, details)
+        return Fitted(partial(network.outputs, intercept=intercept), details)
 
 
 class Network(NamedTuple):
@@ -87,9 +88,9 @@ class Network(NamedTuple):
         sums += self.biases
         return np.asarray(np.maximum(sums, 0, out=sums))
 
-    def outputs(self, x: Floats) -> Floats:
-        """(rows,), without the intercept."""
-        return np.asarray(self.activations(x) @ self.outgoing)
+    def outputs(self, x: Floats, intercept: float = 0.0) -> Floats:
+        """(rows,)."""
+        return np.asarray(self.activations(x) @ self.outgoing + intercept)
 
     def gradient(self, x: Floats, y: Floats) -> "Network":
         """Of half the variance of the errors. Their mean is left to the intercept."""

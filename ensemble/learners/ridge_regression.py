@@ -1,5 +1,6 @@
 """Least squares with its weights shrunk toward 0: the straight line that other learners have to beat."""
 
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -28,4 +29,4 @@ class RidgeRegression(Learner):
         weights = np.linalg.solve(products, y.astype(x.dtype) @ x)
         details = {"weights": weights[:, None].tolist(), "parameters": len(weights)}
         weights = weights.astype(x.dtype)
-        return Fitted(lambda rows: np.einsum("rc,c->r", rows, weights), details)
+        return Fitted(partial(np.einsum, "c,rc->r", weights), details)

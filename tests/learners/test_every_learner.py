@@ -13,7 +13,8 @@ from ensemble.learners import Context, Learner, fit_learner
 from ensemble.study.reference import keys_of
 
 NAMES = """KernelRegression NeuralNetwork EvolvedRules LogisticRegression LDA QDA LinearSVC KernelSVC
-DecisionTree RandomForest GaussianNaiveBayes MultinomialNaiveBayes Estimator""".split()  # noqa: SIM905
+DecisionTree RandomForest GaussianNaiveBayes MultinomialNaiveBayes Estimator
+RidgeRegression RectifierNetwork BoostedTrees""".split()  # noqa: SIM905
 SETTINGS = {
     "Estimator": {"estimator": "sklearn.ensemble.ExtraTreesRegressor", "parameters": {"n_estimators": 10}},
     "RandomForest": {"trees": 10},
