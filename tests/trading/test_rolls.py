@@ -1,5 +1,6 @@
 """The account in real contracts, against a ledger of their raw prices."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from contract_files import CONTRACTS, POINT_VALUES, RULE, futures_study, ledger, write_contracts
@@ -57,6 +58,24 @@ def test_a_halt_keeps_the_old_month_until_the_roll_can_fill(tmp_path):
     profit = ledger(orders, {"corn": contracts}, POINT_VALUES, "next_open", lambda contracts: 0)
     returns = result.returns.set_index("date")["net"]
     assert (profit[returns.index] - 100_000 * returns).abs().max() < 1e-6
+
+
+def test_the_ledger_agrees_where_the_volume_wanders_between_months(tmp_path):
+    random = np.random.default_rng(0)
+    contracts = {}
+    for month, bars in CONTRACTS["crude"].items():
+        contracts[month] = bars.assign(
+            volume=np.ceil(bars["volume"] ** 0.3 * random.lognormal(5, 1, len(bars)))
+        )
+    crude = {"contracts": write_contracts(tmp_path, contracts), "point_value": 100, "cost_points": 0}
+    execution = {"base": {"crude": 1}, "fill": "next_open", "compounding": "none"}
+    result = Study(markets={"crude": crude}, execution=execution, **RULE).run(jobs=1)
+    profit = ledger(
+        order_table(result.outcome.book), {"crude": contracts}, POINT_VALUES, "next_open", lambda n: 0
+    )
+    returns = result.returns.set_index("date")["net"]
+    assert (profit[returns.index] - 100_000 * returns).abs().max() < 1e-6
+    assert np.diff(np.flatnonzero(result.outcome.book.ordered[0].forecast.rolls.is_ordered)).min() > 5
 
 
 def test_cutting_the_files_moves_no_earlier_order(tmp_path):

@@ -24,6 +24,7 @@ OVERTAKEN_BARS = 2
 ENDED_BARS = 3
 """A month that lacks so many of the next one's bars in a row has ended."""
 RECENT_BARS = 5
+"""Volume is compared over so many bars, and brings no roll forward in a month's first so many."""
 
 
 class Stint(NamedTuple):
@@ -112,17 +113,21 @@ class RollFinder:
         old = self.curve.volumes(stint.month)
         new = self.curve.volumes(stint.successor)
         has_old, has_new = ~np.isnan(old), ~np.isnan(new)
+        bars_held = np.cumsum(has_old & (dates > stint.start))
+        may_leave = has_old & (bars_held > 1)  # The roll into it fills on its first bar.
 
-        rolls = has_old & has_new & (dates >= stint.due)
+        rolls = may_leave & has_new & (dates >= stint.due)
         rolls |= _in_a_row(has_new & ~has_old, ENDED_BARS)
         if self.roll.days_before is None:
-            rolls |= _in_a_row(new > old, OVERTAKEN_BARS) & (dates >= stint.due - WATCHED)
+            is_watched = (dates >= stint.due - WATCHED) & (bars_held > RECENT_BARS)
+            rolls |= is_watched & _in_a_row(new > old, OVERTAKEN_BARS)
         for place in np.flatnonzero(rolls[first:last_chance])[:1]:
             assert stint.successor is not None
             return stint.successor, dates[first + place]
 
         for place in range(max(first, last_chance), len(dates)):
-            if not has_old[max(place + 1 - ENDED_BARS, 0) : place + 1].any() or has_old[place]:
+            has_ended = not has_old[max(place + 1 - ENDED_BARS, 0) : place + 1].any()
+            if may_leave[place] or has_ended:
                 self._learn(dates[place])
                 month = stint.successor if has_new[place] else None
                 if month is None or self._due(month) <= dates[place]:
