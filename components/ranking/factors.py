@@ -25,7 +25,7 @@ LARGEST_MOVE = 4.0
 class SharedReturn(PanelComponent):
     """The part of each bar's return that the factors explain, with loadings from earlier dates."""
 
-    def compute(self, panel: Panel) -> pd.DataFrame:  # type: ignore[override]
+    def compute(self, panel: Panel) -> pd.DataFrame:
         """NaN until a market has returns on half of the `HISTORY` before an estimate."""
         returns = table_of(panel, RETURNS)
         deviations = windows.positive(np.sqrt(windows.mean(returns * returns, HISTORY)))

@@ -39,7 +39,7 @@ class Measure(PanelComponent):
         """An array of dates x markets, each row from that date and earlier ones."""
         raise EnsembleError(f"{type(self).__name__} needs a method measure(panel).")
 
-    def compute(self, panel: Panel) -> pd.DataFrame:  # type: ignore[override]
+    def compute(self, panel: Panel) -> pd.DataFrame:
         """The measure on its `scale`, for members only."""
         values = panel.frame(self.measure(panel))
         if self.scale == "raw":
@@ -67,7 +67,7 @@ class Ranked(Measure):
 class LogPrice(PanelComponent):
     """The logarithm of the last close, however old, so that a return can span a halt."""
 
-    def compute(self, panel: Panel) -> pd.DataFrame:  # type: ignore[override]
+    def compute(self, panel: Panel) -> pd.DataFrame:
         """For a market in points, the running total of its moves."""
         prices = log_of(panel, "close")
         if (in_points := _in_points(panel)).any():
@@ -78,7 +78,7 @@ class LogPrice(PanelComponent):
 class BarReturn(PanelComponent):
     """Each bar's return from the close before. There is none without a bar, or without volume and move."""
 
-    def compute(self, panel: Panel) -> pd.DataFrame:  # type: ignore[override]
+    def compute(self, panel: Panel) -> pd.DataFrame:
         """NaN while a market is halted, which would otherwise look calm."""
         prices = table_of(panel, LOG_PRICE)
         returns = prices - lagged(prices, 1)
@@ -91,7 +91,7 @@ class BarReturn(PanelComponent):
 class MarketReturn(PanelComponent):
     """The members' mean return on each date, in every market's column."""
 
-    def compute(self, panel: Panel) -> pd.DataFrame:  # type: ignore[override]
+    def compute(self, panel: Panel) -> pd.DataFrame:
         """NaN on a date on which no member has a return."""
         means = mean_by_date(np.where(panel.member, table_of(panel, RETURNS), np.nan))
         return panel.frame(np.broadcast_to(means[:, None], panel.known.shape))

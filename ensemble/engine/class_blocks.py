@@ -90,7 +90,7 @@ class ClassEvidence:
         assert bets
         sides = np.sign(signs.sum(axis=0))
         is_user = signs * sides > 0
-        cells = np.ix_([track.column for track in members], rows_of(self.rows, names))
+        cells = np.ix_(np.array([track.column for track in members]), rows_of(self.rows, names))
         costs = (self._costs[cells] * is_user).sum(axis=0)
         bars = (self._bars[cells] * is_user).sum(axis=0)
         return Offer(bets, sides, costs / np.maximum(bars, 1))
@@ -152,7 +152,7 @@ def class_fits(
 
 def _betting(tracks: Sequence[Track], experts: Experts) -> list[str]:
     """The experts whose records are needed class by class."""
-    weighted = set()
+    weighted: set[str] = set()
     for track in tracks:
         for block in track.plan.blocks.values():
             if isinstance(block, ClassWeighted):

@@ -59,7 +59,7 @@ class BoostedTrees(Learner):
         offered = max(ceil(self.input_share * x.shape[1]), 2)
         leaves = np.empty(len(y), np.uint8)
         for columns, levels, values in zip(forest.columns, forest.levels, forest.values, strict=True):
-            first = rng.integers(len(y) - sampled + 1)
+            first = int(rng.integers(len(y) - sampled + 1))
             sample = slice(first, first + sampled)
             leaves[sample] = 0
             for depth in range(self.depth):

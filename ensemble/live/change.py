@@ -188,7 +188,7 @@ class Change:
         """The trades so far that the new study does not carry on."""
         trades = read_table(self.folder.path / "trades.csv", texts=("market", "side", "exit_reason")).copy()
         is_open = trades["open"].to_numpy(bool, copy=True)
-        for row in np.flatnonzero(is_open & trades["market"].isin(dropped)):
+        for row in np.flatnonzero(is_open & trades["market"].isin(dropped)).tolist():
             leaving = self.exits[str(trades.at[row, "market"])]
             trades.loc[row, ["gross", "cost", "net"]] += [
                 leaving.gross,
@@ -197,7 +197,8 @@ class Change:
             ]
             trades.loc[row, ["exit_reason", "open"]] = ["closed out", False]
             if leaving.price is not None:
-                trades.loc[row, ["exit_date", "exit_price"]] = [leaving.date, leaving.price]
+                trades.at[row, "exit_date"] = leaving.date
+                trades.at[row, "exit_price"] = leaving.price
         return trades[~trades["open"].to_numpy(bool)]
 
     def _handed_over(

@@ -77,7 +77,7 @@ def reprice(
         factors = np.array([adjustment.factor for adjustment in adjustments])
         shifts = np.array([adjustment.shift for adjustment in adjustments])
         holdings = np.array(state.stakes["ordered"])
-        for column in np.flatnonzero(holdings):
+        for column in np.flatnonzero(holdings).tolist():
             if (walk := walks.get(state.names[column])) is None:  # It is being dropped.
                 continue
             if real_units(walk.markets.traded) != 1:  # Adjusted shares, which keep their value.

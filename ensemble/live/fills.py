@@ -164,7 +164,8 @@ def _symbols(config: StudyConfig, published: Published) -> Symbols:
 def _unmatched(fills: pd.DataFrame) -> pd.DataFrame:
     """With all of the table's columns, and their types."""
     texts = ["market", "contract", "id", "order"]
-    table = fills.assign(**MATCHED, **dict.fromkeys(VALUED, np.nan))
+    blanks: dict[str, Any] = {**MATCHED, **dict.fromkeys(VALUED, np.nan)}
+    table = fills.assign(**blanks)
     types: dict[str, Any] = dict.fromkeys(("quantity", "price", "commission"), float)
     types |= dict.fromkeys(("date", "decided"), "M8[us]") | dict.fromkeys(texts, "str") | {"is_opening": bool}
     return table.astype(types).fillna(dict.fromkeys(texts, ""))

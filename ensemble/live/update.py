@@ -223,8 +223,8 @@ class _Updater:
         record, published = self.record, self.published
         record.followed = self.before.has_account or self.gives_orders
         record.needs_holdings = record.needs_holdings and self.holdings is None
-        is_undoable = self.arrivals.has_new_rows or len(orders) or record.capital != self.before.capital
-        is_undoable = is_undoable or self.change or self.fills.has_news
+        has_news = self.arrivals.has_new_rows or not orders.empty or self.fills.has_news
+        is_undoable = has_news or self.change is not None or record.capital != self.before.capital
         if is_undoable:
             record.previous = self.before.model_copy(update={"previous": None})
         if "orders" not in record.parts:  # Format 1 kept no orders.

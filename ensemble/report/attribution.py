@@ -196,9 +196,11 @@ class Attribution:
     def leans(self) -> pd.DataFrame:
         """Each component's signed share of the vote, by window."""
         names = pd.Index(self._components)
-        groups = {}
+        groups: dict[str, Ints] = {}
         for market, influence in self.influences.items():
-            groups[market] = np.broadcast_to(names.get_indexer(list(influence.columns)), influence.lean.shape)
+            groups[market] = np.broadcast_to(
+                names.get_indexer(pd.Index(influence.columns)), influence.lean.shape
+            )
         return _largest_first(self._by_window(groups, names, "lean"))
 
     @property
@@ -208,13 +210,15 @@ class Attribution:
         return max(links, key=lambda market: sum(len(own.window) for own in links[market]))
 
     def _split(self, group_of: dict[str, str]) -> Split:
-        book, followed = self.book, pd.Index(group_of.values(), dtype=object).unique()
+        book = self.book
+        followed = pd.Index(list(group_of.values()), dtype=object).unique()
         names = followed.append(pd.Index([f"{name}, reversed" for name in followed], dtype=object))
         groups: dict[str, Ints] = {}
         earned = np.zeros((len(names), len(book.dates)))
         added_now = {}
         for market, influence in self.influences.items():
-            places = followed.get_indexer([group_of.get(name) for name in influence.columns])
+            own_groups = pd.Index([group_of.get(name) for name in influence.columns], dtype=object)
+            places = followed.get_indexer(own_groups)
             groups[market] = np.where(influence.is_reversed & (places >= 0), places + len(followed), places)
             added = influence.contributions(groups[market], len(names))
             rows = book.dates.searchsorted(book.ledgers[market].forecast.dates)

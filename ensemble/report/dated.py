@@ -153,7 +153,9 @@ def trading(outcome: Outcome) -> Dated:
         "lost": np.maximum(-net, 0.0),
         "bars_held": trades["bars"].to_numpy(),
     }
-    by_date = {name: np.bincount(exits, values, len(book.dates)) for name, values in by_trade.items()}
+    by_date: dict[str, np.ndarray] = {
+        name: np.bincount(exits, values, len(book.dates)) for name, values in by_trade.items()
+    }
     held = book.latest(ledger.holding.to_numpy() * ledger.unit_exposure for ledger in book.ordered)
     exposure = np.abs(held).sum(axis=1) * book.is_solvent
     by_date |= {

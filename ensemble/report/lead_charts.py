@@ -7,7 +7,8 @@ import pandas as pd
 from ensemble.core.asset_classes import class_name
 from ensemble.engine.walk import Walk
 from ensemble.report import look
-from ensemble.report.attribution import NO_CLASS, window_starts
+from ensemble.report.attribution import window_starts
+from ensemble.report.by_market import NO_CLASS
 from ensemble.report.look import Chart, chart, heatmap, named_axis, time_chart
 
 MOST_BETS, MOST_CLASSES = 40, 20

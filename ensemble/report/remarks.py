@@ -92,7 +92,8 @@ def on_the_order(outcome: Outcome) -> list[str]:
 
 def data_warnings(outcome: Outcome) -> list[str]:
     """The first few, for where the report's full list has no room. A late bar is told beside the order."""
-    twins, others = [], []
+    twins: list[str] = []
+    others: list[str] = []
     for data in outcome.qualities:
         kinds = {problem.sentence: problem.kind for problem in data.problems}
         for warning in data.warnings:

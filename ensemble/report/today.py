@@ -115,8 +115,8 @@ class Today:
         """Which way each family of experts points, the weightiest first, down to the score."""
         influence = self.attribution.influences[market]
         score = influence.walk.score.iloc[-1]
-        added = self.attribution.families.added_now.loc[market]
-        added = added[added.abs() >= LEAST_REASON].sort_values(key=abs, ascending=False)
+        added = self.attribution.families.added_now.T[market]
+        added = added[added.abs() >= LEAST_REASON].sort_values(key=pd.Series.abs, ascending=False)
         rows = {}
         for family, part in folded(added.to_frame().T, MOST_REASONS).iloc[0].items():
             rows[family] = [_side(part), shown(part, "+.3f")]

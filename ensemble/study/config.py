@@ -348,7 +348,7 @@ class StudyConfig:
             if name in self.variants and relation != "unknown":
                 relations[name] = relation
         entry = self.sections.markets.get(trade)
-        return relations | self.leads.relations_to(entry and entry.asset_class)
+        return relations | self.leads.relations_to(entry.asset_class if entry else None)
 
     def _plan(self, trade: str, execution: Execution) -> Plan:
         """One traded market's plan, with the names that each pattern matches among its own components."""

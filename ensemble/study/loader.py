@@ -163,7 +163,7 @@ def open_universe(sections: Sections, errors: ErrorCollector) -> Universe | None
         return None
     files = [entry.members, *sections.execution.rate_files.values()]
     files += [related.path for related in sections.markets.values()]
-    others = [*sections.markets, *(file for file in files if isinstance(file, Path))]
+    others: list[str | Path] = [*sections.markets, *(file for file in files if isinstance(file, Path))]
     try:
         return Universe(entry.as_market(), entry.members, others)
     except EnsembleError as error:

@@ -36,7 +36,7 @@ class Settled:
     @property
     def after(self) -> pd.Timestamp:
         """The last date that it covers."""
-        return pd.Timestamp(self.returns.index[-1])
+        return pd.DatetimeIndex(self.returns.index)[-1]
 
     def last_date_of(self, market: str) -> pd.Timestamp:
         """The last that it covers of one market."""

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from universes import long, prices_of, share
 
 import components as parts
 from components.ranking import windows
 from components.ranking.factors import SHARED
 from ensemble.testing import panel_of
-from universes import long, prices_of, share
 
 FRAMES = {f"s{seed}": share(seed) for seed in range(6)}
 BARS = pd.concat(FRAMES, axis=1).swaplevel(axis=1)
