@@ -195,7 +195,8 @@ class Change:
                 leaving.costs,
                 leaving.gross - leaving.costs,
             ]
-            trades.loc[row, ["exit_reason", "open"]] = ["closed out", False]
+            trades.at[row, "exit_reason"] = "closed out"
+            trades.at[row, "open"] = False
             if leaving.price is not None:
                 trades.at[row, "exit_date"] = leaving.date
                 trades.at[row, "exit_price"] = leaving.price
