@@ -9,9 +9,12 @@ import numpy as np
 
 from ensemble.core.arrays import Floats
 from ensemble.core.catalog import is_certified
+from ensemble.engine.class_blocks import ClassEvidence
 from ensemble.engine.collaborating import Collaborating
 from ensemble.engine.decision_log import Decisions
+from ensemble.engine.evidence import SharedEvidence
 from ensemble.engine.knowledge import Knowledge
+from ensemble.engine.models import Models
 from ensemble.engine.outputs import Cells, by_cell
 from ensemble.engine.track import Track
 from ensemble.runtime.cache import Cache
@@ -37,6 +40,9 @@ class Checkpoints:
         self._experts = knowledge.experts
         self._history = knowledge.pooled.history
         self._collaborating = collaborating
+        self._classes = knowledge.classes
+        self._evidence: list[SharedEvidence | ClassEvidence] = [knowledge.evidence, collaborating.evidence]
+        self._evidence.append(knowledge.classes)
         self._cache = cache
         plan = knowledge.pooled.plan
         judges = (*plan.supervisors.values(), *plan.collaborations.values())
@@ -55,7 +61,17 @@ class Checkpoints:
                 for part, fit in fits.items():
                     self._collaborating.enter(track, part, track.windows[self._kept], fit)
             self._kept += 1
+        self._resume_evidence()
         return self._kept
+
+    def models(self) -> Models:
+        """The pooled blocks' models."""
+        return Models(self._cache, self._opening_keys)
+
+    def keep_evidence(self) -> None:
+        """Keep the supervisors' running sums, once they have reached the last refit."""
+        if self._cache and (key := self._evidence_key(len(self._history.schedule) - 1)):
+            self._cache.put(key, [evidence.saved() for evidence in self._evidence])
 
     def keep(self, finished: int) -> None:
         """Keep those of the first `finished` refits that the cache does not hold yet."""
@@ -71,6 +87,31 @@ class Checkpoints:
             assert self._cache
             self._cache.put(key, {"decisions": decisions, "fits": fits})
         self._kept = finished
+
+    def _resume_evidence(self) -> None:
+        """Without the sums, they are added up again from the first refit."""
+        key = self._evidence_key(min(self._kept, len(self._history.schedule) - 1))
+        if self._cache and key and (saved := self._cache.get(key)):
+            for evidence, sums in zip(self._evidence, saved, strict=True):
+                evidence.resume(sums)
+
+    def _evidence_key(self, number: int) -> bytes | None:
+        """The sums have a place for every market and expert, also for one that has had no bar yet."""
+        if not self._cache or number not in self._opening_keys:
+            return None
+        classes = {name: market.asset_class for name, market in self._history.panel.markets.items()}
+        layout = (classes, list(self._experts.rows), self._classes.names)
+        return self._cache.key(Task("", SharedEvidence, (self._opening_keys[number], layout)))
+
+    @cached_property
+    def _opening_keys(self) -> dict[int, bytes]:
+        """For each refit but the first, a key for all that was known as it began, which new bars leave be."""
+        schedule = self._history.schedule
+        keys = {}
+        for number, before in enumerate(self._keys[: len(schedule) - 1], 1):
+            known = np.append(schedule.shared[number], schedule.complete[number])
+            keys[number] = before + known.tobytes()
+        return keys
 
     def _stored(self) -> Any:
         return self._cache and self._cache.get(self._keys[self._kept])

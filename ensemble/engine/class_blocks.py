@@ -1,6 +1,7 @@
 """Bets on whole asset classes: the record that they are judged by, and the blocks that weight them."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -79,6 +80,17 @@ class ClassEvidence:
                 members=max(len(members), 1),
                 classes=classes,
             )
+
+    def saved(self) -> list[Any]:
+        """What it has taken in so far, as plain data."""
+        return [self._refits, self._taken, self._costs, self._bars, self._squares, self._gains]
+
+    def resume(self, saved: list[Any]) -> None:
+        """Go on from where `saved` was called, on the same markets and experts."""
+        self._refits, self._taken, self._costs, self._bars, self._squares, gains = saved
+        known = self._history.schedule.starts[self._refits - 1]
+        for name, running in self._gains.items():
+            running[:, :known] = gains[name][:, :known]
 
     def bets_of(self, track: Track) -> ClassBets | None:
         """Those of this market's class, as they stand until the next `advance`."""

@@ -53,12 +53,12 @@ class Collaborating:
         self.outputs = Outputs([*plan.blocks, *plan.collaborations], tracks[0].history.panel)
         """The blocks' and the votes' out-of-sample outputs. A window is entered once it has been judged."""
         self._blocks = self.outputs.values[: len(plan.blocks)]
-        self._evidence = SharedEvidence(tracks, list(plan.blocks), lambda cells: cells.take(self._blocks))
+        self.evidence = SharedEvidence(tracks, list(plan.blocks), lambda cells: cells.take(self._blocks))
         self._to_train: list[_Deferred] = []
 
     def step(self, number: int, fits: BlockFits) -> None:
         """Judge each track's blocks, and hold its votes, which are cheap."""
-        pools, bets = self._evidence.at(number)
+        pools, bets = self.evidence.at(number)
         for track, pool in zip(self.tracks, pools, strict=True):
             if window := track.windows.get(number):
                 self._step(track, window, fits[track.name], pool, bets)

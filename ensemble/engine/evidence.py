@@ -1,6 +1,7 @@
 """Feeding the supervisors' evidence from all markets, refit by refit, as its returns become known."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -49,6 +50,18 @@ class SharedEvidence:
         for refit in new_refits:
             self._add_to_pool(refit)
         return self._record.pools(np.array([track.year for track in self._tracks])), None
+
+    def saved(self) -> list[Any]:
+        """What it has taken in so far, as plain data."""
+        bets = self._bets
+        return [self._refits, self._taken, self._record.sums, [bets.gains, bets.costs, bets.squares]]
+
+    def resume(self, saved: list[Any]) -> None:
+        """Go on from where `saved` was called, on the same markets and series."""
+        self._refits, self._taken, sums, bets = saved
+        for running, values in zip(self._record.sums, sums, strict=True):
+            running[:] = values
+        self._bets = Bets(self._bets.rows, *bets)
 
     def _add_to_pool(self, refit: int) -> None:
         finished = self._history.finished_bars(refit, horizon=1)

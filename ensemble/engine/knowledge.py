@@ -10,6 +10,7 @@ from ensemble.engine.class_blocks import ClassEvidence
 from ensemble.engine.decision_log import failed
 from ensemble.engine.evidence import SharedEvidence
 from ensemble.engine.experts import Experts
+from ensemble.engine.models import Models
 from ensemble.engine.pooled_blocks import PooledBlocks
 from ensemble.engine.track import MarketTrack, Track
 from ensemble.engine.training import market_task
@@ -31,19 +32,19 @@ class Knowledge:
     def __init__(self, tracks: Sequence[Track], experts: Experts) -> None:
         self.tracks = tracks
         self.experts = experts
-        self._classes = ClassEvidence(tracks, experts)
-        self.pooled = PooledBlocks(tracks, experts, self._classes)
+        self.classes = ClassEvidence(tracks, experts)
+        self.pooled = PooledBlocks(tracks, experts, self.classes)
         names = list(experts.rows)
-        self._evidence = SharedEvidence(tracks, names, partial(experts.comparable, names))
+        self.evidence = SharedEvidence(tracks, names, partial(experts.comparable, names))
 
-    def tasks(self, numbers: range) -> Iterator[Task]:
+    def tasks(self, numbers: range, models: Models) -> Iterator[Task]:
         """The fits of these refits. The supervisors judge as they are drawn, while workers fit."""
         for number in numbers:
-            pools, bets = self._evidence.at(number)
-            self._classes.advance(number)
+            pools, bets = self.evidence.at(number)
+            self.classes.advance(number)
             for track, pool in zip(self.tracks, pools, strict=True):
                 yield from self._track_tasks(track, number, pool, bets)
-            yield from self.pooled.tasks(number)
+            yield from self.pooled.tasks(number, models)
 
     def fits(self, number: int, done: Fits) -> BlockFits | None:
         """One refit's fits, or None until they are all in."""
@@ -76,7 +77,7 @@ class Knowledge:
             parts=track.plan.components,
             pool=pool,
             bets=bets,
-            class_bets=self._classes.bets_of(track) if pool else None,
+            class_bets=self.classes.bets_of(track) if pool else None,
             believed=track.believed,
         )
         verdicts = _judge_components(track, past, candidates)

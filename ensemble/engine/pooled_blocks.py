@@ -1,9 +1,9 @@
 """Pooled blocks: one model for all markets, trained on their rows together and purged by date."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import chain, compress
 from math import ceil, isnan, nan
 from typing import Any
@@ -18,6 +18,7 @@ from ensemble.core.window import Window
 from ensemble.engine.class_blocks import ClassEvidence, class_fits
 from ensemble.engine.decision_log import DecisionLog
 from ensemble.engine.experts import Experts
+from ensemble.engine.models import BATCH, Models, Upcoming
 from ensemble.engine.outputs import Cells
 from ensemble.engine.track import Track
 from ensemble.engine.training import MOST_ROWS, Sample, block_task, sample_of
@@ -31,8 +32,6 @@ COMPARED_ROWS = 5000
 """The latest rows that the knowledge supervisor compares candidates on."""
 GATHERED_ROWS = 5000
 """Rows whose inputs are read at a time, in the order in which they are stored."""
-BATCH = 1024
-"""Rows that a pooled model is asked about at a time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +45,8 @@ class _Handout:
     kept: "_Places"
     """Those of its in-sample outputs."""
     notes: list[str]
+    keep: Callable[[Fit], None] | None
+    """Keeps its model, if later bars will need it."""
 
 
 class _Places:
@@ -82,11 +83,14 @@ class PooledBlocks:
         self._year = max(track.year for track in tracks)
         self._sample = cache(partial(sample_of, self.history, self.plan.is_universe))
         self._handouts: dict[tuple[str, int], _Handout] = {}
+        self._upcoming = lru_cache(maxsize=2)(self._gather)
+        self._applied: Fits = {}
+        """The fits whose models were in the cache, by the names that their tasks would have had."""
         self._classes = classes
         self._class_fits: dict[tuple[str, int], dict[str, Fit]] = {}
         """By block and refit, and then by market. They are made here, and are no tasks."""
 
-    def tasks(self, number: int) -> Iterator[Task]:
+    def tasks(self, number: int, models: Models) -> Iterator[Task]:
         """Call it at every refit in turn, once each track's components have been judged.
 
         A fit goes out at the last refit that it serves, so that it knows each window's verdicts.
@@ -105,12 +109,12 @@ class PooledBlocks:
                 if isinstance(learner, ClassWeighted):
                     self._class_fits[name, number] = class_fits(learner, self._classes, number, chosen)
                 else:
-                    yield self._task(name, served, chosen)
+                    yield from self._hand_out(name, served, chosen, models)
 
     def are_done(self, number: int, done: Fits) -> bool:
         """Whether all the fits that serve this refit are in."""
         keys = [(name, self._served(name, number).start) for name in self.blocks]
-        return all(key in done or key in self._class_fits for key in keys)
+        return all(key in done or key in self._applied or key in self._class_fits for key in keys)
 
     def fits(self, number: int, done: Fits) -> dict[str, dict[str, Fit]]:
         """By track and block, each one's share of the fits that serve this refit. Ask once for each."""
@@ -122,10 +126,14 @@ class PooledBlocks:
                 for market, fit in self._class_fits.pop(key).items():
                     fits[market][name] = fit
                 continue
+            if key in self._applied:
+                done[key] = self._applied.pop(key)
             for track in self.tracks:
                 if window := track.windows.get(number):
                     fits[track.name][name] = _share_of(done[key], self._handouts[key], track, window, served)
             if number == served[-1]:
+                if keep := self._handouts[key].keep:
+                    keep(done[key])
                 del done[key], self._handouts[key]
         return fits
 
@@ -193,7 +201,8 @@ class PooledBlocks:
             verdicts[name] = Decision(name, "used", reason, weight, weight)
         return verdicts
 
-    def _task(self, name: str, served: range, chosen: dict[str, int]) -> Task:
+    def _hand_out(self, name: str, served: range, chosen: dict[str, int], models: Models) -> Iterator[Task]:
+        """The block's fit as a task, unless the cache has its model."""
         learner = self.blocks[name]
         first = served.start
         seed = derive_seed(self.plan.seed, name, first)
@@ -211,8 +220,22 @@ class PooledBlocks:
             directional=directional,
             candidates=len(learner.components),
             year=self._year,
-            pool=sample.pooled_rows(cells, stride, self._year),
         )
+        kept = self._kept(cells, first)
+        places, upcoming = self._upcoming(served, tuple(chosen.items()))
+        key = models.key(first, name, learner, context, signs, kept)
+        is_open = served.stop == len(self.history.schedule)
+        self._handouts[name, first] = _Handout(
+            chosen=chosen,
+            upcoming=places,
+            kept=_Places(cells.numbers[len(cells) - (kept or 0) :]),
+            notes=[] if self.plan.is_universe else _on_thinning(cells, finished),
+            keep=partial(models.keep, key, upcoming=upcoming) if is_open else None,
+        )
+        if fit := models.applied(key, upcoming):
+            self._applied[name, first] = fit
+            return
+
         training_set = TrainingSet(
             inputs=self._inputs(cells, chosen, signs),
             labels=cells.take(self.history.labels(sample.horizon)),
@@ -221,22 +244,19 @@ class PooledBlocks:
             uncentred=directional,
             is_plentiful=self.plan.is_universe,
         )
+        learner = learner.within(replace(context, pool=sample.pooled_rows(cells, stride, self._year)))
+        yield block_task(name, first, learner, training_set, upcoming.inputs, BATCH, kept)
 
+    def _gather(self, served: range, inputs: tuple[tuple[str, int], ...]) -> tuple[_Places, Upcoming]:
+        """The cells that a fit decides on in these refits, and its `inputs` there, with their signs."""
+        chosen = dict(inputs)
         by_window = {number: self._deciding(number) for number in served}
-        upcoming = [
-            self._inputs(own, chosen, self._signs(_judged_at(self.tracks[0], number, served), chosen))
-            for number, own in by_window.items()
+        rows = [
+            self._inputs(cells, chosen, self._signs(_judged_at(self.tracks[0], number, served), chosen))
+            for number, cells in by_window.items()
         ]
-        kept = self._kept(cells, first)
-        self._handouts[name, first] = _Handout(
-            chosen=chosen,
-            upcoming=_Places(np.concatenate([own.numbers for own in by_window.values()])),
-            kept=_Places(cells.numbers[len(cells) - (kept or 0) :]),
-            notes=[] if self.plan.is_universe else _on_thinning(cells, finished),
-        )
-        return block_task(
-            name, first, learner.within(context), training_set, np.vstack(upcoming), BATCH, kept
-        )
+        numbers = np.concatenate([cells.numbers for cells in by_window.values()])
+        return _Places(numbers), Upcoming(np.vstack(rows))
 
     def _signs(self, number: int, chosen: Mapping[str, int]) -> Floats:
         """(tracks, inputs): how each track turns each input at a refit."""

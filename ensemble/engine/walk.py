@@ -159,9 +159,11 @@ def _walk_blocks(knowledge: Knowledge, collaborating: Collaborating, runner: Run
             checkpoints.keep(number + 1)
         return True
 
-    runner.run(knowledge.tasks(numbers), vote_on_next_refit)
+    runner.run(knowledge.tasks(numbers, checkpoints.models()), vote_on_next_refit)
     collaborating.finish(runner)
     checkpoints.keep(refits)
+    if numbers:
+        checkpoints.keep_evidence()
 
 
 def _walks(

@@ -12,7 +12,8 @@ import numpy as np
 from ensemble.core.arrays import Flags, Floats, Ints, stretches
 from ensemble.core.catalog import Part
 from ensemble.core.errors import NUMERICAL_FAILURES, EnsembleError, FitFailure, LookAheadError
-from ensemble.learners import Context, Learner, Model, fit_learner
+from ensemble.core.plain import is_plain, plain
+from ensemble.learners import Context, Fitted, Learner, Model, fit_learner
 from ensemble.learners.base import details_of
 
 FEWEST_ROWS = 30
@@ -28,6 +29,7 @@ LEAST_SLOPE = 1e-3
 """A block that leans on an input by less than this does not lean on it."""
 
 
+@plain
 @dataclass(frozen=True, eq=False)
 class Fit:
     """What one part gave in one window of one market, as plain data."""
@@ -42,6 +44,8 @@ class Fit:
     """What it stood on, with each one's weight or sign."""
     details: dict[str, Any] = field(default_factory=dict)
     failure: str | None = None
+    predictor: "Predictor | None" = None
+    """A pooled block's model, if it is plain data. An update then applies it, and need not fit it again."""
 
     @classmethod
     def failed(cls, reason: object, before: int, during: int) -> "Fit":
@@ -73,6 +77,7 @@ class TrainingSet:
     """Whether these are a universe's rows. Single precision then serves, and a sample gives the scales."""
 
 
+@plain
 @dataclass(frozen=True, eq=False)
 class Scaling:
     """From a block's inputs to its learner's columns, and from the learner's predictions to its outputs.
@@ -117,6 +122,30 @@ class Scaling:
         return np.asarray(outputs)
 
 
+@plain
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A fitted model with the scaling on either side of it: all that a block needs to decide on new rows."""
+
+    model: Model
+    scaling: Scaling
+
+    def outputs(self, inputs: Floats, batch: int) -> Floats:
+        """From -1 to 1 for each row.
+
+        The model is always asked about `batch` rows, as other shapes differ in the last bits. So a row's
+        output does not depend on how many come after it.
+        """
+        outputs = np.full(len(inputs), np.nan)
+        for start in range(0, len(inputs), batch):
+            rows = inputs[start : start + batch]
+            padded = np.full((batch, inputs.shape[1]), np.nan, self.scaling.centres.dtype)
+            padded[: len(rows)] = rows
+            predictions = _predict(self.model, self.scaling.columns(padded))
+            outputs[start : start + batch] = self.scaling.outputs(predictions, padded)[: len(rows)]
+        return np.where(_has_opinion(inputs), outputs, np.nan)
+
+
 @dataclass(frozen=True, eq=False)
 class TrainedBlock:
     """A fitted model, the scaling on either side of it, and the rows that it learned from.
@@ -135,20 +164,11 @@ class TrainedBlock:
     y: Floats
     predictions: Floats
 
-    def outputs(self, inputs: Floats, batch: int) -> Floats:
-        """From -1 to 1 for each row.
-
-        The model is always asked about `batch` rows, as other shapes differ in the last bits. So a row's
-        output does not depend on how many come after it.
-        """
-        outputs = np.full(len(inputs), np.nan)
-        for start in range(0, len(inputs), batch):
-            rows = inputs[start : start + batch]
-            padded = np.full((batch, inputs.shape[1]), np.nan, self.x.dtype)
-            padded[: len(rows)] = rows
-            predictions = _predict(self.model, self.scaling.columns(padded))
-            outputs[start : start + batch] = self.scaling.outputs(predictions, padded)[: len(rows)]
-        return np.where(_has_opinion(inputs), outputs, np.nan)
+    @property
+    def predictor(self) -> Predictor:
+        """Without what only training and the report need."""
+        model = self.model
+        return Predictor(Fitted(model.forecast, {}) if type(model) is Fitted else model, self.scaling)
 
     def in_sample(self) -> Floats:
         """(2, rows of the training set): its outputs, and those made while each row was held out."""
@@ -203,14 +223,16 @@ def train_block(
     in_sample = np.full((2, kept or 0), np.nan, dtype=np.float32)
     try:
         block = fit_block(learner, training_set, batch)
-        test = block.outputs(upcoming, batch)
+        test = block.predictor.outputs(upcoming, batch)
         details = {} if kept is None else block.details()
         if kept:
             latest = block.in_sample()[:, -kept:]
             in_sample[:, kept - latest.shape[1] :] = latest
     except NUMERICAL_FAILURES as failure:
         return replace(Fit.failed(failure, kept or 0, len(upcoming)), inputs=training_set.signs)
-    return Fit(test, in_sample[0], in_sample[1], training_set.signs, details)
+    is_worth_keeping = learner.pooled and kept is not None and is_plain(block.predictor)
+    predictor = block.predictor if is_worth_keeping else None
+    return Fit(test, in_sample[0], in_sample[1], training_set.signs, details, predictor=predictor)
 
 
 def fit_block(learner: Learner, training_set: TrainingSet, batch: int) -> TrainedBlock:

@@ -102,6 +102,12 @@ class PooledRecord:
                 totals = np.add.reduceat(gains.take(bars, axis=1), first_of_date, axis=1)
                 self._together[name] += (totals**2).sum(axis=1)
 
+    @property
+    def sums(self) -> list[Floats]:
+        """All its running sums. Writing saved ones into them puts it back as it was."""
+        own = [self._payoffs, self._squares, self._bars, self._apart, self._products]
+        return [*own, *self._together.values()]
+
     def pools(self, bars_per_year: Floats) -> list[Pool]:
         """For each market, the pool as it stands, without that market's own record."""
         own = self._evidence_by_market(bars_per_year[:, None])

@@ -15,6 +15,7 @@ from pydantic import ConfigDict, Field, PrivateAttr, field_validator, model_vali
 from ensemble.core.arrays import Floats
 from ensemble.core.catalog import Part
 from ensemble.core.errors import FitFailure
+from ensemble.core.plain import plain
 from ensemble.core.spec import Bars, Count, Spec
 from ensemble.core.window import pace
 from ensemble.learners.rows import Context
@@ -32,6 +33,7 @@ class Model(Protocol):
         """A value for each row, from that row alone. Above 0 is a call to be long."""
 
 
+@plain
 @dataclass(frozen=True, eq=False)
 class Fitted:
     """A `Model` made of a function of (rows, components), which need not cope with gaps.

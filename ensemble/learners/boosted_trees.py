@@ -5,6 +5,7 @@ five questions and a table of 32 values, and a row's answers, read as a binary n
 """
 
 from dataclasses import dataclass
+from functools import partial
 from math import ceil
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from pydantic import Field
 
 from ensemble.core.arrays import Floats, Ints
 from ensemble.core.jit import jit
+from ensemble.core.plain import plain
 from ensemble.learners.base import Fitted, Learner
 
 BINS = 16
@@ -72,9 +74,10 @@ class BoostedTrees(Learner):
             _fill_leaves(bins, columns, levels, leaves)
             _fit_leaves(leaves, residuals, PRIOR_SHARE * len(y), self.learning_rate, values)
         validation = np.full(len(y), np.nan) if self.context.pool else None
-        return Fitted(forest.predict, {"parameters": forest.values.size}, validation)
+        return Fitted(partial(Forest.predict, forest), {"parameters": forest.values.size}, validation)
 
 
+@plain
 @dataclass(frozen=True, eq=False)
 class Forest:
     """Symmetric trees. Each question is whether one column's bin is above a level."""
@@ -88,6 +91,7 @@ class Forest:
     values: Floats
     """(trees, leaves)."""
 
+    @plain
     def predict(self, x: Floats) -> Floats:
         """For each row, the sum of its leaves."""
         totals = np.zeros(len(x))

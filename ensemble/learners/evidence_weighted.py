@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from ensemble.core.arrays import Flags, Floats
+from ensemble.core.plain import plain
 from ensemble.learners.base import Learner
 from ensemble.learners.edges import (
     Record,
@@ -24,6 +25,7 @@ CORRELATION_SHRINKAGE = 0.3
 """How far the experts' correlations are pulled toward 0, so that near copies share their weight."""
 
 
+@plain
 @dataclass(frozen=True, eq=False)
 class LinearModel:
     """A weighted sum of the inputs. Each weight is the Sharpe ratio to expect from an input of 1."""

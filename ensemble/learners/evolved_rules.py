@@ -16,6 +16,7 @@ from pydantic import Field
 
 from ensemble.core.arrays import Flags, Floats
 from ensemble.core.errors import FitFailure
+from ensemble.core.plain import plain
 from ensemble.learners.base import Fitted, Learner
 from ensemble.learners.evolution import drawing_on, evolve
 from ensemble.learners.rows import Context, purged_end
@@ -25,6 +26,7 @@ LEVELS = 6
 """The most levels that a rule may compare one component with."""
 
 
+@plain
 @dataclass(frozen=True)
 class Condition:
     """One column against one level."""
@@ -42,6 +44,7 @@ class Condition:
         return self.text
 
 
+@plain
 @dataclass(frozen=True)
 class Junction:
     """Several rules, of which all or any must hold."""
@@ -111,6 +114,7 @@ def cuts_of(columns: Floats) -> Iterator[Cut]:
             yield Cut(column, float(values[gap]), float(values[gap + 1]))
 
 
+@plain
 @dataclass(frozen=True)
 class RuleModel:
     """Long (1) where a rule holds and short (-1) elsewhere, with no opinion on a row that has a NaN.
@@ -133,6 +137,7 @@ class RuleModel:
         return {"rules": [f"Long when {self.rule}; otherwise short."]}
 
 
+@plain
 def _vote(members: list[RuleModel], x: Floats) -> Floats:
     """The mean of several rules' calls, from -1 to 1."""
     by_column = np.asfortranarray(x)

@@ -136,7 +136,7 @@ class KernelRegression(Learner):
 
         def solved(total: Floats) -> partial[Floats]:
             weights = np.linalg.solve(total[:, :-1] + ridge * np.eye(len(total)), total[:, -1])
-            return partial(kernel.weighted_sum, landmarks, whitening @ weights, 0.0)
+            return partial(Kernel.weighted_sum, kernel, landmarks, whitening @ weights, 0.0)
 
         trained, held = purged_end(len(y), self.context.horizon)
         early, late = moments(trained), moments(slice(trained.stop, len(y)))

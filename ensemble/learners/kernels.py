@@ -9,6 +9,7 @@ from pydantic import Field
 
 from ensemble.core.arrays import Floats
 from ensemble.core.jit import jit
+from ensemble.core.plain import plain
 from ensemble.learners.base import Fitted
 from ensemble.learners.smo import MOST_ROWS
 
@@ -23,6 +24,7 @@ f32 = np.float32
 LOG_2, PER_LOG_2 = f32(np.log(2)), f32(1 / np.log(2))
 
 
+@plain
 class Kernel(NamedTuple):
     """One kernel, with its parameters as scikit-learn defines them.
 
@@ -56,6 +58,7 @@ class Kernel(NamedTuple):
             _fill_products(out, rows, columns, kind, f32(self.gamma), self.degree, f32(self.coef0))
         return out
 
+    @plain
     def weighted_sum(self, vectors: Floats, weights: Floats, intercept: float, x: Floats) -> Floats:
         """A kernel model's output: how like each support vector a row of `x` is, times its weight."""
         sums = np.empty(len(x))

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from ensemble.core.arrays import Floats
 from ensemble.core.errors import FitFailure
+from ensemble.core.plain import plain
 from ensemble.learners.base import Fitted, Learner
 from ensemble.learners.network_training import Adam, maximise_sharpe
 from ensemble.learners.rows import PooledRows, purged_end
@@ -112,6 +113,7 @@ class NeuralNetwork(Learner):
         return errors, losses[: epoch + 1].mean(axis=1)
 
 
+@plain
 def _average(networks: Floats, x: Floats) -> Floats:
     total, columns = np.zeros(len(x)), np.ascontiguousarray(x.T, np.float32)
     for network in networks:

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from ensemble.core.arrays import Floats
 from ensemble.core.errors import FitFailure
+from ensemble.core.plain import plain
 from ensemble.learners.base import Fitted, Learner
 
 BATCH = 1024
@@ -65,9 +66,10 @@ class RectifierNetwork(Learner):
             "weights": network.incoming.astype(float).round(4).tolist(),
             "parameters": sum(layer.size for layer in network) + 1,
         }
-        return Fitted(partial(network.outputs, intercept=intercept), details)
+        return Fitted(partial(_forecast, network, intercept), details)
 
 
+@plain
 class Network(NamedTuple):
     """The weights, in single precision, or a gradient of the same shapes."""
 
@@ -88,9 +90,9 @@ class Network(NamedTuple):
         sums += self.biases
         return np.asarray(np.maximum(sums, 0, out=sums))
 
-    def outputs(self, x: Floats, intercept: float = 0.0) -> Floats:
+    def outputs(self, x: Floats) -> Floats:
         """(rows,)."""
-        return np.asarray(self.activations(x) @ self.outgoing + intercept)
+        return np.asarray(self.activations(x) @ self.outgoing)
 
     def gradient(self, x: Floats, y: Floats) -> "Network":
         """Of half the variance of the errors. Their mean is left to the intercept."""
@@ -103,6 +105,11 @@ class Network(NamedTuple):
             biases=(errors @ is_active) * self.outgoing,
             outgoing=errors @ activations,
         )
+
+
+@plain
+def _forecast(network: Network, intercept: float, x: Floats) -> Floats:
+    return network.outputs(x) + intercept
 
 
 class Descent:

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from ensemble.core.arrays import Floats
+from ensemble.core.plain import plain
 from ensemble.learners.base import Fitted, Learner
 
 
@@ -29,4 +30,9 @@ class RidgeRegression(Learner):
         weights = np.linalg.solve(products, y.astype(x.dtype) @ x)
         details = {"weights": weights[:, None].tolist(), "parameters": len(weights)}
         weights = weights.astype(x.dtype)
-        return Fitted(partial(np.einsum, "c,rc->r", weights), details)
+        return Fitted(partial(_weighted_sum, weights), details)
+
+
+@plain
+def _weighted_sum(weights: Floats, x: Floats) -> Floats:
+    return np.asarray(np.einsum("rc,c->r", x, weights))

@@ -22,12 +22,12 @@ import pandas as pd
 from pydantic import BaseModel
 
 from ensemble.core.errors import EnsembleError
-from ensemble.hierarchy.block import Fit
+from ensemble.core.plain import put_together, taken_apart
 from ensemble.runtime.plugins import OURS, Code
 from ensemble.runtime.tasks import Task
 from ensemble.runtime.versions import is_users, library_versions, source_digest
 
-ARRAY, SCALAR, TUPLE, FIT, LONG_INTEGER = range(5)
+ARRAY, SCALAR, TUPLE, PLAIN, LONG_INTEGER = range(5)
 """Codes for the types that MessagePack lacks."""
 SPELLED_OUT = (str, bytes, int, float, type(None), dt.date, dt.timedelta, np.number, np.bool_, Enum)
 """Types whose repr says all about them."""
@@ -191,10 +191,10 @@ def _extension(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
         code = ARRAY if isinstance(value, np.ndarray) else SCALAR
         return msgpack.ExtType(code, _pack([value.dtype.str, list(value.shape), value.tobytes()]))
+    if parts := taken_apart(value):
+        return msgpack.ExtType(PLAIN, _pack(list(parts)))
     if isinstance(value, tuple):
         return msgpack.ExtType(TUPLE, _pack(list(value)))
-    if isinstance(value, Fit):
-        return msgpack.ExtType(FIT, _pack(vars(value)))
     if isinstance(value, int):
         return msgpack.ExtType(LONG_INTEGER, _pack(str(int(value))))
     raise TypeError(f"a task's result must be plain data, not {type(value).__name__}")
@@ -204,8 +204,8 @@ def _extended(code: int, stored: bytes) -> Any:
     contents = _unpack(stored)
     if code == TUPLE:
         return tuple(contents)
-    if code == FIT:
-        return Fit(**contents)
+    if code == PLAIN:
+        return put_together(*contents)
     if code == LONG_INTEGER:
         return int(contents)
     dtype, shape, data = contents

@@ -16,8 +16,8 @@ ONE_AT_A_TIME = threading.RLock()
 class Task(NamedTuple):
     """A call whose result depends on its arguments alone, so that it can run anywhere and be cached.
 
-    The result must be plain data: numbers, text, bytes, arrays and `Fit`s, in any lists, tuples and
-    dictionaries.
+    The result must be plain data: numbers, text, bytes, arrays and what is marked `plain`, such as a
+    `Fit`, in any lists, tuples and dictionaries.
     """
 
     name: Hashable

@@ -4,7 +4,9 @@ import pandas as pd
 import pytest
 from portfolios import QUICK_BLOCKS, changed, futures, portfolio
 
+from ensemble.engine import training
 from ensemble.engine.checkpoints import Checkpoints
+from ensemble.hierarchy.pool import PooledRecord
 
 SECTIONS = {
     "components": {"carry": {"type": "Carry", "length": 2}, "peer": {"type": "PeerTrend", "length": 16}},
@@ -71,6 +73,27 @@ def test_a_walk_goes_on_from_the_middle_of_a_pooled_fit(tmp_path, restored):
         result = study.run(tmp_path, jobs=1)
     assert restored == [0, 1, 2, 2]
     assert_same(result, study.run(jobs=1))
+
+
+KEPT_MODELS = {
+    "linear": {"type": "RidgeRegression", "pooled": True},
+    "trees": {"type": "BoostedTrees", "pooled": True},
+    "rectifier": {"type": "RectifierNetwork", "pooled": True},
+    **{name: QUICK_BLOCKS[name] for name in ("kernel", "network", "rules", "belief")},
+}
+
+
+@pytest.mark.parametrize("revised", [False, True])
+def test_new_bars_in_the_open_window_train_nothing_and_add_up_no_old_evidence(tmp_path, monkeypatch, revised):
+    """Twelve markets fill more than one batch of the open window's rows."""
+    sections = {"components": SECTIONS["components"], "knowledge": KEPT_MODELS}
+    markets = futures(12, 620, edge=1.0)
+    portfolio(changed(markets, lambda name, frame: frame.iloc[:-3]), **sections).run(tmp_path, jobs=1)
+    study = portfolio(nudged(markets, "m1", "carry", row=-6) if revised else markets, **sections)
+    fresh = study.run(jobs=1)
+    monkeypatch.delattr(training, "train_block")
+    monkeypatch.delattr(PooledRecord, "add")
+    assert_same(study.run(tmp_path, jobs=1), fresh)
 
 
 def test_checkpoints_serve_an_account_with_a_file_of_interest_rates(tmp_path, restored):
