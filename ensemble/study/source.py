@@ -92,8 +92,8 @@ class StudySource:
 
     @property
     def name(self) -> str:
-        """The file's, or for the usual `study.yaml` its folder's."""
-        return self.path.absolute().parent.name if self.path.stem == "study" else self.path.stem
+        """The file's, and none for the usual `study.yaml`. It goes into reports, so it names no folder."""
+        return "" if self.path.stem == "study" else self.path.stem
 
     @classmethod
     def read(cls, path: Path) -> Self:
