@@ -42,12 +42,13 @@ def tabs():
 
 
 @pytest.fixture
-def visit(tabs, tmp_path):
+def visit(tabs, tmp_path_factory):
     """Opens a page, and fails the test on any error, dialog or request for something else."""
+    # Under one address, the browser compiles plotly.js only once.
+    file = tmp_path_factory.getbasetemp() / "page.html"
     visited = []
 
     def open_page(html, width=1200, touch=False):
-        file = tmp_path / f"{len(visited)}.html"
         file.write_bytes(html.encode() if isinstance(html, str) else html)
         page, faults = tabs(touch)
         visited.append(faults)

@@ -8,8 +8,10 @@ from functools import cache
 import pandas as pd
 import pytest
 from report_studies import HOSTILE, on_rota, result_of
+from typer.testing import CliRunner
 
 from ensemble import EnsembleError, explain
+from ensemble.cli import app
 from ensemble.report.explanation import Explanation
 from ensemble.store.folder import DRAFTS, LOCK, MANIFEST
 from ensemble.store.opening import writing
@@ -128,8 +130,10 @@ def test_a_damaged_file_is_a_mendable_error(saved, tmp_path, name, content):
 
 
 def test_the_command_prints_hostile_names_as_they_are(saved):
-    done = command(saved("hostile"), "2021-06-15", "--market", f"={HOSTILE}")
-    assert done.returncode == 0
+    done = CliRunner().invoke(
+        app, ["explain", str(saved("hostile")), "2021-06-15", "--market", f"={HOSTILE}"]
+    )
+    assert done.exit_code == 0
     assert done.stdout.startswith(f"={HOSTILE} on 2021-06-15")
     assert f"k{HOSTILE} (Adding) = " in done.stdout
     assert "- =1+1 = " in done.stdout or "=1+1 [benched]" in done.stdout

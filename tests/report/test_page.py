@@ -1,4 +1,3 @@
-import hashlib
 import html
 import re
 import subprocess
@@ -49,7 +48,9 @@ def test_the_page_reads_from_today_down_to_the_study():
 @pytest.mark.parametrize("name", STUDIES)
 def test_every_figure_passes_plotlys_own_checks(name):
     figures = result_of(name).figures
-    assert all(figures[key].data for key in list(figures)[:30])
+    # A portfolio's markets have the same kinds of chart.
+    one_of_each_kind = {key.rpartition("/")[2]: key for key in figures}
+    assert all(figures[key].data for key in one_of_each_kind.values())
     assert len(figures) >= 6
 
 
@@ -126,21 +127,18 @@ def test_thinning_keeps_the_extremes_and_the_ends(seed):
 
 
 class Wordy(Supervisor):
-    """Gives long reasons that never repeat, and so do not compress."""
+    """Gives long reasons that never repeat, and so do not compress: 5 MB in 1,000 of them."""
 
     def judge(self, past, panel):
-        reasons = (hashlib.sha512(f"{name}{past.window}".encode()).hexdigest() for name in panel.names)
-        return [
-            Decision(n, "used" if why < "1" else "benched", why)
-            for n, why in zip(panel.names, reasons, strict=True)
-        ]
+        random = np.random.default_rng(past.window)
+        return [Decision(name, "used", random.bytes(5000).hex()) for name in panel.names]
 
 
 def test_fifty_thousand_bars_stay_under_ten_megabytes():
     result = study(
         markets={"corn": prices(3, 50_000, "h")},
-        walk_forward={"train": 200, "test": 250},
-        components={f"change_{n}": Change(length=n) for n in range(1, 301)},
+        walk_forward={"train": 200, "test": 1000},
+        components={f"change_{n}": Change(length=n) for n in range(1, 21)},
         supervisors={"component": Wordy(), "knowledge": False, "collaboration": False},
     ).run(jobs=1)
     page = render(result.outcome, "", "")

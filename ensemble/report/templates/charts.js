@@ -156,8 +156,16 @@ async function drawChart(element, figure) {
     const [{ clientX, clientY }] = event.changedTouches;
     event.target.dispatchEvent(new MouseEvent("mousemove", { clientX, clientY, bubbles: true }));
   });
-  let shown;
-  if (isTimed) layout.xaxis.range = follow(figure, [], [])["xaxis.range"];
+  // It starts on the dates in view, since a second drawing would take as long as the first.
+  let shown = view;
+  if (isTimed) {
+    restart(data);
+    for (const [path, value] of Object.entries(follow(figure, fitted, annotations))) {
+      const [name, key] = path.split(".");
+      if (key) layout[name][key] = value;
+      else layout[name] = value;
+    }
+  }
   const options = { displayModeBar: false, doubleClick: "autosize", showTips: false, showAxisDragHandles: false };
   await Plotly.newPlot(element, data, { ...layout, width: element.offsetWidth }, options);
   element.refresh = () => {
