@@ -219,7 +219,7 @@ class Desk:
                     month: units for (ticker, month), units in before.items() if ticker == market.upper()
                 }
             elif market in self.traded and (row := last.get(market)):
-                assert row["date"] == str(date.date()), (date, market, row)
+                assert row["date"] == str(date.date()), (date, market, row, reply["suspects"])
                 month = row["contract"] if isinstance(row["contract"], str) else None
                 wanted = {month: row["holding"]} if row["holding"] else {}
             assert real == wanted, (date, market, real, wanted)

@@ -1,11 +1,8 @@
-"""A desk that trades four shares by a rule, without the statistics that would take most of the time."""
+"""A desk that trades four shares by a rule."""
 
-import json
 
 import pytest
 from live_desk import Desk, bars
-
-from ensemble.study.saving import FILES
 
 EAGER = {"buffer": 0, "cost_band": False, "cost_bps": 10, "fill": "next_open"}
 
@@ -33,10 +30,8 @@ def holdings_of(done):
 
 
 @pytest.fixture
-def four(tmp_path, monkeypatch):
+def four(tmp_path):
     """Run to bar 299. The file of a fifth share, `e`, lies ready."""
-    monkeypatch.setitem(FILES, "report.html", lambda result: "")
-    monkeypatch.setitem(FILES, "summary.json", lambda result: json.dumps({}))
     desk = Desk(tmp_path / "desk", {name: bars(seed) for seed, name in enumerate("abcde", 1)})
     describe(desk)
     desk.first = desk.run()

@@ -1,10 +1,11 @@
 """Before any order: is it known what the real account holds, and what it is sized on?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from ensemble.live.corporate_actions import Rescaling, contract_rescaling, share_rescaling, whole_lots_of
+from ensemble.live.fills import Fills
 from ensemble.live.guards import Guards
 from ensemble.live.holdings import Holdings
 from ensemble.live.suspects import ACCOUNT, Suspect
@@ -27,6 +28,7 @@ class AccountCheck:
     """The folder's record before this update."""
     last_orders: Sequence[Order]
     holdings: Holdings | None
+    fills: Fills
     redefined: Sequence[str]
     """Markets whose unit a change of study states anew, so that the old prices and holdings tell nothing."""
 
@@ -86,9 +88,25 @@ class AccountCheck:
         if holdings:
             # Until updates begin, the last orders were the backtest's, which no account need have followed.
             is_followed = before.has_account and not before.needs_holdings
-            yield from guards.on_unlisted(holdings, ranges if is_followed else {})
+            yield from guards.on_unlisted(
+                holdings, self._surely_held(holdings.unlisted, ranges) if is_followed else ()
+            )
             if is_followed and ranges:
                 yield from guards.on_holdings(holdings.units, ranges)
+
+    def _surely_held(self, markets: Sequence[str], ranges: Mapping[str, tuple[float, float]]) -> list[str]:
+        """Those of these markets that are not flat, however little of their last orders is yet to fill.
+
+        Real fills tell a rejected order from a list that was cut short, which the orders alone cannot.
+        """
+        last_orders = by_market(self.last_orders)
+        held = []
+        for market in filter(ranges.__contains__, markets):
+            before, after = ranges[market]
+            filled = self.fills.holding_after(last_orders[market]) if after else None
+            if (before if filled is None else filled) * after > 0:
+                held.append(market)
+        return held
 
     def _unstated_month(self, market: str, last_orders: Sequence[Order]) -> Iterator[Suspect]:
         """Just after a roll, a bare number of contracts does not say whether the roll was filled."""

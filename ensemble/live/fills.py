@@ -21,6 +21,7 @@ from ensemble.live.waiting import stamp
 from ensemble.store.published import Published
 from ensemble.study.config import StudyConfig
 from ensemble.trading.account import Book
+from ensemble.trading.lots import LOT_DECIMALS
 from ensemble.trading.orders import Order
 from ensemble.trading.state import State
 
@@ -67,6 +68,24 @@ class Fills:
         if self.is_given:
             self.notes += account.news(since=known_until or "")
         return account
+
+    def holding_after(self, last_orders: Sequence[Order]) -> float | None:
+        """What one market holds by its fills: the start of its last bar's orders, and all that filled since.
+
+        None where no fills were given, since their absence then says nothing.
+        """
+        if not self.is_given or self.published.record.opened_on is None:
+            return None
+        market, decided = last_orders[-1].market, stamp(last_orders[-1].date)
+        starts = {order.contract or "": order.start for order in last_orders}
+        orders = self._orders(None)
+        of_that_bar = orders[(orders["market"] == market) & (orders["date"] == decided)]
+        starts |= of_that_bar.groupby("contract")["start"].first().to_dict()
+
+        fills = pd.concat([self.table, self._new])
+        fills = fills[(fills["market"] == market) & ~fills["is_opening"]]
+        times = fills["date"].dt.normalize() if decided == decided.normalize() else fills["date"]
+        return float(round(sum(starts.values()) + fills["quantity"][times > decided].sum(), LOT_DECIMALS))
 
     def _add(self, given: pd.DataFrame) -> None:
         record = self.published.record

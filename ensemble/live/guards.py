@@ -4,7 +4,7 @@ They rest on what is stated or printed alone: the quoted close, the multiplier, 
 account as the user gives it. None uses the risk model, so a fault there cannot excuse its own order.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -114,14 +114,14 @@ class Guards:
                 )
                 yield Suspect("multiplier", market, self.date, sentence)
 
-    def on_unlisted(self, holdings: Holdings, ranges: Mapping[str, tuple[float, float]]) -> Iterator[Suspect]:
-        """Markets that an export leaves out, though they should be held or may be there by another name."""
+    def on_unlisted(self, holdings: Holdings, held: Collection[str]) -> Iterator[Suspect]:
+        """Markets that an export leaves out, though they are surely `held` or may be there by another name."""
         for market in () if self.accepts("holdings") else holdings.unlisted:
             ticker = self.config.plans[market].execution.terms.ticker or market
             if other := holdings.lookalike(ticker):
                 sentence = f"The holdings have '{other}' and no '{ticker}'. If they are one, set its ticker."
                 yield Suspect("holdings", market, self.date, sentence)
-            elif market in ranges and ranges[market][0] * ranges[market][1] > 0:
+            elif market in held:
                 sentence = (
                     f"The holdings do not list '{ticker}', which should be held. Was the list cut short?"
                 )

@@ -113,7 +113,7 @@ class _Updater:
     def update(self, runtime: Runtime) -> Update:
         """Walk on, and publish the new rows and orders unless something holds them back."""
         arrivals, published, desk, before = self.arrivals, self.published, self.desk, self.before
-        standing = desk.latest
+        last_orders = desk.latest
         if before.previous and not arrivals.has_new_rows:
             self.notes += _corrected_last_bars(arrivals, published)
         is_restated = self.holdings is not None or self.capital is not None or self.change is not None
@@ -125,10 +125,12 @@ class _Updater:
             return self._unchanged([], suspects)
         is_whole = all((self.folder.path / name).exists() for name in FILES)
         if is_whole and not (arrivals.has_new_rows or is_restated or self.fills.is_given):
-            return self._unchanged(standing)
+            return self._unchanged(last_orders)
 
         redefined = self.change.redefined if self.change else []
-        account = AccountCheck(self.guards, published, before, standing, self.holdings, redefined)
+        account = AccountCheck(
+            self.guards, published, before, last_orders, self.holdings, self.fills, redefined
+        )
         splits = account.splits
         doubts = account.suspects(self._new_capital(), self.old_capital, arrivals.has_new_rows)
         if self.gives_orders and (suspects := list(doubts)):
@@ -136,13 +138,17 @@ class _Updater:
 
         walks = walk_study(self.config, arrivals.prices, self.folder.path, runtime)
         outcome = self._carry_on(walks, splits)
-        if self.change and needs_holdings and (suspects := self.change.suspects(standing, self.guards.date)):
+        if (
+            self.change
+            and needs_holdings
+            and (suspects := self.change.suspects(last_orders, self.guards.date))
+        ):
             return self._unchanged([], suspects)
         if self.unvalued:
             self.record.orders = []
         elif suspects := self._issue(outcome, splits):
-            # With stated holdings, the standing orders start from others.
-            return self._unchanged(standing if self.holdings is None else [], suspects)
+            # With stated holdings, the last orders start from others.
+            return self._unchanged(last_orders if self.holdings is None else [], suspects)
 
         self.notes += desk.notes
         if before.method == METHOD and arrivals.is_untouched and not (before.awaited or self.change):
@@ -211,7 +217,7 @@ class _Updater:
         return replace(done, suspects=suspects, notes=notes, change=change, real=real)
 
     def _left_by_run(self) -> list[Suspect]:
-        """Suspect bars that the standing orders rest on. Only `run` publishes a row on one unasked."""
+        """Suspect bars that the last orders rest on. Only `run` publishes a row on one unasked."""
         if self.arrivals.has_new_rows or self.before.live or self.before.previous:
             return []
         markets = self.arrivals.markets

@@ -164,8 +164,7 @@ def test_a_new_capital_keeps_the_drawdown_and_is_guarded(live):
     assert (saved_equity(live), only_appended(live)) == (pytest.approx(1.5 * equity), True)
 
 
-def test_a_trained_study_changes_its_windows_and_the_report_names_it(four, monkeypatch):
-    monkeypatch.undo()
+def test_a_trained_study_changes_its_windows_and_the_report_names_it(four, in_full):
     four.prices["b"] = bars(2).drop(bars(2).index[250])
     four.describe(trade=["a", "b"])
     four.deliver(300, b=299)
@@ -176,6 +175,7 @@ def test_a_trained_study_changes_its_windows_and_the_report_names_it(four, monke
     markets = {name: f"{name}.csv" for name in "be"}
     four.describe(markets=markets, trade=["b", "e"], walk_forward={"train": 150, "test": 30})
     four.deliver(304, b=303)
+    in_full("report.html")
     four.update(change=True)
     summary = json.loads((four.out / "summary.json").read_bytes())
     assert (summary["live"]["first"], summary["tries"]["count"]) == (four.date(300), 3)

@@ -18,11 +18,9 @@ from typer.testing import CliRunner
 
 from ensemble import EnsembleError
 from ensemble.cli import app
-from ensemble.study.saving import FILES
 
 MANUAL = Path(__file__).parents[2] / "docs" / "daily.md"
 EAGER = {"buffer": 0, "cost_band": False}
-# Built-in components need no replay of every bar, which would take most of the time here.
 TRENDS = {"own": {"type": "Trend", "length": 5}, "other": {"type": "Trend", "market": "b", "length": 9}}
 RULE = {
     "components": TRENDS,
@@ -30,13 +28,6 @@ RULE = {
     "knowledge": None,
     "collaboration": None,
 }
-
-
-@pytest.fixture(autouse=True)
-def only_the_orders(monkeypatch):
-    """The summary's statistics and the report are tested on their own, and would double the time."""
-    monkeypatch.setitem(FILES, "report.html", lambda result: "")
-    monkeypatch.setitem(FILES, "summary.json", lambda result: json.dumps([o.plain() for o in result.orders]))
 
 
 class Killed(BaseException):
@@ -186,7 +177,7 @@ def test_the_manuals_script_holds_the_target_through_failing_disks_dividends_and
             continue
         assert trade() in ("trade", "idle"), (day, trouble)
         last = desk.table().iloc[-1]
-        [order] = json.loads((desk.out / "summary.json").read_bytes())
+        [order] = json.loads((desk.out / "summary.json").read_bytes())["orders"]
         assert last["date"] == dates[day]
         assert 0.7 * broker.money < order["capital"] <= broker.money
         # Shares were counted when the position last changed, at a price that has since drifted a little.

@@ -103,7 +103,8 @@ def test_running_again_keeps_the_capital_and_sends_nothing_twice(under_way):
     assert desk.update().status == "idle"
 
 
-def test_a_future_with_no_point_value_gives_no_order_anywhere(tmp_path):
+def test_a_future_with_no_point_value_gives_no_order_anywhere(tmp_path, in_full):
+    in_full("report.html")
     desk = Desk(tmp_path / "desk")
     desk.describe(markets={"a": {"path": "a.csv", "prices": "points"}, "b": "b.csv"}, trade=["a", "b"])
     words = "no point_value is stated for"

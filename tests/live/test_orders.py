@@ -323,7 +323,7 @@ def test_with_a_calendar_files_that_lack_the_last_close_are_waited_for(desk):
     assert (done.status, done.held_back) == ("waiting", {"a": f"{now - pd.Timedelta(days=2):%Y-%m-%d}"})
 
 
-def test_a_sealed_holdout_gives_no_order_and_a_revealed_one_goes_on(desk):
+def test_a_sealed_holdout_gives_no_order_and_a_revealed_one_goes_on(desk, in_full):
     desk.describe(execution=EAGER, walk_forward={"train": 200, "test": 40, "holdout": desk.date(303)})
     desk.run()
     desk.deliver(330)
@@ -333,6 +333,7 @@ def test_a_sealed_holdout_gives_no_order_and_a_revealed_one_goes_on(desk):
     assert (desk.update(holdings={"a": 7}, capital=150_000).orders, contents(desk.out)) == ([], before)
     desk.study().run(desk.out, jobs=1, reveal=True)
     desk.deliver(331)
+    in_full()
     assert desk.update().status == "trade"
     assert json.loads((desk.out / "summary.json").read_bytes())["holdout"]["reveals"] == 1
 
@@ -369,7 +370,7 @@ def test_a_command_that_waits_says_so(live, caplog):
         assert waiting.result().status == "trade"
 
 
-def test_live_results_are_judged_by_the_backtests_range(live):
+def test_live_results_are_judged_by_the_backtests_range(live, in_full):
     dates, random = pd.bdate_range("2000", periods=5100), np.random.default_rng(0)
     returns = pd.Series(random.normal(0, 0.01, len(dates)), dates)
     returns[:5000] -= returns[:5000].mean()
@@ -385,6 +386,7 @@ def test_live_results_are_judged_by_the_backtests_range(live):
 
     live.prices["a"].iloc[300:] *= 1 - 0.15 * np.sign(live.first.holding)
     live.deliver(301)
+    in_full()
     done = live.update(accept=live.date(300))
     summary = json.loads((live.out / "summary.json").read_bytes())["live"]
     assert (summary["bars"], summary["first"]) == (1, live.date(300))

@@ -1,6 +1,5 @@
 """Updates through rolls: each is ordered, and what the account really holds is moved into the right month."""
 
-import json
 
 import pandas as pd
 import pytest
@@ -8,7 +7,6 @@ from contract_files import CONTRACTS, futures_study, write_contracts
 
 from ensemble import EnsembleError, explain
 from ensemble.report.rolls import rolls_table
-from ensemble.study.saving import FILES
 
 EVE, ROLL, AFTER = "2019-04-18", "2019-04-19", "2019-04-22"
 """Corn leaves May for July at the close of `ROLL`."""
@@ -27,12 +25,6 @@ class Account:
 
     def table(self, name):
         return pd.read_csv(self.out / f"{name}.csv")
-
-
-@pytest.fixture(autouse=True)
-def without_statistics(monkeypatch):
-    monkeypatch.setitem(FILES, "report.html", lambda result: "")
-    monkeypatch.setitem(FILES, "summary.json", lambda result: json.dumps({}))
 
 
 @pytest.fixture

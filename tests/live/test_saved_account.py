@@ -11,6 +11,11 @@ RULE = {"knowledge": None, "collaboration": None, "meta_goal": {"components": ["
 HELD = {"base": {"a": 1}, "tilt": 0, "cost_bps": 0, "compounding": "full"}
 
 
+@pytest.fixture(autouse=True)
+def with_the_summary(in_full):
+    in_full()
+
+
 def equity(desk):
     return json.loads((desk.out / "summary.json").read_bytes())["account"]["equity"]
 
