@@ -1,7 +1,9 @@
 """A small study on disk whose price files grow day by day, and whose fits can be counted."""
 
+import copy
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -93,11 +95,14 @@ class Desk:
 
     def __post_init__(self):
         self.home.mkdir(exist_ok=True)
-        self.file, self.out, self.log = self.home / "study.yaml", self.home / "out", self.home / "fits.log"
+        self.move_to(self.home)
         self.write("desk_helper.py", HELPER)
         self.write("desk_plugin.py", PLUGIN)
         self.describe()
         self.deliver(300)
+
+    def move_to(self, home):
+        self.home, self.file, self.out, self.log = home, home / "study.yaml", home / "out", home / "fits.log"
 
     def write(self, name, text):
         (self.home / name).write_text(text, encoding="utf-8")
@@ -145,6 +150,22 @@ def desk(tmp_path, monkeypatch):
     monkeypatch.setenv("DESK_LOG", str(made.log))
     monkeypatch.setattr("ensemble.report.page.render", lambda outcome, study_text, *_: study_text)
     return made
+
+
+def copied_desk(make):
+    """A fixture that gives each test its own copy of the desk that `make` sets up, once, in a folder."""
+    made = []
+
+    @pytest.fixture
+    def fixture(tmp_path, tmp_path_factory):
+        if not made:
+            made.append(make(tmp_path_factory.mktemp("original") / "desk"))
+        own = copy.copy(made[0])
+        own.prices = copy.deepcopy(own.prices)
+        own.move_to(shutil.copytree(own.home, tmp_path / "desk"))
+        return own
+
+    return fixture
 
 
 def python(*arguments, env=None, **options):

@@ -1,8 +1,6 @@
 """A desk that trades four shares by a rule."""
 
-
-import pytest
-from live_desk import Desk, bars
+from live_desk import Desk, bars, copied_desk
 
 EAGER = {"buffer": 0, "cost_band": False, "cost_bps": 10, "fill": "next_open"}
 
@@ -29,10 +27,12 @@ def holdings_of(done):
     return {order.market: order.holding for order in done.orders}
 
 
-@pytest.fixture
-def four(tmp_path):
+def four_shares(home):
     """Run to bar 299. The file of a fifth share, `e`, lies ready."""
-    desk = Desk(tmp_path / "desk", {name: bars(seed) for seed, name in enumerate("abcde", 1)})
+    desk = Desk(home, {name: bars(seed) for seed, name in enumerate("abcde", 1)})
     describe(desk)
     desk.first = desk.run()
     return desk
+
+
+four = copied_desk(four_shares)

@@ -1,12 +1,12 @@
 """Before any order: is it known what the real account holds, and what it is sized on?"""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from ensemble.live.corporate_actions import Rescaling, contract_rescaling, share_rescaling, whole_lots_of
 from ensemble.live.fills import Fills
-from ensemble.live.guards import Guards
+from ensemble.live.guards import Expected, Guards
 from ensemble.live.holdings import Holdings
 from ensemble.live.suspects import ACCOUNT, Suspect
 from ensemble.store.folder import Publication
@@ -67,7 +67,7 @@ class AccountCheck:
         yield from guards.on_point_values(before.method)
 
         is_overtaken = has_new_rows or capital != old_capital or bool(splits)
-        ranges = {}
+        expected = {}
         for market, orders in by_market(self.last_orders).items():
             for last in orders:
                 if last.new and last.quantity and is_overtaken and not holdings:
@@ -83,30 +83,26 @@ class AccountCheck:
             held = holdings.units[market] if holdings else None
             yield from guards.on_rescaling(market, self.rescalings[market], orders[-1].holding, held)
             lot = guards.config.plans[market].execution.lot or 1
-            ranges[market] = _holding_range(orders, splits.get(market, 1.0), lot)
+            expected[market] = _expected(orders, splits.get(market, 1.0), lot)
 
         if holdings:
             # Until updates begin, the last orders were the backtest's, which no account need have followed.
-            is_followed = before.has_account and not before.needs_holdings
-            yield from guards.on_unlisted(
-                holdings, self._surely_held(holdings.unlisted, ranges) if is_followed else ()
-            )
-            if is_followed and ranges:
-                yield from guards.on_holdings(holdings.units, ranges)
+            if not before.has_account or before.needs_holdings:
+                expected = {}
+            missed = [name for name in holdings.unlisted if name in expected and expected[name].ordered]
+            yield from guards.on_unlisted(holdings, set(self._surely_held(missed)))
+            if expected:
+                yield from guards.on_holdings(holdings.units, expected)
 
-    def _surely_held(self, markets: Sequence[str], ranges: Mapping[str, tuple[float, float]]) -> list[str]:
+    def _surely_held(self, markets: Collection[str]) -> Iterator[str]:
         """Those of these markets that are not flat, however little of their last orders is yet to fill.
 
         Real fills tell a rejected order from a list that was cut short, which the orders alone cannot.
         """
-        last_orders = by_market(self.last_orders)
-        held = []
-        for market in filter(ranges.__contains__, markets):
-            before, after = ranges[market]
-            filled = self.fills.holding_after(last_orders[market]) if after else None
-            if (before if filled is None else filled) * after > 0:
-                held.append(market)
-        return held
+        for order in self.last_orders:
+            is_to_hold = order.market in markets and order.holding
+            if is_to_hold and self.fills.holding_after(order) * order.holding > 0:
+                yield order.market
 
     def _unstated_month(self, market: str, last_orders: Sequence[Order]) -> Iterator[Suspect]:
         """Just after a roll, a bare number of contracts does not say whether the roll was filled."""
@@ -119,15 +115,12 @@ class AccountCheck:
             yield Suspect("holdings", market, self.guards.date, sentence)
 
 
-def _holding_range(orders: Sequence[Order], multiple: float, lot: float) -> tuple[float, float]:
-    """One market's holding before its orders and after. Either leg of a roll may also have filled alone."""
-    before = sum(order.start for order in orders)
-    after = sum(order.holding for order in orders)
-    if len(orders) > 1:
-        least = sum(min(order.start, order.holding) for order in orders)
-        most = sum(max(order.start, order.holding) for order in orders)
-        before, after = sorted((least, most), key=abs)
-    return whole_lots_of(before * multiple, lot), whole_lots_of(after * multiple, lot)
+def _expected(orders: Sequence[Order], multiple: float, lot: float) -> Expected:
+    """From one market's last orders, and any split since. Either leg of a roll may have filled alone."""
+    least = sum(min(order.start, order.holding) for order in orders)
+    most = sum(max(order.start, order.holding) for order in orders)
+    ordered = sum(order.holding for order in orders)
+    return Expected(*(whole_lots_of(units * multiple, lot) for units in (least, most, ordered)))
 
 
 def unvalued(config: StudyConfig, date: str) -> list[Suspect]:

@@ -69,23 +69,22 @@ class Fills:
             self.notes += account.news(since=known_until or "")
         return account
 
-    def holding_after(self, last_orders: Sequence[Order]) -> float | None:
-        """What one market holds by its fills: the start of its last bar's orders, and all that filled since.
+    def holding_after(self, order: Order) -> float:
+        """What the fills say is held now: the start of the first order on its bar, and all that filled since.
 
-        None where no fills were given, since their absence then says nothing.
+        Where none were given their absence says nothing, so it is the order's own start.
         """
         if not self.is_given or self.published.record.opened_on is None:
-            return None
-        market, decided = last_orders[-1].market, stamp(last_orders[-1].date)
-        starts = {order.contract or "": order.start for order in last_orders}
-        orders = self._orders(None)
-        of_that_bar = orders[(orders["market"] == market) & (orders["date"] == decided)]
-        starts |= of_that_bar.groupby("contract")["start"].first().to_dict()
-
-        fills = pd.concat([self.table, self._new])
-        fills = fills[(fills["market"] == market) & ~fills["is_opening"]]
+            return order.start
+        decided = stamp(order.date)
+        orders, fills = (
+            table[(table["market"] == order.market) & table["contract"].isin(["", order.contract])]
+            for table in (self._orders(None), pd.concat([self.table, self._new]))
+        )
+        starts = orders["start"][orders["date"] == decided]
+        start = starts.iloc[0] if len(starts) else order.start
         times = fills["date"].dt.normalize() if decided == decided.normalize() else fills["date"]
-        return float(round(sum(starts.values()) + fills["quantity"][times > decided].sum(), LOT_DECIMALS))
+        return float(round(start + fills["quantity"][times > decided].sum(), LOT_DECIMALS))
 
     def _add(self, given: pd.DataFrame) -> None:
         record = self.published.record

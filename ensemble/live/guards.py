@@ -6,6 +6,7 @@ account as the user gives it. None uses the risk model, so a fault there cannot 
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,14 @@ LARGEST_DEPOSIT, LARGEST_FIRST_CAPITAL = 2.0, 20.0
 """Multiples of the capital so far, and of the study's at the first update. More may be a slip of a finger."""
 MOST_OF_THE_BOOK = 0.5
 LAST_METHOD_IN_CENTS = 2
+
+
+class Expected(NamedTuple):
+    """What one market may hold while its last orders fill, and what it holds once they have."""
+
+    least: float
+    most: float
+    ordered: float
 
 
 @dataclass(frozen=True)
@@ -127,21 +136,19 @@ class Guards:
                 )
                 yield Suspect("holdings", market, self.date, sentence)
 
-    def on_holdings(
-        self, held: Mapping[str, float], ranges: Mapping[str, tuple[float, float]]
-    ) -> Iterator[Suspect]:
+    def on_holdings(self, held: Mapping[str, float], expected: Mapping[str, Expected]) -> Iterator[Suspect]:
         """Holdings that differ from the expected ones by most of the book, in value.
 
-        `ranges` has each market's holding before its last order and after it. A partial fill leaves anything
-        between the two. No holding at all is what a broker gives after a time-out, and gets no such excuse.
+        Orders may have filled only in part. But no holding at all is what a broker gives after a time-out,
+        and gets no such excuse.
         """
         if self.accepts("holdings"):
             return
-        markets = list(ranges)
+        markets = list(expected)
         values = np.array([self.unit_value(market) for market in markets])
         real = np.array([held[market] for market in markets])
-        before, after = np.array(list(ranges.values())).T
-        nearest = np.clip(real, np.minimum(before, after), np.maximum(before, after)) if real.any() else after
+        least, most, after = np.array(list(expected.values())).T
+        nearest = np.clip(real, least, most) if real.any() else after
         differences = np.abs(real - nearest) * values
         book = max(np.abs(real) @ values, np.abs(nearest) @ values)
         if differences.sum() > MOST_OF_THE_BOOK * book:

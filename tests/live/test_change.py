@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from live_desk import bars, contents, same
-from live_portfolio import EAGER, by_market, describe, holdings_of
+from live_desk import bars, contents, copied_desk, same
+from live_portfolio import EAGER, by_market, describe, four_shares, holdings_of
 from live_portfolio import four as four
 
 from ensemble import EnsembleError, compare
@@ -15,9 +15,10 @@ from ensemble.store.tables import read_table
 DEARER = EAGER | {"cost_bps": 50, "target_volatility": 0.05}
 
 
-@pytest.fixture
-def live(four):
+@copied_desk
+def live(home):
     """Updated to bar 301."""
+    four = four_shares(home)
     four.deliver(301)
     four.update()
     four.deliver(302)

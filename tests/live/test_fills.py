@@ -144,3 +144,17 @@ def test_a_fill_before_its_bar_gets_its_slippage_when_the_bar_comes(four):
     four.deliver(301)
     four.update()
     np.testing.assert_allclose(four.table("fills")["slippage_bps"], 25)
+
+
+@pytest.mark.parametrize("was_filled", [False, True])
+def test_fills_tell_a_rejected_order_from_a_list_that_was_cut_short(four, was_filled):
+    four.deliver(301)
+    first = four.update(holdings=dict.fromkeys("abcd", 0))
+    if not was_filled:  # A second call on that evening counts the open orders as filled.
+        four.update(holdings=holdings_of(first))
+    four.deliver(302)
+    rows = [f"{name},{units}" for name, units in holdings_of(first).items() if name != "a"]
+    four.write("held.csv", "\n".join(["Symbol,Quantity", *rows]))
+    fills = filled(four, first.orders[not was_filled :], 301)
+    done = four.update(holdings=four.home / "held.csv", fills=fills)
+    assert done.status == ("suspect" if was_filled else "trade")

@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
-from live_desk import Desk, bars, contents
+from live_desk import Desk, bars, contents, copied_desk
 from live_desk import desk as desk
 from typer.testing import CliRunner
 
@@ -20,9 +20,10 @@ from ensemble.live.holdings import read_holdings
 EAGER = {"buffer": 0, "cost_band": False}
 
 
-@pytest.fixture
-def under_way(desk):
+@copied_desk
+def under_way(home):
     """An account that has followed one update, with the next bar delivered."""
+    desk = Desk(home)
     desk.describe(execution=EAGER)
     desk.run()
     desk.deliver(301)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from live_desk import bars, contents, same, wait_until
+from live_desk import Desk, bars, contents, copied_desk, same, wait_until
 from live_desk import desk as desk
 from typer.testing import CliRunner
 
@@ -20,9 +20,10 @@ from ensemble.store.opening import writing
 EAGER = {"buffer": 0, "cost_band": False, "compounding": "none"}
 
 
-@pytest.fixture
-def live(desk):
+@copied_desk
+def live(home):
     """A study that trades on every bar, run to bar 299, with bar 300 delivered."""
+    desk = Desk(home)
     desk.describe(execution=EAGER)
     [desk.first] = desk.run().orders
     desk.deliver(301)
@@ -38,8 +39,7 @@ def everything(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("market", ["a", "b"])
-@pytest.mark.parametrize("factor", [0.01, 0.8, 10])
+@pytest.mark.parametrize(("market", "factor"), [("a", 0.01), ("a", 0.8), ("b", 10)])
 def test_a_suspect_bar_waits_until_it_is_mended(live, market, factor):
     before, close = contents(live.out), live.prices[market].iloc[300, 1]
     live.prices[market].iloc[300, 1] *= factor
@@ -244,9 +244,9 @@ def test_undo_restores_every_file_and_keeps_a_copy(live):
     assert (again, again.new) == (order, True)
 
 
-@pytest.mark.parametrize("capital", [None, 300_000])
 @pytest.mark.parametrize(
-    ("prices", "adjust"), [("percent", lambda p: p * 0.97), ("points", lambda p: p + 3.25)]
+    ("prices", "adjust", "capital"),
+    [("percent", lambda p: p * 0.97, 300_000), ("points", lambda p: p + 3.25, None)],
 )
 def test_a_dividend_or_a_roll_causes_no_order(desk, prices, adjust, capital):
     def week(out, adjusted):

@@ -1,6 +1,5 @@
 """Updates through rolls: each is ordered, and what the account really holds is moved into the right month."""
 
-
 import pandas as pd
 import pytest
 from contract_files import CONTRACTS, futures_study, write_contracts

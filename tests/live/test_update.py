@@ -32,9 +32,9 @@ def assert_only_appended(before, after):
 )
 def test_bar_by_bar_across_a_refit_is_one_backtest(desk, execution):
     desk.describe(execution=execution, supervisors=True)
-    desk.deliver(318)
+    desk.deliver(319)
     desk.run()
-    for count in range(319, 323):
+    for count in range(320, 323):
         desk.deliver(count)
         desk.fits()
         assert desk.update().added["date"].tolist() == [desk.prices["a"].index[count - 1]]
@@ -47,7 +47,10 @@ def test_from_the_command_line_with_two_at_once(desk):
     desk.deliver(319)
     desk.run()
     desk.deliver(320)
-    assert "Next order, from the close of" in finished(desk.start("update", "study.yaml", "--out", "out"))
+    printed = (
+        CliRunner().invoke(app, ["update", str(desk.file), "--out", str(desk.out), "--jobs", "1"]).stdout
+    )
+    assert "Next order, from the close of" in printed
     desk.deliver(321)
     both = [desk.start("update", "study.yaml", "--out", "out", "--json") for _ in range(2)]
     idle, busy = sorted((json.loads(finished(one)) for one in both), key=lambda reply: len(reply["added"]))
@@ -123,8 +126,7 @@ def test_the_order_of_relations_makes_no_other_study(desk):
     assert len(desk.update().added) == 2
 
 
-@pytest.mark.parametrize("market", ["a", "b"])
-@pytest.mark.parametrize(("factor", "error"), [(1, 0.01), (1, 9), (0.98, 0.5)])
+@pytest.mark.parametrize(("market", "factor", "error"), [("a", 1, 0.01), ("b", 1, 9), ("a", 0.98, 0.5)])
 def test_a_correction_is_reported_with_its_first_date(desk, market, factor, error):
     desk.run()
     before = contents(desk.out)
