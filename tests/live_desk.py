@@ -95,14 +95,11 @@ class Desk:
 
     def __post_init__(self):
         self.home.mkdir(exist_ok=True)
-        self.move_to(self.home)
+        self.file, self.out, self.log = self.home / "study.yaml", self.home / "out", self.home / "fits.log"
         self.write("desk_helper.py", HELPER)
         self.write("desk_plugin.py", PLUGIN)
         self.describe()
         self.deliver(300)
-
-    def move_to(self, home):
-        self.home, self.file, self.out, self.log = home, home / "study.yaml", home / "out", home / "fits.log"
 
     def write(self, name, text):
         (self.home / name).write_text(text, encoding="utf-8")
@@ -153,16 +150,18 @@ def desk(tmp_path, monkeypatch):
 
 
 def copied_desk(make):
-    """A fixture that gives each test its own copy of the desk that `make` sets up, once, in a folder."""
+    """A fixture that has `make` set a desk up in a folder once, and puts it back as it was for each test."""
     made = []
 
     @pytest.fixture
-    def fixture(tmp_path, tmp_path_factory):
+    def fixture(tmp_path_factory):
         if not made:
-            made.append(make(tmp_path_factory.mktemp("original") / "desk"))
+            made.append(make(tmp_path_factory.mktemp("shared") / "desk"))
+            shutil.copytree(made[0].home, made[0].home.with_name("original"))
         own = copy.copy(made[0])
         own.prices = copy.deepcopy(own.prices)
-        own.move_to(shutil.copytree(own.home, tmp_path / "desk"))
+        shutil.rmtree(own.home)
+        shutil.copytree(own.home.with_name("original"), own.home)
         return own
 
     return fixture

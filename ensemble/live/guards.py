@@ -124,7 +124,7 @@ class Guards:
                 yield Suspect("multiplier", market, self.date, sentence)
 
     def on_unlisted(self, holdings: Holdings, held: Collection[str]) -> Iterator[Suspect]:
-        """Markets that an export leaves out, though they are surely `held` or may be there by another name."""
+        """Markets that an export leaves out, though they are `held` or may be there by another name."""
         for market in () if self.accepts("holdings") else holdings.unlisted:
             ticker = self.config.plans[market].execution.terms.ticker or market
             if other := holdings.lookalike(ticker):

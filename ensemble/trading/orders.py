@@ -377,7 +377,7 @@ def _on_the_selection(order: Order, book: Book) -> Iterator[str]:
     rank, places, keep = target[f"{side}_rank"], day[f"{side}_places"], day[f"{side}_keep"]
     end = "best" if side == "long" else "worst"
     when = f" at the last {book.execution.rebalance} ranking" if book.execution.rebalance else ""
-    standing = f"It was number {rank:,} from the {'top' if side == 'long' else 'bottom'}{when}"
+    ranking = f"It was number {rank:,} from the {'top' if side == 'long' else 'bottom'}{when}"
     is_kept = order.position * order.start > 0
 
     if is_kept and (not target["may_swap"] or book.state.stakes["is_stuck"][column]):
@@ -385,14 +385,14 @@ def _on_the_selection(order: Order, book: Book) -> Iterator[str]:
     elif not rank:
         yield f"It has no score that ranks it among the {end}."
     elif not order.position and rank > keep:
-        yield f"{standing}, and only the {end} {keep:,} are kept."
+        yield f"{ranking}, and only the {end} {keep:,} are kept."
     elif not order.position:
-        yield f"{standing}, and others fill the {places:,} places."
+        yield f"{ranking}, and others fill the {places:,} places."
     elif is_kept and rank > places:
-        yield f"{standing}, and is kept while it is among the {end} {max(keep, rank):,}."
+        yield f"{ranking}, and is kept while it is among the {end} {max(keep, rank):,}."
     else:
         place = "the one place" if places == 1 else f"one of {places:,} equal places"
-        yield f"{standing}, and has {place}."
+        yield f"{ranking}, and has {place}."
     if is_kept and order.quantity and not order.limit:
         yield "The order restores its weight."
 
