@@ -6,6 +6,7 @@ group, and markets that have no group form one together. No result depends on a 
 """
 
 from collections.abc import Callable, Hashable, Mapping
+from math import isnan
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,9 @@ from ensemble.core.errors import EnsembleError
 from ensemble.core.jit import jit
 
 Groups = pd.Series | Mapping[str, Hashable]
+LARGEST = np.finfo(float).max
+DATES_AT_ONCE = 64
+"""Few enough that their rows stay in the processor's cache."""
 
 
 def rank(
@@ -30,7 +34,7 @@ def rank(
     >>> rank(growth, groups={"bonds": "rates", "bills": "rates"}).iloc[0].tolist()
     [-0.5, 0.5, 0.5, -0.5]
     """
-    return _within(_ranked, values, mask, groups)
+    return _within(ranked, values, mask, groups)
 
 
 def demean(
@@ -80,29 +84,43 @@ def _demeaned(table: Floats) -> Floats:
     return np.asarray(table - mean_by_date(table)[:, None])
 
 
-def _ranked(table: Floats) -> Floats:
-    # Blanks go last as infinities, since a NaN would put numpy on its slow sort.
-    rows = np.ascontiguousarray(np.fmin(table, np.inf))
-    ranks = np.full(rows.shape, np.nan)
-    _fill_ranks(rows, np.argsort(rows, axis=1), ranks)
-    return ranks
+def ranked(table: Floats) -> Floats:
+    """`rank` of a plain table, in which NaN does not count."""
+    by_market = np.require(table.T, float, ["C_CONTIGUOUS", "WRITEABLE"])
+    counts = np.count_nonzero(~np.isnan(by_market), axis=0)
+    # Only the values that count are sorted. The padding goes last; NaN would put numpy on its slow sort.
+    rows = np.full((len(counts), counts.max(initial=0)), np.inf)
+    markets = np.empty(rows.shape, np.int32)
+    _gather(by_market, np.zeros_like(counts), rows, markets)
+    ranks = np.full(by_market.shape, np.nan)
+    _fill_ranks(rows, markets, counts, np.argsort(rows, axis=1), ranks)
+    return ranks.T
 
 
-@jit()
-def _fill_ranks(rows: Floats, orders: Ints, ranks: Floats) -> None:
+@jit(nogil=True)
+def _gather(by_market: Floats, filled: Ints, rows: Floats, markets: Ints) -> None:
+    """Move each date's values to the front of its row, and note whose they are."""
+    for first in range(0, len(rows), DATES_AT_ONCE):
+        for market in range(len(by_market)):
+            for date in range(first, min(first + DATES_AT_ONCE, len(rows))):
+                if not isnan(by_market[market, date]):
+                    rows[date, filled[date]] = min(by_market[market, date], LARGEST)
+                    markets[date, filled[date]] = market
+                    filled[date] += 1
+
+
+@jit(nogil=True)
+def _fill_ranks(rows: Floats, markets: Ints, counts: Ints, orders: Ints, ranks: Floats) -> None:
     """Go through each row in order, a run of equal values at a time."""
     for date in range(len(rows)):
-        row, order = rows[date], orders[date]
-        count = 0
-        for value in row:
-            count += value < np.inf
+        row, order, count = rows[date], orders[date], counts[date]
         first = 0
         while first < count:
             stop = first + 1
             while stop < count and row[order[stop]] == row[order[first]]:
                 stop += 1
             for place in range(first, stop):
-                ranks[date, order[place]] = (first - (count - stop)) / count
+                ranks[markets[date, order[place]], date] = (first - (count - stop)) / count
             first = stop
 
 

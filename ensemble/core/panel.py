@@ -146,6 +146,11 @@ class Panel:
         return tuple(self.views)
 
     @cached_property
+    def labels(self) -> pd.Index:
+        """The same, as every frame's columns."""
+        return pd.Index(self.names)
+
+    @cached_property
     def columns(self) -> dict[str, int]:
         """Each market's column."""
         return {name: column for column, name in enumerate(self.views)}
@@ -223,8 +228,9 @@ class Panel:
 
     def as_seen(self, table: Floats) -> Floats:
         """A table that rests on all markets, with each bar given the latest row that it may see."""
-        served = np.take_along_axis(table.T, self.seen.T, axis=1).T
-        return np.where(self.seen >= 0, served, np.nan)
+        if not self._sees_own_dates:
+            table = np.take_along_axis(table.T, self.seen.T, axis=1).T
+        return np.where(self.seen >= 0, table, np.nan)
 
     def split(self, table: NDArray[Cell]) -> list[NDArray[Cell]]:
         """Each market's column, on its own bars."""
@@ -232,7 +238,7 @@ class Panel:
 
     def frame(self, table: NDArray[Any]) -> pd.DataFrame:
         """A table with its dates and names."""
-        return pd.DataFrame(table, self.dates, self._labels, copy=False)
+        return pd.DataFrame(table, self.dates, self.labels, copy=False)
 
     # Other panels of the same markets.
 
@@ -271,8 +277,9 @@ class Panel:
         return type(self)(self.dates[:length], views, rows, known, seen, self.is_member[:length])
 
     @cached_property
-    def _labels(self) -> pd.Index:
-        return pd.Index(self.names)
+    def _sees_own_dates(self) -> bool:
+        """As where all markets close together."""
+        return bool(((self.seen < 0) | (self.seen == np.arange(len(self))[:, None])).all())
 
     def _taken(self, columns: Iterable[Floats | Flags], bars: Ints) -> Floats:
         table = np.empty(self.known.shape, order="F")

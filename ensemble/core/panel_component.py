@@ -87,6 +87,8 @@ def panel_inputs(component: Component) -> list[PanelComponent]:
 
 def _on_axes(output: pd.DataFrame, panel: Panel) -> pd.DataFrame:
     """A frame may leave out dates and markets, which then have no opinion."""
+    if output.index.equals(panel.dates) and output.columns.equals(panel.labels):
+        return output
     if not (output.index.is_unique and output.index.isin(panel.dates).all()):
         raise EnsembleError("compute must return a DataFrame on the dates of panel.dates.")
     if not (output.columns.is_unique and output.columns.isin(panel.names).all()):

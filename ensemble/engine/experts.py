@@ -141,7 +141,8 @@ def _fill_from_panel(experts: Experts, plans: Mapping[str, Plan], panel: Panel, 
     prober = PanelProbe(panel, strict=strict) if plans[panel.names[0]].is_assessed else None
     for (name, _), (component, columns) in found.items():
         table = _panel_output(name, component, panel, prober)
-        experts.table(name)[:, columns] = table[:, columns]
+        own = slice(None) if len(columns) == len(panel.names) else columns
+        experts.table(name)[:, own] = table[:, own]
 
 
 def _panel_output(name: str, component: PanelComponent, panel: Panel, prober: PanelProbe | None) -> Floats:

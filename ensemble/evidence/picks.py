@@ -8,7 +8,6 @@ from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
-from scipy import fft
 
 from ensemble.core.arrays import Flags, Floats, shift
 from ensemble.core.risk import memory, trailing_volatility
@@ -146,6 +145,8 @@ class Picks:
 
 def _every_shift(positions: Floats, returns: Floats) -> tuple[Floats, Floats]:
     """For each j and k, the sum of `positions[t + j, i + k] * returns[t, i]`, and that of its squares."""
+    from scipy import fft  # Slow to load, and most studies pick nothing.
+
     sums = []
     for power in (1, 2):
         spectrum = fft.rfft2(positions**power) * fft.rfft2(returns**power).conj()

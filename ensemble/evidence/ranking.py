@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats
+from ensemble.core.cross_section import ranked
 from ensemble.engine.plan import META_GOAL
 from ensemble.engine.relative import forward_returns
 from ensemble.engine.walk import Walk
@@ -119,9 +120,7 @@ class _Members:
 
 def _ranks(table: Floats) -> Floats:
     """Along each row, from 0 to 1 with neither end reached. Ties share their mean rank."""
-    ranks = pd.DataFrame(table).rank(axis=1).to_numpy()
-    counts = np.count_nonzero(~np.isnan(ranks), axis=1)
-    return np.asarray((ranks - 0.5) / np.maximum(counts, 1)[:, None])
+    return (ranked(table) + 1) / 2
 
 
 def _correlations(left: Floats, right: Floats) -> Floats:
