@@ -205,19 +205,16 @@ def maximise_sharpe(
     objective, history = SharpeObjective(pool, y), np.empty(steps)
     hidden = np.empty((count, units, len(rows)), f32)
     all_units = hidden.reshape(count * units, -1)
+    positions = np.empty((count, len(rows)), f32)
+    by_outgoing = np.empty((count, 1, units), f32)
     for step in range(1, steps + 1):
         incoming, outgoing = layers
         np.matmul(incoming.reshape(count * units, -1), rows.T, out=all_units)
-        np.tanh(hidden, out=hidden)
-        ratios, by_position = objective((outgoing @ hidden).reshape(count, *shape))
+        _activate(hidden, outgoing, positions)
+        ratios, by_position = objective(positions.reshape(count, *shape))
         history[step - 1] = ratios.mean()
 
-        by_position = by_position.reshape(count, 1, -1)
-        by_outgoing = by_position @ hidden.transpose(0, 2, 1)
-        for activations, slopes in zip(hidden, by_position, strict=True):
-            # In place and a network at a time, which stays in the processor's cache.
-            np.subtract(1, np.square(activations, out=activations), out=activations)
-            activations *= slopes
+        _pass_back(hidden, by_position.reshape(count, -1), by_outgoing)
         by_incoming = (all_units @ rows).reshape(incoming.shape)
         gradients = (by_incoming * outgoing.transpose(0, 2, 1), by_outgoing)
         for layer, gradient, mean, square in zip(layers, gradients, means, squares, strict=True):
@@ -227,3 +224,32 @@ def maximise_sharpe(
             layer += rate * (mean / (1 - MEAN_MEMORY**step) / usual - decay * layer)
     networks[:, :-1, :-1], networks[:, :-1, -1], networks[:, -1] = layers[0], layers[1][:, 0], 0.0
     return history
+
+
+@jit(fastmath=FAST)
+def _activate(hidden: Floats, outgoing: Floats, positions: Floats) -> None:
+    """Turn the sums in `hidden` (networks, units, rows) into activations, and fill in the positions."""
+    for network in range(len(hidden)):
+        outputs = positions[network]
+        for row in range(len(outputs)):
+            outputs[row] = 0
+        for unit in range(hidden.shape[1]):
+            values, weight = hidden[network, unit], outgoing[network, 0, unit]
+            for row in range(len(values)):
+                activation = _tanh(values[row])
+                values[row] = activation
+                outputs[row] += weight * activation
+
+
+@jit(fastmath=FAST)
+def _pass_back(hidden: Floats, by_position: Floats, by_outgoing: Floats) -> None:
+    """Fill in the outgoing weights' gradient. Each activation becomes its slope, times its position's."""
+    for network in range(len(hidden)):
+        slopes = by_position[network]
+        for unit in range(hidden.shape[1]):
+            values, total = hidden[network, unit], f32(0)
+            for row in range(len(values)):
+                activation = values[row]
+                total += slopes[row] * activation
+                values[row] = slopes[row] * (f32(1) - activation * activation)
+            by_outgoing[network, 0, unit] = total
