@@ -19,6 +19,7 @@ from zlib import crc32
 import msgpack
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pydantic import BaseModel
 
 from ensemble.core.errors import EnsembleError
@@ -36,6 +37,7 @@ RUNS_KEPT = 3
 FIRST_RUN = 2
 """SQLite stores a 1 in no bytes, so a change from 1 to 2 would write every fit again."""
 SECONDS_BETWEEN_COMMITS = 0.25
+LENGTH_BYTES = 8
 
 
 class Unwatchable(Exception):
@@ -98,11 +100,11 @@ class Cache:
         if not row or not isinstance(row[0], bytes) or crc32(key + row[0]) != row[1]:
             return None
         self._used.append(key)
-        return _unpack(row[0])
+        return _unpack(_decompressed(row[0]))
 
     def put(self, key: bytes, value: Any) -> None:
         """Keep plain data, of the kinds that a `Task` may return."""
-        stored = _pack(value)
+        stored = _compressed(_pack(value))
         try:
             self._db.execute(
                 "REPLACE INTO fits VALUES (?, ?, ?, ?)", (key, self._run, crc32(key + stored), stored)
@@ -176,6 +178,16 @@ def _installed_at(package: str) -> int | None:
     """When it was installed, which is much quicker to learn than the version behind an import name."""
     spec = find_spec(package)
     return Path(spec.origin).stat().st_mtime_ns if spec and spec.origin and spec.has_location else None
+
+
+def _compressed(content: bytes) -> bytes:
+    """Its length, and then its LZ4 code. Reasons and blanks repeat, so a portfolio's cache halves."""
+    return len(content).to_bytes(LENGTH_BYTES) + bytes(pa.compress(content, "lz4_raw", asbytes=True))
+
+
+def _decompressed(stored: bytes) -> bytes:
+    length = int.from_bytes(stored[:LENGTH_BYTES])
+    return bytes(pa.decompress(memoryview(stored)[LENGTH_BYTES:], length, "lz4_raw", asbytes=True))
 
 
 def _pack(value: Any) -> bytes:

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import msgpack
 import numpy as np
+import pyarrow as pa
 import pytest
 from live_desk import HELPER, PLUGIN, same
 from live_desk import desk as desk
@@ -160,8 +161,9 @@ def test_it_holds_only_the_last_few_runs_and_no_pickles(desk):
         desk.run()
     with closing(sqlite3.connect(desk.out / "cache" / "fits.sqlite")) as db:
         stored = db.execute("SELECT fit FROM fits").fetchall()
-    assert len(stored) == 3 * 3 * 2  # runs, windows, and a fit and a checkpoint for each
-    assert all(msgpack.unpackb(fit) for (fit,) in stored)
+    assert len(stored) == 3 * (3 * 2 + 1)  # Each run: a fit and a checkpoint a window, and the evidence.
+    for (fit,) in stored:
+        assert msgpack.unpackb(pa.decompress(fit[8:], int.from_bytes(fit[:8]), "lz4_raw", asbytes=True))
 
 
 def test_an_interrupted_run_resumes(desk):
