@@ -40,7 +40,7 @@ def continued(
         score.iloc[first : len(own)] = own["score"].to_numpy()[first:]
         signal[first : len(own)] = own["signal"].to_numpy()[first:]
         carried_on[name] = replace(walk, score=score, signal=signal)
-        rows[name] = own[["position", "holding"]]
+        rows[name] = own
 
     saved = State.from_plain(record.account) if record.account else None
     live_after = pd.Timestamp(record.live_after, tz=published.last_date.tz) if record.live_after else None
@@ -118,23 +118,27 @@ def _own_start(record: Publication, capital: float, book: Book, expected: Mappin
 
 def _published_rows(published: Published, market: str, walk: Walk) -> pd.DataFrame:
     """`score`, `signal`, `position` and `holding`, on the walk's rows up to the last published one."""
-    dates = walk.score.index[walk.score.index <= published.last_dates[market]]
-    if market not in published.rows:
-        return pd.DataFrame(
-            {"score": 0.0, "position": 0.0, "signal": Signal.HOLD.value, "holding": 0.0}, dates
-        )
-    own = published.rows[market]
-    holding = _in_todays_shares(own["holding"], published.record, market, walk.plan.execution.lot or 1)
-    places, words = own["signal"].factorize()
-    codes = np.array([Signal[word.upper()] for word in words])[places]
-    own = own[["score", "position"]].assign(signal=codes, holding=holding)
+    dates = walk.score.index[: walk.score.index.searchsorted(published.last_dates[market], "right")]
     # Where an earlier method published no row, nothing was held.
-    own = own.reindex(dates)
-    if (joined := published.record.joined.get(market)) and len(dates):  # It was sold when it was dropped.
-        own.loc[
-            dates[dates <= pd.Timestamp(joined, tz=published.last_date.tz)][-1:], ["position", "holding"]
-        ] = 0.0
-    return own.fillna({"score": 0.0, "signal": Signal.HOLD.value, "position": 0.0})
+    score, position = np.zeros((2, len(dates)))
+    signal = np.full(len(dates), Signal.HOLD.value)
+    holding = np.full(len(dates), np.nan if market in published.rows else 0.0)
+    if market in published.rows:
+        own = published.rows[market]
+        rows = own.index.get_indexer(dates)
+        has_row = rows >= 0
+        rows = rows[has_row]
+        places, words = own["signal"].factorize()
+        lot = walk.plan.execution.lot or 1
+        score[has_row] = np.nan_to_num(own["score"].to_numpy()[rows])
+        position[has_row] = np.nan_to_num(own["position"].to_numpy()[rows])
+        signal[has_row] = np.array([Signal[word.upper()] for word in words])[places[rows]]
+        holding[has_row] = _in_todays_shares(own["holding"], published.record, market, lot)[rows]
+    if joined := published.record.joined.get(market):  # It was sold when it was dropped.
+        sold = np.flatnonzero(dates <= pd.Timestamp(joined, tz=published.last_date.tz))[-1:]
+        position[sold] = holding[sold] = 0.0
+    columns = {"position": position, "holding": holding, "score": score, "signal": signal}
+    return pd.DataFrame(columns, dates, copy=False)
 
 
 def _in_todays_shares(holding: pd.Series, record: Publication, market: str, lot: float) -> Floats:

@@ -12,6 +12,7 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 
+from ensemble.core.arrays import forward_fill
 from ensemble.trading.lots import LOT_DECIMALS
 
 ORDINARY_DIVIDEND = 1.04
@@ -69,23 +70,26 @@ def share_rescaling(saved: pd.DataFrame, today: pd.DataFrame) -> Rescaling:
 
     The file explains any number from its splits alone to its splits with its dividends reinvested.
     """
-    last = saved.index[-1]
-    quoted_then = quoted_closes(saved)
-    quoted_now = quoted_closes(today)
-    adjusted = today["close"]
-    implied = float(quoted_then[last] / adjusted[last] * adjusted.iloc[-1] / quoted_now.iloc[-1])
+    then = saved.index[-3:]
+    old = today.index.searchsorted(then)
+    first_new = old[-1] + 1
+    quoted_then = quoted_closes(saved).to_numpy()[-len(then) :]
+    quoted_now = quoted_closes(today).to_numpy()
+    adjusted = today["close"].to_numpy()
+    implied = float(quoted_then[-1] / adjusted[old[-1]] * adjusted[-1] / quoted_now[-1])
 
-    new = today[today.index > last].reindex(columns=["split", "dividend"])
-    split = math.prod(_as_declared(ratio) for ratio in new["split"] if ratio > 0)
-    reinvested = float(np.nanprod(1 + new["dividend"] / quoted_now[new.index]))
+    split = reinvested = 1.0
+    if "split" in today:
+        split = math.prod(_as_declared(ratio) for ratio in today["split"].to_numpy()[first_new:] if ratio > 0)
+    if "dividend" in today:
+        reinvested = float(np.nanprod(1 + today["dividend"].to_numpy()[first_new:] / quoted_now[first_new:]))
     explained = min(max(implied, split), split * max(reinvested, 1.0))
     if _is_beyond(implied / explained, ORDINARY_DIVIDEND):
         return Rescaling(split, implied / explained)
 
     if "unadjusted_close" in saved and "unadjusted_close" in today:
         # No dividend moves old quoted prices, however small it is. The median passes over a corrected bar.
-        dates = saved.index[-3:]
-        requoted = float((quoted_then[dates] / quoted_now[dates]).median())
+        requoted = float(np.nanmedian(quoted_then / quoted_now[old]))
         if _is_beyond(requoted, ROUNDING) and _is_beyond(requoted / split, ROUNDING):
             return Rescaling(split, requoted / split)
     return Rescaling(split)
@@ -105,9 +109,11 @@ def quoted_closes(bars: pd.DataFrame) -> pd.Series:
     """The closes that were really paid. They are the closes themselves, unless the file has both."""
     if "unadjusted_close" not in bars:
         return bars["close"]
-    quoted = bars["unadjusted_close"].where(bars["unadjusted_close"] > 0)
-    adjustment = (quoted / bars["close"]).ffill().fillna(1.0)
-    return quoted.fillna(bars["close"] * adjustment)
+    close = bars["close"].to_numpy(float)
+    quoted = bars["unadjusted_close"].to_numpy(float)
+    is_quoted = quoted > 0
+    adjustment = np.nan_to_num(forward_fill(np.where(is_quoted, quoted, np.nan) / close), nan=1.0)
+    return pd.Series(np.where(is_quoted, quoted, close * adjustment), bars.index, copy=False)
 
 
 def whole_lots_of(units: float, lot: float) -> float:
