@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ensemble.core.errors import EnsembleError, blame, suggest
 from ensemble.core.past import Past
@@ -16,9 +18,6 @@ from ensemble.engine.plan import Plan
 from ensemble.hierarchy.supervisor import SIGNS, Candidates, Decision, Reason
 
 NUMBERS = (float, int, np.number)
-EXPORTED = ("window", "start", "supervisor", "name", "status", "score", "weight", "reason")
-"""The columns of decisions.csv, after the market."""
-NUMERIC: dict[str, Any] = {"window": int, "start": int, "score": float, "weight": float}
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,22 +102,36 @@ class DecisionLog:
 
     def table(self, starts: Mapping[int, int], dates: pd.Index) -> pd.DataFrame:
         """A row for each decision in these windows, given by number with each one's start in `dates`."""
-        columns: dict[str, list[Any]] = {name: [] for name in (*EXPORTED, "owner", "part", "code")}
-        for number, start in starts.items():
-            for entry in self.windows.get(number, ()):
-                for name, values in entry.columns.items():
-                    columns["part" if name == "name" else name] += values
-                parts = entry.columns["name"]
-                prefix = entry.owner and f"{entry.owner}/"
-                columns["name"] += [prefix + part for part in parts]
-                columns["window"] += [number] * len(parts)
-                columns["start"] += [start] * len(parts)
-                columns["supervisor"] += [entry.level] * len(parts)
-                columns["owner"] += [entry.owner] * len(parts)
-        table = pd.DataFrame({name: pd.Index(columns[name], NUMERIC.get(name, str)) for name in columns})
-        table["start"] = dates[table["start"]]
-        table["weight"] = table["weight"].mask(table["status"].isin(["benched", "failed"]), 0.0)
-        return table
+        entries = [(number, entry) for number in starts for entry in self.windows.get(number, ())]
+        counts = [len(entry.columns["name"]) for _, entry in entries]
+        places = np.arange(len(entries)).repeat(counts)
+
+        def joined(field: str) -> list[Any]:
+            return list(chain.from_iterable(entry.columns[field] for _, entry in entries))
+
+        owners = _texts([entry.owner for _, entry in entries])
+        prefixes = _texts([entry.owner and f"{entry.owner}/" for _, entry in entries])
+        parts = _texts(joined("name"))
+        statuses = _texts(joined("status"))
+        table = {
+            "window": np.array([number for number, _ in entries], int)[places],
+            "start": dates[np.array([starts[number] for number, _ in entries], int)[places]],
+            "supervisor": _texts([entry.level for _, entry in entries]).take(places),
+            "name": prefixes.take(places) + parts,
+            "status": statuses,
+            "score": np.array(joined("score"), float),
+            "weight": np.where(statuses.isin(["benched", "failed"]), 0.0, joined("weight")),
+            "reason": _texts(joined("reason")),
+            "owner": owners.take(places),
+            "part": parts,
+            "code": _texts(joined("code")),
+        }
+        return pd.DataFrame(table, copy=False)
+
+
+def _texts(values: list[str]) -> Any:
+    """A column of text. pandas would first check each value, which takes longer than all the rest."""
+    return pd.array(pa.array(values, pa.large_string()), "str")
 
 
 def failed(name: str, failure: str) -> Decision:

@@ -19,6 +19,9 @@ from ensemble.engine.track import MarketTrack, Track
 from ensemble.hierarchy.block import Fit
 from ensemble.trading.signals import Levels
 
+Rows = slice | Flags
+ALL = slice(None)
+
 
 @dataclass(frozen=True, eq=False)
 class Tables:
@@ -73,12 +76,12 @@ class Walk:
         """The names of its components, blocks and collaborations."""
         return [*self.track.plan.components, *self.tables.trained.rows]
 
-    def outputs_of(self, names: Sequence[str], dtype: DTypeLike = float) -> Floats:
+    def outputs_of(self, names: Sequence[str], dtype: DTypeLike = float, rows: Rows = ALL) -> Floats:
         """(rows, names): some parts' outputs. Nothing is kept, so it suits a loop over many markets."""
-        cells = self.track.cells.numbers[self.track.first :]
+        cells = self.track.cells.numbers[self.track.first :][rows]
         outputs = np.empty((len(names), len(cells)), dtype)
         for row, name in zip(outputs, names, strict=True):
-            row[:] = self.tables.holding(name)[name][cells]
+            row[:] = self.tables.holding(name)[name].take(cells)
         return outputs.T
 
     @property

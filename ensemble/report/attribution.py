@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats, Ints
+from ensemble.core.arrays import Flags, Floats, Ints, rows_of
 from ensemble.engine.experts import on_common_scale
 from ensemble.engine.plan import META_GOAL, Plan
 from ensemble.engine.walk import Walk
@@ -61,7 +61,7 @@ class Links(NamedTuple):
 
 
 class Influence:
-    """How much each part counted in one market's score. Arrays are (windows, columns of `walk.outputs`).
+    """How much each part counted in one market's score. Arrays are (windows, `walk.parts`).
 
     The meta-goal's whole say is passed down the hierarchy: each part splits its own share among its inputs,
     by the size of their slopes. An input that serves several parts adds up what they give it.
@@ -69,7 +69,7 @@ class Influence:
 
     def __init__(self, walk: Walk) -> None:
         self.walk, plan = walk, walk.plan
-        self.columns = {name: column for column, name in enumerate(walk.outputs.columns.tolist())}
+        self.columns = {name: column for column, name in enumerate(walk.parts)}
         self.lengths = np.array([window.stop - window.start for window in walk.windows])
         """The rows in each window."""
         shape = (len(walk.windows), len(self.columns))
@@ -111,16 +111,17 @@ class Influence:
 
         `groups` is (windows, columns), with the number of each part's group then, or -1 for none.
         """
-        walk, outputs = self.walk, self.walk.outputs.to_numpy().T
+        walk = self.walk
         added, names = np.zeros((count, len(walk.score))), list(self.columns)
-        rows = np.arange(len(walk.score))
         for layer, column in np.argwhere(self._gain.any(axis=1) & (groups[0] >= 0)).tolist():
-            values = outputs[column]
+            values = walk.outputs_of([names[column]])[:, 0]
             if layer and not walk.plan.components[names[column]].is_forecast:
                 values = on_common_scale(values)
             own = values * self._gain[layer, :, column].repeat(self.lengths)
             own -= self._offset[layer, :, column].repeat(self.lengths)
-            added[groups[:, column].repeat(self.lengths), rows] += np.where(np.isnan(own), 0.0, own)
+            own[np.isnan(own)] = 0.0
+            for group in np.unique(groups[:, column]):
+                added[group] += own * (groups[:, column] == group).repeat(self.lengths)
         if all(isinstance(vote, Vote) for vote in walk.plan.collaborations.values()):
             # A plain mean passes the weight of those with no opinion on to the rest.
             added /= np.where(self.heard > NEGLIGIBLE, self.heard, 1.0)
@@ -137,9 +138,9 @@ class Influence:
     def heard(self) -> Floats:
         """On each row, the share of the vote that had an opinion."""
         walk, plan = self.walk, self.walk.plan
-        voters = [self.columns[name] for name in (*plan.blocks, *plan.meta_goal.components)]
-        shares = self.share[:, voters].repeat(self.lengths, axis=0)
-        silent = (shares * np.isnan(walk.outputs.to_numpy()[:, voters])).sum(axis=1)
+        voters = [*plan.blocks, *plan.meta_goal.components]
+        shares = self.share[:, rows_of(self.columns, voters)].repeat(self.lengths, axis=0)
+        silent = (shares * np.isnan(walk.outputs_of(voters))).sum(axis=1)
         return np.asarray(1 - silent)
 
     @cached_property
@@ -222,7 +223,9 @@ class Attribution:
             groups[market] = np.where(influence.is_reversed & (places >= 0), places + len(followed), places)
             added = influence.contributions(groups[market], len(names))
             rows = book.dates.searchsorted(book.ledgers[market].forecast.dates)
-            earned[:, rows] += self._stakes[market].shared_out(added)
+            has_added = np.flatnonzero(added.any(axis=1))  # Most families are never reversed in a market.
+            for part, own in zip(has_added, self._stakes[market].shared_out(added[has_added]), strict=True):
+                earned[part][rows] += own
             added_now[market] = added[:, -1].copy()
         shares = self._by_window(groups, names, "share")
         was_followed, was_reversed = np.split(shares.any().to_numpy(), 2)
@@ -269,8 +272,9 @@ class _Stake(NamedTuple):
     def shared_out(self, added: Floats) -> Floats:
         """(parts, rows): the profit, from what each part `added` to the score on each row."""
         shares = self._shares(added)
-        old_shares = np.pad(shares, ((0, 0), (1, 0)))[:, :-1]
-        return np.asarray(old_shares * self.before_fill + shares * self.after_fill)
+        profit = shares * self.after_fill
+        profit[:, 1:] += shares[:, :-1] * self.before_fill[1:]
+        return np.asarray(profit)
 
     def _shares(self, added: Floats) -> Floats:
         """Each part's share of the holding: what it added over the score, so negative if it disagreed.
@@ -278,19 +282,21 @@ class _Stake(NamedTuple):
         A holding can outlast its score, as inside a no-trade band. The shares then stay as they were when the
         score last accounted for it. If it never has, they go by the size of what each part added.
         """
-        rows, side = np.arange(added.shape[1]), np.sign(self.risk)
-        filled = np.pad(added * self.may_trade, ((0, 0), (self.wait, 0)))[:, rows]
+        side = np.sign(self.risk)
+        filled = np.pad(added * self.may_trade, ((0, 0), (self.wait, 0)))[:, : len(side)]
         score, size = filled.sum(axis=0), np.abs(filled).sum(axis=0)
         agrees = score * side > NEGLIGIBLE
         risk_per_score = self.risk / np.where(agrees, score, np.inf)
         usual = np.median(risk_per_score[agrees]) if agrees.any() else 0.0
         is_accounted = agrees & (risk_per_score <= OUTSIZED * usual)
-        by_size = np.abs(filled) / np.where(size > 0, size, np.inf)
-        shares = np.where(is_accounted, filled / np.where(is_accounted, score, 1.0), by_size)
 
         entry = _latest(np.diff(side, prepend=0.0) != 0)
         source = np.where(_latest(is_accounted) >= entry, _latest(is_accounted), _latest(size > 0))
-        return np.asarray(shares[:, source] * ((source >= 0) & (side != 0)))
+        whole = np.where(is_accounted, score, size)[source]
+        shares = filled.take(source, axis=1)
+        np.abs(shares, out=shares, where=~is_accounted[source])
+        shares /= np.where((source >= 0) & (side != 0), whole, np.inf)
+        return np.asarray(shares)
 
 
 def _held_and_made(ledger: Ledger) -> tuple[Floats, Floats, Floats]:

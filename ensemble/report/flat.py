@@ -32,7 +32,7 @@ def on_the_silent(outcome: Outcome, stale: Collection[str]) -> Iterator[str]:
         if not readers:
             continue
         influence = Influence(walk)
-        last = walk.outputs[readers].iloc[-1]
+        last = pd.Series(walk.outputs_of(readers, rows=slice(-1, None))[0], readers)
         silent = [name for name in last.index[last.isna()] if influence.share_now(name)]
         shares.append(sum(map(influence.share_now, silent)))
         unread.update(str(roles[name].market) for name in silent)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
 from ensemble.core.asset_classes import class_name
@@ -38,28 +39,36 @@ def expected_edges(walks: Mapping[str, Walk]) -> pd.DataFrame:
     A pair of classes has one row, with the mean of the experts that follow that leader, and no `component`.
     An expert that mirrors its leader is turned back, so that a sign always says which way the leader points.
     """
+    numbers: dict[tuple[str, str, str], int] = {}
     tables = []
     for walk in walks.values():
         bets = {name: one for name, one in walk.plan.components.items() if one.by_class and one.directional}
         if not bets:
             continue
-        leaders = {name: getattr(one, "leader", NO_LEADER) for name, one in bets.items()}
-        signs = {name: walk.markets.sign(leader) if leader else 1 for name, leader in leaders.items()}
+        follower = class_name(walk.markets.traded.asset_class) or NO_CLASS
+        own_numbers, signs = [], []
+        for name, bet in bets.items():
+            leader = getattr(bet, "leader", NO_LEADER)
+            own_numbers.append(numbers.setdefault((leader, follower, "" if leader else name), len(numbers)))
+            signs.append(walk.markets.sign(leader) if leader else 1)
         log = walk.log
-        log = log[(log["supervisor"] == "component") & log["part"].isin(list(bets)) & log["score"].notna()]
+        codes, parts = log["part"].factorize()
+        places = pd.Index(list(bets)).get_indexer(pd.Index(parts))[codes]
+        is_judged = (places >= 0) & (log["supervisor"] == "component") & log["score"].notna()
+        rows = np.flatnonzero(is_judged)
         columns = {
-            "component": log["part"].map({name: "" if leader else name for name, leader in leaders.items()}),
-            "leader": log["part"].map(leaders),
-            "follower": class_name(walk.markets.traded.asset_class) or NO_CLASS,
-            "window": log["window"],
-            "edge": log["score"] * log["part"].map(signs).astype(float),
+            "bet": np.take(own_numbers, places[rows]),
+            "window": log["window"].to_numpy()[rows],
+            "edge": log["score"].to_numpy()[rows] * np.take(signs, places[rows]),
         }
         tables.append(pd.DataFrame(columns))
     if not any(map(len, tables)):
         return pd.DataFrame()
-    means = pd.concat(tables).groupby(["leader", "follower", "component", "window"])["edge"].mean()
+    means = pd.concat(tables).groupby(["bet", "window"])["edge"].mean().unstack()
+    labels = pd.MultiIndex.from_tuples(list(numbers), names=["leader", "follower", "component"])
+    means = means.set_axis(labels[means.index]).sort_index()
     starts = window_starts(walks.values())
-    return means.unstack().reindex(columns=starts.index).set_axis(pd.DatetimeIndex(starts), axis=1)
+    return means.reindex(columns=starts.index).set_axis(pd.DatetimeIndex(starts), axis=1)
 
 
 def _today(edges: pd.DataFrame) -> Chart:

@@ -150,6 +150,8 @@ def unpacked(table: Any) -> pd.DataFrame:
         columns = json.loads(names[start].as_py())
         values = pc.list_flatten(table["values"][start:stop]).to_numpy().reshape(stop - start, len(columns))
         frames.append(pd.DataFrame(values, dates[start:stop], columns, copy=False))
+    if len(frames) == 1:
+        return frames[0]
     return pd.concat(frames) if frames else pd.DataFrame(index=dates)
 
 

@@ -18,6 +18,9 @@ from ensemble.store.tables import as_json
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.signals import SIGNALS
 
+MOST_IN_FULL = 20
+"""The most markets whose outputs are saved in double precision."""
+
 
 def signal_rows(outcome: Outcome) -> pd.DataFrame:
     """The table behind signals.csv, market by market, with the columns that the file does not show."""
@@ -39,12 +42,14 @@ def signal_rows(outcome: Outcome) -> pd.DataFrame:
     return pd.DataFrame({"date": dates, "market": words["market"], **rows, **words}, copy=False)
 
 
-def output_rows(walk: Walk) -> pd.DataFrame:
+def output_rows(walk: Walk, after: pd.Timestamp | None = None) -> pd.DataFrame:
     """One market's outputs. In a universe they are kept only while it is a member, in single precision."""
-    if not walk.plan.is_universe:
-        return walk.outputs
-    outputs = walk.outputs_of(walk.parts, np.float32)[walk.is_member]
-    return pd.DataFrame(outputs, walk.score.index[walk.is_member], walk.parts, copy=False)
+    dates = walk.score.index
+    is_kept = np.ones(len(dates), bool) if after is None else np.asarray(dates > after)
+    if walk.plan.is_universe:
+        is_kept &= walk.is_member
+    outputs = walk.outputs_of(walk.parts, np.float32 if walk.plan.is_universe else float, is_kept)
+    return pd.DataFrame(outputs, dates[is_kept], walk.parts, copy=False)
 
 
 def _contracts(ledger: Ledger, places: Ints) -> np.ndarray:
@@ -161,13 +166,12 @@ class NewRows:
         yield as_arrow(rows)
 
     def outputs(self) -> Iterator[Any]:
-        """A piece for each market."""
+        """A piece for each market. They are most of a wide study's folder, so there they are rounded."""
+        is_wide = self.outcome.is_universe or len(self.outcome.walks) > MOST_IN_FULL
         for market, walk in self.outcome.walks.items():
-            rows = output_rows(walk)
-            if last_date := self.last_dates.get(market):
-                rows = rows[rows.index > last_date]
+            rows = output_rows(walk, self.last_dates.get(market))
             if len(rows):
-                yield packed(market, rows, np.float32 if self.outcome.is_universe else np.float64)
+                yield packed(market, rows, np.float32 if is_wide else np.float64)
 
     def decisions(self) -> Iterator[Any]:
         """A piece for each market, or one for a universe."""

@@ -161,7 +161,9 @@ class Ledger:
     @property
     def money(self) -> BarProfit:
         """The holdings marked to market at every fill and close, in money."""
-        entries = np.asarray(self.marks.entries)[:, self.marks.quotes.columns[self.market]][self._places]
+        quotes = self.marks.quotes
+        cells = self._places * quotes.shape[1] + quotes.columns[self.market]
+        entries = np.asarray(self.marks.entries).take(cells)  # Indexing copies records field by field.
         fields = ("held", "traded", "gross", "trading_cost", "holding_cost")
         return BarProfit(*(entries[field] for field in fields))
 
