@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from ensemble.live.corporate_actions import Rescaling, contract_rescaling, share_rescaling, whole_lots_of
 from ensemble.live.fills import Fills
 from ensemble.live.guards import Expected, Guards
@@ -16,6 +18,8 @@ from ensemble.trading.execution import missing_point_values
 from ensemble.trading.orders import Order, by_market
 
 REPLACED = "A new run has replaced the orders that the account followed, so what it holds is not known."
+STILL_LIVE = np.timedelta64(30, "D")
+"""Files that end longer ago are history that is being replayed, and the clock says nothing of their rolls."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +131,22 @@ def unvalued(config: StudyConfig, date: str) -> list[Suspect]:
     """No order can be given while a future states no `point_value`."""
     sentence = missing_point_values({name: plan.execution for name, plan in config.plans.items()})
     return [Suspect("point_value", ACCOUNT, date, sentence)] if sentence else []
+
+
+def overdue_rolls(last_orders: Sequence[Order], newest_bar: str) -> Iterator[Suspect]:
+    """Futures that are held past their planned roll, for want of an order. Files may have stopped coming."""
+    today = np.datetime64(newest_bar[:10])
+    yesterday = np.busday_offset(np.datetime64("today"), -1, "backward")
+    if yesterday - today <= STILL_LIVE:
+        today = max(today, yesterday)
+    for order in last_orders:
+        if order.holding and order.next_roll and order.date < order.next_roll < str(today):
+            sentence = (
+                f"'{order.market}' was due to leave {order.contract} on {order.next_roll}, and has had no "
+                f"order since {order.date}. Mend its files or whatever holds it back, or roll it yourself: "
+                "it must not be held to delivery."
+            )
+            yield Suspect("roll", order.market, order.next_roll, sentence)
 
 
 def replaced_orders(record: Publication, date: str) -> list[Suspect]:

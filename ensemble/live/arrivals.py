@@ -57,6 +57,9 @@ class Arrivals:
         for name, saved in published.bars.items():
             closed[name] = (*accepted.dates_of(name), *map(show_date, saved.index[-1:]))
         todays = read_markets(config, self._is_revealed, closed, published.bars)
+        ends = [stamp(reading.bars.index[-1]) for reading in todays.values() if len(reading.bars)]
+        self.newest_bar = show_date(max(ends, default=last))
+        """The latest date in any file, whether or not its bar may be used."""
         self.markets = {
             name: self.reconciled(reading, name in config.plans) for name, reading in todays.items()
         }
@@ -92,6 +95,7 @@ class Arrivals:
         if reading.of_universe and not saved.empty and reading.bars.empty:
             reading = replace(reading, bars=saved)  # Vendors drop a delisted share's history.
         self.is_sealed |= bool(sections.walk_forward.holdout and not self._is_revealed and reading.has_later)
+        _refuse_another_series(reading, saved)
         market = Reconciled(reading, saved, is_traded)
         reading = market.reading
         self.revisions += market.revisions
@@ -137,6 +141,22 @@ class Arrivals:
         self.cleared += cleared
         self.suspects += suspects
         return suspects
+
+
+def _refuse_another_series(reading: Reading, saved: pd.DataFrame) -> None:
+    """Back-adjusted prices and joined contracts roll on other days, so neither can carry on the other."""
+    if saved.empty or reading.bars.empty:
+        return
+    if "held_month" in saved and "held_month" not in reading.bars:
+        switch = "from its delivery months to one series"
+    elif "held_month" not in saved and reading.source.contracts:
+        switch = "from one series to its delivery months"
+    else:
+        return
+    raise EnsembleError(
+        f"'{reading.name}' has gone {switch}, which cannot carry on its published rows. Give the market a "
+        f"new name, with its old `ticker` or else `ticker: {reading.name}`, and use --change with --holdings."
+    )
 
 
 def _late_bars(prices: Prices, published: Published) -> Iterator[Revision]:

@@ -13,7 +13,7 @@ from ensemble.core.text import counted, listed
 from ensemble.data.readers.dates import read_stamps
 from ensemble.data.readers.lists import Listed, ListRow, parse_list, read_list, refusing
 from ensemble.data.readers.table import Unreadable
-from ensemble.live.symbols import CONTRACT_HEADINGS, SYMBOL_HEADINGS, Symbols, contract_in, sign_of
+from ensemble.live.symbols import CONTRACT_HEADINGS, SYMBOL_HEADINGS, Symbols, sign_of
 
 GivenFills = str | Path | pd.DataFrame | Sequence[Mapping[str, Any]]
 NEEDED = {
@@ -149,7 +149,7 @@ def _month(entry: ListRow, symbols: Symbols, year: int) -> str:
     symbol, cell = entry.cells["market"], entry.cells["contract"]
     if symbols.market_of(symbol) not in symbols.with_months:
         return ""
-    month = symbols.month_of(symbol, year) or contract_in(cell, year)
-    if cell and not month:
-        raise Unreadable(f"'{cell}' is no delivery month. Write it as 2024-03.", entry.line)
-    return month or ""
+    try:
+        return symbols.month_of(symbol, cell, year) or ""
+    except Unreadable as error:
+        raise Unreadable(str(error), entry.line) from None

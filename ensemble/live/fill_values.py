@@ -89,12 +89,13 @@ def _value(fills: Columns, forecast: Forecast) -> None:
         if month:  # Real prices never move, but they may not have been known.
             close = _at(series.quoted, rows[own])
 
-        units, worth = fills["quantity"][own], series.adjusted * point
+        units = fills["quantity"][own]
+        unit_value = series.adjusted * point
         if forecast.instrument.is_future:
-            worth = np.cumsum(np.diff(series.adjusted, prepend=series.adjusted[0]) * point)
+            unit_value = np.cumsum(np.diff(series.adjusted, prepend=series.adjusted[0]) * point)
         if not forecast.instrument.is_contract:  # In adjusted shares, which take in splits and dividends.
             units = units * close / _at(series.adjusted, rows[own])
-        fills["since_close"][own] = units * (worth[-1] - _at(worth, rows[own]))
+        fills["since_close"][own] = units * (unit_value[-1] - _at(unit_value, rows[own]))
         fills["study_price"][own] = study_price
         fills["close"][own] = close
         fills["mark"][own] = series.quoted[-1]

@@ -13,7 +13,7 @@ from ensemble.data.readers.headings import key
 from ensemble.data.readers.lists import read_list, refusing
 from ensemble.data.readers.table import Unreadable
 from ensemble.live.corporate_actions import whole_lots_of
-from ensemble.live.symbols import CONTRACT_HEADINGS, SYMBOL_HEADINGS, Symbols, contract_in, sign_of
+from ensemble.live.symbols import CONTRACT_HEADINGS, SYMBOL_HEADINGS, Symbols, sign_of
 from ensemble.study.config import StudyConfig
 from ensemble.trading.orders import Order
 
@@ -91,11 +91,8 @@ def read_holdings(given: GivenHoldings, config: StudyConfig, last_orders: Sequen
         if name is None:
             held.others.append(symbol)
             continue
-        month = names.month_of(symbol, year) or contract_in(contract, year)
-        if contract and not month and name in names.with_months:
-            raise EnsembleError(
-                f"{origin}: '{name}' is held in '{contract}', which is no delivery month, like 2024-03."
-            )
+        with refusing(origin):
+            month = names.month_of(symbol, contract, year)
         months = held.months.setdefault(name, {})
         if month in months:
             remedy = (
@@ -125,6 +122,9 @@ def read_holdings(given: GivenHoldings, config: StudyConfig, last_orders: Sequen
         )
     if is_export:
         held.units = dict.fromkeys(names.exact.values(), 0.0) | held.units
+    for order in last_orders:  # What a renamed market holds is counted under its new name, and only there.
+        if order.market not in config.plans and names.market_of(order.ticker or order.market) != order.market:
+            held.units.setdefault(order.market, 0.0)
     if held.unlisted:
         held.notes.append(f"{origin} does not list {listed(held.unlisted)}, so none is taken to be held.")
     if held.others:

@@ -1,7 +1,7 @@
 """Orders against the real account: what it should hold, and which orders the user has yet to be given."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -187,16 +187,6 @@ def _has_had_its_piece(ledger: Ledger, orders: list[Order], held: Mapping[str, f
     start, end = sum(order.start for order in orders), sum(order.holding for order in orders)
     is_under_way = min(start, end) <= held[orders[-1].market] <= max(start, end)
     return is_under_way and orders[-1].date == show_date(ledger.forecast.dates[-1])
-
-
-def overdue_rolls(orders: Iterable[Order], frozen: Collection[str], today: str) -> Iterator[str]:
-    """A sentence for each future that is held, is due to roll, and can get no order for want of its bar."""
-    for order in orders:
-        if order.market in frozen and order.holding and order.next_roll and order.next_roll <= today:
-            yield (
-                f"'{order.market}' was due to leave {order.contract} on {order.next_roll}, and its bar is "
-                "held back. Mend that now, or roll it yourself: it must not be held to delivery."
-            )
 
 
 def _has_stood(ledger: Ledger, since: pd.Timestamp) -> bool:

@@ -19,7 +19,7 @@ SEALED = (
     "`ensemble run --reveal` opens them, and updates then go on from there."
 )
 RUN_AGAIN = "`ensemble run` published its last rows on that bar. If you mend the file, run it again."
-OWN_REMEDY = ("point_value", "undelivered", "replaced", "rescaling", "unit", "unfilled")
+OWN_REMEDY = ("point_value", "undelivered", "replaced", "rescaling", "unit", "unfilled", "roll")
 """Kinds of suspect whose sentence says what to do."""
 MOST_SHOWN = 20
 

@@ -15,7 +15,7 @@ ACCOUNT = "account"
 """What stands for the market in a suspect that concerns them all."""
 GUARDS = ("capital", "holdings", "order", "unfilled", "unit", "multiplier")
 """Kinds of suspect that are accepted by their kind. A bar is accepted by its market."""
-NEVER_ACCEPTED = ("point_value", "undelivered", "replaced", "rescaling")
+NEVER_ACCEPTED = ("point_value", "undelivered", "replaced", "rescaling", "roll")
 NAMED_DATE = re.compile(r"(?:(?P<name>.+?):)??(?P<date>\d{4}-?\d\d-?\d\d(?:[T ].*)?)")
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from ensemble.data.contracts.months import is_outright, month_in, root_of, show_month
+from ensemble.data.contracts.months import EXPIRING, is_outright, month_in, root_of, show_month
 from ensemble.data.readers.headings import words
+from ensemble.data.readers.table import Unreadable
 from ensemble.study.config import StudyConfig
 
 SYMBOL_HEADINGS = ("market", "symbol", "ticker", "tickersymbol", "financialinstrument", "instrument")
@@ -24,7 +25,7 @@ def sign_of(side: str) -> int | None:
     return None
 
 
-def contract_in(text: str, year: int) -> str | None:
+def _contract_in(text: str, year: int) -> str | None:
     """The month that a cell or a symbol spells, for a contract of about this year."""
     month = month_in(text, year - 1)
     return None if month is None else show_month(month)
@@ -52,18 +53,29 @@ class Symbols:
 
     def market_of(self, symbol: str) -> str | None:
         """None if it is none of them. A future whose months are known goes by `ZCH24` too."""
-        market = self._named(symbol)
-        if (
-            market is None
-            and is_outright(symbol)
-            and (future := self._named(root_of(symbol))) in self.with_months
-        ):
-            return future
-        return market
+        if market := self._named(symbol):
+            return market
+        future = None
+        if expiring := EXPIRING.fullmatch(symbol):
+            future = self._named(expiring["root"])
+        elif is_outright(symbol):
+            future = self._named(root_of(symbol))
+        return future if future in self.with_months else None
 
-    def month_of(self, symbol: str, year: int) -> str | None:
-        """The delivery month that a symbol spells after its market's name, as `2024-03`, if it does."""
-        return None if self._named(symbol) or not self.market_of(symbol) else contract_in(symbol, year)
+    def month_of(self, symbol: str, cell: str, year: int) -> str | None:
+        """The delivery month, as `2024-03`, that a symbol spells after its market's name, or else the `cell`.
+
+        A day of expiry is refused where the month matters, as crude oil's March expires in February.
+        """
+        is_bare = self._named(symbol) is not None
+        spelt = None if is_bare or EXPIRING.fullmatch(symbol) else _contract_in(symbol, year)
+        month = spelt or _contract_in(cell, year)
+        if not month and (cell or not is_bare) and self.market_of(symbol) in self.with_months:
+            raise Unreadable(
+                f"'{cell or symbol}' gives no delivery month, and a day of expiry is none. Write the month, "
+                "as 2024-03, in a column `contract`."
+            )
+        return month
 
     def _named(self, symbol: str) -> str | None:
         # Our own CSV files put a quote before a name that looks like a formula.

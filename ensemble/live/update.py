@@ -18,7 +18,7 @@ from ensemble.core.errors import EnsembleError
 from ensemble.core.window import show_date
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
-from ensemble.live.account_check import AccountCheck, replaced_orders, unvalued
+from ensemble.live.account_check import AccountCheck, overdue_rolls, replaced_orders, unvalued
 from ensemble.live.arrivals import Arrivals, suspect_last_bars
 from ensemble.live.carrying_on import carried_on
 from ensemble.live.change import Change, usual_rows, with_traded
@@ -26,7 +26,7 @@ from ensemble.live.continued import continued, reprice, with_orders
 from ensemble.live.fills import Fills, enter_account
 from ensemble.live.guards import Guards
 from ensemble.live.holdings import read_holdings
-from ensemble.live.orders import OrderDesk, overdue_rolls
+from ensemble.live.orders import OrderDesk
 from ensemble.live.reply import RUN_AGAIN, SEALED, Update
 from ensemble.live.request import PLUGINS, Request
 from ensemble.live.revisions import enter_rescalings
@@ -132,8 +132,8 @@ class _Updater:
             self.guards, published, before, last_orders, self.holdings, self.fills, redefined
         )
         splits = account.splits
-        doubts = account.suspects(self._new_capital(), self.old_capital, arrivals.has_new_rows)
-        if self.gives_orders and (suspects := list(doubts)):
+        suspects = list(account.suspects(self._new_capital(), self.old_capital, arrivals.has_new_rows))
+        if self.gives_orders and suspects:
             return self._unchanged([], suspects)
 
         walks = walk_study(self.config, arrivals.prices, self.folder.path, runtime)
@@ -194,7 +194,6 @@ class _Updater:
         self.desk.issue(
             outcome.book, last_dates, held, self.capital, splits, self.guards.accepted, frozen, months
         )
-        self.notes += overdue_rolls(self.desk.latest, frozen, self.guards.date)
         for market, multiple in splits.items():
             self.notes.append(f"'{market}' was split: each share that was held counts as {multiple:.6g}.")
         orders = [order for order in self.desk.issued if order.market in outcome.walks]
@@ -264,13 +263,16 @@ class _Updater:
         return self._done(self.published.signals, orders, suspects)
 
     def _done(self, signals: pd.DataFrame, orders: list[Order], suspects: Sequence[Suspect] = ()) -> Update:
+        saved = self.folder.manifest.publication
+        assert saved
+        unrolled = overdue_rolls([Order(**order) for order in saved.orders], self.arrivals.newest_bar)
         on_holdings = self.holdings.notes if self.holdings else []
         return Update(
             signals=signals,
             added=signals[self.published.is_later(signals)].reset_index(drop=True),
             orders=orders if self.gives_orders else [],
             held_back=self.arrivals.held_back | {one.market: one.date for one in suspects},
-            suspects=[*self.arrivals.suspects, *suspects, *self.unvalued],
+            suspects=[*self.arrivals.suspects, *suspects, *self.unvalued, *unrolled],
             revisions=self.arrivals.revisions,
             notes=[*self.notes, *on_holdings, *self.arrivals.notes],
         )

@@ -2,9 +2,12 @@
 
 import pandas as pd
 import pytest
-from contract_files import CONTRACTS, futures_study, write_contracts
+from contract_files import CONTRACTS, RULE, futures_study, write_contracts
 
-from ensemble import EnsembleError, explain
+from ensemble import EnsembleError, Study, explain
+from ensemble.data.contracts import load_contracts
+from ensemble.data.source import Source
+from ensemble.live.holdings import read_holdings
 from ensemble.report.rolls import rolls_table
 
 EVE, ROLL, AFTER = "2019-04-18", "2019-04-19", "2019-04-22"
@@ -130,3 +133,42 @@ def test_expired_files_may_be_put_away_between_rolls(corn):
             file.unlink()
     done = corn.update(AFTER)
     assert (len(done.added), done.revisions) == (1, [])
+
+
+@pytest.mark.parametrize("row", ["corn,20-Feb-19", "corn May14'19 @CBOT,", "corn 14MAY19,"])
+def test_a_day_of_expiry_is_never_taken_for_the_month(tmp_path, row):
+    config = futures_study(tmp_path, ["corn"], "2017-02-01").config
+    file = tmp_path / "held.csv"
+    file.write_text(f"Symbol,Expiry,Quantity\n{row},3\ncornN19,,2\n")
+    with pytest.raises(EnsembleError, match="no delivery month"):
+        read_holdings(file, config)
+    file.write_text(f"Symbol,Expiry,Quantity,contract\n{row},3,2029-05\ncorn May14'19 450 CALL,,2,\n")
+    assert read_holdings(file, config).months == {"corn": {"2029-05": 3}}
+
+
+def test_a_roll_that_anything_holds_back_calls_a_person(corn):
+    done = corn.update(AFTER, capital=1e9)
+    assert [suspect.kind for suspect in done.suspects] == ["capital", "roll"]
+    assert corn.update(AFTER).suspects == []
+
+
+def test_a_back_adjusted_future_goes_over_to_its_contracts_under_a_new_name(tmp_path):
+    def study(name, **files):
+        execution = {"capital": 500_000, "base": {name: 1.0}, "max_exposure": 9}
+        return Study(
+            markets={name: {"point_value": 50, "ticker": "ZC", **files}}, execution=execution, **RULE
+        )
+
+    pattern = write_contracts(tmp_path / "corn", CONTRACTS["corn"], EVE)
+    bars = load_contracts("corn", Source(contracts=pattern)).bars
+    bars[["close"]][:-1].to_csv(tmp_path / "corn.csv")
+    out = tmp_path / "out"
+    [last] = study("corn", path=tmp_path / "corn.csv", prices="points").run(out, jobs=1).orders
+    with pytest.raises(EnsembleError, match="new name"):
+        study("corn", contracts=pattern).update(out, change=True, jobs=1)
+    done = study("maize", contracts=pattern).update(
+        out, change=True, holdings={"ZCK19": last.holding}, jobs=1
+    )
+    assert [(order.name, order.start) for order in done.orders if order.start] == [
+        ("maize 2019-05", last.holding)
+    ]

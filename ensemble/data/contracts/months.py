@@ -32,6 +32,14 @@ SPELLINGS = (
 """In ranks. The first rank that fits is taken, so the X40 of `DAX40_2024-03` is no November."""
 SPREAD = re.compile(r"[A-Z]\d\d? ?[-:] ?\w*[A-Z]\d\d?$")
 """A calendar spread, as in ZCH4-ZCK4."""
+DAY = r"(?:0?[2-9]|[12]\d|3[01])"
+ANY_NAME = f"(?:{'|'.join(NAMES)})[A-Z]*"
+DATE = re.compile(rf"\s*{DAY}[-_ ]?{ANY_NAME}[-_ ']*\d\d(?:\d\d)?\s*")
+"""As in 20FEB24. The first of a month is none, since spreadsheets make that of `Feb 24`."""
+EXPIRING = re.compile(
+    rf"(?P<root>\S+) +(?:\d\d?{ANY_NAME}\d\d|{ANY_NAME} ?\d\d?'\d\d|20\d{{6}})(?: +[^\d\s]+)?", re.IGNORECASE
+)
+"""A contract that is named for its day of expiry, as in `CL 20FEB24` or `CL Feb20'24 @NYMEX`."""
 MONTHS_PAST, MONTHS_AHEAD = 4, 30 * 12
 """A contract may trade so long after its month, as a three-month rate does, and so long before it."""
 
@@ -45,8 +53,8 @@ def month_in(text: str, year: int) -> int | None:
     ['2024-03', '2024-03', '2024-03', '2024-03', '2024-03']
     >>> show_month(month_in("CU2003", 2003)), show_month(month_in("CU2003", 2020))
     ('2003-09', '2020-03')
-    >>> month_in("2024-03-14", 2024) is None
-    True
+    >>> month_in("2024-03-14", 2024), month_in("20-Feb-24", 2024)
+    (None, None)
     """
     earliest = (year - 1970) * 12 - MONTHS_PAST
     possible = []
@@ -106,7 +114,7 @@ def _readings(text: str) -> list[tuple[str, int]]:
 
 def _matches(text: str) -> Iterator[re.Match[str]]:
     """The last match of each spelling in the first rank that has any."""
-    for rank in SPELLINGS:
+    for rank in () if DATE.fullmatch(text) else SPELLINGS:
         found = [match for spelling in rank for match in list(re.finditer(spelling, text[:200]))[-1:]]
         if found:
             yield from found
