@@ -20,7 +20,7 @@ from ensemble.trading.metrics import Figures, sharpe_ratio
 VOLATILITY_SPAN = 60
 """In daily bars."""
 FEW_MARKETS = 20
-"""Among fewer, a standing pick is one of so few that it cannot be told from luck or hindsight."""
+"""Among fewer, a lasting pick is one of so few that it cannot be told from luck or hindsight."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class Picks:
         """The net returns, less what the book's usual exposure to the whole market made.
 
         That is `excess return - (usual net exposure + beta * gross exposure) * market`, where `beta` is that
-        of the picks beyond equal weights. What is left is selection and timing, and a standing tilt to high
+        of the picks beyond equal weights. What is left is selection and timing, and a lasting tilt to high
         beta earns nothing from a rising market. The bars before `split` and those from it on are kept apart.
         """
         is_later = is_sealed(self.book.dates, split)

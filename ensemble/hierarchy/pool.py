@@ -50,7 +50,7 @@ class Pool:
     """The same for each output times the return."""
 
     def prior(self, names: Sequence[str], beliefs: Floats) -> tuple[Floats, Floats]:
-        """The edge to expect of each role before the market's own record is heard, and its deviation.
+        """The edge to expect of each role before the market's own record is counted, and its deviation.
 
         From a prior of m +- d, a record of g gains in y years gives (m + d^2 g) / (1 + d^2 y). That is done
         for the other markets and then for the classmates, and each step down adds its departure to d.
