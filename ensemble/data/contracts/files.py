@@ -36,7 +36,8 @@ from ensemble.data.universe import NO_PRICES, PRICE_FILES
 MOST_FILES = 5_000
 MONTH_HEADINGS = (
     *("contract", "contractmonth", "deliverymonth", "delivery", "contractdate", "month", "expirymonth"),
-    *("contractsymbol", "localsymbol", "symbol", "ticker", "code", "expiry", "expiration", "maturity"),
+    *("contractsymbol", "contractcode", "localsymbol", "symbol", "ticker", "code", "tscode"),
+    *("instrument", "instrumentid", "expiry", "expiration", "maturity"),
 )
 """The keys of the headings that a long file's months may stand under, the most wanted first."""
 FOOTER = re.compile(rb"\W*[A-Za-z]{4,} [^,;\t|]*")

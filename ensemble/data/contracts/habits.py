@@ -29,6 +29,9 @@ BEFORE_LAST_BAR = 5
 """The same room, before the earliest end of an earlier contract."""
 WELL_INTO_MONTH, ENOUGH_CONTRACTS = 3, 3
 """Volume that stays so long, over so many contracts, shows that no notice comes before the month."""
+STILL_TRADED = 0.1
+"""Inside its month a contract leads only with this share of its busiest day's volume. One that is being
+delivered has far less, but may still outdo a next month that is a year off, or that the files lack."""
 CUT_SHORT = 10
 """A file that ends so much sooner than most was cut short, and says nothing of expiry."""
 OPENING_DAYS = 60
@@ -106,7 +109,10 @@ def _records(curve: Curve, months: frozenset[int] | None) -> list[Record]:
     own = np.searchsorted(listed, curve.months)
     in_time = curve.places < ends[own]
     np.maximum.at(last_bar, own[in_time], curve.places[in_time])
-    leads &= in_time
+    busiest = np.zeros(len(listed))
+    np.maximum.at(busiest, own[in_time], volume[in_time])
+    is_before_month = curve.dates[curve.places] < first_days(curve.months)
+    leads &= in_time & (is_before_month | (volume >= STILL_TRADED * busiest[own]))
     np.maximum.at(last_led, own[leads], curve.places[leads])
     np.add.at(days_led, own[leads], 1)
 
