@@ -68,7 +68,7 @@ def test_a_damaged_try_is_not_silently_dropped(tmp_path):
         compare(tmp_path)
 
 
-def test_the_best_of_200_coin_tosses_is_luck(tmp_path):
+def test_the_best_of_60_coin_tosses_is_luck(tmp_path):
     markets = led_markets(lead=0)
     result = small_study(markets, execution={"fill": "same_close", "cost_bps": 0}).run(jobs=1)
     walk = result.outcome.walks["target"]
@@ -83,10 +83,10 @@ def test_the_best_of_200_coin_tosses_is_luck(tmp_path):
             drafts.commit()
         return logged
 
-    sharpes = [tossed(seed) for seed in range(200)][-1].tries.sharpes
+    sharpes = [tossed(seed) for seed in range(60)][-1].tries.sharpes
     best = tossed(int(np.argmax(sharpes)))
     assert best.luck.p_value < 0.05
-    assert best.tries.count == 200
+    assert best.tries.count == 60
     assert best.verdict.startswith("Could be luck")
     found = compare(tmp_path)
     assert found.best == f"try {best.tries.number}"

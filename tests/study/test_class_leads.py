@@ -184,7 +184,7 @@ def test_a_run_and_compare_agree_on_whether_an_extra_expert_helped(markets, tmp_
     assert "Adding 'fade' helped" in repr(result)
     assert "take the place of all the standard experts" in repr(result)
 
-    paired = compare([tmp_path / "without", tmp_path / "with"]).table.iloc[1]
+    paired = compare(tmp_path / "without", tmp_path / "with").table.iloc[1]
     without = result.outcome.extras.without
     assert paired["difference"] == pytest.approx(without.shortfall, abs=0.02)
     assert paired["difference_error"] == pytest.approx(without.shortfall_error, abs=0.02)
