@@ -39,6 +39,8 @@ OPEN_OUTSIDE, CLOSE_OUTSIDE = 0.5, 2.0
 """Usual moves beyond the range. A settlement price may lie a little outside the day's trades."""
 SUSPECT_MOVES = 8
 """A new bar's move, against the bars before it alone, that a person should look at."""
+STEEPEST_CURVE = 7
+"""One month's price over another's. A change of unit makes it about 10 or more, and a season 3 at most."""
 LEAPING_FIELDS = ("dividend", "split", "factor", "unadjusted")
 """Words in the names of the fields that follow splits and payouts."""
 SIMULATED_BARS = 100
@@ -202,6 +204,7 @@ def bad_bars(reading: Reading, since: np.datetime64 | None = None) -> list[Probl
     found = {
         "split": jumps & ~flips,
         "unit_flip": flips,
+        "month_unit": _unlike_months(reading.bars),
         "spike": spikes | moves.spiked_opens(),
         "outside_range": moves.outside_range(),
         "future": future_bars(index) & (not is_simulated(index)),
@@ -213,6 +216,18 @@ def bad_bars(reading: Reading, since: np.datetime64 | None = None) -> list[Probl
     for field, cells in _fields(reading).items():
         problems += _unaccepted(reading, "bad_cell", bad_cells(cells) & counts, field)
     return problems
+
+
+def _unlike_months(bars: pd.DataFrame) -> Flags:
+    """A future's rolls between two months whose prices cannot be in one unit. The joined series hides it."""
+    if "roll_spread" not in bars:
+        return np.zeros(len(bars), bool)
+    months, new = bars["held_month"].to_numpy(), bars["unadjusted_close"].to_numpy()
+    old = new + bars["roll_spread"].to_numpy()
+    lower, higher = np.minimum(old, new), np.maximum(old, new)
+    return np.asarray(
+        (np.diff(months, prepend=months[0]) > 0) & (lower > 0) & (higher > STEEPEST_CURVE * lower)
+    )
 
 
 def large_moves(reading: Reading) -> list[Problem]:

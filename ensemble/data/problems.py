@@ -14,6 +14,8 @@ from ensemble.core.window import show_date
 STOPPING = {
     "split": "The price jumps to a new level, as in an unadjusted split or a number cut short, on {dates}.",
     "unit_flip": "The price jumps about a hundredfold, as between pence and pounds, on {dates}.",
+    "month_unit": "At the roll on {dates}, one month's price is many times the other's, as if their files "
+    "were in different units.",
     "spike": "A price leaps away and straight back, like a bad tick, on {dates}.",
     "outside_range": "The open or the close is far outside the high and low on {dates}.",
     "bad_cell": "{field} has a cell far beyond its others, like a vendor's code for no value, on {dates}.",
@@ -39,6 +41,7 @@ WARNING = {
     "no_bars": "It has no bars from {first} to {last}, and is left out until it has.",
     "no_month": "Up to {first}, no contract has yet shown by its volume when to roll. Add older months' "
     "files, or state roll, as in {{months: HMUZ, days_before: 10}}.",
+    "no_stated_month": "Up to {first}, no file has any of the months that roll.months states.",
     "missing_month": "There were no prices for {months} when it was to be rolled into, so a later month was "
     "held from {dates}. Add any missing file.",
     "short_month": "The prices of {months} end early, on {dates}, so it counts as sold at its last spread "

@@ -40,7 +40,8 @@ from ensemble.trading.execution import Sizing, missing_point_values
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.leverage import leverage_figures, time_at_limits
 from ensemble.trading.metrics import book_performance
-from ensemble.trading.orders import Order, next_orders
+from ensemble.trading.next_orders import next_orders
+from ensemble.trading.orders import Order
 from ensemble.trading.settled import Settled
 from ensemble.trading.state import State
 

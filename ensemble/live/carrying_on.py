@@ -6,9 +6,7 @@ from ensemble.core.errors import EnsembleError
 from ensemble.live.request import PLUGINS
 from ensemble.store.folder import Folder, Publication
 from ensemble.store.identity import METHOD
-from ensemble.store.published import (
-    Published,
-)
+from ensemble.store.published import Published
 from ensemble.study.config import StudyConfig
 from ensemble.study.saved_study import as_saved, identity_of
 from ensemble.study.saving import prepare

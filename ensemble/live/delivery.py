@@ -15,11 +15,7 @@ from ensemble.live.suspects import Accepted
 from ensemble.report.rolls import on_back_adjusted
 from ensemble.store.folder import Drafts
 from ensemble.store.opening import writing
-from ensemble.store.published import (
-    Published,
-    await_delivery,
-    mark_delivered,
-)
+from ensemble.store.published import Published, await_delivery, mark_delivered
 from ensemble.study.result import Result
 from ensemble.study.saving import decided_on
 

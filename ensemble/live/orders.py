@@ -19,7 +19,8 @@ from ensemble.trading.account import Book
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.limits import has_market_limits
 from ensemble.trading.lots import real_units
-from ensemble.trading.orders import Months, Order, by_market, next_orders, plain_id
+from ensemble.trading.next_orders import next_orders
+from ensemble.trading.orders import Months, Order, by_market, plain_id
 
 
 class OrderDesk:
@@ -70,18 +71,20 @@ class OrderDesk:
             capital = None
 
         expected = {}
-        unchanged = {}
         for market, ledger in book.ledgers.items():
             left = sum(order.holding for order in of_market.get(market, ()))
             expected[market] = whole_lots_of(left * splits.get(market, 1.0), ledger.forecast.lot)
-            if market in frozen:
-                unchanged[market] = (holdings or expected)[market]
-            elif has_market_limits([ledger.forecast]):
-                if not capital and _has_had_its_piece(
-                    ledger, of_market.get(market, []), holdings or expected
-                ):
-                    unchanged[market] = expected[market]
-            elif not capital and market in last_dates and _has_stood(ledger, last_dates[market]):
+        held = holdings or expected
+
+        unchanged = {market: held[market] for market in book.ledgers if market in frozen}
+        for market, ledger in book.ledgers.items():
+            if market in frozen or capital:
+                continue
+            if has_market_limits([ledger.forecast]):
+                is_done = _has_had_its_piece(ledger, of_market.get(market, []), held)
+            else:
+                is_done = market in last_dates and _has_stood(ledger, last_dates[market])
+            if is_done:
                 unchanged[market] = expected[market]
 
         state = own_account(self.record, book, expected, capital)
@@ -92,7 +95,7 @@ class OrderDesk:
         orders = []
         held_months = self._held_months(of_market, months)
         closing = closing_orders(self.latest, book, holdings or {}, self.closed_at, held_months)
-        made = [*next_orders(book, holdings or expected, state, unchanged, held_months), *closing]
+        made = [*next_orders(book, held, state, unchanged, held_months), *closing]
         for market, own in by_market(made).items():
             earlier = of_market.get(market)
             if earlier and is_same_account and own[-1].date == earlier[-1].date and market not in changed:

@@ -3,10 +3,7 @@
 from ensemble.core.text import counted
 from ensemble.live.reply import Update
 from ensemble.store.folder import Folder
-from ensemble.store.published import (
-    Published,
-    withdraw_update,
-)
+from ensemble.store.published import Published, withdraw_update
 from ensemble.trading.orders import Order
 
 

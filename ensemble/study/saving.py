@@ -35,8 +35,9 @@ from ensemble.study.new_rows import TABLES, NewRows
 from ensemble.study.prices import Prices
 from ensemble.study.saved_study import STUDY, frame_files, identity_of, study_name, study_text
 from ensemble.study.universe_files import universe_files
+from ensemble.trading.next_orders import next_orders
 from ensemble.trading.order_table import order_table
-from ensemble.trading.orders import Order, next_orders
+from ensemble.trading.orders import Order
 from ensemble.trading.state import State, only_cash, resized
 
 Found = TypeVar("Found", bound=Findings)

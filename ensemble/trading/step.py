@@ -589,9 +589,8 @@ def _share_the_cap(
     if free_ask == 0:
         return 1.0, room
     granted = min(left / (free_ask + others_ask), room / free_ask)
-    if (
-        barred_ask > 0 and barred_use <= room
-    ):  # What they ask for beyond their own limits is left to the rest.
+    if barred_ask > 0 and barred_use <= room:
+        # What they ask for beyond their own limits is left to the rest.
         rest = max(free_ask - barred_ask, TIE)
         granted = max(granted, min((left - barred_use) / (rest + others_ask), (room - barred_use) / rest))
     return _clip(granted, 0.0, 1.0), room

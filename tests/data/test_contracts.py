@@ -10,6 +10,7 @@ from fake_edges import bouncing
 
 from ensemble import EnsembleError
 from ensemble.core.markets import Market
+from ensemble.data.bad_bars import bad_bars
 from ensemble.data.contracts import load_contracts
 from ensemble.data.contracts.months import month_in, show_month
 from ensemble.data.leaks.own_prices import foretells_itself
@@ -58,6 +59,7 @@ def corn(tmp_path_factory):
         *("ZCH24", "CH2024", "20240300", "2024-03", "202403", "ZCH4", "ZC-2024H", "ZCH24.CBT.csv", "6EH24"),
         *("M2KH24", "Day_US10_20240300.csv", "DAX40_2024-03.csv", "Mar 24", "ZC MAR 2024", "rb2403"),
         *("zch24_daily_historical-data-04-09-2024.csv", "NIFTY24MARFUT", "CH10_202403", "March 2024"),
+        *("ZC 03-24.Last.txt", "202403.0"),
     ],
 )
 def test_spellings_of_a_month(text):
@@ -133,6 +135,26 @@ def test_months_that_never_lead_are_passed_over(tmp_path):
     serial = simulate_contracts("FHV", "2016-01-01", "2018-12-31")
     contracts |= {month: bars.assign(volume=50.0) for month, bars in serial.items()}
     assert set(read(tmp_path, contracts).bars["held_month"] % 100) == {2, 4, 6, 8, 12}
+
+
+def test_a_month_in_delivery_that_outdoes_next_years_is_no_sign_of_a_late_notice(tmp_path):
+    contracts = {}
+    for year in range(2014, 2021):
+        dates = pd.bdate_range(f"{year - 1}-06-01", f"{year}-12-27", name="date")
+        volume = np.select([dates >= f"{year}-12-01", dates >= f"{year}-09-01"], [200, 50_000], 10)
+        contracts[f"{year}-12"] = pd.DataFrame(
+            {"close": 20 + np.sin(dates.day_of_year), "volume": volume}, dates
+        )
+    fills = fill_dates(read(tmp_path, contracts).bars)
+    assert len(fills) >= 4
+    assert all(filled < pd.Timestamp(month) - pd.offsets.BDay(1) for month, filled in fills.items())
+
+
+def test_months_in_another_unit_are_bad_bars_and_absent_ones_are_named(tmp_path):
+    contracts = {month: bars * (100 if month >= "2018-07" else 1) for month, bars in CORN.items()}
+    assert "month_unit" in [problem.kind for problem in bad_bars(read(tmp_path, contracts))]
+    assert not bad_bars(read(tmp_path, CORN))
+    assert read(tmp_path, CORN, roll={"months": "GJ"}).problems[0].kind == "no_stated_month"
 
 
 def test_volume_that_leaves_early_brings_the_roll_forward(tmp_path):

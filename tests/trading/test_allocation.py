@@ -9,7 +9,7 @@ from ensemble import Study
 from ensemble.evidence.luck import against_random_positions
 from ensemble.evidence.verdict import Verdict
 from ensemble.trading.metrics import attribution
-from ensemble.trading.orders import next_orders
+from ensemble.trading.next_orders import next_orders
 
 SIXTY_FORTY = {"stocks": 0.6, "bonds": 0.4}
 

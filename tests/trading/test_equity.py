@@ -9,7 +9,7 @@ from trading.made_up import book_of, carried_on, forecast_of, keep_book, market_
 
 from ensemble.report.remarks import account_remarks
 from ensemble.trading.metrics import book_performance, equity_curve
-from ensemble.trading.orders import next_orders
+from ensemble.trading.next_orders import next_orders
 
 FREE = {"fill": "same_close", "cost_bps": 0, "capital": 1000}
 

@@ -10,8 +10,8 @@ from trading.made_up import carried_on, forecast_of, keep_book, listed, market_o
 from ensemble import EnsembleError
 from ensemble.trading.execution import Execution
 from ensemble.trading.leverage import leverage_figures, time_at_limits
+from ensemble.trading.next_orders import next_orders
 from ensemble.trading.order_table import order_table
-from ensemble.trading.orders import next_orders
 
 WEIGHTS = {"sizing": "weights", "capital": 10_000, "fill": "same_close", "cost_bps": 0}
 

@@ -7,8 +7,8 @@ import pytest
 from trading.made_up import book_of, forecast_of, keep_book, listed, market_of, walk, wandering
 
 from ensemble.trading.execution import Execution
+from ensemble.trading.next_orders import next_orders
 from ensemble.trading.order_table import order_table
-from ensemble.trading.orders import next_orders
 from ensemble.trading.state import only_cash, resized
 
 

@@ -7,7 +7,7 @@ from trading.made_up import forecast_of, keep_book, market_of, positions_of, unt
 
 from ensemble.report.remarks import account_remarks
 from ensemble.trading.metrics import book_performance, exposure, performance, tracking
-from ensemble.trading.orders import next_orders
+from ensemble.trading.next_orders import next_orders
 
 
 def three(bars=900, modes=("percent", "percent", "points"), **execution):

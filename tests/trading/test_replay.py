@@ -9,8 +9,8 @@ from trading.made_up import carried_on, forecast_of, keep_book, listed, position
 from trading.plain_ledger import follow
 
 from ensemble.trading.execution import Execution
+from ensemble.trading.next_orders import next_orders
 from ensemble.trading.order_table import order_table
-from ensemble.trading.orders import next_orders
 
 DATES = pd.bdate_range("2001-01-01", periods=330, name="date")
 

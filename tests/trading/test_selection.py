@@ -20,8 +20,8 @@ from trading.made_up import (
 from ensemble.core.errors import EnsembleError
 from ensemble.trading import account
 from ensemble.trading.execution import Execution
+from ensemble.trading.next_orders import next_orders
 from ensemble.trading.order_table import order_table
-from ensemble.trading.orders import next_orders
 
 NAN = np.nan
 

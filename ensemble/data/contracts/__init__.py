@@ -123,7 +123,10 @@ class _Contracts:
     def _not_begun(self, curve: Curve) -> Reading:
         no_bars = pd.DataFrame({"close": np.zeros(0)}, pd.DatetimeIndex([], name="date"))
         dates = tuple(show_date(pd.Timestamp(date)) for date in curve.dates[-1:])
-        problems = (Problem("no_month", self.name, dates),) if dates else ()
+        stated = self.roll.months_of_year
+        is_absent = stated and not any(month % 12 in stated for month in curve.spans)
+        kind = "no_stated_month" if is_absent else "no_month"
+        problems = (Problem(kind, self.name, dates),) if dates else ()
         return Reading(self.name, self.source, no_bars, has_later=self.has_later, problems=problems)
 
 
