@@ -13,7 +13,7 @@ from ensemble.core.text import counted, listed
 from ensemble.data.readers.dates import read_stamps
 from ensemble.data.readers.lists import Listed, ListRow, parse_list, read_list, refusing
 from ensemble.data.readers.table import Unreadable
-from ensemble.live.symbols import CONTRACT_HEADINGS, SYMBOL_HEADINGS, Symbols, sign_of
+from ensemble.live.symbols import CONTRACT_HEADINGS, SYMBOL_HEADINGS, Symbols, refuse_unread_side, sign_of
 
 GivenFills = str | Path | pd.DataFrame | Sequence[Mapping[str, Any]]
 NEEDED = {
@@ -37,7 +37,7 @@ NEEDED = {
     "price": ("fillprice", "tradeprice", "tprice", "filledavgprice", "avgprice", "averageprice", "price"),
 }
 OPTIONAL = {
-    "side": ("side", "buysell", "action", "transcode", "transactiontype", "direction"),
+    "side": ("side", "buysell", "bs", "action", "transcode", "transactiontype", "direction"),
     "commission": ("commission", "ibcommission", "commfee", "feescomm", "commissions", "comm", "fees", "fee"),
     "contract": CONTRACT_HEADINGS,
     "id": ("id", "execid", "ibexecid", "executionid", "tradeid", "clientorderid", "orderref", "orderid"),
@@ -115,6 +115,7 @@ def _fills(table: Listed, entries: list[ListRow], symbols: Symbols, in_utc: bool
     quantity = _figures(table, "quantity", entries)
     entries = [entry for entry, units in zip(entries, quantity, strict=True) if units]  # Cancelled orders.
     quantity = quantity[quantity != 0]
+    refuse_unread_side(entries, quantity)
     signs = np.array([sign_of(entry.cells["side"]) or 0 for entry in entries], int)
     table.column("quantity", entries).refuse((signs > 0) & (quantity < 0), "is negative for a purchase.")
 

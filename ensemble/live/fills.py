@@ -13,6 +13,7 @@ from ensemble.core.text import counted
 from ensemble.core.window import show_date
 from ensemble.data.bar_size import naive_times
 from ensemble.evidence.real_account import RealAccount, real_account
+from ensemble.live.corporate_actions import quoted_closes
 from ensemble.live.fill_files import COLUMNS, GivenFills, read_fills
 from ensemble.live.fill_matching import matched, repeats
 from ensemble.live.fill_values import VALUED, bars_of, valued
@@ -27,6 +28,9 @@ from ensemble.trading.state import State
 
 SAME_SCALE = 0.01
 """Whole lots let the two accounts drift apart a little, which is not worth an entry a day."""
+OTHER_UNIT, FAR_MOVES = 7, 10
+"""A fill's price is in another unit if it is so many times off the close, and so many usual moves away."""
+RECENT_BARS = 60
 MATCHED = {"order": "", "decided": pd.NaT, "unordered": 0.0, "is_opening": False}
 """The order's id and date, and the part of the quantity that no order called for."""
 
@@ -51,6 +55,7 @@ class Fills:
 
     def account(self, book: Book, issued: pd.DataFrame | None) -> RealAccount | None:
         """Match the new fills, and value them all. `issued` are this update's rows of orders.csv."""
+        self._leave_out_other_units(book)
         if self.table.empty and self._new.empty:
             return None
         record, known_until = self.published.record, self.published.record.fills_until
@@ -106,6 +111,25 @@ class Fills:
                 self.has_news = True
         self._new = _unmatched(given[is_new].sort_values("date", kind="stable", ignore_index=True))
         self.has_news |= bool(is_new.any())
+
+    def _leave_out_other_units(self, book: Book) -> None:
+        """A price in dollars where the files have cents would spoil the record for good."""
+        for name, own in self._new.groupby("market"):
+            market = str(name)
+            if market not in book.ledgers:
+                continue
+            closes = quoted_closes(book.ledgers[market].forecast.market.bars)
+            rows = bars_of(own["date"].to_numpy(), pd.DatetimeIndex(naive_times(closes.index)))
+            close, price = closes.to_numpy()[np.minimum(rows, len(closes) - 1)], own["price"].to_numpy()
+            is_far = np.abs(price - close) > FAR_MOVES * closes.tail(RECENT_BARS).diff().abs().median()
+            is_far &= (close > 0) & ((price > OTHER_UNIT * close) | (OTHER_UNIT * price < close))
+            if is_far.any():
+                self._new = self._new.drop(own.index[is_far])
+                self.notes.append(
+                    f"Left out {counted(int(is_far.sum()), 'fill')} of '{market}': a price of "
+                    f"{price[is_far][0]:,.7g} is not in the unit of its close of {close[is_far][0]:,.7g}. "
+                    "Convert it, and give it again."
+                )
 
     def _orders(self, issued: pd.DataFrame | None) -> pd.DataFrame:
         """Those that the account was given, oldest first, with a signed `quantity` and the `start`."""

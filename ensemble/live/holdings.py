@@ -13,7 +13,7 @@ from ensemble.data.readers.headings import key
 from ensemble.data.readers.lists import read_list, refusing
 from ensemble.data.readers.table import Unreadable
 from ensemble.live.corporate_actions import whole_lots_of
-from ensemble.live.symbols import CONTRACT_HEADINGS, SYMBOL_HEADINGS, Symbols, sign_of
+from ensemble.live.symbols import CONTRACT_HEADINGS, SYMBOL_HEADINGS, Symbols, refuse_unread_side, sign_of
 from ensemble.study.config import StudyConfig
 from ensemble.trading.orders import Order
 
@@ -32,7 +32,10 @@ NEEDED = {
         "units",
     ),
 }
-OPTIONAL = {"side": ("side", "longshort", "ls", "direction"), "contract": CONTRACT_HEADINGS}
+OPTIONAL = {
+    "side": ("side", "longshort", "ls", "direction", "marketposition", "buysell", "bs"),
+    "contract": CONTRACT_HEADINGS,
+}
 LARGEST_HOLDING = 1e15
 
 
@@ -143,7 +146,9 @@ def _file_rows(path: Path, names: Symbols) -> tuple[list[_Row], bool]:
                 traded.append(entry)
             elif symbol and any(map(str.isdigit, entry.cells["holding"])):
                 rows.append(_Row(symbol, entry.cells["holding"]))
-        for entry, units in zip(traded, table.numbers("holding", traded), strict=True):
+        holdings = table.numbers("holding", traded)
+        refuse_unread_side(traded, holdings)
+        for entry, units in zip(traded, holdings, strict=True):
             symbol = entry.cells["market"]
             if not entry.is_even:
                 raise Unreadable(f"the row of '{symbol}' has more or fewer cells than headings.", entry.line)

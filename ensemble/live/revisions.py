@@ -20,6 +20,8 @@ from ensemble.store.published import Published
 
 # Vendors adjust in single precision, and print as few as six digits.
 EXACT, NOISE = 1e-12, 2e-5
+PLANNED = ("next_month", "roll_day")
+"""A future's fields that are no vendor's, and that follow a change of its `roll`."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,8 @@ class Reconciled:
         # A price that comes or goes changes how orders fill. A new field changes nothing that was published.
         compared = [*old.columns, *new.columns.intersection(list(COLUMNS))]
         changes = {name: _change_of(name, old, new, self.adjustment) for name in dict.fromkeys(compared)}
-        wrong = pd.DataFrame({name: _unexplained(old, new, name, own) for name, own in changes.items()})
+        vendors = [name for name in changes if name not in PLANNED]
+        wrong = pd.DataFrame({name: _unexplained(old, new, name, changes[name]) for name in vendors})
         self.corrected, columns = old.index[wrong.any(axis=1)], listed(list(wrong.columns[wrong.any()]))
         what = f"changed in {columns}, beyond a rescaling or shift"
         self._report(self.corrected, what, "New rows use the new values")

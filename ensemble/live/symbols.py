@@ -1,9 +1,12 @@
 """A broker's words for the account's markets, and for the side of a holding or a trade."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 
+from ensemble.core.arrays import Floats
 from ensemble.data.contracts.months import EXPIRING, is_outright, month_in, root_of, show_month
 from ensemble.data.readers.headings import words
+from ensemble.data.readers.lists import ListRow
 from ensemble.data.readers.table import Unreadable
 from ensemble.study.config import StudyConfig
 
@@ -11,6 +14,7 @@ SYMBOL_HEADINGS = ("market", "symbol", "ticker", "tickersymbol", "financialinstr
 CONTRACT_HEADINGS = ("contract", "contractmonth", "deliverymonth", "month", "expiry", "expiration")
 BUYING = {"buy", "bought", "bot", "b", "long", "l", "cover", "bto", "btc"}
 SELLING = {"sell", "sold", "sld", "s", "short", "ss", "sshort", "sto", "stc"}
+PLAIN_SALE = re.compile(r"short|(?:sell|sold|sld)(?:[ _]short|[ _]to[ _](?:open|close))?", re.IGNORECASE)
 
 
 def sign_of(side: str) -> int | None:
@@ -23,6 +27,23 @@ def sign_of(side: str) -> int | None:
         if word in BUYING | SELLING:
             return 1 if word in BUYING else -1
     return None
+
+
+def refuse_unread_side(entries: Sequence[ListRow], quantities: Floats) -> None:
+    """Where nothing else marks a sale, a column of sides under an unknown heading would make it a purchase.
+
+    Such a column is not taken for the side either: `Long` and `Short` may be a tax lot's term.
+    """
+    if (quantities < 0).any() or any(entry.cells["side"] for entry in entries):
+        return
+    for entry in entries:
+        for heading, cell in entry.unread.items():
+            if PLAIN_SALE.fullmatch(cell):
+                raise Unreadable(
+                    f"'{cell}' under '{heading}' may mean that the quantity is negative. If so head that "
+                    "column `side`, and otherwise remove it.",
+                    entry.line,
+                )
 
 
 def _contract_in(text: str, year: int) -> str | None:

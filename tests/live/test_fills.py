@@ -158,3 +158,20 @@ def test_fills_tell_a_rejected_order_from_a_list_that_was_cut_short(four, was_fi
     fills = filled(four, first.orders[not was_filled :], 301)
     done = four.update(holdings=four.home / "held.csv", fills=fills)
     assert done.status == ("suspect" if was_filled else "trade")
+
+
+def test_a_side_under_an_unknown_heading_makes_no_sale_a_purchase(tmp_path):
+    text = "Time,Symbol,{},Qty,Price\n2024-03-15,SPY,Sell,4,510\n"
+    assert read(tmp_path, text.format("B/S")).fills["quantity"].tolist() == [-4]
+    with pytest.raises(EnsembleError, match="'Sell' under 'Type'"):
+        read(tmp_path, text.format("Type"))
+    with pytest.raises(EnsembleError, match="'Sell' under 'Type'"):
+        read_holdings(tmp_path / "fills.csv", CONFIG)
+
+
+def test_a_fill_in_another_unit_is_left_out_and_holds_no_order_back(four):
+    first, *others = filled(four, four.first.orders, 300)
+    four.deliver(301)
+    done = four.update(fills=[first | {"price": first["price"] / 100}, *others])
+    assert (done.status, done.real.fills) == ("trade", 3)
+    assert any("Left out 1 fill of 'a'" in note for note in done.notes)

@@ -21,13 +21,13 @@ CODE = f"(?P<month>[{MONTH_CODES}])"
 NAME = f"(?P<month>{'|'.join(NAMES)})(?:UARY|RUARY|CH|IL|E|Y|UST|TEMBER|T|OBER|EMBER)?"
 SPELLINGS = (
     (rf"(?<!\d){FULL_YEAR}[-_./]?{NUMBER}(?:00|-01)?(?:\.0)?(?![-./]?\d)",),  # 20240300, 202403, 2024-03
+    (rf"^[A-Z\d]{{0,4}}[A-Z] {NUMBER}-(?P<year>\d\d)(?![-./]?\d)",),  # ZN 03-24
     (rf"{NAME}[-_ ']*{YEAR}(?![ ,']*\d)", rf"(?<!\d){YEAR}[-_ ]?{NAME}(?![-_ ']*\d)"),  # Mar 24, 24MAR
     (
         rf"{CODE}[-_ ]?{YEAR}(?![A-Z\d'])",  # ZCH24, CH2024
         rf"{CODE}(?P<year>\d)(?![A-Z\d'])",  # ZCH4
         rf"(?<!\d){YEAR}{CODE}(?![A-Z\d])",  # ZC-2024H
         rf"[A-Z](?P<year>\d\d){NUMBER}(?!\d)",  # RB2405
-        rf"(?<=[A-Z\d] ){NUMBER}-(?P<year>\d\d)(?![-./]?\d)",  # ZC 03-24
     ),
 )
 """In ranks. The first rank that fits is taken, so the X40 of `DAX40_2024-03` is no November."""
@@ -86,8 +86,8 @@ def is_outright(symbol: str) -> bool:
 def root_of(symbol: str) -> str:
     """A contract's symbol without its month.
 
-    >>> root_of("ZCH24"), root_of("ZC-2024H"), root_of("6EH4"), root_of("zc Mar24")
-    ('ZC', 'ZC', '6E', 'ZC')
+    >>> root_of("ZCH24"), root_of("ZC-2024H"), root_of("6EH4"), root_of("zc Mar24"), root_of("ZN 06-24")
+    ('ZC', 'ZC', '6E', 'ZC', 'ZN')
     """
     return before_month(symbol).upper().strip(" -_./@")
 

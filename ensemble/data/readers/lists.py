@@ -6,7 +6,7 @@ words, since there are no bars to tell it by.
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +36,8 @@ class ListRow:
     """Whether it has a cell for each heading, and no more. Footers and totals often have not."""
     has_extra: bool = False
     """Whether it has a cell under no heading."""
+    unread: Mapping[str, str] = field(default_factory=dict)
+    """By heading, the cells of the columns that have no role."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,7 @@ def refusing(origin: str) -> Iterator[None]:
 def _listed(rows: list[Row], header: int, headings: Headings, separator: str) -> Listed:
     places = _places(rows[header], headings)
     width = filled(rows[header])
+    others = {place: cell.strip() for place, cell in enumerate(rows[header]) if place not in places.values()}
     entries = []
     for line, row in enumerate(rows[header + 1 :], header + 2):
         if not filled(row):
@@ -117,10 +120,10 @@ def _listed(rows: list[Row], header: int, headings: Headings, separator: str) ->
         cells = dict.fromkeys(headings, "")
         for role, place in places.items():
             cells[role] = row[place].strip() if place < len(row) else ""
-        entries.append(ListRow(line, cells, filled(row) <= width <= len(row), filled(row) > width))
+        unread = {heading: row[place].strip() for place, heading in others.items() if place < len(row)}
+        entries.append(ListRow(line, cells, filled(row) <= width <= len(row), filled(row) > width, unread))
     found = {role: key(rows[header][place]) for role, place in places.items()}
-    others = [cell.strip() for place, cell in enumerate(rows[header]) if place not in places.values()]
-    return Listed(found, entries, separator, tuple(filter(None, others)))
+    return Listed(found, entries, separator, tuple(filter(None, others.values())))
 
 
 def _places(row: Row, headings: Headings) -> dict[str, int]:
