@@ -94,7 +94,7 @@ class Guards:
         if is_unit:
             sentence = (
                 f"{found}, as by a change of unit, and neither the file nor a holding shows a split. Convert "
-                "the file back, or state its new currency or point_value and use `ensemble run`."
+                "the file back, or state its new currency or point_value and use --change."
             )
             if could_be_split and expected:
                 sentence += " If it was a split, give --holdings."
