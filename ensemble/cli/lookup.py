@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from ensemble.study.errors import ErrorCollector
 
 NEARBY_STUDY = Path("study.yaml")
+MOST_IN_FULL = 3
+"""With more markets, `explain` gives a line to each. A market's tree may have 150."""
 
 RunFolder = Annotated[Path, argument("FOLDER", "The output folder of a run.")]
 OneMarket = Annotated[str | None, option("NAME", "Only this market of a portfolio.")]
@@ -31,7 +33,11 @@ def explain(
     market: OneMarket = None,
 ) -> None:
     """Trace a signal from the meta-goal down to the components."""
-    say(str(ensemble.explain(folder, date, market)))
+    tree = ensemble.explain(folder, date, market)
+    if tree.name == "portfolio" and market is None and len(tree.parts) > MOST_IN_FULL:
+        say(f"{tree.in_outline()}\nFor one market's reasons, add --market NAME.")
+    else:
+        say(str(tree))
 
 
 def export(

@@ -121,7 +121,7 @@ def scan(
         return
     say(found.terms)
     best = found.table.head(max(MOST_MARKETS_SHOWN, len(found.leads)))
-    show_frame(scan_table(best, {"Sign": "sign", "Family": "family"}), text_columns=3)
+    show_frame(scan_table(best, {"Sign": "sign", "Family": "family"}), text_columns=2 if classes else 3)
     _count_the_rest(len(found.table) - len(best))
     say(LEGEND, "dim")
     say(f"Wrote {page} and {page.with_suffix('.csv').name}")

@@ -71,7 +71,8 @@ def check(
     lines = list(in_brief(markets) if is_brief else in_full(markets))
     if is_brief and checked.config.is_portfolio and not checked.config.is_universe:
         sections = checked.config.sections
-        lines += classes_in_brief({name: sections.markets[name].asset_class for name in sections.trade})
+        classes = {name: sections.markets[name].asset_class for name in sections.trade}
+        lines += classes_in_brief(classes, checked.config.leads)
     for line in lines:
         say(*line)
     counts = [len(plan.components) for plan in checked.config.plans.values()]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ensemble.core.asset_classes import class_reading
 from ensemble.core.text import counted, listed
 from ensemble.data.quality import DataQuality
+from ensemble.study.leads import Leads
 
 MOST_IN_FULL = 6
 MOST_NAMED = 3
@@ -58,8 +59,8 @@ def in_brief(markets: Sequence[DataQuality]) -> Iterator[Line]:
     yield f"Add --all for each market in full, with {counted(notes, 'note')} on how they were read.", ""
 
 
-def classes_in_brief(asset_classes: Mapping[str, str | None]) -> Iterator[Line]:
-    """How each spelling of the traded markets' classes was understood."""
+def classes_in_brief(asset_classes: Mapping[str, str | None], leads: Leads) -> Iterator[Line]:
+    """How each spelling of the traded markets' classes was understood, and what is believed to lead it."""
     markets: dict[str, list[str]] = defaultdict(list)
     for name, stated in asset_classes.items():
         markets[(stated or "").strip()].append(name)
@@ -69,6 +70,8 @@ def classes_in_brief(asset_classes: Mapping[str, str | None]) -> Iterator[Line]:
     yield "Asset classes", "bold"
     for stated, names in markets.items():
         yield f"  '{stated}' is read {class_reading(stated)}: {listed(names)}", ""
+        if believed := [f"{leader} ({sign})" for leader, sign in leads.relations_to(stated).items()]:
+            yield f"    Believed to lead it: {', '.join(believed)}", ""
     if without_class:
         yield f"  No asset_class: {listed(without_class)}", "yellow"
 

@@ -30,6 +30,16 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(shown[:12]) + (", ..." if len(shown) > 12 else "")
 
 
+def a_few(names: Sequence[str], most: int = 3) -> str:
+    """The first names in quotes, with a count in place of the rest.
+
+    >>> print(a_few(["oil", "gold", "corn"], most=1))
+    'oil' and 2 more
+    """
+    named = ", ".join(f"'{name}'" for name in names[:most])
+    return named if len(names) <= most else f"{named} and {len(names) - most:,} more"
+
+
 def first_few(clauses: Sequence[str], most: int = 3) -> str:
     """Clauses on one market each, with a count in place of the rest.
 

@@ -347,7 +347,7 @@ def _selection(outcome: Outcome) -> dict[str, Any] | None:
     return {
         **picks.figures(),
         "ic": _ics(ranking.ics),
-        "ranked_dates": len(ranking.fifths),
+        "ranked_dates": max(len(ranking.fifths), len(ranking.ics[1].by_date)),
         "fifths": [None if pd.isna(mean) else mean for mean in fifths.tolist()],
         "parts": {name: _ics(ics) for name, ics in ranking.part_ics.items()},
     }

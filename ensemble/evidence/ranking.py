@@ -142,7 +142,10 @@ def _centred(table: Floats, is_known: Flags) -> Floats:
 
 
 def _by_fifth(ranks: Floats, returns: Floats) -> Floats:
-    """(rows, 5): the mean relative return in each fifth of the ranks. NaN where a fifth is empty."""
+    """(rows, 5): the mean relative return in each fifth of the ranks.
+
+    It is NaN where ties leave a fifth empty, and on a row with fewer than five ranks.
+    """
     is_known = ~np.isnan(ranks) & ~np.isnan(returns)
     relative = _centred(returns, is_known)
     fifth_of = np.floor(len(FIFTHS) * ranks)
@@ -151,4 +154,5 @@ def _by_fifth(ranks: Floats, returns: Floats) -> Floats:
         is_in = is_known & (fifth_of == fifth)
         counts = is_in.sum(axis=1)
         means[:, fifth] = (relative * is_in).sum(axis=1) / np.where(counts > 0, counts, np.nan)
+    means[is_known.sum(axis=1) < len(FIFTHS)] = np.nan
     return means

@@ -103,6 +103,8 @@ def _equity(outcome: Outcome) -> Chart:
         shade = {"type": "rect", "layer": "below", "fillcolor": "#fbe9e7", "line": {"width": 0}}
         shapes.append(shade | {"x0": x0, "x1": x1, "yref": "paper", "y0": 0, "y1": 1})
         note = f"The worst drawdown is shaded: {worst}."
+    if book.execution.compounding == "half":
+        note = f"Returns are compounded, although the account takes its gains out. {note}"
     holdout = outcome.revealed and outcome.revealed.holdout
     for name, period, anchor in (("Holdout", holdout, "left"), ("Live", outcome.live, "right")):
         if period:
@@ -159,6 +161,8 @@ def _luck(outcome: Outcome) -> Chart:
     if outcome.picks:
         title = "Against random picks"
         note = f"The study's positions, moved to other markets and dates in {luck.shifts:,} ways."
+    if len(luck.null) < luck.shifts:
+        note += f" The bars are a sample of {len(luck.null):,}."
     note += f" Only the study pays costs. {show_p(luck.p_value)}"
     beaten_by = (1 + np.count_nonzero(luck.null >= luck.sharpe)) / (1 + len(luck.null))
     if luck.p_value > max(2 * beaten_by, SIGNIFICANT):

@@ -83,9 +83,9 @@ class Influence:
         for part in (META_GOAL, *plan.collaborations, *plan.blocks):
             self._pass_down(part)
         count = len(plan.components)
-        heard = self.share[:, :count].sum(axis=1, keepdims=True)
+        total = self.share[:, :count].sum(axis=1, keepdims=True)
         for table in (self.share, self.lean):
-            table[:, :count] /= np.where(heard > NEGLIGIBLE, heard, np.inf)
+            table[:, :count] /= np.where(total > NEGLIGIBLE, total, np.inf)
 
     def _pass_down(self, part: str) -> None:
         links = self.links[part] = Links.of(self.walk.fits[part], self.columns)
@@ -124,18 +124,18 @@ class Influence:
                 added[group] += own * (groups[:, column] == group).repeat(self.lengths)
         if all(isinstance(vote, Vote) for vote in walk.plan.collaborations.values()):
             # A plain mean passes the weight of those with no opinion on to the rest.
-            added /= np.where(self.heard > NEGLIGIBLE, self.heard, 1.0)
+            added /= np.where(self.share_with_opinion > NEGLIGIBLE, self.share_with_opinion, 1.0)
         return added
 
     @cached_property
     def is_reversed(self) -> Flags:
-        """Where an expert was traded against its own call, by a supervisor or by the blocks' weights."""
+        """Where an expert was traded against its own forecast, by a supervisor or by the blocks' weights."""
         components = self.walk.plan.components
         has_side = [name in components and components[name].directional for name in self.columns]
         return np.asarray((self.lean < 0) & has_side)
 
     @cached_property
-    def heard(self) -> Floats:
+    def share_with_opinion(self) -> Floats:
         """On each row, the share of the vote that had an opinion."""
         walk, plan = self.walk, self.walk.plan
         voters = [*plan.blocks, *plan.meta_goal.components]
@@ -190,7 +190,7 @@ class Attribution:
         """Empty for a study that only trades a rule."""
         self.families = self._split(families)
         """A block that is not linear counts as its nearest straight line. Where experts were traded against
-        their own calls they are a family apart, as in `trend, reversed`."""
+        their own forecasts they are a family apart, as in `trend, reversed`."""
         self._components = list(families)
 
     @property

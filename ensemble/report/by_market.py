@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ensemble.core.asset_classes import class_name
 from ensemble.trading.account import Book
 from ensemble.trading.quotes import RISK_SHRINKAGE
 
@@ -12,9 +13,13 @@ NO_CLASS = "no class"
 
 
 def asset_classes(book: Book) -> pd.Series:
-    """Of each market, in the study's order."""
-    stated = {name: ledger.forecast.market.asset_class for name, ledger in book.ledgers.items()}
-    return pd.Series(stated, dtype=object).fillna(NO_CLASS)
+    """Of each market, in the study's order. A class that is spelt in several ways goes by the first."""
+    spellings = {"": NO_CLASS}
+    classes = {}
+    for name, ledger in book.ledgers.items():
+        stated = ledger.forecast.market.asset_class or ""
+        classes[name] = spellings.setdefault(class_name(stated), stated)
+    return pd.Series(classes, dtype=object)
 
 
 @dataclass(frozen=True, eq=False)

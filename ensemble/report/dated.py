@@ -205,6 +205,37 @@ def tilt(outcome: Outcome) -> Dated:
     return periods.table(table, formulas, {name: periods.sums(values) for name, values in by_date.items()})
 
 
+def picks(outcome: Outcome) -> Dated:
+    """What was held, beside equal weights in the members."""
+    book, held = outcome.book, outcome.picks
+    assert held
+    excess = held.excess.to_numpy() * book.is_solvent
+    by_date = {
+        "bars": np.ones(len(excess)),
+        "solvent": book.is_solvent,
+        "excess": excess,
+        "squares": excess**2,
+        "gross": excess + book.costs * book.is_solvent,
+        "own": book.excess,
+        "market": held.market,
+        "market_squares": held.market**2,
+        "products": book.excess * held.market,
+        "exposure": held.net_exposure,
+        "held": np.count_nonzero(held.weights, axis=1),
+    }
+    formulas = {
+        "Excess a year": "+.1% yearly excess solvent",
+        "Before costs": "+.1% yearly gross solvent",
+        "Tracking error": ".1% volatility excess squares solvent",
+        "Information ratio": ".2f sharpe excess squares solvent",
+        "Beta": ".2f slope products own market market_squares bars",
+        "Net exposure": ".0% ratio exposure bars",
+        "Markets held": ".0f ratio held bars",
+    }
+    periods, table = Periods(book, 1), tables.tabulate(tables.PICKS, {"": outcome.summary["selection"]})
+    return periods.table(table, formulas, {name: periods.sums(values) for name, values in by_date.items()})
+
+
 def profit(book: Book, profits: Profits) -> Dated:
     """Profit, risk and costs by market or by class, the most profitable first."""
     yearly = profits.yearly()
@@ -228,7 +259,7 @@ def profit(book: Book, profits: Profits) -> Dated:
         "Net a year": "+.2% yearly net bars",
         "Volatility": ".1% volatility net squares bars",
         "Sharpe ratio": ".2f sharpe net squares bars_traded",
-        "Share of risk": ".1% riskShare products net whole whole_squares bars",
+        "Share of risk": ".1% slope products net whole whole_squares bars",
         "Costs a year": ".2% yearly costs bars",
     }
     return periods.table(table, formulas, sums, isRanked=True)
@@ -243,7 +274,7 @@ def split(book: Book, parts: Split) -> Dated:
     if book.base:
         gross, net = gross - _gross(book.base), net - book.base.net
     rest = {
-        "Held with no call behind it": gross - earned.sum(axis=1).to_numpy(),
+        "Held with no forecast behind it": gross - earned.sum(axis=1).to_numpy(),
         "Costs" if book.execution.cash is None else "Costs and interest": net - gross,
     }
     rest = {name: own for name, own in rest.items() if abs(own.mean()) * book.bars_per_year >= 5e-5}

@@ -1,12 +1,13 @@
 """A result in a few lines, as the terminal, a notebook and the Python prompt show it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from ensemble.core.text import counted, printable
+from ensemble.engine.track import UNIVERSE
 from ensemble.evidence.outcome import Outcome
 from ensemble.report import tables
 from ensemble.report.leverage import leverage_lines
@@ -15,6 +16,8 @@ from ensemble.report.remarks import (
     is_current,
     on_starting,
     on_the_components,
+    on_the_holdings,
+    on_the_money,
     on_the_order,
     remarks,
 )
@@ -29,12 +32,6 @@ SHORT = {"Sharpe ratio": "Sharpe", "Annual return": "return", "Worst drawdown": 
 SHORT |= {"The study's lead": "study's lead"}
 SHORT |= {"Detrended Sharpe ratio": "detrended", "Deflated Sharpe ratio": "deflated"}
 """Headings short enough for a terminal to hold many."""
-SIZED = {
-    "half": "with gains above the capital of {capital:,.0f} taken out. The equity is now {equity:,.0f}",
-    "full": "from capital of {capital:,.0f}, with all gains kept in. The equity is now {equity:,.0f}",
-    "none": "always sized on capital of {capital:,.0f}",
-}
-"""By `compounding`."""
 
 
 class Line(NamedTuple):
@@ -77,7 +74,7 @@ def findings(outcome: Outcome, with_ablation: bool = False) -> Iterator[Piece]:
     yield Line(f"\n{outcome.verdict}\n", "bold green" if is_trusted else "bold yellow")
     yield tables.brief_performance(outcome)
     yield Line(" ".join(_margins(summary)))
-    yield from map(Line, [*selection_lines(summary), *_terms(summary), *leverage_lines(outcome), ""])
+    yield from map(Line, [*selection_lines(summary), *_terms(outcome), *leverage_lines(outcome), ""])
     if outcome.revealed:
         yield tables.holdout_table(outcome)
     if reveals := summary["holdout"] and summary["holdout"]["reveals"]:
@@ -101,15 +98,11 @@ def next_orders(outcome: Outcome, most_markets: int = MOST_MARKETS) -> Iterator[
     for warning in on_the_order(outcome):
         yield Line(warning, "yellow")
     orders = outcome.orders if is_current(outcome) else []
-    markets = len({order.market for order in orders})
-    is_large = markets > most_markets
+    is_large = len({order.market for order in orders}) > most_markets
     if is_large:
-        to_place = sorted((one for one in orders if one.quantity), key=lambda one: -(one.value or 0))
-        held = f"It holds {sum(order.holding != 0 for order in orders)} of its {markets} markets"
-        largest = f" The {MOST_ORDERS} largest follow." if len(to_place) > MOST_ORDERS else ""
-        yield Line(f"{held}, with {counted(len(to_place), 'order')} to place.{largest}", "bold")
-        orders = to_place[:MOST_ORDERS]
-    yield from map(order_line, orders)
+        yield from _largest_orders(orders, outcome.summary["last"])
+    else:
+        yield from map(order_line, orders)
     if is_large and (coming := on_coming_rolls(outcome)):
         yield Line(coming)
     if is_current(outcome) and (left_to_you := on_back_adjusted(outcome)):
@@ -118,6 +111,14 @@ def next_orders(outcome: Outcome, most_markets: int = MOST_MARKETS) -> Iterator[
         yield Line(
             "If you start now, trade to the holdings at the top of the report." if is_large else advice
         )
+
+
+def _largest_orders(orders: Sequence[Order], today: str) -> Iterator[Line]:
+    to_place = sorted((one for one in orders if one.quantity), key=lambda one: -(one.value or 0))
+    largest = f" The {MOST_ORDERS} largest follow." if len(to_place) > MOST_ORDERS else ""
+    yield Line(f"After the close of {today}: {on_the_holdings(orders)}{largest}", "bold")
+    for order in to_place[:MOST_ORDERS]:
+        yield Line(f"  {order}" if order.date == today else f"  From the close of {order.date}: {order}")
 
 
 def order_line(order: Order) -> Line:
@@ -131,20 +132,22 @@ def execution_terms(summary: Mapping[str, Any]) -> list[str]:
     for market, words in summary["execution"].items():
         markets.setdefault(words, []).append(market)
     if len(markets) > MOST_TERMS:
-        return ["Each market's fill and costs are in the report, under Data."]
+        return ["Each market's fill and costs are in the report's section on data."]
+    if summary["execution"].keys() == {UNIVERSE}:
+        return list(markets)
     return [f"{', '.join(names)}: {words}" for words, names in markets.items()]
 
 
-def _terms(summary: Mapping[str, Any]) -> Iterator[str]:
+def _terms(outcome: Outcome) -> Iterator[str]:
     """The period, the fills and costs, and what the account made."""
+    summary, account = outcome.summary, outcome.summary["account"]
+    how = "Out of sample" if outcome.first_walk.plan.is_trained else "Traded as it is, with nothing trained,"
     yield (
-        f"Out of sample from {summary['first']} to {summary['last']}: "
+        f"{how} from {summary['first']} to {summary['last']}: "
         f"{summary['bars']:,} bars, {summary['bars_per_year']:,.0f} a year."
     )
     yield from execution_terms(summary)
-    account = summary["account"]
-    money = f"{account['profit']:+z,.0f} {account['currency'] or ''}".strip()
-    yield f"Following the orders made {money}, {SIZED[account['compounding']].format(**account)}."
+    yield on_the_money(outcome)
     if (rate := account["cash_rate"]) is not None:
         yield f"Returns include interest. Sharpe ratios are over the cash rate, which averaged {rate:.2%}."
     if parts := summary["attribution"]:

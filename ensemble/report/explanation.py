@@ -19,7 +19,7 @@ import pandas as pd
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.text import counted, printable, show_contract
 from ensemble.core.window import show_date
-from ensemble.report.standings import Standings
+from ensemble.report.day_ranks import DayRanks
 from ensemble.store.folder import Folder
 from ensemble.store.opening import reading
 from ensemble.store.parts import unpacked
@@ -64,6 +64,10 @@ class Explanation:
     def __repr__(self) -> str:
         return "\n".join(self._lines())
 
+    def in_outline(self) -> "Explanation":
+        """With only the headings of its parts."""
+        return replace(self, parts=[replace(part, notes=[], parts=[]) for part in self.parts])
+
     def _lines(self) -> Iterator[str]:
         yield _one_line(self.heading)
         for note in self.notes:
@@ -96,8 +100,10 @@ class ExplainedBar:
         votes += [self._component("meta_goal", name, weights[name]) for name in traded]
         notes = list(self._details("meta_goal"))
         goal = Explanation("meta_goal", f"meta_goal = {_number(score)}", score, None, notes, votes)
+        # Ranks and weights make no use of the signal's levels.
+        level = "" if self.hierarchy["sizing"] in AS_IT_IS else f"{signal['signal']}, "
         heading = (
-            f"{signal['market']} on {signal['written']}: {signal['signal']}, "
+            f"{signal['market']} on {signal['written']}: {level}"
             f"score {score:+z.3f}, position {signal['position']:+z.2f}"
         )
         if not math.isnan(signal["holding"]):  # Format 1 kept none.
@@ -128,10 +134,9 @@ class ExplainedBar:
             yield f"This is the last of that day's {self.signal['bars']} bars. Add a time for another."
         levels = ", ".join(f"{name} {level:+.2f}" for name, level in self.hierarchy["levels"].items())
         sizing = self.hierarchy["sizing"]
-        # Ranks and weights make no use of the levels.
         yield f"Window {self.signal['window']}{'' if sizing in AS_IT_IS else f', with the levels {levels}'}."
         if stop := self.signal["stopped_on"]:
-            yield f"The stop was reached on {stop}, and that side waits for a fresh call."
+            yield f"The stop was reached on {stop}, and that side waits for a fresh signal."
         else:
             yield SIZINGS[sizing if alone or sizing in ("tilt", *AS_IT_IS) else "volatility"]
 
@@ -244,11 +249,11 @@ def _of_universe(
 ) -> Explanation:
     """One market's tree with its rank, or the whole in a few lines."""
     latest = max(signals, key=lambda signal: (signal["date"], signal["is_member"]))
-    standings = Standings(published, latest["date"])
+    ranks = DayRanks(published, latest["date"])
     [bar] = _bars(published, folder, [latest])
     if market is None:
         notes = [
-            *standings.of_all(),
+            *ranks.of_all(),
             *_return_on(opened, latest["date"]),
             "For one market's reasons, name it.",
         ]
@@ -260,8 +265,8 @@ def _of_universe(
     )
     tree = replace(bar.tree(alone=False), heading=heading)
     if not latest["is_member"]:
-        return replace(tree, notes=[standings.of_market(market)], parts=[])
-    return replace(tree, notes=[standings.of_market(market), *tree.notes])
+        return replace(tree, notes=[ranks.of_market(market)], parts=[])
+    return replace(tree, notes=[ranks.of_market(market), *tree.notes])
 
 
 def _signals_at(

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ensemble.core.arrays import Flags
 from ensemble.core.markets import PriceMode
-from ensemble.core.text import first_few, listed
+from ensemble.core.text import a_few, first_few, listed
 from ensemble.engine.plan import META_GOAL
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
@@ -45,45 +45,49 @@ def on_the_silent(outcome: Outcome, stale: Collection[str]) -> Iterator[str]:
 
 def on_staying_flat(outcome: Outcome) -> Iterator[str]:
     """A portfolio is meant to pass over markets at times, so it names only those that are flat now."""
+    idle = {market: _idle_windows(walk) for market, walk in outcome.judged.items()}
+    flat_now = [market for market, windows in idle.items() if windows[-1]]
+    too_costly = _kept_out_by_costs(outcome.book)
+    if too_costly:
+        first = outcome.book.ledgers[next(iter(too_costly))].forecast
+        spells = first_few([f"'{name}' on {share:.0%}" for name, share in too_costly.items()])
+        yield (
+            "The forecast was not worth its costs, so the study stayed flat on most of the bars on which it "
+            f"had one: {spells}. {_check_the_costs(first.execution, first.market.prices)}"
+        )
+
     is_portfolio = len(outcome.walks) > 1
-    spells, flat_now = [], []
-    for market, walk in outcome.judged.items():
-        idle = _idle_windows(walk)
-        if idle.all():
-            spells.append(f"in every window of '{market}'")
-        elif idle[-1] or (idle.any() and not is_portfolio):
-            latest = ", the latest included" if idle[-1] else ""
-            spells.append(f"in {idle.sum():,} of the {len(idle):,} windows of '{market}'{latest}")
-        if idle[-1]:
-            flat_now.append(market)
-
-    on_costs = list(too_costly(outcome.book))
-    yield from on_costs
-    if spells:
-        why = []
-        if flat_now:
-            # Advice that changes every market is no answer to one that is passed over.
-            is_all_flat = len(flat_now) == len(outcome.judged)
-            why = list(_why_flat(outcome.judged[flat_now[0]], is_portfolio, is_all_flat and not on_costs))
-        stance = "so nothing was ranked" if outcome.book.execution.select else "the study stayed flat"
-        yield " ".join([f"No block had a vote, and {stance}, {first_few(spells)}.", *why])
+    named = flat_now if is_portfolio else [market for market, windows in idle.items() if windows.any()]
+    if not named:
+        return
+    when = _windows_in_words(idle[named[0]], named[0])
+    if len(named) > 1:
+        when = f"in the latest window of {a_few(named)}"
+    stance = "so nothing was ranked" if outcome.book.execution.select else "and the study stayed flat"
+    sentences = [f"No block had a vote, {stance}, {when}."]
+    if flat_now:
+        # Advice that changes every market is no answer to a few that are passed over.
+        with_advice = len(flat_now) > len(idle) / 2 and flat_now[0] not in too_costly
+        sentences += _why_flat(outcome.judged[flat_now[0]], is_portfolio, with_advice)
+    yield " ".join(sentences)
 
 
-def too_costly(book: Book) -> Iterator[str]:
-    """On the markets whose no-trade band kept out most of their forecasts."""
+def _windows_in_words(idle: Flags, market: str) -> str:
+    if idle.all():
+        return f"in every window of '{market}'"
+    latest = ", the latest included" if idle[-1] else ""
+    return f"in {idle.sum():,} of the {len(idle):,} windows of '{market}'{latest}"
+
+
+def _kept_out_by_costs(book: Book) -> dict[str, float]:
+    """The markets whose no-trade band kept out most of their forecasts, each with that share."""
     shares = {}
     for name, ledger in book.ledgers.items():
         has_view = ledger.conviction != 0
         stayed_out = has_view & (ledger.band >= np.abs(ledger.conviction)) & (ledger.position == 0)
         if stayed_out.sum() > has_view.sum() / 2:
             shares[name] = stayed_out.sum() / has_view.sum()
-    if shares:
-        first = book.ledgers[next(iter(shares))].forecast
-        spells = first_few([f"'{name}' on {share:.0%}" for name, share in shares.items()])
-        yield (
-            "The forecast was not worth its costs, so the study stayed flat on most of the bars on which it "
-            f"had one: {spells}. {_check_the_costs(first.execution, first.market.prices)}"
-        )
+    return shares
 
 
 def _check_the_costs(execution: Execution, prices: PriceMode) -> str:

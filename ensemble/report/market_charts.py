@@ -29,10 +29,12 @@ def price_chart(ledger: Ledger, most: int, with_position: bool = False) -> Chart
     Each series has about `most` points. The position before rounding is a further panel, if asked for.
     """
     forecast, trades = ledger.forecast, ledger.trades.tail(min(most // 15, MOST_TRADES))
-    close = pd.Series(forecast.close, forecast.dates)
-    traces = [line(close, "Close", look.MUTED, most, 1.2, showlegend=False), *_marks(trades)]
+    to_last_month = float(forecast.rolls.gaps[-1]) if forecast.rolls else 0.0
+    close = pd.Series(forecast.close + to_last_month, forecast.dates)
+    marks = _marks(trades, close if forecast.rolls else None)
+    traces = [line(close, "Close", look.MUTED, most, 1.2, showlegend=False), *marks]
     if ledger.stop.count():
-        traces += look.steps(ledger.stop, "Stop level", look.PINK, most // 2, meta="steps")
+        traces += look.steps(ledger.stop + to_last_month, "Stop level", look.PINK, most // 2, meta="steps")
     # Two decimals are all that a chart can show, and take far less room.
     panels = {"Score": (forecast.score.round(2), "Score", ".2f")}
     panels["Holding"] = (ledger.holding, f"Holding, in {forecast.instrument.unit}s", ",.6~r")
@@ -40,6 +42,8 @@ def price_chart(ledger: Ledger, most: int, with_position: bool = False) -> Chart
         measure = "in contracts" if forecast.in_points else "as a share of equity"
         panels["Position"] = (ledger.position, f"Position before rounding, {measure}", ".2f")
     notes = ["What is decided at each close is held once its order fills."]
+    if forecast.rolls:
+        notes.append("The line is back-adjusted to the month held now. Point at a trade for its real price.")
     notes.append(look.thinning_note(len(close), most))
     axes, headings = {}, []
     for number, (name, (series, heading, form)) in enumerate(panels.items(), 2):
@@ -66,7 +70,8 @@ def price_chart(ledger: Ledger, most: int, with_position: bool = False) -> Chart
     return time_chart("Price and trades", traces, " ".join(notes), 380 + 70 * len(panels), **layout)
 
 
-def _marks(trades: pd.DataFrame) -> Iterator[Trace]:
+def _marks(trades: pd.DataFrame, adjusted: pd.Series | None) -> Iterator[Trace]:
+    """Each at its price, or on the `adjusted` closes, from which an earlier month's prices may lie far."""
     # An exit by reversal is where the next entry is marked.
     side, reason = trades["side"].to_numpy(), trades["exit_reason"].to_numpy()
     kinds = (
@@ -77,12 +82,17 @@ def _marks(trades: pd.DataFrame) -> Iterator[Trace]:
     )
     when = {end: dates(trades[f"{end}_date"]) for end in ("entry", "exit")}
     marks = {"type": "scatter", "mode": "markers", "meta": "trades"}
-    marks["hovertemplate"] = "%{x} at %{y}<br>The trade made %{customdata:+,.0f}"
+    marks["hovertemplate"] = "%{x} at %{customdata[0]}<br>The trade made %{customdata[1]:+,.0f}"
     for name, end, chosen, symbol, colour in kinds:
         if chosen.any():
-            prices, made = trades[f"{end}_price"].to_numpy()[chosen], trades["net"].to_numpy()[chosen]
+            told = trades[[f"{end}_price", "net"]].to_numpy()[chosen]
+            heights = (
+                told[:, 0] if adjusted is None else adjusted.asof(pd.Index(trades[f"{end}_date"][chosen]))
+            )
             marker = {"symbol": symbol, "color": colour, "size": 8 if end == "entry" else 7}
-            yield dict(marks, name=name, x=when[end][chosen], y=prices, customdata=made, marker=marker)
+            yield dict(
+                marks, name=name, x=when[end][chosen], y=np.asarray(heights), customdata=told, marker=marker
+            )
 
 
 def component_charts(influence: Influence, most: int = look.MOST_POINTS) -> dict[str, Chart]:

@@ -42,8 +42,7 @@ def render(outcome: Outcome, study_text: str, title: str, suspect_bars: pd.DataF
     view = UniverseView(outcome, suspect_bars) if outcome.is_universe else Attribution(outcome)
     written = written_dates(book.dates)
     values = {
-        "title": title,
-        "subject": _subject(outcome),
+        "heading": _heading(outcome, title),
         "mark": sha256(study_text.encode()).hexdigest()[:6],
         "is_large": markets > MOST_ASSESSED,
         "study_text": study_text,
@@ -79,12 +78,13 @@ def render(outcome: Outcome, study_text: str, title: str, suspect_bars: pd.DataF
     return page
 
 
-def _subject(outcome: Outcome) -> str:
-    """What it trades."""
+def _heading(outcome: Outcome, name: str) -> str:
+    """What it trades, after the study's name if that says more."""
     markets = len(outcome.walks)
+    subject = f"A portfolio of {markets} markets" if markets > MOST_ASSESSED else ", ".join(outcome.walks)
     if outcome.is_universe:
-        return f"A universe of {markets:,} markets"
-    return f"A portfolio of {markets} markets" if markets > MOST_ASSESSED else ", ".join(outcome.walks)
+        subject = f"A universe of {markets:,} markets"
+    return subject if name.casefold() in ("", subject.casefold()) else f"{name}: {subject}"
 
 
 def _charts_of_the_whole(outcome: Outcome, view: Attribution | UniverseView) -> dict[str, Chart]:

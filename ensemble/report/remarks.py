@@ -1,13 +1,13 @@
 """What a reader should know before trusting a result's figures, in sentences."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import numpy as np
 import pandas as pd
 
-from ensemble.core.text import counted, first_few, listed
+from ensemble.core.text import a_few, counted, first_few, listed
 from ensemble.core.window import show_date
 from ensemble.evidence.outcome import Outcome
 from ensemble.report.capital import priced_out
@@ -22,6 +22,15 @@ NOTABLE_LOAN = 0.05
 """The mean loan, as a share of equity, from which free borrowing flatters a result."""
 NEAR, OFTEN = 0.8, 0.25
 """A cap is worth a remark when positions are this near it this often."""
+IDLE = 0.1
+"""A study that runs at less than this share of its target lacks forecasts, and not capital."""
+SIZED = {
+    "half": "with gains above the capital of {capital:,.0f} taken out as they came. "
+    "That leaves equity of {equity:,.0f}",
+    "full": "from capital of {capital:,.0f}, with all gains kept in. The equity is now {equity:,.0f}",
+    "none": "always sized on capital of {capital:,.0f}",
+}
+"""By `compounding`."""
 
 
 def remarks(outcome: Outcome) -> list[str]:
@@ -47,8 +56,9 @@ def gist(outcome: Outcome) -> str:
 
 def account_remarks(book: Book) -> list[str]:
     """On ruin, loans, capital, the target, short sessions, and markets that ended or began late."""
-    topics = [_ruin, _free_loan, _too_small, _never_held, _off_target]
-    topics += [_kept_overnight, _ended_or_late]
+    is_idle = book.targets_volatility and _ideal_volatility(book) < IDLE * book.execution.target_volatility
+    on_capital = [] if is_idle else [_too_small, _never_held]
+    topics = [_ruin, _free_loan, *on_capital, _off_target, _kept_overnight, _ended_or_late]
     return list(chain.from_iterable(topic(book) for topic in topics))
 
 
@@ -59,16 +69,25 @@ def is_current(outcome: Outcome) -> bool:
 
 
 def stale_markets(outcome: Outcome) -> dict[str, str]:
-    """Those whose newest bar the order had to do without, each with how far behind it is."""
-    today, behind = outcome.book.dates[-1].tz_localize(None), {}
-    closed = _closed_out(outcome.book)
+    """Those whose newest bar the order had to do without, each with the date of its last."""
+    today, closed = outcome.book.dates[-1].tz_localize(None), _closed_out(outcome.book)
+    ends = {}
     for quality in outcome.qualities:
-        ends = {problem.kind: _clock_time(problem.dates[-1]) for problem in quality.problems}
-        if quality.name not in closed and ("awaited" in ends or ends.get("no_usable_bar") == today):
-            gap = today - _clock_time(quality.last)
-            age = counted(gap.days // 7, "week") if gap.days >= 14 else counted(gap.days, "day")
-            behind[quality.name] = f"{age} behind" if gap.days > 0 else "behind"
-    return behind
+        for problem in quality.problems:
+            is_unusable = problem.kind == "no_usable_bar" and _clock_time(problem.dates[-1]) == today
+            if (is_unusable or problem.kind == "awaited") and problem.market not in closed:
+                # A universe's one account of its data has the problems of all its markets.
+                own = outcome.first_walk.panel.markets.get(problem.market)
+                ends[problem.market] = quality.last if own is None else show_date(own.index[-1])
+    return ends
+
+
+def how_far_behind(outcome: Outcome, last: str) -> str:
+    """How long before the account's last bar a market's came, as in `10 weeks behind`."""
+    days = (outcome.book.dates[-1].tz_localize(None) - _clock_time(last)).days
+    if days < 1:
+        return "less than a day behind"
+    return f"{counted(days // 7, 'week') if days >= 14 else counted(days, 'day')} behind"
 
 
 def on_the_order(outcome: Outcome) -> list[str]:
@@ -83,10 +102,17 @@ def on_the_order(outcome: Outcome) -> list[str]:
     stale = stale_markets(outcome)
     if not stale:
         return []
-    ends = {quality.name: quality.last for quality in outcome.qualities}
-    each = [f"'{name}' ends on {ends[name]}, {age}" for name, age in stale.items()]
+    by_date: dict[str, list[str]] = defaultdict(list)
+    for name, last in sorted(stale.items(), key=lambda market: market[1]):
+        by_date[last].append(name)
+    each = []
+    for last, names in by_date.items():
+        verb = "ends" if len(names) == 1 else "end"
+        each.append(f"{a_few(names)} {verb} on {last}, {how_far_behind(outcome, last)}")
+    if len(each) > MOST_WARNINGS:
+        each[MOST_WARNINGS:] = [f"and others are behind too, {len(stale):,} in all"]
     return [
-        " ".join([f"Decided without the newest bars: {first_few(each)}.", *on_the_silent(outcome, stale)])
+        " ".join([f"Decided without the newest bars: {'; '.join(each)}.", *on_the_silent(outcome, stale)])
     ]
 
 
@@ -119,7 +145,15 @@ def on_starting(outcome: Outcome) -> str:
 def on_the_holdings(orders: Sequence[Order]) -> str:
     """How many markets it holds once these orders have filled, and how many of them trade."""
     held = counted(sum(order.holding != 0 for order in orders), "market")
-    return f"It holds {held}, with {counted(sum(order.quantity != 0 for order in orders), 'order')} to place."
+    to_place = sum(order.quantity != 0 for order in orders)
+    return f"It holds {held}, with {counted(to_place, 'order') if to_place else 'no order'} to place."
+
+
+def on_the_money(outcome: Outcome) -> str:
+    """What following the orders made. Returns alone do not say, since their curve keeps all gains in."""
+    account = outcome.summary["account"]
+    made = f"{account['profit']:+z,.0f} {account['currency'] or ''}".strip()
+    return f"Following the orders made {made}, {SIZED[account['compounding']].format(**account)}."
 
 
 def on_the_components(outcome: Outcome) -> list[str]:
@@ -203,12 +237,17 @@ def _off_target(book: Book) -> Iterator[str]:
         return
     at_work = book.latest(np.abs(one.holding.to_numpy()) * one.unit_exposure for one in book.ideal.ordered)
     at_cap = (at_work.sum(axis=1) > NEAR * execution.max_exposure).mean()
-    volatility = book.ideal.excess.std() * np.sqrt(book.bars_per_year)
+    volatility = _ideal_volatility(book)
     if at_cap > OFTEN and volatility < NEAR * target:
         yield (
             f"The positions reached the `max_exposure` of {execution.max_exposure:g} on {at_cap:.0%} of the "
             f"bars, and ran at {volatility:.1%} volatility against the target of {target:.1%}."
         )
+
+
+def _ideal_volatility(book: Book) -> float:
+    """A year's, had it held fractions of a lot."""
+    return float(book.ideal.excess.std() * np.sqrt(book.bars_per_year))
 
 
 def _ended_or_late(book: Book) -> Iterator[str]:

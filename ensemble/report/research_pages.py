@@ -29,8 +29,8 @@ SCANNED = {
     "p": ("p_value", ".3f"),
 }
 LEGEND = (
-    "Sharpe is that of trading on the market alone, after costs. Lead is the part of it that the traded "
-    "market's own trends and drift do not explain, and Bar later the same with every fill one bar late. "
+    "Sharpe is that of trading on the leader alone, after costs. Lead is the part of it that the "
+    "follower's own trends and drift do not explain, and Bar later the same with every fill one bar late. "
     "Stability is the share of its periods, four at most, in which the lead paid. p allows for the number "
     "scanned."
 )
@@ -97,6 +97,8 @@ def scan_page(
 
 def scan_table(scanned: pd.DataFrame, texts: dict[str, str]) -> pd.DataFrame:
     """The rows of a scan as text: these columns under their headings, and then the figures."""
+    if "leader" in scanned:  # All pairs of classes have the one rule.
+        texts = {heading: key for heading, key in texts.items() if key not in ("family", "rule")}
     figures = {heading: (key, "") for heading, key in texts.items()} | SCANNED
     table = tabulate(figures, scanned.set_index("market").to_dict("index")).T
     return table.assign(p=np.where(scanned["p_value"] < 0.001, "<0.001", table["p"]))

@@ -12,17 +12,7 @@ from ensemble.evidence.ranking import FIFTHS, RankIC, Ranking
 from ensemble.report import look
 from ensemble.report.look import MOST_POINTS, PERCENT, Chart, bars, chart, line, time_chart
 from ensemble.report.markup import shown
-from ensemble.report.tables import tabulate
 
-PICKS = {
-    "Excess a year": ("excess", "+.1%"),
-    "Before costs": ("gross_excess", "+.1%"),
-    "Tracking error": ("tracking_error", ".1%"),
-    "Information ratio": ("information_ratio", ".2f"),
-    "Beta": ("beta", ".2f"),
-    "Net exposure": ("net_exposure", ".0%"),
-    "Markets held": ("markets_held", ",.0f"),
-}
 FIFTH_COLOURS = (look.RED, look.ORANGE, look.GREY, look.SKY, look.BLUE)
 MOST_PARTS = 25
 MOST_DATES = 0.9
@@ -57,11 +47,6 @@ def on_unranked_dates(summary: Mapping[str, Any]) -> str:
     return (
         f"The IC and the fifths cover the {share:.0%} of dates that had scores." if share < MOST_DATES else ""
     )
-
-
-def picks_table(outcome: Outcome) -> pd.DataFrame:
-    """What was held, beside equal weights in the members."""
-    return tabulate(PICKS, {"": outcome.summary["selection"]})
 
 
 def ic_table(ranking: Ranking) -> pd.DataFrame:

@@ -51,6 +51,15 @@ TILT = {
     "Tracking error": ("tracking_error", ".2%"),
     "Information ratio": ("information_ratio", ".2f"),
 }
+PICKS = {
+    "Excess a year": ("excess", "+.1%"),
+    "Before costs": ("gross_excess", "+.1%"),
+    "Tracking error": ("tracking_error", ".1%"),
+    "Information ratio": ("information_ratio", ".2f"),
+    "Beta": ("beta", ".2f"),
+    "Net exposure": ("net_exposure", ".0%"),
+    "Markets held": ("markets_held", ",.0f"),
+}
 PROFIT = {
     "Net a year": ("net", "+.2%"),
     "Volatility": ("volatility", ".1%"),

@@ -2,7 +2,6 @@
 
 import math
 import shlex
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from ensemble.report.attribution import Attribution, folded
 from ensemble.report.by_market import NO_CLASS, risk_now
 from ensemble.report.capital import priced_out
 from ensemble.report.markup import shown
+from ensemble.trading.account import Book
 from ensemble.trading.lots import real_units
 from ensemble.trading.metrics import performance
 from ensemble.trading.moves import FILL_WORDS
@@ -25,6 +25,43 @@ LEAST_REASON = 0.0005
 """Less than this, added to a score, would be written as 0."""
 
 
+class RiskNow:
+    """The risk of the holdings that the last orders lead to."""
+
+    def __init__(self, book: Book) -> None:
+        self.book = book
+        self.by_market = risk_now(book)
+
+    def sentence(self) -> str:
+        """The volatility to expect. Empty if nothing is held."""
+        book, volatility = self.book, self.by_market["risk"].sum()
+        if not volatility:
+            return ""
+        target = f", against a target of {book.execution.target_volatility:.0%}" * book.targets_volatility
+        money = volatility * book.marks.equity[-1] / math.sqrt(book.bars_per_year)
+        return (
+            f"Expect a volatility of {volatility:.1%} a year{target}: about {money:,.0f} up or down in a bar."
+        )
+
+    def share(self, order: Order, form: str) -> str:
+        """Of the order's market, as text. Empty if it is not held."""
+        return shown(self.by_market["risk_share"][order.market], form) if order.holding else ""
+
+    def classes_table(self) -> pd.DataFrame:
+        """By asset class, the riskiest first. Empty where none is stated, or nothing is held."""
+        held = self.by_market[self.by_market["volatility"] > 0]
+        if (held["asset_class"] == NO_CLASS).all():
+            return pd.DataFrame()
+        sides = held.assign(long=held["exposure"] > 0, short=held["exposure"] < 0)
+        classes = sides.groupby("asset_class").sum().sort_values("risk", ascending=False)
+        figures = {
+            "Share of risk": ("risk_share", ".0%"),
+            "Markets long": ("long", ".0f"),
+            "Markets short": ("short", ".0f"),
+        }
+        return tables.tabulate(figures, classes.to_dict("index")).T
+
+
 class Today:
     """The tables and sentences of the page's first section. A table is a DataFrame of text."""
 
@@ -33,22 +70,7 @@ class Today:
         self.book = outcome.book
         self.attribution = attribution
         self.is_current = remarks.is_current(outcome)
-
-    @cached_property
-    def risk(self) -> pd.DataFrame:
-        """By market, as `risk_now` gives it."""
-        return risk_now(self.book)
-
-    def on_the_risk(self) -> str:
-        """The volatility to expect of the holdings. Empty if there are none."""
-        book, volatility = self.book, self.risk["risk"].sum()
-        if not volatility:
-            return ""
-        target = f", against a target of {book.execution.target_volatility:.0%}" * book.targets_volatility
-        money = volatility * book.marks.equity[-1] / math.sqrt(book.bars_per_year)
-        return (
-            f"Expect a volatility of {volatility:.1%} a year{target}: about {money:,.0f} up or down in a bar."
-        )
+        self.risk = RiskNow(self.book)
 
     @property
     def fills(self) -> str:
@@ -71,7 +93,9 @@ class Today:
         grouped = by_market(self.outcome.orders).values()
         for *leaving, order in sorted(grouped, key=lambda own: max(map(self._importance, own)), reverse=True):
             ledger = self.book.ledgers[order.market]
-            note = "Closed out" if ledger.last_row is not None else stale.get(order.market, "")
+            note = "" if ledger.last_row is None else "Closed out"
+            if order.market in stale:
+                note = remarks.how_far_behind(self.outcome, stale[order.market])
             rows[order.market] = {
                 "Order": "; ".join(_order_words(one, bool(leaving)) for one in (*leaving, order))
                 if self.is_current
@@ -81,7 +105,7 @@ class Today:
                 "Unrounded": shown(ledger.fraction[-1] * real_units(ledger.forecast.market), "+,.2f"),
                 "Weight": self._share_of_equity(order),
                 "Bound by": order.limit or "",
-                "Share of risk": shown(self.risk["risk_share"][order.market], ".0%") if order.holding else "",
+                "Share of risk": self.risk.share(order, ".0%"),
                 "Score": shown(ledger.forecast.score.iloc[-1], "+.2f"),
                 "Mostly from": self._main_reason(order.market),
                 "Last close": shown(order.reference_price, ",.7g"),
@@ -97,20 +121,6 @@ class Today:
         """How many markets are held or traded. They head the `holdings_table`."""
         return len({order.market for order in self.outcome.orders if order.holding or order.quantity})
 
-    def risk_table(self) -> pd.DataFrame:
-        """By asset class, the riskiest first. Empty where none is stated, or nothing is held."""
-        held = self.risk[self.risk["volatility"] > 0]
-        if (held["asset_class"] == NO_CLASS).all():
-            return pd.DataFrame()
-        sides = held.assign(long=held["exposure"] > 0, short=held["exposure"] < 0)
-        classes = sides.groupby("asset_class").sum().sort_values("risk", ascending=False)
-        figures = {
-            "Share of risk": ("risk_share", ".0%"),
-            "Markets long": ("long", ".0f"),
-            "Markets short": ("short", ".0f"),
-        }
-        return tables.tabulate(figures, classes.to_dict("index")).T
-
     def reasons_table(self, market: str) -> pd.DataFrame:
         """Which way each family of experts points, the weightiest first, down to the score."""
         influence = self.attribution.influences[market]
@@ -125,7 +135,7 @@ class Today:
         if abs(rest := score - added.sum()) >= LEAST_REASON:
             rows["How the blocks combine them"] = ["", shown(rest, "+.3f")]
         rows["The score"] = [_side(score), shown(score, "+.3f")]
-        return pd.DataFrame.from_dict(rows, orient="index", columns=["Points", "Adds"])
+        return pd.DataFrame.from_dict(rows, orient="index", columns=["Side", "Adds"])
 
     def capital_table(self) -> pd.DataFrame:
         """The markets whose usual position was under half a lot in the last year."""
@@ -160,10 +170,10 @@ class Today:
         """A contract in points has no value to give."""
         if not order.holding or self.book.ledgers[order.market].forecast.in_points:
             return ""
-        return shown(self.risk["exposure"][order.market], ".0%")
+        return shown(self.risk.by_market["exposure"][order.market], ".0%")
 
     def _importance(self, order: Order) -> tuple[bool, float, bool, float]:
-        risk = abs(self.risk["risk"][order.market])
+        risk = abs(self.risk.by_market["risk"][order.market])
         return bool(order.quantity), order.value or 0.0, bool(order.holding), risk
 
     def _main_reason(self, market: str) -> str:

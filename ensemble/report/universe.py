@@ -11,13 +11,13 @@ from ensemble.engine.track import UNIVERSE
 from ensemble.evidence.outcome import Outcome
 from ensemble.report import look
 from ensemble.report.attribution import Influence
-from ensemble.report.by_market import NO_CLASS
+from ensemble.report.by_market import NO_CLASS, asset_classes
 from ensemble.report.look import MOST_POINTS, Chart, time_chart
 from ensemble.report.market_charts import model_charts, price_chart
 from ensemble.report.markup import shown
 from ensemble.report.timeline import Timeline
+from ensemble.report.today import RiskNow
 from ensemble.report.vote_charts import hierarchy_chart
-from ensemble.trading.lots import real_units
 from ensemble.trading.orders import Order
 
 AT_EACH_END, MOST_CLASSES, MOST_SUSPECTS = 10, 40, 500
@@ -42,6 +42,11 @@ class UniverseView:
         return Influence(self.walk)
 
     @cached_property
+    def risk(self) -> RiskNow:
+        """Of today's holdings."""
+        return RiskNow(self.book)
+
+    @cached_property
     def in_play(self) -> list[Order]:
         """The orders of the markets that are held or traded now."""
         return [order for order in self.outcome.orders if order.holding or order.quantity]
@@ -52,12 +57,12 @@ class UniverseView:
         ranks = scores.rank(ascending=False, method="min")
         rows = {}
         for order in sorted(self.in_play, key=lambda one: (-(one.value or 0), ranks.get(one.market, np.inf))):
-            ledger = self.book.ledgers[order.market]
-            weight = order.holding / real_units(ledger.forecast.market) * ledger.unit_exposure[-1]
+            weight = self.risk.by_market["exposure"][order.market]
             rows[order.market] = {
                 "Order": f"{order.action.title()} {order.quantity:,}" if order.quantity else "None",
                 "Holding": f"{order.holding:,}",
-                "Weight": shown(weight, ".1%"),
+                "Weight": shown(weight, ".1%") if order.holding else "",
+                "Share of risk": self.risk.share(order, ".1%"),
                 "Rank": shown(ranks.get(order.market), ",.0f"),
                 "Score": shown(scores.get(order.market), "+.3f"),
                 "Last close": shown(order.reference_price, ",.6g"),
@@ -126,10 +131,10 @@ class UniverseView:
         return charts
 
     def _scores_today(self) -> pd.Series:
-        """Of the members that have one on the last date."""
-        scores = {}
+        """Each member's latest, as the account ranks them: one that lacks today's bar keeps its last."""
+        scores, is_ranked = {}, self.panel.is_member[-1] & self.panel.is_live[-1]
         for name, walk in self.outcome.walks.items():
-            if walk.score.index[-1] == self.book.dates[-1] and walk.is_member[-1]:
+            if is_ranked[self.panel.columns[name]]:
                 scores[name] = walk.score.iloc[-1]
         return pd.Series(scores, dtype=float)
 
@@ -145,9 +150,9 @@ class UniverseView:
             "costs": costs,
             "mean": weights.mean(axis=0),
             "now": weights[-1],
-            "asset_class": self.panel.asset_class.fillna(NO_CLASS).to_numpy(),
         }
-        return pd.DataFrame(columns, list(self.panel.names))
+        table = pd.DataFrame(columns, list(self.panel.names))
+        return table.assign(asset_class=asset_classes(self.book))
 
 
 def _written(figures: pd.DataFrame) -> pd.DataFrame:

@@ -109,10 +109,10 @@ def hierarchy_chart(influence: Influence) -> Chart:
         for row, (name, members) in enumerate(groups.items()):
             place = (COLUMNS[column][1], 1 - (row + 0.5) / len(groups))
             places |= dict.fromkeys(members, place)
-            heard = [member for member in members if influence.share_now(member)]
-            share = f"{sum(map(influence.share_now, heard)):.0%}" if heard else "no vote"
-            hover = f"{name}: {textwrap.shorten(', '.join(heard), 300)}" if heard and not column else name
-            boxes.append(_box(column, name, share, bool(heard), place, hover))
+            voters = [member for member in members if influence.share_now(member)]
+            share = f"{sum(map(influence.share_now, voters)):.0%}" if voters else "no vote"
+            hover = f"{name}: {textwrap.shorten(', '.join(voters), 300)}" if voters and not column else name
+            boxes.append(_box(column, name, share, bool(voters), place, hover))
 
     names = list(influence.columns)
     widths: dict[tuple[Place, Place, bool], float] = defaultdict(float)
@@ -147,7 +147,7 @@ def _families(influence: Influence) -> dict[str, list[str]]:
     return first | {f"{len(rest)} more families": list(chain(*rest.values()))}
 
 
-def _box(column: int, name: str, detail: str, is_heard: bool, place: Place, hover: str) -> dict[str, Any]:
+def _box(column: int, name: str, detail: str, has_vote: bool, place: Place, hover: str) -> dict[str, Any]:
     _, _, anchor, longest = COLUMNS[column]
     return {
         "x": place[0],
@@ -157,8 +157,8 @@ def _box(column: int, name: str, detail: str, is_heard: bool, place: Place, hove
         "showarrow": False,
         "text": f'{label(name, longest)}<br><span style="font-size:10px">{detail}</span>',
         "hovertext": "<br>".join(label(line) for line in textwrap.wrap(hover, 44)),
-        "font": {"size": 11, "color": look.PAPER if is_heard else look.INK},
-        "bgcolor": look.BLUE if is_heard else look.PALE,
+        "font": {"size": 11, "color": look.PAPER if has_vote else look.INK},
+        "bgcolor": look.BLUE if has_vote else look.PALE,
         "borderpad": 2,
         "hoverlabel": {"bgcolor": look.PAPER, "bordercolor": look.GREY, "font": {"color": look.INK}},
     }

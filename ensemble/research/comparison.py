@@ -1,5 +1,6 @@
 """Runs side by side, and whether the best of them is more than the luckiest."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -30,12 +31,12 @@ from ensemble.store.tries import Try, count_independent, read_tries
 from ensemble.trading.metrics import performance
 
 
-class Change(NamedTuple):
-    """One way in which a run differs from the first."""
+class Changes(NamedTuple):
+    """The ways in which a run differs from the first."""
 
-    short: str
-    """`key=value`, or `+key` or `-key` for what only one of them has."""
-    words: str
+    short: list[str]
+    """Each as `key=value`, or as `+key` or `-key` for what only one of them has."""
+    lines: list[str]
 
 
 class Comparison:
@@ -61,9 +62,7 @@ class Comparison:
         self.returns = _side_by_side({name: shared[one.path]["net"] for name, one in shown.items()})
         """Net returns, a column for each run."""
 
-        self.differences = {
-            name: [change.words for change in _changes(one, origin)] for name, one in list(shown.items())[1:]
-        }
+        self.differences = {name: _changes(one, origin).lines for name, one in list(shown.items())[1:]}
         """For each run but the first, a line for each way in which it differs from that one."""
 
         rows = [self._row(one, shared[one.path], origin) for one in shown.values()]
@@ -91,7 +90,7 @@ class Comparison:
             "detrended_sharpe": deflated.sharpe if returns["net"].any() else float("nan"),
             "p_value": one.p_value,
             "deflated_sharpe": deflated.probability,
-            "changes": ", ".join(change.short for change in _changes(one, origin)),
+            "changes": ", ".join(_changes(one, origin).short),
         }
 
     def __repr__(self) -> str:
@@ -209,29 +208,60 @@ def _latest(folder: Folder, tries: Sequence[Try]) -> Try:
     raise EnsembleError(f"{folder.path}: the record of its latest run is missing. Run the study again.")
 
 
-def _changes(one: Try, origin: Try) -> list[Change]:
-    """How it differs from the first run."""
+def _changes(one: Try, origin: Try) -> Changes:
+    """How it differs from the first run. What was added and removed comes first, a line to a section."""
     now, then = one.variant.identity, origin.variant.identity
     before = dict(_flat(then.settings))
     changed = {key: value for key, value in _flat(now.settings) if before.get(key, value) != value}
-    only_in_one = []
+    only_in_one: list[tuple[str, tuple[Any, ...]]] = []
     # A setting that only came with a later version is not among these.
     for place, old, new in then.changed_settings(now):
-        key, entry = ".".join(place), old or new
-        sign, verb = ("+", "added") if old is None else ("-", "removed")
+        sign, entry = ("+", new) if old is None else ("-", old)
         if len(place) == 1 and isinstance(entry, Mapping):  # A whole section is told by its parts.
-            only_in_one += [Change(f"{sign}{key}.{name}", f"{key}.{name}: {verb}") for name in entry]
-        elif key not in changed and None in (old, new):
-            only_in_one.append(Change(sign + key, f"{key}: {verb}"))
-    changes = []
-    for key, value in changed.items():
-        was, is_now = ("unset" if own is None else own for own in (before[key], value))
-        changes.append(Change(f"{key}={is_now}", f"{key}: {is_now}, in place of {was}"))
-    changes += sorted(only_in_one)
-    if changes or one.variant == origin.variant:
-        return changes
+            only_in_one += [(sign, (*place, name)) for name in entry]
+        elif ".".join(place) not in changed and None in (old, new):
+            only_in_one.append((sign, place))
+
+    short = [f"{key}={'unset' if value is None else value}" for key, value in changed.items()]
+    short += sorted(sign + ".".join(place) for sign, place in only_in_one)
+    by_section: dict[str, list[str]] = defaultdict(list)
+    for sign, (*section, name) in sorted(only_in_one):
+        by_section[f"{'.'.join(section) or 'study'}: {'added' if sign == '+' else 'removed'}"].append(name)
+    lines = [f"{what} {', '.join(names)}" for what, names in by_section.items()]
+    lines += [f"{key}: {_in_words(before[key], value)}" for key, value in changed.items()]
+    if short or one.variant == origin.variant:
+        return Changes(short, lines)
     cause = "prices" if now.fingerprint == then.fingerprint else "code"
-    return [Change(cause, f"the same settings, with other {cause}")]
+    return Changes([cause], [f"the same settings, with other {cause}"])
+
+
+def _in_words(old: Any, new: Any) -> str:
+    """A changed value. Two lists that share items are told by the rest.
+
+    >>> _in_words(None, 80.0), _in_words(["trend", "skew"], ["trend", "carry"])
+    ('80, in place of unset', 'added carry; removed skew')
+    """
+    if isinstance(old, list | tuple) and isinstance(new, list | tuple) and any(item in old for item in new):
+        added = [item for item in new if item not in old]
+        removed = [item for item in old if item not in new]
+        told = []
+        for verb, items in (("added", added), ("removed", removed)):
+            if items:
+                told.append(f"{verb} {', '.join(map(_written, items))}")
+        if told:
+            return "; ".join(told)
+    return f"{_written(new)}, in place of {_written(old)}"
+
+
+def _written(value: Any) -> str:
+    """As a study file has it."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_written, value))}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    return "unset" if value is None else str(value)
 
 
 def _flat(settings: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:

@@ -59,7 +59,8 @@ class Rule(NamedTuple):
 
     def __str__(self) -> str:
         lengths = "/".join(map(str, self.lengths.values()))
-        return f"{self.family} {lengths}{', mirrored' * self.mirrored}{', faded' * (self.direction < 0)}"
+        name = f"{self.family} {lengths}".strip()
+        return f"{name}{', mirrored' * self.mirrored}{', faded' * (self.direction < 0)}"
 
 
 def _rules() -> list[Rule]:

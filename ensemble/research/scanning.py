@@ -15,7 +15,7 @@ from ensemble.core.arrays import Flags, Floats
 from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import Market
 from ensemble.core.spec import stated
-from ensemble.core.text import counted
+from ensemble.core.text import a_few, counted
 from ensemble.core.window import show_date
 from ensemble.data.leaks import stale_prices
 from ensemble.evidence.verdict import FROM_STALE_PRICES, LOST_BY_WAITING, SIGNIFICANT, LeakSign, show_p
@@ -33,7 +33,7 @@ from ensemble.study.source import to_yaml
 from ensemble.trading.profit import sharpe_ratios
 
 MOST_MARKETS, MOST_BARS = 200, 200_000
-MOST_CLASSES = 30
+MOST_CLASSES, MOST_IN_TITLE = 30, 6
 FEWEST_BARS = 30
 """Out-of-sample bars below which a market gets no figures."""
 BLOCK = 40
@@ -91,7 +91,9 @@ class Scan:
 
     def save(self, folder: str | Path) -> Path:
         """Write scan.csv and scan.html, and give the page's path."""
-        title = f"Which markets lead {self.trade}" if self.trade else "Which asset classes lead which"
+        title = f"Which markets lead {self.trade}"
+        if not self.trade:
+            title = f"Leads among {a_few(sorted(set(self.table['leader'])), MOST_IN_TITLE)}"
         words = {"title": title, "verdict": self.verdict, "terms": self.terms}
         page = scan_page(self.table, self.returns, self.periods, self.advice, paste=self.paste, **words)
         save_files(Path(folder), {"scan.csv": as_csv(self.table), "scan.html": page})

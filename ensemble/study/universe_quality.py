@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import pandas as pd
 
 from ensemble.core.panel import Panel
-from ensemble.core.text import counted
+from ensemble.core.text import a_few, counted
 from ensemble.core.window import show_date
 from ensemble.data.alignment import Aligned
 from ensemble.data.leaks import stale_prices
@@ -20,7 +20,7 @@ from ensemble.data.suspect_bars import KINDS
 
 UNIVERSE = "universe"
 UNTRADED = ("no_bars", "sidelined")
-MOST_NOTES, NAMED = 8, 3
+MOST_NOTES = 8
 
 
 def universe_quality(
@@ -85,7 +85,7 @@ def _survivors(membership: Membership) -> Iterator[str]:
     if membership.unpriced:
         yield (
             f"No prices were found for {counted(len(membership.unpriced), 'member')} "
-            f"({_first_few(membership.unpriced)}). {membership.unpriced_share:.1%} of all members' dates "
+            f"({a_few(membership.unpriced)}). {membership.unpriced_share:.1%} of all members' dates "
             "have no price, which flatters the result if those did badly."
         )
     if not membership.current:
@@ -135,9 +135,4 @@ def _shape(sentence: str) -> str:
 def _for_markets(names: Sequence[str], sentence: str) -> str:
     if len(names) == 1:
         return f"'{names[0]}': {sentence}"
-    return f"In {len(names):,} markets ({_first_few(names)}), as in the first: {sentence}"
-
-
-def _first_few(names: Sequence[str]) -> str:
-    named = ", ".join(f"'{name}'" for name in names[:NAMED])
-    return named if len(names) <= NAMED else f"{named} and {len(names) - NAMED:,} more"
+    return f"In {len(names):,} markets ({a_few(names)}), as in the first: {sentence}"

@@ -148,4 +148,6 @@ def _last_decision(ledger: Ledger, today: pd.Timestamp) -> tuple[pd.Timestamp, f
     if len(closeouts) and closeouts[-1] > dates[-1]:
         return today, last if closeouts[-1] == today else 0.0
     was_closed_out = len(dates) > 1 and (closeouts > dates[-2]).any()
-    return dates[-1], 0.0 if was_closed_out else before
+    # A sale that was still to fill when the prices ended was settled then, and is no order today.
+    has_ended = not last and not ledger.marks.quotes.is_fresh(ledger.market)[-1]
+    return dates[-1], 0.0 if was_closed_out or has_ended else before

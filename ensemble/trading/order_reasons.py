@@ -79,7 +79,10 @@ def reasons_for(order: Order, book: Book, state: State) -> Iterator[str]:
         return
     stake = state.stakes[book.quotes.panel.columns[name]]
     if stake["is_stuck"] and stake["unfilled"]:
-        yield "Its last bar could not be traded. Orders for it are taken to wait until one can."
+        if ledger.forecast.dates[-1] < book.dates[-1]:
+            yield f"It has no bar for {show_date(book.dates[-1])}, so the order is taken to be waiting."
+        else:
+            yield "Its last bar could not be traded. Orders for it are taken to wait until one can."
     if order.limit:
         yield limit_in_words(
             order.limit, ledger.forecast, float(stake["count"]) * real_units(ledger.forecast.market)

@@ -131,3 +131,19 @@ def test_a_study_that_stops_short_of_today_advises_no_trade(limit):
         assert "No order for today" in shown
         assert not any(words in shown for words in (str(result.orders[0]), "Next order", "If you start now"))
     assert result.signals["date"].max() <= pd.Timestamp("2021-06-01")
+
+
+def test_a_flat_portfolio_gets_one_remedy_that_works():
+    markets = {name: prices(seed) for seed, name in enumerate(("corn", "oats", "rice", "rye"))}
+    benched = study(markets=markets, trade="all", supervisors={"component": BenchAll()})
+    before = benched.run(jobs=1)
+    assert "in the latest window of 'corn', 'oats', 'rice' and 1 more." in said(before)
+    assert is_traded(benched.replace(**settings_in(said(before))).run(jobs=1))
+
+
+def test_a_study_that_hardly_wants_a_position_is_not_told_to_find_more_capital():
+    markets = {"corn": prices(1), "oats": prices(2)}
+    once = {"long": lambda markets: (np.arange(len(markets)) == 400) * 1.0}
+    sections = LONG | {"components": once, "execution": {"capital": 50}}
+    assert "apital of" not in said(Study(markets, "all", **sections).run(jobs=1))
+    assert "apital of" in said(Study(markets, "all", **sections | LONG).run(jobs=1))

@@ -143,7 +143,7 @@ def test_an_expert_that_was_only_traded_in_reverse_is_named_so():
     assert list(attribution.families.earned) == ["trend, reversed"]
     reasons = Today(result.outcome, attribution).reasons_table("corn")
     has_risen = prices(1)["close"].diff(5).iloc[-1] > 0
-    assert ("Short" if has_risen else "Long") in reasons.loc["trend, reversed", "Points"]
+    assert ("Short" if has_risen else "Long") in reasons.loc["trend, reversed", "Side"]
 
 
 def test_a_tilts_parts_add_up_to_the_tilt():

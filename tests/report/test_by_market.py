@@ -82,3 +82,12 @@ def test_a_block_with_no_input_has_not_failed():
         study(supervisors={"component": {"type": "ComponentSupervisor", "hurdle": 5}}).run(jobs=1).outcome
     )
     assert [finding.kind for finding in outcome.assessments["corn"]["adding"].findings] == ["no_input"]
+
+
+def test_two_spellings_of_a_class_are_one_row():
+    classes = {"a": "Stocks", "b": "equity", "c": "bonds", "d": None}
+    markets = {
+        name: {"frame": prices(n), "asset_class": own} for n, (name, own) in enumerate(classes.items())
+    }
+    result = study(markets=markets, trade="all").run(jobs=1)
+    assert list(result.risk_by_market["asset_class"]) == ["Stocks", "Stocks", "bonds", "no class"]

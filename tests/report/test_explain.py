@@ -174,3 +174,9 @@ def test_a_save_that_was_cut_short_is_finished_first(saved, tmp_path):
     for name in ("store", MANIFEST):
         (folder / name).rename(folder / DRAFTS / name)
     assert explain(folder, "2021-06-15") == explain(saved("plain"), "2021-06-15")
+
+
+def test_the_command_gives_a_line_to_each_of_many_markets(saved):
+    lines = CliRunner().invoke(app, ["explain", str(saved("pool")), "2021-06-15"]).stdout.splitlines()
+    assert [line.split()[1] for line in lines if "score" in line] == list(result_of("pool").outcome.walks)
+    assert len(lines) < 12 and "--market NAME" in lines[-1]

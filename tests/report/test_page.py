@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 from ensemble import Decision, Study, Supervisor, ablate, compare
 from ensemble.cli import app
+from ensemble.planted import simulate_contracts
 from ensemble.report import timeline
 from ensemble.report.attribution import Attribution
 from ensemble.report.look import extremes, steps
@@ -263,3 +264,16 @@ def test_a_futures_drawdown_is_drawn_and_compared_as_a_share_of_capital(tmp_path
         assert "<th>Worst drawdown</th>" in page
         assert f"<td>{loss:.1%}</td>" in page
     assert f" {loss:.1%} " in CliRunner().invoke(app, ["compare", str(tmp_path)]).stdout
+
+
+def test_a_futures_trades_are_marked_on_its_line_and_told_at_their_real_prices(tmp_path):
+    for month, bars in simulate_contracts("HMUZ", seed=3).items():
+        bars.to_csv(tmp_path / f"{month}.csv")
+    corn = {"contracts": tmp_path / "*.csv", "point_value": 50}
+    rule = {"components": {"mood": Change(length=60)}, "meta_goal": {"components": ["mood"]}}
+    result = Study({"corn": corn}, execution={"capital": 1e6}, **rule).run(jobs=1)
+    traces = {trace.name: trace for trace in result.figures["price"].data}
+    line, longs = pd.Series(traces["Close"].y, traces["Close"].x), traces["Long"]
+    assert line.iloc[-1] == pytest.approx(result.orders[-1].reference_price)
+    assert list(longs.y) == list(line[list(longs.x)])
+    assert list(longs.customdata[:, 0]) == list(result.trades.query("side == 'long'")["entry_price"])

@@ -1,12 +1,14 @@
 import html
+import re
 
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
-from universes import FREE, Tip, planted
+from universes import FREE, TIP, Tip, planted, tipped
 
 from ensemble import Study, explain
 from ensemble.cli import app
+from ensemble.report.remarks import on_the_order
 from ensemble.report.universe import UniverseView
 
 ODD = "<b>$&"
@@ -40,7 +42,7 @@ def test_the_page_is_of_the_whole(saved):
     assert "data-market=" not in page.partition("</main>")[0] and ODD not in page
     headings = (
         "Selection",
-        "Rank IC",
+        "Rank IC by year",
         "Returns by fifth of the score",
         "Against random picks",
         "Suspect bars",
@@ -70,7 +72,7 @@ def test_the_prompt_and_an_update_are_short(saved):
     assert len(update.added) >= 21 and update.status in ("trade", "idle")
 
 
-def test_explain_gives_the_standings_and_one_markets_tree(saved):
+def test_explain_gives_the_ranks_and_one_markets_tree(saved):
     *_, update, folder = saved
     date = update.added["date"].max()
     spells = pd.read_csv(folder.parent / "members.csv")
@@ -88,3 +90,39 @@ def test_explain_gives_the_standings_and_one_markets_tree(saved):
     assert len(added) == 5 and sum(added) == pytest.approx(block.value, abs=0.1)
     outsider = min(set(spells["market"]) - set(members))
     assert explain(folder, date.date(), outsider).notes == ["It is no member, so it is not ranked."]
+
+
+@pytest.fixture(scope="module")
+def ragged():
+    """One share's prices end as it is to be sold, and a third of the others lack the last bar."""
+    rows, members = planted().values()
+    holdings = tipped().signals.pivot(index="date", columns="market", values="holding")
+    sold_on, dead = ((holdings == 0) & (holdings.shift() > 0)).stack().idxmax()
+    is_cut = (rows["symbol"] == dead) & (rows["date"] > sold_on)
+    is_cut |= (rows["date"] == rows["date"].max()) & rows["symbol"].str[-1].isin(list("147"))
+    universe = {"frame": rows[~is_cut], "members": members}
+    return Study(universe=universe, execution=FREE | {"select": {"top": 4}}, **TIP).run(jobs=1), dead
+
+
+def test_a_sale_that_never_filled_before_the_prices_ended_is_no_order_today(ragged):
+    result, dead = ragged
+    assert result.signals.query("market == @dead")["holding"].tail(2).gt(0).tolist() == [True, False]
+    assert [order.quantity for order in result.orders if order.market == dead] == [0]
+
+
+def test_members_that_lack_the_last_bar_are_named_and_ranked_as_their_orders_say(ragged):
+    result, _ = ragged
+    [warning] = on_the_order(result.outcome)
+    assert re.search(r"'s\d+', 's\d+', 's\d+' and \d more end on [\d-]+, \d days? behind\.$", warning)
+    told = {one.market: re.search(r"number (\d+)", one.sentence) for one in result.orders}
+    ranks = UniverseView(result.outcome).holdings_table()["Rank"]
+    numbers = {market: found[1] for market, found in told.items() if found}
+    assert numbers and ranks[list(numbers)].to_dict() == numbers
+
+
+def test_three_markets_have_no_fifths():
+    rows = planted()["frame"].query("symbol in ['s0001', 's0002', 's0003']")
+    universe = {"frame": rows, "members": "all"}
+    result = Study(universe=universe, execution={"select": {"top": 1}}, **TIP).run(jobs=1)
+    assert result.summary["selection"]["fifths"] == [None] * 5
+    assert "Rank IC" in repr(result) and "fifth" not in repr(result)

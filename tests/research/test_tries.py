@@ -163,6 +163,6 @@ def test_a_comparison_marks_skill_on_its_page_and_says_what_was_unset(tmp_path):
     small_study(execution={"fill": "same_close"}).run(tmp_path, jobs=1)
     found = compare(tmp_path)
     assert found.table["changes"].iloc[1] == "execution.cost_bps=unset"
-    assert found.differences == {"try 2": ["execution.cost_bps: unset, in place of 2.0"]}
+    assert found.differences == {"try 2": ["execution.cost_bps: unset, in place of 2"]}
     assert found.skill
     assert '<p class="verdict skill">' in found.save(tmp_path).read_text(encoding="utf-8")

@@ -72,9 +72,11 @@ def test_check_says_how_each_class_was_understood(markets):
     assert "'Stocks' is read as equity" in notes["es"]
     assert "Believed to lead it: bond (positive)" in notes["es"]
 
-    brief = [text for text, _ in classes_in_brief({"es": "Stocks", "nq": "Stocks", "zn": "bnod", "cl": None})]
-    assert brief[1:] == [
+    classes = {"es": "Stocks", "nq": "Stocks", "zn": "bnod", "cl": None}
+    leads = Leads({"bnod": {"equity": "negative"}}, list(classes.values()), classes)
+    assert [text for text, _ in classes_in_brief(classes, leads)][1:] == [
         "  'Stocks' is read as equity: 'es', 'nq'",
+        "    Believed to lead it: bnod (negative)",
         "  'bnod' is read as a class of its own, of no kind that the textbook knows: 'zn'",
         "  No asset_class: 'cl'",
     ]

@@ -101,8 +101,9 @@ function tellTrades([close, ...others]) {
   const told = new Map();
   for (const marks of others.filter(({ meta }) => meta === "trades")) {
     marks.x.forEach((date, row) => {
-      const price = Number(marks.y[row].toPrecision(6)), made = written(marks.customdata[row], "+.0f");
-      told.set(date, `${told.get(date) ?? ""}<br>${marks.name} at ${price}<br>The trade made ${made}`);
+      const [price, made] = marks.customdata[row];
+      const words = `<br>${marks.name} at ${Number(price.toPrecision(6))}<br>The trade made ${written(made, "+.0f")}`;
+      told.set(date, (told.get(date) ?? "") + words);
     });
     Object.assign(marks, { hoverinfo: "skip", hovertemplate: null });
   }
@@ -146,7 +147,11 @@ async function drawChart(element, figure) {
   for (const trace of data) if (trace.meta === "steps" && trace.mode === "lines") onEveryDate(trace, data[0].x);
   tellTrades(data);
   if (layout.xaxis.type === "date") layout.xaxis.hoverformat = data[0].x[0]?.length > 10 ? "%Y-%m-%d %H:%M" : "%Y-%m-%d";
-  if (element.offsetWidth < NARROW) for (const trace of data) trace.showscale = false;
+  if (element.offsetWidth < NARROW) {
+    for (const trace of data) trace.showscale = false;
+    // Small enough for two columns, or a long legend takes half of the chart.
+    layout.legend.font = { size: 9 };
+  }
   // Kept from plotly, a swipe scrolls the page, and a tap reads the chart as a mouse would.
   element.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
   element.addEventListener("touchend", (event) => {

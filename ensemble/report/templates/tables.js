@@ -13,7 +13,8 @@ function formulas({ year, compound }) {
     sortino: (sum, downside, bars) => Math.sqrt(year) * sum / bars / Math.sqrt(downside / bars),
     totalReturn,
     annualReturn: (growth, bars) => totalReturn(growth * year / bars),
-    riskShare: (products, sum, whole, squares, bars) => (products - sum * whole / bars) / (squares - whole ** 2 / bars),
+    // A series' covariance with another, over that one's variance: a share of risk, or a beta.
+    slope: (products, sum, whole, squares, bars) => (products - sum * whole / bars) / (squares - whole ** 2 / bars),
   };
 }
 

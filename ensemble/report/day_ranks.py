@@ -1,4 +1,4 @@
-"""Where a universe's markets stood on one date, in sentences for `explain`."""
+"""How a universe's markets ranked on one date, in sentences for `explain`."""
 
 import pandas as pd
 
@@ -8,7 +8,7 @@ from ensemble.store.published import Published
 BEST, MOST_NAMED = 5, 10
 
 
-class Standings:
+class DayRanks:
     """The published rows of one date, by market, with each member's rank."""
 
     def __init__(self, published: Published, date: pd.Timestamp) -> None:
@@ -36,7 +36,7 @@ class Standings:
         holdings, orders = self.rows["holding"], self.orders
         shorts = f" and short in {(holdings < 0).sum():,}" if (holdings < 0).any() else ""
         members = counted(len(self.members), "member")
-        sentences = [f"{members} had a bar, and it is long in {(holdings > 0).sum():,}{shorts}."]
+        sentences = [f"{members} had a bar, and of those it is long in {(holdings > 0).sum():,}{shorts}."]
         scores = self.members["score"]
         if scores.nunique() > 1:
             count = min(BEST, len(scores) // 2)
