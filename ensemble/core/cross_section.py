@@ -97,7 +97,7 @@ def ranked(table: Floats) -> Floats:
     return ranks.T
 
 
-@jit(nogil=True)
+@jit()
 def _gather(by_market: Floats, filled: Ints, rows: Floats, markets: Ints) -> None:
     """Move each date's values to the front of its row, and note whose they are."""
     for first in range(0, len(rows), DATES_AT_ONCE):
@@ -109,7 +109,7 @@ def _gather(by_market: Floats, filled: Ints, rows: Floats, markets: Ints) -> Non
                     filled[date] += 1
 
 
-@jit(nogil=True)
+@jit()
 def _fill_ranks(rows: Floats, markets: Ints, counts: Ints, orders: Ints, ranks: Floats) -> None:
     """Go through each row in order, a run of equal values at a time."""
     for date in range(len(rows)):

@@ -22,6 +22,7 @@ def jit(**options: Any) -> Callable[[Function], Function]:
     a second time, so pass copies. With `NUMBA_DISABLE_JIT=1` the function stays plain Python, for debugging.
     """
     options.setdefault("error_model", "numpy")
+    options.setdefault("nogil", True)  # So that other threads can run meanwhile.
 
     def compiled(function: Function) -> Function:
         if numba.config.DISABLE_JIT:

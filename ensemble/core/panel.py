@@ -251,7 +251,7 @@ class Panel:
         """With only the first so many dates, and the bars that are known to all by then."""
         counts = self.known[:length].max(axis=0) + 1
         earlier = self._first(length, counts.tolist())
-        for column, frame in self._frames.items():
+        for column, frame in self._frames.copy().items():  # Another thread may add to them.
             if isinstance(column, str):  # Another component's output is not kept: it may look ahead.
                 earlier._frames[column] = frame.iloc[:length]
         return earlier

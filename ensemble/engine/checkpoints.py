@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -133,12 +134,12 @@ class Checkpoints:
         history = self._history
         panel = history.panel
         has_bar = panel.has_bar[start:stop]
-        rows, columns = np.nonzero(has_bar)
+        columns, rows = np.nonzero(has_bar.T)
         cells = Cells(columns * len(panel) + start + rows, panel)
-        new: list[Any] = [panel.dates[start:stop].as_unit("us").asi8, rows]
-        new += [
-            cells.take(values) for values in (self._experts.values, by_cell(panel.is_member), *history.costs)
-        ]
+        digest = sha256()
+        for values in (*self._experts.values, by_cell(panel.is_member), *history.costs):
+            digest.update(np.ascontiguousarray(cells.take(values)).data)
+        new: list[Any] = [panel.dates[start:stop].as_unit("us").asi8, rows, digest.digest()]
         for column in np.flatnonzero(has_bar.any(axis=0)):
             name = panel.names[column]
             first, last = panel.rows[name].searchsorted([start, stop])

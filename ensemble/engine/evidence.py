@@ -14,6 +14,8 @@ from ensemble.hierarchy.pool import Pool, PooledRecord
 
 Reader = Callable[[Cells], Floats]
 """Gives (series, cells): the outputs of the components or blocks that are being judged."""
+DATES_AT_ONCE = 32
+"""Of a universe, whose outputs on all of a refit's dates would take gigabytes."""
 
 
 class SharedEvidence:
@@ -72,8 +74,12 @@ class SharedEvidence:
 
     def _add_bets(self, track: UniverseTrack, refit: int) -> None:
         history = self._history
-        cells = self._take(track.cells.rows.searchsorted([history.finished_dates(refit, horizon=1)]))
-        if len(cells):
+        finished = history.finished_dates(refit, horizon=1)
+        first = history.finished_dates(refit - 1, horizon=1) if refit else 0
+        for date in range(first, finished, DATES_AT_ONCE):
+            cells = self._take(track.cells.rows.searchsorted([min(date + DATES_AT_ONCE, finished)]))
+            if not len(cells):
+                continue
             day_before = Cells(cells.numbers - (cells.rows > 0), history.panel)
             self._bets = self._bets.extended(
                 outputs=self._outputs_at(cells),

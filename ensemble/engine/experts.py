@@ -1,6 +1,7 @@
 """The first stage: every component's output in every market, probed for look-ahead."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 
@@ -95,10 +96,10 @@ def as_components_see_it(plans: Mapping[str, Plan], panel: Panel, strict: bool =
     return panel
 
 
-def plain_outputs(plans: Mapping[str, Plan], panel: Panel, strict: bool) -> Experts:
+def plain_outputs(plans: Mapping[str, Plan], panel: Panel, strict: bool, threads: int = 1) -> Experts:
     """All components' outputs, with those of fitted ones still empty."""
     experts = Experts(plans, panel)
-    _fill_from_panel(experts, plans, panel.with_views(panel.views), strict)
+    _fill_from_panel(experts, plans, panel.with_views(panel.views), strict, threads)
     for column, (market, view) in enumerate(panel.views.items()):
         plan = plans[market]
         plain = {name: one for name, one in plan.components.items() if _is_of_one_market(one)}
@@ -127,7 +128,9 @@ def _probe_market(
         probe(plain, markets, edges, strict=strict, share=min(FULLY_PROBED_MARKETS / len(panel.names), 1.0))
 
 
-def _fill_from_panel(experts: Experts, plans: Mapping[str, Plan], panel: Panel, strict: bool) -> None:
+def _fill_from_panel(
+    experts: Experts, plans: Mapping[str, Plan], panel: Panel, strict: bool, threads: int
+) -> None:
     """Compute each panel component once, and hand it to all the markets that have it."""
     keys: dict[int, str] = {}
     found: dict[tuple[str, str], tuple[PanelComponent, list[int]]] = {}
@@ -139,10 +142,21 @@ def _fill_from_panel(experts: Experts, plans: Mapping[str, Plan], panel: Panel, 
                 _, columns = found.setdefault((name, keys[id(component)]), (component, []))
                 columns.append(column)
     prober = PanelProbe(panel, strict=strict) if plans[panel.names[0]].is_assessed else None
-    for (name, _), (component, columns) in found.items():
+
+    def fill(name: str, component: PanelComponent, columns: list[int]) -> None:
         table = _panel_output(name, component, panel, prober)
         own = slice(None) if len(columns) == len(panel.names) else columns
         experts.table(name)[:, own] = table[:, own]
+
+    # A certified component keeps no state, so it may be computed beside another.
+    shared_out = []
+    for (name, _), (component, columns) in found.items():
+        if threads > 1 and component.is_certified():
+            shared_out.append((name, component, columns))
+        else:
+            fill(name, component, columns)
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(fill, *zip(*shared_out, strict=True)))
 
 
 def _panel_output(name: str, component: PanelComponent, panel: Panel, prober: PanelProbe | None) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from ensemble.core.arrays import Floats, Ints
 from ensemble.core.panel import Panel
 from ensemble.core.past import BarCosts
-from ensemble.engine.outputs import by_cell
+from ensemble.engine.outputs import Cells, by_cell
 from ensemble.engine.plan import Plan
 from ensemble.engine.relative import relative_labels
 from ensemble.engine.schedule import Schedule
@@ -34,6 +34,7 @@ class History:
         self.fill = plan.execution.fill
         self.relative = plan.relative or ("excess" if plan.is_universe else None)
         self._labels: dict[int, Floats] = {}
+        self._first_cells: dict[int, Cells] = {}
 
     def labels(self, horizon: int) -> Floats:
         """By cell: what a long position decided then went on to earn over `horizon` bars."""
@@ -57,6 +58,19 @@ class History:
             by_market.append((trading, holding, paced_costs(trading, execution)))
         kinds = zip(*by_market, strict=True)
         return BarCosts(*(by_cell(self.panel.table(columns, np.nan)) for columns in kinds))
+
+    def first_cells(self, stride: int) -> Cells:
+        """Period by period of `stride` dates: each market's first bar in it, if it is then a member."""
+        if stride not in self._first_cells:
+            panel = self.panel
+            firsts = []
+            for column, rows in enumerate(panel.rows.values()):
+                first_rows = rows[np.diff(rows // stride, prepend=-1) > 0]
+                firsts.append(column * len(panel) + first_rows[panel.is_member[first_rows, column]])
+            numbers = np.concatenate(firsts)
+            periods = numbers % len(panel) // stride
+            self._first_cells[stride] = Cells(numbers[np.argsort(periods, kind="stable")], panel)
+        return self._first_cells[stride]
 
     def finished_bars(self, number: int, horizon: int) -> Ints:
         """(markets,): how many of each market's labels all markets knew to have finished by a refit."""

@@ -72,9 +72,3 @@ class Cells:
 def by_cell(table: NDArray[Any]) -> NDArray[Any]:
     """A table of dates x markets, with a value for each cell."""
     return table.ravel(order="F")
-
-
-def by_date(where: NDArray[np.bool_]) -> Ints:
-    """The cells that are true in this table, date by date."""
-    rows, columns = np.nonzero(where)
-    return np.asarray(columns * len(where) + rows)

@@ -19,7 +19,7 @@ from ensemble.core.seeds import derive_seed
 from ensemble.core.window import DAILY_YEAR, Window, pace
 from ensemble.engine.decision_log import DecisionLog
 from ensemble.engine.history import History
-from ensemble.engine.outputs import Cells, by_date
+from ensemble.engine.outputs import Cells
 from ensemble.engine.plan import Plan
 from ensemble.hierarchy.block import Fit
 from ensemble.learners import Learner
@@ -191,8 +191,7 @@ class UniverseTrack(Track):
     """All members' bars, date by date. One set of verdicts and one vote serve them all."""
 
     def __init__(self, oldest: MarketTrack) -> None:
-        panel = oldest.history.panel
-        cells = Cells(by_date(panel.has_bar & panel.is_member), panel)
+        cells = oldest.history.first_cells(stride=1)
         super().__init__(UNIVERSE, oldest.plan, oldest.history, cells, oldest.markets)
         self._oldest = oldest
         for number, (start, stop) in enumerate(pairwise(self.edges)):

@@ -5,6 +5,7 @@ only its own rows and columns, and gives a `Fit`.
 """
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from math import ceil, sqrt
 
@@ -16,10 +17,20 @@ from ensemble.core.errors import blame
 from ensemble.core.seeds import derive_seed, seeded
 from ensemble.core.window import Window
 from ensemble.engine.history import History
-from ensemble.engine.outputs import Cells, by_cell
+from ensemble.engine.outputs import Cells
 from ensemble.engine.track import MarketTrack
 from ensemble.hierarchy.block import Fit, TrainingSet, train_block
-from ensemble.learners import Context, Learner
+from ensemble.learners import (
+    BeliefWeighted,
+    BoostedTrees,
+    Context,
+    EvolvedRules,
+    KernelRegression,
+    Learner,
+    NeuralNetwork,
+    RectifierNetwork,
+    RidgeRegression,
+)
 from ensemble.learners.rows import PooledRows
 from ensemble.runtime.tasks import Task
 
@@ -27,6 +38,16 @@ LONGEST_STRIDE = 10
 """Rows are sampled once a horizon, as overlapping labels say little more, but at least this often."""
 MOST_ROWS = 250_000
 """A pooled fit takes at most this many rows, unless its block states a `sample`."""
+THREAD_SAFE = {
+    BeliefWeighted,
+    BoostedTrees,
+    EvolvedRules,
+    KernelRegression,
+    NeuralNetwork,
+    RectifierNetwork,
+    RidgeRegression,
+}
+"""The learners that draw on generators of their own, and touch nothing else that is global."""
 
 
 class Sample:
@@ -39,21 +60,16 @@ class Sample:
         self.history = history
         self.horizon = horizon
         self.stride = stride
-        panel = history.panel
-        firsts = []
-        for column, rows in enumerate(panel.rows.values()):
-            first_rows = rows[np.diff(rows // self.stride, prepend=-1) > 0]
-            firsts.append(column * len(panel) + first_rows[panel.is_member[first_rows, column]])
-        numbers = np.concatenate(firsts)
-        periods = numbers % len(panel) // self.stride
-        self.cells = Cells(numbers[np.argsort(periods, kind="stable")], panel)
-        self._bars = self.cells.take(by_cell(panel.last_bar))
+        self.cells = history.first_cells(stride)
 
     def finished(self, number: int, since: int) -> Cells:
         """Those from the row `since` whose labels had finished by a refit, as far as all markets knew."""
         finished_bars = self.history.finished_bars(number, self.horizon)
-        is_kept = (self._bars < finished_bars[self.cells.columns]) & (self.cells.rows >= since)
-        return Cells(self.cells.numbers[is_kept], self.history.panel)
+        panel = self.history.panel
+        by_market = zip(panel.rows.values(), finished_bars, strict=True)
+        stops = [rows[bars - 1] + 1 if bars else 0 for rows, bars in by_market]
+        is_kept = (self.cells.rows < np.take(stops, self.cells.columns)) & (self.cells.rows >= since)
+        return Cells(self.cells.numbers[is_kept], panel)
 
     def thinned(self, cells: Cells, most: int, seed: int) -> tuple[Cells, int]:
         """At most so many, and their stride: whole markets in a random order, or a lone one's latest rows.
@@ -184,7 +200,7 @@ def _train(
     batch: int,
     kept: int | None,
 ) -> Fit:
-    with blame(part), seeded(context.seed):
+    with blame(part), nullcontext() if type(learner) in THREAD_SAFE else seeded(context.seed):
         return train_block(learner.within(context), training_set, upcoming, kept, batch)
 
 

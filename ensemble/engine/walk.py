@@ -45,7 +45,7 @@ def walk(
     A market that is too young to decide on any bar, or that ended before the first window, gets no walk.
     `before_fits` is given the first bar that each other one decides on, and may refuse the study.
     """
-    experts, markets = _prepare(plans, panel)
+    experts, markets = _prepare(plans, panel, threads=runner.workers.threads)
     if before_fits:
         before_fits(_first_bars(markets))
     for market in markets.values():
@@ -119,11 +119,11 @@ def _first_bars(markets: Mapping[str, MarketTrack]) -> dict[str, int]:
 
 
 def _prepare(
-    plans: Mapping[str, Plan], panel: Panel, strict: bool = False
+    plans: Mapping[str, Plan], panel: Panel, strict: bool = False, threads: int = 1
 ) -> tuple[Experts, dict[str, MarketTrack]]:
     """The plain components' outputs, and each market's track in the order of their names."""
     panel = as_components_see_it(plans, panel, strict)
-    experts = plain_outputs(plans, panel, strict)
+    experts = plain_outputs(plans, panel, strict, threads)
     return experts, market_tracks(plans, panel, experts)
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import ceil, sqrt
+from math import ceil, isnan, sqrt
 from typing import Self
 
 import numpy as np
 
 from ensemble.core.arrays import Floats, Ints, rows_of
+from ensemble.core.jit import jit
 from ensemble.learners.edges import Record
 
 LEAST_SQUARE = 1e-12
@@ -40,19 +41,10 @@ class Bets:
         self, outputs: Floats, earlier: Floats, returns: Floats, trading: Floats, dates: Ints
     ) -> Self:
         """With more dates. `outputs` and those of the date `earlier` are (series, rows), in order of date."""
-        firsts = np.flatnonzero(np.diff(dates, prepend=-1))
-        members = np.diff(firsts, append=len(dates))
-
-        def total(values: Floats) -> Floats:
-            return np.asarray(np.add.reduceat(values, firsts, axis=1, dtype=float))
-
-        has_opinion = ~np.isnan(outputs)
-        means = total(np.where(has_opinion, outputs, 0.0)) / np.maximum(total(has_opinion), 1)
-        means = means.astype(outputs.dtype)
-        positions = np.where(has_opinion, outputs - np.repeat(means, members, axis=1), 0.0)
-        gains = total(positions * np.nan_to_num(returns).astype(outputs.dtype)) / members
-        costs = total(np.fmax(np.abs(outputs - earlier) * trading.astype(outputs.dtype), 0.0)) / members
-        squares = total(positions**2) / members
+        edges = np.flatnonzero(np.diff(dates, prepend=-1, append=-1))
+        gains, costs, squares = np.zeros((3, len(outputs), len(edges) - 1))
+        series = (np.array(values, np.float32, order="C") for values in (outputs, earlier))
+        _fill_means(*series, np.nan_to_num(returns), np.array(trading), edges, gains, costs, squares)
         # An account that goes by ranks stakes as much however close together the outputs lie.
         sizes = np.where(squares > LEAST_SQUARE, np.sqrt(squares), np.inf)
         return replace(
@@ -103,3 +95,37 @@ class Bets:
         risk = self.risk
         mean_cost = self.costs.sum(axis=1) / np.maximum(self.is_placed.sum(axis=1), 1)
         return np.asarray(sqrt(year) * mean_cost / np.where(risk > 0, risk, np.inf))
+
+
+@jit()
+def _fill_means(
+    outputs: Floats,
+    earlier: Floats,
+    returns: Floats,
+    trading: Floats,
+    edges: Ints,
+    gains: Floats,
+    costs: Floats,
+    squares: Floats,
+) -> None:
+    """Fill in each series' means over each date's members, whose rows lie between two `edges`."""
+    for series in range(len(outputs)):
+        now, before = outputs[series], earlier[series]
+        for date in range(len(edges) - 1):
+            first, stop = edges[date], edges[date + 1]
+            total = opinions = 0.0
+            for row in range(first, stop):
+                if not isnan(now[row]):
+                    total += now[row]
+                    opinions += 1
+            mean = total / max(opinions, 1.0)
+            gain = cost = square = 0.0
+            for row in range(first, stop):
+                position = 0.0 if isnan(now[row]) else now[row] - mean
+                paid = abs(now[row] - before[row]) * trading[row]
+                gain += position * returns[row]
+                cost += 0.0 if isnan(paid) else paid
+                square += position * position
+            gains[series, date] = gain / (stop - first)
+            costs[series, date] = cost / (stop - first)
+            squares[series, date] = square / (stop - first)

@@ -41,6 +41,7 @@ class Cluster:
     def __init__(self, address: str, code: Code, batch: int) -> None:
         self.address, self.code, self.batch = address, code, batch
         self.cached = 0
+        self.threads = 1
         self._modules: set[str] = set()
         """Those that the tasks so far have needed."""
 

@@ -11,6 +11,7 @@ from ensemble.core.errors import EnsembleError
 from ensemble.runtime.cache import Cache
 from ensemble.runtime.plugins import Code
 from ensemble.runtime.tasks import Task
+from ensemble.runtime.threads import Threads
 from ensemble.runtime.workers import Workers
 
 if TYPE_CHECKING:
@@ -87,17 +88,21 @@ class Runtime:
             raise EnsembleError(f"jobs is {self.jobs}, but must be 1 or more. Leave it out to use all cores.")
 
     @contextmanager
-    def open(self, code: Code, total: int, cache: Path | None = None, batch: int = 4) -> Iterator[Runner]:
+    def open(
+        self, code: Code, total: int, cache: Path | None = None, batch: int = 4, in_threads: bool = False
+    ) -> Iterator[Runner]:
         """A runner for about `total` tasks that may need the user's `code`.
 
         Results are kept in the file `cache`, whose folder the caller has locked. Tasks travel `batch` at a
-        time: 1 suits those that take a second or more.
+        time: 1 suits those that take a second or more. Tasks that are safe `in_threads` need not travel.
         """
         workers: Workers | Cluster = Workers(self.jobs, code, total, batch)
         if self.cluster:
             from ensemble.runtime import cluster
 
             workers = cluster.Cluster(self.cluster, code, batch)
+        elif in_threads and self.jobs != 1:
+            workers = Threads(self.jobs, code)
         with workers, Cache(cache, code) if cache else nullcontext() as opened:
             yield Runner(workers, opened, lambda finished: self.tell(finished, total))
 

@@ -64,6 +64,8 @@ class Workers:
         self.batch = batch
         self.cached = 0
         """How many of the expected tasks turned out to be in the cache."""
+        self.threads = 1
+        """How many threads the caller may use for array work of its own."""
         self._exit = ExitStack()
         self._parallel: Any = None
         self._running: Generator[Results, None, None] | None = None

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from ensemble.engine.plan import Plan
+from ensemble.engine.training import THREAD_SAFE
 from ensemble.engine.walk import Walk, count_fits, walk
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.rivals import Extras, rival
@@ -60,5 +61,10 @@ def _walk(
     # Otherwise a file of rates that begins too late would be found only after the last fit.
     may_refuse = execution.fx or execution.cash or execution.benchmark or execution.session
     before_fits = partial(rehearse, prices) if may_refuse else None
-    with runtime.open(config.code, total, folder / FITS if folder else None, batch) as runner:
+    in_threads = config.is_universe and _is_thread_safe(next(iter(plans.values())))
+    with runtime.open(config.code, total, folder / FITS if folder else None, batch, in_threads) as runner:
         return walk(plans, prices.panel, runner, before_fits)
+
+
+def _is_thread_safe(plan: Plan) -> bool:
+    return not plan.fitted_components and {type(block) for block in plan.blocks.values()} <= THREAD_SAFE

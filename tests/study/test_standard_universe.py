@@ -17,9 +17,9 @@ MEMBERS = EXAMPLE["generated_members"](PRICES)
 ONE_MEASURE = {"return": {"type": "PastReturn", "length": 1}}
 
 
-def run(prices=PRICES, members=MEMBERS, **sections):
+def run(prices=PRICES, members=MEMBERS, jobs=1, **sections):
     universe = {"frame": prices, "members": members}
-    return Study(universe=universe, walk_forward={"train": 500, "test": 150}, **sections).run(jobs=1)
+    return Study(universe=universe, walk_forward={"train": 500, "test": 150}, **sections).run(jobs=jobs)
 
 
 @pytest.fixture(scope="module")
@@ -35,12 +35,12 @@ def test_every_block_finds_the_edge_and_the_network_more_than_the_line(whole):
     assert whole.summary["selection"]["markets_held"] == pytest.approx(32 / 5, abs=0.5)
 
 
-def test_cutting_the_prices_and_the_members_moves_no_earlier_row(whole):
+def test_neither_cutting_the_prices_and_the_members_nor_a_second_job_moves_a_row(whole):
     last = PRICES["date"].unique()[690]
     members = MEMBERS[MEMBERS["start"] <= last].copy()
     members["end"] = members["end"].where(members["end"] < last)
     assert len(members) < len(MEMBERS)
-    earlier = run(PRICES[PRICES["date"] <= last], members).signals
+    earlier = run(PRICES[PRICES["date"] <= last], members, jobs=2).signals
     assert earlier["date"].max() == last
     pd.testing.assert_frame_equal(earlier, whole.signals[: len(earlier)], check_exact=True)
 
