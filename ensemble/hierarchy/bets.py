@@ -43,8 +43,8 @@ class Bets:
         """With more dates. `outputs` and those of the date `earlier` are (series, rows), in order of date."""
         edges = np.flatnonzero(np.diff(dates, prepend=-1, append=-1))
         gains, costs, squares = np.zeros((3, len(outputs), len(edges) - 1))
-        series = (np.array(values, np.float32, order="C") for values in (outputs, earlier))
-        _fill_means(*series, np.nan_to_num(returns), np.array(trading), edges, gains, costs, squares)
+        now, before = (np.array(values, np.float32, order="C") for values in (outputs, earlier))
+        _fill_means(now, before, np.nan_to_num(returns), np.array(trading), edges, gains, costs, squares)
         # An account that goes by ranks stakes as much however close together the outputs lie.
         sizes = np.where(squares > LEAST_SQUARE, np.sqrt(squares), np.inf)
         return replace(

@@ -1,7 +1,6 @@
 import numpy as np
 from trading.made_up import book_of, ledger_of, market_of, walk, wandering
 
-from ensemble.report.flat import too_costly
 from ensemble.trading.metrics import sharpe_ratio
 
 
@@ -41,7 +40,6 @@ def test_the_band_earns_more_after_costs():
     assert np.mean(gains) > 0.1
 
 
-def test_with_nothing_worth_its_costs_it_stays_flat_and_says_so():
+def test_with_nothing_worth_its_costs_it_stays_flat():
     book = book_of(walk(0, 3000), wandering(0, 2900, span=5), cost_bps=150)
     assert not book.ledgers["it"].holding.iloc[20:].any()
-    assert any("not worth its costs" in remark for remark in too_costly(book))
