@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,9 +53,10 @@ def matched(
     """
     filled = (saved["quantity"] - saved["unordered"]).groupby(saved["order"]).sum()
     left = orders["quantity"].to_numpy() - filled.reindex(orders["id"], fill_value=0.0).to_numpy()
-    book = _OpenOrders(
-        orders["id"].to_numpy(), orders["date"].to_numpy(), orders["contract"].to_numpy(), left
-    )
+    next_start = orders.groupby(["market", "contract"])["start"].shift(-1)
+    lapsed = (orders["start"] + orders["quantity"] - next_start).fillna(0.0).to_numpy()
+    ids, days, contracts = (orders[name].to_numpy() for name in ("id", "date", "contract"))
+    book = _OpenOrders(ids, days, contracts, left, lapsed)
     by_id = pd.Index(orders["id"]).get_indexer(pd.Index(new["id"]))
     of_market = orders.groupby("market").indices
     is_daily = pd.DatetimeIndex(book.dates).is_normalized
@@ -68,8 +70,9 @@ def matched(
         # An order may be given a day late, with its bar, and then fills together with the next.
         last_two = np.unique(dates[dates < time])[:-3:-1]
         before = [place for date in last_two for place in places[dates == date]]
-        likeliest = [*same_day, *before] if fills_at_once else [*before, *same_day]
-        matches.append(book.take(fill["quantity"], fill["contract"], [*places[places == named], *likeliest]))
+        likely, possible = ([*same_day], before) if fills_at_once else (before, [*same_day])
+        likely = [*places[places == named], *likely]
+        matches.append(book.take(fill["quantity"], fill["contract"], likely, possible))
     types = {"order": "str", "decided": "M8[us]", "contract": "str"}
     return new.assign(**pd.DataFrame(matches, new.index).astype(types))
 
@@ -81,13 +84,19 @@ class _OpenOrders(NamedTuple):
     dates: np.ndarray
     contracts: np.ndarray
     left: np.ndarray
+    lapsed: np.ndarray
+    """The part that the holdings did not show when the next order took its place."""
 
-    def take(self, quantity: float, contract: str, places: list[int]) -> Match:
+    def take(self, quantity: float, contract: str, likely: list[int], possible: list[int]) -> Match:
         """Set a fill against the first of these orders that calls for just so much, or more, or any."""
-        places = [one for one in dict.fromkeys(places) if self.left[one] * quantity > 0]
+        places = [one for one in dict.fromkeys([*likely, *possible]) if self.left[one] * quantity > 0]
         places = [one for one in places if not contract or self.contracts[one] in ("", contract)]
         if not places:
             return Match("", pd.NaT, contract, quantity)
+        # After a fill by half, the next order asks for just so much. The holdings tell the two apart.
+        spare = (self.left[places] - self.lapsed[places] - quantity).round(LOT_DECIMALS) * np.sign(quantity)
+        if any(one in likely for one in compress(places, spare >= 0)):
+            places = [one for one in places if one in likely]
         sizes = np.abs(self.left[places])
         first = places[int(np.argmax(1 * (sizes >= abs(quantity)) + (sizes == abs(quantity))))]
         # One fill may answer several orders of a bar, as after a deposit.

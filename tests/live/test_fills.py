@@ -9,6 +9,7 @@ from live_portfolio import four as four
 
 from ensemble import EnsembleError, Study
 from ensemble.live.fill_files import read_fills
+from ensemble.live.fill_matching import matched
 from ensemble.live.holdings import read_holdings
 from ensemble.live.symbols import Symbols
 from ensemble.store.tables import read_table
@@ -175,3 +176,23 @@ def test_a_fill_in_another_unit_is_left_out_and_holds_no_order_back(four):
     done = four.update(fills=[first | {"price": first["price"] / 100}, *others])
     assert (done.status, done.real.fills) == ("trade", 3)
     assert any("Left out 1 fill of 'a'" in note for note in done.notes)
+
+
+@pytest.mark.parametrize(
+    ("next_start", "order"),
+    [(3, "monday"), (0, "tuesday"), (6, "monday")],
+    ids=["half filled", "rejected, and the next filled in the evening", "the first of two pieces"],
+)
+def test_a_fill_goes_to_the_order_that_the_holdings_show_it_filled(next_start, order):
+    monday, tuesday = pd.to_datetime(["2024-03-04", "2024-03-05"])
+    orders = pd.DataFrame(
+        {
+            "id": ["monday", "tuesday"],
+            "date": [monday, tuesday],
+            "start": [0, next_start],
+            "quantity": [6.0, 3.0],
+        }
+    ).assign(market="corn", contract="")
+    fill = pd.DataFrame({"date": [tuesday], "market": "corn", "contract": "", "quantity": 3.0, "id": ""})
+    none_saved = fill.assign(order="", unordered=0.0)[:0]
+    assert matched(fill, none_saved, orders, fills_at_once=False)["order"].tolist() == [order]
