@@ -69,6 +69,14 @@ def test_a_cost_that_keeps_it_out_is_named_with_a_usual_one():
     assert is_traded(run(**settings_in(advice)))
 
 
+def test_a_forecast_that_its_band_keeps_out_is_said_to_be_too_costly():
+    def run(cost_bps):
+        return study(execution={"cost_bps": cost_bps}).run(jobs=1)
+
+    assert "not worth its costs" in said(run(500))
+    assert "not worth its costs" not in said(run(1))
+
+
 def test_a_stale_market_is_blamed_and_not_a_supervisor():
     def run(oats):
         markets = {"corn": prices(1), "oats": {"frame": oats, "delay": 0}}
