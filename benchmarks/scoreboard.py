@@ -31,6 +31,7 @@ from sklearn.svm import SVR
 from ensemble.planted import SCENARIOS, simulate
 
 FIRST_SCORED, TRAIN, TEST = 1500, 1000, 63
+BLOCKS = ["belief", "evidence", "kernel", "network", "rules"]
 RELATIONS = {1: "positive", -1: "negative", 0: "unknown"}
 BOOSTED = HistGradientBoostingRegressor(
     max_iter=40, learning_rate=0.03, max_depth=3, min_samples_leaf=50, max_bins=32
@@ -164,11 +165,14 @@ def run_product(case: Case, folder: Path) -> Path:
     return out
 
 
-def score(case: Case, baselines: bool) -> dict[str, float]:
+def score(case: Case, baselines: bool, blocks: bool) -> dict[str, float]:
     bars = read(case.traded)
     positions = baseline_positions(case, bars) if baselines else {}
     with tempfile.TemporaryDirectory() as folder:
-        positions["ensemble"] = read(run_product(case, Path(folder)) / "signals.csv")["position"]
+        out = run_product(case, Path(folder))
+        positions["ensemble"] = read(out / "signals.csv")["position"]
+        if blocks:
+            positions |= dict(read(out / "outputs.csv")[BLOCKS].items())
     if case.truth:
         positions["oracle"] = read(case.truth)["position"]
     return {name: sharpe(position, earned(bars), case.cost_bps) for name, position in positions.items()}
@@ -188,8 +192,8 @@ def real_cases(panel: dict[str, dict[str, int]], folder: Path) -> list[Case]:
     ]
 
 
-def table(cases: list[Case], baselines: bool) -> pd.DataFrame:
-    rows = pd.DataFrame([score(case, baselines) for case in cases], [case.group for case in cases])
+def table(cases: list[Case], baselines: bool, blocks: bool) -> pd.DataFrame:
+    rows = pd.DataFrame([score(case, baselines, blocks) for case in cases], [case.group for case in cases])
     means = rows.groupby(level=0, sort=False).mean()
     means.loc["mean"] = means.mean()
     if baselines:
@@ -208,6 +212,7 @@ if __name__ == "__main__":
     parser.add_argument("--markets", type=Path, default=Path())
     parser.add_argument("--panel", choices=PANELS, default="held-out")
     parser.add_argument("--product-only", action="store_true")
+    parser.add_argument("--blocks", action="store_true", help="also score each block's output as a position")
     parser.add_argument("--cost-bps", type=float, default=1.0)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -218,4 +223,4 @@ if __name__ == "__main__":
                 planted_case(name, seed, Path(scratch)) for name in args.scenarios for seed in args.seeds
             ]
         cases = [replace(case, cost_bps=args.cost_bps) for case in cases]
-        print(table(cases, not args.product_only).round(2).to_string())
+        print(table(cases, not args.product_only, args.blocks).round(2).to_string())
