@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import compress
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,9 +70,9 @@ def matched(
         # An order may be given a day late, with its bar, and then fills together with the next.
         last_two = np.unique(dates[dates < time])[:-3:-1]
         before = [place for date in last_two for place in places[dates == date]]
-        likely, possible = ([*same_day], before) if fills_at_once else (before, [*same_day])
-        likely = [*places[places == named], *likely]
-        matches.append(book.take(fill["quantity"], fill["contract"], likely, possible))
+        # Orders that fill at once may well fill a day late, but others seldom fill on their own day.
+        choices = [[*same_day, *before]] if fills_at_once else [before, [*same_day]]
+        matches.append(book.take(fill["quantity"], fill["contract"], [*places[places == named]], choices))
     types = {"order": "str", "decided": "M8[us]", "contract": "str"}
     return new.assign(**pd.DataFrame(matches, new.index).astype(types))
 
@@ -87,18 +87,19 @@ class _OpenOrders(NamedTuple):
     lapsed: np.ndarray
     """The part that the holdings did not show when the next order took its place."""
 
-    def take(self, quantity: float, contract: str, likely: list[int], possible: list[int]) -> Match:
-        """Set a fill against the first of these orders that calls for just so much, or more, or any."""
-        places = [one for one in dict.fromkeys([*likely, *possible]) if self.left[one] * quantity > 0]
+    def take(self, quantity: float, contract: str, named: list[int], choices: list[list[int]]) -> Match:
+        """Set a fill against the order that it names, or else one of the first choice that has room."""
+        places = [one for one in dict.fromkeys(chain(named, *choices)) if self.left[one] * quantity > 0]
         places = [one for one in places if not contract or self.contracts[one] in ("", contract)]
         if not places:
             return Match("", pd.NaT, contract, quantity)
-        # After a fill by half, the next order asks for just so much. The holdings tell the two apart.
-        spare = (self.left[places] - self.lapsed[places] - quantity).round(LOT_DECIMALS) * np.sign(quantity)
-        if any(one in likely for one in compress(places, spare >= 0)):
-            places = [one for one in places if one in likely]
-        sizes = np.abs(self.left[places])
-        first = places[int(np.argmax(1 * (sizes >= abs(quantity)) + (sizes == abs(quantity))))]
+
+        with_room = {one for one in places if self._has_room(one, quantity)}
+        groups = [named, *(with_room.intersection(choice) for choice in choices), places]
+        best = next(filter(None, ([one for one in places if one in group] for group in groups)))
+        sizes = np.abs(self.left[best])
+        first = best[int(np.argmax(1 * (sizes >= abs(quantity)) + (sizes == abs(quantity))))]
+
         # One fill may answer several orders of a bar, as after a deposit.
         alike = [
             one
@@ -109,6 +110,12 @@ class _OpenOrders(NamedTuple):
         self.left[first] = round(self.left[first] - taken, LOT_DECIMALS)
         contract = contract or self.contracts[first]
         return Match(self.ids[first], self.dates[first], contract, round(quantity - taken, LOT_DECIMALS))
+
+    def _has_room(self, place: int, quantity: float) -> bool:
+        """After a fill by half, the next order asks for just so much. What lapsed tells the two apart."""
+        shown = round((self.left[place] - self.lapsed[place]) * np.sign(quantity), LOT_DECIMALS)
+        # A trade by hand may have hidden a part of an order that filled in full.
+        return bool(shown >= abs(quantity) or (shown > 0 and self.left[place] == quantity))
 
 
 def _keys(fills: pd.DataFrame) -> Iterator[tuple[tuple[Any, ...], tuple[Any, ...]]]:

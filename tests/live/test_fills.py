@@ -178,21 +178,29 @@ def test_a_fill_in_another_unit_is_left_out_and_holds_no_order_back(four):
     assert any("Left out 1 fill of 'a'" in note for note in done.notes)
 
 
-@pytest.mark.parametrize(
-    ("next_start", "order"),
-    [(3, "monday"), (0, "tuesday"), (6, "monday")],
-    ids=["half filled", "rejected, and the next filled in the evening", "the first of two pieces"],
-)
-def test_a_fill_goes_to_the_order_that_the_holdings_show_it_filled(next_start, order):
-    monday, tuesday = pd.to_datetime(["2024-03-04", "2024-03-05"])
-    orders = pd.DataFrame(
-        {
-            "id": ["monday", "tuesday"],
-            "date": [monday, tuesday],
-            "start": [0, next_start],
-            "quantity": [6.0, 3.0],
-        }
-    ).assign(market="corn", contract="")
-    fill = pd.DataFrame({"date": [tuesday], "market": "corn", "contract": "", "quantity": 3.0, "id": ""})
-    none_saved = fill.assign(order="", unordered=0.0)[:0]
-    assert matched(fill, none_saved, orders, fills_at_once=False)["order"].tolist() == [order]
+DAYS = dict(zip(("mon", "tue", "wed"), pd.date_range("2024-03-04", periods=3), strict=True))
+# Each day's order as its start and quantity; the fills as their day, quantity and id; the orders they answer.
+MATCHES = {
+    "half filled": ([(0, 6), (3, 3)], [("tue", 3, "")], ["mon"]),
+    "half filled twice": ([(0, 6), (3, 6), (6, 3)], [("tue", 3, ""), ("wed", 3, "")], ["mon", "tue"]),
+    "the first of two pieces": ([(0, 6), (6, 3)], [("tue", 3, "")], ["mon"]),
+    "rejected, then filled in the evening": ([(0, 6), (0, 3)], [("tue", 3, "")], ["tue"]),
+    "rejected, then half filled": ([(0, 2), (0, 5), (2, 3)], [("wed", 2, "")], ["tue"]),
+    "named": ([(0, 3), (3, 6)], [("wed", 3, "tue")], ["tue"]),
+    "at once, but one a day late": ([(0, 3), (3, 6)], [("tue", 3, ""), ("tue", 6, "")], ["mon", "tue"]),
+}
+
+
+@pytest.mark.parametrize("case", MATCHES)
+def test_a_fill_goes_to_the_order_that_the_holdings_show_it_filled(case):
+    given, done, answered = MATCHES[case]
+    orders = pd.DataFrame(given, columns=["start", "quantity"], dtype=float).assign(
+        market="corn", contract=""
+    )
+    orders = orders.assign(id=list(DAYS)[: len(given)], date=list(DAYS.values())[: len(given)])
+    fills = pd.DataFrame(done, columns=["date", "quantity", "id"]).assign(market="corn", contract="")
+    fills["date"] = fills["date"].map(DAYS)
+    none_saved = fills.assign(order="", unordered=0.0)[:0]
+    found = matched(fills, none_saved, orders, fills_at_once=case.startswith("at once"))
+    assert found["order"].tolist() == answered
+    assert not found["unordered"].any()
