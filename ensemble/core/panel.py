@@ -8,6 +8,7 @@ Anything that rolls over time is worked out on a market's own bars, and then lai
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from threading import RLock
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -56,6 +57,7 @@ class Panel:
     is_member: Flags
     """A table: where a market may be ranked, trained on and held."""
     _frames: dict[Any, Any] = field(default_factory=dict, init=False)
+    _locks: dict[int, RLock] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, views: Iterable[Markets]) -> Self:
@@ -133,9 +135,10 @@ class Panel:
 
     def output(self, component: Expert) -> pd.DataFrame:
         """Another component's output in every market, as a frame, computed once however many build on it."""
-        if id(component) not in self._frames:
-            # Holding the component keeps its id from passing to another object.
-            self._frames[id(component)] = component, self.frame(component.evaluate_panel(self))
+        with self._locks.setdefault(id(component), RLock()):  # Other threads wait for the one that began.
+            if id(component) not in self._frames:
+                # Holding the component keeps its id from passing to another object.
+                self._frames[id(component)] = component, self.frame(component.evaluate_panel(self))
         return pd.DataFrame(self._frames[id(component)][1]).copy(deep=False)
 
     # The axes and the masks.
@@ -262,7 +265,8 @@ class Panel:
 
     def __getstate__(self) -> dict[str, Any]:
         """What has been worked out stays behind."""
-        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {"_frames": {}}
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return fields | {"_frames": {}, "_locks": {}}
 
     def _first(self, length: int, counts: Sequence[int]) -> Self:
         views = {}

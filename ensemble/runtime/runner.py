@@ -78,7 +78,7 @@ class Runtime:
     """Where work is done and who is told of it. None of this changes a result."""
 
     jobs: int | None = None
-    """How many processes may work; by default one for each core."""
+    """How many processes or threads may work; by default one for each core."""
     cluster: str | None = None
     """The address of a Dask scheduler, to use in place of this machine's cores."""
     progress: Progress | None = None

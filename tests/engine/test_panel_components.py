@@ -1,5 +1,8 @@
 """An expert on the whole panel: what it is shown, how often it runs, and that it cannot look ahead."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,8 @@ from small_studies import Change
 
 from components import Lagged, RelativeTrend
 from ensemble import Component, EnsembleError, LookAheadError, PanelComponent
+from ensemble.core.markets import Market, Markets
+from ensemble.core.panel import Panel
 from ensemble.testing import ConformanceError, check_component
 
 CALLS = []
@@ -159,3 +164,17 @@ def test_identical_markets_have_no_relative_trend(copies):
     sections = {"components": {"c": Change(), "relative": RelativeTrend(length=8)}}
     outputs = rule(markets, Change()).replace(**sections).run(jobs=1).outputs
     assert outputs["relative"].fillna(0).abs().max() < 1e-9
+
+
+def test_threads_that_build_on_one_expert_compute_it_once():
+    class Slow(Momentum):
+        def compute(self, panel):
+            time.sleep(0.05)
+            return super().compute(panel)
+
+    bars = pd.DataFrame({"close": np.arange(1.0, 41)}, pd.bdate_range("2024-01-01", periods=40))
+    panel = Panel.of([Markets({"oil": Market("oil", bars)}, "oil")])
+    CALLS.clear()
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(panel.output, [Slow()] * 3))
+    assert CALLS == [40]
