@@ -236,12 +236,15 @@ def _changes(one: Try, origin: Try) -> Changes:
 
 
 def _in_words(old: Any, new: Any) -> str:
-    """A changed value. Two lists that share items are told by the rest.
+    """A changed value. Two lists of names that share some are told by the rest.
 
     >>> _in_words(None, 80.0), _in_words(["trend", "skew"], ["trend", "carry"])
     ('80, in place of unset', 'added carry; removed skew')
+    >>> _in_words([64, 32], [32, 32])
+    '[32, 32], in place of [64, 32]'
     """
-    if isinstance(old, list | tuple) and isinstance(new, list | tuple) and any(item in old for item in new):
+    are_lists = isinstance(old, list | tuple) and isinstance(new, list | tuple)
+    if are_lists and any(isinstance(item, str) and item in old for item in new):
         added = [item for item in new if item not in old]
         removed = [item for item in old if item not in new]
         told = []
