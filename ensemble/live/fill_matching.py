@@ -62,8 +62,11 @@ def matched(
     is_daily = pd.DatetimeIndex(book.dates).is_normalized
     times = (new["date"].dt.normalize() if is_daily else new["date"]).to_numpy()
 
-    matches = []
-    for fill, time, named in zip(new.to_dict("records"), times, by_id, strict=True):
+    fills = new.to_dict("records")
+    matches = {}
+    # A bar's largest fill goes first, or a small one could take its room in the only order that has enough.
+    for row in np.lexsort((-new["quantity"].abs().to_numpy(), times)):
+        fill, time, named = fills[row], times[row], by_id[row]
         places = of_market.get(fill["market"], np.zeros(0, int))
         dates = book.dates[places]
         same_day = places[dates == time]
@@ -72,9 +75,10 @@ def matched(
         before = [place for date in last_two for place in places[dates == date]]
         # Orders that fill at once may well fill a day late, but others seldom fill on their own day.
         choices = [[*same_day, *before]] if fills_at_once else [before, [*same_day]]
-        matches.append(book.take(fill["quantity"], fill["contract"], [*places[places == named]], choices))
+        matches[row] = book.take(fill["quantity"], fill["contract"], [*places[places == named]], choices)
     types = {"order": "str", "decided": "M8[us]", "contract": "str"}
-    return new.assign(**pd.DataFrame(matches, new.index).astype(types))
+    in_order = [matches[row] for row in range(len(new))]
+    return new.assign(**pd.DataFrame(in_order, new.index).astype(types))
 
 
 class _OpenOrders(NamedTuple):

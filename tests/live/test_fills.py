@@ -186,6 +186,7 @@ MATCHES = {
     "the first of two pieces": ([(0, 6), (6, 3)], [("tue", 3, "")], ["mon"]),
     "rejected, then filled in the evening": ([(0, 6), (0, 3)], [("tue", 3, "")], ["tue"]),
     "rejected, then half filled": ([(0, 2), (0, 5), (2, 3)], [("wed", 2, "")], ["tue"]),
+    "two orders at one open": ([(0, 3), (3, 9)], [("wed", 1, ""), ("wed", 9, "")], ["mon", "tue"]),
     "named": ([(0, 3), (3, 6)], [("wed", 3, "tue")], ["tue"]),
     "at once, but one a day late": ([(0, 3), (3, 6)], [("tue", 3, ""), ("tue", 6, "")], ["mon", "tue"]),
 }
