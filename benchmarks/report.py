@@ -12,13 +12,13 @@ import pandas as pd
 from ensemble import Study
 from ensemble.report.page import render
 
-BARS = 11_000
+BARS, WARM_UP = 11_000, 250
 
 
 def futures(seed: int) -> dict[str, object]:
     """A market with a slowly changing drift, which its carry hints at."""
     random = np.random.default_rng(seed)
-    drift = 0.6 * pd.Series(random.normal(size=BARS)).ewm(span=250).mean().to_numpy()
+    drift = 0.6 * pd.Series(random.normal(size=WARM_UP + BARS)).ewm(span=250).mean().to_numpy()[WARM_UP:]
     columns = {
         "close": 1000 + 3 * np.cumsum(drift + random.normal(size=BARS)),
         "carry": 200 * drift + random.normal(0, 5, BARS),
