@@ -62,11 +62,10 @@ def matched(
     is_daily = pd.DatetimeIndex(book.dates).is_normalized
     times = (new["date"].dt.normalize() if is_daily else new["date"]).to_numpy()
 
-    fills = new.to_dict("records")
-    matches = {}
     # A bar's largest fill goes first, or a small one could take its room in the only order that has enough.
-    for row in np.lexsort((-new["quantity"].abs().to_numpy(), times)):
-        fill, time, named = fills[row], times[row], by_id[row]
+    turns = np.lexsort((-new["quantity"].abs().to_numpy(), times))
+    matches = []
+    for fill, time, named in zip(new.iloc[turns].to_dict("records"), times[turns], by_id[turns], strict=True):
         places = of_market.get(fill["market"], np.zeros(0, int))
         dates = book.dates[places]
         same_day = places[dates == time]
@@ -75,10 +74,9 @@ def matched(
         before = [place for date in last_two for place in places[dates == date]]
         # Orders that fill at once may well fill a day late, but others seldom fill on their own day.
         choices = [[*same_day, *before]] if fills_at_once else [before, [*same_day]]
-        matches[row] = book.take(fill["quantity"], fill["contract"], [*places[places == named]], choices)
+        matches.append(book.take(fill["quantity"], fill["contract"], [*places[places == named]], choices))
     types = {"order": "str", "decided": "M8[us]", "contract": "str"}
-    in_order = [matches[row] for row in range(len(new))]
-    return new.assign(**pd.DataFrame(in_order, new.index).astype(types))
+    return new.assign(**pd.DataFrame(matches, new.index[turns]).astype(types))
 
 
 class _OpenOrders(NamedTuple):
@@ -98,9 +96,10 @@ class _OpenOrders(NamedTuple):
         if not places:
             return Match("", pd.NaT, contract, quantity)
 
-        with_room = {one for one in places if self._has_room(one, quantity)}
-        groups = [named, *(with_room.intersection(choice) for choice in choices), places]
-        best = next(filter(None, ([one for one in places if one in group] for group in groups)))
+        best = [one for one in places if one in named]
+        for choice in choices:
+            best = best or [one for one in places if one in choice and self._has_room(one, quantity)]
+        best = best or places
         sizes = np.abs(self.left[best])
         first = best[int(np.argmax(1 * (sizes >= abs(quantity)) + (sizes == abs(quantity))))]
 
