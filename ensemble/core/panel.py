@@ -243,6 +243,37 @@ class Panel:
         """A table with its dates and names."""
         return pd.DataFrame(table, self.dates, self.labels, copy=False)
 
+    # Between tables and cells. A cell is one bar of one market. They are numbered market by market.
+
+    @cached_property
+    def first_cell(self) -> Ints:
+        """(markets + 1,): the number of each market's first bar, and then that of all cells."""
+        return np.cumsum([0, *map(len, self.rows.values())])
+
+    @cached_property
+    def cell_rows(self) -> Ints:
+        """(cells,): each one's row."""
+        return np.concatenate(list(self.rows.values()), dtype=np.int32)
+
+    @cached_property
+    def cell_columns(self) -> Ints:
+        """(cells,): each one's column."""
+        return np.arange(len(self.names), dtype=np.int32).repeat(np.diff(self.first_cell))
+
+    def cells_of(self, column: int) -> slice:
+        """The numbers of one market's bars."""
+        return slice(self.first_cell[column], self.first_cell[column + 1])
+
+    def by_cell(self, table: NDArray[Cell]) -> NDArray[Cell]:
+        """A table's value for each bar."""
+        return table.T[self.has_bar.T]
+
+    def spread(self, by_cell: Floats) -> Floats:
+        """The table of these values, with NaN where a market has no bar."""
+        table = np.full(self.known.shape, np.nan, by_cell.dtype, order="F")
+        table.T[self.has_bar.T] = by_cell
+        return table
+
     # Other panels of the same markets.
 
     def cut(self, bars: Mapping[str, int]) -> Self:

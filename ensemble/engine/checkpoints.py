@@ -16,7 +16,7 @@ from ensemble.engine.decision_log import Decisions
 from ensemble.engine.evidence import SharedEvidence
 from ensemble.engine.knowledge import Knowledge
 from ensemble.engine.models import Models
-from ensemble.engine.outputs import Cells, by_cell
+from ensemble.engine.outputs import Cells
 from ensemble.engine.track import Track
 from ensemble.runtime.cache import Cache
 from ensemble.runtime.tasks import Task
@@ -134,10 +134,10 @@ class Checkpoints:
         history = self._history
         panel = history.panel
         has_bar = panel.has_bar[start:stop]
-        columns, rows = np.nonzero(has_bar.T)
-        cells = Cells(columns * len(panel) + start + rows, panel)
+        cells = Cells(np.flatnonzero((panel.cell_rows >= start) & (panel.cell_rows < stop)), panel)
+        rows = cells.rows
         digest = sha256()
-        for values in (*self._experts.values, by_cell(panel.is_member), *history.costs):
+        for values in (*self._experts.values, history.is_member, *history.costs):
             digest.update(np.ascontiguousarray(cells.take(values)).data)
         new: list[Any] = [panel.dates[start:stop].as_unit("us").asi8, rows, digest.digest()]
         for column in np.flatnonzero(has_bar.any(axis=0)):

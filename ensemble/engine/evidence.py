@@ -80,12 +80,13 @@ class SharedEvidence:
             cells = self._take(track.cells.rows.searchsorted([min(date + DATES_AT_ONCE, finished)]))
             if not len(cells):
                 continue
-            day_before = Cells(cells.numbers - (cells.rows > 0), history.panel)
+            before = Cells(np.maximum(cells.numbers - 1, 0), history.panel)
+            follows_on = (before.columns == cells.columns) & (before.rows == cells.rows - 1)
             self._bets = self._bets.extended(
                 outputs=self._outputs_at(cells),
-                earlier=self._outputs_at(day_before),
+                earlier=self._outputs_at(before),
                 returns=cells.take(history.labels(1)),
-                trading=cells.take(history.costs.paced),
+                trading=np.where(follows_on, cells.take(history.costs.paced), np.nan),
                 dates=cells.rows,
             )
 

@@ -38,9 +38,8 @@ class Experts(Outputs):
             self.components |= plan.components
         _refuse_too_many(plans, panel, len(self.components))
         plan = plans[panel.names[0]]
-        # A universe's tables are large, and pooled blocks learn in single precision anyway.
-        super().__init__(self.components, panel, np.float32 if plan.is_universe and plan.blocks else float)
-        self._panel = panel
+        # Pooled blocks learn from inputs in single precision anyway.
+        super().__init__(self.components, panel, np.float32 if plan.is_pooled else float)
 
     def comparable(self, names: Sequence[str], cells: Cells) -> Floats:
         """(names, cells): outputs on a scale that all markets share, since a component's unit is free.
@@ -66,8 +65,8 @@ class Experts(Outputs):
         names = [name for name, component in self.components.items() if not component.is_forecast]
         rescaled = Outputs(names, self._panel, np.float32)
         for name in names:
-            for own, column in zip(self.table(name).T, rescaled.table(name).T, strict=True):
-                column[:] = on_common_scale(own.astype(float))
+            for cells in map(self._panel.cells_of, range(len(self._panel.names))):
+                rescaled[name][cells] = on_common_scale(self[name][cells].astype(float))
         return rescaled
 
 
@@ -109,7 +108,7 @@ def plain_outputs(plans: Mapping[str, Plan], panel: Panel, strict: bool, threads
             _probe_market(plan, plain, markets, panel, strict)
         for name, component in plain.items():
             with blame(name):
-                experts.table(name)[panel.rows[market], column] = markets.outputs([component])[0]
+                experts[name][panel.cells_of(column)] = markets.outputs([component])[0]
     return experts
 
 
@@ -144,9 +143,9 @@ def _fill_from_panel(
     prober = PanelProbe(panel, strict=strict) if plans[panel.names[0]].is_assessed else None
 
     def fill(name: str, component: PanelComponent, columns: list[int]) -> None:
-        table = _panel_output(name, component, panel, prober)
-        own = slice(None) if len(columns) == len(panel.names) else columns
-        experts.table(name)[:, own] = table[:, own]
+        outputs = panel.by_cell(_panel_output(name, component, panel, prober))
+        is_own = len(columns) == len(panel.names) or np.isin(panel.cell_columns, columns)
+        np.copyto(experts[name], outputs, where=is_own)
 
     # A certified component keeps no state, so it may be computed beside another.
     shared_out = []

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ensemble.core.arrays import Floats, Ints
+from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.panel import Panel
 from ensemble.core.past import BarCosts
-from ensemble.engine.outputs import Cells, by_cell
+from ensemble.engine.outputs import Cells
 from ensemble.engine.plan import Plan
 from ensemble.engine.relative import relative_labels
 from ensemble.engine.schedule import Schedule
@@ -36,16 +36,21 @@ class History:
         self._labels: dict[int, Floats] = {}
         self._first_cells: dict[int, Cells] = {}
 
+    @cached_property
+    def is_member(self) -> Flags:
+        """By cell: whether its market is then a member."""
+        return self.panel.by_cell(self.panel.is_member)
+
     def labels(self, horizon: int) -> Floats:
         """By cell: what a long position decided then went on to earn over `horizon` bars."""
         if horizon not in self._labels:
             if self.relative:
-                table = relative_labels(self.panel, self.fill, horizon, self.relative)
+                labels = self.panel.by_cell(relative_labels(self.panel, self.fill, horizon, self.relative))
             else:
                 lengths = map(len, self.panel.rows.values())
                 own = zip(self._labellers, lengths, strict=True)
-                table = self.panel.table((one.labels(0, bars, horizon) for one, bars in own), np.nan)
-            self._labels[horizon] = by_cell(np.where(self.panel.is_member, table, np.nan))
+                labels = np.concatenate([one.labels(0, bars, horizon) for one, bars in own])
+            self._labels[horizon] = np.where(self.is_member, labels, np.nan)
         return self._labels[horizon]
 
     @cached_property
@@ -56,20 +61,16 @@ class History:
             execution = self.plans[name].execution
             trading, holding = costs_in_volatility(view.traded, execution, view.bars_per_year)
             by_market.append((trading, holding, paced_costs(trading, execution)))
-        kinds = zip(*by_market, strict=True)
-        return BarCosts(*(by_cell(self.panel.table(columns, np.nan)) for columns in kinds))
+        return BarCosts(*map(np.concatenate, zip(*by_market, strict=True)))
 
     def first_cells(self, stride: int) -> Cells:
         """Period by period of `stride` dates: each market's first bar in it, if it is then a member."""
         if stride not in self._first_cells:
             panel = self.panel
-            firsts = []
-            for column, rows in enumerate(panel.rows.values()):
-                first_rows = rows[np.diff(rows // stride, prepend=-1) > 0]
-                firsts.append(column * len(panel) + first_rows[panel.is_member[first_rows, column]])
-            numbers = np.concatenate(firsts)
-            periods = numbers % len(panel) // stride
-            self._first_cells[stride] = Cells(numbers[np.argsort(periods, kind="stable")], panel)
+            periods = panel.cell_rows // stride
+            is_first = (np.diff(periods, prepend=-1) != 0) | (np.diff(panel.cell_columns, prepend=-1) != 0)
+            numbers = np.flatnonzero(is_first & self.is_member)
+            self._first_cells[stride] = Cells(numbers[np.argsort(periods[numbers], kind="stable")], panel)
         return self._first_cells[stride]
 
     def finished_bars(self, number: int, horizon: int) -> Ints:

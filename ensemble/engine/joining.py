@@ -53,7 +53,7 @@ def _first_bar(plan: Plan, panel: Panel, name: str, experts: Experts) -> int:
     column = panel.columns[name]
     could_decide = panel.is_member[rows, column]
     if not plan.is_trained:
-        outputs = [experts.table(part)[rows, column] for part in plan.meta_goal.components]
+        outputs = [experts[part][panel.cells_of(column)] for part in plan.meta_goal.components]
         could_decide &= ~np.isnan(outputs).all(axis=0)
     elif not plan.is_universe:  # A universe's members are ranked from their first day.
         could_decide[: plan.warm_up(panel.views[name].bars_per_year)] = False

@@ -1,7 +1,7 @@
 """Many parts' outputs on the panel's axes, and the cells by which the engine finds its way in them.
 
-A *cell* is one market on one date. Its number is `column * dates + row`, so a market's cells run in order of
-time, and any set of bars, in one market or across many, is an array of numbers.
+A *cell* is one bar of one market. They are numbered market by market and in order of time, so a market's bars
+lie side by side, and any set of bars, in one market or across many, is an array of numbers.
 """
 
 from collections.abc import Iterable
@@ -16,13 +16,13 @@ from ensemble.core.panel import Panel
 
 
 class Outputs:
-    """A table for each of some components, blocks or votes. NaN is no opinion."""
+    """A value in every cell for each of some components, blocks or votes. NaN is no opinion."""
 
     def __init__(self, names: Iterable[str], panel: Panel, dtype: DTypeLike = float) -> None:
         self.rows = {name: row for row, name in enumerate(names)}
         """Each part's place in `values`."""
-        self._shape = panel.known.shape
-        self.values: Floats = np.full((len(self.rows), panel.known.size), np.nan, dtype)
+        self._panel = panel
+        self.values: Floats = np.full((len(self.rows), panel.first_cell[-1]), np.nan, dtype)
         """(parts, cells)."""
 
     def __getitem__(self, name: str) -> Floats:
@@ -30,8 +30,8 @@ class Outputs:
         return np.asarray(self.values[self.rows[name]])
 
     def table(self, name: str) -> Floats:
-        """One part's outputs as dates x markets. It is the same memory, so it can be written to."""
-        return self[name].reshape(self._shape, order="F")
+        """One part's outputs as dates x markets."""
+        return self._panel.spread(self[name])
 
 
 class Cells:
@@ -39,7 +39,7 @@ class Cells:
 
     def __init__(self, numbers: Ints, panel: Panel) -> None:
         self.numbers = numbers
-        self._dates = len(panel)
+        self._panel = panel
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -47,17 +47,17 @@ class Cells:
     @cached_property
     def rows(self) -> Ints:
         """Each one's row in the panel."""
-        return self.numbers % self._dates
+        return self._panel.cell_rows[self.numbers].astype(int)
 
     @cached_property
     def columns(self) -> Ints:
         """Each one's column in the panel."""
-        return self.numbers // self._dates
+        return self._panel.cell_columns[self.numbers].astype(int)
 
     def take(self, by_cell: NDArray[Any], start: int = 0, stop: int | None = None) -> NDArray[Any]:
         """The values of these cells from `start` to `stop`, along the last axis. Do not write to them."""
         numbers = self.numbers[start:stop]
-        if len(numbers) and self._is_unbroken:  # As for one market alone, where a copy would cost much.
+        if len(numbers) and self._is_unbroken:  # As for one market's, where a copy would cost much.
             values = by_cell[..., numbers[0] : numbers[-1] + 1]
         else:
             values = by_cell.take(numbers, axis=-1)
@@ -67,8 +67,3 @@ class Cells:
     @cached_property
     def _is_unbroken(self) -> bool:
         return bool((np.diff(self.numbers) == 1).all())
-
-
-def by_cell(table: NDArray[Any]) -> NDArray[Any]:
-    """A table of dates x markets, with a value for each cell."""
-    return table.ravel(order="F")

@@ -99,7 +99,7 @@ class MarketTrack(Track):
     def __init__(self, plan: Plan, history: History, name: str, first_bar: int) -> None:
         panel = history.panel
         self.column = panel.columns[name]
-        cells = Cells(self.column * len(panel) + panel.rows[name], panel)
+        cells = Cells(np.r_[panel.cells_of(self.column)], panel)
         super().__init__(name, plan, history, cells, panel.views[name])
         self.shared: list[int] = history.schedule.shared[:, self.column].tolist()
         """For each refit, how many of its bars every market may learn from."""
