@@ -5,14 +5,14 @@ from typing import Literal
 import numpy as np
 
 from components.ranking import windows
-from components.ranking.measure import LOG_PRICE, MARKET, RETURNS, Measure, log_of, table_of
+from components.ranking.measure import LOG_PRICE, MARKET, RETURNS, Windowed, log_of, table_of
 from components.series import Span
 from ensemble import Bars, Floats, Panel
 
 USUAL_BARS = 60
 
 
-class SessionReturn(Measure):
+class SessionReturn(Windowed):
     """The mean return of the last `length` nights, from close to open, or days, from open to close.
 
     Different people trade at the open and during the day, and the two returns persist apart.
@@ -33,7 +33,7 @@ class SessionReturn(Measure):
         return windows.mean(by_day if self.session == "day" else returns - by_day, self.length)
 
 
-class Candle(Measure):
+class Candle(Windowed):
     """The mean size of one part of the last `length` candles, as a share of the price.
 
     >>> Candle(part="range", scale="raw").directional
@@ -62,7 +62,7 @@ class Candle(Measure):
         return high - low if self.part == "range" else close - (high + low) / 2
 
 
-class UnusualRange(Measure):
+class UnusualRange(Windowed):
     """The mean range of the last `length` bars, against that of the last `usual`.
 
     >>> UnusualRange(length=1, usual=20).usual
@@ -74,13 +74,18 @@ class UnusualRange(Measure):
     usual: Span = 60
     """Bars that tell what is usual."""
 
+    @property
+    def reach(self) -> int:
+        """That of the longer window."""
+        return windows.reach(max(self.length, self.usual))
+
     def measure(self, panel: Panel) -> Floats:
         """Their ratio."""
         ranges = _ranges(panel)
         return windows.mean(ranges, self.length) / windows.positive(windows.mean(ranges, self.usual))
 
 
-class QuietReturn(Measure):
+class QuietReturn(Windowed):
     """The return over the members' that came on narrow bars, or on wide ones, in the last `length`.
 
     A quiet drift tends to go on, and a move that drew a crowd to reverse.
@@ -93,6 +98,11 @@ class QuietReturn(Measure):
     """Bars in the window."""
     bars: Literal["narrow", "wide"] = "narrow"
     """Which to count, beside the mean range of 60 bars."""
+
+    @property
+    def reach(self) -> int:
+        """Each bar in the window is compared with earlier ones."""
+        return windows.reach(USUAL_BARS, self.length)
 
     def measure(self, panel: Panel) -> Floats:
         """The mean over all bars, with the others at 0."""

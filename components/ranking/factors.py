@@ -9,13 +9,15 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from components.ranking import windows
-from components.ranking.measure import MARKET, RETURNS, Measure, table_of
+from components.ranking.measure import MARKET, RETURNS, Windowed, table_of
 from components.ranking.prices import PastReturn
 from components.series import Span
 from ensemble import Bars, Floats, Panel, PanelComponent, jit
 
-HISTORY, REFIT = 250, 63
+HISTORY, REFIT = 250, windows.FRESH_START
 """The dates that the factors are found on, and those between two estimates."""
+FACTORS_REACH = windows.reach(HISTORY, 1)
+"""An estimate rests on the deviations of the date before it."""
 MOST_FACTORS = 10
 MEMBERS_PER_FACTOR = 10
 LARGEST_MOVE = 4.0
@@ -24,6 +26,10 @@ LARGEST_MOVE = 4.0
 
 class SharedReturn(PanelComponent):
     """The part of each bar's return that the factors explain, with loadings from earlier dates."""
+
+    def first_needed(self, row: int) -> int:
+        """A fresh start, as the estimates then fall on the same dates."""
+        return windows.first_needed(row, FACTORS_REACH)
 
     def compute(self, panel: Panel) -> pd.DataFrame:
         """NaN until a market has returns on half of the `HISTORY` before an estimate."""
@@ -80,7 +86,7 @@ def _residuals(panel: Panel) -> Floats:
     return table_of(panel, RETURNS) - table_of(panel, SHARED)
 
 
-class FactorReturn(Measure):
+class FactorReturn(Windowed):
     """The mean return over `length` bars of the markets that move like this one: its industry's momentum.
 
     >>> FactorReturn(length=5).length
@@ -89,6 +95,11 @@ class FactorReturn(Measure):
 
     length: Bars = 20
     """Bars in the window."""
+
+    @property
+    def reach(self) -> int:
+        """Its window's, on top of the factors'."""
+        return FACTORS_REACH + windows.reach(self.length)
 
     def measure(self, panel: Panel) -> Floats:
         """The part of its return that up to ten principal components of the members explain."""
@@ -104,6 +115,11 @@ class ResidualReturn(PastReturn):
     20
     """
 
+    @property
+    def reach(self) -> int:
+        """The longer of its two windows', on top of the factors'."""
+        return FACTORS_REACH + max(windows.reach(self.length - self.skip, self.skip), windows.reach(HISTORY))
+
     def measure(self, panel: Panel) -> Floats:
         """The usual size is the root mean square of a year's residuals."""
         residuals = _residuals(panel)
@@ -111,7 +127,7 @@ class ResidualReturn(PastReturn):
         return windows.lagged(windows.mean(residuals, self.length - self.skip), self.skip) / usual
 
 
-class ResidualVolatility(Measure):
+class ResidualVolatility(Windowed):
     """The standard deviation over `length` bars of the returns that are a market's own.
 
     >>> ResidualVolatility().length
@@ -121,12 +137,17 @@ class ResidualVolatility(Measure):
     length: Span = 20
     """Bars in the window."""
 
+    @property
+    def reach(self) -> int:
+        """Its window's, on top of the factors'."""
+        return FACTORS_REACH + windows.reach(self.length)
+
     def measure(self, panel: Panel) -> Floats:
         """For one bar, not a year."""
         return np.sqrt(windows.variance(_residuals(panel), self.length))
 
 
-class Beta(Measure):
+class Beta(Windowed):
     """How far a market has moved with the mean of the members, over `length` bars.
 
     >>> from ensemble.testing import panel_of

@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from components.ranking.windows import lagged, positive
-from ensemble import Component, EnsembleError, Floats, Panel, PanelComponent, mean_by_date, rank
+from components.ranking.windows import first_needed, lagged, positive, reach
+from ensemble import Bars, Component, EnsembleError, Floats, Panel, PanelComponent, mean_by_date, rank
 
 USUAL_MOVE = 0.01
 """A market in points has no returns, so its usual move counts as one of this size."""
@@ -45,6 +45,22 @@ class Measure(PanelComponent):
         if self.scale == "raw":
             return values.where(panel.member)
         return rank(values, panel.member, panel.asset_class if self.scale == "class_rank" else None)
+
+
+class Windowed(Measure):
+    """A measure of the last `length` bars."""
+
+    length: Bars
+    """Bars in the window."""
+
+    @property
+    def reach(self) -> int:
+        """The dates before a row that its outputs there rest on."""
+        return reach(self.length)
+
+    def first_needed(self, row: int) -> int:
+        """A fresh start that lies beyond its `reach`."""
+        return first_needed(row, self.reach)
 
 
 class Ranked(Measure):

@@ -6,12 +6,12 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from components.ranking import windows
-from components.ranking.measure import LOG_PRICE, RETURNS, Measure, table_of
+from components.ranking.measure import LOG_PRICE, RETURNS, Windowed, table_of
 from components.series import Span
 from ensemble import Bars, Floats, Panel
 
 
-class PastReturn(Measure):
+class PastReturn(Windowed):
     """The return over the last `length` bars, less the latest `skip`: momentum, or over weeks, reversal.
 
     >>> from ensemble.testing import panel_of
@@ -37,7 +37,7 @@ class PastReturn(Measure):
         return windows.lagged(prices, self.skip) - windows.lagged(prices, self.length)
 
 
-class PriceDistance(Measure):
+class PriceDistance(Windowed):
     """How far the close is above its highest, lowest or mean close of `length` bars.
 
     >>> from ensemble.testing import panel_of
@@ -61,7 +61,7 @@ class PriceDistance(Measure):
         return prices - windows.mean(prices, self.length)
 
 
-class Volatility(Measure):
+class Volatility(Windowed):
     """The standard deviation of the last `length` returns. Calm stocks have earned more for their risk.
 
     >>> from ensemble.testing import panel_of
@@ -77,7 +77,7 @@ class Volatility(Measure):
         return np.sqrt(windows.variance(table_of(panel, RETURNS), self.length))
 
 
-class ReturnSkew(Measure):
+class ReturnSkew(Windowed):
     """The skewness of the last `length` returns. Stocks that look like lottery tickets tend to be dear.
 
     >>> from ensemble.testing import panel_of
@@ -99,7 +99,7 @@ class ReturnSkew(Measure):
         return np.asarray(third_moment / (variance * np.sqrt(variance)))
 
 
-class LargestMove(Measure):
+class LargestMove(Windowed):
     """The largest rise, or the largest fall, of any one of the last `length` bars.
 
     >>> from ensemble.testing import panel_of

@@ -5,12 +5,12 @@ from typing import Literal
 import numpy as np
 
 from components.ranking import windows
-from components.ranking.measure import LOG_PRICE, RETURNS, Measure, column_of, log_of, table_of
+from components.ranking.measure import LOG_PRICE, RETURNS, Windowed, column_of, log_of, table_of
 from components.series import Span
 from ensemble import Bars, Floats, Panel
 
 
-class UnusualVolume(Measure):
+class UnusualVolume(Windowed):
     """The mean volume of the last `length` bars, against that of the last `usual`.
 
     >>> UnusualVolume(length=1, usual=20).usual
@@ -22,13 +22,18 @@ class UnusualVolume(Measure):
     usual: Span = 120
     """Bars that tell what is usual."""
 
+    @property
+    def reach(self) -> int:
+        """That of the longer window."""
+        return windows.reach(max(self.length, self.usual))
+
     def measure(self, panel: Panel) -> Floats:
         """The logarithm of their ratio."""
         volume = _volume(panel)
         return np.log(windows.mean(volume, self.length) / windows.mean(volume, self.usual))
 
 
-class VolumeVariation(Measure):
+class VolumeVariation(Windowed):
     """How unsteady the volume has been over `length` bars.
 
     >>> VolumeVariation().length
@@ -43,7 +48,7 @@ class VolumeVariation(Measure):
         return np.sqrt(windows.variance(np.log(_volume(panel)), self.length))
 
 
-class TradedValue(Measure):
+class TradedValue(Windowed):
     """The mean of price times volume over `length` bars, which stands in for a company's size.
 
     Volume must be adjusted for splits if prices are. Otherwise it tells of splits that are still to come.
@@ -60,7 +65,7 @@ class TradedValue(Measure):
         return windows.mean(log_of(panel, "close") + np.log(_volume(panel)), self.length)
 
 
-class Illiquidity(Measure):
+class Illiquidity(Windowed):
     """Amihud's measure: how far the price moves for the money traded, over `length` bars.
 
     >>> Illiquidity().length
@@ -77,7 +82,7 @@ class Illiquidity(Measure):
         return np.log(windows.positive(windows.mean(impact, self.length)))
 
 
-class PriceVolumeCorrelation(Measure):
+class PriceVolumeCorrelation(Windowed):
     """Whether volume has come with high prices, or with rising ones, over `length` bars.
 
     >>> PriceVolumeCorrelation(of="return").length

@@ -4,14 +4,30 @@ Blanks are skipped, and a window needs values on at least half its dates. Each c
 forward in time, so neither later dates nor other markets move a bit.
 """
 
-from math import isnan
+from math import ceil, isnan
 
 import numpy as np
 
 from ensemble import Floats, jit
 
+FRESH_START = 63
+"""Every so many dates a window is summed afresh, and so forgets the rounding of the values that have left."""
 LEAST_VARIANCE = 1e-10
 """As a share of the mean square. Less is the rounding of a flat window's running sums."""
+
+
+def reach(*lengths: int) -> int:
+    """The dates that windows of these lengths, each over the results of the last, need to forget their start.
+
+    >>> reach(20), reach(250, 20)
+    (63, 315)
+    """
+    return sum(ceil(length / FRESH_START) * FRESH_START for length in lengths)
+
+
+def first_needed(row: int, dates: int) -> int:
+    """The last fresh start that lies at least so many dates before a row."""
+    return max(row - dates, 0) // FRESH_START * FRESH_START
 
 
 def lagged(table: Floats, dates: int) -> Floats:
@@ -87,4 +103,6 @@ def _fill_means(columns: Floats, length: int, means: Floats) -> None:
                 total += values[date]
                 count += 1
                 nonzero += values[date] != 0
+            if date % FRESH_START == 0 and count:
+                total = np.nansum(values[max(date + 1 - length, 0) : date + 1])
             means[market, date] = total / count if 2 * count >= length else np.nan

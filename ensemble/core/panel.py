@@ -126,7 +126,7 @@ class Panel:
     @property
     def member(self) -> pd.DataFrame:
         """Whether each market is a member, and has a price that is not stale. Rank only among these."""
-        return self.frame(self.is_member & (self.known >= 0))
+        return self._member.copy(deep=False)
 
     @property
     def asset_class(self) -> pd.Series:
@@ -229,12 +229,6 @@ class Panel:
         """Each market's last value that the others may use; NaN where there is none."""
         return self._taken(columns, self.known)
 
-    def as_seen(self, table: Floats) -> Floats:
-        """A table that rests on all markets, with each bar given the latest row that it may see."""
-        if not self._sees_own_dates:
-            table = np.take_along_axis(table.T, self.seen.T, axis=1).T
-        return np.where(self.seen >= 0, table, np.nan)
-
     def split(self, table: NDArray[Cell]) -> list[NDArray[Cell]]:
         """Each market's column, on its own bars."""
         return [table[rows, column] for column, rows in enumerate(self.rows.values())]
@@ -267,6 +261,13 @@ class Panel:
     def by_cell(self, table: NDArray[Cell]) -> NDArray[Cell]:
         """A table's value for each bar."""
         return table.T[self.has_bar.T]
+
+    def seen_by_cell(self, table: Floats) -> Floats:
+        """Of a table that rests on all markets, the latest row that each bar may see."""
+        places, is_blind = self._seen_places
+        values = table.ravel(order="F").take(places)
+        values[is_blind] = np.nan
+        return values
 
     def spread(self, by_cell: Floats) -> Floats:
         """The table of these values, with NaN where a market has no bar."""
@@ -312,9 +313,14 @@ class Panel:
         return type(self)(self.dates[:length], views, rows, known, seen, self.is_member[:length])
 
     @cached_property
-    def _sees_own_dates(self) -> bool:
-        """As where all markets close together."""
-        return bool(((self.seen < 0) | (self.seen == np.arange(len(self))[:, None])).all())
+    def _member(self) -> pd.DataFrame:
+        return self.frame(self.is_member & (self.known >= 0))
+
+    @cached_property
+    def _seen_places(self) -> tuple[Ints, Ints]:
+        """By cell, where the value that it sees lies in a flattened table; and the cells that see none."""
+        rows = self.by_cell(self.seen)
+        return self.cell_columns.astype(int) * len(self) + np.maximum(rows, 0), np.flatnonzero(rows < 0)
 
     def _taken(self, columns: Iterable[Floats | Flags], bars: Ints) -> Floats:
         table = np.empty(self.known.shape, order="F")

@@ -44,6 +44,13 @@ class PanelComponent(Component):
         """A frame of dates x markets, each row from that date and earlier ones. NaN is no opinion."""
         raise EnsembleError(f"{type(self).__name__} needs a method compute(panel).")
 
+    def first_needed(self, row: int) -> int | None:
+        """The row on which the dates may begin, for the outputs from `row` on to keep their last bit.
+
+        None says that it may need them all. Only built-in components are taken at their word.
+        """
+        return None
+
     def evaluate_panel(self, panel: Panel) -> Floats:
         """`compute`, checked: a table of floats with no infinities."""
         if self.needs_fitting():

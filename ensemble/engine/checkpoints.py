@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from hashlib import sha256
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from xxhash import xxh3_128
 
-from ensemble.core.arrays import Floats
 from ensemble.core.catalog import is_certified
 from ensemble.engine.class_blocks import ClassEvidence
 from ensemble.engine.collaborating import Collaborating
@@ -16,7 +16,6 @@ from ensemble.engine.decision_log import Decisions
 from ensemble.engine.evidence import SharedEvidence
 from ensemble.engine.knowledge import Knowledge
 from ensemble.engine.models import Models
-from ensemble.engine.outputs import Cells
 from ensemble.engine.track import Track
 from ensemble.runtime.cache import Cache
 from ensemble.runtime.tasks import Task
@@ -121,30 +120,38 @@ class Checkpoints:
         """A key for each refit; none from where anything in the study could change unseen."""
         history = self._history
         edges = [0, *history.schedule.starts[1:].tolist(), len(history.panel)]
+        new_bars = self._new_bars(edges)
         key: bytes | None = b"first"
         for number in range(len(history.schedule)):
             joined = [track for track in self._tracks.values() if _first_refit(track) == number]
-            new = self._new_bars(edges[number], edges[number + 1]), self._new_windows(number)
+            new = next(new_bars), self._new_windows(number)
             if not (key := cache.key(Task("", Checkpoints, (key, tuple(map(_settings, joined)), new)))):
                 return
             yield key
 
-    def _new_bars(self, start: int, stop: int) -> list[Any]:
-        """What a refit learns of these rows. Other markets reach it only through the experts' outputs."""
+    def _new_bars(self, edges: list[int]) -> Iterator[list[Any]]:
+        """What each refit learns of the rows from its edge to the next.
+
+        Other markets reach it only through the experts' outputs. Those of a deferred expert follow from the
+        bars, and from who may see which.
+        """
         history = self._history
         panel = history.panel
-        has_bar = panel.has_bar[start:stop]
-        cells = Cells(np.flatnonzero((panel.cell_rows >= start) & (panel.cell_rows < stop)), panel)
-        rows = cells.rows
-        digest = sha256()
-        for values in (*self._experts.values, history.is_member, *history.costs):
-            digest.update(np.ascontiguousarray(cells.take(values)).data)
-        new: list[Any] = [panel.dates[start:stop].as_unit("us").asi8, rows, digest.digest()]
-        for column in np.flatnonzero(has_bar.any(axis=0)):
-            name = panel.names[column]
-            first, last = panel.rows[name].searchsorted([start, stop])
-            new += [name, has_bar[:, column], self._bars[name][first:last]]
-        return new
+        computed = [self._experts[name] for name in self._experts.rows if name not in self._experts.deferred]
+        by_cell = [*computed, panel.cell_rows, panel.by_cell(panel.seen), *history.costs]
+        spans = [slice(start, stop) for start, stop in pairwise(edges)]
+        digests = [xxh3_128() for _ in spans]
+        for column, (name, market) in enumerate(panel.markets.items()):
+            terms = repr((name, market.prices, market.asset_class, list(market.bars))).encode()
+            own = panel.cells_of(column)
+            by_bar = np.column_stack([market.bars.to_numpy(), *(values[own] for values in by_cell)])
+            by_date = np.column_stack([panel.known[:, column], panel.is_member[:, column]])
+            bars = pairwise(panel.rows[name].searchsorted(edges).tolist())
+            for digest, dates, (first, stop) in zip(digests, spans, bars, strict=True):
+                if stop:
+                    digest.update(terms + by_bar[first:stop].tobytes() + by_date[dates].tobytes())
+        for digest, dates in zip(digests, spans, strict=True):
+            yield [panel.dates[dates].as_unit("us").asi8, digest.digest()]
 
     def _new_windows(self, number: int) -> list[Any]:
         schedule = self._history.schedule
@@ -157,10 +164,6 @@ class Checkpoints:
                 ]
                 new += [track.name, window, [(fit.training, fit.failure) for fit in fits]]
         return new
-
-    @cached_property
-    def _bars(self) -> dict[str, Floats]:
-        return {name: market.bars.to_numpy() for name, market in self._history.panel.markets.items()}
 
 
 def _first_refit(track: Track) -> int:

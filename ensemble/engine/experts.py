@@ -1,20 +1,23 @@
 """The first stage: every component's output in every market, probed for look-ahead."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from ensemble.core.arrays import Floats, rows_of
+from ensemble.core.arrays import Floats, Ints, rows_of
 from ensemble.core.component import Component
 from ensemble.core.errors import EnsembleError, blame
+from ensemble.core.jit import jit
 from ensemble.core.markets import Markets
 from ensemble.core.panel import Panel
 from ensemble.core.panel_component import PanelComponent, panel_inputs
 from ensemble.core.window import Window
 from ensemble.data.baskets import Baskets
+from ensemble.engine.deferred import Deferred, panel_output
 from ensemble.engine.outputs import Cells, Outputs
 from ensemble.engine.plan import Plan
 from ensemble.engine.probe import PanelProbe, probe
@@ -27,38 +30,112 @@ MOST_CELLS = 2_000_000_000
 """Components times markets times dates, in all."""
 FULLY_PROBED_MARKETS = 8
 """The same code runs in every market, so in a larger portfolio they share the cuts of this many."""
+CELLS_AT_ONCE = 240
+"""Few enough that all their inputs stay in the processor's cache."""
+
+
+class _OnPanel(NamedTuple):
+    """A panel component, and the markets that have it."""
+
+    name: str
+    component: PanelComponent
+    columns: list[int]
+    is_everywhere: bool
+
+    @property
+    def can_wait(self) -> bool:
+        """Whether it can be left until it is asked for, and then computed on the last dates alone."""
+        needs_all = self.component.first_needed(0) is None
+        return self.is_everywhere and self.component.is_certified() and not needs_all
 
 
 class Experts(Outputs):
-    """Every component that any market has. A fitted one's table holds only its out-of-sample outputs."""
+    """Every component that any market has. A fitted one has only its out-of-sample outputs.
 
-    def __init__(self, plans: Mapping[str, Plan], panel: Panel) -> None:
+    Read them through the methods, since the `deferred` ones are computed when they are first asked for.
+    """
+
+    def __init__(self, plans: Mapping[str, Plan], panel: Panel, strict: bool, threads: int) -> None:
         self.components: dict[str, Component] = {}
         for _, plan in sorted(plans.items()):
             self.components |= plan.components
         _refuse_too_many(plans, panel, len(self.components))
         plan = plans[panel.names[0]]
+        on_panel = _panel_components(plans, panel)
+        can_wait = {one.name: one.component for one in on_panel if one.can_wait and not strict}
+        self.deferred = frozenset(can_wait)
         # Pooled blocks learn from inputs in single precision anyway.
         super().__init__(self.components, panel, np.float32 if plan.is_pooled else float)
+        self._waiting = Deferred(can_wait, panel, plan.is_assessed, threads)
+
+        panel = panel.with_views(panel.views)  # A copy, which takes with it the frames that it gathers.
+        prober = PanelProbe(panel, strict=strict) if plan.is_assessed else None
+        for one in on_panel:
+            if one.name not in self.deferred:
+                is_own = one.is_everywhere or np.isin(panel.cell_columns, one.columns)
+                np.copyto(self[one.name], panel_output(one.name, one.component, panel, prober), where=is_own)
+
+    def __getitem__(self, name: str) -> Floats:
+        if name in self.deferred:
+            self.complete()
+        return super().__getitem__(name)
+
+    def complete(self) -> None:
+        """Compute and probe those that were deferred, on all dates."""
+        self._waiting.complete(self)
+
+    def at(self, name: str, cells: Cells) -> Floats:
+        """One component's outputs in these cells."""
+        if name not in self.deferred:
+            return cells.take(self[name])
+        values, places = self._waiting.holding(self, cells.numbers)
+        return np.asarray(values[self.rows[name]].take(places))
+
+    def record(self, cells: Cells, start: int, stop: int) -> Floats:
+        """(components, cells): all outputs in these cells from `start` to `stop`. Do not write to them."""
+        values, places = self._waiting.holding(self, cells.numbers[start:stop])
+        return cells.take(values, start, stop) if values is self.values else values.take(places, axis=1)
 
     def comparable(self, names: Sequence[str], cells: Cells) -> Floats:
         """(names, cells): outputs on a scale that all markets share, since a component's unit is free.
 
         Unless it is a forecast already, each is divided by its root mean square so far in its market.
         """
-        values = np.empty((len(names), len(cells)), np.float32)
-        for row, name in zip(values, names, strict=True):
-            row[:] = cells.take((self._rescaled if name in self._rescaled.rows else self)[name])
-        return values
+        gathered = np.empty((len(names), len(cells)), np.float32)
+        _gather(*self._sources(names, cells), gathered)
+        return gathered
+
+    def inputs(self, names: Sequence[str], cells: Cells, signs: Floats) -> Floats:
+        """(cells, names): the same, times `signs`. Those have a row for each market, or one for all."""
+        inputs = np.empty((len(cells), len(names)), np.float32)
+        sign_rows = cells.columns if len(signs) > 1 else np.zeros(len(cells), int)
+        _gather_turned(*self._sources(names, cells), cells.as_stored, signs, sign_rows, inputs)
+        return inputs
 
     def seen_in(self, track: MarketTrack, window: Window, names: list[str], first: int) -> Floats:
         """A column each, from bar `first` to the window's end, with this window's fit of a fitted one."""
-        values = track.cells.take(self.values, first, window.stop)[rows_of(self.rows, names)].astype(float)
+        values = self.record(track.cells, first, window.stop)[rows_of(self.rows, names)].astype(float)
         for row, name in zip(values, names, strict=True):
             if name in track.fits:
                 training = track.fits[name][window.number].training[first - window.start :]
                 row[window.start - first - len(training) : window.start - first] = training
         return values.T
+
+    def _blank_out(self) -> None:
+        """Memory that is never touched costs nothing."""
+        for name, row in self.rows.items():
+            if name not in self.deferred:
+                self.values[row] = np.nan
+
+    def _sources(self, names: Sequence[str], cells: Cells) -> tuple[Ints, Floats, Ints, Floats, Ints]:
+        """These names' rows; then the outputs, and the rescaled ones, each with the cells' places there."""
+        values, places = self._waiting.holding(self, cells.numbers)
+        return rows_of(self._comparable_rows, names), values, places, self._rescaled.values, cells.numbers
+
+    @cached_property
+    def _comparable_rows(self) -> dict[str, int]:
+        """Those of `_rescaled` count on from the last of `values`."""
+        return self.rows | {name: len(self.rows) + row for name, row in self._rescaled.rows.items()}
 
     @cached_property
     def _rescaled(self) -> Outputs:
@@ -68,6 +145,42 @@ class Experts(Outputs):
             for cells in map(self._panel.cells_of, range(len(self._panel.names))):
                 rescaled[name][cells] = on_common_scale(self[name][cells].astype(float))
         return rescaled
+
+
+@jit()
+def _gather(
+    sources: Ints, values: Floats, places: Ints, rescaled: Floats, cells: Ints, gathered: Floats
+) -> None:
+    """Fill a row of `gathered` for each source, which is a row of `values` or, past those, of `rescaled`."""
+    for row, source in enumerate(sources):
+        if source < len(values):
+            for column, place in enumerate(places):
+                gathered[row, column] = values[source, place]
+        else:
+            for column, cell in enumerate(cells):
+                gathered[row, column] = rescaled[source - len(values), cell]
+
+
+@jit()
+def _gather_turned(
+    sources: Ints,
+    values: Floats,
+    places: Ints,
+    rescaled: Floats,
+    cells: Ints,
+    order: Ints,
+    signs: Floats,
+    sign_rows: Ints,
+    inputs: Floats,
+) -> None:
+    """Fill a row of `inputs` for each cell. They are read in this `order`, a few at a time."""
+    gathered = np.empty((len(sources), CELLS_AT_ONCE), np.float32)
+    for first in range(0, len(order), CELLS_AT_ONCE):
+        rows = order[first : first + CELLS_AT_ONCE]
+        _gather(sources, values, places[rows], rescaled, cells[rows], gathered)
+        for place, row in enumerate(rows):
+            for column in range(len(sources)):
+                inputs[row, column] = gathered[column, place] * signs[sign_rows[row], column]
 
 
 def on_common_scale(outputs: Floats) -> Floats:
@@ -87,7 +200,7 @@ def as_components_see_it(plans: Mapping[str, Plan], panel: Panel, strict: bool =
             inputs |= {source.key: (f"the input of {name}", source) for source in panel_inputs(component)}
     for key, (name, component) in inputs.items():
         prober = PanelProbe(panel, strict=strict) if is_assessed else None
-        columns = panel.split(_panel_output(name, component, panel, prober))
+        columns = np.split(panel_output(name, component, panel, prober), panel.first_cell[1:-1])
         views = {}
         for view, column in zip(panel.views.values(), columns, strict=True):
             views[view.trade] = replace(view, from_panel={**view.from_panel, key: column})
@@ -97,11 +210,12 @@ def as_components_see_it(plans: Mapping[str, Plan], panel: Panel, strict: bool =
 
 def plain_outputs(plans: Mapping[str, Plan], panel: Panel, strict: bool, threads: int = 1) -> Experts:
     """All components' outputs, with those of fitted ones still empty."""
-    experts = Experts(plans, panel)
-    _fill_from_panel(experts, plans, panel.with_views(panel.views), strict, threads)
+    experts = Experts(plans, panel, strict, threads)
     for column, (market, view) in enumerate(panel.views.items()):
         plan = plans[market]
         plain = {name: one for name, one in plan.components.items() if _is_of_one_market(one)}
+        if not plain:
+            continue
         # A copy, which takes with it the outputs and related markets that it gathers.
         markets = view.cut(0, len(view))
         if plan.is_assessed:  # Otherwise the study's own walk has probed the same code already.
@@ -127,43 +241,19 @@ def _probe_market(
         probe(plain, markets, edges, strict=strict, share=min(FULLY_PROBED_MARKETS / len(panel.names), 1.0))
 
 
-def _fill_from_panel(
-    experts: Experts, plans: Mapping[str, Plan], panel: Panel, strict: bool, threads: int
-) -> None:
-    """Compute each panel component once, and hand it to all the markets that have it."""
-    keys: dict[int, str] = {}
-    found: dict[tuple[str, str], tuple[PanelComponent, list[int]]] = {}
+def _panel_components(plans: Mapping[str, Plan], panel: Panel) -> list[_OnPanel]:
+    """Each one once, however many markets have it."""
+    columns_by_set = defaultdict[int, list[int]](list)
     for column, market in enumerate(panel.names):
-        for name, component in plans[market].components.items():
+        columns_by_set[id(plans[market].components)].append(column)
+    found: dict[tuple[str, str], tuple[PanelComponent, list[int]]] = {}
+    for components in _distinct_sets(plans, panel):
+        for name, component in components.items():
             if isinstance(component, PanelComponent):
-                if id(component) not in keys:
-                    keys[id(component)] = component.key
-                _, columns = found.setdefault((name, keys[id(component)]), (component, []))
-                columns.append(column)
-    prober = PanelProbe(panel, strict=strict) if plans[panel.names[0]].is_assessed else None
-
-    def fill(name: str, component: PanelComponent, columns: list[int]) -> None:
-        outputs = panel.by_cell(_panel_output(name, component, panel, prober))
-        is_own = len(columns) == len(panel.names) or np.isin(panel.cell_columns, columns)
-        np.copyto(experts[name], outputs, where=is_own)
-
-    # A certified component keeps no state, so it may be computed beside another.
-    shared_out = []
-    for (name, _), (component, columns) in found.items():
-        if threads > 1 and component.is_certified():
-            shared_out.append((name, component, columns))
-        else:
-            fill(name, component, columns)
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(fill, *zip(*shared_out, strict=True)))
-
-
-def _panel_output(name: str, component: PanelComponent, panel: Panel, prober: PanelProbe | None) -> Floats:
-    """A table, in which each bar has the latest row that its order may see."""
-    if prober:
-        return panel.as_seen(prober.output(name, component))
-    with blame(name):
-        return panel.as_seen(component.evaluate_panel(panel))
+                _, columns = found.setdefault((name, component.key), (component, []))
+                columns += columns_by_set[id(components)]
+    markets = len(panel.names)
+    return [_OnPanel(name, one, own, len(own) == markets) for (name, _), (one, own) in found.items()]
 
 
 def _distinct_sets(plans: Mapping[str, Plan], panel: Panel) -> list[Mapping[str, Component]]:

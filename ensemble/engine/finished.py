@@ -13,7 +13,7 @@ from ensemble.core.markets import Markets
 from ensemble.core.panel import Panel
 from ensemble.core.window import Window
 from ensemble.engine.experts import Experts
-from ensemble.engine.outputs import Outputs
+from ensemble.engine.outputs import Cells, Outputs
 from ensemble.engine.plan import META_GOAL, Plan
 from ensemble.engine.track import MarketTrack, Track
 from ensemble.hierarchy.block import Fit
@@ -78,10 +78,10 @@ class Walk:
 
     def outputs_of(self, names: Sequence[str], dtype: DTypeLike = float, rows: Rows = ALL) -> Floats:
         """(rows, names): some parts' outputs. Nothing is kept, so it suits a loop over many markets."""
-        cells = self.track.cells.numbers[self.track.first :][rows]
+        cells = Cells(self.track.cells.numbers[self.track.first :][rows], self.track.history.panel)
         outputs = np.empty((len(names), len(cells)), dtype)
         for row, name in zip(outputs, names, strict=True):
-            row[:] = self.tables.holding(name)[name].take(cells)
+            row[:] = self.tables.holding(name).at(name, cells)
         return outputs.T
 
     @property

@@ -44,7 +44,7 @@ class Knowledge:
             self.classes.advance(number)
             for track, pool in zip(self.tracks, pools, strict=True):
                 yield from self._track_tasks(track, number, pool, bets)
-            yield from self.pooled.tasks(number, models)
+            yield from self.pooled.tasks(number, numbers.start, models)
 
     def fits(self, number: int, done: Fits) -> BlockFits | None:
         """One refit's fits, or None until they are all in."""
@@ -72,7 +72,7 @@ class Knowledge:
         candidates = Candidates(
             names=list(track.plan.components),
             index=past.returns.index,
-            record=track.cells.take(self.experts.values, judged.start - len(past.returns), judged.start),
+            record=self.experts.record(track.cells, judged.start - len(past.returns), judged.start),
             rows=self.experts.rows,
             parts=track.plan.components,
             pool=pool,

@@ -22,16 +22,24 @@ class Outputs:
         self.rows = {name: row for row, name in enumerate(names)}
         """Each part's place in `values`."""
         self._panel = panel
-        self.values: Floats = np.full((len(self.rows), panel.first_cell[-1]), np.nan, dtype)
+        self.values: Floats = np.empty((len(self.rows), panel.first_cell[-1]), dtype)
         """(parts, cells)."""
+        self._blank_out()
 
     def __getitem__(self, name: str) -> Floats:
         """One part's outputs, by cell."""
         return np.asarray(self.values[self.rows[name]])
 
+    def at(self, name: str, cells: "Cells") -> Floats:
+        """One part's outputs in these cells."""
+        return cells.take(self[name])
+
     def table(self, name: str) -> Floats:
         """One part's outputs as dates x markets."""
         return self._panel.spread(self[name])
+
+    def _blank_out(self) -> None:
+        self.values.fill(np.nan)
 
 
 class Cells:
@@ -53,6 +61,11 @@ class Cells:
     def columns(self) -> Ints:
         """Each one's column in the panel."""
         return self._panel.cell_columns[self.numbers].astype(int)
+
+    @cached_property
+    def as_stored(self) -> Ints:
+        """An order that goes through them market by market, which is the quickest to read."""
+        return np.argsort(self._panel.cell_columns[self.numbers].astype(np.uint16), kind="stable")
 
     def take(self, by_cell: NDArray[Any], start: int = 0, stop: int | None = None) -> NDArray[Any]:
         """The values of these cells from `start` to `stop`, along the last axis. Do not write to them."""

@@ -11,17 +11,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats, Ints, stretches
+from ensemble.core.arrays import Floats, Ints
 from ensemble.core.past import Past
 from ensemble.core.seeds import derive_seed
 from ensemble.core.window import Window
 from ensemble.engine.class_blocks import ClassEvidence, class_fits
 from ensemble.engine.decision_log import DecisionLog
 from ensemble.engine.experts import Experts
-from ensemble.engine.models import BATCH, Models, Upcoming
+from ensemble.engine.models import Models
 from ensemble.engine.outputs import Cells
 from ensemble.engine.track import Track
 from ensemble.engine.training import MOST_ROWS, Sample, block_task, sample_of
+from ensemble.engine.upcoming import BATCH, Upcoming
 from ensemble.hierarchy.block import Fit, TrainingSet
 from ensemble.hierarchy.supervisor import Candidates, Decision, Reason
 from ensemble.learners import ClassWeighted, Context, Learner
@@ -30,8 +31,6 @@ from ensemble.runtime.tasks import Task
 
 COMPARED_ROWS = 5000
 """The latest rows that the knowledge supervisor compares candidates on."""
-GATHERED_ROWS = 5000
-"""Rows whose inputs are read at a time, in the order in which they are stored."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +39,10 @@ class _Handout:
 
     chosen: dict[str, int]
     """Its inputs, each with the knowledge supervisor's sign."""
-    upcoming: "_Places"
-    """The cells of its `test` outputs."""
+    upcoming: Upcoming
+    """The rows of its `test` outputs."""
     kept: "_Places"
-    """Those of its in-sample outputs."""
+    """The cells of its in-sample outputs."""
     notes: list[str]
     keep: Callable[[Fit], None] | None
     """Keeps its model, if later bars will need it."""
@@ -83,15 +82,17 @@ class PooledBlocks:
         self._year = max(track.year for track in tracks)
         self._sample = cache(partial(sample_of, self.history, self.plan.is_universe))
         self._handouts: dict[tuple[str, int], _Handout] = {}
-        self._upcoming = lru_cache(maxsize=2)(self._gather)
+        self._upcoming = lru_cache(maxsize=2)(partial(Upcoming, tracks))
+        self._upcoming_inputs = lru_cache(maxsize=1)(self._gather)
+        self._finished_rows = lru_cache(maxsize=3)(self._finished)
         self._applied: Fits = {}
         """The fits whose models were in the cache, by the names that their tasks would have had."""
         self._classes = classes
         self._class_fits: dict[tuple[str, int], dict[str, Fit]] = {}
         """By block and refit, and then by market. They are made here, and are no tasks."""
 
-    def tasks(self, number: int, models: Models) -> Iterator[Task]:
-        """Call it at every refit in turn, once each track's components have been judged.
+    def tasks(self, number: int, since: int, models: Models) -> Iterator[Task]:
+        """Call it at every refit from `since` in turn, once each track's components have been judged.
 
         A fit goes out at the last refit that it serves, so that it knows each window's verdicts.
         """
@@ -109,7 +110,7 @@ class PooledBlocks:
                 if isinstance(learner, ClassWeighted):
                     self._class_fits[name, number] = class_fits(learner, self._classes, number, chosen)
                 else:
-                    yield from self._hand_out(name, served, chosen, models)
+                    yield from self._hand_out(name, served, since, chosen, models)
 
     def are_done(self, number: int, done: Fits) -> bool:
         """Whether all the fits that serve this refit are in."""
@@ -128,12 +129,14 @@ class PooledBlocks:
                 continue
             if key in self._applied:
                 done[key] = self._applied.pop(key)
-            for track in self.tracks:
-                if window := track.windows.get(number):
-                    fits[track.name][name] = _share_of(done[key], self._handouts[key], track, window, served)
+            handout = self._handouts[key]
+            deciding = [track for track in self.tracks if number in track.windows]
+            for track, test in zip(deciding, handout.upcoming.shares(number, done[key].test), strict=True):
+                window = track.windows[number]
+                fits[track.name][name] = _share_of(done[key], test, handout, track, window, served)
             if number == served[-1]:
-                if keep := self._handouts[key].keep:
-                    keep(done[key])
+                if handout.keep:
+                    handout.keep(done[key])
                 del done[key], self._handouts[key]
         return fits
 
@@ -149,16 +152,16 @@ class PooledBlocks:
         first = number - number % count
         return range(first, min(first + count, len(schedule)))
 
-    def _finished_rows(self, learner: Learner, number: int) -> tuple[Sample, Cells]:
-        sample = self._sample(self.plan.horizon_of(learner))
-        since = self.history.schedule.starts[number] - learner.train if learner.train else 0
+    def _finished(self, horizon: int, train: int | None, number: int) -> tuple[Sample, Cells]:
+        sample = self._sample(horizon)
+        since = self.history.schedule.starts[number] - train if train else 0
         return sample, sample.finished(number, since)
 
     def _choose_inputs(self, name: str, number: int, verdicts: Mapping[str, Decision]) -> None:
         """Consult the knowledge supervisor, on the latest rows of all markets."""
         history = self.history
         learner = self.blocks[name]
-        sample, finished = self._finished_rows(learner, number)
+        sample, finished = self._finished_rows(self.plan.horizon_of(learner), learner.train, number)
         cells = Cells(finished.numbers[-COMPARED_ROWS:], history.panel)
         dates = history.panel.dates[cells.rows]
         shared = history.schedule.shared[number]
@@ -201,87 +204,75 @@ class PooledBlocks:
             verdicts[name] = Decision(name, "used", reason, weight, weight)
         return verdicts
 
-    def _hand_out(self, name: str, served: range, chosen: dict[str, int], models: Models) -> Iterator[Task]:
+    def _hand_out(
+        self, name: str, served: range, since: int, chosen: dict[str, int], models: Models
+    ) -> Iterator[Task]:
         """The block's fit as a task, unless the cache has its model."""
         learner = self.blocks[name]
         first = served.start
-        seed = derive_seed(self.plan.seed, name, first)
-        sample, finished = self._finished_rows(learner, first)
-        cells, stride = sample.thinned(finished, learner.sample or MOST_ROWS, seed)
-
         signs = self._signs(first, chosen)
-        components = [self.experts.components[one] for one in chosen]
-        directional = tuple(component.directional for component in components)
-        context = Context(
-            seed=seed,
-            names=tuple(chosen),
-            believed=tuple(map(self._is_believed, chosen, signs.T)),
-            pinned=tuple(component.pinned and component.directional for component in components),
-            directional=directional,
-            candidates=len(learner.components),
-            year=self._year,
-        )
+        context = self._context(name, first, chosen, signs)
+        key = models.key(first, name, learner, context, signs)
+        model = models.kept(key)
+        upcoming = self._upcoming(served, since)
+        inputs = self._upcoming_inputs(served, since, tuple(chosen.items()))
+        if model:
+            assert model.predictor
+            self._applied[name, first] = replace(model, test=model.predictor.outputs(inputs, BATCH))
+            if self.plan.is_universe:  # It says nothing of its training rows, so they need not be found.
+                self._handouts[name, first] = _Handout(chosen, upcoming, _Places(np.zeros(0, int)), [], None)
+                return
+
+        sample, finished = self._finished_rows(self.plan.horizon_of(learner), learner.train, first)
+        cells, stride = sample.thinned(finished, learner.sample or MOST_ROWS, context.seed)
         kept = self._kept(cells, first)
-        places, upcoming = self._upcoming(served, tuple(chosen.items()))
-        key = models.key(first, name, learner, context, signs, kept)
         is_open = served.stop == len(self.history.schedule)
         self._handouts[name, first] = _Handout(
             chosen=chosen,
-            upcoming=places,
+            upcoming=upcoming,
             kept=_Places(cells.numbers[len(cells) - (kept or 0) :]),
             notes=[] if self.plan.is_universe else _on_thinning(cells, finished),
-            keep=partial(models.keep, key, upcoming=upcoming) if is_open else None,
+            keep=partial(models.keep, key) if is_open and not model else None,
         )
-        if fit := models.applied(key, upcoming):
-            self._applied[name, first] = fit
+        if model:
             return
 
         training_set = TrainingSet(
-            inputs=self._inputs(cells, chosen, signs),
+            inputs=self.experts.inputs(list(chosen), cells, signs),
             labels=cells.take(self.history.labels(sample.horizon)),
             signs=dict.fromkeys(chosen, 1.0),
-            directional=directional,
-            uncentred=directional,
+            directional=context.directional,
+            uncentred=context.directional,
             is_plentiful=self.plan.is_universe,
         )
         learner = learner.within(replace(context, pool=sample.pooled_rows(cells, stride, self._year)))
-        yield block_task(name, first, learner, training_set, upcoming.inputs, BATCH, kept)
+        yield block_task(name, first, learner, training_set, inputs, BATCH, kept)
 
-    def _gather(self, served: range, inputs: tuple[tuple[str, int], ...]) -> tuple[_Places, Upcoming]:
-        """The cells that a fit decides on in these refits, and its `inputs` there, with their signs."""
+    def _context(self, name: str, number: int, chosen: Mapping[str, int], signs: Floats) -> Context:
+        components = [self.experts.components[one] for one in chosen]
+        return Context(
+            seed=derive_seed(self.plan.seed, name, number),
+            names=tuple(chosen),
+            believed=tuple(map(self._is_believed, chosen, signs.T)),
+            pinned=tuple(component.pinned and component.directional for component in components),
+            directional=tuple(component.directional for component in components),
+            candidates=len(self.blocks[name].components),
+            year=self._year,
+        )
+
+    def _gather(self, served: range, since: int, inputs: tuple[tuple[str, int], ...]) -> Floats:
+        """These inputs, with their signs, on the rows that a fit decides on. Blocks may share them."""
         chosen = dict(inputs)
-        by_window = {number: self._deciding(number) for number in served}
-        rows = [
-            self._inputs(cells, chosen, self._signs(_judged_at(self.tracks[0], number, served), chosen))
-            for number, cells in by_window.items()
-        ]
-        numbers = np.concatenate([cells.numbers for cells in by_window.values()])
-        return _Places(numbers), Upcoming(np.vstack(rows))
+
+        def turned(number: int, cells: Cells) -> Floats:
+            signs = self._signs(_judged_at(self.tracks[0], number, served), chosen)
+            return self.experts.inputs(list(chosen), cells, signs)
+
+        return self._upcoming(served, since).inputs(len(chosen), turned)
 
     def _signs(self, number: int, chosen: Mapping[str, int]) -> Floats:
         """(tracks, inputs): how each track turns each input at a refit."""
         return np.array([_signs(track, number, chosen) for track in self.tracks], np.float32)
-
-    def _inputs(self, cells: Cells, chosen: Mapping[str, int], signs: Floats) -> Floats:
-        """(cells, inputs), each turned as its track says."""
-        inputs = np.empty((len(cells), len(chosen)), np.float32)
-        as_stored = np.argsort(cells.numbers)
-        for rows in stretches(len(cells), GATHERED_ROWS):
-            some = Cells(cells.numbers[as_stored[rows]], self.history.panel)
-            values = self.experts.comparable(list(chosen), some).T
-            values *= signs[some.columns] if len(signs) > 1 else signs
-            inputs[as_stored[rows]] = values
-        return inputs
-
-    def _deciding(self, number: int) -> Cells:
-        """All cells of a refit's windows, date by date, so that later ones change no earlier row's batch."""
-        panel = self.history.panel
-        numbers = [np.zeros(0, int)]
-        for track in self.tracks:
-            if window := track.windows.get(number):
-                numbers.append(track.cells.numbers[window.start : window.stop])
-        cells = Cells(np.concatenate(numbers), panel)
-        return Cells(cells.numbers[np.argsort(cells.rows, kind="stable")], panel)
 
     def _kept(self, cells: Cells, number: int) -> int | None:
         """How many of the last training rows keep their in-sample outputs: those of one window's length."""
@@ -313,8 +304,8 @@ def _judged_at(track: Track, number: int, served: range) -> int:
     return served.start if track.plan.is_universe else number
 
 
-def _share_of(fit: Fit, handout: _Handout, track: Track, window: Window, served: range) -> Fit:
-    """One track's share, in one window, of the fit that serves it."""
+def _share_of(fit: Fit, test: Floats, handout: _Handout, track: Track, window: Window, served: range) -> Fit:
+    """One track's share, in one window, of the fit that serves it. `test` is its outputs there."""
     kept = track.kept(window)
     signs = _signs(track, _judged_at(track, window.number, served), handout.chosen)
     inputs = {one: sign for one, sign in zip(handout.chosen, signs, strict=True) if not isnan(sign)}
@@ -322,7 +313,6 @@ def _share_of(fit: Fit, handout: _Handout, track: Track, window: Window, served:
         failure = fit.failure or "none of its inputs is valid in this market"
         return replace(Fit.failed(failure, kept, window.stop - window.start), inputs=inputs)
 
-    test = handout.upcoming.values_of(track.cells.numbers[window.start : window.stop], fit.test)
     training = validation = np.full(kept, np.nan, np.float32)
     if window.number == served.start:  # The bars before a later window were out of sample.
         before = track.cells.numbers[window.start - kept : window.start]

@@ -105,7 +105,8 @@ def check_causality(plans: Mapping[str, Plan], panel: Panel, strict: bool) -> Jo
 
     Gives when each market would start to decide.
     """
-    _, markets = _prepare(plans, panel, strict)
+    experts, markets = _prepare(plans, panel, strict)
+    experts.complete()
     for market in markets.values():
         for name in market.plan.fitted_components:
             for task in fitting_tasks(market, name, strict):

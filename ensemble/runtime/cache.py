@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import cache
-from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
 from types import FunctionType
@@ -21,6 +20,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pydantic import BaseModel
+from xxhash import xxh3_128
 
 from ensemble.core.errors import EnsembleError
 from ensemble.core.plain import put_together, taken_apart
@@ -82,7 +82,7 @@ class Cache:
 
     def key(self, task: Task) -> bytes | None:
         """None for a task with code that cannot be watched for changes, such as a notebook's."""
-        digest = sha256(self._product + task.function.__qualname__.encode())
+        digest = xxh3_128(self._product + task.function.__qualname__.encode())
         try:
             description = self._describe(task.arguments, digest.update)
         except Unwatchable:
