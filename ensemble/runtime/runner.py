@@ -102,7 +102,7 @@ class Runtime:
 
             workers = cluster.Cluster(self.cluster, code, batch)
         elif in_threads and self.jobs != 1:
-            workers = Threads(self.jobs, code)
+            workers = Threads(self.jobs, code, batch)
         with workers, Cache(cache, code) if cache else nullcontext() as opened:
             yield Runner(workers, opened, lambda finished: self.tell(finished, total))
 

@@ -20,14 +20,14 @@ class Threads(Workers):
     {'cube': 8}
     """
 
-    def __init__(self, jobs: int | None, code: Code) -> None:
+    def __init__(self, jobs: int | None, code: Code, batch: int = 1) -> None:
         from joblib import cpu_count
 
-        super().__init__(jobs, code)
+        super().__init__(jobs, code, batch=batch)
         self.threads = min(jobs or cpu_count(), MOST_THREADS)
 
     def results(self, tasks: Iterable[Task], chore: Chore) -> Iterator[tuple[Hashable, Any]]:
-        """Each task's name and result, in the order they finish. A task is drawn once a thread is free."""
+        """Each task's name and result, in the order they finish. Up to `batch` are drawn for each thread."""
         running: dict[Future[Any], Hashable] = {}
 
         def next_finished() -> Iterator[tuple[Hashable, Any]]:
@@ -39,7 +39,8 @@ class Threads(Workers):
         with ThreadPoolExecutor(self.threads) as pool:
             for task in tasks:
                 running[pool.submit(task.function, *task.arguments)] = task.name
-                if len(running) == self.threads:
+                del task  # Its rows can then go as soon as it is done.
+                if len(running) == self.threads * self.batch:
                     yield from next_finished()
             while running:
                 yield from next_finished()

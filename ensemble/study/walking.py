@@ -10,8 +10,8 @@ from ensemble.engine.training import THREAD_SAFE
 from ensemble.engine.walk import Walk, count_fits, walk
 from ensemble.evidence.outcome import Outcome
 from ensemble.evidence.rivals import Extras, rival
-from ensemble.hierarchy.collaboration import MetaGoal
-from ensemble.learners import Learner
+from ensemble.hierarchy.collaboration import MetaGoal, TrainedVote
+from ensemble.learners import ClassWeighted, Learner
 from ensemble.runtime.runner import Runtime
 from ensemble.store.folder import FITS
 from ensemble.study.config import StudyConfig
@@ -61,10 +61,14 @@ def _walk(
     # Otherwise a file of rates that begins too late would be found only after the last fit.
     may_refuse = execution.fx or execution.cash or execution.benchmark or execution.session
     before_fits = partial(rehearse, prices) if may_refuse else None
-    in_threads = config.is_universe and _is_thread_safe(next(iter(plans.values())))
+    in_threads = prices.panel.is_portfolio and all(map(_suits_threads, plans.values()))
     with runtime.open(config.code, total, folder / FITS if folder else None, batch, in_threads) as runner:
         return walk(plans, prices.panel, runner, before_fits)
 
 
-def _is_thread_safe(plan: Plan) -> bool:
-    return not plan.fitted_components and {type(block) for block in plan.blocks.values()} <= THREAD_SAFE
+def _suits_threads(plan: Plan) -> bool:
+    """Whether all its tasks are pooled fits that are safe in threads. Smaller ones are mostly Python."""
+    if plan.fitted_components or any(isinstance(vote, TrainedVote) for vote in plan.collaborations.values()):
+        return False
+    handed_out = [block for block in plan.blocks.values() if not isinstance(block, ClassWeighted)]
+    return all(block.pooled and type(block) in THREAD_SAFE for block in handed_out)
