@@ -73,7 +73,7 @@ def main(args: argparse.Namespace) -> None:
     print(f"{len(sent)} fits. Identical: outputs {is_same}, signals {here.signals.equals(there.signals)}.")
     print(f"A fit is sent {sent.mean() / 1e6:.0f} MB on average, and {sent.max() / 1e6:.0f} MB at most.")
     print(f"That is {sent.sum() / row_bytes.sum():.2f} times its own rows' inputs.")
-    print(f"All experts' outputs are {ours.experts.values.nbytes / 1e6:.0f} MB.")
+    print(f"All experts' outputs are {sum(sheet.values.nbytes for sheet in ours.experts.deferred.complete()) / 1e6:.0f} MB.")
     print(f"Fits are {seconds.sum():.1f} of {total:.1f} s, and the longest takes {seconds.max():.1f} s.")
     shortest = max(total - seconds.sum(), seconds.sum() / WORKERS, seconds.max())
     print(f"So {WORKERS} workers are at most {total / shortest:.2f} times as fast.")

@@ -33,6 +33,11 @@ class Measure(PanelComponent):
     @property
     def directional(self) -> bool:  # type: ignore[override]
         """A rank is a bet on some members against the others. A raw measure is context."""
+        return self.is_rank
+
+    @property
+    def is_rank(self) -> bool:
+        """Unless its `scale` is raw."""
         return self.scale != "raw"
 
     def measure(self, panel: Panel) -> Floats:

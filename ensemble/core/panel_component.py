@@ -44,6 +44,11 @@ class PanelComponent(Component):
         """A frame of dates x markets, each row from that date and earlier ones. NaN is no opinion."""
         raise EnsembleError(f"{type(self).__name__} needs a method compute(panel).")
 
+    @property
+    def is_rank(self) -> bool:
+        """Whether its outputs are places from -1 to 1, which need few digits."""
+        return False
+
     def first_needed(self, row: int) -> int | None:
         """The row on which the dates may begin, for the outputs from `row` on to keep their last bit.
 

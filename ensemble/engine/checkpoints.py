@@ -137,8 +137,7 @@ class Checkpoints:
         """
         history = self._history
         panel = history.panel
-        computed = [self._experts[name] for name in self._experts.rows if name not in self._experts.deferred]
-        by_cell = [*computed, panel.cell_rows, panel.by_cell(panel.seen), *history.costs]
+        by_cell = [*self._experts.computed.values, panel.cell_rows, panel.by_cell(panel.seen), *history.costs]
         spans = [slice(start, stop) for start, stop in pairwise(edges)]
         digests = [xxh3_128() for _ in spans]
         for column, (name, market) in enumerate(panel.markets.items()):

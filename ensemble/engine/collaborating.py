@@ -50,7 +50,7 @@ class Collaborating:
     def __init__(self, tracks: Sequence[Track]) -> None:
         plan = tracks[0].plan
         self.tracks = tracks
-        self.outputs = Outputs([*plan.blocks, *plan.collaborations], tracks[0].history.panel)
+        self.outputs = Outputs([*plan.blocks, *plan.collaborations], tracks[0].history.panel, plan.precision)
         """The blocks' and the votes' out-of-sample outputs. A window is entered once it has been judged."""
         self._blocks = self.outputs.values[: len(plan.blocks)]
         self.evidence = SharedEvidence(tracks, list(plan.blocks), lambda cells: cells.take(self._blocks))

@@ -12,8 +12,9 @@ from ensemble.core.errors import blame
 from ensemble.core.panel import Panel
 from ensemble.core.panel_component import PanelComponent
 from ensemble.core.panel_tail import PanelTail
-from ensemble.engine.outputs import Outputs
+from ensemble.engine.plan import Plan
 from ensemble.engine.probe import PanelProbe
+from ensemble.engine.sheets import Sheet
 
 SPARE_DATES = 21
 """Before the first date that is asked for, since the next question is often about a slightly earlier one."""
@@ -22,55 +23,55 @@ _COMPUTING = RLock()
 
 
 class _Recent(NamedTuple):
-    """All experts' outputs on the panel's last dates."""
+    """The outputs on the panel's last dates."""
 
     first_row: int
     cells: Ints
-    values: Floats
-    """(experts, cells)."""
+    sheets: list[Sheet]
 
 
 class Deferred:
-    """Those of some `experts` that state their `first_needed`, and whose outputs are not filled in yet.
+    """The outputs of components that state their `first_needed`.
 
     The first question is answered from the panel's last dates, if it is about those. Any question that goes
     further back has everything computed. The outputs are the same to the last bit either way.
     """
 
     def __init__(
-        self, components: Mapping[str, PanelComponent], panel: Panel, is_probed: bool, threads: int
+        self, components: Mapping[str, PanelComponent], panel: Panel, plan: Plan, threads: int
     ) -> None:
         self.components = components
         self._panel = panel
-        self._is_probed = is_probed
+        self._plan = plan
         self._threads = threads
-        self._is_complete = not components
+        self._whole: list[Sheet] | None = None if components else []
         self._recent: _Recent | None = None
 
-    def holding(self, experts: Outputs, cells: Ints) -> tuple[Floats, Ints]:
-        """An array with a row for each of the experts that has these cells, and their places in it."""
-        if self._is_complete or not len(cells):
-            return experts.values, cells
+    def holding(self, cells: Ints) -> tuple[list[Sheet], Ints]:
+        """Sheets that have these cells, and their places there."""
+        if self._whole is not None:
+            return self._whole, cells
+        if not len(cells):
+            return self._sheets(0), cells
         row = int(self._panel.cell_rows[cells].min())
         with _COMPUTING:
             if not self._recent and row - SPARE_DATES > len(self._panel) // 2:
-                self._recent = self._since(experts, row - SPARE_DATES)
+                self._recent = self._since(row - SPARE_DATES)
             if self._recent and row >= self._recent.first_row:
-                return self._recent.values, self._recent.cells.searchsorted(cells)
-            self.complete(experts)
-        return experts.values, cells
+                return self._recent.sheets, self._recent.cells.searchsorted(cells)
+        return self.complete(), cells
 
-    def complete(self, experts: Outputs) -> None:
-        """Compute and probe them on all dates, and fill in their outputs."""
+    def complete(self) -> list[Sheet]:
+        """Compute and probe them on all dates."""
         with _COMPUTING:
-            if self._is_complete:
-                return
-            panel = self._own_panel()
-            prober = PanelProbe(panel) if self._is_probed else None
-            self._fill(experts, experts.values, lambda name, one: panel_output(name, one, panel, prober))
-            self._is_complete = True
+            if self._whole is None:
+                panel = self._own_panel()
+                prober = PanelProbe(panel) if self._plan.is_assessed else None
+                cells = int(self._panel.first_cell[-1])
+                self._whole = self._filled(cells, lambda name, one: panel_output(name, one, panel, prober))
+            return self._whole
 
-    def _since(self, experts: Outputs, first_row: int) -> _Recent:
+    def _since(self, first_row: int) -> _Recent:
         """Each component gets the dates that it needs. Those that start together share a tail."""
         panel = self._own_panel()
         cells = np.flatnonzero(self._panel.cell_rows >= first_row)
@@ -85,22 +86,25 @@ class Deferred:
                 table = component.evaluate_panel(tails.setdefault(start, PanelTail.since(panel, start)))
             return np.where(seen >= 0, table[np.maximum(seen - start, 0), columns], np.nan)
 
-        values = np.empty((len(experts.rows), len(cells)), experts.values.dtype)
-        for name, row in experts.rows.items():
-            if name not in self.components:
-                values[row] = experts.values[row, cells]
-        self._fill(experts, values, on_tail)
-        return _Recent(first_row, cells, values)
+        return _Recent(first_row, cells, self._filled(len(cells), on_tail))
 
-    def _fill(
-        self, experts: Outputs, values: Floats, outputs: Callable[[str, PanelComponent], Floats]
-    ) -> None:
+    def _sheets(self, cells: int) -> list[Sheet]:
+        """Where only pooled blocks' precision is needed, ranks take two bytes."""
+        ranks = [name for name, one in self.components.items() if one.is_rank and self._plan.is_pooled]
+        others = [name for name in self.components if name not in ranks]
+        return [Sheet.empty(ranks, cells, np.int16), Sheet.empty(others, cells, self._plan.precision)]
+
+    def _filled(self, cells: int, outputs: Callable[[str, PanelComponent], Floats]) -> list[Sheet]:
+        sheets = self._sheets(cells)
+        sheet_of = {name: sheet for sheet in sheets for name in sheet.rows}
+
         def fill(name: str) -> None:
-            values[experts.rows[name]] = outputs(name, self.components[name])
+            sheet_of[name].write(name, outputs(name, self.components[name]))
 
         # A certified component keeps no state, so it may be computed beside another.
         with ThreadPoolExecutor(self._threads) as pool:
             list(pool.map(fill, self.components) if self._threads > 1 else map(fill, self.components))
+        return sheets
 
     def _own_panel(self) -> Panel:
         """A copy, which takes with it the frames that it gathers."""

@@ -11,7 +11,6 @@ import numpy as np
 from ensemble.core.arrays import Floats, Ints, rows_of
 from ensemble.core.component import Component
 from ensemble.core.errors import EnsembleError, blame
-from ensemble.core.jit import jit
 from ensemble.core.markets import Markets
 from ensemble.core.panel import Panel
 from ensemble.core.panel_component import PanelComponent, panel_inputs
@@ -21,6 +20,7 @@ from ensemble.engine.deferred import Deferred, panel_output
 from ensemble.engine.outputs import Cells, Outputs
 from ensemble.engine.plan import Plan
 from ensemble.engine.probe import PanelProbe, probe
+from ensemble.engine.sheets import Sheet
 from ensemble.engine.track import MarketTrack
 from ensemble.hierarchy.block import USUAL_SIZE
 
@@ -30,8 +30,6 @@ MOST_CELLS = 2_000_000_000
 """Components times markets times dates, in all."""
 FULLY_PROBED_MARKETS = 8
 """The same code runs in every market, so in a larger portfolio they share the cuts of this many."""
-CELLS_AT_ONCE = 240
-"""Few enough that all their inputs stay in the processor's cache."""
 
 
 class _OnPanel(NamedTuple):
@@ -49,52 +47,54 @@ class _OnPanel(NamedTuple):
         return self.is_everywhere and self.component.is_certified() and not needs_all
 
 
-class Experts(Outputs):
-    """Every component that any market has. A fitted one has only its out-of-sample outputs.
-
-    Read them through the methods, since the `deferred` ones are computed when they are first asked for.
-    """
+class Experts:
+    """The outputs of every component that any market has. A fitted one has only its out-of-sample ones."""
 
     def __init__(self, plans: Mapping[str, Plan], panel: Panel, strict: bool, threads: int) -> None:
         self.components: dict[str, Component] = {}
         for _, plan in sorted(plans.items()):
             self.components |= plan.components
         _refuse_too_many(plans, panel, len(self.components))
+        self.rows = {name: row for row, name in enumerate(self.components)}
+        """Each one's place in a `record`."""
+        self._panel = panel
         plan = plans[panel.names[0]]
         on_panel = _panel_components(plans, panel)
         can_wait = {one.name: one.component for one in on_panel if one.can_wait and not strict}
-        self.deferred = frozenset(can_wait)
-        # Pooled blocks learn from inputs in single precision anyway.
-        super().__init__(self.components, panel, np.float32 if plan.is_pooled else float)
-        self._waiting = Deferred(can_wait, panel, plan.is_assessed, threads)
+        self.deferred = Deferred(can_wait, panel, plan, threads)
+        """Those that are computed when they are first asked for."""
+        self.computed = Outputs((name for name in self.rows if name not in can_wait), panel, plan.precision)
+        """The others."""
 
         panel = panel.with_views(panel.views)  # A copy, which takes with it the frames that it gathers.
         prober = PanelProbe(panel, strict=strict) if plan.is_assessed else None
         for one in on_panel:
-            if one.name not in self.deferred:
+            if one.name not in can_wait:
+                outputs = panel_output(one.name, one.component, panel, prober)
                 is_own = one.is_everywhere or np.isin(panel.cell_columns, one.columns)
-                np.copyto(self[one.name], panel_output(one.name, one.component, panel, prober), where=is_own)
-
-    def __getitem__(self, name: str) -> Floats:
-        if name in self.deferred:
-            self.complete()
-        return super().__getitem__(name)
-
-    def complete(self) -> None:
-        """Compute and probe those that were deferred, on all dates."""
-        self._waiting.complete(self)
+                np.copyto(self.computed[one.name], outputs, where=is_own)
 
     def at(self, name: str, cells: Cells) -> Floats:
-        """One component's outputs in these cells."""
-        if name not in self.deferred:
-            return cells.take(self[name])
-        values, places = self._waiting.holding(self, cells.numbers)
-        return np.asarray(values[self.rows[name]].take(places))
+        """One component's outputs in these cells. Do not write to them."""
+        if name in self.computed.rows:
+            return self.computed.at(name, cells)
+        sheets, places = self.deferred.holding(cells.numbers)
+        sheet = next(sheet for sheet in sheets if name in sheet.rows)
+        return sheet.read(name, places, self.computed.values.dtype)
+
+    def table(self, name: str) -> Floats:
+        """One component's outputs as dates x markets."""
+        return self._panel.spread(self.at(name, Cells(np.arange(self._panel.first_cell[-1]), self._panel)))
 
     def record(self, cells: Cells, start: int, stop: int) -> Floats:
         """(components, cells): all outputs in these cells from `start` to `stop`. Do not write to them."""
-        values, places = self._waiting.holding(self, cells.numbers[start:stop])
-        return cells.take(values, start, stop) if values is self.values else values.take(places, axis=1)
+        if not self.deferred.components:
+            return cells.take(self.computed.values, start, stop)
+        numbers = cells.numbers[start:stop]
+        record = np.empty((len(self.rows), len(numbers)), self.computed.values.dtype)
+        for sheet, places in self._sheets(numbers, Sheet(self.computed.rows, self.computed.values)):
+            sheet.gather(list(self.rows), places, record)
+        return record
 
     def comparable(self, names: Sequence[str], cells: Cells) -> Floats:
         """(names, cells): outputs on a scale that all markets share, since a component's unit is free.
@@ -102,14 +102,16 @@ class Experts(Outputs):
         Unless it is a forecast already, each is divided by its root mean square so far in its market.
         """
         gathered = np.empty((len(names), len(cells)), np.float32)
-        _gather(*self._sources(names, cells), gathered)
+        for sheet, places in self._sheets(cells.numbers, *self._comparable):
+            sheet.gather(names, places, gathered)
         return gathered
 
     def inputs(self, names: Sequence[str], cells: Cells, signs: Floats) -> Floats:
         """(cells, names): the same, times `signs`. Those have a row for each market, or one for all."""
         inputs = np.empty((len(cells), len(names)), np.float32)
         sign_rows = cells.columns if len(signs) > 1 else np.zeros(len(cells), int)
-        _gather_turned(*self._sources(names, cells), cells.as_stored, signs, sign_rows, inputs)
+        for sheet, places in self._sheets(cells.numbers, *self._comparable):
+            sheet.gather_turned(names, places, cells.as_stored, signs, sign_rows, inputs)
         return inputs
 
     def seen_in(self, track: MarketTrack, window: Window, names: list[str], first: int) -> Floats:
@@ -121,66 +123,23 @@ class Experts(Outputs):
                 row[window.start - first - len(training) : window.start - first] = training
         return values.T
 
-    def _blank_out(self) -> None:
-        """Memory that is never touched costs nothing."""
-        for name, row in self.rows.items():
-            if name not in self.deferred:
-                self.values[row] = np.nan
-
-    def _sources(self, names: Sequence[str], cells: Cells) -> tuple[Ints, Floats, Ints, Floats, Ints]:
-        """These names' rows; then the outputs, and the rescaled ones, each with the cells' places there."""
-        values, places = self._waiting.holding(self, cells.numbers)
-        return rows_of(self._comparable_rows, names), values, places, self._rescaled.values, cells.numbers
+    def _sheets(self, cells: Ints, *computed: Sheet) -> list[tuple[Sheet, Ints]]:
+        """These sheets and those of the deferred components, each with the cells' places in it."""
+        deferred, places = self.deferred.holding(cells)
+        sheets = [(sheet, cells) for sheet in computed] + [(sheet, places) for sheet in deferred]
+        return [(sheet, own) for sheet, own in sheets if sheet.rows]
 
     @cached_property
-    def _comparable_rows(self) -> dict[str, int]:
-        """Those of `_rescaled` count on from the last of `values`."""
-        return self.rows | {name: len(self.rows) + row for name, row in self._rescaled.rows.items()}
-
-    @cached_property
-    def _rescaled(self) -> Outputs:
-        names = [name for name, component in self.components.items() if not component.is_forecast]
-        rescaled = Outputs(names, self._panel, np.float32)
-        for name in names:
+    def _comparable(self) -> tuple[Sheet, Sheet]:
+        """The forecasts among the computed components, and the others on the common scale."""
+        computed = self.computed
+        forecasts = {name: row for name, row in computed.rows.items() if self.components[name].is_forecast}
+        others = [name for name in computed.rows if name not in forecasts]
+        rescaled = Sheet.empty(others, self._panel.first_cell[-1], np.float32)
+        for name, row in zip(others, rescaled.values, strict=True):
             for cells in map(self._panel.cells_of, range(len(self._panel.names))):
-                rescaled[name][cells] = on_common_scale(self[name][cells].astype(float))
-        return rescaled
-
-
-@jit()
-def _gather(
-    sources: Ints, values: Floats, places: Ints, rescaled: Floats, cells: Ints, gathered: Floats
-) -> None:
-    """Fill a row of `gathered` for each source, which is a row of `values` or, past those, of `rescaled`."""
-    for row, source in enumerate(sources):
-        if source < len(values):
-            for column, place in enumerate(places):
-                gathered[row, column] = values[source, place]
-        else:
-            for column, cell in enumerate(cells):
-                gathered[row, column] = rescaled[source - len(values), cell]
-
-
-@jit()
-def _gather_turned(
-    sources: Ints,
-    values: Floats,
-    places: Ints,
-    rescaled: Floats,
-    cells: Ints,
-    order: Ints,
-    signs: Floats,
-    sign_rows: Ints,
-    inputs: Floats,
-) -> None:
-    """Fill a row of `inputs` for each cell. They are read in this `order`, a few at a time."""
-    gathered = np.empty((len(sources), CELLS_AT_ONCE), np.float32)
-    for first in range(0, len(order), CELLS_AT_ONCE):
-        rows = order[first : first + CELLS_AT_ONCE]
-        _gather(sources, values, places[rows], rescaled, cells[rows], gathered)
-        for place, row in enumerate(rows):
-            for column in range(len(sources)):
-                inputs[row, column] = gathered[column, place] * signs[sign_rows[row], column]
+                row[cells] = on_common_scale(computed[name][cells].astype(float))
+        return Sheet(forecasts, computed.values), rescaled
 
 
 def on_common_scale(outputs: Floats) -> Floats:
@@ -222,7 +181,7 @@ def plain_outputs(plans: Mapping[str, Plan], panel: Panel, strict: bool, threads
             _probe_market(plan, plain, markets, panel, strict)
         for name, component in plain.items():
             with blame(name):
-                experts[name][panel.cells_of(column)] = markets.outputs([component])[0]
+                experts.computed[name][panel.cells_of(column)] = markets.outputs([component])[0]
     return experts
 
 

@@ -41,9 +41,11 @@ class Tables:
         """One part's outputs as dates x markets; NaN where it had no opinion."""
         return self.holding(name).table(name)
 
-    def holding(self, name: str) -> Outputs:
+    def holding(self, name: str) -> Experts | Outputs:
         """The outputs among which this part's are."""
-        return next(kind for kind in (self.experts, self.trained, self.goal) if name in kind.rows)
+        if name in self.experts.rows:
+            return self.experts
+        return self.trained if name in self.trained.rows else self.goal
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +116,6 @@ class Walk:
     def _fit(self, name: str, window: Window) -> Fit:
         if name in self.track.fits:
             return self.track.fits[name][window.number]
-        test = self.track.during(window, self.tables.holding(name)[name])
+        test = self.tables.holding(name).at(name, self.track.during(window))
         shared = self.judged_with.fits[name].get(window.number)
         return replace(shared, test=test) if shared else Fit.failed("no market is a member", 0, len(test))

@@ -27,7 +27,7 @@ def fit_components(track: MarketTrack, experts: Experts, runner: Runner) -> None
     """Fit one market's components in every window, and enter their out-of-sample outputs."""
     for name in track.plan.fitted_components if track.windows else ():
         fits = track.fits[name] = _fit_windows(track, name, runner)
-        experts[name][track.cells.numbers[track.first :]] = out_of_sample(list(fits.values()))
+        experts.computed[name][track.cells.numbers[track.first :]] = out_of_sample(list(fits.values()))
 
 
 def _fit_windows(track: MarketTrack, name: str, runner: Runner) -> dict[int, Fit]:

@@ -73,6 +73,13 @@ class History:
             self._first_cells[stride] = Cells(numbers[np.argsort(periods[numbers], kind="stable")], panel)
         return self._first_cells[stride]
 
+    def forget(self) -> None:
+        """Free what it has worked out, which takes much memory. It is worked out again if it is asked for."""
+        self._labels.clear()
+        self._first_cells.clear()
+        for name in ("costs", "_labellers"):
+            vars(self).pop(name, None)
+
     def finished_bars(self, number: int, horizon: int) -> Ints:
         """(markets,): how many of each market's labels all markets knew to have finished by a refit."""
         finished = np.maximum(self.schedule.shared[number] - horizon - LONGEST_WAIT, 0)

@@ -11,6 +11,7 @@ from ensemble.core.text import counted
 from ensemble.core.window import show_date
 from ensemble.engine.experts import Experts
 from ensemble.engine.history import History
+from ensemble.engine.outputs import Cells
 from ensemble.engine.plan import Plan
 from ensemble.engine.schedule import Schedule
 from ensemble.engine.track import MarketTrack
@@ -53,7 +54,7 @@ def _first_bar(plan: Plan, panel: Panel, name: str, experts: Experts) -> int:
     column = panel.columns[name]
     could_decide = panel.is_member[rows, column]
     if not plan.is_trained:
-        outputs = [experts[part][panel.cells_of(column)] for part in plan.meta_goal.components]
+        outputs = [experts.at(part, Cells.of_market(column, panel)) for part in plan.meta_goal.components]
         could_decide &= ~np.isnan(outputs).all(axis=0)
     elif not plan.is_universe:  # A universe's members are ranked from their first day.
         could_decide[: plan.warm_up(panel.views[name].bars_per_year)] = False

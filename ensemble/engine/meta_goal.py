@@ -47,7 +47,7 @@ def _mean_of_parts(track: Track, window: Window, experts: Experts) -> Fit:
     fits = {name: track.fits[name][window.number] for name in goal.collaborations or ()}
     unseen = np.full(track.kept(window), np.nan, dtype=np.float32)
     for name in goal.components:
-        fits[name] = Fit(track.during(window, experts[name]), unseen, unseen)
+        fits[name] = Fit(experts.at(name, track.during(window)), unseen, unseen)
     weights = np.full(len(fits), 1 / len(fits))
     working = [name for name, fit in fits.items() if not fit.failure]
     shares = {name: 1 / len(working) for name in working}

@@ -6,7 +6,7 @@ lie side by side, and any set of bars, in one market or across many, is an array
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -22,9 +22,8 @@ class Outputs:
         self.rows = {name: row for row, name in enumerate(names)}
         """Each part's place in `values`."""
         self._panel = panel
-        self.values: Floats = np.empty((len(self.rows), panel.first_cell[-1]), dtype)
+        self.values: Floats = np.full((len(self.rows), panel.first_cell[-1]), np.nan, dtype)
         """(parts, cells)."""
-        self._blank_out()
 
     def __getitem__(self, name: str) -> Floats:
         """One part's outputs, by cell."""
@@ -38,9 +37,6 @@ class Outputs:
         """One part's outputs as dates x markets."""
         return self._panel.spread(self[name])
 
-    def _blank_out(self) -> None:
-        self.values.fill(np.nan)
-
 
 class Cells:
     """Some cells in a fixed order, such as one market's bars."""
@@ -48,6 +44,14 @@ class Cells:
     def __init__(self, numbers: Ints, panel: Panel) -> None:
         self.numbers = numbers
         self._panel = panel
+
+    @classmethod
+    def of_market(cls, column: int, panel: Panel) -> Self:
+        """All of one market's."""
+        cells = cls(np.arange(panel.first_cell[column], panel.first_cell[column + 1]), panel)
+        cells.rows = panel.rows[panel.names[column]]
+        cells._is_unbroken = True
+        return cells
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from ensemble.core.component import Component
 from ensemble.core.errors import EnsembleError
 from ensemble.core.markets import Relation
@@ -77,6 +79,11 @@ class Plan:
     def is_pooled(self) -> bool:
         """Whether any block learns from all traded markets."""
         return any(block.pooled for block in self.blocks.values())
+
+    @property
+    def precision(self) -> type[np.floating[Any]]:
+        """That in which outputs are kept. Pooled blocks learn from inputs in single precision anyway."""
+        return np.float32 if self.is_pooled else np.float64
 
     @property
     def is_trained(self) -> bool:

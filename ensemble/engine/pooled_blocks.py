@@ -218,7 +218,8 @@ class PooledBlocks:
         inputs = self._upcoming_inputs(served, since, tuple(chosen.items()))
         if model:
             assert model.predictor
-            self._applied[name, first] = replace(model, test=model.predictor.outputs(inputs, BATCH))
+            outputs = model.predictor.outputs(inputs, BATCH).astype(inputs.dtype)
+            self._applied[name, first] = replace(model, test=outputs)
             if self.plan.is_universe:  # It says nothing of its training rows, so they need not be found.
                 self._handouts[name, first] = _Handout(chosen, upcoming, _Places(np.zeros(0, int)), [], None)
                 return

@@ -84,9 +84,9 @@ class Track(ABC):
         """The seed of one part in one window."""
         return derive_seed(self.plan.seed, name, number)
 
-    def during(self, window: Window, by_cell: Floats) -> Floats:
-        """The values of a window's own cells, along the last axis."""
-        return self.cells.take(by_cell, window.start, window.stop)
+    def during(self, window: Window) -> Cells:
+        """A window's own cells."""
+        return Cells(self.cells.numbers[window.start : window.stop], self.history.panel)
 
     def costs(self, start: int, stop: int) -> BarCosts:
         """The account's own costs on these cells, in the unit of the labels."""
@@ -99,7 +99,7 @@ class MarketTrack(Track):
     def __init__(self, plan: Plan, history: History, name: str, first_bar: int) -> None:
         panel = history.panel
         self.column = panel.columns[name]
-        cells = Cells(np.r_[panel.cells_of(self.column)], panel)
+        cells = Cells.of_market(self.column, panel)
         super().__init__(name, plan, history, cells, panel.views[name])
         self.shared: list[int] = history.schedule.shared[:, self.column].tolist()
         """For each refit, how many of its bars every market may learn from."""

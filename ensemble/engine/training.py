@@ -201,7 +201,8 @@ def _train(
     kept: int | None,
 ) -> Fit:
     with blame(part), nullcontext() if type(learner) in THREAD_SAFE else seeded(context.seed):
-        return train_block(learner.within(context), training_set, upcoming, kept, batch)
+        fit = train_block(learner.within(context), training_set, upcoming, kept, batch)
+    return replace(fit, test=fit.test.astype(upcoming.dtype, copy=False))
 
 
 def _training_set(

@@ -54,7 +54,9 @@ def walk(
     collaborating = Collaborating(tracks)
     if tracks[0].plan.blocks:
         _walk_blocks(Knowledge(tracks, experts), collaborating, runner, count_fits(plans, panel))
-    return _walks([markets[name] for name in plans if name in markets], collaborating, experts, panel)
+    walks = _walks([markets[name] for name in plans if name in markets], collaborating, experts, panel)
+    tracks[0].history.forget()
+    return walks
 
 
 def revote(walks: Mapping[str, Walk], plans: Mapping[str, Plan], runner: Runner) -> dict[str, Walk]:
@@ -106,7 +108,7 @@ def check_causality(plans: Mapping[str, Plan], panel: Panel, strict: bool) -> Jo
     Gives when each market would start to decide.
     """
     experts, markets = _prepare(plans, panel, strict)
-    experts.complete()
+    experts.deferred.complete()
     for market in markets.values():
         for name in market.plan.fitted_components:
             for task in fitting_tasks(market, name, strict):

@@ -50,12 +50,12 @@ def test_the_standard_measures_on_the_last_dates_equal_those_on_all_to_the_last_
     panel = Prices.read(config).panel
     monkeypatch.setattr("ensemble.engine.plan.Plan.is_pooled", False)
     whole = plain_outputs(config.plans, panel, strict=False)
-    whole.complete()
+    whole.deferred.complete()
     monkeypatch.delattr(Deferred, "complete")
     monkeypatch.setattr("ensemble.engine.deferred.SPARE_DATES", 0)
     recent = plain_outputs(config.plans, panel, strict=False)
     cells = Cells(np.flatnonzero(panel.cell_rows >= first_row), panel)
-    assert recent.deferred == set(recent.rows)
+    assert set(recent.deferred.components) == set(recent.rows)
     for name in recent.rows:
         assert not np.isnan(whole.at(name, cells)).all(), name
         np.testing.assert_array_equal(recent.at(name, cells), whole.at(name, cells), name)
@@ -65,8 +65,8 @@ def test_a_question_that_goes_further_back_is_answered_too():
     config = study_of(ragged(), extra_components={"gap": Gap()}).config
     panel = Prices.read(config).panel
     whole, asked = (plain_outputs(config.plans, panel, strict=False) for _ in range(2))
-    whole.complete()
-    assert "gap" not in asked.deferred
+    whole.deferred.complete()
+    assert "gap" not in asked.deferred.components
     for first_row in (1200, 1190, 800, 0):
         cells = Cells(np.flatnonzero(panel.cell_rows >= first_row)[::-1].copy(), panel)
         np.testing.assert_array_equal(asked.record(cells, 0, len(cells)), whole.record(cells, 0, len(cells)))
