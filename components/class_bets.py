@@ -4,7 +4,6 @@ All markets of a class get the same forecast, so their records are no separate e
 such an expert on the class's basket, apart in each class, and `ClassWeighted` weights it there alone.
 """
 
-from functools import cache
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
@@ -13,10 +12,8 @@ from pydantic import Field, model_validator
 
 from components.combinations import short_name
 from components.series import Span
-from components.styles import SLOW_TREND, Crossover
+from components.styles import SLOW_TREND, trend_of
 from ensemble import Component, Markets, class_name, is_in_class
-
-_crossover = cache(Crossover)
 
 
 class ClassBet(Component):
@@ -31,7 +28,7 @@ class ClassBet(Component):
         """The `forecast` where it applies, and no opinion elsewhere."""
         if self.applies_to(markets):
             return self.forecast(markets)
-        return pd.Series(np.nan, markets.index)
+        return pd.Series(np.full(len(markets), np.nan), markets.index, copy=False)
 
     def forecast(self, markets: Markets) -> pd.Series:
         """One value for each bar of a market that it applies to."""
@@ -75,11 +72,15 @@ class ClassLead(ClassBet):
 
     def forecast(self, markets: Markets) -> pd.Series:
         """From -1 to 1, and mirrored where the relation is negative. A crossover still warming up is 0."""
-        crossovers = markets.outputs([_crossover(market=self.market, length=n) for n in self.lengths])
         total = np.zeros(len(markets))
-        for weight, crossover in zip(self.weights, crossovers, strict=True):
-            total += weight * np.nan_to_num(crossover)
-        total[np.isnan(crossovers).all(axis=0)] = np.nan
+        is_silent = np.ones(len(markets), bool)
+        for weight, length in zip(self.weights, self.lengths, strict=True):
+            trend = trend_of(markets, self.market, length)
+            is_blank = np.isnan(trend)
+            trend[is_blank] = 0.0
+            total += weight * trend
+            is_silent &= is_blank
+        total[is_silent] = np.nan
         return pd.Series(total / sum(self.weights), markets.index, copy=False)
 
     def applies_to(self, markets: Markets) -> bool:
@@ -101,6 +102,7 @@ class ClassLead(ClassBet):
 class ByClass(ClassBet):
     """Any expert, as a separate bet in each asset class, or in just one.
 
+    >>> from components import Crossover
     >>> from ensemble.testing import generated_markets
     >>> trend_in_metals = ByClass(component=Crossover(), asset_class="metal")
     >>> trend_in_metals.compute(generated_markets()).count().item()  # an equity

@@ -19,25 +19,84 @@ SAME_CHANGE = 1e-7
 """The same for price changes, which keep fewer digits."""
 
 
-def exponential_average(values: Floats, span: float, fewest: int = 1) -> Floats:
-    """As pandas' `ewm(span, min_periods=fewest, ignore_na=True).mean()`, but NaN on a blank.
+def exponential_average(values: Floats, span: float) -> Floats:
+    """As pandas' `ewm(span, ignore_na=True).mean()`, but NaN on a blank.
 
     >>> exponential_average(np.array([3.0, np.nan, 6.0]), span=3).tolist()
     [3.0, nan, 5.0]
     """
-    averages = np.full(len(values), np.nan)
-    _fill_averages(np.array(values, float), 1 - 2 / (max(span, 1) + 1), fewest, averages)
+    averages = np.empty(len(values))
+    _fill_averages(np.array(values, float), _decay(span), averages)
     return averages
 
 
+def _decay(span: float) -> float:
+    """The share of its weight that a value keeps from one bar to the next."""
+    return 1 - 2 / (max(span, 1) + 1)
+
+
 @jit()
-def _fill_averages(values: Floats, decay: float, fewest: int, averages: Floats) -> None:
-    total, weight, count = 0.0, 0.0, 0
+def _fill_averages(values: Floats, decay: float, averages: Floats) -> None:
+    total = weight = 0.0
     for bar in range(len(values)):
-        if not isnan(values[bar]):
-            total, weight, count = decay * total + values[bar], decay * weight + 1, count + 1
-            if count >= fewest:
-                averages[bar] = total / weight
+        if isnan(values[bar]):
+            averages[bar] = np.nan
+        else:
+            total = decay * total + values[bar]
+            weight = decay * weight + 1
+            averages[bar] = total / weight
+
+
+def crossover(path: Floats, length: int) -> Floats:
+    """From -1 to 1: the exponential average of `length` bars, less that of four times as many.
+
+    Two standard deviations of that gap on a random walk of unit steps give 1. It is NaN on a blank, and until
+    there are `length` values.
+
+    >>> crossover(np.array([0.0, 1.0, 2.0]), length=2).round(2).tolist()
+    [nan, 0.1, 0.23]
+    """
+    fast = _decay(length)
+    slow = _decay(4 * length)
+    variance = fast**2 / (1 - fast**2) + slow**2 / (1 - slow**2) - 2 * fast * slow / (1 - fast * slow)
+    forecasts = np.empty(len(path))
+    _fill_crossover(np.array(path, float), fast, slow, length, 0.5 / sqrt(variance), forecasts)
+    return forecasts
+
+
+@jit()
+def _fill_crossover(
+    path: Floats, fast: float, slow: float, fewest: int, scale: float, forecasts: Floats
+) -> None:
+    """Both averages in one pass, since a portfolio takes dozens of crossovers in each market."""
+    fast_total = fast_weight = slow_total = slow_weight = 0.0
+    count = 0
+    for bar in range(len(path)):
+        if isnan(path[bar]):
+            forecasts[bar] = np.nan
+            continue
+        fast_total = fast * fast_total + path[bar]
+        fast_weight = fast * fast_weight + 1
+        slow_total = slow * slow_total + path[bar]
+        slow_weight = slow * slow_weight + 1
+        count += 1
+        gap = fast_total / fast_weight - slow_total / slow_weight
+        forecasts[bar] = min(max(gap * scale, -1.0), 1.0) if count >= fewest else np.nan
+
+
+def highest(values: Floats, length: int) -> Floats:
+    """The highest of the last `length` values, or of all so far. Blanks are passed over.
+
+    >>> highest(np.array([3.0, 1.0, np.nan, 2.0]), 3).tolist()
+    [3.0, 3.0, 3.0, 2.0]
+    """
+    top = np.array(values, float)
+    covered = 1
+    while covered < length:  # Two windows side by side make one of twice the length.
+        step = min(covered, length - covered)
+        top[step:] = np.fmax(top[step:], top[:-step])
+        covered += step
+    return top
 
 
 def fit_line(prices: Floats, length: int) -> Floats:

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
-from components.rolling import fit_line
+from components.rolling import fit_line, highest
 from ensemble import FitFailure, Floats, Past, usual_move
 
 Span = Annotated[int, Field(ge=2, le=1_000_000)]
@@ -108,10 +108,15 @@ def channel_position(close: pd.Series, length: int, fewest: int | None = None) -
     >>> channel_position(pd.Series([10.0, 14.0, 13.0, 13.0, 13.0]), 3).tolist()
     [nan, nan, 0.5, -1.0, 0.0]
     """
-    closes = close.rolling(length, min_periods=fewest)
-    top, bottom, last = closes.max().to_numpy(), closes.min().to_numpy(), close.to_numpy()
+    last = close.to_numpy(float)
+    top = highest(last, length)
+    bottom = -highest(-last, length)
     from_middle = (last - bottom) - (top - last)
-    return pd.Series(from_middle / np.where(top == bottom, np.inf, top - bottom), close.index, copy=False)
+    position = from_middle / np.where(top == bottom, np.inf, top - bottom)
+    counts = np.cumsum(~np.isnan(last))
+    counts[length:] -= counts[:-length]
+    position[counts < (length if fewest is None else fewest)] = np.nan
+    return pd.Series(position, close.index, copy=False)
 
 
 def conviction(deviations: pd.Series) -> pd.Series:

@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from components.rolling import exponential_average
+from components.rolling import crossover, exponential_average
 from components.series import Span, channel_position, conviction, skipping_gaps, volatility
 from ensemble import Bars, Component, Floats, Market, Markets, class_kind, scaled_path
 
@@ -45,6 +45,16 @@ _scaled_price = cache(ScaledPrice)
 """One object for all the styles that share it, so that `markets.output` computes it once."""
 
 
+def path_of(markets: Markets, market: str | None = None) -> Floats:
+    """The `ScaledPrice` of this market, or of the traded one."""
+    return markets.outputs([_scaled_price(market=market)])[0]
+
+
+def trend_of(markets: Markets, market: str | None, length: int) -> Floats:
+    """The `crossover` of a market's scaled price, mirrored if its relation is negative."""
+    return crossover(path_of(markets, market), length) * markets.sign(market)
+
+
 class Crossover(Style):
     """Trend: the exponential average of `length` bars less that of four times as many, over volatility.
 
@@ -63,7 +73,7 @@ class Crossover(Style):
 
     def compute(self, markets: Markets) -> pd.Series:
         """From -1 to 1, and mirrored for a related market whose relation is negative."""
-        return self._of(markets.output(_scaled_price(market=self.market))) * markets.sign(self.market)
+        return pd.Series(trend_of(markets, self.market, self.length), markets.index, copy=False)
 
     def believed(self, markets: Markets) -> bool:
         """From a length of 16, on the traded market or on one whose relation is stated."""
@@ -74,14 +84,6 @@ class Crossover(Style):
         """Both lengths, and the market."""
         whose = f" of {self.market}" if self.market else ""
         return f"The crossover of the {self.length}-bar and {4 * self.length}-bar averages{whose}."
-
-    def _of(self, path: pd.Series) -> pd.Series:
-        spans = self.length, 4 * self.length
-        fast_average, slow_average = (exponential_average(path.to_numpy(), n, self.length) for n in spans)
-        fast, slow = (1 - 2 / (span + 1) for span in spans)
-        # The gap's variance on a random walk of unit steps.
-        variance = fast**2 / (1 - fast**2) + slow**2 / (1 - slow**2) - 2 * fast * slow / (1 - fast * slow)
-        return conviction(pd.Series((fast_average - slow_average) / sqrt(variance), path.index, copy=False))
 
 
 class PeerTrend(Crossover):
@@ -117,12 +119,10 @@ class RelativeTrend(Crossover):
         """The crossover of the spread between the two, with each in units of its own volatility."""
         others = markets[self.market]
         if "own" in others:  # A basket is in usual moves already, and has this market's share of it.
-            spread = others["own"] - others.close
+            spread = others["own"].to_numpy() - others.close.to_numpy()
         else:
-            own, theirs = (markets.output(_scaled_price(market=market)) for market in (None, self.market))
-            spread = own - theirs
-        path = pd.Series(scaled_path(spread.to_numpy(), LEAST_SPREAD), markets.index, copy=False)
-        return _with_company(self._of(path), others)
+            spread = path_of(markets) - path_of(markets, self.market)
+        return _with_company(crossover(scaled_path(spread, LEAST_SPREAD), self.length), others)
 
     def believed(self, markets: Markets) -> bool:
         """Never: it has to earn its weight."""
@@ -149,9 +149,9 @@ class Breakout(Style):
 
         def place(close: pd.Series) -> Floats:
             position = channel_position(close, self.length, fewest=max(self.length // 2, 2))
-            return exponential_average(position.to_numpy(), self.length / 4)
+            return exponential_average(position.to_numpy(), self.length / 4) / USUAL_BREAKOUT
 
-        return conviction(skipping_gaps(place, markets.traded.close) / USUAL_BREAKOUT)
+        return conviction(skipping_gaps(place, markets.traded.close))
 
     def believed(self, markets: Markets) -> bool:
         """From a length of 80."""
@@ -198,7 +198,7 @@ class RelativeCarry(Carry):
     def compute(self, markets: Markets) -> pd.Series:
         """On the scale of `Carry`."""
         peers = markets["peers"]["carry"].to_numpy()  # A basket's is in usual moves already.
-        return _with_company(self._forecast(markets, less=peers), markets["peers"])
+        return _with_company(self._forecast(markets, less=peers).to_numpy(), markets["peers"])
 
     def believed(self, markets: Markets) -> bool:
         """Never: it has to earn its weight."""
@@ -223,9 +223,9 @@ class Skew(Style):
         def skewness(path: pd.Series) -> Floats:
             moves = pd.Series(np.diff(path.to_numpy(), prepend=np.nan))
             skew = moves.rolling(max(self.length, 3), min_periods=max(self.length // 2, 3)).skew()
-            return exponential_average(skew.to_numpy(), self.length / 4)
+            return exponential_average(skew.to_numpy(), self.length / 4) / -USUAL_SKEW
 
-        return conviction(skipping_gaps(skewness, markets.output(_scaled_price(market=None))) / -USUAL_SKEW)
+        return conviction(skipping_gaps(skewness, markets.output(_scaled_price(market=None))))
 
     def believed(self, markets: Markets) -> bool:
         """Always."""
@@ -245,8 +245,8 @@ class RiskPremium(Style):
 
     def compute(self, markets: Markets) -> pd.Series:
         """0.5, the usual size of a forecast, once the market's volatility is known."""
-        is_warm = markets.output(_scaled_price(market=None)).notna()
-        return pd.Series(0.5, markets.index).where(is_warm & self.believed(markets))
+        has_opinion = ~np.isnan(path_of(markets)) & self.believed(markets)
+        return pd.Series(np.where(has_opinion, 0.5, np.nan), markets.index, copy=False)
 
     def believed(self, markets: Markets) -> bool:
         """Wherever it has an opinion."""
@@ -256,6 +256,8 @@ class RiskPremium(Style):
         return any(word.lower() in asset_class for word in self.words)
 
 
-def _with_company(forecast: pd.Series, basket: Market) -> pd.Series:
+def _with_company(forecast: Floats, basket: Market) -> pd.Series:
     """A market that is its own only peer has nothing to be compared with."""
-    return forecast.where(basket["members"] > 1) if "members" in basket else forecast
+    if "members" in basket:
+        forecast = np.where(basket["members"].to_numpy() > 1, forecast, np.nan)
+    return pd.Series(forecast, basket.index, copy=False)

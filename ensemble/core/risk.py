@@ -7,11 +7,12 @@ from one another. Every value is known at the close of its own bar.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from math import isfinite, isnan, sqrt
 
 import numpy as np
-import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats, Ints, forward_fill, shift
+from ensemble.core.jit import jit
 from ensemble.core.window import pace
 
 SPAN = 60
@@ -48,9 +49,13 @@ def memory(daily_bars: int, bars_per_year: float) -> int:
 
 def is_frozen(changes: Floats) -> Flags:
     """Where a price that once moved has stopped moving, as in a halt or a dead feed."""
-    bars = np.arange(len(changes))
-    last_move = np.maximum.accumulate(np.where(np.abs(changes) > 0, bars, -1))
-    return np.asarray((last_move >= 0) & (bars - last_move >= FROZEN_AFTER))
+    moves = np.abs(changes) > 0
+    has_just_moved = moves.copy()
+    for lag in range(1, FROZEN_AFTER):
+        has_just_moved[lag:] |= moves[:-lag]
+    frozen = ~has_just_moved
+    frozen[: moves.argmax() if moves.any() else len(moves)] = False
+    return np.asarray(frozen)
 
 
 def trailing_volatility(changes: Floats, span: int = SPAN, warm_up: int = WARM_UP) -> Floats:
@@ -61,9 +66,26 @@ def trailing_volatility(changes: Floats, span: int = SPAN, warm_up: int = WARM_U
     >>> trailing_volatility(np.array([2.0, -2.0, np.nan, 2.0]), warm_up=2).round(2).tolist()
     [nan, 2.0, 2.0, 2.0]
     """
-    squares = pd.Series(np.where(is_frozen(changes), np.nan, changes**2), copy=False)
-    variance = squares.ewm(span=span, min_periods=warm_up, ignore_na=True).mean().to_numpy()
-    return np.sqrt(np.where(variance > 0, variance, np.nan))
+    squares = np.square(changes, dtype=float)
+    squares[is_frozen(changes)] = np.nan
+    volatility = np.empty(len(squares))
+    _fill_volatility(squares, 1 - 2 / (span + 1), warm_up, volatility)
+    return volatility
+
+
+@jit()
+def _fill_volatility(squares: Floats, decay: float, warm_up: int, volatility: Floats) -> None:
+    variance = weight = 0.0
+    count = 0
+    for bar in range(len(squares)):
+        square = squares[bar]
+        if isfinite(square):
+            weight *= decay
+            if square != variance:  # So that rounding never moves a steady variance.
+                variance = (weight * variance + square) / (weight + 1)
+            weight += 1
+            count += 1
+        volatility[bar] = sqrt(variance) if count >= warm_up and variance > 0 else np.nan
 
 
 def usual_move(close: Floats) -> Floats:
@@ -81,9 +103,23 @@ def scaled_path(close: Floats, least_move: float = 0.0) -> Floats:
     [nan, 1.0, 0.0, 1.0]
     """
     changes = close - shift(forward_fill(close))
-    usual_before = np.maximum(shift(trailing_volatility(changes)), least_move)
-    moves = np.clip(changes / usual_before, -LARGEST_MOVE, LARGEST_MOVE)
-    return np.where(np.isnan(moves), np.nan, np.nancumsum(moves))
+    path = np.empty(len(close))
+    _fill_path(changes, trailing_volatility(changes), float(least_move), path)
+    return path
+
+
+@jit()
+def _fill_path(changes: Floats, volatility: Floats, least_move: float, path: Floats) -> None:
+    total = 0.0
+    usual_before = np.nan
+    for bar in range(len(changes)):
+        move = changes[bar] / (least_move if usual_before < least_move else usual_before)
+        usual_before = volatility[bar]
+        if isnan(move):
+            path[bar] = np.nan
+        else:
+            total += min(max(move, -LARGEST_MOVE), LARGEST_MOVE)
+            path[bar] = total
 
 
 @dataclass(frozen=True, eq=False)

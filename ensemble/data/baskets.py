@@ -7,7 +7,7 @@ same role in every market, whichever others that brings in.
 from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -148,16 +148,20 @@ class Baskets:
         column = self.panel.columns[view.trade]
         asset_class = self.class_of_basket.get(related)
         if asset_class:
-            by_date = dict(self._class_baskets[asset_class])
-            by_date["close"] = np.where(by_date["members"] > 0, by_date["close"], np.nan)
+            by_date = self._class_baskets[asset_class]
         elif related == PARTNERS:
             by_date = {"close": self._partners["close"][:, column]}
         else:
             by_date = self._peers_of(view.trade) | {"own": self.panel.scaled_paths[:, column]}
         seen = self.panel.seen[self.panel.rows[view.trade], column]
-        by_bar = {key: np.where(seen >= 0, values[seen], np.nan) for key, values in by_date.items()}
+        by_bar = np.array([values[seen] for values in by_date.values()])
+        by_bar[:, seen < 0] = np.nan
+        fields = _fields(*by_date)
+        if asset_class:  # It has no price while it has no member.
+            by_bar[fields.get_loc("close"), by_bar[fields.get_loc("members")] == 0] = np.nan
+        bars = pd.DataFrame(by_bar.T, view.index, fields, copy=False)
         relation = self.relations.get(view.trade, {}).get(related, "unknown")
-        return Market(related, pd.DataFrame(by_bar, view.index), relation, "points", asset_class=asset_class)
+        return Market(related, bars, relation, "points", asset_class=asset_class)
 
     def _peers_of(self, name: str) -> dict[str, Floats]:
         if asset_class := class_name(self.panel.markets[name].asset_class):
@@ -203,22 +207,23 @@ class Baskets:
             total = np.nan_to_num(values) @ held.weights.T
             means[period][:, held.owners] = total / np.where(total_weight > 0, total_weight, np.nan)
             counts[period][:, held.owners] = has_value @ (held.weights != 0).T
-        return np.concatenate(means)[: len(table)], np.concatenate(counts)[: len(table)]
+        dates, markets = table.shape
+        return means.reshape(-1, markets)[:dates], counts.reshape(-1, markets)[:dates]
 
     def _correlations(self, period: int, also: Ints) -> Weights:
         """Of every live market with the oldest ones, and `also` with and of the markets in these columns."""
         estimate = self.panel.risk.correlations[period]
         oldest = np.sort(np.argsort(self._first_rows[estimate.columns], kind="stable")[:MOST_CONSTITUENTS])
-        places = np.union1d(oldest, np.flatnonzero(np.isin(estimate.columns, also)))
-        measured = estimate.between(np.arange(len(estimate.columns)), places)
+        everyone = np.arange(len(estimate.columns))
         if not len(also):
-            return Weights(estimate.columns, estimate.columns[places], measured)
+            return Weights(estimate.columns, estimate.columns[oldest], estimate.between(everyone, oldest))
+        places = np.union1d(oldest, np.flatnonzero(np.isin(estimate.columns, also)))
         owners = np.union1d(estimate.columns, also)
         constituents = np.union1d(estimate.columns[places], also)
         correlations = np.zeros((len(owners), len(constituents)))
         live_owners = owners.searchsorted(estimate.columns)
         live_constituents = constituents.searchsorted(estimate.columns[places])
-        correlations[np.ix_(live_owners, live_constituents)] = measured
+        correlations[np.ix_(live_owners, live_constituents)] = estimate.between(everyone, places)
         return Weights(owners, constituents, correlations)
 
     def _peer_weights(self, period: int) -> Weights:
@@ -261,13 +266,21 @@ class Baskets:
         return pd.Series(weights / (np.abs(weights).sum() or 1.0), names)
 
 
+@cache
+def _fields(*names: str) -> pd.Index:
+    """Made once, since an index of names costs more than the rest of a basket's frame."""
+    return pd.Index(names)
+
+
 def _equal_mean(table: Floats, columns: list[int]) -> tuple[Floats, Floats]:
     """Each date's mean over those of these markets that have a value, and their number."""
     total = np.zeros(len(table))
     count = np.zeros(len(table))
     for column in columns:  # One at a time, so that a market which joins later changes no earlier bit.
-        total += np.nan_to_num(table[:, column])
-        count += ~np.isnan(table[:, column])
+        values = np.ascontiguousarray(table[:, column])
+        has_value = ~np.isnan(values)
+        np.add(total, values, out=total, where=has_value)
+        count += has_value
     return total / np.where(count > 0, count, np.nan), count
 
 
