@@ -47,7 +47,7 @@ _scaled_price = cache(ScaledPrice)
 
 def path_of(markets: Markets, market: str | None = None) -> Floats:
     """The `ScaledPrice` of this market, or of the traded one."""
-    return markets.outputs([_scaled_price(market=market)])[0]
+    return np.asarray(markets.outputs([_scaled_price(market=market)])[0])
 
 
 def trend_of(markets: Markets, market: str | None, length: int) -> Floats:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import ceil
+from math import ceil, isnan
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from ensemble.core.arrays import Flags, Floats, Ints, stretches
 from ensemble.core.catalog import Part
 from ensemble.core.errors import NUMERICAL_FAILURES, EnsembleError, FitFailure, LookAheadError
+from ensemble.core.jit import jit
 from ensemble.core.plain import is_plain, plain
 from ensemble.learners import Context, Fitted, Learner, Model, fit_learner
 from ensemble.learners.base import details_of
@@ -23,6 +24,8 @@ FARTHEST_INPUT = 5.0
 """Standard deviations at which inputs are winsorised, so that one crash does not decide a fit."""
 ROWS_FOR_SLOPES = 4000
 ROWS_FOR_SCALES = 10_000
+PREDICTED_ROWS = 10_000
+"""The most training rows that a model is asked about at a time, which bounds the memory that it takes."""
 ONE_SIDED = 0.5
 """A forecast whose mean is this many of its standard deviations from 0 would often change side if centred."""
 LEAST_SLOPE = 1e-3
@@ -101,12 +104,10 @@ class Scaling:
     def columns(self, inputs: Floats, rows: Ints | None = None) -> Floats:
         """These rows or all, standardised and winsorised. An input with no opinion is at its centre."""
         columns = np.empty((len(inputs if rows is None else rows), inputs.shape[1]), self.centres.dtype)
+        centres, scales = self.centres.copy(), self.scales.copy()
         for some in stretches(len(columns)):
-            given = inputs[some] if rows is None else inputs.take(rows[some], axis=0)
-            scaled = np.subtract(given, self.centres, out=columns[some])
-            scaled /= self.scales
-            scaled.clip(-FARTHEST_INPUT, FARTHEST_INPUT, out=scaled)
-            scaled[np.isnan(scaled)] = 0.0
+            columns[some] = inputs[some] if rows is None else inputs.take(rows[some], axis=0)
+            _standardise(columns[some], centres, scales)
         columns[:, self.muted] = 0.0
         return columns
 
@@ -261,15 +262,14 @@ def _fit_once(learner: Learner, training_set: TrainingSet, batch: int, muted: Fl
     measured = (
         _rows_to_measure(len(all_y), learner.context.seed) if training_set.is_plentiful else slice(None)
     )
-    inputs = training_set.inputs[rows[measured]].astype(float, copy=False)
+    inputs = training_set.inputs.take(rows[measured], axis=0)
     scaling = _scaling(learner, training_set, inputs, muted)
-    all_x = scaling.columns(training_set.inputs, rows)
-    x = all_x[measured].copy()
     y = all_y[measured].copy()
 
     learner = learner.within(_context(learner.context.take(usable), scaling, training_set))
-    model = fit_learner(learner, all_x, all_y)
-    training = _predict(model, x)
+    model = fit_learner(learner, scaling.columns(training_set.inputs, rows), all_y)
+    x = scaling.columns(inputs)  # Made anew, since the learner is free to change its own.
+    training = np.concatenate([_predict(model, x[some]) for some in stretches(len(x), PREDICTED_ROWS)])
     if np.isnan(training).all():
         raise FitFailure("its predictions are not numbers")
     refuse_peeking(learner, lambda rows: _predict(model, rows), x[-batch:])
@@ -331,13 +331,42 @@ def _has_opinion(inputs: Floats) -> Flags:
 
 def _moments(inputs: Floats, uncentred: Flags) -> tuple[Floats, Floats]:
     """Each column's mean, or 0 if it is uncentred, and its root mean square distance from that."""
-    is_blank = np.isnan(inputs)
-    counts, values = np.maximum(len(inputs) - is_blank.sum(axis=0), 1), inputs.copy()
-    values[is_blank] = 0.0
-    centres = np.where(uncentred, 0.0, values.sum(axis=0) / counts)
+    counts, totals, squares = _sums_about(inputs, np.zeros(inputs.shape[1]))
+    counts = np.maximum(counts, 1)
+    centres = np.where(uncentred, 0.0, totals / counts)
     if centres.any():
-        np.subtract(values, centres, out=values, where=~is_blank)
-    return centres, np.sqrt(np.square(values, out=values).sum(axis=0) / counts)
+        _, _, squares = _sums_about(inputs, centres)
+    return centres, np.sqrt(squares / counts)
+
+
+def _sums_about(inputs: Floats, centres: Floats) -> Floats:
+    """(3, columns): the number of known values, and the sums of their distances and squared distances."""
+    sums = np.zeros((3, len(centres)))
+    for some in stretches(len(inputs)):
+        _add_sums(inputs[some] - centres, *sums)
+    return sums
+
+
+@jit()
+def _add_sums(values: Floats, counts: Floats, totals: Floats, squares: Floats) -> None:
+    for row in range(len(values)):
+        for column in range(len(counts)):
+            value = values[row, column]
+            known = 0.0 if isnan(value) else value
+            counts[column] += 0.0 if isnan(value) else 1.0
+            totals[column] += known
+            squares[column] += known * known
+
+
+@jit()
+def _standardise(columns: Floats, centres: Floats, scales: Floats) -> None:
+    farthest = np.float32(FARTHEST_INPUT)  # Single precision is exact here, and widens no other value.
+    for row in range(len(columns)):
+        for column in range(len(centres)):
+            value = (columns[row, column] - centres[column]) / scales[column]
+            value = farthest if value > farthest else value
+            value = -farthest if value < -farthest else value
+            columns[row, column] = np.float32(0) if isnan(value) else value
 
 
 def _scaled_labels(labels: Floats, detrend: bool) -> Floats:

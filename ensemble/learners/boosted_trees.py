@@ -12,7 +12,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from ensemble.core.arrays import Floats, Ints
+from ensemble.core.arrays import Floats, Ints, stretches
 from ensemble.core.jit import jit
 from ensemble.core.plain import plain
 from ensemble.learners.base import Fitted, Learner
@@ -50,8 +50,8 @@ class BoostedTrees(Learner):
         """Lower the squared error, one tree at a time."""
         rng = np.random.default_rng(self.context.seed)
         shuffled = rng.permutation(len(y))  # So that any run of rows is a random sample.
-        edges = np.quantile(x[shuffled[:ROWS_FOR_EDGES]], np.arange(1, BINS) / BINS, axis=0).T
-        bins = np.ascontiguousarray(_binned(x, edges)[:, shuffled])
+        edges = _edges(x[shuffled[:ROWS_FOR_EDGES]])
+        bins = _binned(x, edges, shuffled)
         residuals = np.array(y[shuffled], float)
         shape = (self.trees, self.depth)
         forest = Forest(
@@ -64,11 +64,11 @@ class BoostedTrees(Learner):
             first = int(rng.integers(len(y) - sampled + 1))
             sample = slice(first, first + sampled)
             leaves[sample] = 0
+            tallies = Tallies(residuals[sample])
             for depth in range(self.depth):
                 choices = rng.permutation(x.shape[1])[:offered]
-                sums = np.zeros((len(choices), 2**depth, BINS, 2))
-                _fill_histograms(bins, choices, first, leaves[sample], residuals[sample], sums)
-                choice, levels[depth] = _best_question(sums, PRIOR_SHARE * sampled)
+                totals, rows = tallies.histograms(bins, first, choices, leaves[sample], 2**depth)
+                choice, levels[depth] = _best_question(totals, rows, PRIOR_SHARE * sampled)
                 columns[depth] = choices[choice]
                 leaves[sample] += leaves[sample] + (bins[columns[depth], sample] > levels[depth])
             _fill_leaves(bins, columns, levels, leaves)
@@ -96,27 +96,64 @@ class Forest:
         """For each row, the sum of its leaves."""
         totals = np.zeros(len(x))
         leaves = np.empty(len(x), np.uint8)
-        _add_trees(_binned(x, self.edges), self.columns, self.levels, self.values, leaves, totals)
+        _add_trees(
+            _binned(x, self.edges, np.arange(len(x))), self.columns, self.levels, self.values, leaves, totals
+        )
         return totals
 
 
-def _binned(x: Floats, edges: Floats) -> Ints:
-    """(inputs, rows): how many of its column's edges each value is above."""
-    bins = np.zeros(x.shape[::-1], np.uint8)
-    _fill_bins(np.array(x.T, np.float32, order="C"), np.array(edges, np.float32, order="C"), bins)
+class Tallies:
+    """Residuals as integers whose low bits hold a 1, so that one addition both totals and counts them."""
+
+    def __init__(self, residuals: Floats) -> None:
+        self.count_bits = len(residuals).bit_length()
+        self.unit = (np.abs(residuals).sum() or 1.0) / 2 ** (61 - self.count_bits)
+        """The residual that counts as 1. It is as fine as can be without any total overflowing."""
+        self.values = ((residuals / self.unit).astype(np.int64) << self.count_bits) + 1
+
+    def histograms(
+        self, bins: Ints, first: int, choices: Ints, leaves: Ints, count: int
+    ) -> tuple[Floats, Ints]:
+        """Two of (choices, `count` leaves, bins): the total and the number of the residuals up to each bin.
+
+        The residuals are those of the rows from `first` on, and `leaves` says where each is so far.
+        """
+        sums = np.zeros((len(choices) + 1, count, BINS), np.int64)
+        places = np.empty(len(leaves), np.uint16)
+        _fill_histograms(
+            bins, first, choices, leaves, self.values, places, np.empty(count * BINS**2, np.int64), sums
+        )
+        so_far = sums[:-1].cumsum(axis=2)
+        return (so_far >> self.count_bits) * self.unit, so_far & (2**self.count_bits - 1)
+
+
+def _edges(x: Floats) -> Floats:
+    """(inputs, bins - 1): each column's quantiles. They are found far sooner in a sorted one."""
+    columns = np.array(x.T, order="C")
+    columns.sort(axis=1)
+    return np.quantile(columns, np.arange(1, BINS) / BINS, axis=1, overwrite_input=True).T
+
+
+def _binned(x: Floats, edges: Floats, rows: Ints) -> Ints:
+    """(inputs, rows): how many of its column's edges each value of these rows is above."""
+    bins = np.empty((x.shape[1], len(rows)), np.uint8)
+    edges = np.array(edges, np.float32, order="C")
+    for some in stretches(len(rows)):
+        columns = np.array(x.take(rows[some], axis=0).T, np.float32, order="C")
+        counts = np.zeros(columns.shape, np.uint8)
+        _fill_bins(columns, edges, counts)
+        bins[:, some] = counts
     return bins
 
 
-def _best_question(sums: Floats, prior_rows: float) -> tuple[int, int]:
+def _best_question(totals: Floats, rows: Ints, prior_rows: float) -> tuple[int, int]:
     """The choice and the level that lower the error most, over all leaves.
 
-    `sums` is (choices, leaves, bins, 2): the residuals' total, and the number of rows. A leaf lowers the
-    error by `total**2 / (rows + prior_rows)`.
+    `totals` and `rows` are `Tallies.histograms`. A leaf lowers the error by `total**2 / (rows + prior_rows)`.
     """
-    below = sums.cumsum(axis=2)
-    above = below[:, :, -1:] - below
-    gains = sum(side[..., 0] ** 2 / (side[..., 1] + prior_rows) for side in (below, above))
-    choice, level = divmod(int(np.sum(gains, axis=1).argmax()), BINS)
+    below = totals**2 / (rows + prior_rows)
+    above = (totals[:, :, -1:] - totals) ** 2 / (rows[:, :, -1:] - rows + prior_rows)
+    choice, level = divmod(int((below + above).sum(axis=1).argmax()), BINS)
     return choice, level
 
 
@@ -131,14 +168,25 @@ def _fill_bins(columns: Floats, edges: Floats, bins: Ints) -> None:
 
 @jit()
 def _fill_histograms(
-    bins: Ints, choices: Ints, first: int, leaves: Ints, residuals: Floats, sums: Floats
+    bins: Ints, first: int, choices: Ints, leaves: Ints, tallies: Ints, places: Ints, joint: Ints, sums: Ints
 ) -> None:
-    for choice in range(len(choices)):
-        column, own = bins[choices[choice], first:], sums[choice]
+    """Two columns at a time, as the margins of their `joint` table: that halves the additions."""
+    for choice in range(0, len(choices), 2):
+        one = bins[choices[choice], first:]
+        other = bins[choices[min(choice + 1, len(choices) - 1)], first:]
         for row in range(len(leaves)):
-            leaf, place, residual = leaves[row], column[row], residuals[row]
-            own[leaf, place, 0] += residual
-            own[leaf, place, 1] += 1.0
+            places[row] = (leaves[row] * BINS + one[row]) * BINS + other[row]
+        for place in range(len(joint)):
+            joint[place] = 0
+        for row in range(len(leaves)):
+            joint[places[row]] += tallies[row]
+        for leaf in range(sums.shape[1]):
+            for i in range(BINS):
+                line, total = joint[(leaf * BINS + i) * BINS :], 0
+                for j in range(BINS):
+                    total += line[j]
+                    sums[choice + 1, leaf, j] += line[j]
+                sums[choice, leaf, i] = total
 
 
 @jit()

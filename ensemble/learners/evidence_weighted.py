@@ -154,7 +154,7 @@ class BeliefWeighted(Calibrated):
         # From the portfolio's Sharpe ratio to the one that a single market's position expects.
         positions = x @ weights
         mean_gain = (weights * risk) @ edges
-        exposure = (positions**2 * pool.allocation[pool.present]).sum() / len(gains)
+        exposure = (positions**2 * pool.shares).sum() / len(gains)
         return np.asarray(weights * mean_gain / exposure)
 
 

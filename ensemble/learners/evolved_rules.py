@@ -7,19 +7,20 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count
+from itertools import count, groupby
+from operator import attrgetter
 from random import Random
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from ensemble.core.arrays import Flags, Floats
+from ensemble.core.arrays import Flags, Floats, Ints, stretches
 from ensemble.core.errors import FitFailure
 from ensemble.core.plain import plain
 from ensemble.learners.base import Fitted, Learner
 from ensemble.learners.evolution import drawing_on, evolve
-from ensemble.learners.rows import Context, purged_end
+from ensemble.learners.rows import Context, PooledRows, purged_end
 from ensemble.learners.rule_trees import AND, MeanScorer, SharpeScorer, Tree, grammar
 
 LEVELS = 6
@@ -105,7 +106,7 @@ def cuts_of(columns: Floats) -> Iterator[Cut]:
     >>> list(cuts_of(np.array([[1.0, -1.0, 0.0, 1.0]])))
     [Cut(column=0, low=-1.0, high=0.0), Cut(column=0, low=0.0, high=1.0)]
     """
-    for column, values in enumerate(np.sort(columns, axis=1)):
+    for column, values in enumerate(map(np.sort, columns)):
         gaps = (np.diff(values) > 1e-9).nonzero()[0]
         if len(gaps) > LEVELS:
             ranks = np.arange(1, LEVELS + 1) * len(values) // (LEVELS + 1)
@@ -178,7 +179,7 @@ class EvolvedRules(Learner):
         seed = int(self.context.seed)
         gp, rng = drawing_on(Random(seed), deap.gp), np.random.default_rng(seed)
         trained, held = purged_end(len(y), self.context.horizon)
-        columns = np.ascontiguousarray(x.T)
+        columns = _transposed(x)
         cuts = list(cuts_of(columns))
         if not cuts:
             raise FitFailure("every input is constant")
@@ -199,13 +200,11 @@ class EvolvedRules(Learner):
         node_penalty, most_nodes = self.penalty / 2, 2 * self.max_conditions - 1
         if self.context.pool:
             pool, order = self.context.pool.compacted()
-            x = x[order]
-            y = y[order]
             # The penalty is a mean return in one market; the score is a whole portfolio's Sharpe ratio.
-            in_sharpe = pool.annual * np.sqrt(pool.present.shape[1] / pool.variance_ratio(x, y).mean())
-            truths = _truths(np.moveaxis(pool.grid(x), 2, 0).copy(), cuts)
-            truths &= pool.present
-            score, members = SharpeScorer(truths, y, pool, node_penalty * in_sharpe, most_nodes), []
+            independent = pool.present.shape[1] / self.context.pool.variance_ratio(x, y).mean()
+            penalty = node_penalty * (pool.annual * np.sqrt(independent))
+            truths_by_cell = _pooled_truths(columns, cuts, pool, order)
+            score, members = SharpeScorer(truths_by_cell, y[order], pool, penalty, most_nodes), []
             for _ in range(self.committee):
                 best = breed(seedlings(), score, self.generations)[0]
                 score.admit(best)
@@ -236,6 +235,23 @@ def _truths(columns: Floats, cuts: list[Cut]) -> Flags:
         np.greater(columns[cut.column], cut.low, out=above)
         np.logical_not(above, out=below)
     return truths
+
+
+def _pooled_truths(columns: Floats, cuts: list[Cut], pool: PooledRows, order: Ints) -> Iterator[Flags]:
+    """The same as (periods, markets), one at a time. The pool's rows are the columns' in this `order`."""
+    for column, own_cuts in groupby(cuts, attrgetter("column")):
+        values = pool.grid(columns[column].take(order))
+        for cut in own_cuts:
+            is_above = (values > cut.low) & pool.present
+            yield is_above
+            yield is_above ^ pool.present
+
+
+def _transposed(x: Floats) -> Floats:
+    columns = np.empty(x.shape[::-1], x.dtype)
+    for rows in stretches(len(x)):
+        columns[:, rows] = x[rows].T
+    return columns
 
 
 def _allowed_conditions(cuts: list[Cut], is_call: tuple[bool, ...]) -> list[int]:

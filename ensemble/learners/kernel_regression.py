@@ -1,12 +1,12 @@
 """Support vector regression, with its grid search."""
 
 from functools import partial
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Floats, stretches
 from ensemble.core.errors import FitFailure
 from ensemble.learners.base import Fitted, Learner
 from ensemble.learners.kernels import Kernel, KernelName, Positive, RowLimit, fit_latest
@@ -15,7 +15,9 @@ from ensemble.learners.smo import solve_path
 
 STEPS_PER_ROW = 1000  # a linear kernel at C = 10 can take a few hundred
 LARGEST_KERNEL = 1e12
-POOLED_BATCH = 4096
+POOLED_BATCH = 1024
+NEGLIGIBLE_ROUNDING = 0.01
+"""As a share of the ridge, which drowns it: forecasts then move by under a thousandth of their size."""
 POOLED_EDGE = 0.35
 """The prior deviation of the Sharpe ratio that a pooled kernel may find in a market. It sets the ridge."""
 POOLED_WIDTH = 0.25
@@ -115,35 +117,58 @@ class KernelRegression(Learner):
         gamma = self.gamma[0] if len(self.gamma) == 1 else POOLED_WIDTH / x.shape[1]
         kernel = Kernel(self.kernel, gamma, self.degree, self.coef0)
         landmarks = x[np.random.default_rng(self.context.seed).permutation(len(x))[: self.landmarks]]
-        gram = kernel.between(landmarks, landmarks).astype(float)
-        _require_solvable(np.abs(gram))
-        sizes, axes = np.linalg.eigh(gram)
-        if not (kept := sizes > 1e-5 * np.abs(sizes).max()).any():
-            raise FitFailure("the kernel cannot tell the rows apart. Raise gamma")
-        whitening = (axes[:, kept] / np.sqrt(sizes[kept])).astype(np.float32)
+        features = Features(kernel, landmarks)
+        ridge = self.ridge or _ridge_for_faint_edges(pool, x, y, features.gram)
+        precision = np.float32 if features.rounding(len(y)) < NEGLIGIBLE_ROUNDING * ridge else np.float64
 
-        def moments(rows: slice) -> Floats:
-            """The features' products with one another and, in the last column, with the labels."""
-            total = np.zeros((kept.sum(), kept.sum() + 1))
-            for start in range(rows.start, rows.stop, POOLED_BATCH):
-                batch = slice(start, min(start + POOLED_BATCH, rows.stop))
-                features = kernel.between(x[batch], landmarks) @ whitening
-                total[:, :-1] += features.T @ features
-                total[:, -1] += y[batch].astype(np.float32) @ features
-            return total
-
-        ridge = self.ridge or _ridge_for_faint_edges(pool, x, y, gram)
-
-        def solved(total: Floats) -> partial[Floats]:
-            weights = np.linalg.solve(total[:, :-1] + ridge * np.eye(len(total)), total[:, -1])
-            return partial(Kernel.weighted_sum, kernel, landmarks, whitening @ weights, 0.0)
+        def solved(moments: Floats) -> partial[Floats]:
+            weights = np.linalg.solve(moments[:, :-1] + ridge * np.eye(len(moments)), moments[:, -1])
+            return partial(Kernel.weighted_sum, kernel, landmarks, features.whitening @ weights, 0.0)
 
         trained, held = purged_end(len(y), self.context.horizon)
-        early, late = moments(trained), moments(slice(trained.stop, len(y)))
+        early = features.moments(x[trained], y[trained], precision)
+        late = features.moments(x[trained.stop :], y[trained.stop :], precision)
         validation = np.full(len(y), np.nan)
         validation[held] = solved(early)(x[held])
         details = {"chosen": {"gamma": gamma, "ridge": round(float(ridge))}}
         return Fitted(solved(early + late), details, validation)
+
+
+class Features:
+    """Nystrom's features, `kernel(rows, landmarks) @ whitening`, whose dot products are nearly the kernel."""
+
+    def __init__(self, kernel: Kernel, landmarks: Floats) -> None:
+        self.kernel = kernel
+        self.landmarks = landmarks
+        self.gram = kernel.between(landmarks, landmarks).astype(float)
+        _require_solvable(np.abs(self.gram))
+        sizes, axes = np.linalg.eigh(self.gram)
+        if not (kept := sizes > 1e-5 * np.abs(sizes).max()).any():
+            raise FitFailure("the kernel cannot tell the rows apart. Raise gamma")
+        self.whitening = axes[:, kept] / np.sqrt(sizes[kept])
+        self._least_size = sizes[kept].min()
+        self._centres = self.gram.mean(axis=0).astype(np.float32)
+
+    def rounding(self, rows: int) -> float:
+        """About how far off the `moments` of so many rows are in single precision."""
+        return float(np.finfo(np.float32).eps * rows * np.var(self.gram - self._centres) / self._least_size)
+
+    def moments(self, x: Floats, y: Floats, precision: type[np.floating[Any]]) -> Floats:
+        """(features, features + 1): their products with one another and, in the last column, with `y`.
+
+        Whitening the products is far less work than whitening every row. It magnifies their rounding, though,
+        so the kernel's values are centred first, and a column of ones puts the centres back.
+        """
+        count = len(self.landmarks)
+        products = np.zeros((count + 2, count + 2))
+        for rows in stretches(len(y), POOLED_BATCH):
+            table = np.ones((len(y[rows]), count + 2), precision)
+            np.subtract(self.kernel.between(x[rows], self.landmarks), self._centres, out=table[:, :count])
+            table[:, -1] = y[rows]
+            products += table.T @ table
+        to_features = np.vstack([self.whitening, self._centres @ self.whitening])
+        whitened = to_features.T @ products[:-1]
+        return np.column_stack([whitened[:, :-1] @ to_features, whitened[:, -1]])
 
 
 def _ridge_for_faint_edges(pool: PooledRows, x: Floats, y: Floats, gram: Floats) -> float:

@@ -17,8 +17,8 @@ Positive = Annotated[float, Field(gt=0, le=1e6)]
 RowLimit = Annotated[int, Field(ge=30, le=MOST_ROWS)]
 KernelName = Literal["rbf", "linear", "polynomial", "sigmoid"]
 RBF, LINEAR, POLYNOMIAL, SIGMOID = range(4)
-BATCH = 256
-MANY_INPUTS = 32
+BATCH = 512
+MANY_INPUTS = 16
 """Past this many, one matrix product gives the distances between rows sooner than their differences do."""
 f32 = np.float32
 LOG_2, PER_LOG_2 = f32(np.log(2)), f32(1 / np.log(2))
@@ -48,9 +48,7 @@ class Kernel(NamedTuple):
         kind = get_args(KernelName).index(self.name)
         rows, columns = np.array(rows, f32, order="C"), np.array(others.T, f32, order="C")
         if kind == RBF and len(columns) > MANY_INPUTS:
-            np.matmul(rows, f32(2 * self.gamma) * columns, out=out)
-            out -= f32(self.gamma) * np.einsum("rc,rc->r", rows, rows)[:, None]
-            out -= f32(self.gamma) * np.einsum("co,co->o", columns, columns)
+            np.matmul(*_factors_of_exponent(rows, columns, f32(self.gamma)), out=out)
             np.exp(out, out=out)
         elif kind == RBF:
             _fill_rbf(out, rows, columns, f32(self.gamma))
@@ -66,6 +64,15 @@ class Kernel(NamedTuple):
             batch = slice(start, start + BATCH)
             sums[batch] = np.einsum("ij,j->i", self.between(x[batch], vectors), weights)
         return sums + intercept
+
+
+def _factors_of_exponent(rows: Floats, columns: Floats, gamma: Any) -> tuple[Floats, Floats]:
+    """Two matrices whose product is -gamma |a - b|^2, which is gamma (2 a.b - a.a - b.b)."""
+    left = np.ones((len(rows), len(columns) + 2), f32)
+    left[:, :-2] = rows
+    left[:, -2] = np.einsum("rc,rc->r", rows, rows)
+    squares = np.einsum("co,co->o", columns, columns)
+    return left, gamma * np.vstack([2 * columns, np.full_like(squares, -1), -squares])
 
 
 def fit_latest(fit: Callable[[Floats, Floats], Fitted], x: Floats, y: Floats, max_rows: int) -> Fitted:

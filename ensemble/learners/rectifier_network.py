@@ -13,6 +13,7 @@ from pydantic import Field
 
 from ensemble.core.arrays import Floats
 from ensemble.core.errors import FitFailure
+from ensemble.core.jit import jit
 from ensemble.core.plain import plain
 from ensemble.learners.base import Fitted, Learner
 
@@ -87,8 +88,8 @@ class Network(NamedTuple):
     def activations(self, x: Floats) -> Floats:
         """(rows, units)."""
         sums = x @ self.incoming
-        sums += self.biases
-        return np.asarray(np.maximum(sums, 0, out=sums))
+        _rectify(sums, self.biases.copy())
+        return np.asarray(sums)
 
     def outputs(self, x: Floats) -> Floats:
         """(rows,)."""
@@ -99,12 +100,33 @@ class Network(NamedTuple):
         activations = self.activations(x)
         errors = activations @ self.outgoing - y
         errors = (errors - errors.mean()) / len(y)
-        is_active = (activations > 0).astype(x.dtype)
+        is_active, by_sum = np.empty((2, *activations.shape), activations.dtype)
+        _pass_back(activations, errors, is_active, by_sum)
         return Network(
-            incoming=(x.T @ (is_active * errors[:, None])) * self.outgoing,
+            incoming=(x.T @ by_sum) * self.outgoing,
             biases=(errors @ is_active) * self.outgoing,
             outgoing=errors @ activations,
         )
+
+
+@jit()
+def _rectify(sums: Floats, biases: Floats) -> None:
+    for row in range(len(sums)):
+        for unit in range(len(biases)):
+            value = sums[row, unit] + biases[unit]
+            sums[row, unit] = np.float32(0) if value < 0 else value
+
+
+@jit()
+def _pass_back(activations: Floats, errors: Floats, is_active: Floats, by_sum: Floats) -> None:
+    """Fill in 1 where a unit is active, and that times its row's error."""
+    rows, units = activations.shape
+    for row in range(rows):
+        error = errors[row]
+        for unit in range(units):
+            slope = np.float32(activations[row, unit] > 0)
+            is_active[row, unit] = slope
+            by_sum[row, unit] = slope * error
 
 
 @plain

@@ -11,7 +11,7 @@ from math import ceil
 
 import numpy as np
 
-from ensemble.core.arrays import Flags, Floats, Ints
+from ensemble.core.arrays import Flags, Floats, Ints, stretches
 from ensemble.core.errors import FitFailure
 from ensemble.core.past import BarCosts
 from ensemble.core.window import DAILY_YEAR
@@ -60,7 +60,7 @@ class PooledRows:
 
         A universe has far fewer members at a time than in all, so that its grids would be mostly empty.
         """
-        markets = np.unique(self.market, return_inverse=True)[1]
+        markets = self.cells % self.present.shape[1]
         firsts = self.present.argmax(axis=0)
         lasts = len(self.present) - 1 - self.present[::-1].argmax(axis=0)
         columns = np.arange(len(firsts))
@@ -70,7 +70,7 @@ class PooledRows:
             if len(free):
                 columns[market] = free[0]
             taken_until[columns[market]] = lasts[market]
-        order = np.lexsort((columns[markets], self.period))
+        order = np.argsort(self.period * len(columns) + columns[markets], kind="stable")
         return replace(self, market=columns[markets]).take(order), order
 
     @property
@@ -101,12 +101,26 @@ class PooledRows:
         """(periods, markets): one over the root of the number of markets, which evens out the eras' risk."""
         return np.asarray(self.present / np.sqrt(self.present.sum(axis=1, keepdims=True)))
 
+    @cached_property
+    def cells(self) -> Ints:
+        """Each row's place in a flattened grid of (periods, markets)."""
+        return np.flatnonzero(self.present)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each row's `allocation`."""
+        return self.allocation.take(self.cells)
+
+    @cached_property
+    def edges(self) -> Ints:
+        """The first row of each period, and then the number of rows."""
+        return np.append(0, self.present.sum(axis=1).cumsum())
+
     def grid(self, values: Floats) -> Floats:
         """Values by row as (periods, markets, ...), with 0 where there is no row."""
-        latest_row = self.present.cumsum().reshape(self.present.shape) - 1
-        grid: Floats = values.take(latest_row, axis=0)
-        grid[~self.present] = 0
-        return grid
+        grid = np.zeros((self.present.size, *values.shape[1:]), values.dtype)
+        grid[self.cells] = values
+        return grid.reshape(*self.present.shape, *values.shape[1:])
 
     def allocated(self, values: Floats) -> Floats:
         """(periods, markets): each row's label or cost, times its market's allocation."""
@@ -114,14 +128,19 @@ class PooledRows:
 
     def gains(self, positions: Floats, labels: Floats) -> Floats:
         """(periods, series): what each column of `positions` (rows, series) earned, over all markets."""
-        return self._totals(self.grid(positions), labels)
+        per_unit = labels * self.shares
+        periods = pairwise(self.edges.tolist())
+        return np.array([per_unit[first:stop] @ positions[first:stop] for first, stop in periods])
 
     def costs(self, positions: Floats) -> Floats:
         """(periods, series): what each column cost to trade and to hold. Its first trade is free."""
-        held = np.moveaxis(self.grid(positions), 2, 0)
         trading, holding = self.allocated(self.trading), self.allocated(self.holding)
-        costs = -profit_after_costs(held, np.zeros(trading.shape), trading, holding, starts_flat=False)
-        return np.asarray(costs.sum(axis=2).T)
+        no_moves = np.zeros(trading.shape)
+        costs = np.empty((len(trading), positions.shape[1]))
+        for series, held in enumerate(positions.T):
+            profits = profit_after_costs(self.grid(held), no_moves, trading, holding, starts_flat=False)
+            costs[:, series] = -profits.sum(axis=1)
+        return costs
 
     def variance_ratio(self, positions: Floats, labels: Floats) -> Floats:
         """For each series, how many markets' rows are worth one independent row: five bonds are not five.
@@ -129,11 +148,9 @@ class PooledRows:
         It is the variance of the markets' gains together, over the sum of their own.
         """
         together = (self.gains(positions, labels) ** 2).sum(axis=0)
-        apart = (labels * self.allocation[self.present]) ** 2 @ positions**2
+        per_unit = labels * self.shares
+        apart = sum(per_unit[rows] ** 2 @ positions[rows] ** 2 for rows in stretches(len(labels)))
         return np.asarray(np.maximum(together / np.where(apart > 0, apart, 1.0), 1.0))
-
-    def _totals(self, units: Floats, per_unit: Floats) -> Floats:
-        return np.asarray(np.einsum("pms,pm->ps", units, self.allocated(per_unit)))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Rules as DEAP breeds them: flat trees of numbered conditions, scored 64 bars at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from operator import itemgetter
 from types import SimpleNamespace
@@ -14,8 +14,7 @@ from ensemble.learners.rows import PooledRows
 from ensemble.trading.profit import sharpe_ratios
 
 AND, OR = -1, -2
-BITS_OF_BYTES = (np.arange(256) >> np.arange(8)[:, None] & 1).astype(np.float32)
-"""(8, 256): whether each bit is set in each byte."""
+MARKETS_IN_A_WORD = 32
 
 
 class Leaf(int):
@@ -88,23 +87,23 @@ class MeanScorer:
 class SharpeScorer:
     """The Sharpe ratio after costs of a committee of pooled rules, were one more rule to join it.
 
-    `truths` is (conditions, periods, markets). Eight markets lie in a byte, so that one look-up gives the
-    gain of eight positions and another the cost of those that turned. Each rule pays for its own trades.
+    `truths` gives each condition's (periods, markets). They are kept as bits, with 32 markets in a word, and
+    periods run along the last axis, so that the processor takes many at once. Each rule pays for its own
+    trades.
     """
 
-    def __init__(self, truths: Flags, y: Floats, pool: PooledRows, penalty: float, most_nodes: int) -> None:
+    def __init__(
+        self, truths: Iterable[Flags], y: Floats, pool: PooledRows, penalty: float, most_nodes: int
+    ) -> None:
         self.penalty, self.most_nodes, self.annual = penalty, most_nodes, pool.annual
-        periods, markets = pool.present.shape
-        padding = (0, -markets % 8)
+        periods = len(pool.present)
 
-        def table(values: Floats) -> Floats:
-            by_market = np.pad(pool.allocated(values), ((0, 0), padding))
-            sums = by_market.astype(np.float32).reshape(-1, 8) @ BITS_OF_BYTES
-            return np.asarray(sums.reshape(periods, -1, 256))
+        def by_market(values: Floats) -> Floats:
+            return np.ascontiguousarray(pool.allocated(values).T, np.float32)
 
-        self.conditions = _packed(np.pad(truths, ((0, 0), (0, 0), padding)).reshape(len(truths), -1))
+        self.conditions = np.array([_packed_by_market(truth) for truth in truths])
         # From short to long is two units.
-        self.gains, self.turns = table(2 * y), table(2 * pool.trading)
+        self.gains, self.turns = by_market(2 * y), by_market(2 * pool.trading)
         self.all_short = -pool.allocated(y + pool.holding).sum(axis=1)
         self.committee = np.zeros(periods)
         self.scores: dict[tuple[int, ...], float] = {}
@@ -125,8 +124,9 @@ class SharpeScorer:
 
     def _returns(self, trees: Sequence[Sequence[int]]) -> tuple[Floats, Ints]:
         truths, sizes = _evaluate(trees, self.conditions)
-        returns = np.empty((len(trees), len(self.gains)))
-        _fill_returns(truths.view(np.uint8), self.gains, self.turns, returns)
+        returns = np.zeros((len(trees), len(self.committee)), np.float32)
+        turned = np.zeros(len(self.committee), np.uint32)
+        _add_returns(truths.view(np.uint32), self.gains, self.turns, turned, returns)
         return returns + (self.all_short + self.committee), sizes
 
 
@@ -134,6 +134,12 @@ def _packed(truths: Flags) -> Ints:
     packed = np.zeros((len(truths), 8 * -(-truths.shape[1] // 64)), np.uint8)
     packed[:, : -(-truths.shape[1] // 8)] = np.packbits(truths, axis=1, bitorder="little")
     return packed.view(np.int64)
+
+
+def _packed_by_market(truth: Flags) -> Ints:
+    """(periods, markets) as one run of bits: each period's word for the first 32 markets, and so on."""
+    words = _packed(truth).view(np.uint32)
+    return words.T.ravel().view(np.int64)
 
 
 def _byte_sums(gains: Floats) -> Floats:
@@ -185,15 +191,18 @@ def _fill_mean_gains(truths: Ints, bars: Ints, sums: Floats, gains: Floats) -> N
 
 
 @jit()
-def _fill_returns(truths: Ints, gains: Floats, turns: Floats, returns: Floats) -> None:
+def _add_returns(truths: Ints, gains: Floats, turns: Floats, turned: Ints, returns: Floats) -> None:
     """(trees, periods): what each tree made beyond being short throughout, less what its turns cost."""
-    periods, width, _ = gains.shape
-    # Trees are the inner loop, so that a period's tables stay in the processor's cache.
-    for period in range(periods):
-        now, before = period * width, (period - 1) * width if period else 0
+    markets, periods = gains.shape
+    nothing = np.float32(0)
+    for first in range(0, markets, MARKETS_IN_A_WORD):
         for tree in range(len(truths)):
-            total = 0.0
-            for byte in range(width):
-                long = truths[tree, now + byte]
-                total += gains[period, byte, long] - turns[period, byte, long ^ truths[tree, before + byte]]
-            returns[tree, period] = total
+            longs, totals = truths[tree, first // MARKETS_IN_A_WORD * periods :], returns[tree]
+            for period in range(1, periods):
+                turned[period] = longs[period] ^ longs[period - 1]
+            for market in range(first, min(first + MARKETS_IN_A_WORD, markets)):
+                bit, own_gains, own_turns = np.uint32(1 << (market - first)), gains[market], turns[market]
+                for period in range(periods):
+                    gain, cost = own_gains[period], own_turns[period]
+                    gain = gain if np.uint32(longs[period] & bit) else nothing
+                    totals[period] += gain - (cost if np.uint32(turned[period] & bit) else nothing)

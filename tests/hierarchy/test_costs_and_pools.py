@@ -13,8 +13,8 @@ from ensemble.core.window import WalkForward
 from ensemble.hierarchy.pool import PooledRecord
 from ensemble.learners import KernelRegression
 from ensemble.learners.edges import one_sided_solution, yearly_costs
-from ensemble.learners.network_training import SharpeObjective
 from ensemble.learners.rows import PooledRows
+from ensemble.learners.sharpe_objective import SharpeObjective
 
 BARS = 3000
 RANDOM = np.random.default_rng(0)
@@ -82,10 +82,24 @@ def test_one_sided_weights_agree_with_non_negative_least_squares():
 def test_the_sharpe_gradient_agrees_with_finite_differences():
     random, (period, market) = np.random.default_rng(5), np.divmod(np.arange(60), 3)
     pool = PooledRows(period, market, np.full(60, 0.05), np.full(60, 0.02), horizon=1, stride=1, year=1.0)
-    objective, positions = SharpeObjective(pool, random.standard_normal(60)), random.normal(size=(1, 20, 3))
+    objective, positions = SharpeObjective(pool, random.standard_normal(60)), random.normal(size=(1, 60))
     ratio, gradient = objective(positions)
     nudge = 1e-7 * random.normal(size=positions.shape)
     assert objective(positions + nudge)[0] - ratio == pytest.approx((gradient * nudge).sum(), rel=1e-3)
+
+
+def test_the_sharpe_objective_and_its_gradient_hold_where_markets_come_and_go():
+    random = np.random.default_rng(6)
+    period, market = np.nonzero(random.random((30, 4)) < 0.6)
+    y, trading, holding = random.normal(size=len(period)), *random.random((2, len(period))) / 10
+    pool = PooledRows(period, market, trading, holding, horizon=1, stride=1, year=4.0)
+    objective, positions = SharpeObjective(pool, y), random.normal(size=(2, len(y)))
+    ratios, gradient = objective(positions)
+    returns = pool.gains(positions.T, y) - pool.costs(positions.T)
+    np.testing.assert_allclose(ratios, 2 * returns.mean(axis=0) / returns.std(axis=0), atol=1e-6)
+    nudge = 1e-7 * random.normal(size=positions.shape)
+    change = objective(positions + nudge)[0] - ratios
+    np.testing.assert_allclose(change, 2 * (gradient * nudge).sum(axis=1), rtol=1e-3)
 
 
 @pytest.mark.parametrize(("bars_per_year", "sizes"), [(365, (1000, 63)), (12, (120, 6)), (6300, (5000, 315))])

@@ -41,8 +41,9 @@ def test_packed_scores_equal_plain_ones(rows):
         assert all(tree.searchSubtree(n) == nodes.searchSubtree(n) for n in range(len(tree)))
 
 
-def test_pooled_scores_equal_plain_ones_as_the_committee_grows():
-    rng, (periods, markets) = np.random.default_rng(0), (40, 11)
+@pytest.mark.parametrize(("periods", "markets"), [(40, 11), (41, 32), (39, 70)])
+def test_pooled_scores_equal_plain_ones_as_the_committee_grows(periods, markets):
+    rng = np.random.default_rng(0)
     period, market = np.nonzero(rng.random((periods, markets)) < 0.8)
     y, trading, holding = rng.normal(size=len(period)), *rng.random((2, len(period))) / 20
     pool = PooledRows(period, market, trading, holding, horizon=1, stride=1, year=1.0)

@@ -7,6 +7,8 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 
 from ensemble.learners import BoostedTrees, RectifierNetwork, RidgeRegression
+from ensemble.learners.boosted_trees import BINS, Tallies
+from ensemble.learners.kernel_regression import Features
 from ensemble.learners.kernels import MANY_INPUTS, Kernel
 from ensemble.learners.rectifier_network import Network
 
@@ -44,3 +46,26 @@ def test_the_kernel_of_many_inputs_is_scikit_learns():
     rows = RANDOM.normal(size=(50, MANY_INPUTS + 1))
     kernel = Kernel("rbf", gamma=0.02, degree=3, coef0=0.0).between(rows, rows[:9])
     np.testing.assert_allclose(kernel, rbf_kernel(rows, rows[:9], gamma=0.02), rtol=1e-5)
+
+
+@pytest.mark.parametrize("size", [0.0, 1e-9, 1e9])
+@pytest.mark.parametrize("choices", [[3], [4, 0], [1, 4, 2]])
+def test_the_trees_histograms_are_plain_totals_and_counts(choices, size):
+    random = np.random.default_rng(0)
+    bins = random.integers(BINS, size=(5, 600), dtype=np.uint8)
+    leaves = random.integers(128, size=512, dtype=np.uint8)
+    residuals = size * (random.normal(size=512) - 2)
+    totals, rows = Tallies(residuals).histograms(bins, 50, np.array(choices), leaves, 128)
+    is_in_leaf = leaves == np.arange(128)[:, None]
+    is_counted = is_in_leaf[:, None] & (bins[choices, None, None, 50:562] <= np.arange(BINS)[:, None])
+    assert (rows == is_counted.sum(axis=3)).all()
+    np.testing.assert_allclose(totals, is_counted @ residuals, atol=1e-9 * size)
+
+
+def test_a_kernels_moments_are_those_of_its_features_within_the_stated_rounding():
+    features = Features(Kernel("rbf", gamma=0.04, degree=3, coef0=0.0), landmarks=X[:100])
+    by_row = features.kernel.between(X, X[:100]) @ features.whitening
+    expected = by_row.T @ np.column_stack([by_row, Y])
+    np.testing.assert_allclose(features.moments(X, Y, np.float64), expected, atol=1e-3)
+    error = np.linalg.norm(features.moments(X, Y, np.float32) - expected, 2)
+    assert error < 10 * features.rounding(len(Y))
