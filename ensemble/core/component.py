@@ -76,7 +76,7 @@ class Component(Part):
     @classmethod
     def compute_many(cls, variants: Sequence[Self], markets: Markets) -> Floats:
         """A row for each variant. Override it where variants share work, and let `compute` call it."""
-        return np.array([variant._values(markets) for variant in variants])
+        return np.array([variant.evaluate(markets).to_numpy() for variant in variants])
 
     def fit(self, past: Past) -> "Component":
         """Learn from the past, and return the plain component to use in the next window."""
@@ -111,7 +111,21 @@ class Component(Part):
 
     def evaluate(self, markets: Markets) -> pd.Series:
         """`compute`, checked: floats on the markets' index, with no infinities."""
-        return pd.Series(self._values(markets), markets.index, copy=False)
+        if is_certified(type(self)):
+            output: Any = self.compute(markets)
+        else:
+            output = self._scratch_copy().compute(markets.lent())
+        if not isinstance(output, pd.Series | np.ndarray) or output.ndim != 1:
+            raise EnsembleError(f"compute must return a pandas Series, not {type(output).__name__}.")
+        if isinstance(output, pd.Series) and not output.index.equals(markets.index):
+            if not (output.index.is_unique and output.index.isin(markets.index).all()):
+                raise EnsembleError("compute must return a Series on the dates of markets.index.")
+            output = output.reindex(markets.index)
+        values = np.array(output.to_numpy(float) if isinstance(output, pd.Series) else output, dtype=float)
+        if len(values) != len(markets):
+            raise EnsembleError(f"compute returned {len(values)} values for {len(markets)} bars.")
+        values[np.isinf(values)] = np.nan
+        return pd.Series(values, markets.index, copy=False)
 
     @classmethod
     def evaluate_many(cls, variants: Sequence[Self], markets: Markets) -> Floats:
@@ -124,26 +138,6 @@ class Component(Part):
         """A table: each market's output, worked out on its own bars, as the other markets know it."""
         views = panel.views.values()
         return panel.as_known(view.outputs([self])[0] if len(view) else np.zeros(0) for view in views)
-
-    def _values(self, markets: Markets) -> Floats:
-        """What `evaluate` gives, as an array."""
-        if is_certified(type(self)):
-            output: Any = self.compute(markets)
-        else:
-            output = self._scratch_copy().compute(markets.lent())
-        if not isinstance(output, pd.Series | np.ndarray) or output.ndim != 1:
-            raise EnsembleError(f"compute must return a pandas Series, not {type(output).__name__}.")
-        if isinstance(output, pd.Series):
-            if not output.index.equals(markets.index):
-                if not (output.index.is_unique and output.index.isin(markets.index).all()):
-                    raise EnsembleError("compute must return a Series on the dates of markets.index.")
-                output = output.reindex(markets.index)
-            output = output.to_numpy(float)
-        values = np.array(output, dtype=float)
-        if len(values) != len(markets):
-            raise EnsembleError(f"compute returned {len(values)} values for {len(markets)} bars.")
-        values[np.isinf(values)] = np.nan
-        return values
 
     def _scratch_copy(self) -> Self:
         """A copy for one call. What that notes down in it must not reach a call on earlier bars."""
