@@ -4,6 +4,7 @@ Blanks are skipped, and a window needs values on at least half its dates. Each c
 forward in time, so neither later dates nor other markets move a bit.
 """
 
+from collections.abc import Callable
 from math import ceil, isnan
 
 import numpy as np
@@ -43,37 +44,24 @@ def mean(table: Floats, length: int) -> Floats:
     >>> mean(np.array([[1.0], [3.0], [np.nan], [8.0]]), 3).ravel().tolist()
     [nan, 2.0, 2.0, 5.5]
     """
-    columns = _columns(table)
-    means = np.empty_like(columns)
-    _fill_means(columns, length, means)
-    return means.T
+    return _by_market(_fill_means, table, length)
 
 
 def highest(table: Floats, length: int) -> Floats:
     """The largest value of each window."""
-    peaks = table
-    span = 1
-    while span < length:  # Two windows that touch or overlap make one up to twice as long.
-        step = min(span, length - span)
-        peaks = np.fmax(peaks, lagged(peaks, step))
-        span += step
-    return np.where(np.isnan(mean(table, length)), np.nan, peaks)
+    return _by_market(_fill_highest, table, length)
 
 
 def variance(table: Floats, length: int) -> Floats:
     """The mean squared distance from each window's mean."""
-    squares = mean(table * table, length)
-    spread = squares - mean(table, length) ** 2
-    return np.where(spread < LEAST_VARIANCE * squares, 0.0, np.maximum(spread, 0.0))
+    return _by_market(_fill_variances, table, length)
 
 
 def comoments(x: Floats, y: Floats, length: int) -> tuple[Floats, Floats, Floats]:
     """The covariance and the two variances, on the dates that have both values. A flat side's is NaN."""
-    is_blank = np.isnan(x) | np.isnan(y)
-    x = np.where(is_blank, np.nan, x)
-    y = np.where(is_blank, np.nan, y)
-    covariance = mean(x * y, length) - mean(x, length) * mean(y, length)
-    return covariance, positive(variance(x, length)), positive(variance(y, length))
+    covariances, of_x, of_y = np.empty((3, *x.T.shape))
+    _fill_comoments(_columns(x), _columns(y), length, covariances, of_x, of_y)
+    return covariances.T, positive(of_x.T), positive(of_y.T)
 
 
 def positive(table: Floats) -> Floats:
@@ -81,28 +69,100 @@ def positive(table: Floats) -> Floats:
     return np.where(table > 0, table, np.nan)
 
 
+def _by_market(fill: Callable[[Floats, int, Floats], None], table: Floats, length: int) -> Floats:
+    """The loops finish one market before the next, so that its values stay in the processor's cache."""
+    results = np.empty(table.T.shape)
+    fill(_columns(table), length, results)
+    return results.T
+
+
 def _columns(table: Floats) -> Floats:
-    return np.require(table.T, float, ["C_CONTIGUOUS", "WRITEABLE"])
+    """A row for each market. It is always read-only, so that each loop is compiled once."""
+    columns = np.ascontiguousarray(table.T, float).view()
+    columns.flags.writeable = False
+    return columns
 
 
 @jit()
 def _fill_means(columns: Floats, length: int, means: Floats) -> None:
-    """A window of zeros has a mean of exactly 0, whatever rounding earlier values left in the total."""
+    ones = np.ones(columns.shape[1])
     for market in range(len(columns)):
-        values = columns[market]
-        total = 0.0
-        count = nonzero = 0
-        for date in range(len(values)):
-            if date >= length and not isnan(values[date - length]):
-                total -= values[date - length]
-                count -= 1
-                nonzero -= values[date - length] != 0
-            if nonzero == 0:
-                total = 0.0
-            if not isnan(values[date]):
-                total += values[date]
-                count += 1
-                nonzero += values[date] != 0
-            if date % FRESH_START == 0 and count:
-                total = np.nansum(values[max(date + 1 - length, 0) : date + 1])
-            means[market, date] = total / count if 2 * count >= length else np.nan
+        _mean_products(columns[market].copy(), ones, length, means[market])
+
+
+@jit()
+def _fill_variances(columns: Floats, length: int, variances: Floats) -> None:
+    means = np.empty(columns.shape[1])
+    for market in range(len(columns)):
+        _moments(columns[market].copy(), length, means, variances[market])
+
+
+@jit()
+def _fill_comoments(
+    xs: Floats, ys: Floats, length: int, covariances: Floats, of_x: Floats, of_y: Floats
+) -> None:
+    mean_x, mean_y = np.empty(xs.shape[1]), np.empty(xs.shape[1])
+    for market in range(len(xs)):
+        x, y = xs[market].copy(), ys[market].copy()
+        for date in range(len(x)):
+            if isnan(x[date]) or isnan(y[date]):
+                x[date] = y[date] = np.nan
+        _moments(x, length, mean_x, of_x[market])
+        _moments(y, length, mean_y, of_y[market])
+        _mean_products(x, y, length, covariances[market])
+        for date in range(len(x)):
+            covariances[market, date] -= mean_x[date] * mean_y[date]
+
+
+@jit()
+def _fill_highest(columns: Floats, length: int, highest: Floats) -> None:
+    _fill_means(columns, length, highest)  # For its blanks.
+    for market in range(len(columns)):
+        peaks = columns[market].copy()
+        span = 1
+        while span < length:  # Two windows that touch or overlap make one up to twice as long.
+            step = min(span, length - span)
+            later, earlier = peaks[step:], peaks.copy()
+            for date in range(len(later)):
+                is_higher = isnan(later[date]) or earlier[date] > later[date]
+                later[date] = earlier[date] if is_higher else later[date]
+            span += step
+        for date in range(len(peaks)):
+            if not isnan(highest[market, date]):
+                highest[market, date] = peaks[date]
+
+
+@jit()
+def _moments(values: Floats, length: int, means: Floats, variances: Floats) -> None:
+    _mean_products(values, np.ones(len(values)), length, means)
+    _mean_products(values, values, length, variances)
+    for date in range(len(values)):
+        spread = variances[date] - means[date] * means[date]
+        variances[date] = 0.0 if spread < LEAST_VARIANCE * variances[date] else spread
+
+
+@jit()
+def _mean_products(x: Floats, y: Floats, length: int, means: Floats) -> None:
+    """A window of zeros has a mean of exactly 0, whatever rounding earlier values left in the total."""
+    length = min(length, 2 * len(x) + 1)  # No longer one is ever half full either.
+    # Behind `length` blanks, the value that leaves a window on a date is at that date's own place.
+    leaving = np.zeros(length + len(x))
+    is_leaving = np.zeros(length + len(x), np.int8)
+    entering, is_entering = leaving[length:], is_leaving[length:]
+    for date in range(len(x)):
+        product = x[date] * y[date]
+        is_entering[date] = not isnan(product)
+        entering[date] = 0.0 if isnan(product) else product
+
+    total = 0.0
+    count = nonzero = 0
+    for date in range(len(x)):
+        count += is_entering[date] - is_leaving[date]
+        nonzero += int(entering[date] != 0) - int(leaving[date] != 0)
+        if nonzero == 0:
+            total = 0.0
+        elif date % FRESH_START == 0:
+            total = leaving[date + 1 : date + 1 + length].sum()
+        else:
+            total += entering[date] - leaving[date]
+        means[date] = total / count if 2 * count >= length else np.nan

@@ -6,12 +6,11 @@ group, and markets that have no group form one together. No result depends on a 
 """
 
 from collections.abc import Callable, Hashable, Mapping
-from math import isnan
 
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats, Ints
+from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.errors import EnsembleError
 from ensemble.core.jit import jit
 
@@ -34,6 +33,9 @@ def rank(
     >>> rank(growth, groups={"bonds": "rates", "bills": "rates"}).iloc[0].tolist()
     [-0.5, 0.5, 0.5, -0.5]
     """
+    if groups is None:  # The usual case needs no copy with blanks.
+        ranks = ranked(*_counted(values, mask))
+        return pd.DataFrame(ranks, values.index, values.columns, copy=False)
     return _within(ranked, values, mask, groups)
 
 
@@ -84,33 +86,40 @@ def _demeaned(table: Floats) -> Floats:
     return np.asarray(table - mean_by_date(table)[:, None])
 
 
-def ranked(table: Floats) -> Floats:
-    """`rank` of a plain table, in which NaN does not count."""
-    by_market = np.require(table.T, float, ["C_CONTIGUOUS", "WRITEABLE"])
-    counts = np.count_nonzero(~np.isnan(by_market), axis=0)
-    # Only the values that count are sorted. The padding goes last; NaN would put numpy on its slow sort.
-    rows = np.full((len(counts), counts.max(initial=0)), np.inf)
-    markets = np.empty(rows.shape, np.int32)
-    _gather(by_market, np.zeros_like(counts), rows, markets)
+def ranked(table: Floats, counts: Flags | None = None) -> Floats:
+    """`rank` of a plain table. A value counts where `counts` is true, or else unless it is NaN."""
+    by_market = np.ascontiguousarray(table.T, float).view()
+    by_market.flags.writeable = False  # As pandas hands it out, so that the loop is compiled once.
+    is_counted = np.ascontiguousarray(~np.isnan(by_market) if counts is None else counts.T)
+    sizes = is_counted.sum(axis=0, dtype=np.int32)
     ranks = np.full(by_market.shape, np.nan)
-    _fill_ranks(rows, markets, counts, np.argsort(rows, axis=1), ranks)
+    for first in range(0, len(table), DATES_AT_ONCE):
+        own_sizes = sizes[first : first + DATES_AT_ONCE]
+        # Only the values that count are sorted. The padding goes last; NaN would put numpy on its slow sort.
+        rows = np.full((len(own_sizes), own_sizes.max()), np.inf)
+        markets = np.empty(rows.shape, np.int32)
+        _gather(by_market, is_counted, first, rows, markets)
+        _fill_ranks(rows, markets, own_sizes, np.argsort(rows, axis=1), first, ranks)
     return ranks.T
 
 
 @jit()
-def _gather(by_market: Floats, filled: Ints, rows: Floats, markets: Ints) -> None:
+def _gather(by_market: Floats, is_counted: Flags, first_date: int, rows: Floats, markets: Ints) -> None:
     """Move each date's values to the front of its row, and note whose they are."""
-    for first in range(0, len(rows), DATES_AT_ONCE):
-        for market in range(len(by_market)):
-            for date in range(first, min(first + DATES_AT_ONCE, len(rows))):
-                if not isnan(by_market[market, date]):
-                    rows[date, filled[date]] = min(by_market[market, date], LARGEST)
-                    markets[date, filled[date]] = market
-                    filled[date] += 1
+    filled = np.zeros(len(rows), np.uint32)
+    for market in range(len(by_market)):
+        values, counts = by_market[market, first_date:], is_counted[market, first_date:]
+        for date in range(len(rows)):
+            if counts[date]:
+                rows[date, filled[date]] = min(values[date], LARGEST)
+                markets[date, filled[date]] = market
+                filled[date] += 1
 
 
 @jit()
-def _fill_ranks(rows: Floats, markets: Ints, counts: Ints, orders: Ints, ranks: Floats) -> None:
+def _fill_ranks(
+    rows: Floats, markets: Ints, counts: Ints, orders: Ints, first_date: int, ranks: Floats
+) -> None:
     """Go through each row in order, a run of equal values at a time."""
     for date in range(len(rows)):
         row, order, count = rows[date], orders[date], counts[date]
@@ -120,7 +129,7 @@ def _fill_ranks(rows: Floats, markets: Ints, counts: Ints, orders: Ints, ranks: 
             while stop < count and row[order[stop]] == row[order[first]]:
                 stop += 1
             for place in range(first, stop):
-                ranks[markets[date, order[place]], date] = (first - (count - stop)) / count
+                ranks[markets[date, order[place]], first_date + date] = (first - (count - stop)) / count
             first = stop
 
 
@@ -131,15 +140,7 @@ def _within(
     groups: Groups | None,
 ) -> pd.DataFrame:
     """Apply `compare` to each group's columns, with NaN wherever a market does not count."""
-    if not isinstance(values, pd.DataFrame) or not isinstance(mask, pd.DataFrame | None):
-        raise EnsembleError(
-            "the values and the mask must be DataFrames of dates x markets, as panel.close is."
-        )
-    table = values.to_numpy(float, na_value=np.nan)
-    counts = np.isfinite(table)
-    if mask is not None:
-        aligned = mask.reindex(index=values.index, columns=values.columns, fill_value=False)
-        counts &= aligned.to_numpy(bool, na_value=False)
+    table, counts = _counted(values, mask)
     table = np.where(counts, table, np.nan)
     if groups is None:
         return pd.DataFrame(compare(table), values.index, values.columns, copy=False)
@@ -150,3 +151,17 @@ def _within(
     for number in np.unique(numbers):
         table[:, numbers == number] = compare(table[:, numbers == number])
     return pd.DataFrame(table, values.index, values.columns, copy=False)
+
+
+def _counted(values: pd.DataFrame, mask: pd.DataFrame | None) -> tuple[Floats, Flags]:
+    """The values as a table, and where each counts."""
+    if not isinstance(values, pd.DataFrame) or not isinstance(mask, pd.DataFrame | None):
+        raise EnsembleError(
+            "the values and the mask must be DataFrames of dates x markets, as panel.close is."
+        )
+    table = values.to_numpy(float, na_value=np.nan)
+    counts = np.isfinite(table)
+    if mask is not None:
+        aligned = mask.reindex(index=values.index, columns=values.columns, fill_value=False)
+        counts &= aligned.to_numpy(bool, na_value=False)
+    return table, counts

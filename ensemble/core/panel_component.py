@@ -68,9 +68,10 @@ class PanelComponent(Component):
             raise EnsembleError(
                 f"compute must return a DataFrame of dates x markets, not {type(output).__name__}."
             )
-        values = np.array(output, dtype=float, order="F")
-        values[np.isinf(values)] = np.nan
-        return values
+        # The user's code might write to its array again.
+        values = np.array(output, dtype=float, order="F", copy=None if own is self else True)
+        is_infinite = np.isinf(values)
+        return np.where(is_infinite, np.nan, values) if is_infinite.any() else values
 
     def evaluate(self, markets: Markets) -> pd.Series:
         """The traded market's column, for a component of one market that has this as an input."""

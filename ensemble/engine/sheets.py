@@ -12,7 +12,7 @@ from ensemble.core.jit import jit
 RANK_STEPS = 30_000
 """In two bytes, a rank is a whole number of these steps from 0 to 1. A universe's ranks fill gigabytes."""
 NO_RANK = -(2**15)
-CELLS_AT_ONCE = 240
+CELLS_AT_ONCE = 112
 """Few enough that all their inputs stay in the processor's cache."""
 
 
@@ -84,8 +84,8 @@ def _gather(
 ) -> None:
     for number in range(len(sources)):
         source, target = values[sources[number]], gathered[targets[number]]
-        for column, place in enumerate(places):
-            target[column] = source[place]
+        for column in range(len(places)):
+            target[column] = source[np.uint64(places[column])]  # Unsigned, it is not checked for a minus.
         if are_ranks:
             for column in range(len(places)):
                 steps = np.float32(target[column])
@@ -105,9 +105,11 @@ def _gather_turned(
     inputs: Floats,
 ) -> None:
     gathered = np.empty((inputs.shape[1], CELLS_AT_ONCE), np.float32)
+    columns = targets.astype(np.uint64)
     for first in range(0, len(order), CELLS_AT_ONCE):
         rows = order[first : first + CELLS_AT_ONCE]
         _gather(values, are_ranks, sources, places[rows], targets, gathered)
         for place, row in enumerate(rows):
-            for column in targets:
-                inputs[row, column] = gathered[column, place] * signs[sign_rows[row], column]
+            own, turns = inputs[row], signs[sign_rows[row]]
+            for column in columns:
+                own[column] = gathered[column, place] * turns[column]
