@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ensemble.core.arrays import Flags, Floats, shift
+from ensemble.core.arrays import Flags, Floats, Ints, shift
 from ensemble.core.risk import memory
 from ensemble.core.window import DAILY_YEAR, pace
 from ensemble.trading.forecast import Forecast
@@ -22,21 +22,24 @@ PRIOR_DEVIATION = 1.0
 LEAST_SHARPE = 0.5
 
 
-def best_paces(forecast: Forecast, conviction: Floats, may_trade: Flags) -> Floats:
-    """(rows, 2): the band's half-width and the trading rate that would have served best so far.
+def best_paces(forecast: Forecast, conviction: Floats, may_trade: Flags) -> Ints:
+    """On each row, which of the `PACES` would have served best so far.
 
     Holding `h` when the conviction is `c` gives up `edge * (c - h)**2 / 2` a bar against holding `c`, where
     `edge` is what a conviction of 1 earns in a bar's usual moves. Every pace is followed through the past,
     and the one with the least such loss plus trading cost is used. So a dear market, a quiet one or a
     quickly fading forecast is followed slowly, and a forecast that never changes is followed in full.
     """
-    execution, costs = forecast.execution, forecast.costs
+    execution = forecast.execution
     if not execution.is_paced or execution.select:
-        return np.broadcast_to(PACES[0], (len(conviction), 2))
+        return np.zeros(len(conviction), np.int8)
+    costs = forecast.costs
     cost = np.nan_to_num(costs.trading(costs.close) / (costs.volatility * costs.to_price))[forecast.rows]
     decay = 1 - 2 / memory(RECORD_SPAN, forecast.bars_per_year)
     edge = _edge(forecast, conviction)
-    return np.asarray(PACES[least_loss(conviction, may_trade, edge, cost, PACES, execution.buffer, decay)])
+    return least_loss(np.array(conviction), may_trade, edge, cost, PACES, execution.buffer, decay).astype(
+        np.int8
+    )
 
 
 def _edge(forecast: Forecast, conviction: Floats) -> Floats:

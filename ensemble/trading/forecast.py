@@ -46,7 +46,7 @@ class Forecast:
     published: pd.DataFrame | None = None
     """The `position` and `holding` of those of its first rows that are published."""
 
-    @property
+    @cached_property
     def rows(self) -> slice:
         """The out-of-sample bars among the market's."""
         return slice(len(self.market.index) - len(self.score), None)

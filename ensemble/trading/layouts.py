@@ -4,6 +4,7 @@ Each class but `Rules` only declares a layout: `blank(Quote, shape)` makes an ar
 compiled code can change in place. A *unit* is one share or contract, and money is in the account's currency.
 """
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -235,5 +236,9 @@ def blank(layout: type, shape: int | tuple[int, ...]) -> Records:
     >>> blank(Day, 2)["interest"].tolist()
     [0.0, 0.0]
     """
-    fields: list[tuple[str, Any]] = list(layout.__annotations__.items())
-    return np.zeros(shape, np.dtype(fields, align=True)).view(np.recarray)
+    return np.zeros(shape, _dtype(layout)).view(np.recarray)
+
+
+@cache
+def _dtype(layout: type) -> np.dtype[Any]:
+    return np.dtype(list(layout.__annotations__.items()), align=True)

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats, Ints, forward_fill, shift
+from ensemble.trading.band import PACES
 from ensemble.trading.forecast import Forecast
-from ensemble.trading.marks import Marks
+from ensemble.trading.marks import KEPT_FIELDS, Marks
 from ensemble.trading.sizing import Targets
 
 
@@ -61,12 +62,12 @@ class Ledger:
     @cached_property
     def position(self) -> pd.Series:
         """The fractional ideal decided at each close: a share of equity, or contracts in points mode."""
-        return pd.Series(self.positions, self.forecast.dates, name="position")
+        return pd.Series(self.positions, self.forecast.dates, name="position", copy=False)
 
     @cached_property
     def holding(self) -> pd.Series:
         """The shares or contracts held once each row's order has filled."""
-        return pd.Series(self.marks.holdings[self.market], self.forecast.dates, name="holding")
+        return pd.Series(self.marks.holdings[self.market], self.forecast.dates, name="holding", copy=False)
 
     @property
     def fraction(self) -> Floats:
@@ -98,7 +99,7 @@ class Ledger:
     @property
     def band(self) -> Floats:
         """The no-trade band's half-width, as a share of a full position."""
-        return self.targets.paces[self.market][:, 0]
+        return PACES[self.targets.paces[self.market], 0]
 
     @property
     def may_trade(self) -> Flags:
@@ -161,11 +162,8 @@ class Ledger:
     @property
     def money(self) -> BarProfit:
         """The holdings marked to market at every fill and close, in money."""
-        quotes = self.marks.quotes
-        cells = self._places * quotes.shape[1] + quotes.columns[self.market]
-        entries = np.asarray(self.marks.entries).take(cells)  # Indexing copies records field by field.
-        fields = ("held", "traded", "gross", "trading_cost", "holding_cost")
-        return BarProfit(*(entries[field] for field in fields))
+        span = self.marks.quotes.spans[self.market]
+        return BarProfit(*(self.marks.by_row[field][span] for field in KEPT_FIELDS))
 
     @property
     def profit(self) -> BarProfit:

@@ -1,6 +1,6 @@
 """Given holdings, marked to market. Every figure of a record comes from here, published or not."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,9 +10,13 @@ import pandas as pd
 from ensemble.core.arrays import Floats, Ints, Records, shift
 from ensemble.trading.layouts import Entry, Totals, blank
 from ensemble.trading.quotes import Quotes
+from ensemble.trading.record_table import Lookup, RecordTable, few_at_a_time
 from ensemble.trading.settled import Settled
 from ensemble.trading.state import State
 from ensemble.trading.step import mark_holdings
+
+KEPT_FIELDS = ("held", "traded", "gross", "trading_cost", "holding_cost")
+"""Those of an `Entry` that outlast its date."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +34,26 @@ class Marks:
     @cached_property
     def totals(self) -> Records:
         """(dates,) of `Totals`."""
-        return self._marked(blank(Entry, (1, self.quotes.shape[1])))[0]
+        return self._marked({})[0]
 
     @cached_property
-    def entries(self) -> Records:
-        """(dates, markets) of `Entry`."""
-        entries = blank(Entry, self.quotes.shape)
-        self._marked(entries)
-        return entries
+    def by_row(self) -> dict[str, Floats]:
+        """Each of the `KEPT_FIELDS`, as an array by row. Nothing happens in a market between its rows."""
+        by_row = {field: self.quotes.zeros_by_row() for field in KEPT_FIELDS}
+        self._marked(by_row)
+        for values in by_row.values():
+            values[-1] = 0.0
+            values.flags.writeable = False
+        return by_row
+
+    @cached_property
+    def entries(self) -> RecordTable:
+        """The same as (dates, markets) of `Entry`."""
+        quotes = self.quotes
+        fields = {field: Lookup(values, quotes.own_row) for field, values in self.by_row.items()}
+        is_sold = np.arange(len(quotes.dates))[:, None] > self._last_dates
+        fields["held"] = Lookup(self.by_row["held"], np.where(is_sold, -1, quotes.latest_row))
+        return RecordTable(Entry, quotes.shape, fields)
 
     @cached_property
     def profit(self) -> Floats:
@@ -76,14 +92,14 @@ class Marks:
     def published_state(self, positions: Floats) -> State:
         """The account at the last published close, as far as the holdings and its last `positions` tell."""
         quotes, capital = self.quotes, self.quotes.execution.capital
-        state = self._marked(blank(Entry, (1, quotes.shape[1])), quotes.last_published + 1)[1]
+        state = self._marked({}, quotes.last_published + 1)[1]
         if ruin := self._ruin_shown():
             state.money["is_ruined"] = True
             return replace(state, ruin=ruin)
         if state.money["wealth"] <= 0:  # It traded on, by the rules of an earlier version.
             state.money["wealth"] = capital
 
-        stakes, today = state.stakes, quotes.table[quotes.last_published]
+        stakes, today = state.stakes, quotes.table.on(quotes.last_published)
         sized_on = state.equity if quotes.rules.sizes_on_equity else capital
         stakes["position"][quotes.columns] = positions
         in_points = quotes.terms["in_points"]
@@ -106,45 +122,54 @@ class Marks:
         ends = np.flatnonzero(is_spent & (np.cumsum(is_holding[::-1])[::-1] == 0))
         return quotes.dates[ends[0]] if len(ends) and ends[0] <= quotes.last_published else None
 
-    def _marked(self, entries: Records, dates: int | None = None) -> tuple[Records, State]:
+    @cached_property
+    def _last_dates(self) -> Ints:
+        """(markets,): the `last_places`, with one beyond the dates for a market that is not sold."""
+        never = len(self.quotes.dates)
+        last_dates = np.full(self.quotes.shape[1], never)
+        last_dates[self.quotes.columns] = [never if place is None else place for place in self.last_places]
+        return last_dates
+
+    def _marked(self, by_row: Mapping[str, Floats], stop: int | None = None) -> tuple[Records, State]:
+        """The totals and the state, up to the date `stop`. It fills in the fields of `Entry` in `by_row`."""
         quotes = self.quotes
         state = State.opening(quotes.panel.names, quotes.execution.capital)
-        holdings = np.ascontiguousarray(quotes.latest(self.holdings)[quotes.rows])
-        never = len(quotes.dates)
-        last_dates: Ints = np.full(quotes.shape[1], never)
-        last_dates[quotes.columns] = [never if place is None else place for place in self.last_places]
+        holdings = Lookup(np.nan_to_num(quotes.by_row(self.holdings), copy=False), quotes.latest_row)
         totals = blank(Totals, len(quotes.dates))
         account = (state.money, state.stakes, quotes.terms, quotes.rules)
 
-        def mark(start: int, stop: int | None, entries: Records) -> None:
-            rows = slice(start, stop)
-            given = (quotes.days[rows], quotes.table[rows], holdings[rows], last_dates - start)
-            mark_holdings(*account, *given, entries[rows] if len(entries) > 1 else entries, totals[rows])
+        def mark(start: int, stop: int, by_row: Mapping[str, Floats]) -> None:
+            for dates in few_at_a_time(start, stop, quotes.shape[1]):
+                held = np.where(quotes.are_fresh[dates], holdings[dates], 0.0)
+                given = (quotes.days[dates], quotes.table.on(dates), held, self._last_dates - dates.start)
+                entries = blank(Entry, (len(held) if by_row else 1, quotes.shape[1]))
+                mark_holdings(*account, *given, entries, totals[dates])
+                for field, values in by_row.items():
+                    values[quotes.own_row[dates]] = entries[field]
 
+        stop = len(quotes.dates) if stop is None else stop
         if self.settled is None:
-            mark(0, dates, entries)
+            mark(0, stop, by_row)
             return totals, state
         count = self.settled.count(quotes.dates)
-        earlier = (
-            entries if len(entries) > 1 or not self.settled.handover.behind else blank(Entry, quotes.shape)
-        )
+        earlier = by_row or {field: quotes.zeros_by_row() for field in KEPT_FIELDS}
         mark(0, count, earlier)
         gross, costs = self._carried_over(self.settled, earlier)
         self._settle(self.settled, totals[:count], state, carried=gross - costs)
-        mark(count, dates, entries)
+        mark(count, stop, by_row)
         totals["gross"][count : count + 1] += gross
         totals["costs"][count : count + 1] += costs
         return totals, state
 
-    def _carried_over(self, settled: Settled, entries: Records) -> tuple[float, float]:
+    def _carried_over(self, settled: Settled, by_row: Mapping[str, Floats]) -> tuple[float, float]:
         """Profit and costs that the settled returns lack: of dropped markets, and of bars that came late."""
         quotes, gross, costs = self.quotes, settled.handover.gross, settled.handover.costs
-        for name, column in zip(quotes.names, quotes.columns, strict=True):
+        for name, forecast, span in zip(quotes.names, quotes.forecasts, quotes.spans, strict=True):
             if name in settled.handover.behind:
-                is_late = (quotes.dates > settled.last_date_of(name)) & (quotes.dates <= settled.after)
-                late = entries[is_late, column]
-                gross += late["gross"].sum()
-                costs += late["trading_cost"].sum() + late["holding_cost"].sum()
+                is_late = (forecast.dates > settled.last_date_of(name)) & (forecast.dates <= settled.after)
+                late = span.start + np.flatnonzero(is_late)
+                gross += by_row["gross"][late].sum()
+                costs += by_row["trading_cost"][late].sum() + by_row["holding_cost"][late].sum()
         return gross, costs
 
     def _settle(self, settled: Settled, totals: Records, state: State, carried: float) -> None:

@@ -129,7 +129,7 @@ def _on_waiting(ledger: Ledger) -> Iterator[str]:
 def _on_the_selection(order: Order, book: Book) -> Iterator[str]:
     """Why it is bought, kept or sold. Most markets are none of these, and get no sentence."""
     column, day = book.quotes.panel.columns[order.market], book.targets.days[-1]
-    target = book.targets.table[-1, column]
+    target = book.targets.today[column]
     side = _side(order.position or order.start)
     if not order.position and not order.start:
         return

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ensemble.core.arrays import Flags, Floats, Ints, Records, shift
 from ensemble.core.panel import Panel
@@ -16,6 +18,7 @@ from ensemble.trading.halts import cannot_trade
 from ensemble.trading.layouts import Day, Factors, Quote, Rules, Terms, blank
 from ensemble.trading.limits import account_caps, market_limits, most_lots_traded, refuse_unknowable
 from ensemble.trading.money import cash_rates, years_elapsed
+from ensemble.trading.record_table import Lookup, RecordTable
 
 RISK_SHRINKAGE = 0.1
 """Correlations that measure risk are shrunk a little toward none, so that no hedge looks perfect."""
@@ -28,7 +31,7 @@ class Quotes:
 
     Its `dates` are those of the panel on which any market has a row. Its records have a column for each of
     the panel's markets, and one with no forecast is never traded. Where a method takes an array for each
-    market, they come in the order of `forecasts`.
+    market, they come in the order of `forecasts`. An array *by row* has them all end to end, and then a blank.
     """
 
     def __init__(self, panel: Panel, forecasts: Mapping[str, Forecast]) -> None:
@@ -41,12 +44,41 @@ class Quotes:
         refuse_unknowable(forecasts)
 
         own_rows = [panel.rows[name][forecasts[name].rows] for name in self.names]
-        self.rows: Ints = np.unique(np.concatenate(own_rows))
+        has_rows = np.zeros(len(panel), bool)
+        for rows in own_rows:
+            has_rows[rows] = True
+        self.rows: Ints = np.flatnonzero(has_rows)
         """Where its dates are among the panel's."""
         self.dates = panel.dates[self.rows]
-        self.places = [np.searchsorted(self.rows, rows) for rows in own_rows]
+        place_of_row = np.cumsum(has_rows) - 1
+        self.places = [place_of_row[rows] for rows in own_rows]
         """For each market, where its rows are among the `dates`."""
         self.shape = (len(self.rows), len(panel.names))
+        ends = np.cumsum([len(rows) for rows in own_rows]).tolist()
+        self.spans = list(map(slice, [0, *ends], ends))
+        """For each market, where its rows are in an array by row."""
+
+    def by_row(self, arrays: Iterable[NDArray[Any]], blank: float = 0.0) -> NDArray[Any]:
+        """The array by row that holds these."""
+        joined = list(arrays)
+        return np.concatenate([*joined, np.full(1, blank, joined[0].dtype)])
+
+    def zeros_by_row(self, kind: type = float) -> NDArray[Any]:
+        """An array by row, to be filled."""
+        return np.zeros(self.spans[-1].stop + 1, kind)
+
+    @cached_property
+    def own_row(self) -> Ints:
+        """(dates, markets): where each market's row of that date is in an array by row, or -1 for none."""
+        own_row = np.full(self.shape, -1, np.int32)
+        for column, places, span in zip(self.columns, self.places, self.spans, strict=True):
+            own_row[places, column] = np.arange(span.start, span.stop)
+        return own_row
+
+    @cached_property
+    def latest_row(self) -> Ints:
+        """The same for its latest row, however old."""
+        return np.asarray(np.maximum.accumulate(self.own_row, axis=0))
 
     def own(self, arrays: Iterable[Floats | Flags], blank: float = 0.0) -> Floats:
         """`Panel.table`, on all the panel's dates."""
@@ -83,8 +115,12 @@ class Quotes:
 
     def is_fresh(self, market: int) -> Flags:
         """On each of the `dates`, whether one of the `forecasts` has had a row, and has not gone stale."""
-        last_bar = self.panel.last_bar[self.rows, self.columns[market]]
-        return np.asarray(last_bar >= self.forecasts[market].rows.start)
+        return self.are_fresh[:, self.columns[market]]
+
+    @cached_property
+    def are_fresh(self) -> Flags:
+        """(dates, markets): the same for all."""
+        return np.asarray(self.panel.is_live[self.rows] & (self.latest_row >= 0))
 
     @cached_property
     def last_published(self) -> int:
@@ -148,33 +184,60 @@ class Quotes:
         return days
 
     @cached_property
-    def table(self) -> Records:
+    def table(self) -> RecordTable:
         """(dates, markets) of `Quote`."""
-        table = blank(Quote, self.shape)
-        table["fill_price"] = np.nan
-        times = naive_times(self.dates)
-        is_member = list(self.split(self.panel.is_member))
-        for market, forecast in enumerate(self.forecasts):
-            places, column = self.places[market], self.columns[market]
-            own = _own_quotes(forecast)
-            own["is_live"] = is_member[market]
-            if forecast.rolls:
-                own["is_stale"] = forecast.rolls.is_overdue[forecast.rows]
-                own["is_live"] &= ~own["is_stale"]
-            if self.is_one_contract:
-                own["exposure"] = self.execution.capital
+        figures = self._figures_by_row()
+        has_bar, latest = self.own_row >= 0, self.latest_row
+        is_live = self.by_row(self.split(self.panel.is_member)).take(latest) & self.are_fresh
+        is_stale = (latest >= 0) & ~self.are_fresh
+        is_delisted = is_stale & self._has_long_halted()
+        if "is_overdue" in figures:
+            is_overdue = figures.pop("is_overdue").take(latest)
+            is_live &= ~is_overdue
+            is_stale |= is_overdue
 
-            dates = np.arange(places[0], len(times))
-            latest = np.searchsorted(places, dates, "right") - 1
-            carried = own.take(latest)
-            carried["has_bar"] = places[latest] == dates
-            carried["fill_price"][~carried["has_bar"]] = np.nan
-            is_fresh = self.is_fresh(market)[dates]
-            carried["is_live"] &= is_fresh
-            carried["is_stale"] |= ~is_fresh
-            carried["exposure"][~is_fresh & (times[dates] - times[places[latest]] > LONGEST_HALT)] = 0.0
-            table[places[0] :, column] = carried
-        return table
+        fields: dict[str, NDArray[Any] | Lookup] = {"has_bar": has_bar, "is_live": is_live}
+        fields["is_stale"] = is_stale
+        fill_prices = figures.pop("fill_price")
+        fill_prices[-1] = np.nan
+        fields["fill_price"] = Lookup(fill_prices, self.own_row)
+        if "exposure" in figures and is_delisted.any():
+            fields["exposure"] = Lookup(figures.pop("exposure"), np.where(is_delisted, -1, latest))
+        return RecordTable(Quote, self.shape, fields | self._standing(figures))
+
+    def _figures_by_row(self) -> dict[str, NDArray[Any]]:
+        """The markets' own quotes, field by field. One that is always 0 is left out."""
+        figures = {"fill_price": self.zeros_by_row()}
+        for forecast, span in zip(self.forecasts, self.spans, strict=True):
+            own = _own_quotes(forecast)
+            if self.is_one_contract:
+                own["exposure"] = np.array(float(self.execution.capital))
+            for field, values in own.items():
+                if field not in figures and values.any():
+                    figures[field] = self.zeros_by_row(values.dtype.type)
+                if field in figures:
+                    figures[field][span] = values
+        return figures
+
+    def _standing(self, figures: Mapping[str, NDArray[Any]]) -> dict[str, Lookup]:
+        """Figures by row, each standing until its market's next. One that never changes is kept once."""
+        first_rows = np.full(self.shape[1] + 1, -1)
+        first_rows[self.columns] = [span.start for span in self.spans]
+        own_column = np.where(self.latest_row >= 0, np.arange(self.shape[1], dtype=np.int16), np.int16(-1))
+        tables = {}
+        for field, values in figures.items():
+            if all((values[span] == values[span.start]).all() for span in self.spans):
+                tables[field] = Lookup(values[first_rows], own_column)
+            else:
+                tables[field] = Lookup(values, self.latest_row)
+        return tables
+
+    def _has_long_halted(self) -> Flags:
+        """(dates, markets): where over `LONGEST_HALT` has passed since a market's latest row."""
+        times = naive_times(self.dates)
+        first_recent = np.searchsorted(times, times - LONGEST_HALT)
+        latest_place = self.by_row(places.astype(np.int32) for places in self.places).take(self.latest_row)
+        return np.asarray(latest_place < first_recent[:, None])
 
     @cached_property
     def factors(self) -> Factors:
@@ -198,10 +261,11 @@ class Quotes:
             yield next(given) if column in is_given else np.zeros(0)
 
 
-def _own_quotes(forecast: Forecast) -> Records:
-    """A `Quote` for each of the market's rows."""
+def _own_quotes(forecast: Forecast) -> dict[str, NDArray[Any]]:
+    """On each of the market's rows: those fields of `Quote` that are its own, and if a roll `is_overdue`."""
     years = years_elapsed(forecast.dates)
     yearly_long, yearly_short = forecast.costs.yearly(with_real_rolls=False)
+    fill_price = forecast.fill_price
     figures = {
         "close": forecast.close,
         "value_per_point": forecast.value_per_point,
@@ -210,25 +274,24 @@ def _own_quotes(forecast: Forecast) -> Records:
         "risk": forecast.unit_volatility,
         "most_lots_traded": most_lots_traded(forecast),
         "lot": forecast.lots,
-        "fill_cost": forecast.trading_cost(forecast.fill_price),
+        "fill_cost": forecast.trading_cost(fill_price),
         "close_cost": forecast.trading_cost(forecast.close),
         "long_cost": shift(yearly_long[forecast.rows]) * years * forecast.value_per_point,
         "short_cost": shift(yearly_short[forecast.rows]) * years * forecast.value_per_point,
     }
     if forecast.execution.min_commission:
-        figures["fill_commission"] = forecast.commission(forecast.fill_price)
+        figures["fill_commission"] = forecast.commission(fill_price)
         figures["close_commission"] = forecast.commission(forecast.close)
     if forecast.execution.funding:
         funding = forecast.costs.funding()[forecast.rows] * forecast.value_per_point
         figures["long_cost"] += funding
         figures["short_cost"] -= funding
-    quotes = np.asarray(blank(Quote, len(years)))
-    for field, values in figures.items():
-        quotes[field] = np.where(np.isnan(values), 0.0, values)
-    quotes["fill_price"] = forecast.fill_price
+    quotes = {field: np.where(np.isnan(values), 0.0, values) for field, values in figures.items()}
+    quotes["fill_price"] = fill_price
     if rolls := forecast.rolls:
         gains = rolls.spread_gains(forecast.fills, cannot_trade(forecast.market))
         quotes["spread_gain"] = np.nan_to_num(gains[forecast.rows] * forecast.value_per_point)
         quotes["rolls"] = rolls.is_ordered[forecast.rows]
+        quotes["is_overdue"] = rolls.is_overdue[forecast.rows]
     quotes["is_frozen"] = is_frozen(forecast.changes)[forecast.rows]
     return quotes

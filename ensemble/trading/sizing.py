@@ -8,19 +8,21 @@ fared. `step` takes them through the band, the caps and whole lots. Tables are o
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ensemble.core.arrays import Flags, Floats, forward_fill
+from ensemble.core.arrays import Flags, Floats, Ints, forward_fill
 from ensemble.core.risk import memory
-from ensemble.trading.band import best_paces
+from ensemble.trading.band import PACES, best_paces
 from ensemble.trading.execution import Rebalance, Select
 from ensemble.trading.forecast import Forecast
-from ensemble.trading.layouts import Target, blank
+from ensemble.trading.layouts import Target
 from ensemble.trading.quotes import RISK_SHRINKAGE, Quotes
 from ensemble.trading.ranking import rankings
+from ensemble.trading.record_table import Lookup, RecordTable
 from ensemble.trading.target_side import FLAT, TargetSide, Trail, stop_distances, target_side
 
 WEIGHTING_SHRINKAGE = 0.3
@@ -65,12 +67,13 @@ class Targets:
         """What each market's scores and stop ask for."""
         self.may_trade: list[Flags] = []
         """False while a market waits for the session or for the next rebalancing."""
-        self.paces: list[Floats] = []
-        """(rows, 2): the half-width of its no-trade band, and its trading rate."""
+        self.paces: list[Ints] = []
+        """Which of the `PACES` it follows on each row."""
         for name, forecast, is_due in zip(quotes.names, forecasts, _due_rows(quotes, is_live), strict=True):
-            side = _no_side(len(is_due))
             if with_scores and not select:
                 side = _side(forecast, is_due, trails.get(name))
+            else:
+                side = _no_side(len(is_due))
             may_trade = (is_due | side.stopped) & forecast.in_session
             if quotes.execution.ends_flat:
                 may_trade |= ~forecast.in_session
@@ -80,37 +83,49 @@ class Targets:
 
         self.days = quotes.days.copy()
         """(dates,) of `Day`, with any selection's places."""
-        self.table = blank(Target, quotes.shape)
-        """(dates, markets) of `Target`."""
-        self.table["may_trade"] = quotes.own(self.may_trade)[quotes.rows]
-        in_session = quotes.own((one.in_session for one in forecasts), blank=np.nan)[quotes.rows]
-        self.table["may_swap"] = in_session >= (0 if quotes.execution.ends_flat else 1)
+        has_row = quotes.own_row >= 0
+        in_session = quotes.by_row(one.in_session for one in forecasts).take(quotes.own_row)
+        fields: dict[str, NDArray[Any] | Lookup] = {}
+        is_open = has_row
         if any(forecast.rolls for forecast in forecasts):
-            for field in ("may_trade", "may_swap"):
-                self.table[field] &= ~quotes.table["is_stale"]  # Its roll is overdue, so it must stay flat.
+            is_open = has_row & ~quotes.table["is_stale"]  # Its roll is overdue, so it must stay flat.
+        fields["may_trade"] = is_open & quotes.by_row(self.may_trade).take(quotes.own_row)
+        fields["may_swap"] = is_open & (in_session | quotes.execution.ends_flat)
         if select:
-            self._lay_out_ranks(quotes, select, in_session)
+            fields |= self._ranks(quotes, select, is_shut=has_row & ~in_session)
         else:
-            self._lay_out_sizes(quotes, is_live)
+            fields |= self._positions(quotes, is_live)
+        self.table = RecordTable(Target, quotes.shape, fields)
+        """(dates, markets) of `Target`."""
+        self.today = self.table.on(-1)
+        """(markets,): those of the last date."""
 
-    def _lay_out_ranks(self, quotes: Quotes, select: Select, in_session: Floats) -> None:
+    def _ranks(self, quotes: Quotes, select: Select, is_shut: Flags) -> dict[str, NDArray[Any] | Lookup]:
+        """A selection's fields of `Target`. Its places go into the `days`."""
+        fields: dict[str, NDArray[Any] | Lookup] = {}
         for side, ranking in zip(("long", "short"), rankings(quotes, select), strict=True):
-            self.table[f"{side}_rank"] = ranking.ranks
+            if quotes.execution.ends_flat:
+                ranking.ranks[is_shut] = 0
+            fields[f"{side}_rank"] = ranking.ranks
             self.days[f"{side}_places"] = ranking.places
             self.days[f"{side}_keep"] = ranking.keep
-        if quotes.execution.ends_flat:
-            self.table["long_rank"][in_session == 0] = self.table["short_rank"][in_session == 0] = 0
-        self.table["is_member"] = quotes.panel.is_member[quotes.rows]
-        self.table["full"] = _divided(1.0, _exposure(quotes))[quotes.rows]
-        self.table["rate"] = 1.0
+        fields["is_member"] = quotes.panel.is_member[quotes.rows]
+        fields["full"] = _divided(1.0, _exposure(quotes))[quotes.rows]
+        fields["rate"] = np.broadcast_to(1.0, quotes.shape)
+        return fields
 
-    def _lay_out_sizes(self, quotes: Quotes, is_live: Flags) -> None:
+    def _positions(self, quotes: Quotes, is_live: Flags) -> dict[str, NDArray[Any] | Lookup]:
+        """The fields of `Target` where convictions are sized."""
         outlook = _outlook(quotes, self.sides, is_live)
+        fields: dict[str, NDArray[Any] | Lookup] = {}
         for field, table in _sizes_in_turn(quotes, outlook)._asdict().items():
-            self.table[field] = table[quotes.rows]
-        self.table["side"] = np.sign(outlook.conviction)[quotes.rows]
-        self.table["band"] = quotes.own(pace[:, 0] for pace in self.paces)[quotes.rows]
-        self.table["rate"] = quotes.own(pace[:, 1] for pace in self.paces)[quotes.rows]
+            if table.any():
+                fields[field] = table[quotes.rows]
+        fields["side"] = np.sign(outlook.conviction).astype(np.int8)[quotes.rows]
+        paces = np.where(quotes.own_row >= 0, quotes.by_row(self.paces).take(quotes.own_row), np.int8(-1))
+        fields["band"] = Lookup(np.append(PACES[:, 0], 0.0), paces)
+        fields["rate"] = Lookup(np.append(PACES[:, 1], 0.0), paces)
+        return fields
 
 
 def _due_rows(quotes: Quotes, is_live: Flags) -> list[Flags]:
@@ -152,7 +167,8 @@ def _side(forecast: Forecast, is_due: Flags, saved: Trail | None) -> TargetSide:
             return side._replace(conviction=np.where(side.conviction != 0, score[rows], 0.0))
         return side
 
-    if not forecast.published_rows:
+    has_no_memory = distances is None and execution.sizing != "unit"
+    if has_no_memory or not forecast.published_rows:
         return scan(slice(None), FLAT)
     old = scan(slice(forecast.published_rows), FLAT)
     new = scan(slice(forecast.published_rows, None), saved or _published_trail(forecast, old.last))
@@ -165,7 +181,8 @@ def _side(forecast: Forecast, is_due: Flags, saved: Trail | None) -> TargetSide:
 
 
 def _no_side(rows: int) -> TargetSide:
-    return target_side(np.zeros(rows), np.zeros(rows, int), unit=False)
+    conviction, stop = np.broadcast_to(0.0, rows), np.broadcast_to(np.nan, rows)
+    return TargetSide(conviction, stop, np.zeros(rows, bool), FLAT)
 
 
 def _acted_on(forecast: Forecast, is_due: Flags) -> tuple[Floats, np.ndarray]:

@@ -1,6 +1,6 @@
 """The account's state between two dates: how it opens, goes on through new dates, and is saved."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +11,7 @@ from ensemble.core.arrays import Floats, Ints, Records
 from ensemble.trading.layouts import Entry, Money, Rules, Stake, blank
 from ensemble.trading.lots import LOT_DECIMALS
 from ensemble.trading.quotes import Quotes
+from ensemble.trading.record_table import few_at_a_time
 from ensemble.trading.sizing import Targets
 from ensemble.trading.step import (
     NO_LIMIT,
@@ -139,29 +140,27 @@ class Advance(NamedTuple):
 def advance(state: State, quotes: Quotes, targets: Targets, rules: Rules, done: Sequence[int]) -> Advance:
     """Step from `state` to the last date. `done` says how many of each market's rows it has behind it."""
     state = state.for_markets(quotes.panel.names)
-    new_places: list[Ints] = [places[rows:] for places, rows in zip(quotes.places, done, strict=True)]
-    last_published = quotes.last_published if any(done) else -1
-    dates, days, quote_table, target_table = _dates_to_step(quotes, targets, new_places, last_published)
-
-    positions = np.zeros(quote_table.shape)
-    holdings = np.zeros(quote_table.shape)
-    limits = np.zeros(quote_table.shape, np.int8)
-    entries = blank(Entry, len(state.names))
     account = (state.money, state.stakes, quotes.terms, rules)
-    solvent = simulate(
-        *account, days, quote_table, target_table, quotes.factors, entries, positions, holdings, limits
-    )
-    if solvent < len(dates) and state.ruin is None:
-        state = replace(state, ruin=quotes.dates[dates[solvent]])
+    entries = blank(Entry, len(state.names))
+    decided = (quotes.zeros_by_row(), quotes.zeros_by_row(), quotes.zeros_by_row(np.int8))
+    for rows, dates, days, quote_table, target_table in _stretches(quotes, targets, done):
+        tables = [np.zeros(rows.shape, by_row.dtype) for by_row in decided]
+        solvent = simulate(*account, days, quote_table, target_table, quotes.factors, entries, *tables)
+        for by_row, table in zip(decided, tables, strict=True):
+            by_row[rows] = table
+        if solvent < len(dates):
+            state = replace(state, ruin=state.ruin or dates[solvent])
+            break
 
+    positions, holdings, limits = decided
     stepped = Advance(state, [], [], [])
-    for column, places, side in zip(quotes.columns, new_places, targets.sides, strict=True):
-        rows = np.searchsorted(dates, places)
-        stepped.positions.append(positions[rows, column])
-        stepped.holdings.append(np.round(holdings[rows, column], LOT_DECIMALS) + 0.0)
-        stepped.limits.append(limits[rows, column])
-        for field, value in side.last._asdict().items():
-            state.stakes[field][column] = value
+    for span, rows_done in zip(quotes.spans, done, strict=True):
+        new = slice(span.start + rows_done, span.stop)
+        stepped.positions.append(positions[new])
+        stepped.holdings.append(np.round(holdings[new], LOT_DECIMALS) + 0.0)
+        stepped.limits.append(limits[new])
+    for field in Trail._fields:
+        state.stakes[field][quotes.columns] = [getattr(side.last, field) for side in targets.sides]
     return stepped
 
 
@@ -169,7 +168,7 @@ def resized(state: State, quotes: Quotes, money: Records) -> State:
     """The same positions in an account that has other `money`, in whole lots at the last prices."""
     if state.ruin is not None:
         return state
-    rules, today = quotes.rules, quotes.table[-1]
+    rules, today = quotes.rules, quotes.table.on(-1)
     new = state.with_money(money, rules)
     sized_on = new.sized_on(rules)
     lots = np.where(today["lot"] > 0, today["lot"], 1.0)
@@ -177,7 +176,7 @@ def resized(state: State, quotes: Quotes, money: Records) -> State:
     new = new.holding(nearest, quotes.terms)
     is_live = np.array(today["is_live"])
     # No order is given here, so none is too large. `within_real_limits` sizes those that follow.
-    terms, today = quotes.terms.copy(), today.copy()
+    terms = quotes.terms.copy()
     terms["most_lots_ordered"] = today["most_lots_traded"] = UNLIMITED
     order_lots(new.stakes, terms, rules, quotes.days[-1], today, quotes.factors, is_live, is_live, sized_on)
     return new.holding(new.stakes["ordered"], quotes.terms)
@@ -191,7 +190,7 @@ def within_real_limits(state: State, quotes: Quotes, held: Floats, usual: Floats
     """
     if state.ruin is not None:
         return state
-    terms, today = quotes.terms, quotes.table[-1]
+    terms, today = quotes.terms, quotes.table.on(-1)
     limited = state.for_markets(state.names)
     stakes = limited.stakes
     holdings = np.array(stakes["ordered"])
@@ -219,29 +218,54 @@ def only_cash(capital: float) -> Records:
     return money
 
 
-def _dates_to_step(
-    quotes: Quotes, targets: Targets, new_places: list[Ints], last_published: int
-) -> tuple[Ints, Records, Records, Records]:
-    """The places of the dates with work to do, and their days, quotes and targets.
+class _Stretch(NamedTuple):
+    """Some dates to step through, with what the step reads on them."""
 
-    A bar may arrive after later dates were published without it. Its date is then stepped for that market
-    alone: the others stand as on the last published date, with no bar, and no interest accrues again.
+    rows: Ints
+    """(dates, markets): where each decision goes in an array by row."""
+    dates: pd.DatetimeIndex
+    days: Records
+    quotes: Records
+    targets: Records
+
+
+def _stretches(quotes: Quotes, targets: Targets, done: Sequence[int]) -> Iterator[_Stretch]:
+    """The dates with work to do, in their order."""
+    last_published = quotes.last_published if any(done) else -1
+    overdue = {}
+    for column, places, rows in zip(quotes.columns, quotes.places, done, strict=True):
+        if rows < len(places) and places[rows] <= last_published:
+            overdue[column] = places[rows : places.searchsorted(last_published, "right")]
+    if overdue:
+        yield _catching_up(quotes, targets, overdue, last_published)
+    for dates in few_at_a_time(last_published + 1, *quotes.shape):
+        tables = (quotes.table.on(dates), targets.table.on(dates))
+        yield _Stretch(quotes.own_row[dates], quotes.dates[dates], targets.days[dates], *tables)
+
+
+def _catching_up(
+    quotes: Quotes, targets: Targets, overdue: Mapping[int, Ints], last_published: int
+) -> _Stretch:
+    """The dates of the bars that arrived after later ones were published. `overdue` has them by column.
+
+    Each is stepped for its own markets alone: the others stand as on the last published date, with no bar,
+    and no interest accrues again.
     """
-    fresh = slice(last_published + 1, None)
-    fresh_dates = np.arange(len(quotes.dates))[fresh]
-    overdue = [places[places <= last_published] for places in new_places]
-    old_dates = np.unique(np.concatenate(overdue))
-    if not len(old_dates):
-        return fresh_dates, targets.days[fresh], quotes.table[fresh], targets.table[fresh]
+    dates = np.unique(np.concatenate(list(overdue.values())))
+    standing = np.full(len(dates), last_published)
+    days, quote_table, target_table = (
+        targets.days[standing],
+        quotes.table.on(standing),
+        targets.table.on(standing),
+    )
+    days["interest"] = days["loan_spread"] = 0.0
+    quote_table["has_bar"] = target_table["may_trade"] = target_table["may_swap"] = False
+    quote_table["fill_price"] = np.nan
 
-    taken = np.append(np.full(len(old_dates), last_published), fresh_dates)
-    days, quote_table, target_table = targets.days[taken], quotes.table[taken], targets.table[taken]
-    old = slice(len(old_dates))
-    days["interest"][old] = days["loan_spread"][old] = 0.0
-    quote_table["has_bar"][old] = target_table["may_trade"][old] = target_table["may_swap"][old] = False
-    quote_table["fill_price"][old] = np.nan
-    for column, places in zip(quotes.columns, overdue, strict=True):
-        rows = np.searchsorted(old_dates, places)
-        quote_table[rows, column] = quotes.table[places, column]
-        target_table[rows, column] = targets.table[places, column]
-    return np.append(old_dates, fresh_dates), days, quote_table, target_table
+    is_due = np.zeros(quote_table.shape, bool)
+    for column, places in overdue.items():
+        is_due[np.searchsorted(dates, places), column] = True
+    quote_table[is_due] = quotes.table.on(dates)[is_due]
+    target_table[is_due] = targets.table.on(dates)[is_due]
+    rows = np.where(is_due, quotes.own_row[dates], -1)
+    return _Stretch(rows, quotes.dates[dates], days, quote_table, target_table)
