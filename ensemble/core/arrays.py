@@ -48,6 +48,18 @@ def forward_fill(values: Floats) -> Floats:
     return values[np.maximum.accumulate(known)]
 
 
+def mean_before(values: Floats | Flags, counts: Flags, memory: int, first: float = np.nan) -> Floats:
+    """For each bar, the mean of the last `memory` values before it that count; `first` before any.
+
+    >>> mean_before(np.array([2.0, 9.0, 4.0, 6.0, 0.0]), np.array([1, 0, 1, 1, 1], bool), memory=2).tolist()
+    [nan, 2.0, 2.0, 3.0, 5.0]
+    """
+    totals = np.cumsum(values[counts], dtype=float)
+    recent = totals - shift(totals, memory, first=0.0)
+    means = np.append(first, recent / np.minimum(np.arange(1, len(totals) + 1), memory))
+    return np.asarray(means[np.cumsum(counts) - counts])
+
+
 def union_of(arrays: Iterable[NDArray[Any]]) -> NDArray[Any]:
     """Every value of these sorted arrays, once and in order. Most markets add no date, and cost little here.
 

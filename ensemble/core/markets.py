@@ -75,6 +75,21 @@ class Market:
     def __contains__(self, column: str) -> bool:
         return column in self.bars or column in self.withheld
 
+    def array(self, column: str) -> Floats:
+        """The same as `market[column]`, as a read-only array, which is many times quicker to get."""
+        if column not in self._arrays:
+            return self[column].to_numpy(float)
+        return np.asarray(self._arrays[column], float)
+
+    @cached_property
+    def _arrays(self) -> dict[str, Floats]:
+        columns = zip(self.bars.columns.tolist(), self.bars.to_numpy().T, strict=True)
+        return {column: values for column, values in columns if column not in self.withheld}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What has been worked out stays behind."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
     def cut(self, start: int, stop: int) -> "Market":
         """With only the bars from `start` up to, but not including, `stop`."""
         return replace(self, bars=self.bars.iloc[start:stop])
@@ -82,17 +97,20 @@ class Market:
     @cached_property
     def slight_gaps(self) -> Flags:
         """Whether each open is so near the previous close that only minutes can lie between them."""
-        close = self.close.to_numpy(float)
+        close = self.array("close")
         previous = shift(close)
         moves = np.abs(close - previous)
-        counts = _recent_totals(1.0 - np.isnan(moves), 60)
-        usual_move = _recent_totals(np.nan_to_num(moves), 60) / np.where(counts > 0, counts, np.nan)
+        is_blank = np.isnan(moves)
+        counts = _recent_totals(1.0 - is_blank, 60)
+        usual_move = _recent_totals(np.where(is_blank, 0.0, moves), 60) / np.where(counts > 0, counts, np.nan)
         between = self._days_between
-        days = np.fmin.reduce([between, *(shift(between, bars) for bars in range(1, 5))])
+        days = between.copy()
+        for bars in range(1, 5):
+            np.fmin(days[bars:], between[:-bars], out=days[bars:])
         daily_move = usual_move / np.maximum(days, 1) ** 0.5
-        return np.asarray(np.abs(self.open.to_numpy() - previous) <= SLIGHT_GAP * daily_move)
+        return np.asarray(np.abs(self.array("open") - previous) <= SLIGHT_GAP * daily_move)
 
-    @cached_property
+    @property
     def real_opens(self) -> Floats:
         """The opens that an order can fill at: NaN where there is none, or it repeats the previous close.
 
@@ -100,28 +118,32 @@ class Market:
         next trade is often at the last price, so there a repeat is real unless nearly all recent ones are.
         """
         if "open" not in self:
-            return np.full(len(self.index), np.nan)
-        opens = self.open.to_numpy()
-        repeats = np.abs(opens - shift(self.close.to_numpy(float))) <= SAME_PRICE * np.abs(opens)
-        share = np.full(len(opens), np.nan)
-        if len(opens) > 20:
-            share[20:] = np.convolve(repeats[1:], np.ones(20), "valid") / 20
+            return np.broadcast_to(np.nan, len(self.index))
+        return np.where(self._has_copied_open, np.nan, self.array("open"))
+
+    @cached_property
+    def _has_copied_open(self) -> Flags:
+        opens = self.array("open")
+        repeats = np.abs(opens - shift(self.array("close"))) <= SAME_PRICE * np.abs(opens)
+        share = _recent_totals(repeats, 20) / 20
+        share[:20] = np.nan
         in_session = self._days_between < 0.5
-        copied = np.where(in_session, repeats & ~(share < 0.9), repeats | (self.slight_gaps & (share > 0.3)))
-        return np.where(copied, np.nan, opens)
+        return np.where(in_session, repeats & ~(share < 0.9), repeats | (self.slight_gaps & (share > 0.3)))
 
     @property
     def _days_between(self) -> Floats:
         times = self.index.to_numpy("M8[us]")
-        return np.append(np.nan, np.diff(times) / np.timedelta64(1, "D"))[: len(times)]
+        days = np.full(len(times), np.nan)
+        days[1:] = (times[1:] - times[:-1]) / np.timedelta64(1, "D")
+        return days
 
     def opens_for(self, fill: str) -> Floats:
         """The opens that orders fill at under this `execution.fill`, and NaN where they fill at a close."""
         if fill == "auto":
             return self.real_opens
         if fill == "next_open" and "open" in self:
-            return self.open.to_numpy(float)
-        return np.full(len(self.index), np.nan)
+            return self.array("open")
+        return np.broadcast_to(np.nan, len(self.index))
 
     @property
     def has_months(self) -> bool:
@@ -167,10 +189,10 @@ class Market:
         return points.ffill(limit=CARRY_LASTS)
 
 
-def _recent_totals(values: Floats, bars: int) -> Floats:
+def _recent_totals(values: Floats | Flags, bars: int) -> Floats:
     """The sum of the last so many values, on each bar."""
-    totals = np.cumsum(values)
-    return totals - shift(totals, bars, first=0.0)
+    totals = np.cumsum(values, dtype=np.float64)
+    return np.asarray(totals - shift(totals, bars, first=0.0))
 
 
 class NotSent(BaseException):

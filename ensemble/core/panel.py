@@ -203,7 +203,7 @@ class Panel:
     @cached_property
     def scaled_paths(self) -> Floats:
         """A table: the running total of each market's scaled moves, as the others know it."""
-        closes = (market.close.to_numpy(float) for market in self.markets.values())
+        closes = (market.array("close") for market in self.markets.values())
         return self.as_known(forward_fill(scaled_path(close)) for close in closes)
 
     @cached_property
@@ -337,7 +337,7 @@ class Panel:
             raise EnsembleError(f"no market has the column '{column}'. {suggest(column, offered)}")
         nothing = np.zeros(0)
         markets = self.markets.values()
-        table = self.as_known(one[column].to_numpy(float) if column in one else nothing for one in markets)
+        table = self.as_known(one.array(column) if column in one else nothing for one in markets)
         if column in OF_ONE_BAR:
             table[np.diff(self.known, axis=0, prepend=-1) == 0] = np.nan
         return table

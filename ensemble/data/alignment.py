@@ -166,9 +166,9 @@ class _Aligner:
         refuse_opposite_stamps(name, related, replace(traded, times=self.first_window))
         if related.size.seconds and traded.size.seconds and not traded.utc:
             closes = reading.bars["close"].to_numpy()
-            refuse_other_clock(name, related, closes, traded, self.traded.close.to_numpy())
+            refuse_other_clock(name, related, closes, traded, self.traded.array("close"))
         if not (related.is_exact and traded.states_its_close):
-            refuse_late_close(name, seen.close.to_numpy(), self.traded, self.fill)
+            refuse_late_close(name, seen.array("close"), self.traded, self.fill)
 
 
 def _market(reading: Reading, bars: pd.DataFrame, trade: str) -> Market:
@@ -183,7 +183,8 @@ def _without(market: Market, withheld: Mapping[str, str]) -> Market:
     withheld = {field: refusal for field, refusal in withheld.items() if field in market.bars}
     if not withheld:
         return market
-    return replace(market, bars=market.bars.drop(columns=list(withheld)), withheld=withheld)
+    is_kept = [column not in withheld for column in market.bars.columns.tolist()]
+    return replace(market, bars=market.bars.iloc[:, np.flatnonzero(is_kept)], withheld=withheld)
 
 
 def _traded_bars(
@@ -270,7 +271,7 @@ def _refuse_weekend_bars(reading: Reading, dates: Times) -> None:
     rest_days = (SATURDAY, SUNDAY)
     if SUNDAY in first_weekdays and FRIDAY not in first_weekdays:
         rest_days = (FRIDAY, SATURDAY)
-    extra = dates[np.isin(weekdays, rest_days)]
+    extra = dates[(weekdays == rest_days[0]) | (weekdays == rest_days[1])]
     crowded = np.flatnonzero(extra[WEEKEND_BARS:] - extra[:-WEEKEND_BARS] < 365 * DAY)
     if len(crowded):
         raise EnsembleError(
@@ -282,9 +283,8 @@ def _refuse_weekend_bars(reading: Reading, dates: Times) -> None:
 
 
 def _refuse_nonpositive(reading: Reading, bars: pd.DataFrame) -> None:
-    lowest = np.fmin.reduce(
-        bars.to_numpy()[:, [name in PRICE_COLUMNS for name in bars.columns.tolist()]], axis=1
-    )
+    is_price = [name in PRICE_COLUMNS for name in bars.columns.tolist()]
+    lowest = np.fmin.reduce(bars.to_numpy().T[is_price])
     for row in np.flatnonzero(lowest <= 0)[:1]:
         raise EnsembleError(
             f"{reading.source.origin}: '{reading.name}' is at {lowest[row]:g} on "

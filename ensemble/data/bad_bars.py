@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats
+from ensemble.core.jit import jit
 from ensemble.core.markets import COLUMNS, ROLL_FIELDS
 from ensemble.core.window import show_date
 from ensemble.data.bad_cells import bad_cells, odd_cells
@@ -161,7 +162,7 @@ def _usual_moves(move: Floats, whole: Floats | float) -> tuple[Floats, Floats]:
     signed, sizes = move[moved], np.abs(move[moved])
     if len(sizes) < 2 * NEIGHBOURS:
         return np.full(len(move), np.nan), np.full(len(move), np.nan)
-    medians = pd.Series(sizes).rolling(SEASON, min_periods=2 * NEIGHBOURS).median().to_numpy()
+    medians = _recent_medians(sizes.astype(np.float64), SEASON)
     typical = medians[np.maximum(np.arange(len(sizes)) - 1, 2 * NEIGHBOURS - 1)]  # of the bars before
     # Two moves that cancel are a spike, and tell nothing of the mood.
     undone = (np.abs(signed + np.append(signed[1:], np.nan)) < sizes / 4) & (sizes > SPIKE_MOVES * typical)
@@ -177,6 +178,30 @@ def _usual_moves(move: Floats, whole: Floats | float) -> tuple[Floats, Floats]:
     around = np.fmax(before, recent[NEIGHBOURS + 2 :])
     latest = np.maximum(np.cumsum(moved) - 1, 0)
     return before[latest], around[latest]
+
+
+@jit()
+def _recent_medians(values: Floats, length: int) -> Floats:
+    """The median of the last `length` values, or of as many as there are. None may be NaN."""
+    medians = np.zeros(len(values))
+    recent = np.zeros(length)  # in rising order
+    for row in range(len(values)):
+        count = min(row + 1, length)
+        # The new value takes the place of the oldest, and moves from there to where it belongs.
+        place = row
+        if row >= length:
+            place = 0
+            for other in range(length):
+                place += recent[other] < values[row - length]
+        while place > 0 and recent[place - 1] > values[row]:
+            recent[place] = recent[place - 1]
+            place -= 1
+        while place < count - 1 and recent[place + 1] < values[row]:
+            recent[place] = recent[place + 1]
+            place += 1
+        recent[place] = values[row]
+        medians[row] = (recent[(count - 1) // 2] + recent[count // 2]) / 2
+    return medians
 
 
 def bad_bars(reading: Reading, since: np.datetime64 | None = None) -> list[Problem]:

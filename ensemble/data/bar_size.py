@@ -106,7 +106,7 @@ def _daily(times: Times, dates: Times) -> BarSize:
 
 def _middle(values: Times) -> float:
     """The median, which is always one of the values."""
-    return float(np.quantile(values, 0.5, method="higher"))
+    return float(np.sort(values)[len(values) // 2])
 
 
 def bars_per_year(times: Times, size: BarSize) -> float:

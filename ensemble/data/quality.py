@@ -164,7 +164,7 @@ def _repeated_opens(market: Market) -> list[Problem]:
     """The stretch in which most opens are copies. Vendors often have real opens only in later years."""
     if "open" not in market:
         return []
-    copied = ~np.isnan(market.open.to_numpy()) & np.isnan(market.real_opens)
+    copied = ~np.isnan(market.array("open")) & np.isnan(market.real_opens)
     stretch = min(100, len(copied))
     shares = np.convolve(copied, np.ones(stretch), "valid") / stretch
     ends = np.flatnonzero(shares > MANY_REPEATS) + stretch - 1

@@ -24,7 +24,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats, Ints, shift
+from ensemble.core.arrays import Flags, Floats, mean_before, shift
 from ensemble.core.markets import COLUMNS, PRICE_COLUMNS
 from ensemble.core.window import show_date
 from ensemble.data.bad_cells import CODES
@@ -95,7 +95,7 @@ def made_harmless(reading: Reading) -> tuple[Reading, list[SuspectBar]]:
     ([100.0, 101.0, 100.0, 100.0, 102.0], 'jump')
     """
     index = reading.bars.index
-    columns = dict(zip(reading.bars.columns, reading.bars.to_numpy().T, strict=True))
+    columns = dict(zip(reading.bars.columns.tolist(), reading.bars.to_numpy().T, strict=True))
     suspects = []
     if (no_price := columns["close"] <= 0).any():
         suspects += [SuspectBar(date, reading.name, "no_price", np.nan, np.nan) for date in index[no_price]]
@@ -138,9 +138,9 @@ class _Evidence:
         self.paid = _logs(columns.get(UNADJUSTED, missing))
         self.move = self.close - shift(self.close)
         size = np.abs(self.move)
-        self.usual = _mean_before(np.minimum(size, LARGEST_USUAL), size > 0, first=FIRST_MOVE)
+        self.usual = mean_before(np.minimum(size, LARGEST_USUAL), size > 0, MEMORY, first=FIRST_MOVE)
         volume = columns.get("volume", missing)
-        self.volume = volume / np.exp(_mean_before(_logs(volume), volume > 0))
+        self.volume = volume / np.exp(mean_before(_logs(volume), volume > 0, MEMORY))
         """Each bar's, as a multiple of the usual."""
 
     def false_moves(self) -> dict[int, str]:
@@ -151,15 +151,18 @@ class _Evidence:
         size = np.abs(self.move)
         is_outside = self._is_outside(self.close) & (size > np.maximum(STRAY, STRAY_MOVES * self.usual))
         is_large = size > np.clip(STRAY_MOVES * self.usual, STRAY, LEAP) * 2 / 3  # as is any way back
+        is_leap = is_outside | ((size > LEAP) & (size > LEAP_MOVES * self.usual))
         found: dict[int, str] = {}
         leaps: list[int] = []
         for bar in np.flatnonzero(is_large).tolist():
+            if not is_leap[bar] and not (leaps and bar - leaps[-1] <= WAY_BACK_BARS):
+                continue
             undone = [leap for leap in leaps[-WAY_BACK_BARS:] if self._undoes(bar, leap)]
             if undone:
                 kind = "way_back" if undone[-1] in found else None
             elif is_outside[bar]:
                 kind = "outside_range"
-            elif size[bar] > LEAP and size[bar] > LEAP_MOVES * self.usual[bar]:
+            elif is_leap[bar]:
                 kind = self._kind_of_leap(bar)
             else:
                 continue
@@ -239,14 +242,6 @@ class _Evidence:
 
 def _logs(values: Floats) -> Floats:
     return np.log(np.where(values > 0, values, np.nan))
-
-
-def _mean_before(values: Floats, counts: Flags, first: float = np.nan) -> Floats:
-    """For each bar, the mean of the last `MEMORY` values before it that count; `first` before any."""
-    totals = np.append(0.0, np.cumsum(values[counts]))
-    known: Ints = np.cumsum(counts) - counts
-    oldest = np.maximum(known - MEMORY, 0)
-    return np.where(known > 0, (totals[known] - totals[oldest]) / np.maximum(known - oldest, 1), first)
 
 
 def _codes(cells: Floats) -> Flags:

@@ -72,7 +72,10 @@ def _known(panel: Panel, timetables: Mapping[str, Timetable]) -> Ints:
     known = np.empty_like(panel.known)
     for column, (name, view) in enumerate(panel.views.items()):
         timetable = timetables[name]
-        finished = latest_bars(_over_by(timetable, shortest), times, view.bars_per_year)
+        over_by = _over_by(timetable, shortest)
+        finished = panel.known[:, column]  # It takes each bar to be over at its stamp, as most are.
+        if not np.array_equal(over_by, times[panel.rows[name]]):
+            finished = latest_bars(over_by, times, view.bars_per_year)
         known[:, column] = np.maximum(finished - (timetable.source.delay or 0), -1)
     return known
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ensemble.core.arrays import Flags, Floats, Ints
+from ensemble.core.markets import Market
 from ensemble.core.panel import Panel
 from ensemble.core.past import BarCosts
 from ensemble.engine.outputs import Cells
@@ -47,9 +48,9 @@ class History:
             if self.relative:
                 labels = self.panel.by_cell(relative_labels(self.panel, self.fill, horizon, self.relative))
             else:
-                lengths = map(len, self.panel.rows.values())
-                own = zip(self._labellers, lengths, strict=True)
-                labels = np.concatenate([one.labels(0, bars, horizon) for one, bars in own])
+                labels = np.concatenate(
+                    [self._own_labels(one, horizon) for one in self.panel.markets.values()]
+                )
             self._labels[horizon] = np.where(self.is_member, labels, np.nan)
         return self._labels[horizon]
 
@@ -93,6 +94,5 @@ class History:
         """On how many of the panel's dates a relative label had finished by a refit."""
         return max(int(self.schedule.complete[number]) + 1 - horizon - LONGEST_WAIT, 0)
 
-    @cached_property
-    def _labellers(self) -> list[Labeller]:
-        return [Labeller(market, self.fill) for market in self.panel.markets.values()]
+    def _own_labels(self, market: Market, horizon: int) -> Floats:
+        return Labeller(market, self.fill).labels(0, len(market.index), horizon)

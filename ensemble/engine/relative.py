@@ -38,13 +38,14 @@ def forward_returns(panel: Panel, fill: Fill, horizon: int) -> Floats:
         fills = Fills.of(market, fill)
         entry_rows = rows + fills.wait
         exit_rows = entry_rows + horizon
-        entries = np.searchsorted(rows, entry_rows, "right") - 1
-        exits = np.searchsorted(rows, exit_rows, "right") - 1
-        exit_prices = np.where(rows[exits] == exit_rows, fills.price[exits], market.close.to_numpy()[exits])
+        latest_bar = np.cumsum(panel.has_bar[:, column]) - 1
+        entries = latest_bar.take(entry_rows, mode="clip")
+        exits = latest_bar.take(exit_rows, mode="clip")
+        exit_prices = np.where(rows[exits] == exit_rows, fills.price[exits], market.array("close")[exits])
         earned = change(fills.price[entries], exit_prices, market.prices)
         if in_moves:
             earned = earned / trailing_volatility(close_changes(market))
         has_filled = (rows[entries] == entry_rows) & ~cannot_trade(market)[entries]
-        is_known = has_filled & (exit_rows < len(panel))
-        returns[rows, column] = np.where(is_known, earned, np.nan)
-    return np.where(panel.is_member, returns, np.nan)
+        is_known = has_filled & (exit_rows < len(panel)) & panel.is_member[:, column][rows]
+        returns[:, column][rows] = np.where(is_known, earned, np.nan)
+    return returns

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ensemble.data.bar_size import naive_times
 from ensemble.live.corporate_actions import Rescaling, contract_rescaling, share_rescaling, whole_lots_of
 from ensemble.live.fills import Fills
 from ensemble.live.guards import Expected, Guards
@@ -44,7 +45,9 @@ class AccountCheck:
             today, saved = self.guards.bars[market], self.published.bars[market]
             is_contract = self.guards.config.plans[market].execution.is_contract
             compare = contract_rescaling if is_contract else share_rescaling
-            rescalings[market] = compare(saved[saved.index.isin(today.index)], today)
+            if not np.array_equal(naive_times(saved.index), naive_times(today.index)[: len(saved)]):
+                saved = saved[saved.index.isin(today.index)]
+            rescalings[market] = compare(saved, today)
         return rescalings
 
     @cached_property

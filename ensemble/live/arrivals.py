@@ -29,6 +29,7 @@ LATELY = pd.Timedelta(days=7)
 LONGEST_CLOSURE = np.timedelta64(14, "D")
 """No holiday shuts an exchange for as long. A mistyped month or year leaps further."""
 RECENT_BARS, JUDGED_BY = 1000, 500
+NO_BARS = pd.DataFrame()
 
 
 class Arrivals:
@@ -91,7 +92,7 @@ class Arrivals:
         """One market, up to its first suspect bar, which must be neither walked nor saved."""
         name = reading.name
         sections = self._config.sections
-        saved = self._published.bars.get(name, pd.DataFrame())
+        saved = self._published.bars.get(name, NO_BARS)
         if reading.of_universe and not saved.empty and reading.bars.empty:
             reading = replace(reading, bars=saved)  # Vendors drop a delisted share's history.
         self.is_sealed |= bool(sections.walk_forward.holdout and not self._is_revealed and reading.has_later)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats
+from ensemble.data.bar_size import naive_times
 from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
@@ -19,7 +20,7 @@ from ensemble.store.folder import Publication
 from ensemble.store.published import Published
 from ensemble.study.config import StudyConfig
 from ensemble.trading.account import Book
-from ensemble.trading.lots import real_units
+from ensemble.trading.moves import real_units
 from ensemble.trading.orders import Order
 from ensemble.trading.settled import Settled
 from ensemble.trading.signals import Signal
@@ -36,10 +37,12 @@ def continued(
         own = _published_rows(published, name, walk)
         # An earlier study's scores say nothing of how strong this one's usually are, which sizes rest on.
         first = int(own.index.searchsorted(settled.last_date_of(name), "right")) if settled else 0
-        score, signal = walk.score.copy(), walk.signal.copy()
-        score.iloc[first : len(own)] = own["score"].to_numpy()[first:]
+        score, signal = walk.score.to_numpy(copy=True), walk.signal.copy()
+        score[first : len(own)] = own["score"].to_numpy()[first:]
         signal[first : len(own)] = own["signal"].to_numpy()[first:]
-        carried_on[name] = replace(walk, score=score, signal=signal)
+        carried_on[name] = replace(
+            walk, score=pd.Series(score, walk.score.index, name=walk.score.name, copy=False), signal=signal
+        )
         rows[name] = own
 
     saved = State.from_plain(record.account) if record.account else None
@@ -112,7 +115,7 @@ def _own_start(record: Publication, capital: float, book: Book, expected: Mappin
     quotes = book.quotes
     holdings = np.zeros(quotes.shape[1])
     for name, column, forecast in zip(quotes.names, quotes.columns, quotes.forecasts, strict=True):
-        holdings[column] = expected[name] / real_units(forecast.market)
+        holdings[column] = expected[name] / forecast.real_units
     return book.start.with_money(only_cash(capital), quotes.rules).holding(holdings, quotes.terms)
 
 
@@ -125,8 +128,9 @@ def _published_rows(published: Published, market: str, walk: Walk) -> pd.DataFra
     holding = np.full(len(dates), np.nan if market in published.rows else 0.0)
     if market in published.rows:
         own = published.rows[market]
-        rows = own.index.get_indexer(dates)
-        has_row = rows >= 0
+        times, own_times = naive_times(dates), naive_times(own.index)
+        rows = np.minimum(own_times.searchsorted(times), len(own) - 1)
+        has_row = own_times[rows] == times
         rows = rows[has_row]
         places, words = own["signal"].factorize()
         lot = walk.plan.execution.lot or 1

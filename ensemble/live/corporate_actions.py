@@ -12,7 +12,8 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import forward_fill
+from ensemble.core.arrays import Floats, forward_fill
+from ensemble.data.bar_size import naive_times
 from ensemble.trading.lots import LOT_DECIMALS
 
 ORDINARY_DIVIDEND = 1.04
@@ -70,11 +71,10 @@ def share_rescaling(saved: pd.DataFrame, today: pd.DataFrame) -> Rescaling:
 
     The file explains any number from its splits alone to its splits with its dividends reinvested.
     """
-    then = saved.index[-3:]
-    old = today.index.searchsorted(then)
+    old = naive_times(today.index).searchsorted(naive_times(saved.index)[-3:])
     first_new = old[-1] + 1
-    quoted_then = quoted_closes(saved).to_numpy()[-len(then) :]
-    quoted_now = quoted_closes(today).to_numpy()
+    quoted_then = quoted_closes(saved)[-len(old) :]
+    quoted_now = quoted_closes(today)
     adjusted = today["close"].to_numpy()
     implied = float(quoted_then[-1] / adjusted[old[-1]] * adjusted[-1] / quoted_now[-1])
 
@@ -97,23 +97,25 @@ def share_rescaling(saved: pd.DataFrame, today: pd.DataFrame) -> Rescaling:
 
 def contract_rescaling(saved: pd.DataFrame, today: pd.DataFrame) -> Rescaling:
     """The same for a contract, which is never split. A roll shifts its level, so its moves are compared."""
-    dates = saved.index[-COMPARED_MOVES:]
-    moves_then = saved["close"][dates].diff().abs()
-    moves_now = today["close"][dates].diff().abs()
+    old = naive_times(today.index).searchsorted(naive_times(saved.index)[-COMPARED_MOVES:])
+    moves_then = np.abs(np.diff(saved["close"].to_numpy()[-COMPARED_MOVES:]))
+    moves_now = np.abs(np.diff(today["close"].to_numpy()[old]))
     has_moved = (moves_then > 0) & (moves_now > 0)
-    ratio = float((moves_then / moves_now)[has_moved].median()) if has_moved.any() else 1.0
+    ratio = float(np.median(moves_then[has_moved] / moves_now[has_moved])) if has_moved.any() else 1.0
     return Rescaling(unexplained=ratio) if _is_beyond(ratio, LARGEST_PAYOUT) else Rescaling()
 
 
-def quoted_closes(bars: pd.DataFrame) -> pd.Series:
+def quoted_closes(bars: pd.DataFrame) -> Floats:
     """The closes that were really paid. They are the closes themselves, unless the file has both."""
     if "unadjusted_close" not in bars:
-        return bars["close"]
-    close = bars["close"].to_numpy(float)
+        return bars["close"].to_numpy(float)
     quoted = bars["unadjusted_close"].to_numpy(float)
     is_quoted = quoted > 0
+    if is_quoted.all():
+        return quoted
+    close = bars["close"].to_numpy(float)
     adjustment = np.nan_to_num(forward_fill(np.where(is_quoted, quoted, np.nan) / close), nan=1.0)
-    return pd.Series(np.where(is_quoted, quoted, close * adjustment), bars.index, copy=False)
+    return np.where(is_quoted, quoted, close * adjustment)
 
 
 def whole_lots_of(units: float, lot: float) -> float:

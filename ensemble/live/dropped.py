@@ -65,7 +65,7 @@ def exit_of(name: str, earlier: StudyConfig, published: Published, until: pd.Tim
     so_far = Marks(quotes, [holding.to_numpy()]).totals[quotes.dates <= rows.index[-1]]
     return Exit(
         date=quotes.dates[-1],
-        price=float(quoted_closes(bars).iloc[-1]),
+        price=float(quoted_closes(bars)[-1]),
         gross=float(sold["gross"].sum() - so_far["gross"].sum()),
         costs=float(sold["costs"].sum() - so_far["costs"].sum()),
         split=rescaling.split,

@@ -103,7 +103,7 @@ def _value(fills: Columns, forecast: Forecast) -> None:
 
 def _only_series(forecast: Forecast) -> Series:
     close, fill_price = forecast.close, forecast.fills.price[forecast.rows]
-    quoted = forward_fill(quoted_closes(forecast.market.bars).to_numpy(float))[forecast.rows]
+    quoted = forward_fill(quoted_closes(forecast.market.bars))[forecast.rows]
     quoted_fill = fill_price + (quoted - close) if forecast.in_points else fill_price * (quoted / close)
     return Series(quoted_fill, quoted, close)
 

@@ -118,7 +118,8 @@ class Fills:
             market = str(name)
             if market not in book.ledgers:
                 continue
-            closes = quoted_closes(book.ledgers[market].forecast.market.bars)
+            bars = book.ledgers[market].forecast.market.bars
+            closes = pd.Series(quoted_closes(bars), bars.index)
             rows = bars_of(own["date"].to_numpy(), pd.DatetimeIndex(naive_times(closes.index)))
             close, price = closes.to_numpy()[np.minimum(rows, len(closes) - 1)], own["price"].to_numpy()
             is_far = np.abs(price - close) > FAR_MOVES * closes.tail(RECENT_BARS).diff().abs().median()

@@ -55,7 +55,7 @@ class Guards:
         """One share or contract in the account's money: quoted close x stated multiplier x exchange rate."""
         execution, bars = self.config.plans[market].execution, self.bars[market]
         rate = exchange_rates(execution, bars.index[-2:])[-1]
-        return float(abs(quoted_closes(bars).iloc[-1]) * execution.multiplier * rate)
+        return float(abs(quoted_closes(bars)[-1]) * execution.multiplier * rate)
 
     def on_capital(self, capital: float, before: float, is_first: bool) -> Iterator[Suspect]:
         """A capital that is too far from the one `before`."""
@@ -170,10 +170,8 @@ class Guards:
         if self.accepts("order"):
             return
         execution, markets = self.config.sections.execution, self.config.sections.markets
-        recent = {name: own.tail(RECENT_BARS) for name, own in rows.items()}
-        weights = [
-            own["position"].abs().max() for name, own in recent.items() if markets[name].prices != "points"
-        ]
+        shares = [own for name, own in rows.items() if markets[name].prices != "points"]
+        weights = [np.fmax.reduce(np.abs(own["position"].to_numpy()[-RECENT_BARS:])) for own in shares]
         largest_weight = min(max(weights, default=0.0), execution.max_exposure)
 
         for order in orders:
@@ -181,10 +179,13 @@ class Guards:
                 continue
             unit_value = self.unit_value(order.market)
             equity = max(capital, order.capital or 0.0)
-            if order.market not in recent:
+            if order.market not in rows:
                 usual = 0.0
             elif markets[order.market].prices == "points":
-                contracts = np.nanmax(np.abs(recent[order.market][["position", "holding"]].to_numpy()))
+                recent = [
+                    rows[order.market][name].to_numpy()[-RECENT_BARS:] for name in ("position", "holding")
+                ]
+                contracts = np.nanmax(np.abs(recent))
                 usual = np.ceil(contracts * equity / execution.capital) * unit_value
             else:
                 usual = largest_weight * equity

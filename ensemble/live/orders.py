@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ensemble.core.window import show_date
@@ -18,7 +17,6 @@ from ensemble.store.published import ORDER_COLUMNS
 from ensemble.trading.account import Book
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.limits import has_market_limits
-from ensemble.trading.lots import real_units
 from ensemble.trading.next_orders import next_orders
 from ensemble.trading.orders import Months, Order, by_market, plain_id
 
@@ -45,7 +43,7 @@ class OrderDesk:
     def latest(self) -> list[Order]:
         """One for each market, and for each month that it leaves. Those that are undelivered are `new`."""
         orders = [Order(**order) for order in self.record.orders]  # Format 1 kept no ids.
-        return [replace(order, new=order.id in self.undelivered) for order in orders]
+        return [replace(order, new=True) if order.id in self.undelivered else order for order in orders]
 
     def issue(
         self,
@@ -65,8 +63,9 @@ class OrderDesk:
         that was sent before is not new, unless `accepted` says that it is dead. A `frozen` market keeps what
         it holds. `months` are the same `holdings` by delivery month.
         """
-        last_orders = {order.name: order for order in self.latest}
-        of_market = by_market(self.latest)
+        latest = self.latest
+        last_orders = {order.name: order for order in latest}
+        of_market = by_market(latest)
         if capital == self.record.capital:  # Or a daily script would undo each day's loss.
             capital = None
 
@@ -94,7 +93,7 @@ class OrderDesk:
         changed = {*splits, *self.closed_at}
         orders = []
         held_months = self._held_months(of_market, months)
-        closing = closing_orders(self.latest, book, holdings or {}, self.closed_at, held_months)
+        closing = closing_orders(latest, book, holdings or {}, self.closed_at, held_months)
         made = [*next_orders(book, held, state, unchanged, held_months), *closing]
         for market, own in by_market(made).items():
             earlier = of_market.get(market)
@@ -194,5 +193,5 @@ def _has_had_its_piece(ledger: Ledger, orders: list[Order], held: Mapping[str, f
 
 def _has_stood(ledger: Ledger, since: pd.Timestamp) -> bool:
     """Whether a holding in adjusted shares is as on that date. A dividend then changes no real count."""
-    holdings = ledger.holding[ledger.holding.index >= since]
-    return real_units(ledger.forecast.market) != 1 and len(np.unique(holdings)) == 1
+    holdings = ledger.holdings[ledger.forecast.dates.searchsorted(since) :]
+    return ledger.forecast.real_units != 1 and len(set(holdings.tolist())) == 1

@@ -52,7 +52,7 @@ from ensemble.study.result import Result
 from ensemble.study.saved_study import with_dropped_markets
 from ensemble.study.saving import FILES, backtest_orders, decided_on, draft_evidence, draft_tables
 from ensemble.study.walking import walk_study
-from ensemble.trading.lots import real_units
+from ensemble.trading.moves import real_units
 from ensemble.trading.orders import Order
 
 
@@ -293,8 +293,11 @@ def _unrepeated(walks: Mapping[str, Walk], published: Published) -> Iterator[str
         is_settled = published.settled and date <= published.settled.after  # An earlier study scored it.
         if (walk := walks.get(name)) is None or is_settled or name not in published.rows:
             continue
-        then = published.rows[name]["score"].iloc[-1]
-        if abs((now := walk.score.get(date, then)) - then) > 1e-6:
+        row = int(walk.score.index.searchsorted(date))
+        if row == len(walk.score) or walk.score.index[row] != date:
+            continue
+        now, then = walk.score.to_numpy()[row], published.rows[name]["score"].to_numpy()[-1]
+        if abs(now - then) > 1e-6:
             yield (
                 f"On the same prices, the score of '{name}' for {show_date(date)} is now {now:.4f}, not the "
                 f"published {then:.4f}. A library, or something that your code reads, has changed. Published "

@@ -59,9 +59,10 @@ def hold_back(
     last_dates = {}
     for name, markets in prices.markets.items():
         dates = pd.DatetimeIndex(markets.index)
-        first_held = min(all_wait, own_waits.get(name, NEVER))
-        is_held = (dates.tz_localize(None) >= first_held) & (dates > published.last_date_of(name))
-        counts[name] = len(dates) - int(is_held.sum())
+        counts[name] = len(dates)
+        if (first_held := min(all_wait, own_waits.get(name, NEVER))) < NEVER:
+            is_held = (dates.tz_localize(None) >= first_held) & (dates > published.last_date_of(name))
+            counts[name] -= int(is_held.sum())
         if counts[name]:
             last_dates[name] = dates[counts[name] - 1]
     is_cut = any(count < len(prices.aligned[name].markets) for name, count in counts.items())

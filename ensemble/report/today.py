@@ -15,7 +15,6 @@ from ensemble.report.by_market import NO_CLASS, risk_now
 from ensemble.report.capital import priced_out
 from ensemble.report.markup import shown
 from ensemble.trading.account import Book
-from ensemble.trading.lots import real_units
 from ensemble.trading.metrics import performance
 from ensemble.trading.moves import FILL_WORDS
 from ensemble.trading.orders import Order, by_market
@@ -102,7 +101,7 @@ class Today:
                 else "",
                 "Month": order.contract or "",
                 "Holding": f"{order.holding:+,}" if order.holding else "0",
-                "Unrounded": shown(ledger.fraction[-1] * real_units(ledger.forecast.market), "+,.2f"),
+                "Unrounded": shown(ledger.fraction[-1] * ledger.forecast.real_units, "+,.2f"),
                 "Weight": self._share_of_equity(order),
                 "Bound by": order.limit or "",
                 "Share of risk": self.risk.share(order, ".0%"),

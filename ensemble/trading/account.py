@@ -20,7 +20,7 @@ from ensemble.trading.benchmark import benchmark_returns, benchmark_values
 from ensemble.trading.execution import Execution
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.layouts import Rules
-from ensemble.trading.ledger import Ledger
+from ensemble.trading.ledger import Ledger, trade_table
 from ensemble.trading.marks import Marks
 from ensemble.trading.money import years_elapsed
 from ensemble.trading.quotes import Quotes
@@ -151,11 +151,12 @@ class Book:
     @cached_property
     def trades(self) -> pd.DataFrame:
         """All markets' trades in order of entry, with a `market` column first."""
-        trades = pd.concat({name: ledger.trades for name, ledger in self.ledgers.items()}, names=["market"])
-        trades = trades.reset_index("market")
-        if self.marks.settled:
-            trades = self.marks.settled.with_later(trades)
-        return trades.sort_values("entry_date", kind="stable", ignore_index=True)
+        trades = trade_table(list(self.ledgers.values()))
+        if not self.marks.settled:
+            return trades
+        return self.marks.settled.with_later(trades).sort_values(
+            "entry_date", kind="stable", ignore_index=True
+        )
 
     @cached_property
     def ideal(self) -> "Book":
@@ -258,6 +259,8 @@ def _published(forecast: Forecast) -> tuple[Floats, Floats]:
         return np.zeros(0), np.zeros(0)
     positions = forecast.published["position"].to_numpy(float)
     holdings = forecast.published["holding"].to_numpy(float)
+    if not np.isnan(holdings).any():
+        return positions, holdings
     units = positions * forecast.execution.capital / forecast.equity_per_unit[: len(positions)]
     rounded = np.nan_to_num(np.round(units / forecast.lot)) * forecast.lot
     return positions, np.where(np.isnan(holdings), rounded, holdings)

@@ -37,17 +37,20 @@ class CostModel:
         self.rolls = self._amounts.get("rolls", 0.0)
         """How many rolls a year are charged day by day, for want of their dates."""
         self._real_rolls = rolls.per_year if (rolls := rolls_of(market)) else 0.0
-        self.close = forward_fill(column(market, "close"))
+        self.close = forward_fill(market.array("close"))
         """The last close known."""
         self.changes = close_changes(market)
         """From close to close, as a fraction or in points."""
-        self.volatility = trailing_volatility(self.changes, memory(SPAN, bars_per_year))
-        """A bar's usual change."""
-        self.to_price = self.close if market.prices == "percent" else np.ones(len(self.close))
+        self.to_price = self.close if market.prices == "percent" else np.broadcast_to(1.0, len(self.close))
         """What turns a change into units of price."""
         self.real_shares = real_shares(market)
         """Units are counted at adjusted prices, and each stands for this many of the shares really traded."""
         self._funding_rates = funding_rates(market, execution.funding) if execution.funding else 0.0
+
+    @cached_property
+    def volatility(self) -> Floats:
+        """A bar's usual change."""
+        return trailing_volatility(self.changes, memory(SPAN, self._bars_per_year))
 
     def commission(self, price: Floats) -> Floats:
         """The part of `trading` that counts toward a minimum commission."""

@@ -17,7 +17,7 @@ from ensemble.trading.execution import MINUTES_A_DAY, Execution
 from ensemble.trading.halts import cannot_trade
 from ensemble.trading.instruments import Instrument
 from ensemble.trading.money import YEAR, exchange_rates
-from ensemble.trading.moves import Fills, column
+from ensemble.trading.moves import ADJUSTED, Fills, column, real_units
 from ensemble.trading.rolls import Rolls, rolls_of
 
 # Back-adjusted prices give a contract no face value, so it counts as the sum that has the same risk in
@@ -26,8 +26,6 @@ REFERENCE_VOLATILITY = 0.16
 # Volatility reverts, so a share of the estimate for sizing comes from the last few years.
 LONG_SPAN = 1000
 LONG_SHARE = 0.3
-ADJUSTED = 0.001
-"""An adjusted close this near the quoted one differs only by the vendor's rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +121,11 @@ class Forecast:
             return np.full(len(self.score), self.instrument.lot)
         real_shares = self.costs.real_shares[self.rows]
         return self.instrument.lot / np.where(real_shares > 1 + ADJUSTED, real_shares, 1.0)
+
+    @cached_property
+    def real_units(self) -> float:
+        """How many real shares one adjusted share is, on the last bar."""
+        return real_units(self.market)
 
     @cached_property
     def value_per_point(self) -> Floats:

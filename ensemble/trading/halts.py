@@ -6,9 +6,8 @@ Each is judged against the bars before it, so a file that never has volume, or n
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats, forward_fill, shift
+from ensemble.core.arrays import Flags, forward_fill, mean_before, shift
 from ensemble.core.markets import Market
 
 MEMORY = 60
@@ -28,6 +27,7 @@ def cannot_trade(market: Market) -> Flags:
     A *halted* bar has a volume of 0, where bars usually have some. A *locked* bar has one price all day
     after a large move, where bars usually have a range.
 
+    >>> import pandas as pd
     >>> bars = pd.DataFrame({"close": [10.0, 10.1, 10.0, 10.0, 9.0], "volume": [7, 9, 8, 0, 20]})
     >>> cannot_trade(Market("it", bars)).tolist()
     [False, False, False, True, False]
@@ -38,7 +38,7 @@ def cannot_trade(market: Market) -> Flags:
 
 
 def _halted_or_locked(market: Market) -> Flags:
-    close = market.close.to_numpy(float)
+    close = market.array("close")
     previous = shift(forward_fill(close))
     move = np.abs(close - previous)
     if market.prices == "percent":
@@ -46,20 +46,14 @@ def _halted_or_locked(market: Market) -> Flags:
     has_moved = move > 0
 
     is_blocked = np.zeros(len(close), bool)
-    if "volume" in market and (market.volume == 0).any():
-        volume = market.volume.to_numpy(float)
-        is_blocked |= (volume == 0) & (_usual(volume > 0, has_moved) >= USUALLY)
+    if "volume" in market and (market.array("volume") == 0).any():
+        volume = market.array("volume")
+        is_blocked |= (volume == 0) & (mean_before(volume > 0, has_moved, MEMORY) >= USUALLY)
     if "high" in market and "low" in market:
-        spread = market.high.to_numpy(float) - market.low.to_numpy(float)
+        spread = market.array("high") - market.array("low")
         jumps_at_one_price = (spread == 0) & has_moved
         if jumps_at_one_price.any():
-            is_large = move >= LEAST_LIMIT * _usual(move, has_moved)
-            is_blocked |= jumps_at_one_price & is_large & (_usual(spread > 0, has_moved) >= USUALLY)
+            is_large = move >= LEAST_LIMIT * mean_before(move, has_moved, MEMORY)
+            usually_ranges = mean_before(spread > 0, has_moved, MEMORY) >= USUALLY
+            is_blocked |= jumps_at_one_price & is_large & usually_ranges
     return is_blocked
-
-
-def _usual(values: Floats | Flags, has_moved: Flags) -> Floats:
-    """For each bar, the mean of the values on the last `MEMORY` bars before it on which the price moved."""
-    means = np.full(len(values), np.nan)
-    means[has_moved] = pd.Series(values[has_moved], dtype=float).rolling(MEMORY, min_periods=1).mean()
-    return shift(forward_fill(means))

@@ -1,17 +1,22 @@
 """One market's part of the account: what it held, and what that earned and cost."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ensemble.core.arrays import Flags, Floats, Ints, forward_fill, shift
 from ensemble.trading.band import PACES
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.marks import KEPT_FIELDS, Marks
 from ensemble.trading.sizing import Targets
+
+EXIT_REASONS = ["open", "closed out", "stop", "reversal", "signal"]
+"""Why a trade ended: the first of these that applies."""
 
 
 class BarProfit(NamedTuple):
@@ -57,6 +62,11 @@ class Ledger:
         """Its scores, prices and terms."""
         return self.marks.quotes.forecasts[self.market]
 
+    @property
+    def places(self) -> Ints:
+        """Where its rows are among the account's dates."""
+        return np.asarray(self.marks.quotes.places[self.market])
+
     # What was decided.
 
     @cached_property
@@ -64,17 +74,22 @@ class Ledger:
         """The fractional ideal decided at each close: a share of equity, or contracts in points mode."""
         return pd.Series(self.positions, self.forecast.dates, name="position", copy=False)
 
+    @property
+    def holdings(self) -> Floats:
+        """The shares or contracts held once each row's order has filled."""
+        return self.marks.holdings[self.market]
+
     @cached_property
     def holding(self) -> pd.Series:
-        """The shares or contracts held once each row's order has filled."""
-        return pd.Series(self.marks.holdings[self.market], self.forecast.dates, name="holding", copy=False)
+        """The same by date."""
+        return pd.Series(self.holdings, self.forecast.dates, name="holding", copy=False)
 
     @property
     def fraction(self) -> Floats:
         """The shares or contracts that the position came to when it, or the holding, last changed."""
         units = self.positions * self.units_per_position
         has_changed = np.diff(self.positions, prepend=np.nan) != 0
-        has_changed |= np.diff(self.holding, prepend=np.nan) != 0
+        has_changed |= np.diff(self.holdings, prepend=np.nan) != 0
         return np.nan_to_num(forward_fill(np.where(has_changed, units, np.nan)))
 
     @property
@@ -91,45 +106,52 @@ class Ledger:
     @property
     def stopped(self) -> pd.Series:
         """Whether each close reached the stop."""
-        stopped, dates = self.targets.sides[self.market].stopped, self.forecast.dates
-        if self.marks.ruin is not None:
-            stopped = stopped & (dates < self.marks.ruin)
-        return pd.Series(stopped, dates, name="stopped")
+        return pd.Series(self.is_stopped, self.forecast.dates, name="stopped")
+
+    @property
+    def is_stopped(self) -> Flags:
+        """The same as an array."""
+        stopped = self.targets.sides[self.market].stopped
+        return stopped if self.marks.ruin is None else stopped & (self.forecast.dates < self.marks.ruin)
 
     @property
     def band(self) -> Floats:
         """The no-trade band's half-width, as a share of a full position."""
-        return PACES[self.targets.paces[self.market], 0]
+        return np.asarray(PACES[self.targets.paces[self.market], 0])
 
     @property
     def may_trade(self) -> Flags:
         """False while it waits for the session or for the next rebalancing."""
         return self.targets.may_trade[self.market]
 
-    @cached_property
+    @property
     def closeouts(self) -> pd.DatetimeIndex:
         """Dates with no bar on which its holding was ordered closed: its prices had stopped, or the money."""
+        return self.marks.quotes.dates[self.closeout_places]
+
+    @cached_property
+    def closeout_places(self) -> Ints:
+        """Where those are among the account's dates."""
         quotes, ruin = self.marks.quotes, self.marks.ruin
         is_open = quotes.is_fresh(self.market)
         if ruin is not None:
-            is_open &= quotes.dates < ruin
+            is_open = is_open & (quotes.dates < ruin)
         ends = np.flatnonzero(is_open[:-1] & ~is_open[1:]) + 1
-        last_rows = np.searchsorted(self._places, ends, "right") - 1
-        was_held = self.marks.holdings[self.market][last_rows] != 0
-        return pd.DatetimeIndex(quotes.dates[ends[was_held]])
+        last_rows = np.searchsorted(self.places, ends, "right") - 1
+        return np.asarray(ends[self.holdings[last_rows] != 0])
 
     @property
     def last_row(self) -> int | None:
         """The row at whose close it was closed out for good."""
         place = self.marks.last_places[self.market]
-        return None if place is None else int(np.searchsorted(self._places, place))
+        return None if place is None else int(np.searchsorted(self.places, place))
 
     # One unit, beside the account's equity at each close.
 
     @property
     def equity(self) -> Floats:
         """The whole account's."""
-        return self.marks.equity[self._places]
+        return self.marks.equity[self.places]
 
     @property
     def unit_exposure(self) -> Floats:
@@ -168,7 +190,7 @@ class Ledger:
     @property
     def profit(self) -> BarProfit:
         """The same as returns."""
-        money, equity = self.money, self.marks.equity_before[self._places]
+        money, equity = self.money, self.marks.equity_before[self.places]
         in_money = (money.gross, money.trading_costs, money.holding_costs)
         return BarProfit(money.held, money.traded, *(amounts / equity for amounts in in_money))
 
@@ -178,13 +200,19 @@ class Ledger:
 
         `gross`, `cost` and `net` are in money, and `size` is the largest holding.
         """
+        return trade_table([self]).drop(columns="market")
+
+    def _trade_columns(self) -> dict[str, NDArray[Any]]:
+        """With dates as their places among the account's, and sides and reasons as numbers."""
         forecast, money = self.forecast, self.money
         last = len(money.held) - 1 if self.last_row is None else self.last_row
         held = money.held
         old = np.where(np.arange(len(held)) <= last, money.old, 0.0)
-        price = np.where(np.isnan(forecast.fill_price), forecast.close, forecast.fill_price)
-        reopens = np.isin(np.arange(len(held)), forecast.dates.searchsorted(self.closeouts))
-        reopens &= money.traded > 0
+        fill_price = forecast.fill_price
+        price = np.where(np.isnan(fill_price), forecast.close, fill_price)
+        follows_closeout = np.zeros(len(held) + 1, bool)
+        follows_closeout[self.places.searchsorted(self.closeout_places)] = True
+        reopens = follows_closeout[:-1] & (money.traded > 0)
         closed = np.where((np.sign(held) != np.sign(old)) | reopens, np.abs(old), 0.0)
         opens = (held != 0) & ((old == 0) | (closed > 0))
 
@@ -199,37 +227,55 @@ class Ledger:
         gross = _by_trade(opens, money.gross - after_fill, after_fill)
         cost = _by_trade(opens, for_closing + money.holding_costs, money.trading_costs - for_closing)
 
-        by_stop = shift(self.stopped.to_numpy(np.float64), forecast.fills.wait) == 1
-        reasons = {
-            "open": is_open,
-            "closed out": is_last | reopens[exits],
-            "stop": by_stop[exits],
-            "reversal": held[exits] != 0,
-        }
+        by_stop = shift(self.is_stopped.astype(float), forecast.fills.wait) == 1
+        applies = [
+            is_open,
+            is_last | reopens[exits],
+            by_stop[exits],
+            held[exits] != 0,
+            np.ones(len(exits), bool),
+        ]
         opening, closing, last_close = price, price, forecast.close[last]
         if rolls := forecast.rolls:  # Each is the price of the month that was traded then.
             opening, closing = (real[forecast.rows] for real in rolls.fill_prices(forecast.fills))
             last_close = rolls.close[forecast.rows][last]
-        return pd.DataFrame(
-            {
-                "entry_date": forecast.dates[entries],
-                "exit_date": forecast.dates[exits],
-                "side": np.where(held[entries] > 0, "long", "short"),
-                "size": np.maximum.reduceat(np.abs(held), entries),
-                "entry_price": opening[entries],
-                "exit_price": np.where(is_last, last_close, closing[exits]),
-                "bars": exits - entries,
-                "gross": gross,
-                "cost": cost,
-                "net": gross - cost,
-                "exit_reason": np.select(list(reasons.values()), list(reasons), "signal"),
-                "open": is_open,
-            }
-        )
+        return {
+            "entry_date": self.places[entries],
+            "exit_date": self.places[exits],
+            "side": (held[entries] > 0).astype(int),
+            "size": np.maximum.reduceat(np.abs(held), entries),
+            "entry_price": opening[entries],
+            "exit_price": np.where(is_last, last_close, closing[exits]),
+            "bars": exits - entries,
+            "gross": gross,
+            "cost": cost,
+            "net": gross - cost,
+            "exit_reason": np.argmax(applies, axis=0),
+            "open": is_open,
+        }
 
-    @property
-    def _places(self) -> Ints:
-        return self.marks.quotes.places[self.market]
+
+def trade_table(ledgers: Sequence[Ledger]) -> pd.DataFrame:
+    """The `trades` of these markets of one account, in order of entry, with a `market` column first."""
+    quotes = ledgers[0].marks.quotes
+    by_market = [ledger._trade_columns() for ledger in ledgers]
+    for ledger, own in zip(ledgers, by_market, strict=True):
+        own["market"] = np.full(len(own["open"]), ledger.market)
+    columns = end_to_end(by_market, order_by="entry_date")
+
+    table: dict[str, Any] = {"market": None, **columns}
+    named = {"market": quotes.names, "side": ["short", "long"], "exit_reason": EXIT_REASONS}
+    for column, names in named.items():
+        table[column] = pd.array(names, "str").take(columns[column])
+    for column in ("entry_date", "exit_date"):
+        table[column] = quotes.dates[columns[column]]
+    return pd.DataFrame(table, copy=False)
+
+
+def end_to_end(tables: Sequence[Mapping[str, NDArray[Any]]], order_by: str) -> dict[str, NDArray[Any]]:
+    """Tables with the same columns, as one that is sorted by one of those. Ties keep their order."""
+    order = np.argsort(np.concatenate([table[order_by] for table in tables]), kind="stable")
+    return {column: np.concatenate([table[column] for table in tables])[order] for column in tables[0]}
 
 
 def _by_trade(opens: Flags, of_old: Floats, of_new: Floats) -> Floats:

@@ -22,13 +22,15 @@ FILL_WORDS: dict[Fill, str] = {
 }
 # One crash should not outweigh a year of ordinary bars.
 LIMIT = 4.0
+ADJUSTED = 0.001
+"""An adjusted close this near the quoted one differs only by the vendor's rounding."""
 
 
 def column(market: Market, name: str) -> Floats:
     """A writable copy of one column of prices; all NaN where the market has no such column."""
     if name not in market:
         return np.full(len(market.index), np.nan)
-    return market[name].to_numpy(dtype=np.float64, copy=True)
+    return market.array(name).copy()
 
 
 def change(before: Floats, after: Floats, prices: PriceMode) -> Floats:
@@ -53,7 +55,7 @@ class Fills:
         """For all the market's bars."""
         opens = market.opens_for(fill)
         at_open = ~np.isnan(opens)
-        price = np.where(at_open, opens, column(market, "close"))
+        price = np.where(at_open, opens, market.array("close"))
         return cls(price, int(fill != "same_close"), market.prices, at_open)
 
     def earned(self, horizon: int) -> Floats:
@@ -64,7 +66,7 @@ class Fills:
 
 def close_changes(market: Market) -> Floats:
     """Each close against the last one known, as a fraction or in points."""
-    close = column(market, "close")
+    close = market.array("close")
     return change(shift(forward_fill(close)), close, market.prices)
 
 
@@ -72,8 +74,14 @@ def real_shares(market: Market) -> Floats:
     """On each bar, how many of the shares that were really traded one adjusted share stands for."""
     if market.prices == "points" or "unadjusted_close" not in market:
         return np.broadcast_to(1.0, len(market.index))
-    adjustment = forward_fill(column(market, "close") / column(market, "unadjusted_close"))
-    return np.nan_to_num(adjustment, nan=1.0)
+    adjustment = forward_fill(market.array("close") / market.array("unadjusted_close"))
+    return np.nan_to_num(adjustment, copy=False, nan=1.0)
+
+
+def real_units(market: Market) -> float:
+    """How many real shares one adjusted share is, on the last bar. Most files' adjustment ends at 1."""
+    multiple = float(real_shares(market)[-1])
+    return multiple if abs(multiple - 1) > ADJUSTED else 1.0
 
 
 def in_usual_moves(fills: Fills, volatility: Floats, horizon: int) -> Floats:
@@ -87,15 +95,12 @@ class Labeller:
     def __init__(self, market: Market, fill: Fill) -> None:
         self._fills = Fills.of(market, fill)
         self._volatility = trailing_volatility(close_changes(market))
-        self._by_horizon: dict[int, Floats] = {}
 
     def labels(self, start: int, stop: int, horizon: int) -> Floats:
         """What a long position decided at each bar of [start, stop) earns over `horizon` bars.
 
         The unit is the volatility known at the decision. A label whose exit fills at or after `stop` is NaN.
         """
-        if horizon not in self._by_horizon:
-            self._by_horizon[horizon] = in_usual_moves(self._fills, self._volatility, horizon)
-        labels = self._by_horizon[horizon][start:stop].copy()
+        labels = in_usual_moves(self._fills, self._volatility, horizon)[start:stop]
         labels[max(stop - start - horizon - self._fills.wait, 0) :] = np.nan
         return labels

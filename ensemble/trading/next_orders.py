@@ -12,7 +12,7 @@ from ensemble.trading.account import Book
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.limits import NAMES, has_market_limits
-from ensemble.trading.lots import LOT_DECIMALS, in_real_lots, real_units
+from ensemble.trading.lots import LOT_DECIMALS, in_real_lots
 from ensemble.trading.moves import Fill
 from ensemble.trading.order_reasons import on_leaving, on_the_coming_roll, on_the_roll, reasons_for, worded
 from ensemble.trading.orders import Action, Months, Order, as_count
@@ -60,17 +60,17 @@ def _limited(book: Book, state: State, held: Mapping[str, float]) -> State:
     real = np.zeros(len(state.names))
     for name, ledger in book.ledgers.items():
         column = book.quotes.panel.columns[name]
-        usual[column] = real[column] = _last_decision(ledger, book.dates[-1])[1]
+        usual[column] = real[column] = _last_decision(ledger)[1]
         if name in held:
-            real[column] = held[name] / real_units(ledger.forecast.market)
+            real[column] = held[name] / ledger.forecast.real_units
     return within_real_limits(state, book.quotes, real, usual)
 
 
 def _next_order(book: Book, state: State, name: str, held: float | None, kept: float | None) -> Order:
     ledger, stake = book.ledgers[name], state.stakes[book.quotes.panel.columns[name]]
-    forecast, multiple = ledger.forecast, real_units(ledger.forecast.market)
+    forecast, multiple = ledger.forecast, ledger.forecast.real_units
     holding = in_real_lots(float(stake["ordered"]), forecast) if kept is None else kept
-    date, before = _last_decision(ledger, book.dates[-1])
+    date, before = _last_decision(ledger)
     change = round(holding - (in_real_lots(before, forecast) if held is None else held), LOT_DECIMALS)
 
     fill: Fill = "same_close"
@@ -89,7 +89,7 @@ def _next_order(book: Book, state: State, name: str, held: float | None, kept: f
         position=float(stake["count" if forecast.in_points else "position"]),
         fill=fill,
         stop=level if holding and not math.isnan(level) else None,
-        stopped=bool(ledger.stopped.iloc[-1]),
+        stopped=bool(ledger.is_stopped[-1]),
         sentence="",
         ticker=forecast.instrument.ticker,
         reference_price=float(forecast.close[-1] / multiple),
@@ -141,13 +141,14 @@ def _in_months(
     return [*orders, worded(main, reasons)]
 
 
-def _last_decision(ledger: Ledger, today: pd.Timestamp) -> tuple[pd.Timestamp, float]:
+def _last_decision(ledger: Ledger) -> tuple[pd.Timestamp, float]:
     """When the market's holding was last decided, and what it was before. A closeout has no row."""
-    dates, closeouts = ledger.forecast.dates, ledger.closeouts
-    before, last = np.append(0.0, ledger.holding)[-2:].tolist()
-    if len(closeouts) and closeouts[-1] > dates[-1]:
-        return today, last if closeouts[-1] == today else 0.0
-    was_closed_out = len(dates) > 1 and (closeouts > dates[-2]).any()
+    quotes, rows, closeouts = ledger.marks.quotes, ledger.places, ledger.closeout_places
+    today = len(quotes.dates) - 1
+    before, last = [0.0, *ledger.holdings[-2:].tolist()][-2:]
+    if len(closeouts) and closeouts[-1] > rows[-1]:
+        return quotes.dates[today], last if closeouts[-1] == today else 0.0
+    was_closed_out = len(rows) > 1 and (closeouts > rows[-2]).any()
     # A sale that was still to fill when the prices ended was settled then, and is no order today.
-    has_ended = not last and not ledger.marks.quotes.is_fresh(ledger.market)[-1]
-    return dates[-1], 0.0 if was_closed_out or has_ended else before
+    has_ended = not last and not quotes.is_fresh(ledger.market)[-1]
+    return quotes.dates[int(rows[-1])], 0.0 if was_closed_out or has_ended else before

@@ -10,7 +10,7 @@ from ensemble.core.window import show_date
 from ensemble.trading.account import Book
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.limits import limit_in_words
-from ensemble.trading.lots import LOT_DECIMALS, real_units
+from ensemble.trading.lots import LOT_DECIMALS
 from ensemble.trading.moves import FILL_WORDS
 from ensemble.trading.orders import Order, as_count
 from ensemble.trading.rolls import Rolls
@@ -84,9 +84,7 @@ def reasons_for(order: Order, book: Book, state: State) -> Iterator[str]:
         else:
             yield "Its last bar could not be traded. Orders for it are taken to wait until one can."
     if order.limit:
-        yield limit_in_words(
-            order.limit, ledger.forecast, float(stake["count"]) * real_units(ledger.forecast.market)
-        )
+        yield limit_in_words(order.limit, ledger.forecast, float(stake["count"]) * ledger.forecast.real_units)
     is_held_back = stake["limit"] >= HOLDING or stake["is_behind"]
     if book.execution.select:
         yield from _on_the_selection(order, book)
@@ -104,7 +102,7 @@ def reasons_for(order: Order, book: Book, state: State) -> Iterator[str]:
         yield from _on_the_tilt(ledger, book.base.ledgers[name])
     else:
         yield from _on_the_signal(ledger, order)
-    fraction = float(stake["count"]) * real_units(ledger.forecast.market)
+    fraction = float(stake["count"]) * ledger.forecast.real_units
     if not is_held_back:
         yield from _on_the_rounding(order, ledger.forecast.lot, fraction, alone=len(book.ledgers) == 1)
     if order.stop is not None:

@@ -1,7 +1,7 @@
 """An order, its legs and its id."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any, Literal
 
@@ -105,7 +105,7 @@ class Order:
 
     def plain(self) -> dict[str, Any]:
         """Its fields as they are saved, without `new`."""
-        return {name: value for name, value in asdict(self).items() if name != "new"}
+        return {name: value for name, value in vars(self).items() if name != "new"}
 
 
 def order_ids(names: Iterable[str], dates: Iterable[str], holdings: Floats) -> list[str]:

@@ -31,7 +31,7 @@ class Quotes:
 
     Its `dates` are those of the panel on which any market has a row. Its records have a column for each of
     the panel's markets, and one with no forecast is never traded. Where a method takes an array for each
-    market, they come in the order of `forecasts`. An array *by row* has them all end to end, and then a blank.
+    market, they come in the order of `forecasts`. An array *by row* has those end to end, and then a blank.
     """
 
     def __init__(self, panel: Panel, forecasts: Mapping[str, Forecast]) -> None:

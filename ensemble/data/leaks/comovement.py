@@ -5,11 +5,13 @@ price level decides a correlation. A correlation of `r` with the next daily move
 up to `16 r`, which is why limits as low as 0.1 matter.
 """
 
+from math import isnan, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from ensemble.core.arrays import Floats, Ints
+from ensemble.core.arrays import Floats, Ints, shift
+from ensemble.core.jit import jit
 from ensemble.core.markets import Market
 
 STRETCH = 1000
@@ -48,18 +50,13 @@ class Paired:
     """
 
     def __init__(self, x: Floats, y: Floats) -> None:
-        both = ~np.isnan(x + y)
-        x = np.where(both, x, 0.0)
-        y = np.where(both, y, 0.0)
         self.rows = len(x)
-        # Running totals, from which those of a stretch are one subtraction.
-        self._totals = np.zeros((6, self.rows + 1))
-        np.cumsum([both, x, y, x * x, y * y, x * y], axis=1, out=self._totals[:, 1:])
+        self._totals = _running_totals(_plain(x), _plain(y))
 
     @property
     def whole(self) -> Comovement:
         """The correlation over all the rows."""
-        (value,), (pairs,) = self._over(np.array([0]), self.rows)
+        (value,), (pairs,) = _correlations(self._totals, np.array([0]), self.rows)
         return Comovement(float(value), int(pairs), 0, self.rows - 1)
 
     def strong_stretches(
@@ -68,7 +65,7 @@ class Paired:
         """Of the stretches that begin every `step` rows, those whose correlation reaches the limit."""
         length = min(length, self.rows)
         firsts = stretch_starts(self.rows, length, step)
-        values, pairs = self._over(firsts, length)
+        values, pairs = _correlations(self._totals, firsts, length)
         strong = []
         for place in np.flatnonzero(np.abs(values) >= limit):
             first = int(firsts[place])
@@ -77,22 +74,46 @@ class Paired:
                 strong.append(stretch)
         return strong
 
-    def _over(self, firsts: Ints, length: int) -> tuple[Floats, Floats]:
-        """The correlation and the count of pairs, in the `length` rows from each of `firsts`."""
-        sums = self._totals[:, firsts + length] - self._totals[:, firsts]
-        pairs = sums[0]
-        mean_x, mean_y, mean_xx, mean_yy, mean_xy = sums[1:] / np.maximum(pairs, 1)
-        variance_x = mean_xx - mean_x**2
-        variance_y = mean_yy - mean_y**2
-        both_vary = np.minimum(variance_x, variance_y) >= STEADY**2
-        spread = np.sqrt(np.where(both_vary, variance_x * variance_y, np.inf))
-        return (mean_xy - mean_x * mean_y) / spread, pairs
+
+@jit()
+def _running_totals(x: Floats, y: Floats) -> Floats:
+    """(rows + 1, 6): of 1, x, y, x², y² and xy where both are known. A stretch's are one subtraction."""
+    totals = np.zeros((len(x) + 1, 6))
+    for row in range(len(x)):
+        is_known = not isnan(x[row] + y[row])
+        a = x[row] if is_known else 0.0
+        b = y[row] if is_known else 0.0
+        totals[row + 1, 0] = totals[row, 0] + is_known
+        totals[row + 1, 1] = totals[row, 1] + a
+        totals[row + 1, 2] = totals[row, 2] + b
+        totals[row + 1, 3] = totals[row, 3] + a * a
+        totals[row + 1, 4] = totals[row, 4] + b * b
+        totals[row + 1, 5] = totals[row, 5] + a * b
+    return totals
+
+
+@jit()
+def _correlations(totals: Floats, firsts: Ints, length: int) -> tuple[Floats, Floats]:
+    """The correlation and the count of pairs, in the `length` rows from each of `firsts`."""
+    values = np.zeros(len(firsts))
+    pairs = np.zeros(len(firsts))
+    means = np.zeros(6)
+    for stretch in range(len(firsts)):
+        first = firsts[stretch]
+        pairs[stretch] = totals[first + length, 0] - totals[first, 0]
+        for kind in range(1, 6):
+            means[kind] = (totals[first + length, kind] - totals[first, kind]) / max(pairs[stretch], 1.0)
+        variance_x = means[3] - means[1] * means[1]
+        variance_y = means[4] - means[2] * means[2]
+        if min(variance_x, variance_y) >= STEADY**2:
+            values[stretch] = (means[5] - means[1] * means[2]) / sqrt(variance_x * variance_y)
+    return values, pairs
 
 
 def stretch_starts(rows: int, length: int = STRETCH, step: int = STRETCH // 2) -> Ints:
     """The first row of each stretch. The last stretch ends with the rows, however it overlaps."""
     last_start = max(rows - length, 0)
-    return np.append(np.arange(0, last_start, step), last_start)
+    return np.minimum(np.arange(0, last_start + step, step), last_start)
 
 
 def scaled(moves: Floats) -> Floats:
@@ -101,31 +122,63 @@ def scaled(moves: Floats) -> Floats:
     >>> scaled(np.array([10.0, 0.0, -30.0])).round(2).tolist()
     [0.5, nan, -1.5]
     """
-    has_moved = np.abs(moves) > 0
-    result = np.full(len(moves), np.nan)
-    if has_moved.any():
-        sizes = np.abs(moves[has_moved])
-        before = np.full(NEIGHBOURS, sizes[:NEIGHBOURS].mean())
-        after = np.full(NEIGHBOURS, sizes[-NEIGHBOURS:].mean())
-        window = np.full(2 * NEIGHBOURS + 1, 1 / (2 * NEIGHBOURS + 1))
-        usual = np.convolve(np.concatenate([before, sizes, after]), window, "valid")
-        result[has_moved] = np.clip(moves[has_moved] / usual, -LARGEST_MOVE, LARGEST_MOVE)
+    return _scaled(_plain(moves))
+
+
+@jit()
+def _scaled(moves: Floats) -> Floats:
+    # The sizes of the moves, with the mean of the first and the last few standing in beyond each end.
+    sizes = np.zeros(len(moves) + 2 * NEIGHBOURS)
+    count = 0
+    for move in moves:
+        if abs(move) > 0:
+            sizes[NEIGHBOURS + count] = abs(move)
+            count += 1
+    few = min(count, NEIGHBOURS)
+    before = after = 0.0
+    for place in range(few):
+        before += sizes[NEIGHBOURS + place] / few
+        after += sizes[NEIGHBOURS + count - few + place] / few
+    for place in range(NEIGHBOURS):
+        sizes[place] = before
+        sizes[NEIGHBOURS + count + place] = after
+
+    # Each sum is taken afresh: a running one would keep the rounding of a wild move long after it.
+    sums = np.zeros(count)
+    for offset in range(2 * NEIGHBOURS + 1):
+        neighbours = sizes[offset:]
+        for place in range(count):
+            sums[place] += neighbours[place]
+
+    result = np.zeros(len(moves))
+    place = 0
+    for row in range(len(moves)):
+        result[row] = np.nan
+        if abs(moves[row]) > 0:
+            usual = sums[place] / (2 * NEIGHBOURS + 1)
+            result[row] = min(max(moves[row] / usual, -LARGEST_MOVE), LARGEST_MOVE)
+            place += 1
     return result
+
+
+def _plain(values: Floats) -> Floats:
+    """Of the one type of array for which the loops are compiled."""
+    return np.array(values, np.float64)
 
 
 def changes(values: Floats) -> Floats:
     """Each row's value less that of the row before; NaN for the first."""
-    return np.append(np.nan, np.diff(values))[: len(values)]
+    return values - shift(values)
 
 
 def following(values: Floats) -> Floats:
     """For each row, the value of the next; NaN for the last."""
-    return np.append(values, np.nan)[1:]
+    return shift(values, -1)
 
 
 def fill_prices(market: Market, fill: str) -> Floats:
     """The price at which an order decided on each bar fills."""
-    close = market.close.to_numpy()
+    close = market.array("close")
     if fill == "same_close":
         return close
     opens = market.opens_for(fill)

@@ -107,8 +107,8 @@ def early_close(market: Market, fill: str) -> Comovement | None:
     """
     if "high" not in market or "low" not in market or fill == "next_close":
         return None
-    close = market.close.to_numpy()
-    middle = (market.high.to_numpy() + market.low.to_numpy()) / 2
+    close = market.array("close")
+    middle = (market.array("high") + market.array("low")) / 2
     earned = following(close) - fill_prices(market, fill)
     for lead in Paired(scaled(middle - close), scaled(earned)).strong_stretches(RANGE_LEAD):
         if lead.value > 0:
@@ -121,7 +121,7 @@ class _Moves:
 
     def __init__(self, market: Market) -> None:
         self.market = market
-        self.close = market.close.to_numpy()
+        self.close = market.array("close")
         self.points = changes(self.close)
         self.move = scaled(self.points)
         moved = np.flatnonzero(~np.isnan(self.move))

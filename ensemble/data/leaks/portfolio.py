@@ -78,7 +78,7 @@ def _tables(panel: Panel, fill: str) -> tuple[Floats, Floats]:
     moves = np.zeros(panel.known.shape, np.float32, order="F")
     earned = np.zeros_like(moves)
     for column, (name, market) in enumerate(panel.markets.items()):
-        known_closes = np.append(market.close.to_numpy(), np.nan)[panel.known[:, column]]
+        known_closes = np.append(market.array("close"), np.nan)[panel.known[:, column]]
         moves[:, column] = _standardised(scaled(changes(known_closes)))
         seen = panel.seen[panel.rows[name], column]
         sees_news = np.diff(seen, prepend=-1) > 0
@@ -87,10 +87,11 @@ def _tables(panel: Panel, fill: str) -> tuple[Floats, Floats]:
 
 
 def _standardised(values: Floats) -> Floats:
-    known = values[~np.isnan(values)]
-    if len(known) < 2 or not known.std():
-        return np.zeros(len(values))
-    return np.asarray(np.nan_to_num((values - known.mean()) / known.std()))
+    is_known = ~np.isnan(values)
+    count = np.count_nonzero(is_known)
+    deviations = np.where(is_known, values - values[is_known].sum() / max(count, 1), 0.0)
+    squares = deviations @ deviations
+    return deviations / np.sqrt(squares / count) if squares else deviations
 
 
 def _possible_leaders(moves: Floats, earned: Floats, may_lead: Flags) -> Ints:

@@ -17,7 +17,7 @@ today's shares): log(2) on the day of a 2:1 split, and 0 on most days.
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats, Times
+from ensemble.core.arrays import Flags, Floats, Times, forward_fill
 from ensemble.core.markets import PRICE_COLUMNS
 from ensemble.core.text import counted
 from ensemble.core.window import show_date
@@ -88,7 +88,7 @@ def adjust(bars: Values, times: Times, close_heading: str, notes: list[str]) -> 
         return bars
     if _has_qlib_factor(bars):
         notes.append("Took close / factor as the price really paid, as Qlib does.")
-        factor = pd.Series(bars["factor"]).where(bars["factor"] > 0).ffill().to_numpy()
+        factor = forward_fill(np.where(bars["factor"] > 0, bars["factor"], np.nan))
         return bars | {UNADJUSTED: bars.get(UNADJUSTED, bars["close"]) / factor}
     if UNADJUSTED in bars or (bars["close"][:BARS_JUDGED] <= 0).any():
         return bars
