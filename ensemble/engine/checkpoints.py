@@ -1,9 +1,9 @@
 """Each finished refit, kept whole in the cache, so that an update works only on the one still open."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from ensemble.engine.evidence import SharedEvidence
 from ensemble.engine.knowledge import Knowledge
 from ensemble.engine.models import Models
 from ensemble.engine.track import Track
+from ensemble.hierarchy.block import Fit
 from ensemble.runtime.cache import Cache
 from ensemble.runtime.tasks import Task
 from ensemble.trading.execution import Execution
@@ -56,9 +57,9 @@ class Checkpoints:
             for name, entries in kept["decisions"].items():
                 for entry in entries:
                     self._logs[name].enter(self._kept, Decisions(*entry))
-            for name, fits in kept["fits"].items():
-                track = self._tracks[name]
-                for part, fit in fits.items():
+            deciding = self._deciding(self._kept)
+            for part, columns in kept["fits"].items():
+                for track, fit in zip(deciding, _fits_from(columns), strict=True):
                     self._collaborating.enter(track, part, track.windows[self._kept], fit)
             self._kept += 1
         self._resume_evidence()
@@ -80,13 +81,18 @@ class Checkpoints:
             started = [track for track in self._tracks.values() if track.edges[number + 1]]
             logs = [POOL, *(track.name for track in started)]
             decisions = {name: list(map(Decisions.plain, self._logs[name].windows[number])) for name in logs}
-            fits = {}
-            for track in started:
-                if number in track.windows:
-                    fits[track.name] = {part: track.fits[part][number] for part in parts}
+            deciding = self._deciding(number)
+            fits = {
+                part: _as_columns([track.fits[part][number] for track in deciding])
+                for part in parts
+                if deciding
+            }
             assert self._cache
             self._cache.put(key, {"decisions": decisions, "fits": fits})
         self._kept = finished
+
+    def _deciding(self, number: int) -> list[Track]:
+        return [track for track in self._tracks.values() if number in track.windows]
 
     def _resume_evidence(self) -> None:
         """Without the sums, they are added up again from the first refit."""
@@ -163,6 +169,23 @@ class Checkpoints:
                 ]
                 new += [track.name, window, [(fit.training, fit.failure) for fit in fits]]
         return new
+
+
+def _as_columns(fits: Sequence[Fit]) -> list[Any]:
+    """One part's fits in many tracks, with their arrays end to end: a few large ones are quicker to store."""
+    samples = [[getattr(fit, sample) for fit in fits] for sample in ("test", "training", "validation")]
+    joined = [[np.concatenate(arrays), list(map(len, arrays))] for arrays in samples]
+    return [joined, [[fit.inputs, fit.details, fit.failure] for fit in fits]]
+
+
+def _fits_from(columns: list[Any]) -> Iterator[Fit]:
+    joined, others = columns
+    samples = [
+        [values[start:stop] for start, stop in pairwise(accumulate(lengths, initial=0))]
+        for values, lengths in joined
+    ]
+    for test, training, validation, rest in zip(*samples, others, strict=True):
+        yield Fit(test, training, validation, *rest)
 
 
 def _first_refit(track: Track) -> int:

@@ -66,7 +66,7 @@ class Collaborating:
     def enter(self, track: Track, name: str, window: Window, fit: Fit) -> None:
         """Keep a block's or a vote's fit, and put its outputs on the panel."""
         track.fits.setdefault(name, {})[window.number] = fit
-        self.outputs[name][track.cells.numbers[window.start : window.stop]] = fit.test
+        self.outputs[name][track.cells.index(window.start, window.stop)] = fit.test
 
     @property
     def is_waiting(self) -> bool:

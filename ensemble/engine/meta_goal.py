@@ -25,7 +25,7 @@ def apply_meta_goal(tracks: Sequence[Track], experts: Experts) -> Outputs:
         fits = track.fits[META_GOAL] = {}
         for number, window in track.windows.items():
             fits[number] = _mean_of_parts(track, window, experts)
-            goal[META_GOAL][track.cells.numbers[window.start : window.stop]] = fits[number].test
+            goal[META_GOAL][track.cells.index(window.start, window.stop)] = fits[number].test
     return goal
 
 

@@ -71,13 +71,15 @@ class Cells:
         """An order that goes through them market by market, which is the quickest to read."""
         return np.argsort(self._panel.cell_columns[self.numbers].astype(np.uint16), kind="stable")
 
+    def index(self, start: int = 0, stop: int | None = None) -> slice | Ints:
+        """What picks out those from `start` to `stop`. For one market's, a slice: it copies nothing."""
+        numbers = self.numbers[start:stop]
+        return slice(numbers[0], numbers[-1] + 1) if len(numbers) and self._is_unbroken else numbers
+
     def take(self, by_cell: NDArray[Any], start: int = 0, stop: int | None = None) -> NDArray[Any]:
         """The values of these cells from `start` to `stop`, along the last axis. Do not write to them."""
-        numbers = self.numbers[start:stop]
-        if len(numbers) and self._is_unbroken:  # As for one market's, where a copy would cost much.
-            values = by_cell[..., numbers[0] : numbers[-1] + 1]
-        else:
-            values = by_cell.take(numbers, axis=-1)
+        index = self.index(start, stop)
+        values = by_cell[..., index] if isinstance(index, slice) else by_cell.take(index, axis=-1)
         values.flags.writeable = False
         return values
 

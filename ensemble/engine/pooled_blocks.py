@@ -312,7 +312,7 @@ def _share_of(fit: Fit, test: Floats, handout: _Handout, track: Track, window: W
     inputs = {one: sign for one, sign in zip(handout.chosen, signs, strict=True) if not isnan(sign)}
     if fit.failure or not inputs:
         failure = fit.failure or "none of its inputs is valid in this market"
-        return replace(Fit.failed(failure, kept, window.stop - window.start), inputs=inputs)
+        return replace(Fit.failed(failure, kept, 0), test=np.full_like(test, nan), inputs=inputs)
 
     training = validation = np.full(kept, np.nan, np.float32)
     if window.number == served.start:  # The bars before a later window were out of sample.
