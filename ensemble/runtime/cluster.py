@@ -51,6 +51,7 @@ class Cluster:
             opened.callback(self._client.close)
             self._check_python()
             self._check_packages(self.code.packages)
+            opened.enter_context(_sending_large_tasks())
             opened.enter_context(one_thread())
             self.code.install()
             self._exit = opened.pop_all()
@@ -169,6 +170,13 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             name = value.__name__ if isinstance(value, ModuleType) else value.__module__
             self.modules |= {name} & sys.modules.keys()
         return super().reducer_override(value)
+
+
+def _sending_large_tasks() -> Any:
+    """Dask would advise scattering a fit's rows. But then a worker that died would take them with it."""
+    import dask
+
+    return dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"})
 
 
 def _require_same(address: str, theirs: Mapping[str, str], ours: Mapping[str, str]) -> None:

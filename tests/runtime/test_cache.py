@@ -142,7 +142,7 @@ def test_a_notebooks_learner_is_never_served_stale(desk):
         lambda old: b"rubbish" * 1000,
         lambda old: old[: len(old) // 2],
         lambda old: old[:5000] + bytes(len(old) - 5000),
-        lambda old: old.replace(b"<f8", b"<i8"),
+        lambda old: old.replace(b"\x28\xb5\x2f\xfd", b"\x28\xb5\x2f\xfe"),  # How each entry's code begins.
     ],
 )
 def test_a_damaged_cache_is_rebuilt(desk, damage):
@@ -163,7 +163,7 @@ def test_it_holds_only_the_last_few_runs_and_no_pickles(desk):
         stored = db.execute("SELECT fit FROM fits").fetchall()
     assert len(stored) == 3 * (3 * 2 + 1)  # Each run: a fit and a checkpoint a window, and the evidence.
     for (fit,) in stored:
-        assert msgpack.unpackb(pa.decompress(fit[8:], int.from_bytes(fit[:8]), "lz4_raw", asbytes=True))
+        assert msgpack.unpackb(pa.decompress(fit[8:], int.from_bytes(fit[:8]), "zstd", asbytes=True))
 
 
 def test_an_interrupted_run_resumes(desk):
