@@ -71,7 +71,9 @@ class History:
             periods = panel.cell_rows // stride
             is_first = (np.diff(periods, prepend=-1) != 0) | (np.diff(panel.cell_columns, prepend=-1) != 0)
             numbers = np.flatnonzero(is_first & self.is_member)
-            self._first_cells[stride] = Cells(numbers[np.argsort(periods[numbers], kind="stable")], panel)
+            # In the fewest bytes that hold them, since numpy sorts short numbers in linear time.
+            own_periods = periods[numbers].astype(np.min_scalar_type(len(panel)))
+            self._first_cells[stride] = Cells(numbers[np.argsort(own_periods, kind="stable")], panel)
         return self._first_cells[stride]
 
     def forget(self) -> None:

@@ -85,4 +85,5 @@ class Cells:
 
     @cached_property
     def _is_unbroken(self) -> bool:
-        return bool((np.diff(self.numbers) == 1).all())
+        spans_its_length = self.numbers[-1] - self.numbers[0] == len(self) - 1
+        return bool(spans_its_length and (np.diff(self.numbers) == 1).all())

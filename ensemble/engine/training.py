@@ -11,7 +11,7 @@ from math import ceil, sqrt
 
 import numpy as np
 
-from ensemble.core.arrays import Floats, Ints
+from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.component import Component
 from ensemble.core.errors import blame
 from ensemble.core.seeds import derive_seed, seeded
@@ -64,12 +64,13 @@ class Sample:
 
     def finished(self, number: int, since: int) -> Cells:
         """Those from the row `since` whose labels had finished by a refit, as far as all markets knew."""
-        finished_bars = self.history.finished_bars(number, self.horizon)
         panel = self.history.panel
-        by_market = zip(panel.rows.values(), finished_bars, strict=True)
-        stops = [rows[bars - 1] + 1 if bars else 0 for rows, bars in by_market]
-        is_kept = (self.cells.rows < np.take(stops, self.cells.columns)) & (self.cells.rows >= since)
-        return Cells(self.cells.numbers[is_kept], panel)
+        finished_bars = self.history.finished_bars(number, self.horizon)
+        is_kept = np.zeros(panel.first_cell[-1], bool)
+        for first, bars in zip(panel.first_cell.tolist(), finished_bars.tolist(), strict=False):
+            is_kept[first : first + bars] = True
+        is_kept &= self._can_teach() & (panel.cell_rows >= since)
+        return Cells(self.cells.numbers[is_kept[self.cells.numbers]], panel)
 
     def thinned(self, cells: Cells, most: int, seed: int) -> tuple[Cells, int]:
         """At most so many, and their stride: whole markets in a random order, or a lone one's latest rows.
@@ -100,6 +101,10 @@ class Sample:
             year=year,
         )
 
+    def _can_teach(self) -> Flags | bool:
+        """By cell."""
+        return True
+
     def _trading_costs(self) -> Floats:
         return self.history.costs.trading
 
@@ -113,12 +118,6 @@ class UniverseSample(Sample):
     def __init__(self, history: History, horizon: int) -> None:
         super().__init__(history, horizon, stride=1)
 
-    def finished(self, number: int, since: int) -> Cells:
-        """Without those whose order could not fill."""
-        cells = super().finished(number, since)
-        has_label = ~np.isnan(cells.take(self.history.labels(self.horizon)))
-        return Cells(cells.numbers[has_label], self.history.panel)
-
     def thinned(self, cells: Cells, most: int, seed: int) -> tuple[Cells, int]:
         """Each market keeps one date of each period, a random one of its own. So every date is seen."""
         stride = ceil(len(cells) / most)
@@ -126,9 +125,17 @@ class UniverseSample(Sample):
             return cells, 1
         panel = self.history.panel
         turns = np.array([derive_seed(seed, name) % stride for name in panel.names])
-        taken = Cells(cells.numbers[cells.rows % stride == turns[cells.columns]][-most:], panel)
+        turn_of_row = np.arange(len(panel)) % stride
+        is_its_turn = np.zeros(panel.first_cell[-1], bool)
+        for column, (rows, turn) in enumerate(zip(panel.rows.values(), turns, strict=True)):
+            is_its_turn[panel.cells_of(column)] = turn_of_row[rows] == turn
+        taken = Cells(cells.numbers[is_its_turn[cells.numbers]][-most:], panel)
         order = np.argsort(taken.rows // stride * len(turns) + taken.columns)
         return Cells(taken.numbers[order], panel), stride
+
+    def _can_teach(self) -> Flags:
+        """Not where the order could not fill."""
+        return ~np.isnan(self.history.labels(self.horizon))
 
     def _trading_costs(self) -> Floats:
         """A selection keeps a holding while it slips some way, and so makes only a part of the trades."""
