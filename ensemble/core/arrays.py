@@ -44,7 +44,10 @@ def forward_fill(values: Floats) -> Floats:
     >>> forward_fill(np.array([np.nan, 1.0, np.nan])).tolist()
     [nan, 1.0, 1.0]
     """
-    known = np.where(np.isnan(values), 0, np.arange(len(values)))
+    is_blank = np.isnan(values)
+    if not is_blank.any():
+        return values.copy()
+    known = np.where(is_blank, 0, np.arange(len(values)))
     return values[np.maximum.accumulate(known)]
 
 
@@ -67,12 +70,20 @@ def union_of(arrays: Iterable[NDArray[Any]]) -> NDArray[Any]:
     [1, 2, 3, 4]
     """
     first, *others = arrays
-    union = np.unique(first)
+    union = _distinct(first)
     for values in others:
         places = union.searchsorted(values)
-        if (places == len(union)).any() or (union[places] != values).any():
-            union = np.union1d(union, values)
+        is_new = union.take(places, mode="clip") != values if len(union) else np.ones(len(values), bool)
+        if is_new.any():
+            union = _distinct(np.sort(np.append(union, values[is_new]), kind="stable"))
     return union
+
+
+def _distinct(values: NDArray[Any]) -> NDArray[Any]:
+    """As `np.unique`, which does not know that they are sorted."""
+    is_first = np.ones(len(values), bool)
+    is_first[1:] = values[1:] != values[:-1]
+    return np.asarray(values[is_first])
 
 
 def stretches(rows: int, length: int = 2000) -> list[slice]:

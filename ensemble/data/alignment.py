@@ -32,6 +32,7 @@ from ensemble.data.leaks.fields import withheld_fields
 from ensemble.data.leaks.late_closes import refuse_late_close
 from ensemble.data.leaks.slow_series import refuse_unknown_lag
 from ensemble.data.readers import Reading
+from ensemble.data.readers.rows import bars_frame
 from ensemble.data.timetable import Timetable
 from ensemble.data.timing import fills_at_once, latest_closed, still_fresh
 
@@ -183,8 +184,13 @@ def _without(market: Market, withheld: Mapping[str, str]) -> Market:
     withheld = {field: refusal for field, refusal in withheld.items() if field in market.bars}
     if not withheld:
         return market
-    is_kept = [column not in withheld for column in market.bars.columns.tolist()]
-    return replace(market, bars=market.bars.iloc[:, np.flatnonzero(is_kept)], withheld=withheld)
+    columns = market.bars.columns.tolist()
+    kept = tuple(column for column in columns if column not in withheld)
+    values = market.bars.to_numpy().T
+    # Fields come last, so the prices need seldom be copied.
+    is_start = list(kept) == columns[: len(kept)]
+    values = values[: len(kept)] if is_start else values[list(map(columns.index, kept))]
+    return replace(market, bars=bars_frame(values, market.index, kept), withheld=withheld)
 
 
 def _traded_bars(

@@ -186,10 +186,10 @@ class Book:
     def delayed_excess(self) -> pd.Series:
         """What `excess` would have been, had each of the same orders filled one bar later."""
         marks = self.marks
-        late = replace(marks, holdings=[shift(holding, 1, 0.0) for holding in marks.holdings], settled=None)
-        profit = late.profit
+        late = [shift(holding, 1, 0.0) for holding in marks.holdings]
+        profit = Marks(self.quotes, late, marks.ruin).profit
         if marks.settled:
-            profit = marks.profit + profit - replace(marks, settled=None).profit
+            profit = marks.profit + profit - Marks(self.quotes, marks.holdings, marks.ruin).profit
         returns = profit / marks.equity_before
         return pd.Series(returns - self.cash * self.is_solvent, self.dates, name="excess")
 
@@ -246,7 +246,7 @@ def keep_book(
         list(forecasts),
         targets,
         positions,
-        Marks(quotes, holdings, state.ruin, settled),
+        Marks(quotes, holdings, state.ruin, settled, is_itemised=True),
         start,
         state,
         limits,

@@ -37,20 +37,28 @@ class CostModel:
         self.rolls = self._amounts.get("rolls", 0.0)
         """How many rolls a year are charged day by day, for want of their dates."""
         self._real_rolls = rolls.per_year if (rolls := rolls_of(market)) else 0.0
-        self.close = forward_fill(market.array("close"))
+        self._market = market
+        close = market.array("close")
+        self.close = forward_fill(close) if np.isnan(close).any() else close
         """The last close known."""
-        self.changes = close_changes(market)
-        """From close to close, as a fraction or in points."""
         self.to_price = self.close if market.prices == "percent" else np.broadcast_to(1.0, len(self.close))
         """What turns a change into units of price."""
-        self.real_shares = real_shares(market)
-        """Units are counted at adjusted prices, and each stands for this many of the shares really traded."""
         self._funding_rates = funding_rates(market, execution.funding) if execution.funding else 0.0
+
+    @property
+    def changes(self) -> Floats:
+        """From close to close, as a fraction or in points."""
+        return close_changes(self._market)
 
     @cached_property
     def volatility(self) -> Floats:
         """A bar's usual change."""
         return trailing_volatility(self.changes, memory(SPAN, self._bars_per_year))
+
+    @property
+    def real_shares(self) -> Floats:
+        """Units are counted at adjusted prices, and each stands for this many of the shares really traded."""
+        return real_shares(self._market)
 
     def commission(self, price: Floats) -> Floats:
         """The part of `trading` that counts toward a minimum commission."""
@@ -70,7 +78,9 @@ class CostModel:
         Real rolls count at their pace so far. The account leaves them out, as it pays each when it happens.
         """
         rolls = self.rolls + self._real_rolls * with_real_rolls
-        long = 2 * rolls * self.trading(self.close) + self._total(self.close, "holding")
+        long = self._total(self.close, "holding")
+        if np.any(rolls):
+            long = 2 * rolls * self.trading(self.close) + long
         return long, long + self._total(self.close, "borrowing")
 
     def _total(self, price: Floats, *kinds: str) -> Floats:
@@ -79,7 +89,7 @@ class CostModel:
             if CHARGES[name].kind in kinds:
                 by_unit[CHARGES[name].unit] += amount
         on_value = by_unit["bp"] * BASIS_POINT * price
-        fee = by_unit["contract"] * self.real_shares / self._multiplier
+        fee = by_unit["contract"] * self.real_shares / self._multiplier if by_unit["contract"] else 0.0
         on_moves = by_unit["moves"] * self._daily_move if by_unit["moves"] else 0.0
         return np.asarray(on_value + by_unit["points"] + fee + on_moves)
 

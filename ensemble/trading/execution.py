@@ -332,7 +332,9 @@ class Execution(Costs):
     @property
     def terms(self) -> ListingTerms:
         """Of the market that these settings were made for."""
-        return self._terms
+        # Asked for many times a market, and pydantic takes ten times as long to find `self._terms`.
+        terms: ListingTerms = (self.__pydantic_private__ or {})["_terms"]
+        return terms
 
     @property
     def is_future(self) -> bool:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ensemble.core.arrays import Flags, Floats, Ints, forward_fill, shift
 from ensemble.trading.band import PACES
 from ensemble.trading.forecast import Forecast
-from ensemble.trading.marks import KEPT_FIELDS, Marks
+from ensemble.trading.marks import Marks
 from ensemble.trading.sizing import Targets
 
 EXIT_REASONS = ["open", "closed out", "stop", "reversal", "signal"]
@@ -184,8 +184,7 @@ class Ledger:
     @property
     def money(self) -> BarProfit:
         """The holdings marked to market at every fill and close, in money."""
-        span = self.marks.quotes.spans[self.market]
-        return BarProfit(*(self.marks.by_row[field][span] for field in KEPT_FIELDS))
+        return BarProfit(*self.marks.entries.of(self.marks.quotes.columns[self.market], self.places))
 
     @property
     def profit(self) -> BarProfit:

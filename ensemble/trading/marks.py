@@ -1,6 +1,6 @@
 """Given holdings, marked to market. Every figure of a record comes from here, published or not."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ensemble.core.arrays import Floats, Ints, Records, shift
+from ensemble.trading.entries import Batch, Entries
 from ensemble.trading.layouts import Entry, Totals, blank
 from ensemble.trading.quotes import Quotes
-from ensemble.trading.record_table import Lookup, RecordTable, few_at_a_time
+from ensemble.trading.record_table import Lookup, few_at_a_time
 from ensemble.trading.settled import Settled
 from ensemble.trading.state import State
 from ensemble.trading.step import mark_holdings
-
-KEPT_FIELDS = ("held", "traded", "gross", "trading_cost", "holding_cost")
-"""Those of an `Entry` that outlast its date."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,30 +28,24 @@ class Marks:
     """The close at which everything was sold for good."""
     settled: Settled | None = None
     """What a live account did under earlier studies, which takes the place of its first dates' totals."""
+    is_itemised: bool = False
+    """Whether its `entries` will be wanted, and so are best kept while the `totals` are made."""
 
     @cached_property
     def totals(self) -> Records:
         """(dates,) of `Totals`."""
-        return self._marked({})[0]
+        return self._itemised[0] if self.is_itemised else self._marked()[0]
+
+    @property
+    def entries(self) -> Entries:
+        """(dates, markets) of `Entry`."""
+        return self._itemised[1]
 
     @cached_property
-    def by_row(self) -> dict[str, Floats]:
-        """Each of the `KEPT_FIELDS`, as an array by row. Nothing happens in a market between its rows."""
-        by_row = {field: self.quotes.zeros_by_row() for field in KEPT_FIELDS}
-        self._marked(by_row)
-        for values in by_row.values():
-            values[-1] = 0.0
-            values.flags.writeable = False
-        return by_row
-
-    @cached_property
-    def entries(self) -> RecordTable:
-        """The same as (dates, markets) of `Entry`."""
-        quotes = self.quotes
-        fields = {field: Lookup(values, quotes.own_row) for field, values in self.by_row.items()}
-        is_sold = np.arange(len(quotes.dates))[:, None] > self._last_dates
-        fields["held"] = Lookup(self.by_row["held"], np.where(is_sold, -1, quotes.latest_row))
-        return RecordTable(Entry, quotes.shape, fields)
+    def _itemised(self) -> tuple[Records, Entries]:
+        batches: list[Batch] = []
+        totals, _ = self._marked(batches=batches)
+        return totals, Entries(batches, self.quotes.shape)
 
     @cached_property
     def profit(self) -> Floats:
@@ -92,7 +84,7 @@ class Marks:
     def published_state(self, positions: Floats) -> State:
         """The account at the last published close, as far as the holdings and its last `positions` tell."""
         quotes, capital = self.quotes, self.quotes.execution.capital
-        state = self._marked({}, quotes.last_published + 1)[1]
+        state = self._marked(quotes.last_published + 1)[1]
         if ruin := self._ruin_shown():
             state.money["is_ruined"] = True
             return replace(state, ruin=ruin)
@@ -105,9 +97,8 @@ class Marks:
         in_points = quotes.terms["in_points"]
         stakes["count"] = np.where(in_points, stakes["position"], stakes["ordered"]) * today["is_live"]
         stakes["position"][in_points] *= capital / sized_on
-        stakes["exposure"] = today["exposure"]
-        stakes["face"] = today["face"]
-        stakes["risk"] = today["risk"]
+        for field in ("close", "value_per_point", "exposure", "face", "risk"):
+            stakes[field] = today[field]
         stakes["asked"] = np.abs(stakes["count"]) * today["exposure"] / sized_on
         return state
 
@@ -130,46 +121,60 @@ class Marks:
         last_dates[self.quotes.columns] = [never if place is None else place for place in self.last_places]
         return last_dates
 
-    def _marked(self, by_row: Mapping[str, Floats], stop: int | None = None) -> tuple[Records, State]:
-        """The totals and the state, up to the date `stop`. It fills in the fields of `Entry` in `by_row`."""
+    def _marked(self, stop: int | None = None, batches: list[Batch] | None = None) -> tuple[Records, State]:
+        """The totals and the state, up to the date `stop`. The entries are added to any `batches`."""
         quotes = self.quotes
         state = State.opening(quotes.panel.names, quotes.execution.capital)
-        holdings = Lookup(np.nan_to_num(quotes.by_row(self.holdings), copy=False), quotes.latest_row)
         totals = blank(Totals, len(quotes.dates))
-        account = (state.money, state.stakes, quotes.terms, quotes.rules)
-
-        def mark(start: int, stop: int, by_row: Mapping[str, Floats]) -> None:
-            for dates in few_at_a_time(start, stop, quotes.shape[1]):
-                held = np.where(quotes.are_fresh[dates], holdings[dates], 0.0)
-                given = (quotes.days[dates], quotes.table.on(dates), held, self._last_dates - dates.start)
-                entries = blank(Entry, (len(held) if by_row else 1, quotes.shape[1]))
-                mark_holdings(*account, *given, entries, totals[dates])
-                for field, values in by_row.items():
-                    values[quotes.own_row[dates]] = entries[field]
-
         stop = len(quotes.dates) if stop is None else stop
         if self.settled is None:
-            mark(0, stop, by_row)
+            self._mark(0, stop, state, totals, batches)
             return totals, state
         count = self.settled.count(quotes.dates)
-        earlier = by_row or {field: quotes.zeros_by_row() for field in KEPT_FIELDS}
-        mark(0, count, earlier)
+        earlier = [] if batches is None else batches
+        self._mark(0, count, state, totals, earlier)
         gross, costs = self._carried_over(self.settled, earlier)
         self._settle(self.settled, totals[:count], state, carried=gross - costs)
-        mark(count, stop, by_row)
+        self._mark(count, stop, state, totals, batches)
         totals["gross"][count : count + 1] += gross
         totals["costs"][count : count + 1] += costs
         return totals, state
 
-    def _carried_over(self, settled: Settled, by_row: Mapping[str, Floats]) -> tuple[float, float]:
+    def _mark(
+        self, start: int, stop: int, state: State, totals: Records, batches: list[Batch] | None
+    ) -> None:
+        """Take the `state` through these dates, and fill in their `totals`.
+
+        A market that is flat throughout a stretch of dates adds nothing to any figure, and is passed over.
+        """
+        quotes = self.quotes
+        holdings = Lookup(np.nan_to_num(quotes.by_row(self.holdings), copy=False), quotes.latest_row)
+        stakes, terms, days = map(np.asarray, (state.stakes, quotes.terms, quotes.days))
+        for dates in few_at_a_time(start, stop, quotes.shape[1]):
+            held = np.where(quotes.are_fresh[dates], holdings[dates], 0.0)
+            is_open = (stakes["held"] != 0) | (stakes["ordered"] != 0) | (stakes["unfilled"] != 0)
+            columns = np.flatnonzero(is_open | held.any(axis=0))
+
+            own_stakes = stakes.take(columns)
+            entries = blank(Entry, (1 if batches is None else len(held), len(columns)))
+            account = (state.money, own_stakes, terms.take(columns), quotes.rules)
+            given = (days[dates], quotes.table.on(dates, columns), held.take(columns, axis=1))
+            mark_holdings(*account, *given, self._last_dates[columns] - dates.start, entries, totals[dates])
+            stakes.put(columns, own_stakes)
+            if batches is not None:
+                batches.append(Batch.of(entries, dates.start, columns))
+
+    def _carried_over(self, settled: Settled, batches: Sequence[Batch]) -> tuple[float, float]:
         """Profit and costs that the settled returns lack: of dropped markets, and of bars that came late."""
         quotes, gross, costs = self.quotes, settled.handover.gross, settled.handover.costs
-        for name, forecast, span in zip(quotes.names, quotes.forecasts, quotes.spans, strict=True):
-            if name in settled.handover.behind:
-                is_late = (forecast.dates > settled.last_date_of(name)) & (forecast.dates <= settled.after)
-                late = span.start + np.flatnonzero(is_late)
-                gross += by_row["gross"][late].sum()
-                costs += by_row["trading_cost"][late].sum() + by_row["holding_cost"][late].sum()
+        for name, column in zip(quotes.names, quotes.columns, strict=True):
+            if name not in settled.handover.behind:
+                continue
+            is_late = (quotes.dates > settled.last_date_of(name)) & (quotes.dates <= settled.after)
+            for dates, columns, figures in batches:
+                late = (columns == column) & is_late[dates]
+                gross += figures["gross"][late].sum()
+                costs += figures["trading_cost"][late].sum() + figures["holding_cost"][late].sum()
         return gross, costs
 
     def _settle(self, settled: Settled, totals: Records, state: State, carried: float) -> None:

@@ -55,7 +55,9 @@ class Fills:
         """For all the market's bars."""
         opens = market.opens_for(fill)
         at_open = ~np.isnan(opens)
-        price = np.where(at_open, opens, market.array("close"))
+        price = market.array("close")
+        if at_open.any():
+            price = np.where(at_open, opens, price)
         return cls(price, int(fill != "same_close"), market.prices, at_open)
 
     def earned(self, horizon: int) -> Floats:

@@ -50,7 +50,7 @@ class Quotes:
         self.rows: Ints = np.flatnonzero(has_rows)
         """Where its dates are among the panel's."""
         self.dates = panel.dates[self.rows]
-        place_of_row = np.cumsum(has_rows) - 1
+        place_of_row = np.cumsum(has_rows, dtype=np.int32) - 1
         self.places = [place_of_row[rows] for rows in own_rows]
         """For each market, where its rows are among the `dates`."""
         self.shape = (len(self.rows), len(panel.names))
@@ -220,23 +220,27 @@ class Quotes:
         return figures
 
     def _standing(self, figures: Mapping[str, NDArray[Any]]) -> dict[str, Lookup]:
-        """Figures by row, each standing until its market's next. One that never changes is kept once."""
+        """Figures by row, each standing until its market's next.
+
+        One that never changes is kept once a market, and one that equals another is not kept twice.
+        """
         first_rows = np.full(self.shape[1] + 1, -1)
         first_rows[self.columns] = [span.start for span in self.spans]
         own_column = np.where(self.latest_row >= 0, np.arange(self.shape[1], dtype=np.int16), np.int16(-1))
-        tables = {}
+        tables: dict[str, Lookup] = {}
         for field, values in figures.items():
             if all((values[span] == values[span.start]).all() for span in self.spans):
                 tables[field] = Lookup(values[first_rows], own_column)
-            else:
-                tables[field] = Lookup(values, self.latest_row)
+                continue
+            equals = (one for one in tables.values() if np.array_equal(one.values, values))
+            tables[field] = next(equals, Lookup(values, self.latest_row))
         return tables
 
     def _has_long_halted(self) -> Flags:
         """(dates, markets): where over `LONGEST_HALT` has passed since a market's latest row."""
         times = naive_times(self.dates)
         first_recent = np.searchsorted(times, times - LONGEST_HALT)
-        latest_place = self.by_row(places.astype(np.int32) for places in self.places).take(self.latest_row)
+        latest_place = self.by_row(self.places).take(self.latest_row)
         return np.asarray(latest_place < first_recent[:, None])
 
     @cached_property

@@ -16,6 +16,9 @@ from ensemble.trading.layouts import blank
 
 Dates = slice | Ints | int
 """Some rows of a table."""
+Markets = slice | Ints
+"""Some of its columns. With `Dates` that are also an array, they must be a slice."""
+ALL = slice(None)
 RECORDS_AT_ONCE = 8_000
 """So many stay in the processor's cache between being laid out and being read."""
 
@@ -33,8 +36,8 @@ class Lookup:
     places: Ints
     """(dates, markets)"""
 
-    def __getitem__(self, dates: Dates) -> NDArray[Any]:
-        return np.asarray(self.values.take(self.places[dates]))
+    def __getitem__(self, where: Dates | tuple[Dates, Markets]) -> NDArray[Any]:
+        return np.asarray(self.values.take(self.places[where]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +55,12 @@ class RecordTable:
             return np.zeros(self.shape, self.layout.__annotations__[field])
         return self.fields[field][:]
 
-    def on(self, dates: Dates) -> Records:
+    def on(self, dates: Dates, markets: Markets = ALL) -> Records:
         """New records for these dates: (dates, markets), or for a single one (markets,)."""
-        records = blank(self.layout, np.broadcast_to(0, self.shape)[dates].shape)
+        records = blank(self.layout, np.broadcast_to(False, self.shape)[dates, markets].shape)
         plain = np.asarray(records)
         for field, table in self.fields.items():
-            plain[field] = table[dates]
+            plain[field] = table[dates, markets]
         return records
 
 
@@ -67,6 +70,6 @@ def few_at_a_time(start: int, stop: int, markets: int) -> Iterator[slice]:
     >>> [(one.start, one.stop) for one in few_at_a_time(5, 30, markets=400)]
     [(5, 25), (25, 30)]
     """
-    length = max(RECORDS_AT_ONCE // markets, 8)
+    length = max(RECORDS_AT_ONCE // markets, 16)
     for first in range(start, stop, length):
         yield slice(first, min(first + length, stop))

@@ -160,7 +160,7 @@ def _side(forecast: Forecast, is_due: Flags, saved: Trail | None) -> TargetSide:
             signal[rows],
             unit=execution.sizing == "unit",
             long_only=execution.long_only and execution.base is None,
-            trailing=None if distances is None else (forecast.close[rows], distances[rows]),
+            trailing=None if distances is None else (forecast.close[rows].copy(), distances[rows]),
             start=start,
         )
         if execution.sizing == "weights":  # A weight may pass 1.

@@ -153,11 +153,13 @@ def advance(state: State, quotes: Quotes, targets: Targets, rules: Rules, done: 
             break
 
     positions, holdings, limits = decided
+    np.round(holdings, LOT_DECIMALS, out=holdings)
+    holdings += 0.0  # This drops the sign of -0.0.
     stepped = Advance(state, [], [], [])
     for span, rows_done in zip(quotes.spans, done, strict=True):
         new = slice(span.start + rows_done, span.stop)
         stepped.positions.append(positions[new])
-        stepped.holdings.append(np.round(holdings[new], LOT_DECIMALS) + 0.0)
+        stepped.holdings.append(holdings[new])
         stepped.limits.append(limits[new])
     for field in Trail._fields:
         state.stakes[field][quotes.columns] = [getattr(side.last, field) for side in targets.sides]

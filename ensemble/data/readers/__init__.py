@@ -191,8 +191,10 @@ class DatedRows:
 
     def take(self, rows: Ints) -> Self:
         """With only the rows that have these numbers."""
-        layout = {role: column.take(rows) for role, column in self.layout.items()}
-        fields = {name: column.take(rows) for name, column in self.fields.items()}
+        is_one_run = len(rows) and (np.diff(rows) == 1).all()  # As in a file that is sorted by ticker.
+        taken = slice(int(rows[0]), int(rows[-1]) + 1) if is_one_run else rows
+        layout = {role: column.take(taken) for role, column in self.layout.items()}
+        fields = {name: column.take(taken) for name, column in self.fields.items()}
         return replace(self, layout=layout, fields=fields, stamps=self.stamps.only(rows))
 
 

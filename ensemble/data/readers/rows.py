@@ -150,8 +150,12 @@ def clean(
         bars = with_roll_fields(bars)
     index = pd.DatetimeIndex(times, tz="UTC" if utc else None, name="date")
     names = sorted(bars, key=lambda name: name not in (*COLUMNS, UNADJUSTED))
-    labels = _labels(tuple(names)).view()
-    return pd.DataFrame(np.array([bars[name] for name in names]).T, index, labels, copy=False)
+    return bars_frame(np.array([bars[name] for name in names]), index, tuple(names))
+
+
+def bars_frame(values: Floats, index: pd.Index, columns: tuple[str, ...]) -> pd.DataFrame:
+    """The frame of these (columns, bars), which it does not copy."""
+    return pd.DataFrame(values.T, index, _labels(columns).view(), copy=False)
 
 
 @lru_cache(maxsize=64)

@@ -122,9 +122,10 @@ class Column:
         """With only these rows."""
         return self if rows.all() else replace(self, cells=self.cells.filter(rows), lines=self.lines[rows])
 
-    def take(self, rows: Ints) -> "Column":
+    def take(self, rows: Ints | slice) -> "Column":
         """With only the rows that have these numbers."""
-        return replace(self, cells=self.cells.take(pa.array(rows)), lines=self.lines[rows])
+        cells = self.cells[rows] if isinstance(rows, slice) else self.cells.take(pa.array(rows))
+        return replace(self, cells=cells, lines=self.lines[rows])
 
     def refuse(self, rows: Flags, problem: str, setting: str | None = None) -> None:
         """Stop at the first of these rows, if there is one. The problem is said of its cell, quoted."""
