@@ -57,12 +57,12 @@ class History:
     @cached_property
     def costs(self) -> BarCosts:
         """By cell: the account's own costs, in the unit of the labels."""
-        by_market = []
-        for name, view in self.panel.views.items():
+        costs = np.empty((3, self.panel.first_cell[-1]))
+        for column, (name, view) in enumerate(self.panel.views.items()):
             execution = self.plans[name].execution
             trading, holding = costs_in_volatility(view.traded, execution, view.bars_per_year)
-            by_market.append((trading, holding, paced_costs(trading, execution)))
-        return BarCosts(*map(np.concatenate, zip(*by_market, strict=True)))
+            costs[:, self.panel.cells_of(column)] = trading, holding, paced_costs(trading, execution)
+        return BarCosts(*costs)
 
     def first_cells(self, stride: int) -> Cells:
         """Period by period of `stride` dates: each market's first bar in it, if it is then a member."""

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ensemble.core.arrays import Floats, Ints, shift
+from ensemble.core.arrays import Floats, Ints, shift, stretches
 from ensemble.trading.execution import Select
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.quotes import Quotes
@@ -112,7 +112,7 @@ def _leeway(quotes: Quotes, ranks: Ranks, dates: Ints) -> Floats:
     bars = 1.0
     if execution.rebalance:
         bars = max(quotes.panel.bars_per_year / RANKINGS_A_YEAR[execution.rebalance], 1.0)
-    cost = np.array([_median(own) for own in costs]) / (ASSUMED_SKILL * np.sqrt(bars))
+    cost = _medians(costs) / (ASSUMED_SKILL * np.sqrt(bars))
     return np.asarray(np.fmin(cost, np.cbrt(1.5 * cost * _variance_of_change(ranks))))
 
 
@@ -121,20 +121,25 @@ def _cost_in_usual_moves(forecast: Forecast) -> Floats:
     return np.asarray(costs.trading(costs.close) / (costs.volatility * costs.to_price))[forecast.rows]
 
 
-def _median(values: Floats) -> float:
-    """Of those that are known, or 0."""
-    known = values[np.isfinite(values)]
-    return float(np.median(known)) if len(known) else 0.0
+def _medians(table: Floats) -> Floats:
+    """Of each date's values that are known, or 0. It sorts the table."""
+    is_known = np.isfinite(table)
+    table[~is_known] = np.nan
+    table.sort(axis=1)
+    dates, counts = np.arange(len(table)), is_known.sum(axis=1)
+    return np.where(counts > 0, (table[dates, (counts - 1) // 2] + table[dates, counts // 2]) / 2, 0.0)
 
 
 def _variance_of_change(ranks: Ranks) -> Floats:
     """The recent mean square of a rank's change, over the variance of ranks. NaN until there is one."""
     squares = np.full(len(ranks), np.nan)
-    for row in range(1, len(ranks)):
-        in_both = (ranks[row] > 0) & (ranks[row - 1] > 0)
-        if count := int(in_both.sum()):
-            changes = ranks[row, in_both].astype(np.int64) - ranks[row - 1, in_both]
-            squares[row] = changes @ changes / count / (count**2 / 12)
+    for dates in stretches(len(ranks) - 1, 100):
+        before, after = ranks[:-1][dates], ranks[1:][dates]
+        in_both = (before > 0) & (after > 0)
+        changes = (after - before) * in_both
+        counts = np.count_nonzero(in_both, axis=1).astype(float)
+        counts[counts == 0] = np.nan
+        squares[1:][dates] = np.square(changes, dtype=np.int64).sum(axis=1) / counts / (counts**2 / 12)
     return pd.Series(squares).ewm(span=RANKINGS_REMEMBERED, ignore_na=True).mean().to_numpy()
 
 

@@ -537,6 +537,8 @@ def _within_risk(
     on_factors = np.zeros(len(weights))
     variance = 0.0
     for k in range(len(stakes)):
+        if positions[k] == 0:
+            continue
         risk = positions[k] * stakes[k].risk / _equity_per_unit(stakes[k], terms[k], rules)
         variance += risk * risk
         for factor in range(len(weights)):

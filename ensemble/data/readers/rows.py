@@ -262,8 +262,16 @@ def refuse_swapped_dates(times: Times, closes: Floats) -> None:
     if len(dates) > 12 and swappable.all() and years[0] != years[-1]:  # monthly or quarterly, if swapped
         bunched = len(np.unique(month)) <= 4 and np.median(np.diff(dates)) < WEEK
         sign = "each year's bars are bunched in the first 12 days of a few months" if bunched else None
-    for rows in np.split(np.arange(len(dates)), np.flatnonzero(years[1:] != years[:-1]) + 1):
-        if sign := sign or _sign_of_swapping(dates[rows], swapped[rows], swappable[rows], closes[rows]):
+    year = np.cumsum(years != np.append(years[:1], years[:-1]))
+    strays = _strays(year, weekday(dates), weekday(swapped), swappable)
+    for number, own_strays in enumerate(strays.tolist()):
+        if not (sign or own_strays[0]) and own_strays[1] >= 3:  # As they are, the dates keep to its week.
+            continue
+        rows = np.arange(*year.searchsorted([number, number + 1]))
+        sign = sign or _sign_of_swapping(
+            dates[rows], swapped[rows], swappable[rows], closes[rows], *own_strays
+        )
+        if sign:
             row = rows[np.argmax(dates[rows] != swapped[rows])]
             raise Unreadable(
                 f"days and months seem to be swapped wherever the day is 12 or less, as a spreadsheet set to "
@@ -272,17 +280,24 @@ def refuse_swapped_dates(times: Times, closes: Floats) -> None:
             )
 
 
-def _sign_of_swapping(dates: Times, swapped: Times, swappable: Flags, closes: Floats) -> str | None:
+def _strays(year: Ints, weekdays: Ints, if_swapped: Ints, swappable: Flags) -> Ints:
+    """(years, 2): the bars on weekdays that no sure date of their year falls on, as they are and swapped."""
+    years = int(year.max(initial=-1)) + 1
+    is_shut = np.ones((years, 7), bool)
+    is_shut[year[~swappable], weekdays[~swappable]] = False
+    counts = [np.bincount(year[is_shut[year, days]], minlength=years) for days in (weekdays, if_swapped)]
+    return np.column_stack(counts)
+
+
+def _sign_of_swapping(
+    dates: Times, swapped: Times, swappable: Flags, closes: Floats, strays: int, strays_if_swapped: int
+) -> str | None:
     """What shows, in one year's dates, that the swapped ones are the true ones."""
     doubtful = int(swappable.sum())
     if doubtful < 6 or len(dates) - doubtful < 10:
         return None
-    shut = np.bincount(weekday(dates[~swappable]), minlength=7) == 0
-    strays, strays_if_swapped = shut[weekday(dates)].sum(), shut[weekday(swapped)].sum()
     if strays >= 3 and strays > 4 * strays_if_swapped:
         return f"{strays} bars fall on weekends or other days on which it is otherwise shut"
-    if not strays and strays_if_swapped >= 3:  # As they are, the dates keep to its week.
-        return None
     gaps, gaps_if_swapped = np.diff(dates), np.diff(np.sort(swapped))
     if (gaps > 2 * WEEK).sum() >= 2 and (gaps_if_swapped < WEEK).all():
         return "it has gaps of weeks that would close"
