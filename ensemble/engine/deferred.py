@@ -49,10 +49,8 @@ class Deferred:
 
     def holding(self, cells: Ints) -> tuple[list[Sheet], Ints]:
         """Sheets that have these cells, and their places there."""
-        if self._whole is not None:
-            return self._whole, cells
-        if not len(cells):
-            return self._sheets(0), cells
+        if self._whole is not None or not len(cells):
+            return self._whole or [], cells
         row = int(self._panel.cell_rows[cells].min())
         with _COMPUTING:
             if not self._recent and row - SPARE_DATES > len(self._panel) // 2:

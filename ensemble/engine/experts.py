@@ -78,9 +78,14 @@ class Experts:
         """One component's outputs in these cells. Do not write to them."""
         if name in self.computed.rows:
             return self.computed.at(name, cells)
-        sheets, places = self.deferred.holding(cells.numbers)
-        sheet = next(sheet for sheet in sheets if name in sheet.rows)
-        return sheet.read(name, places, self.computed.values.dtype)
+        return np.asarray(self.gathered([name], cells.numbers)[0])
+
+    def gathered(self, names: Sequence[str], cells: Ints) -> Floats:
+        """(names, cells): the outputs of these components."""
+        gathered = np.empty((len(names), len(cells)), self.computed.values.dtype)
+        for sheet, places in self._sheets(cells, Sheet(self.computed.rows, self.computed.values)):
+            sheet.gather(names, places, gathered)
+        return gathered
 
     def table(self, name: str) -> Floats:
         """One component's outputs as dates x markets."""
@@ -90,11 +95,7 @@ class Experts:
         """(components, cells): all outputs in these cells from `start` to `stop`. Do not write to them."""
         if not self.deferred.components:
             return cells.take(self.computed.values, start, stop)
-        numbers = cells.numbers[start:stop]
-        record = np.empty((len(self.rows), len(numbers)), self.computed.values.dtype)
-        for sheet, places in self._sheets(numbers, Sheet(self.computed.rows, self.computed.values)):
-            sheet.gather(list(self.rows), places, record)
-        return record
+        return self.gathered(list(self.rows), cells.numbers[start:stop])
 
     def comparable(self, names: Sequence[str], cells: Cells) -> Floats:
         """(names, cells): outputs on a scale that all markets share, since a component's unit is free.

@@ -75,7 +75,7 @@ class Plan:
         """The components that are fitted anew in every window."""
         return [name for name, component in self.components.items() if component.needs_fitting()]
 
-    @property
+    @cached_property
     def is_pooled(self) -> bool:
         """Whether any block learns from all traded markets."""
         return any(block.pooled for block in self.blocks.values())

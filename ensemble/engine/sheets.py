@@ -21,8 +21,10 @@ class Sheet(NamedTuple):
 
     >>> sheet = Sheet.empty(["size"], 3, np.int16)
     >>> sheet.write("size", np.array([-0.5, np.nan, 0.25]))
-    >>> sheet.read("size", np.array([2, 1]), np.float32).tolist()
-    [0.25, nan]
+    >>> gathered = np.empty((1, 2), np.float32)
+    >>> sheet.gather(["size"], np.array([2, 1]), gathered)
+    >>> gathered.tolist()
+    [[0.25, nan]]
     """
 
     rows: dict[str, int]
@@ -40,12 +42,6 @@ class Sheet(NamedTuple):
             _to_steps(outputs, self.values[self.rows[name]])
         else:
             self.values[self.rows[name]] = outputs
-
-    def read(self, name: str, places: Ints, dtype: DTypeLike) -> Floats:
-        """One expert's outputs at these places."""
-        gathered = np.empty((1, len(places)), dtype)
-        self.gather([name], places, gathered)
-        return np.asarray(gathered[0])
 
     def gather(self, names: Sequence[str], places: Ints, gathered: Floats) -> None:
         """Of `gathered`, which is (names, places), fill in the rows of those that it holds."""

@@ -16,6 +16,7 @@ from dataclasses import replace
 from math import ceil
 
 from ensemble.core.panel import Panel
+from ensemble.core.window import pace
 from ensemble.engine.checkpoints import Checkpoints
 from ensemble.engine.collaborating import Collaborating
 from ensemble.engine.decision_log import DecisionLog
@@ -48,8 +49,9 @@ def walk(
     experts, markets = _prepare(plans, panel, threads=runner.workers.threads)
     if before_fits:
         before_fits(_first_bars(markets))
-    for market in markets.values():
-        fit_components(market, experts, runner)
+    if any(component.needs_fitting() for component in experts.components.values()):
+        for market in markets.values():
+            fit_components(market, experts, runner)
     tracks = _judged(markets)
     collaborating = Collaborating(tracks)
     if tracks[0].plan.blocks:
@@ -84,11 +86,15 @@ def count_fits(plans: Mapping[str, Plan], panel: Panel) -> int:
     """About how many tasks a walk hands out, for showing progress."""
     own_fits = 0
     pooled_fits = Counter[str]()
+    sized: dict[tuple[int, float], Plan] = {}
     for name, markets in panel.views.items():
-        plan = plans[name].sized(markets.bars_per_year)
-        bars = max(len(markets) - plans[name].warm_up(markets.bars_per_year), 0)
+        alike = id(plans[name].components), pace(markets.bars_per_year)
+        if alike not in sized:  # Thousands of markets may share one hierarchy.
+            sized[alike] = plans[name].sized(markets.bars_per_year)
+        plan = sized[alike]
+        bars = max(len(panel.rows[name]) - plans[name].warm_up(markets.bars_per_year), 0)
         test = plan.walk_forward.test
-        parts = len(plans[name].fitted_components)
+        parts = len(plan.fitted_components)
         parts += sum(isinstance(vote, TrainedVote) for vote in plan.collaborations.values())
         for block, learner in plan.blocks.items():
             if isinstance(learner, ClassWeighted):
