@@ -59,8 +59,7 @@ class ClassEvidence:
         for refit in range(self._refits, number + 1):
             finished = self._history.finished_bars(refit, horizon=1)
             for name, members in self.classes.items():
-                for track in members:
-                    self._add(name, track, int(finished[track.column]))
+                self._add(name, np.array([track.column for track in members]), finished)
         self._refits = number + 1
 
         schedule = self._history.schedule
@@ -112,29 +111,40 @@ class ClassEvidence:
         believers = [sum(name in track.believed for track in members) for name in self.names]
         return np.asarray(2 * np.array(believers) > len(members))
 
-    def _add(self, asset_class: str, track: MarketTrack, stop: int) -> None:
-        """One market's bars, up to this one."""
-        start = self._taken[track.column]
-        if stop <= start:
+    def _add(self, asset_class: str, columns: Ints, finished: Ints) -> None:
+        """The new bars of a class's markets, each up to its number of `finished` ones."""
+        columns = columns[finished[columns] > self._taken[columns]]
+        if not len(columns):
             return
-        self._taken[track.column] = stop
         history = self._history
-        bars = np.append(max(start - 1, 0), np.arange(start, stop))  # The one before shows the first trade.
-        outputs = self.experts.comparable(self.names, Cells(track.cells.numbers[bars], history.panel))
-        held = np.nan_to_num(outputs.astype(float))
-        positions = held[:, 1:]
+        # Each market's bars come after the one before them, which only shows the first trade.
+        starts, stops = self._taken[columns], finished[columns]
+        bars = np.concatenate([np.arange(start - 1, stop) for start, stop in zip(starts, stops, strict=True)])
+        lengths = stops - starts + 1
+        firsts = np.cumsum(lengths) - lengths
+        cells = Cells(history.panel.first_cell[columns].repeat(lengths) + np.maximum(bars, 0), history.panel)
+        is_new = np.ones(len(cells), bool)
+        is_new[firsts] = False
+        self._taken[columns] = stops
 
-        dates: Ints = track.cells.rows[start:stop]
-        returns = track.cells.take(history.labels(1), start, stop)
-        shares = ~np.isnan(returns) / np.maximum(self._members[asset_class][dates], 1)
-        self._gains[asset_class][:, dates] += positions * np.nan_to_num(returns) * shares
-        self._squares[asset_class] += (positions**2 * shares).sum(axis=1)
+        def by_market(values: Floats | Flags) -> Floats:
+            return np.add.reduceat(values, firsts, axis=1, dtype=float).T
 
-        trading, holding, _ = (np.append(0.0, np.nan_to_num(kind)) for kind in track.costs(start, stop))
-        self._costs[track.column] -= profit_after_costs(held, np.zeros(len(bars)), trading, holding).sum(
-            axis=1
+        outputs = self.experts.comparable(self.names, cells)
+        positions = np.nan_to_num(outputs.astype(float))
+        returns = cells.take(history.labels(1))
+        shares = (is_new & ~np.isnan(returns)) / np.maximum(self._members[asset_class][cells.rows], 1)
+        for running, gains in zip(
+            self._gains[asset_class], positions * np.nan_to_num(returns) * shares, strict=True
+        ):
+            np.add.at(running, cells.rows, gains)
+        self._squares[asset_class] += by_market(positions**2 * shares).cumsum(axis=0)[-1]
+
+        trading, holding, _ = (np.nan_to_num(cells.take(kind)) * is_new for kind in history.costs)
+        self._costs[columns] -= by_market(
+            profit_after_costs(positions, np.zeros(len(cells)), trading, holding)
         )
-        self._bars[track.column] += (~np.isnan(outputs[:, 1:])).sum(axis=1)
+        self._bars[columns] += by_market(is_new & ~np.isnan(outputs))
 
 
 def class_fits(
