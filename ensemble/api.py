@@ -137,7 +137,7 @@ class Study:
             result = Result(
                 self.config, prices, with_extras_tested(outcome, self.config, prices, folder, runtime)
             )
-            return save(result, folder) if folder else result
+            return save(result, folder, jobs) if folder else result
 
     def update(
         self,

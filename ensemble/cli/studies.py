@@ -259,8 +259,11 @@ def _show_update(done: "Update", dry_run: bool) -> None:
 
     for warning in done.warnings():
         say(warning, "yellow")
-    last, verb = show_date(done.signals["date"].iloc[-1]), "Would add" if dry_run else "Added"
-    say(f"{verb} {counted(len(done.added), 'row')}, to {last}." if len(done.added) else "No new rows.")
+    if len(done.added):
+        last, verb = show_date(done.added["date"].iloc[-1]), "Would add" if dry_run else "Added"
+        say(f"{verb} {counted(len(done.added), 'row')}, to {last}.")
+    else:
+        say("No new rows.")
     if len(done.orders_to_show) < len(done.orders):
         say(on_the_holdings(done.orders))
     for order in done.orders_to_show:

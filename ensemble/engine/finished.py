@@ -82,8 +82,14 @@ class Walk:
         """(rows, names): some parts' outputs. Nothing is kept, so it suits a loop over many markets."""
         cells = Cells(self.track.cells.numbers[self.track.first :][rows], self.track.history.panel)
         outputs = np.empty((len(names), len(cells)), dtype)
+        deferred = self.tables.experts.deferred
+        if not deferred.components.keys().isdisjoint(names):
+            sheets, places = deferred.holding(cells.numbers)
+            for sheet in sheets:
+                sheet.gather(names, places, outputs)
         for row, name in zip(outputs, names, strict=True):
-            row[:] = self.tables.holding(name).at(name, cells)
+            if name not in deferred.components:
+                row[:] = self.tables.holding(name).at(name, cells)
         return outputs.T
 
     @property

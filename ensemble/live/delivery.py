@@ -24,13 +24,15 @@ from ensemble.study.saving import decided_on
 def delivering(result: Result, path: Path) -> Iterator[Update]:
     """A saved run's last rows and orders, handed over as an update's are."""
     with writing(path) as folder:
-        published, rows = Published.of(folder), result.signals
+        published = Published.of(folder)
         record = published.record
         notes = [f"The orders were decided without the newest bar of '{name}'." for name in record.awaited]
         notes += [*unfinished_notes(result.prices.readings.values()), *result.prices.latest_rates]
         notes += roll_notes(result.prices.readings.values(), after=published.last_date)
         notes += filter(None, [on_back_adjusted(result.outcome)])
-        done = Update(rows, rows.drop_duplicates("market", keep="last"), [], notes=[*result.notes, *notes])
+        done = Update(
+            published.signals_on_demand(), published.latest_signals(), [], notes=[*result.notes, *notes]
+        )
         if result.config.sections.walk_forward.holdout and not result.outcome.revealed:
             yield replace(done, notes=[*done.notes, SEALED])
             return

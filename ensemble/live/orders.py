@@ -13,7 +13,7 @@ from ensemble.live.continued import own_account
 from ensemble.live.corporate_actions import whole_lots_of
 from ensemble.live.suspects import Accepted, Suspect
 from ensemble.store.folder import Publication
-from ensemble.store.published import ORDER_COLUMNS
+from ensemble.store.shown import ORDER_COLUMNS
 from ensemble.trading.account import Book
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.limits import has_market_limits

@@ -1,7 +1,8 @@
 """What an update answers: its rows, its orders, and what a person must read first."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import pandas as pd
@@ -28,10 +29,9 @@ MOST_SHOWN = 20
 class Update:
     """What an update did."""
 
-    signals: pd.DataFrame
-    """All published rows, as in signals.csv."""
+    _read_signals: Callable[[], pd.DataFrame]
     added: pd.DataFrame
-    """Those that this update added."""
+    """The rows of `signals` that this update added."""
     orders: list[Order]
     """The latest order for each market. Send it only if it is `new`. Empty where none of them may be sent."""
     held_back: Mapping[str, str] = field(default_factory=dict)
@@ -45,6 +45,11 @@ class Update:
     """The change of study that it made."""
     real: RealAccount | None = None
     """What the real fills show, where the folder has any and its figures were worked out afresh."""
+
+    @cached_property
+    def signals(self) -> pd.DataFrame:
+        """All published rows, as in signals.csv."""
+        return self._read_signals()
 
     @property
     def status(self) -> Status:

@@ -27,4 +27,5 @@ def undo(folder: Folder, dry_run: bool = False) -> Update:
         )
     if withdrawn.record.fills_until and not dry_run:
         notes.append("Any fills that it was given are withdrawn too. Give them again.")
-    return Update(signals, signals[:0], [Order(**order) for order in record.orders], notes=notes)
+    orders_before = [Order(**order) for order in record.orders]
+    return Update(restored.signals_on_demand(), signals[:0], orders_before, notes=notes)

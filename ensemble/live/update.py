@@ -50,7 +50,7 @@ from ensemble.study.config import StudyConfig
 from ensemble.study.prices import qualities_of
 from ensemble.study.result import Result
 from ensemble.study.saved_study import with_dropped_markets
-from ensemble.study.saving import FILES, backtest_orders, decided_on, draft_evidence, draft_tables
+from ensemble.study.saving import FILES, backtest_orders, decided_on, draft_files, draft_tables
 from ensemble.study.walking import walk_study
 from ensemble.trading.moves import real_units
 from ensemble.trading.orders import Order
@@ -155,7 +155,7 @@ class _Updater:
             self.notes += _unrepeated(walks, published)
         if outcome.live and outcome.live.outside:
             self.notes.append(outcome.live.sentence)
-        return self._publish(outcome)
+        return self._publish(outcome, runtime.jobs)
 
     def _new_capital(self) -> float:
         """The sum that orders are to start from: the one given, or a changed study's, or the one so far."""
@@ -200,16 +200,17 @@ class _Updater:
         capital = max(self._new_capital(), self.old_capital)
         return list(self.guards.on_orders(orders, usual_rows(self.published, outcome), capital))
 
-    def _publish(self, outcome: Outcome) -> Update:
+    def _publish(self, outcome: Outcome, jobs: int | None) -> Update:
         """Save the outcome with its orders and the real fills, and give the reply."""
         latest = self.desk.latest
-        new_orders = self.desk.table(self.published.signals["date"].dtype)
+        new_orders = self.desk.table(self.published.last_rows["date"].dtype)
         real = None
         if self.gives_orders:
             enter_account(self.published, latest, outcome.book)
             real = self.fills.account(outcome.book, new_orders)
         outcome = with_orders(outcome, latest, real)
-        done = self._done(self._save(Result(self.config, self.arrivals.prices, outcome), new_orders), latest)
+        self._save(Result(self.config, self.arrivals.prices, outcome), new_orders, jobs)
+        done = self._done(latest)
         change = self.record.changes[-1] if self.change else None
         notes = [*(self.change.notes if self.change else ()), *done.notes, *self.fills.notes]
         suspects = [*done.suspects, *self.desk.unfilled]
@@ -223,8 +224,8 @@ class _Updater:
         saved = (replace(markets[name].reading, bars=bars) for name, bars in self.published.bars.items())
         return [one for one in suspect_last_bars(saved) if not self.accepted.covers(one.market, one.date)]
 
-    def _save(self, result: Result, orders: pd.DataFrame) -> pd.DataFrame:
-        """Commit the new rows and orders together, with the orders as yet undelivered. Gives all signals."""
+    def _save(self, result: Result, orders: pd.DataFrame, jobs: int | None) -> None:
+        """Commit the new rows and orders together, with the orders as yet undelivered."""
         record, published = self.record, self.published
         record.followed = self.before.has_account or self.gives_orders
         record.needs_holdings = record.needs_holdings and self.holdings is None
@@ -236,19 +237,18 @@ class _Updater:
             earlier = backtest_orders(result)
             orders = pd.concat([earlier[~published.is_later(earlier)], orders])
         with Drafts(self.folder) as drafts:
-            draft_evidence(drafts, result, record)
             if self.change:
                 self.change.draft(drafts)
             if result.outcome.real:
                 draft_whole(drafts, record, "fills", self.fills.table)
-            saved = draft_tables(drafts, result, published, orders)
+            draft_tables(drafts, result, published, orders)
+            draft_files(drafts, result, record, jobs)
             await_delivery(drafts, self.desk.undelivered)
             if is_undoable:
                 keep_previous(drafts)
             drafts.commit(record)
         for table in record.too_large[len(self.before.too_large) :]:
             self.notes.append(export_advice(self.folder.origin, table))
-        return saved.signals
 
     def _unchanged(self, orders: list[Order], suspects: Sequence[Suspect] = ()) -> Update:
         """No row is added, but files that went missing are written again."""
@@ -260,15 +260,15 @@ class _Updater:
             draft_exports(drafts, self.before)
             if drafts.written or drafts.removed or self.before != self.folder.manifest.publication:
                 drafts.commit(self.before)
-        return self._done(self.published.signals, orders, suspects)
+        return self._done(orders, suspects)
 
-    def _done(self, signals: pd.DataFrame, orders: list[Order], suspects: Sequence[Suspect] = ()) -> Update:
-        saved = self.folder.manifest.publication
-        assert saved
-        unrolled = overdue_rolls([Order(**order) for order in saved.orders], self.arrivals.newest_bar)
+    def _done(self, orders: list[Order], suspects: Sequence[Suspect] = ()) -> Update:
+        saved = Published.of(self.folder)
+        signals = saved.signals_beyond(self.before)
+        unrolled = overdue_rolls([Order(**order) for order in saved.record.orders], self.arrivals.newest_bar)
         on_holdings = self.holdings.notes if self.holdings else []
         return Update(
-            signals=signals,
+            saved.signals_on_demand(),
             added=signals[self.published.is_later(signals)].reset_index(drop=True),
             orders=orders if self.gives_orders else [],
             held_back=self.arrivals.held_back | {one.market: one.date for one in suspects},

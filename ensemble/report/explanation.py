@@ -1,13 +1,13 @@
 """Why a signal was what it was, as a tree down to the components, from the output folder alone.
 
-A run records `hierarchy_of` each window and the `stop_dates`, which its tables do not hold, and `explain`
+A run records `hierarchy_of` each window and the `stop_rows`, which its tables do not hold, and `explain`
 reads them back. It must answer at once, so this module loads nothing of the engine.
 """
 
 import datetime as dt
 import json
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,13 +16,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ensemble.core.arrays import Ints
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.text import counted, printable, show_contract
-from ensemble.core.window import show_date
 from ensemble.report.day_ranks import DayRanks
 from ensemble.store.folder import Folder
 from ensemble.store.opening import reading
-from ensemble.store.parts import unpacked
+from ensemble.store.packing import unpacked
+from ensemble.store.parts import Parts
+from ensemble.store.prices import read_bars
 from ensemble.store.published import Published
 from ensemble.store.tables import read_table
 
@@ -319,30 +321,42 @@ def _comparable(
 
 def _bars(published: Published, folder: str | Path, signals: list[Any]) -> list[ExplainedBar]:
     windows, decisions, outputs = map(published.table, ("windows", "decisions", "outputs"))
+    markets, dates = [signal["market"] for signal in signals], [signal["date"] for signal in signals]
+    judged = {"market": list(map(published.judge_of, markets)), "window": [one["window"] for one in signals]}
+    all_fitted, all_decided = _by_window(windows, judged), _by_window(decisions, judged)
+    values: dict[tuple[str, Any], Any] = {}
+    for piece in unpacked(outputs.read(market=markets, date=(min(dates), max(dates)))) if outputs else ():
+        values |= {(piece.market, date): row.dropna().to_dict() for date, row in piece.frame().iterrows()}
     bars = []
     for signal in signals:
-        own = {"market": published.judge_of(signal["market"]), "window": signal["window"]}
-        fitted = [] if windows is None else windows.read(**own).to_pylist()
-        fitted = [window for window in fitted if window["date"] <= signal["date"]]
-        row = (
-            None if outputs is None else unpacked(outputs.read(market=signal["market"], date=signal["date"]))
-        )
-        if not fitted or row is None:
+        own = published.judge_of(signal["market"]), signal["window"]
+        fitted = [window for window in all_fitted[own] if window["date"] <= signal["date"]]
+        if not fitted or outputs is None:
             raise EnsembleError(f"{folder} has no record of how that signal came about. Run the study again.")
-        decided = [] if decisions is None else decisions.read(**own).to_pylist()
         if isinstance(signal.get("contract"), str) and signal["contract"]:
             signal = signal | {"on_rolls": list(_on_rolls(published, signal))}
-        values = row.iloc[0].dropna().to_dict() if len(row) else {}
-        bars.append(ExplainedBar(signal, json.loads(fitted[-1]["hierarchy"]), decided, values))
+        own_values = values.get((signal["market"], signal["date"]), {})
+        bars.append(ExplainedBar(signal, json.loads(fitted[-1]["hierarchy"]), all_decided[own], own_values))
     return bars
+
+
+def _by_window(table: Parts | None, wanted: dict[str, Any]) -> dict[tuple[str, int], list[Any]]:
+    """The `wanted` rows of a table, by their market and window."""
+    rows = defaultdict(list)
+    for row in table.read(**wanted).to_pylist() if table else ():
+        rows[row["market"], row["window"]].append(row)
+    return rows
 
 
 def _on_rolls(published: Published, signal: Any) -> Iterator[str]:
     """Whether a future rolled on that bar, and the next roll as it was planned then."""
     prices = published.table("prices")
-    days = (signal["date"] - pd.Timedelta(days=31), signal["date"] + pd.Timedelta(hours=23))
-    bars = unpacked(prices.read(market=signal["market"], date=days)) if prices else pd.DataFrame()
-    if "held_month" not in bars or bars.index[-1].date() != signal["date"].date():
+    bars = read_bars(prices, signal["market"]).get(signal["market"]) if prices else None
+    if bars is None or "held_month" not in bars:
+        return
+    days = signal["date"] - pd.Timedelta(days=31), signal["date"] + pd.Timedelta(hours=23)
+    bars = bars.tz_localize(None).loc[days[0].tz_localize(None) : days[1].tz_localize(None)]
+    if bars.empty or bars.index[-1].date() != signal["date"].date():
         return
     months = bars["held_month"].tolist()
     if len(months) > 1 and months[-2] != months[-1]:
@@ -403,13 +417,14 @@ def hierarchy_of(walk: "Walk", place: int) -> dict[str, Any]:
     }
 
 
-def stop_dates(ledger: "Ledger") -> pd.Series:
-    """For each row that a stop spoke for, until there was a position again, the date that it was reached."""
-    dates, reached = ledger.position.index, np.full(len(ledger.position), "", dtype=object)
-    held = np.append(np.flatnonzero(ledger.position), len(dates))
-    for row in reversed(np.flatnonzero(ledger.stopped)):
-        reached[row : max(held[held.searchsorted(row)], row + 1)] = show_date(dates[row])
-    return pd.Series(reached, dates, object)
+def stop_rows(ledger: "Ledger") -> Ints:
+    """For each row that a stop spoke for, until the next position, the row that reached it; or -1."""
+    reached = np.full(len(ledger.positions), -1)
+    if len(stops := np.flatnonzero(ledger.stopped)):
+        held = np.append(np.flatnonzero(ledger.positions), len(reached))
+        for row in reversed(stops):
+            reached[row : max(held[held.searchsorted(row)], row + 1)] = row
+    return reached
 
 
 def _line(walk: "Walk", fit: "Fit") -> dict[str, list[float]]:

@@ -176,6 +176,7 @@ class Drafts:
         self.folder, self._home = folder, folder.path / DRAFTS
         self.written: list[str] = []
         self.removed: list[str] = []
+        self._digests: dict[str, str] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -187,14 +188,45 @@ class Drafts:
     @contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
         """A new file to fill."""
+        with self._drafting(name) as path, path.open("wb") as file:
+            yield file
+        self._digests[name] = _fresh_hash(path).hexdigest()
+
+    def change_ending(self, name: str, old: bytes, new: bytes) -> bool:
+        """A copy of one of our files, with `new` in place of its ending. False unless that is `old`."""
+        saved = self.folder.path / name
+        with self._drafting(name) as path:
+            shutil.copyfile(saved, path)
+            with path.open("r+b") as file:
+                start = file.seek(max(saved.stat().st_size - len(old), 0))
+                is_same = file.read() == old
+                file.seek(start)
+                file.write(new)
+                file.truncate()
+        if not is_same:
+            self._discard(name)
+        elif new.startswith(old):  # The saved file was hashed to see that it is ours.
+            longer = _hash_of(saved).copy()
+            longer.update(new[len(old) :])
+            self._digests[name] = longer.hexdigest()
+        else:
+            self._digests[name] = _fresh_hash(path).hexdigest()
+        return is_same
+
+    @contextmanager
+    def _drafting(self, name: str) -> Iterator[Path]:
+        """Where to write a draft, which is on the disk once the block has ended."""
         path = self._home / name
         with writing_to(self.folder.path / name):
             path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("wb") as file:
-                yield file
-                file.flush()
+            yield path
+            with path.open("r+b") as file:
                 os.fsync(file.fileno())
         self.written.append(name)
+
+    def _discard(self, name: str) -> None:
+        self.written.remove(name)
+        (self._home / name).unlink()
 
     def write(self, name: str, content: bytes | str) -> None:
         """A new file. Text is written as UTF-8."""
@@ -211,8 +243,7 @@ class Drafts:
         """Drop any draft of these files, and delete the files themselves if they are ours."""
         for name in names:
             if name in self.written:
-                self.written.remove(name)
-                (self._home / name).unlink()
+                self._discard(name)
             if self.folder.is_ours(name):
                 self.removed.append(name)
 
@@ -228,7 +259,7 @@ class Drafts:
         with writing_to(folder.path):
             kept = [name for name in old.files if name not in removed and (folder.path / name).exists()]
             files = {name: old.files[name] for name in kept}
-            files |= {name: digest_of(self._home / name) for name in self.written}
+            files |= {name: self._digests[name] for name in sorted(self.written)}
         manifest = Manifest(files=files, publication=publication or old.publication)
         text = manifest.model_dump_json(indent=1)
         self.write(REMOVALS, json.dumps(sorted(removed)))
@@ -264,15 +295,23 @@ def unused_name(path: Path, pattern: str) -> str:
 
 def digest_of(path: Path) -> str:
     """The file's SHA-256."""
+    return str(_hash_of(path).hexdigest())
+
+
+def _hash_of(path: Path) -> Any:
     now = path.stat()
-    return _digest(path, (now.st_dev, now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns))
+    return _hash(path, (now.st_dev, now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns))
 
 
 @lru_cache(maxsize=256)
-def _digest(path: Path, state: tuple[int, ...]) -> str:
+def _hash(path: Path, state: tuple[int, ...]) -> Any:
     """A command asks before it trains and again before it replaces, and reads an untouched file once."""
+    return _fresh_hash(path)
+
+
+def _fresh_hash(path: Path) -> Any:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return hashlib.file_digest(file, "sha256")
 
 
 def read_json(path: Path) -> dict[str, Any]:

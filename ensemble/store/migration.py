@@ -33,8 +33,9 @@ from ensemble.store.folder import (
     unused_name,
 )
 from ensemble.store.identity import Identity, Settings
-from ensemble.store.parts import append, as_arrow, packed
-from ensemble.store.published import price_pieces
+from ensemble.store.packing import Piece, packed
+from ensemble.store.parts import append, as_arrow
+from ensemble.store.prices import draft_bars
 from ensemble.store.tables import as_json, read_table
 from ensemble.store.tries import ABLATION, PERMUTATION, Try, try_files
 
@@ -214,6 +215,7 @@ def _publication(drafts: Drafts, manifest: dict[str, Any], tries: dict[int, Try]
     record.method = record.reported_method = 1
     for name, pieces in _tables(folder, record).items():
         record.parts[name] = append(drafts, name, [], pieces)
+    record.parts["prices"] = draft_bars(drafts, _bars(folder, list(identity.settings["markets"])), {}, [])
     drafts.remove(SIGNALS, PRICES)
     return record
 
@@ -228,9 +230,7 @@ def _tables(folder: Folder, record: Publication) -> dict[str, Any]:
     signals.loc[last.index, "holding"] = last.map(
         {order["market"]: order["holding"] for order in record.orders}
     )
-    tables: dict[str, Any] = {
-        "prices": price_pieces(_bars(folder, list(record.identity.settings["markets"])))
-    }
+    tables: dict[str, Any] = {}
     if folder.is_ours("hierarchy.json"):
         hierarchies = json.loads((folder.path / "hierarchy.json").read_bytes())["markets"]
         tables["windows"] = [_windows(signals, market, own) for market, own in hierarchies.items()]
@@ -238,7 +238,8 @@ def _tables(folder: Folder, record: Publication) -> dict[str, Any]:
         decisions = read_table(folder.path / "decisions.csv", ("market", "name", "reason"))
         tables["decisions"] = (as_arrow(own) for _, own in decisions.groupby("market", sort=False))
     if folder.is_ours("outputs.csv"):
-        tables["outputs"] = _outputs(folder.path / "outputs.csv")
+        path = folder.path / "outputs.csv"
+        tables["outputs"] = packed(_outputs(path), slots=_heading(path).count(b",") - 1)
     return tables | {"signals": [as_arrow(signals)]}
 
 
@@ -261,7 +262,12 @@ def _windows(signals: pd.DataFrame, market: str, hierarchy: dict[str, Any]) -> A
     return as_arrow(first[["market", "window", "date"]].assign(start=first["date"], hierarchy=texts))
 
 
-def _outputs(path: Path) -> Iterator[Any]:
+def _heading(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return next(_records(file))
+
+
+def _outputs(path: Path) -> Iterator[Piece]:
     """Piece by piece, since a portfolio's file is mostly blanks and may not fit in memory."""
     with path.open("rb") as file:
         lines = _records(file)
@@ -271,7 +277,10 @@ def _outputs(path: Path) -> Iterator[Any]:
         while text := b"".join(islice(lines, rows)):
             for market, own in read_table(io.BytesIO(heading + text)).groupby("market", sort=False):
                 values = own.drop(columns="market").set_index("date")
-                yield packed(str(market), values if is_first else values.dropna(axis=1, how="all"))
+                values = values if is_first else values.dropna(axis=1, how="all")
+                yield Piece(
+                    str(market), pd.DatetimeIndex(values.index), values.columns, values.to_numpy(float)
+                )
             rows, is_first = max(CELLS_AT_ONCE // heading.count(b","), 1), False
 
 

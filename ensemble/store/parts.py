@@ -1,33 +1,29 @@
-"""Tables kept as Parquet parts: a save appends one, and a reader picks rows by market and date.
+"""Tables kept as Parquet parts: a save appends one, and a reader picks rows by market and date."""
 
-A table of numbers whose columns differ between markets is *packed*: each row holds its `values` as one list,
-and the `names` of these as JSON. So thirty markets with their own components store no blanks for each other.
-"""
-
-import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain, pairwise
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset
 import pyarrow.parquet as pq
-from numpy.typing import DTypeLike
 
 from ensemble.core.errors import EnsembleError
 from ensemble.store.folder import Drafts
 
 MOST_PARTS = 16
 """Past this many, the parts that updates added are merged into one."""
-CELLS_IN_GROUP = 100_000
-"""A reader skips whole row groups, so this is about how much it reads to find one row."""
+MOST_ROWS_IN_GROUP, MOST_CELLS_IN_GROUP, FEWEST_ROWS_IN_GROUP = 2**16, 2**22, 2**10
+"""A reader skips whole row groups, so one is what it reads to find a row, and what a writer holds at once."""
 PART = re.compile(r"store/\w+/\d+\.parquet")
+LOCAL_PARQUET = pyarrow.dataset.ParquetFileFormat(pre_buffer=False)
+"""Reading ahead pays only over a network, and takes memory."""
 
 
 class Parts:
@@ -38,27 +34,65 @@ class Parts:
         self._paths = paths
         with self._reading():
             schema = pa.unify_schemas([pq.read_schema(path) for path in paths], promote_options="permissive")
-            self._dataset = pyarrow.dataset.dataset(list(map(str, paths)), schema)
+            self._dataset = pyarrow.dataset.dataset(list(map(str, paths)), schema, LOCAL_PARQUET)
             self.row_count = int(self._dataset.count_rows())
         self.columns: list[str] = schema.names
 
     def read(self, columns: Sequence[str] | None = None, **equal: Any) -> Any:
         """As an Arrow table, the rows that have these values, such as `market="spy"`.
 
-        A pair of values is a range with both its ends, and None is any value.
+        A pair of values is a range with both its ends, a list is any of its values, and None is any at all.
         """
-        wanted = pc.scalar(True)
-        for column, value in equal.items():
-            low, high = value if isinstance(value, tuple) else (value, value)
-            if value is not None:
-                wanted &= (pc.field(column) >= low) & (pc.field(column) <= high)
         with self._reading():
-            return self._dataset.to_table(columns and list(columns), wanted, use_threads=False)
+            return self._dataset.to_table(columns and list(columns), _having(equal), use_threads=False)
+
+    def pieces(self, columns: Sequence[str] | None = None, **equal: Any) -> Iterator[Any]:
+        """The same rows, a row group at a time."""
+        schema, wanted = self._dataset.schema, _having(equal)
+        with self._reading():
+            for group in self._row_groups(wanted):
+                if len(rows := group.to_table(schema, columns and list(columns), wanted, use_threads=False)):
+                    yield rows
+
+    def by_market(self, markets: Sequence[str]) -> Iterator[Any]:
+        """The rows of each of these markets that has any. A row group is read once, and kept while needed."""
+        schema, wanted = self._dataset.schema, _having({"market": list(markets)})
+        with self._reading():
+            groups = list(self._row_groups(wanted))
+            groups_of = defaultdict(list)
+            for number, group in enumerate(groups):
+                own = group.to_table(schema, ["market"], use_threads=False)["market"]
+                for market in pc.unique(own).to_pylist():
+                    groups_of[market].append(number)
+            last_needed_by = {number: market for market in markets for number in groups_of[market]}
+
+            read = {}
+            for market in filter(groups_of.get, markets):
+                pieces = []
+                for number in groups_of[market]:
+                    if number not in read:
+                        read[number] = groups[number].to_table(schema, use_threads=False)
+                    rows = read.pop(number) if last_needed_by[number] == market else read[number]
+                    pieces.append(rows.filter(pc.equal(rows["market"], market)))
+                yield pa.concat_tables(pieces)
 
     def frame(self, columns: Sequence[str] | None = None, **equal: Any) -> pd.DataFrame:
         """The same as a DataFrame."""
         frame: pd.DataFrame = self.read(columns, **equal).to_pandas(use_threads=False)
         return frame
+
+    def no_rows(self) -> Any:
+        """An Arrow table with its columns alone."""
+        return self._dataset.schema.empty_table()
+
+    def contents(self) -> list[bytes]:
+        """Its files as they are, for `joined_parts`."""
+        with self._reading():
+            return [path.read_bytes() for path in self._paths]
+
+    def _row_groups(self, wanted: Any) -> Iterator[Any]:
+        for part in self._dataset.get_fragments():
+            yield from part.split_by_row_group(wanted, self._dataset.schema)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -71,10 +105,30 @@ class Parts:
             ) from error
 
 
+def _having(equal: Mapping[str, Any]) -> Any:
+    wanted = pc.scalar(True)
+    for column, value in equal.items():
+        low, high = value if isinstance(value, tuple) else (value, value)
+        if isinstance(value, list):
+            low, high = min(value), max(value)
+            wanted &= pc.field(column).isin(value)
+        if low is not None:
+            wanted &= pc.field(column) >= low
+        if high is not None:
+            wanted &= pc.field(column) <= high
+    return wanted
+
+
+def joined_parts(contents: Iterable[bytes]) -> Any:
+    """The Arrow table whose files have these contents."""
+    parts = [pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False) for content in contents]
+    return pa.concat_tables(parts, promote_options="permissive")
+
+
 def append(drafts: Drafts, table: str, parts: Sequence[str], pieces: Iterable[Any]) -> list[str]:
     """Draft a part from these Arrow tables, unless they have no rows, and give all the table's parts.
 
-    The pieces are taken one at a time, so a generator keeps only one market's rows in memory.
+    The pieces are taken one at a time, so a generator keeps only about a row group in memory.
     """
     rows: Iterator[Any] = filter(len, pieces)
     if (first := next(rows, None)) is None:
@@ -87,15 +141,34 @@ def append(drafts: Drafts, table: str, parts: Sequence[str], pieces: Iterable[An
     taken = [int(Path(name).stem) for name in drafts.folder.names_in(home)]
     name = f"{home}{max(taken, default=0) + 1:06}.parquet"
     options = {
-        "compression": "lz4",  # A tenth larger than with zstd, and twice as quick.
-        "use_dictionary": [field.name for field in first.schema if not pa.types.is_floating(field.type)],
-        "use_byte_stream_split": ["values.list.element"],
+        "compression": "zstd",
+        "compression_level": 1,
+        "use_dictionary": [field.name for field in first.schema if _repeats(field)],
+        "column_encoding": {"date": "DELTA_BINARY_PACKED"}
+        | {slot: "BYTE_STREAM_SPLIT" for slot in first.column_names if slot.isdigit()},
         "write_statistics": ["market", "date", "window"],
+        "max_rows_per_page": MOST_ROWS_IN_GROUP,  # Markets often share a column, which one page stores once.
     }
     with drafts.open(name) as file, pq.ParquetWriter(file, first.schema, **options) as writer:
         for group in _joined(piece.cast(first.schema) for piece in chain([first], rows)):
-            writer.write_table(group, _rows_in_group(group))
+            writer.write_table(group, rows_in_group(group.num_columns))
+    release_memory()
     return [*parts, name]
+
+
+def release_memory() -> None:
+    """Arrow keeps what it has freed, where nothing else can use it."""
+    pa.default_memory_pool().release_unused()
+
+
+def rows_in_group(columns: int) -> int:
+    """How many rows of a table so wide are written together."""
+    return min(max(MOST_CELLS_IN_GROUP // max(columns, 1), FEWEST_ROWS_IN_GROUP), MOST_ROWS_IN_GROUP)
+
+
+def _repeats(field: Any) -> bool:
+    """Whether a column is likely to have few distinct values."""
+    return field.name not in ("date", "id") and not pa.types.is_floating(field.type)
 
 
 def _joined(pieces: Iterable[Any]) -> Iterator[Any]:
@@ -104,16 +177,11 @@ def _joined(pieces: Iterable[Any]) -> Iterator[Any]:
     for piece in pieces:
         waiting.append(piece)
         rows += len(piece)
-        if rows >= _rows_in_group(piece) / 4:
+        if rows >= rows_in_group(piece.num_columns) / 4:
             yield pa.concat_tables(waiting).combine_chunks()
             waiting, rows = [], 0
     if waiting:
         yield pa.concat_tables(waiting).combine_chunks()
-
-
-def _rows_in_group(piece: Any) -> int:
-    width = len(piece["values"][0]) if "values" in piece.column_names else piece.num_columns
-    return max(CELLS_IN_GROUP // max(width, 1), 1)
 
 
 def as_arrow(frame: pd.DataFrame) -> Any:
@@ -127,42 +195,3 @@ def as_arrow(frame: pd.DataFrame) -> Any:
             cells = cells.cast(pa.large_string())
         columns[name] = cells
     return pa.table(columns)
-
-
-def packed(market: str, frame: pd.DataFrame, dtype: DTypeLike = np.float64) -> Any:
-    """One market's frame of numbers by date, as packed rows."""
-    rows, width = frame.shape
-    columns = {
-        "market": pa.repeat(market, rows),
-        "date": pd.DatetimeIndex(frame.index).as_unit("us"),
-        "names": pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), [json.dumps(list(frame.columns))]),
-        "values": pa.ListArray.from_arrays(np.arange(rows + 1) * width, frame.to_numpy(dtype).ravel()),
-    }
-    return pa.table(columns)
-
-
-def unpacked(table: Any) -> pd.DataFrame:
-    """One market's packed rows as a frame by date."""
-    names = table["names"].combine_chunks()
-    dates = pd.DatetimeIndex(table["date"].to_pandas(), name="date")
-    frames = []
-    for start, stop in runs(names):
-        columns = json.loads(names[start].as_py())
-        values = pc.list_flatten(table["values"][start:stop]).to_numpy().reshape(stop - start, len(columns))
-        frames.append(pd.DataFrame(values, dates[start:stop], columns, copy=False))
-    if len(frames) == 1:
-        return frames[0]
-    return pd.concat(frames) if frames else pd.DataFrame(index=dates)
-
-
-def packed_names(table: Any) -> list[str]:
-    """Every column that any of the packed rows has, in the order first met."""
-    names = table["names"].combine_chunks()
-    lists = map(json.loads, names.dictionary.take(pc.unique(names.indices)).to_pylist())
-    return list(dict.fromkeys(chain.from_iterable(lists)))
-
-
-def runs(column: Any) -> Iterator[tuple[int, int]]:
-    """Where each run of equal texts starts and stops in an Arrow array."""
-    codes = column.dictionary_encode().indices.to_numpy()
-    return pairwise(np.flatnonzero(np.diff(codes, prepend=-1, append=-1)))

@@ -4,12 +4,12 @@ The tables in `store/` are the record, and the CSV files are exports of them. Ro
 ways only, a new `run` and an undo, and either keeps a copy in `replaced/`.
 """
 
+import io
 import json
 import re
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -21,8 +21,22 @@ import pyarrow.compute as pc
 from ensemble.core.errors import EnsembleError
 from ensemble.core.files import writing_to
 from ensemble.store.folder import Drafts, Folder, Publication, unused_name
-from ensemble.store.parts import PART, Parts, append, as_arrow, packed, packed_names, runs, unpacked
-from ensemble.store.tables import as_csv, as_json, header, write_rows
+from ensemble.store.packing import packed_names
+from ensemble.store.parts import PART, Parts, append, as_arrow, joined_parts, release_memory
+from ensemble.store.prices import read_bars
+from ensemble.store.shown import (
+    FILL_COLUMNS,
+    ORDER_COLUMNS,
+    by_date,
+    distinct_dates,
+    hierarchy_text,
+    in_file_order,
+    last_of_each,
+    outputs_by_market,
+    shown_columns,
+    standing_orders,
+)
+from ensemble.store.tables import as_csv, header, with_dates_written, write_rows
 from ensemble.trading.settled import Settled
 
 EXPORTS = {
@@ -35,39 +49,12 @@ EXPORTS = {
 }
 """The tables that saves append to, each with the file that shows it."""
 ALWAYS_EXPORTED = ("signals", "orders", "fills")
+BY_DATE = ("signals", "orders")
+"""Their files grow at the end."""
 OF_THE_ACCOUNT = ("fills", "settled_returns", "settled_trades")
 """Tables that only `update` writes, each whole."""
-FILL_COLUMNS = [
-    "date",
-    "market",
-    "quantity",
-    "price",
-    "slippage_bps",
-    "study_price",
-    "commission",
-    "contract",
-    "id",
-    "order",
-]
-UNSHOWN = ("stopped_on", "is_member", "is_shown")
-"""Columns that no file has. A universe keeps every row, but shows a market only while a member or held."""
-ORDER_COLUMNS = [
-    "id",
-    "date",
-    "market",
-    "ticker",
-    "action",
-    "quantity",
-    "reference_price",
-    "holding",
-    "source",
-    "limit",
-    "contract",
-]
 LARGEST_EXPORT = 100_000_000
 """In bytes. No spreadsheet opens more, and every update would have to write it again."""
-TRIAL_ROWS = 1024
-"""So many rows of outputs are enough to tell that their file would be too large."""
 COPY = re.compile(r"replaced/signals-(?P<last>[\d-]+)-\d+(?P<live>-live)?\.csv")
 EXPERIMENTS_KEPT = 10
 PREVIOUS, UNDELIVERED = "store/previous/", "store/undelivered.json"
@@ -96,7 +83,37 @@ class Published:
     @cached_property
     def signals(self) -> pd.DataFrame:
         """The rows of signals.csv."""
-        return self._by_date("signals")
+        return self.signals_on_demand()()
+
+    def signals_on_demand(self) -> Callable[[], pd.DataFrame]:
+        """What gives `signals` later, whatever has become of the folder. Until then they stay compressed."""
+        contents = self._signals.contents()
+        markets = self.record.markets
+        return partial(_signals_in, contents, markets)
+
+    def signals_beyond(self, earlier: Publication) -> pd.DataFrame:
+        """The rows of signals.csv that are in parts which an `earlier` record lacks."""
+        parts = [part for part in self.record.parts["signals"] if part not in earlier.parts["signals"]]
+        rows = Parts(list(map(self.path_of, parts))).read() if parts else self._signals.no_rows()
+        return _frame(in_file_order(rows, self.record.markets))
+
+    def latest_signals(self) -> pd.DataFrame:
+        """Each market's last row in signals.csv."""
+        return _last_of_each_market(by_date(self._signals, self.record.markets))
+
+    def first_difference(self, name: str, other: Publication) -> pd.Timestamp | None:
+        """The first date in those parts of a table that only this record has, or only the `other`."""
+        parts = set(self.record.parts.get(name, ())).symmetric_difference(other.parts.get(name, ()))
+        if not parts:
+            return None
+        first: pd.Timestamp = Parts(list(map(self.path_of, parts))).frame(["date"])["date"].min()
+        return first
+
+    @property
+    def _signals(self) -> Parts:
+        table = self.table("signals")
+        assert table is not None
+        return table
 
     def judge_of(self, market: str) -> str:
         """The name under which a market's decisions and windows are kept."""
@@ -105,29 +122,47 @@ class Published:
     @cached_property
     def rows(self) -> dict[str, pd.DataFrame]:
         """Each traded market's signals by date, whether the file shows them or not."""
-        table = self.table("signals")
-        assert table is not None
-        signals = table.frame(_shown_columns(table)).set_index("date")
-        rows = {str(market): own.sort_index(kind="stable") for market, own in signals.groupby("market")}
-        return {market: own for market, own in rows.items() if market not in self.record.dropped}
+        signals, places = self._by_market
+        return {
+            market: signals.iloc[own] for market, own in places.items() if market not in self.record.dropped
+        }
+
+    @cached_property
+    def last_rows(self) -> pd.DataFrame:
+        """The `date` and `window` of the last row of each market, dropped or not, by its name."""
+        return _last_of_each_market(self._signals.pieces(["market", "date", "window"])).set_index("market")
+
+    @cached_property
+    def _by_market(self) -> tuple[pd.DataFrame, dict[str, slice]]:
+        """All signals, market by market, and where each market's are. Its rows were appended in order."""
+        table = self._signals
+        markets = table.read(["market"])["market"].combine_chunks().dictionary_encode()
+        codes = markets.indices.to_numpy().astype(np.min_scalar_type(len(markets.dictionary)))
+        order = np.argsort(codes, kind="stable")
+        columns = {}
+        for name in shown_columns(table.columns):
+            cells = markets if name == "market" else table.read([name])[name].combine_chunks()
+            if pa.types.is_large_string(cells.type):
+                cells = cells.dictionary_encode()
+            columns[name] = cells.take(order).to_pandas()
+        stops = np.cumsum(np.bincount(codes)).tolist()
+        places = dict(zip(markets.dictionary.to_pylist(), map(slice, [0, *stops], stops), strict=True))
+        return pd.DataFrame(columns, copy=False).set_index("date"), dict(sorted(places.items()))
 
     @cached_property
     def last_dates(self) -> dict[str, pd.Timestamp]:
         """The date of each traded market's last row, or the date after which it joined, if that is later."""
-        dates = {market: rows.index[-1] for market, rows in self.rows.items()}
+        lasts = self.last_rows["date"]
+        dates = dict(lasts.sort_index().items())
         for market, date in self.record.joined.items():
-            if market not in self.record.dropped:
-                joined = pd.Timestamp(date, tz=self.signals["date"].dt.tz)
-                dates[market] = max(dates.get(market, joined), joined)
-        return dates
+            joined = pd.Timestamp(date, tz=lasts.dt.tz)
+            dates[market] = max(dates.get(market, joined), joined)
+        return {str(market): date for market, date in dates.items() if market not in self.record.dropped}
 
     @cached_property
     def last_date(self) -> pd.Timestamp:
         """The date of the very last row."""
-        dates = list(self.last_dates.values())
-        if self.record.dropped:
-            dates.append(self.signals["date"].iloc[-1])
-        return max(dates)
+        return pd.Timestamp(max([self.last_rows["date"].max(), *self.last_dates.values()]))
 
     def last_date_of(self, market: str) -> pd.Timestamp:
         """The date after which a market's rows are new, even if it has none so far."""
@@ -141,13 +176,8 @@ class Published:
     @cached_property
     def bars(self) -> dict[str, pd.DataFrame]:
         """Each market's prices, as the last rows were decided on them."""
-        if (table := self.table("prices")) is None:
-            return {}
-        rows, bars = table.read(), {}
-        for start, stop in runs(rows["market"].combine_chunks()):
-            zone = "UTC" if rows["utc"][start].as_py() else None
-            bars[rows["market"][start].as_py()] = unpacked(rows[start:stop]).tz_localize(zone)
-        return bars
+        table = self.table("prices")
+        return read_bars(table) if table else {}
 
     @cached_property
     def settled(self) -> Settled | None:
@@ -167,7 +197,7 @@ class Published:
         if name in ("windows", "decisions"):
             markets = list(dict.fromkeys(map(self.judge_of, markets)))
         if name == "windows":
-            return file.write(_hierarchy(table, markets)) <= limit
+            return file.write(hierarchy_text(table, markets)) <= limit
         if table is None:
             file.write(header(ORDER_COLUMNS) if name == "orders" else b"")
             return True
@@ -176,52 +206,56 @@ class Published:
             return file.write(as_csv(fills)) <= limit
         if name == "outputs":
             columns = ["date", "market", *packed_names(table.read(["names"], market=market))]
+            pieces = outputs_by_market(table, markets)
         else:
-            columns = _shown_columns(table)
+            columns = shown_columns(table.columns)
+            pieces = table.by_market(markets) if name == "decisions" else self._dated(name, table, markets)
         file.write(header(columns))
         written = 0
-        for frame in filter(len, self._frames(name, table, markets)):
-            write_rows(file, frame, columns)
-            written += len(frame)
+        for rows in filter(len, pieces):
+            write_rows(file, rows, columns)
+            written += len(rows)
             if file.tell() * table.row_count / written > limit:
                 return False
         return True
 
-    def _frames(self, name: str, table: Parts, markets: list[str]) -> Iterator[pd.DataFrame]:
-        """The file's rows, in pieces: signals and orders by date, and the other tables market by market."""
-        if name in ALWAYS_EXPORTED:
-            rows = self.signals if name == "signals" else self._by_date(name)
-            if name == "orders":  # The backtest's last order may have been issued live as well.
-                rows = rows[~rows["id"].isin(self.record.overtaken)].drop_duplicates("id", keep="last")
-            yield rows[rows["market"].isin(markets)]
-        elif name == "outputs":
-            for market in markets:
-                own = unpacked(table.read(market=market)).reset_index().assign(market=market)
-                yield from (own[:TRIAL_ROWS], own[TRIAL_ROWS:])
-        else:
-            yield from (table.frame(market=market) for market in markets)
-
-    def _by_date(self, name: str) -> pd.DataFrame:
-        """A whole table as its file shows it: by date, and then in the order of the markets."""
-        table = self.table(name)
+    def ending(self, name: str, since: pd.Timestamp, dates: Any) -> bytes:
+        """The lines of signals.csv or orders.csv from a date on, in a file with these distinct `dates`."""
+        table, lines = self.table(name), io.BytesIO()
         assert table is not None
-        rows = table.read(_shown_columns(table), is_shown=True if "is_shown" in table.columns else None)
-        place = pc.index_in(rows["market"], pa.array(self.record.markets, rows["market"].type)).to_numpy()
-        order = np.lexsort((place, rows["date"].cast(pa.int64()).to_numpy()))
-        frame: pd.DataFrame = rows.take(order).to_pandas(use_threads=False)
-        return frame
+        for rows in self._dated(name, table, self.record.markets, dates, since):
+            write_rows(lines, rows, shown_columns(table.columns))
+        return lines.getvalue()
+
+    def _dated(
+        self,
+        name: str,
+        table: Parts,
+        markets: list[str],
+        dates: Any = None,
+        since: pd.Timestamp | None = None,
+    ) -> Iterator[Any]:
+        """The signals or the orders of a file that has these distinct `dates`, with those as it has them."""
+        dates = distinct_dates(table) if dates is None else dates
+        for rows in by_date(table, markets, since):
+            if name == "orders":
+                rows = standing_orders(rows, self.record.overtaken)
+            place = rows.column_names.index("date")
+            yield rows.set_column(place, "date", with_dates_written(rows["date"], dates))
 
 
-def as_shown(signals: pd.DataFrame) -> pd.DataFrame:
-    """The rows and columns of the signals table that signals.csv has, in its order."""
-    if "is_shown" in signals:
-        signals = signals[signals["is_shown"]]
-    shown = signals.drop(columns=list(UNSHOWN), errors="ignore")
-    return shown.sort_values("date", kind="stable", ignore_index=True)
+def _frame(rows: Any) -> pd.DataFrame:
+    frame: pd.DataFrame = rows.to_pandas(use_threads=False)
+    return frame
 
 
-def _shown_columns(table: Parts) -> list[str]:
-    return [column for column in table.columns if column not in UNSHOWN]
+def _signals_in(contents: list[bytes], markets: list[str]) -> pd.DataFrame:
+    return _frame(in_file_order(joined_parts(contents), markets))
+
+
+def _last_of_each_market(pieces: Iterable[Any]) -> pd.DataFrame:
+    lasts = [last_of_each(rows, "market") for rows in pieces]
+    return _frame(last_of_each(pa.concat_tables(lasts), "market"))
 
 
 def export_advice(path: Path, table: str) -> str:
@@ -233,55 +267,53 @@ def export_advice(path: Path, table: str) -> str:
     )
 
 
-def draft_exports(drafts: Drafts, record: Publication) -> Published:
+def draft_exports(drafts: Drafts, record: Publication) -> None:
     """Draft the files that are missing or whose tables changed, and drop the parts that are not in use.
 
-    A table that turns out too large for its file is entered in `record`. Gives the rows as drafted.
+    A table that turns out too large for its file is entered in `record`.
     """
     published, earlier = Published(record, drafts.path_of), drafts.folder.manifest.publication
     in_use = [*record.parts.values(), *(record.previous.parts.values() if record.previous else ())]
     drafts.remove(*set(filter(PART.fullmatch, drafts.folder.manifest.files)).difference(*in_use))
     for table, name in EXPORTS.items():
-        is_unchanged = earlier is not None and earlier.parts.get(table) == record.parts.get(table)
-        if earlier and table == "orders":
-            is_unchanged &= earlier.overtaken == record.overtaken
+        is_same = earlier is not None and (table != "orders" or earlier.overtaken == record.overtaken)
         if table in record.too_large or table not in record.parts:
             drafts.remove(name)
-        elif not (is_unchanged and drafts.folder.is_ours(name)):
+        elif not (earlier and is_same and _draft_ending(drafts, published, earlier, table)):
             with drafts.open(name) as file:
-                fits = published.write(
-                    table, file, limit=np.inf if table in ALWAYS_EXPORTED else LARGEST_EXPORT
-                )
+                limit = np.inf if table in ALWAYS_EXPORTED else LARGEST_EXPORT
+                fits = published.write(table, file, limit=limit)
+            release_memory()
             if not fits:
                 drafts.remove(name)
                 record.too_large = [*record.too_large, table]
-    return published
+
+
+def _draft_ending(drafts: Drafts, published: Published, earlier: Publication, table: str) -> bool:
+    """Bring a table's file up to date by its last lines alone. False if it must be written whole."""
+    record, name = published.record, EXPORTS[table]
+    old_parts, parts = earlier.parts.get(table), record.parts[table]
+    if not drafts.folder.is_ours(name):
+        return False
+    if old_parts == parts:
+        return True
+    if table not in BY_DATE or not (old_parts and parts and old_parts[0] == parts[0]):
+        return False
+    before = Published(earlier, drafts.path_of)
+    old, new, since = before.table(table), published.table(table), published.first_difference(table, earlier)
+    assert old and new and since
+    if old.columns != new.columns or record.markets[: len(earlier.markets)] != earlier.markets:
+        return False
+    # With the last saved lines among them, the file shows whether it was written as it would be today.
+    since = min(since, pd.Timestamp(pc.max(distinct_dates(old)).as_py()))
+    dates = distinct_dates(new)
+    old_lines = before.ending(table, since, dates)
+    return bool(old_lines) and drafts.change_ending(name, old_lines, published.ending(table, since, dates))
 
 
 def draft_whole(drafts: Drafts, record: Publication, table: str, rows: pd.DataFrame) -> None:
     """Draft these rows in place of one of the tables `OF_THE_ACCOUNT`, and enter that in `record`."""
     record.parts = record.parts | {table: append(drafts, table, [], [as_arrow(rows)])}
-
-
-def price_pieces(bars: Mapping[str, pd.DataFrame]) -> Iterator[Any]:
-    """The `prices` table. Markets with and without a time zone share its column of dates."""
-    for market, own in bars.items():
-        is_utc = pd.DatetimeIndex(own.index).tz is not None
-        yield packed(market, own.tz_localize(None)).append_column("utc", pa.repeat(is_utc, len(own)))
-
-
-def _hierarchy(windows: Parts | None, markets: list[str]) -> bytes:
-    """For each market and window, what stood on what when its first row was published.
-
-    Each window is kept as JSON already, and parsing thousands of them would cost more than all the rest.
-    """
-    texts = defaultdict(list)
-    if windows is not None:
-        rows = windows.frame(["market", "window", "hierarchy"]).drop_duplicates(["market", "window"])
-        for market, _, text in rows.to_numpy():
-            texts[market].append(text.encode())
-    entries = [b'%s:{"windows":[%s]}' % (as_json(market), b",".join(texts[market])) for market in markets]
-    return b'{"markets":{%s}}' % b",".join(entries)
 
 
 def keep_replaced(drafts: Drafts, always: bool = False) -> str | None:

@@ -10,6 +10,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 from pydantic_core import to_json
 
@@ -18,25 +19,39 @@ from ensemble.core.errors import EnsembleError
 
 # Text that already starts with the guard gets another, so that reading can undo it.
 FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
-NEEDS_QUOTES = re.compile(r'[",;\r\n]')
+PLAIN_START, NEEDS_QUOTES = "^[A-Za-z0-9]", '[",;\r\n]'
 COUNTS = ("window", "bars")
-CELLS_AT_ONCE, FEWEST_ROWS_AT_ONCE = 1_000_000, 1024
+CELLS_AT_ONCE, FEWEST_ROWS_AT_ONCE = 250_000, 1024
 
 
-def write_rows(file: IO[bytes], table: pd.DataFrame, names: Sequence[str]) -> None:
-    """Write the table's rows under `names`. Those that it lacks are left blank, and take no memory."""
-    columns = {name: _cells(column) for name, column in table.items()}
-    blank = pa.nulls(len(table))
-    texts = (cells.dictionary for cells in columns.values() if isinstance(cells, pa.DictionaryArray))
-    # Arrow quotes either all text or none.
-    quoted = any(NEEDS_QUOTES.search("".join(own.to_pylist())) for own in texts)
-    options = pyarrow.csv.WriteOptions(
-        include_header=False,
-        batch_size=max(CELLS_AT_ONCE // len(names), FEWEST_ROWS_AT_ONCE),
-        quoting_style="needed" if quoted else "none",
-    )
-    cells = pa.table([columns.get(name, blank) for name in names], list(map(str, names)))
-    pyarrow.csv.write_csv(cells, file, options)
+def write_rows(file: IO[bytes], table: Any, names: Sequence[str]) -> None:
+    """Write an Arrow table's rows under `names`. Those that it lacks are left blank, and take no memory.
+
+    A cell's text rests on nothing else in the table, apart from what `with_dates_written` says.
+    """
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    for name, cells in columns.items():
+        if pa.types.is_timestamp(cells.type):
+            columns[name] = with_dates_written(cells, pc.unique(cells))
+    step = max(CELLS_AT_ONCE // len(columns), FEWEST_ROWS_AT_ONCE)
+    for start in range(0, len(table), step):
+        texts = {name: _cells(cells[start : start + step]) for name, cells in columns.items()}
+        row = [texts.get(name, "") for name in names]
+        row[-1] = pc.binary_join_element_wise(row[-1], "\n", "", null_handling="replace")
+        lines = pc.binary_join_element_wise(*row, ",", null_handling="replace")
+        _, ends, text = lines.buffers()
+        file.write(text[: np.frombuffer(ends, np.int32)[len(lines)]])
+
+
+def with_dates_written(times: Any, distinct: Any) -> Any:
+    """An Arrow column of times as text, in the form that suits all the `distinct` ones of its file.
+
+    They are bare dates unless one has a time of day, or a zone.
+    """
+    values = pd.DatetimeIndex(distinct.to_pandas())
+    if values.tz is None and values.dropna().is_normalized:
+        return times.cast(pa.date32())
+    return pa.array(values.astype(str), pa.string(), from_pandas=True).take(pc.index_in(times, distinct))
 
 
 def header(names: Sequence[str]) -> bytes:
@@ -55,7 +70,7 @@ def as_csv(table: pd.DataFrame) -> bytes:
     """
     content, names = io.BytesIO(), list(table.columns)
     content.write(header(names))
-    write_rows(content, table, names)
+    write_rows(content, _as_cells(table), list(map(str, names)))
     return content.getvalue()
 
 
@@ -91,20 +106,40 @@ def _unguarded(text: str) -> str:
     return text.removeprefix("'") if FORMULA.match(text) else text
 
 
-def _cells(column: pd.Series) -> Any:
-    if column.dtype.kind == "f":
-        return _numbers(column.to_numpy(np.float64))
-    if column.dtype.kind in "iub":
-        return pa.array(column.to_numpy(), from_pandas=True)
-    # The whole column settles how its dates and its text are written.
-    codes, values = pd.factorize(column)
-    if not isinstance(values, pd.DatetimeIndex):
-        texts = [_guarded(str(value)) for value in values.tolist()]
-    elif values.tz is None and values.is_normalized:
-        return pa.array(column.to_numpy("M8[D]"), from_pandas=True)
-    else:
-        texts = values.astype(str).tolist()
-    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), pa.array(texts, pa.string()))
+def _as_cells(frame: pd.DataFrame) -> Any:
+    """As an Arrow table. What is neither a number nor a time is text."""
+    columns = {}
+    for name, column in frame.items():
+        if column.dtype.kind in "fiubM":
+            columns[str(name)] = pa.array(column.array, from_pandas=True)
+            continue
+        codes, values = pd.factorize(column)
+        if isinstance(values, pd.DatetimeIndex):
+            distinct = pa.array(values)
+        else:
+            distinct = pa.array(list(map(str, values.tolist())), pa.string())
+        columns[str(name)] = distinct.take(pa.array(codes, mask=codes < 0))
+    return pa.table(columns)
+
+
+def _cells(column: Any) -> Any:
+    """The text of each cell of an Arrow column, or null for a blank."""
+    cells = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if pa.types.is_floating(cells.type):
+        cells = _numbers(cells.to_numpy(zero_copy_only=False).astype(np.float64, copy=False))
+    elif pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
+        coded = cells.dictionary_encode()
+        return _safe_texts(coded.dictionary.cast(pa.string())).take(coded.indices)
+    return cells.cast(pa.string())
+
+
+def _safe_texts(texts: Any) -> Any:
+    """Guarded against being taken for formulas, and in quotes where they need them."""
+    is_doubtful = pc.invert(pc.match_substring_regex(texts, PLAIN_START))
+    guarded = pa.array(list(map(_guarded, texts.filter(is_doubtful).to_pylist())), pa.string())
+    texts = pc.replace_with_mask(texts, is_doubtful, guarded)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(texts, NEEDS_QUOTES), quoted, texts)
 
 
 def _numbers(values: Floats) -> Any:

@@ -11,7 +11,7 @@ from ensemble.evidence.outcome import Outcome
 from ensemble.report.by_market import Profits, asset_classes, risk_now
 from ensemble.report.display import as_html, as_text
 from ensemble.report.page import Figures
-from ensemble.store.published import as_shown
+from ensemble.store.shown import shown_columns
 from ensemble.study.config import StudyConfig
 from ensemble.study.new_rows import output_rows, signal_rows
 from ensemble.study.prices import Prices
@@ -33,7 +33,11 @@ class Findings:
     @cached_property
     def signals(self) -> pd.DataFrame:
         """`date`, `market`, `score`, `signal`, `position`, `window` and `holding`, for out-of-sample bars."""
-        return as_shown(signal_rows(self.outcome))
+        pieces = []
+        for rows in signal_rows(self.outcome):
+            shown = rows[rows["is_shown"]] if "is_shown" in rows else rows
+            pieces.append(shown[shown_columns(rows.columns)])
+        return pd.concat(pieces, ignore_index=True)
 
     @cached_property
     def decisions(self) -> pd.DataFrame:
@@ -44,7 +48,7 @@ class Findings:
     @cached_property
     def outputs(self) -> pd.DataFrame:
         """`date`, `market`, and a column for each component, block and collaboration. NaN is no opinion."""
-        tables = {name: output_rows(walk) for name, walk in self.outcome.walks.items()}
+        tables = {name: output_rows(name, walk).frame() for name, walk in self.outcome.walks.items()}
         return pd.concat(tables, names=["market", "date"]).swaplevel().reset_index(allow_duplicates=True)
 
     @property

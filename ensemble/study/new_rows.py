@@ -1,55 +1,86 @@
 """The rows that an outcome adds to the tables whose rows stand once they are published."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Ints, shift
+from ensemble.core.arrays import Ints
+from ensemble.core.window import show_date
+from ensemble.data.bar_size import naive_times
+from ensemble.engine.sheets import RANK_STEPS
 from ensemble.engine.track import UNIVERSE
 from ensemble.engine.walk import Walk
 from ensemble.evidence.outcome import Outcome
-from ensemble.report.explanation import hierarchy_of, stop_dates
-from ensemble.store.parts import as_arrow, packed
+from ensemble.report.explanation import hierarchy_of, stop_rows
+from ensemble.store.packing import Piece, packed
+from ensemble.store.parts import as_arrow
 from ensemble.store.published import Published
+from ensemble.store.shown import last_of_each
 from ensemble.store.tables import as_json
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.signals import SIGNALS
 
 MOST_IN_FULL = 20
 """The most markets whose outputs are saved in double precision."""
+SIGNALS_AT_ONCE = 2**17
 
 
-def signal_rows(outcome: Outcome) -> pd.DataFrame:
-    """The table behind signals.csv, market by market, with the columns that the file does not show."""
-    columns = defaultdict(list)
+def signal_rows(outcome: Outcome, after: Mapping[str, pd.Timestamp] | None = None) -> Iterator[pd.DataFrame]:
+    """The table behind signals.csv, with the columns that it does not show, a stretch of dates at a time.
+
+    A market that has a date in `after` gives only its later rows.
+    """
+    book, after = outcome.book, after or {}
+    has_contracts = any(ledger.forecast.rolls for ledger in book.ordered)
+    firsts = book.dates.searchsorted(pd.DatetimeIndex(list(after.values()), dtype=book.dates.dtype), "right")
+    first_of = dict(zip(after, firsts.tolist(), strict=True))
+    markets = []
     for market, walk in outcome.walks.items():
-        for name, values in _own_signals(walk, outcome.book.ledgers[market]).items():
-            columns[name].append(values)
-    counts = list(map(len, columns["date"]))
-    rows = {name: np.concatenate(pieces) for name, pieces in columns.items()}
+        markets.append(_own_signals(walk, book.ledgers[market], first_of.get(market, 0), has_contracts))
+
+    rows_by_date = np.zeros(len(book.dates), int)
+    for own in markets:
+        rows_by_date[own["date"]] += 1
+    stretches = np.cumsum(rows_by_date) // SIGNALS_AT_ONCE
+    bounds = [0, *(np.flatnonzero(np.diff(stretches)) + 1), len(book.dates)]
+    cuts = np.array([own["date"].searchsorted(bounds) for own in markets]).T
+    for starts, stops in pairwise(cuts):
+        counts, spans = stops - starts, list(map(slice, starts.tolist(), stops.tolist()))
+        rows = {"market": np.arange(len(markets)).repeat(counts)}
+        for name in markets[0]:
+            rows[name] = np.concatenate([own[name][span] for own, span in zip(markets, spans, strict=True)])
+        order = np.argsort(rows["date"], kind="stable")
+        yield _in_words({name: values[order] for name, values in rows.items()}, outcome)
+
+
+def _in_words(rows: dict[str, np.ndarray], outcome: Outcome) -> pd.DataFrame:
+    """The signals, with what the codes of `_own_signals` and each market's number stand for."""
+    dates = outcome.book.dates
+    stop_of_row, stops = pd.factorize(rows["stopped_on"])
     words = {
-        "market": pd.Index(list(outcome.walks)).repeat(counts),
+        "date": dates[rows["date"]],
+        "market": pd.Index(list(outcome.walks))[rows["market"]],
         "signal": pd.Index(SIGNALS)[rows["signal"] + 2],
+        "window": rows["window"].astype(int),
+        "stopped_on": pd.Index([show_date(dates[stop]) if stop >= 0 else "" for stop in stops])[stop_of_row],
     }
-    if any(ledger.forecast.rolls for ledger in outcome.book.ordered):
-        ledgers = (outcome.book.ledgers[market] for market in outcome.walks)
-        contracts = np.concatenate(list(map(_contracts, ledgers, columns["date"])))
-        words["contract"] = pd.Index(contracts, dtype="str")
-    dates = outcome.book.dates[rows.pop("date")]
-    return pd.DataFrame({"date": dates, "market": words["market"], **rows, **words}, copy=False)
+    if "contract" in rows:
+        words["contract"] = pd.Index(rows["contract"], dtype="str")
+    return pd.DataFrame(dict.fromkeys(["date", "market"]) | rows | words, copy=False)
 
 
-def output_rows(walk: Walk, after: pd.Timestamp | None = None) -> pd.DataFrame:
+def output_rows(market: str, walk: Walk, after: pd.Timestamp | None = None) -> Piece:
     """One market's outputs. In a universe they are kept only while it is a member, in single precision."""
-    dates = walk.score.index
-    is_kept = np.ones(len(dates), bool) if after is None else np.asarray(dates > after)
-    if walk.plan.is_universe:
+    dates = pd.DatetimeIndex(walk.score.index)
+    is_kept = np.ones(len(dates), bool) if after is None else naive_times(dates) > after.to_datetime64()
+    if walk.plan.is_universe and is_kept.any():
         is_kept &= walk.is_member
-    outputs = walk.outputs_of(walk.parts, np.float32 if walk.plan.is_universe else float, is_kept)
-    return pd.DataFrame(outputs, dates[is_kept], walk.parts, copy=False)
+    names, dtype = walk.parts, np.float32 if walk.plan.is_universe else float
+    values = walk.outputs_of(names, dtype, is_kept) if is_kept.any() else np.empty((0, len(names)), dtype)
+    return Piece(market, dates[is_kept], names, values)
 
 
 def _contracts(ledger: Ledger, places: Ints) -> np.ndarray:
@@ -61,31 +92,39 @@ def _contracts(ledger: Ledger, places: Ints) -> np.ndarray:
     return np.asarray(forecast.rolls.contracts[forecast.rows][rows])
 
 
-def _own_signals(walk: Walk, ledger: Ledger) -> dict[str, np.ndarray]:
-    """One market's columns. `date` is a place among the account's dates, and `signal` is a code."""
+def _own_signals(walk: Walk, ledger: Ledger, first: int, has_contracts: bool) -> dict[str, np.ndarray]:
+    """One market's columns, from the account's date number `first` on.
+
+    `date` and `stopped_on` are places among those dates, and `signal` is a code.
+    """
     quotes = ledger.marks.quotes
+    places, stops = quotes.places[ledger.market], stop_rows(ledger)
     columns = {
-        "date": quotes.places[ledger.market],
+        "date": places,
         "score": walk.score.to_numpy(),
-        "signal": walk.signal.astype(int),
+        "signal": walk.signal.astype(np.int8),
         "position": ledger.positions,
-        "window": walk.window_numbers,
+        "window": walk.window_numbers.astype(np.int32),
         "holding": ledger.holding.to_numpy(),
-        "stopped_on": stop_dates(ledger).to_numpy(),
+        "stopped_on": np.where(stops >= 0, places[stops], -1).astype(np.int32),
     }
     if walk.plan.is_universe:
         columns["is_member"] = walk.is_member
 
     if len(ledger.closeouts):  # A market whose prices ended gets one more row, which holds nothing.
         dates = quotes.dates.searchsorted(ledger.closeouts)
-        places = columns["date"].searchsorted(dates)
-        closed: dict[str, Any] = {"date": dates, "window": columns["window"][places - 1], "stopped_on": ""}
-        columns = {name: np.insert(values, places, closed.get(name, 0)) for name, values in columns.items()}
+        rows = places.searchsorted(dates)
+        closed: dict[str, Any] = {"date": dates, "window": columns["window"][rows - 1], "stopped_on": -1}
+        columns = {name: np.insert(values, rows, closed.get(name, 0)) for name, values in columns.items()}
 
     if walk.plan.is_universe:
         is_held = (columns["position"] != 0) | (columns["holding"] != 0)
-        was_held = shift(is_held.astype(float), 1, 0.0) > 0
-        columns["is_shown"] = columns["is_member"] | is_held | was_held
+        columns["is_shown"] = columns["is_member"] | is_held | np.append(False, is_held[:-1])
+    start = columns["date"].searchsorted(first)
+    if start:
+        columns = {name: values[start:].copy() for name, values in columns.items()}
+    if has_contracts:
+        columns["contract"] = _contracts(ledger, columns["date"])
     return columns
 
 
@@ -100,7 +139,7 @@ class _NewWindows:
         self.name = name
         self.walk = walk
         self.last = last
-        self.starts = {window.number: walk.markets.index[window.start] for window in walk.windows}
+        self.places = {window.number: place for place, window in enumerate(walk.windows)}
         self.numbers = pd.Series(walk.window_numbers, walk.score.index)
         """The window of each new row, as the walk counts them."""
         self.renumbering = 0
@@ -109,7 +148,7 @@ class _NewWindows:
             first = self.numbers.index.searchsorted(last["date"], "right")
             own = int(self.numbers.iloc[max(first - 1, 0)])
             self.numbers = self.numbers.iloc[first:]
-            is_another = last.get("start", self.starts[own]) != self.starts[own]
+            is_another = last.get("start", self._start(own)) != self._start(own)
             if last.get("start", "") is None and len(self.numbers):
                 own = int(self.numbers.iloc[0])
             self.renumbering = int(last["window"] + is_another - own) if "window" in last else 0
@@ -129,14 +168,17 @@ class _NewWindows:
 
     def windows(self) -> Any:
         """A window that was refitted to something else, as on revised prices, is entered again."""
-        places = list(self.starts)
         rows = []
         for date, own in self.numbers.drop_duplicates().items():
             number = own + self.renumbering
-            text = as_json({"window": number} | hierarchy_of(self.walk, places.index(own))).decode()
+            text = as_json({"window": number} | hierarchy_of(self.walk, self.places[own])).decode()
             if text != self.last.get("hierarchy"):
-                rows.append((self.name, number, date, self.starts[own], text))
-        return as_arrow(pd.DataFrame(rows, columns=["market", "window", "date", "start", "hierarchy"]))
+                rows.append((self.name, number, date, self._start(own), text))
+        columns = ["market", "window", "date", "start", "hierarchy"]
+        return as_arrow(pd.DataFrame(rows, columns=columns)) if rows else ()
+
+    def _start(self, number: int) -> pd.Timestamp:
+        return pd.DatetimeIndex(self.walk.markets.index)[self.walk.windows[self.places[number]].start]
 
 
 class NewRows:
@@ -152,26 +194,28 @@ class NewRows:
         }
 
     def signals(self) -> Iterator[Any]:
-        """All markets' in one piece."""
-        rows = signal_rows(self.outcome)
-        places, markets = rows["market"].factorize()
-        judges = [UNIVERSE] * len(markets) if self.outcome.is_universe else markets
-        rows["window"] += np.array([self.judged[name].renumbering for name in judges])[places]
-        if self.last_dates:
-            lasts = pd.Index([self.last_dates.get(name) for name in markets], dtype=rows["date"].dtype)
-            is_published: Flags = np.asarray(rows["date"] <= lasts[places])
-            rows = rows[~is_published]
-        if len(rows) and self.published.record.dropped:
-            rows = pd.concat([rows, _flat_rows(self.published, rows["date"].max())], ignore_index=True)
-        yield as_arrow(rows)
+        """By date."""
+        pieces = self._signals()
+        if self.published.record.dropped and (new := list(pieces)):
+            flat = _flat_rows(self.published, new[-1]["date"].iloc[-1])
+            return iter([as_arrow(pd.concat([*new, flat], ignore_index=True))])
+        return map(as_arrow, pieces)
+
+    def _signals(self) -> Iterator[pd.DataFrame]:
+        for rows in filter(len, signal_rows(self.outcome, self.last_dates)):
+            places, markets = rows["market"].factorize()
+            judges = [UNIVERSE] * len(markets) if self.outcome.is_universe else markets
+            rows["window"] += np.array([self.judged[name].renumbering for name in judges])[places]
+            yield rows
 
     def outputs(self) -> Iterator[Any]:
-        """A piece for each market. They are most of a wide study's folder, so there they are rounded."""
-        is_wide = self.outcome.is_universe or len(self.outcome.walks) > MOST_IN_FULL
-        for market, walk in self.outcome.walks.items():
-            rows = output_rows(walk, self.last_dates.get(market))
-            if len(rows):
-                yield packed(market, rows, np.float32 if is_wide else np.float64)
+        """Market by market. They are most of a wide study's folder, so there they are rounded."""
+        walks = self.outcome.walks
+        is_wide = self.outcome.is_universe or len(walks) > MOST_IN_FULL
+        pieces = (output_rows(market, walk, self.last_dates.get(market)) for market, walk in walks.items())
+        slots = max(len(walk.parts) for walk in walks.values())
+        dtype, steps = np.float32 if is_wide else np.float64, RANK_STEPS if self.outcome.is_universe else None
+        return packed((one for one in pieces if len(one.dates)), slots, dtype, steps)
 
     def decisions(self) -> Iterator[Any]:
         """A piece for each market, or one for a universe."""
@@ -206,12 +250,12 @@ def _last_windows(published: Published) -> dict[str, dict[str, Any]]:
     if not published.record.parts:
         return {}
     last: dict[str, dict[str, Any]] = {}
-    for market, rows in published.rows.items():
-        name = published.judge_of(market)
-        own = {"date": rows.index[-1], "window": rows["window"].iloc[-1]}
-        last[name] = max(last.get(name, own), own, key=lambda row: (row["date"], row["window"]))
+    for market, date, window in published.last_rows.itertuples():
+        if market not in published.record.dropped:
+            name, own = published.judge_of(market), {"date": date, "window": window}
+            last[name] = max(last.get(name, own), own, key=lambda row: (row["date"], row["window"]))
     if (windows := published.table("windows")) is not None:
-        latest = windows.frame(["market", "start", "hierarchy"]).drop_duplicates("market", keep="last")
+        latest = last_of_each(windows.read(["market", "start", "hierarchy"]), "market").to_pandas()
         for name, start, hierarchy in latest.itertuples(index=False):
             if name in last:
                 last[name] |= {"start": start, "hierarchy": hierarchy}

@@ -1,6 +1,7 @@
 """Writing a result into its output folder. `FILES` and `new_rows.TABLES` list what it consists of."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,19 +15,19 @@ from ensemble.store.folder import FORMAT, Drafts, Folder, Publication
 from ensemble.store.identity import Identity
 from ensemble.store.opening import writing
 from ensemble.store.parts import append, as_arrow
+from ensemble.store.prices import draft_bars
 from ensemble.store.published import (
     EXPORTS,
     OF_THE_ACCOUNT,
-    ORDER_COLUMNS,
     Published,
     draft_exports,
     export_advice,
     forget_previous,
     keep_replaced,
     keep_revealed,
-    price_pieces,
     undelivered,
 )
+from ensemble.store.shown import ORDER_COLUMNS
 from ensemble.store.tables import as_csv, as_json
 from ensemble.store.tries import Variant, log_try
 from ensemble.study.config import StudyConfig
@@ -67,7 +68,7 @@ def prepare(config: StudyConfig, folder: Folder) -> None:
     folder.claim([*names, "store/signals/new", "tries/new"])
 
 
-def save(result: Found, path: Path) -> Found:
+def save(result: Found, path: Path, jobs: int | None = 1) -> Found:
     """Publish a run in place of what the folder had, and give the result with the folder's evidence."""
     with writing(path) as folder, Drafts(folder) as drafts:
         prepare(result.config, folder)
@@ -83,8 +84,8 @@ def save(result: Found, path: Path) -> Found:
         )
         if earlier and earlier.has_account:
             result = _for_the_account(result, record, earlier, undelivered(folder))
-        result = draft_evidence(drafts, result, record)
         draft_tables(drafts, result, Published(record, drafts.path_of), backtest_orders(result))
+        result = draft_files(drafts, result, record, jobs)
         forget_previous(drafts)
         copy, is_repeat = keep_replaced(drafts), False
         if earlier and not copy:
@@ -162,6 +163,22 @@ def backtest_orders(result: Findings) -> pd.DataFrame:
     return order_table(result.outcome.book).assign(source="backtest")[ORDER_COLUMNS]
 
 
+def draft_files(drafts: Drafts, result: Found, record: Publication, jobs: int | None) -> Found:
+    """`draft_evidence`, and the files that show the record's tables.
+
+    With more than one job those are written beside it. They rest on the drafted parts alone, and their time
+    goes in Arrow and in hashing, which let other threads run.
+    """
+    if jobs == 1:
+        draft_exports(drafts, record)
+        return draft_evidence(drafts, result, record)
+    with ThreadPoolExecutor(1) as beside:
+        exporting = beside.submit(draft_exports, drafts, record)
+        result = draft_evidence(drafts, result, record)
+        exporting.result()
+    return result
+
+
 def draft_evidence(drafts: Drafts, result: Found, record: Publication) -> Found:
     """Count the try, and draft the files that can change while the rows stand.
 
@@ -176,12 +193,10 @@ def draft_evidence(drafts: Drafts, result: Found, record: Publication) -> Found:
     return result
 
 
-def draft_tables(drafts: Drafts, result: Findings, earlier: Published, orders: pd.DataFrame) -> Published:
-    """Draft the result's rows after the `earlier` ones, and these orders, and the files that show them.
-
-    The new parts are entered in `earlier.record`. Gives all the rows, as drafted.
-    """
+def draft_tables(drafts: Drafts, result: Findings, earlier: Published, orders: pd.DataFrame) -> None:
+    """Draft the result's rows after the `earlier` ones, and these orders. They go on `earlier.record`."""
     record = earlier.record
+    prices = draft_bars(drafts, decided_on(result.prices), earlier.bars, record.parts.get("prices", []))
     new_rows = NewRows(result.outcome, earlier)
     record.account = result.outcome.book.state.plain()
     record.markets = list(dict.fromkeys([*record.markets, *result.outcome.walks]))
@@ -190,14 +205,13 @@ def draft_tables(drafts: Drafts, result: Findings, earlier: Published, orders: p
     for name, content in universe_files(result.config).items():
         drafts.write(name, content(result.prices))
     pieces: dict[str, Iterable[Any]] = {name: rows(new_rows) for name, rows in TABLES.items()}
-    pieces |= {"orders": [as_arrow(orders)], "prices": price_pieces(decided_on(result.prices))}
-    # Today's prices take the place of the saved ones. Tables of other formats do not go on.
+    pieces["orders"] = [as_arrow(orders)]
+    # Tables of other formats do not go on.
     kept = {name: parts for name, parts in record.parts.items() if name in OF_THE_ACCOUNT}
-    record.parts = {name: record.parts.get(name, []) for name in pieces} | kept | {"prices": []}
+    record.parts = {name: record.parts.get(name, []) for name in pieces} | kept | {"prices": prices}
     for name, own in pieces.items():
         record.parts[name] = append(drafts, name, record.parts.get(name, []), own)
     record.awaited = list(result.prices.awaited())
-    return draft_exports(drafts, record)
 
 
 def variant_of(identity: Identity, prices: Prices) -> Variant:

@@ -1,0 +1,146 @@
+"""Tables of numbers whose columns differ between markets: their outputs, and their prices.
+
+Such a table is *packed*: its columns are slots numbered from 0, and each row has the `names` of what its own
+slots hold, as JSON. So thirty markets with their own components store no blanks for each other. Format 2 had
+a row's numbers in one list, `values`, which is still read.
+
+A slot that holds only whole numbers of some step, as a universe's ranks do, is stored as those numbers, which
+compress to two bytes. Each row's `divisors` give its values back, to the last bit.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import DTypeLike
+
+from ensemble.core.arrays import Floats
+from ensemble.data.bar_size import naive_times
+from ensemble.store.parts import rows_in_group
+
+
+class Piece(NamedTuple):
+    """Some of one market's rows."""
+
+    market: str
+    dates: pd.DatetimeIndex
+    names: "list[str] | pd.Index"
+    values: Floats
+    """(dates, names)."""
+    flags: Mapping[str, bool] = {}
+    """More columns, each with one value for all these rows. Every piece of a table has the same ones."""
+
+    def frame(self) -> pd.DataFrame:
+        """The numbers by date."""
+        return pd.DataFrame(self.values, self.dates, self.names, copy=False)
+
+
+def packed(
+    pieces: Iterable[Piece], slots: int, dtype: DTypeLike = np.float64, steps: int | None = None
+) -> Iterator[Any]:
+    """The pieces as Arrow tables of about a row group each. None has more names than there are `slots`.
+
+    `steps` says into how many some of the columns may divide the way from 0 to 1.
+    """
+    waiting: list[Piece] = []
+    rows = 0
+    for piece in pieces:
+        if waiting and rows + len(piece.dates) > rows_in_group(slots):
+            yield _table(waiting, slots, dtype, steps)
+            waiting, rows = [], 0
+        waiting.append(piece)
+        rows += len(piece.dates)
+    if waiting:
+        yield _table(waiting, slots, dtype, steps)
+
+
+def _table(pieces: Sequence[Piece], slots: int, dtype: DTypeLike, steps: int | None) -> Any:
+    counts = [len(piece.dates) for piece in pieces]
+    values = np.full((slots, sum(counts)), np.nan, dtype)
+    for piece, stop in zip(pieces, np.cumsum(counts), strict=True):
+        values[: len(piece.names), stop - len(piece.dates) : stop] = piece.values.T
+
+    piece_of_row = np.arange(len(pieces)).repeat(counts)
+    dates = np.concatenate([naive_times(piece.dates) for piece in pieces])
+    as_text = cache(json.dumps)
+    names = pa.array([as_text(tuple(piece.names)) for piece in pieces]).dictionary_encode()
+    columns = {
+        "market": pa.array([piece.market for piece in pieces]).take(piece_of_row),
+        "date": pa.array(dates, pa.timestamp("us", pieces[0].dates.tz)),
+        "names": names.take(piece_of_row),
+    }
+    for flag in pieces[0].flags:
+        columns[flag] = pa.array([piece.flags[flag] for piece in pieces]).take(piece_of_row)
+    if steps:
+        divisors = json.dumps([_count_in_steps(own, steps) for own in values])
+        columns["divisors"] = pa.DictionaryArray.from_arrays(np.zeros(len(dates), np.int32), [divisors])
+    return pa.table(columns | {str(slot): own for slot, own in enumerate(values)})
+
+
+def _count_in_steps(values: Floats, steps: int) -> int:
+    """Turn the values into whole numbers of steps, if that loses nothing. Gives what to divide them by."""
+    with np.errstate(over="ignore"):
+        counts = np.rint(values * steps)
+    if not ((counts / steps == values) | np.isnan(values)).all():
+        return 1
+    values[:] = counts
+    return steps
+
+
+def unpacked(table: Any, flags: Sequence[str] = ()) -> Iterator[Piece]:
+    """Packed rows in their order, cut wherever the market, the names or one of these `flags` changes.
+
+    A flag that the table lacks is false.
+    """
+    markets, names = (table[column].combine_chunks().dictionary_encode() for column in ("market", "names"))
+    dates = pd.DatetimeIndex(table["date"].to_pandas(), name="date")
+    values = _slots(table)
+    flagged = {flag: _is_set(table, flag) for flag in flags}
+    is_listed = np.zeros(len(table), bool)
+    if "values" in table.column_names:
+        is_listed = table["values"].is_valid().to_numpy()
+
+    is_first = np.zeros(len(table), bool)
+    for codes in (markets.indices.to_numpy(), names.indices.to_numpy(), is_listed, *flagged.values()):
+        is_first |= np.diff(codes, prepend=-1) != 0
+    as_index = cache(lambda text: pd.Index(json.loads(text)))
+    for start, stop in pairwise([*np.flatnonzero(is_first).tolist(), len(table)]):
+        columns = as_index(names[start].as_py())
+        if is_listed[start]:
+            own = pc.list_flatten(table["values"][start:stop]).to_numpy().reshape(stop - start, len(columns))
+        else:
+            own = values[: len(columns), start:stop].T.reshape(stop - start, len(columns))
+        own_flags = {flag: bool(is_set[start]) for flag, is_set in flagged.items()}
+        yield Piece(markets[start].as_py(), dates[start:stop], columns, own, own_flags)
+
+
+def packed_names(table: Any) -> list[str]:
+    """Every column that any of the packed rows has, in the order first met."""
+    names = table["names"].combine_chunks()
+    lists = map(json.loads, names.dictionary.take(pc.unique(names.indices)).to_pylist())
+    return list(dict.fromkeys(chain.from_iterable(lists)))
+
+
+def _slots(table: Any) -> Floats:
+    """(slots, rows)."""
+    values = np.array([table[column].to_numpy() for column in table.column_names if column.isdigit()])
+    if "divisors" in table.column_names and len(table):
+        divisors = table["divisors"].combine_chunks()
+        codes = divisors.indices.fill_null(-1).to_numpy()
+        for code in np.unique(codes[codes >= 0]):
+            own = np.array(json.loads(divisors.dictionary[code].as_py()), values.dtype)
+            slots = values[: len(own)]
+            np.divide(slots, own[:, None], out=slots, where=codes == code)
+    return values
+
+
+def _is_set(table: Any, flag: str) -> Any:
+    if flag not in table.column_names:
+        return np.zeros(len(table), bool)
+    return table[flag].fill_null(False).to_numpy()
