@@ -91,7 +91,7 @@ class RecordVote(Collaboration):
         outputs, returns, year = candidates.values(candidates.names), past.returns.to_numpy(), past.year
         is_blank = np.isnan(outputs)
         has_opinion = ~is_blank.all(axis=0) & ~np.isnan(returns)
-        x, y = np.where(is_blank, 0.0, outputs).T[has_opinion], returns[has_opinion]
+        x, y = np.where(is_blank, 0.0, outputs).compress(has_opinion, axis=1).T, returns[has_opinion]
         prior, deviations = _priors(candidates)
         if candidates.pool:
             prior = _pooled_weights(candidates.pool, candidates, prior, deviations, year)

@@ -7,11 +7,13 @@ moves away from the pool just as far as its own record warrants.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
 
 from ensemble.core.arrays import Floats, Ints, rows_of
+from ensemble.core.jit import jit
 from ensemble.learners.edges import posterior_edges
 
 POOL_DEVIATION = 0.15
@@ -76,6 +78,9 @@ class PooledRecord:
                 members.setdefault(name, []).append(market)
         self._groups = {name: np.array(markets) for name, markets in members.items()}
         """The markets of the whole pool, and of each asset class."""
+        places = {name: place for place, name in enumerate(self._groups)}
+        self._class_places = np.array([places[name or WHOLE_POOL] for name in asset_classes])
+        """Each market's class, as its place among the groups. With none it is 0, the whole pool's."""
         self._payoffs, self._squares, self._bars, self._apart = np.zeros((4, len(asset_classes), len(roles)))
         """(markets, roles): the sums of the gains, the squared positions, the bars and the squared gains."""
         self._together = {name: np.zeros(len(roles)) for name in self._groups}
@@ -84,23 +89,21 @@ class PooledRecord:
 
     def add(self, outputs: Floats, returns: Floats, markets: Ints, dates: Ints) -> None:
         """Take in new bars, which come market by market. `outputs` is (roles, bars), and the rest (bars,)."""
-        has_opinion = ~np.isnan(outputs) & ~np.isnan(returns)
-        positions = np.where(has_opinion, outputs, 0.0).astype(float)
-        gains = positions * np.nan_to_num(returns)
+        if not len(dates):
+            return
+        positions = np.array(outputs, float, order="C")
+        days = dates.astype(np.int64) - dates.min()
+        totals = np.zeros((len(self._groups), len(positions), days.max() + 1))
+        edges = np.flatnonzero(np.diff(markets, prepend=-1, append=-1))
+        own = markets[edges[:-1]]
+        sums = np.zeros((4, len(own), len(positions)))
+        _add_bars(positions, np.array(returns, float), days, edges, self._class_places[own], sums, totals)
+
         self._products += positions @ positions.T
-
-        firsts = np.flatnonzero(np.diff(markets, prepend=-1))
-        sums = (self._payoffs, self._apart, self._squares, self._bars)
-        for running, values in zip(sums, (gains, gains**2, positions**2, has_opinion), strict=True):
-            running[markets[firsts]] += np.add.reduceat(values, firsts, axis=1, dtype=float).T
-
-        by_date = np.argsort(dates, kind="stable")
-        for name, members in self._groups.items():
-            bars = by_date[np.isin(markets[by_date], members)]
-            if len(bars):
-                first_of_date = np.flatnonzero(np.diff(dates[bars], prepend=-1))
-                totals = np.add.reduceat(gains.take(bars, axis=1), first_of_date, axis=1)
-                self._together[name] += (totals**2).sum(axis=1)
+        for running, added in zip((self._payoffs, self._apart, self._squares, self._bars), sums, strict=True):
+            running[own] += added
+        for together, by_day in zip(self._together.values(), totals, strict=True):
+            together += (by_day**2).sum(axis=1)
 
     @property
     def sums(self) -> list[Floats]:
@@ -114,11 +117,11 @@ class PooledRecord:
         ratios = {name: self._variance_ratio(name) for name in self._groups}
         totals = {name: [_total(kind[members]) for kind in own] for name, members in self._groups.items()}
 
-        def rest_of(group: str | None, market: int) -> Evidence:
-            gains, years = totals[group]
-            return Evidence(
-                (gains - own.gains[market]) / ratios[group], (years - own.years[market]) / ratios[group]
-            )
+        def rest_of(group: str | None) -> dict[int, Evidence]:
+            members = self._groups[group]
+            by_kind = zip(totals[group], own, strict=True)
+            gains, years = ((total - kind[members]) / ratios[group] for total, kind in by_kind)
+            return dict(zip(members.tolist(), map(Evidence, gains, years), strict=True))
 
         has_record = self._squares > 0
         breadth = np.maximum(has_record.sum(axis=0) / ratios[WHOLE_POOL], 1.0)
@@ -127,14 +130,13 @@ class PooledRecord:
         payoffs = _total(self._payoffs) / typical_ratio
         count = int(has_record.any(axis=1).sum())
 
+        rests = {name: rest_of(name) for name in self._groups}
+        nothing = Evidence(*np.zeros((2, len(self.rows))))
         pools = []
         for market, asset_class in enumerate(self._asset_classes):
-            classmates = (
-                rest_of(asset_class, market) if asset_class else Evidence(*np.zeros((2, len(self.rows))))
-            )
-            pools.append(
-                Pool(self.rows, rest_of(WHOLE_POOL, market), classmates, breadth, count, products, payoffs)
-            )
+            others = rests[WHOLE_POOL][market]
+            classmates = rests[asset_class][market] if asset_class else nothing
+            pools.append(Pool(self.rows, others, classmates, breadth, count, products, payoffs))
         return pools
 
     def _evidence_by_market(self, year: Floats) -> Evidence:
@@ -151,6 +153,36 @@ class PooledRecord:
         """By role: the variance of the group's gains together, over the sum of its markets' own variances."""
         apart = _total(self._apart[self._groups[group]])
         return np.asarray(np.maximum(self._together[group] / np.where(apart > 0, apart, 1.0), 1.0))
+
+
+@jit()
+def _add_bars(
+    positions: Floats, returns: Floats, days: Ints, edges: Ints, classes: Ints, sums: Floats, totals: Floats
+) -> None:
+    """Add up each market's bars, which lie between two `edges`. A position that cannot be judged becomes 0.
+
+    `sums` is (4, markets, roles): the gains, their squares, the squared positions and the bars.
+    `totals` is (groups, roles, days): the gains of the whole pool, and of each class.
+    """
+    for role in range(len(positions)):
+        held = positions[role]
+        for market in range(len(classes)):
+            of_pool, of_class = totals[0, role], totals[classes[market], role]
+            payoff = apart = square = bars = 0.0
+            for bar in range(edges[market], edges[market + 1]):
+                gain = held[bar] * returns[bar]
+                if isnan(gain):
+                    held[bar] = 0.0
+                    continue
+                payoff += gain
+                apart += gain * gain
+                square += held[bar] * held[bar]
+                bars += 1.0
+                of_pool[days[bar]] += gain
+                if classes[market]:
+                    of_class[days[bar]] += gain
+            sums[0, market, role], sums[1, market, role] = payoff, apart
+            sums[2, market, role], sums[3, market, role] = square, bars
 
 
 def _total(by_market: Floats) -> Floats:

@@ -4,7 +4,7 @@ Two kinds are told apart. A *strong* edge is rare, shows within a year or two, a
 A *faint* one lasts, but takes decades to prove, so what was believed beforehand matters most.
 """
 
-from math import ceil, exp, isnan, sqrt
+from math import ceil, isnan, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -65,12 +65,12 @@ def record_of(
     """
     known, returns = ~np.isnan(labels), np.zeros(len(labels))
     if not timing:
-        returns[known] = labels[known]
+        np.copyto(returns, labels, where=known)
     elif known.any() and np.ptp(labels[known]):
         returns[known] = _standardised(np.tanh(_standardised(labels[known]) / WINSORISING_SCALE))
     # Overlapping labels repeat each bar's return `horizon` times.
     returns /= np.sqrt(horizon)
-    positions = np.require(outputs, float, ["C", "W"])
+    positions = _for_loops(outputs)
     count, quarter = len(positions), max(round(year / 4), 1)
     by_quarter = (ceil(positions.shape[1] / quarter), count)
     record = Record(np.zeros(by_quarter), np.zeros(by_quarter), np.zeros(count), np.zeros(count))
@@ -92,7 +92,7 @@ def yearly_costs(outputs: Floats, costs: BarCosts | None, year: float) -> Floats
     """
     if costs is None:
         return np.zeros(len(outputs))
-    x, trading, holding, paced = (np.require(values, float, ["C", "W"]) for values in (outputs, *costs))
+    x, trading, holding, paced = map(_for_loops, (outputs, *costs))
     means = np.zeros(len(x))
     _fill_costs(x, trading, holding, paced, MOST_SPARED / np.sqrt(year), means)
     return np.asarray(means * np.sqrt(year))
@@ -127,7 +127,11 @@ def strong_edges(record: Record, chance: float, rivals: bool) -> StrongEdges:
     """
     count = record.gains.shape[1]
     belief = np.full((count, len(STRONG)), chance / len(STRONG))
-    _update_belief(record.gains, record.years, chance, max(count, 1) if rivals else 1, belief)
+    evidence = np.multiply.outer(STRONG, record.gains)
+    evidence -= np.multiply.outer(STRONG**2 / 2, record.years)
+    _update_belief(
+        np.exp(evidence, out=evidence), chance, max(count, 1) if rivals else 1, np.empty(count), belief
+    )
     return StrongEdges((belief * STRONG).sum(axis=1), belief.sum(axis=1))
 
 
@@ -193,6 +197,12 @@ def one_sided_solution(matrix: Floats, target: Floats, sides: Floats) -> Floats:
             break
         kept = np.delete(kept, margins.argmin())
     return weights
+
+
+def _for_loops(values: Floats) -> Floats:
+    """Of the one type of array for which the loops are compiled."""
+    values = np.ascontiguousarray(values, float)
+    return values if values.flags.writeable else values.copy()
 
 
 def _standardised(values: Floats) -> Floats:
@@ -266,27 +276,28 @@ def _fill_costs(
 
 
 @jit()
-def _update_belief(gains: Floats, years: Floats, chance: float, together: int, belief: Floats) -> None:
+def _update_belief(odds: Floats, chance: float, together: int, none: Floats, belief: Floats) -> None:
     """Carry the probability of each series having each size of strong edge through all the quarters.
 
-    Among each `together` series at most one has an edge, and `none` is the probability that none has.
+    `odds` is (sizes, quarters, series). Among each `together` series at most one has an edge, and the first's
+    place in `none` holds the probability that none has.
     """
     count, sizes = len(belief), len(STRONG)
-    for first in range(0, count, together):
-        none = 1 - chance * together
-        for quarter in range(len(gains)):
-            total = none
+    for first in range(count):
+        none[first] = 1 - chance * together
+    for quarter in range(odds.shape[1]):
+        for first in range(0, count, together):
+            total = none[first]
             for k in range(first, first + together):
                 for s in range(sizes):
-                    evidence = STRONG[s] * (gains[quarter, k] - STRONG[s] * years[quarter, k] / 2)
-                    belief[k, s] *= exp(evidence)
+                    belief[k, s] *= odds[s, quarter, k]
                     total += belief[k, s]
-            none = (1 - RENEWAL) * none / total + RENEWAL * (1 - chance * together)
+            kept = (1 - RENEWAL) / total
+            none[first] = kept * none[first] + RENEWAL * (1 - chance * together)
             for k in range(first, first + together):
                 believed = 0.0
                 for s in range(sizes):
                     believed += belief[k, s]
-                redrawn = REDRAW * believed / sizes
+                drawn = (kept * REDRAW * believed + RENEWAL * chance) / sizes
                 for s in range(sizes):
-                    kept = ((1 - REDRAW) * belief[k, s] + redrawn) / total
-                    belief[k, s] = (1 - RENEWAL) * kept + RENEWAL * chance / sizes
+                    belief[k, s] = kept * (1 - REDRAW) * belief[k, s] + drawn

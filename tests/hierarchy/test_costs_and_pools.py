@@ -115,3 +115,24 @@ def test_only_a_slow_series_gains_from_the_accounts_pace():
     np.testing.assert_allclose(yearly_costs(np.array([slow, fast]), costs, 1), [0.1 * 18 / 999, 0.4 * 2])
     ruinous = BarCosts(np.full(1000, 100.0), np.zeros(1000), np.full(1000, 1.0))
     np.testing.assert_allclose(yearly_costs(slow[None], ruinous, 1), 100 * 18 / 999 - 1.25)
+
+
+def test_a_pools_sums_pass_over_blanks_and_keep_classes_apart():
+    random = np.random.default_rng(7)
+    outputs, returns = random.normal(size=(2, 4, 30)), random.normal(size=(4, 30))
+    outputs[random.random(outputs.shape) < 0.2] = np.nan
+    returns[random.random(returns.shape) < 0.2] = np.nan
+    has_bar = random.random(returns.shape) < 0.8
+    record = PooledRecord(["trend", "carry"], ["bond", None, "metal", "bond"])
+    for is_new in (np.arange(30) < 12, np.arange(30) >= 12):
+        markets, dates = np.nonzero(has_bar & is_new)
+        record.add(outputs[:, markets, dates], returns[markets, dates], markets, dates)
+
+    is_judged = has_bar & ~np.isnan(outputs * returns)
+    positions = np.where(is_judged, outputs, 0.0)
+    gains = positions * np.nan_to_num(returns)
+    by_market = [values.sum(axis=2).T for values in (gains, positions**2, is_judged, gains**2)]
+    products = np.einsum("amd,bmd->ab", positions, positions)
+    together = [(gains[:, group].sum(axis=1) ** 2).sum(axis=1) for group in ([0, 1, 2, 3], [0, 3], [2])]
+    for running, expected in zip(record.sums, [*by_market, products, *together], strict=True):
+        np.testing.assert_allclose(running, expected)
