@@ -202,9 +202,11 @@ class Baskets:
         for period, block in enumerate(in_periods(table)):
             held = weights_in(period)
             values = block[:, held.constituents]
-            has_value = 1.0 - np.isnan(values)
+            is_blank = np.isnan(values)
+            values[is_blank] = 0.0
+            has_value = 1.0 - is_blank
             total_weight = has_value @ np.abs(held.weights).T
-            total = np.nan_to_num(values) @ held.weights.T
+            total = values @ held.weights.T
             means[period][:, held.owners] = total / np.where(total_weight > 0, total_weight, np.nan)
             counts[period][:, held.owners] = has_value @ (held.weights != 0).T
         dates, markets = table.shape
@@ -235,7 +237,7 @@ class Baskets:
     def _partner_weights(self, period: int) -> Weights:
         """A market is no partner of its own."""
         followers, leaders, signs = self._stated
-        held = self._correlations(period, also=np.union1d(followers, leaders))
+        held = self._correlations(period, also=self._stated_columns)
         blended = held.weights
         stated = held.owners.searchsorted(followers), held.constituents.searchsorted(leaders)
         blended[stated] = (blended[stated] + STATED_CORRELATION * signs) / 2
@@ -253,6 +255,11 @@ class Baskets:
                     leaders.append(self.panel.columns[leader])
                     signs.append(SIGNS[relation])
         return np.array(followers, int), np.array(leaders, int), np.array(signs)
+
+    @cached_property
+    def _stated_columns(self) -> Ints:
+        followers, leaders, _ = self._stated
+        return np.union1d(followers, leaders)
 
     @cached_property
     def _first_rows(self) -> Ints:

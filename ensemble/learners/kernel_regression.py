@@ -15,7 +15,7 @@ from ensemble.learners.smo import solve_path
 
 STEPS_PER_ROW = 1000  # a linear kernel at C = 10 can take a few hundred
 LARGEST_KERNEL = 1e12
-POOLED_BATCH = 1024
+POOLED_BATCH = 2048
 NEGLIGIBLE_ROUNDING = 0.01
 """As a share of the ridge, which drowns it: forecasts then move by under a thousandth of their size."""
 POOLED_EDGE = 0.35

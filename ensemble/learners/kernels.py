@@ -17,7 +17,7 @@ Positive = Annotated[float, Field(gt=0, le=1e6)]
 RowLimit = Annotated[int, Field(ge=30, le=MOST_ROWS)]
 KernelName = Literal["rbf", "linear", "polynomial", "sigmoid"]
 RBF, LINEAR, POLYNOMIAL, SIGMOID = range(4)
-BATCH = 512
+BATCH = 1024
 MANY_INPUTS = 16
 """Past this many, one matrix product gives the distances between rows sooner than their differences do."""
 f32 = np.float32

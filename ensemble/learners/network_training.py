@@ -9,7 +9,7 @@ inner loop runs along the bars and vectorises.
 
 from functools import partial
 from math import ceil, sqrt
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from ensemble.learners.sharpe_objective import SharpeObjective
 f32 = np.float32
 
 BATCH = 200
-POOLED_BATCH = 1000
-"""Rows of a pool whose activations stay in the processor's cache."""
 MEAN_MEMORY, SQUARE_MEMORY = 0.9, 0.999
 """How much of its running mean of the gradient, and of its square, Adam keeps at each step."""
 SHARPE_SQUARE_MEMORY = 0.99
@@ -175,21 +173,25 @@ def maximise_sharpe(
     weights with the weakest evidence as fast as the rest, which on returns means fitting noise.
     """
     count, units = len(networks), networks.shape[1] - 1
+    columns = np.ones((x.shape[1] + 1, len(x)), f32)  # The last is for the bias.
+    for some in stretches(len(x)):
+        columns[:-1, some] = x[some].T
     layers = [networks[:, :-1, :-1].copy(), networks[:, None, :-1, -1].copy()]
     means, squares = [np.zeros_like(layer) for layer in layers], np.zeros((2, count, 1, 1), f32)
     objective, history = SharpeObjective(pool, y), np.empty(steps)
-    batches = [_Batch.of(x, rows, count, units) for rows in stretches(len(x), POOLED_BATCH)]
+    hidden = np.empty((count, units, len(x)), f32)
+    all_units = hidden.reshape(count * units, -1)
     positions = np.empty((count, len(x)), f32)
+    by_outgoing = np.empty((count, 1, units), f32)
     for step in range(1, steps + 1):
         incoming, outgoing = layers
-        for batch in batches:
-            batch.forward(incoming, outgoing, positions)
+        np.matmul(incoming.reshape(count * units, -1), columns, out=all_units)
+        _activate(hidden, outgoing, positions)
         ratios, by_position = objective(positions)
         history[step - 1] = ratios.mean()
 
-        by_incoming, by_outgoing = np.zeros_like(incoming), np.zeros_like(outgoing)
-        for batch in batches:
-            batch.backward(by_position, by_incoming, by_outgoing)
+        _pass_back(hidden, by_position, by_outgoing)
+        by_incoming = (all_units @ columns.T).reshape(incoming.shape)
         gradients = (by_incoming * outgoing.transpose(0, 2, 1), by_outgoing)
         for layer, gradient, mean, square in zip(layers, gradients, means, squares, strict=True):
             mean += (1 - MEAN_MEMORY) * (gradient - mean)
@@ -200,42 +202,15 @@ def maximise_sharpe(
     return history
 
 
-class _Batch(NamedTuple):
-    """Some of a pool's rows, on their way through all the networks and back."""
-
-    first: int
-    inputs: Floats
-    """(inputs + 1, rows): the last is all ones, for the bias."""
-    hidden: Floats
-    """(networks x units, rows)."""
-
-    @classmethod
-    def of(cls, x: Floats, rows: slice, networks: int, units: int) -> "_Batch":
-        inputs = np.ones((x.shape[1] + 1, len(x[rows])), f32)
-        inputs[:-1] = x[rows].T
-        return cls(rows.start, inputs, np.empty((networks * units, inputs.shape[1]), f32))
-
-    def forward(self, incoming: Floats, outgoing: Floats, positions: Floats) -> None:
-        """Fill in its rows of the positions."""
-        np.matmul(incoming.reshape(len(self.hidden), -1), self.inputs, out=self.hidden)
-        _activate(self.hidden, outgoing, self.first, positions)
-
-    def backward(self, by_position: Floats, by_incoming: Floats, by_outgoing: Floats) -> None:
-        """Add its rows' part to the gradients. `by_incoming` is still to be multiplied by `outgoing`."""
-        _pass_back(self.hidden, by_position, self.first, by_outgoing)
-        by_incoming += (self.hidden @ self.inputs.T).reshape(by_incoming.shape)
-
-
 @jit(fastmath=FAST)
-def _activate(hidden: Floats, outgoing: Floats, first: int, positions: Floats) -> None:
-    """Turn the sums in `hidden` into activations, and fill in the positions from the row `first`."""
-    networks, _, units = outgoing.shape
-    for network in range(networks):
-        outputs = positions[network, first:]
-        for row in range(hidden.shape[1]):
+def _activate(hidden: Floats, outgoing: Floats, positions: Floats) -> None:
+    """Turn the sums in `hidden` (networks, units, rows) into activations, and fill in the positions."""
+    for network in range(len(hidden)):
+        outputs = positions[network]
+        for row in range(len(outputs)):
             outputs[row] = 0
-        for unit in range(units):
-            values, weight = hidden[network * units + unit], outgoing[network, 0, unit]
+        for unit in range(hidden.shape[1]):
+            values, weight = hidden[network, unit], outgoing[network, 0, unit]
             for row in range(len(values)):
                 activation = _tanh(values[row])
                 values[row] = activation
@@ -243,15 +218,14 @@ def _activate(hidden: Floats, outgoing: Floats, first: int, positions: Floats) -
 
 
 @jit(fastmath=FAST)
-def _pass_back(hidden: Floats, by_position: Floats, first: int, by_outgoing: Floats) -> None:
-    """Add to the outgoing weights' gradient. Each activation becomes its slope, times its position's."""
-    networks, _, units = by_outgoing.shape
-    for network in range(networks):
-        slopes = by_position[network, first:]
-        for unit in range(units):
-            values, total = hidden[network * units + unit], f32(0)
+def _pass_back(hidden: Floats, by_position: Floats, by_outgoing: Floats) -> None:
+    """Fill in the outgoing weights' gradient. Each activation becomes its slope, times its position's."""
+    for network in range(len(hidden)):
+        slopes = by_position[network]
+        for unit in range(hidden.shape[1]):
+            values, total = hidden[network, unit], f32(0)
             for row in range(len(values)):
                 activation = values[row]
                 total += slopes[row] * activation
                 values[row] = slopes[row] * (f32(1) - activation * activation)
-            by_outgoing[network, 0, unit] += total
+            by_outgoing[network, 0, unit] = total
