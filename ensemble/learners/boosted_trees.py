@@ -175,7 +175,7 @@ def _fill_histograms(
         one = bins[choices[choice], first:]
         other = bins[choices[min(choice + 1, len(choices) - 1)], first:]
         for row in range(len(leaves)):
-            places[row] = (leaves[row] * BINS + one[row]) * BINS + other[row]
+            places[row] = (np.int64(leaves[row]) * BINS + one[row]) * BINS + other[row]
         for place in range(len(joint)):
             joint[place] = 0
         for row in range(len(leaves)):
