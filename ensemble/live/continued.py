@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Floats, Ints
 from ensemble.data.bar_size import naive_times
 from ensemble.data.quality import DataQuality
 from ensemble.engine.walk import Walk
@@ -26,6 +26,9 @@ from ensemble.trading.settled import Settled
 from ensemble.trading.signals import Signal
 from ensemble.trading.state import State, only_cash, resized
 
+HELD = pd.Index(["position", "holding"], dtype=object)
+"""The columns of the published rows that the account goes on from."""
+
 
 def continued(
     published: Published, walks: Mapping[str, Walk], qualities: Sequence[DataQuality], settled: Settled | None
@@ -35,15 +38,16 @@ def continued(
     for name in walks.keys() & published.last_dates.keys():
         walk = walks[name]
         own = _published_rows(published, name, walk)
+        count = len(own.dates)
         # An earlier study's scores say nothing of how strong this one's usually are, which sizes rest on.
-        first = int(own.index.searchsorted(settled.last_date_of(name), "right")) if settled else 0
+        first = int(own.dates.searchsorted(settled.last_date_of(name), "right")) if settled else 0
         score, signal = walk.score.to_numpy(copy=True), walk.signal.copy()
-        score[first : len(own)] = own["score"].to_numpy()[first:]
-        signal[first : len(own)] = own["signal"].to_numpy()[first:]
+        score[first:count] = own.score[first:]
+        signal[first:count] = own.signal[first:]
         carried_on[name] = replace(
             walk, score=pd.Series(score, walk.score.index, name=walk.score.name, copy=False), signal=signal
         )
-        rows[name] = own
+        rows[name] = pd.DataFrame(np.array([own.position, own.holding]).T, own.dates, HELD, copy=False)
 
     saved = State.from_plain(record.account) if record.account else None
     live_after = pd.Timestamp(record.live_after, tz=published.last_date.tz) if record.live_after else None
@@ -119,8 +123,18 @@ def _own_start(record: Publication, capital: float, book: Book, expected: Mappin
     return book.start.with_money(only_cash(capital), quotes.rules).holding(holdings, quotes.terms)
 
 
-def _published_rows(published: Published, market: str, walk: Walk) -> pd.DataFrame:
-    """`score`, `signal`, `position` and `holding`, on the walk's rows up to the last published one."""
+class _Rows(NamedTuple):
+    """What was published for one market."""
+
+    dates: pd.Index
+    score: Floats
+    signal: Ints
+    position: Floats
+    holding: Floats
+
+
+def _published_rows(published: Published, market: str, walk: Walk) -> _Rows:
+    """On the walk's rows up to the last published one."""
     dates = walk.score.index[: walk.score.index.searchsorted(published.last_dates[market], "right")]
     # Where an earlier method published no row, nothing was held.
     score, position = np.zeros((2, len(dates)))
@@ -132,17 +146,18 @@ def _published_rows(published: Published, market: str, walk: Walk) -> pd.DataFra
         rows = np.minimum(own_times.searchsorted(times), len(own) - 1)
         has_row = own_times[rows] == times
         rows = rows[has_row]
-        places, words = own["signal"].factorize()
+        words = pd.Categorical(own["signal"].array)
+        codes = np.array([Signal[word.upper()].value for word in words.categories.tolist()])
         lot = walk.plan.execution.lot or 1
-        score[has_row] = np.nan_to_num(own["score"].to_numpy()[rows])
-        position[has_row] = np.nan_to_num(own["position"].to_numpy()[rows])
-        signal[has_row] = np.array([Signal[word.upper()] for word in words])[places[rows]]
+        score[has_row] = own["score"].to_numpy()[rows]
+        position[has_row] = own["position"].to_numpy()[rows]
+        score[np.isnan(score)] = position[np.isnan(position)] = 0.0
+        signal[has_row] = codes[words.codes[rows]]
         holding[has_row] = _in_todays_shares(own["holding"], published.record, market, lot)[rows]
     if joined := published.record.joined.get(market):  # It was sold when it was dropped.
         sold = np.flatnonzero(dates <= pd.Timestamp(joined, tz=published.last_date.tz))[-1:]
         position[sold] = holding[sold] = 0.0
-    columns = {"position": position, "holding": holding, "score": score, "signal": signal}
-    return pd.DataFrame(columns, dates, copy=False)
+    return _Rows(dates, score, signal, position, holding)
 
 
 def _in_todays_shares(holding: pd.Series, record: Publication, market: str, lot: float) -> Floats:

@@ -232,7 +232,8 @@ class Quotes:
             if all((values[span] == values[span.start]).all() for span in self.spans):
                 tables[field] = Lookup(values[first_rows], own_column)
                 continue
-            equals = (one for one in tables.values() if np.array_equal(one.values, values))
+            by_row = (one for one in tables.values() if one.places is self.latest_row)
+            equals = (one for one in by_row if np.array_equal(one.values, values))
             tables[field] = next(equals, Lookup(values, self.latest_row))
         return tables
 

@@ -116,7 +116,11 @@ class Column:
 
     def has_digit(self) -> Flags:
         """Which cells could be a number or a date."""
-        return matches(self.cells, r"\p{Nd}") if self.is_text else flags(self.cells.is_valid())
+        if not self.is_text:
+            return flags(self.cells.is_valid())
+        # Most begin with one, and the search for the digits of every script is slow to set up.
+        has_digit = flags(pc.utf8_is_decimal(pc.utf8_slice_codeunits(self.cells, 0, 1)))
+        return has_digit if has_digit.all() else matches(self.cells, r"\p{Nd}")
 
     def only(self, rows: Flags) -> "Column":
         """With only these rows."""
