@@ -85,19 +85,21 @@ class Marks:
         """The account at the last published close, as far as the holdings and its last `positions` tell."""
         quotes, capital = self.quotes, self.quotes.execution.capital
         state = self._marked(quotes.last_published + 1)[1]
+        stakes, today = state.stakes, quotes.table.on(quotes.last_published)
+        for field in ("close", "value_per_point"):  # Flat markets were not marked.
+            stakes[field] = today[field]
         if ruin := self._ruin_shown():
             state.money["is_ruined"] = True
             return replace(state, ruin=ruin)
         if state.money["wealth"] <= 0:  # It traded on, by the rules of an earlier version.
             state.money["wealth"] = capital
 
-        stakes, today = state.stakes, quotes.table.on(quotes.last_published)
         sized_on = state.equity if quotes.rules.sizes_on_equity else capital
         stakes["position"][quotes.columns] = positions
         in_points = quotes.terms["in_points"]
         stakes["count"] = np.where(in_points, stakes["position"], stakes["ordered"]) * today["is_live"]
         stakes["position"][in_points] *= capital / sized_on
-        for field in ("close", "value_per_point", "exposure", "face", "risk"):
+        for field in ("exposure", "face", "risk"):
             stakes[field] = today[field]
         stakes["asked"] = np.abs(stakes["count"]) * today["exposure"] / sized_on
         return state
