@@ -100,9 +100,13 @@ class DecisionLog:
         entries = (entry for entry in self.windows.get(number, ()) if not entry.is_note)
         return next((entry for entry in entries if (entry.level, entry.owner) == (level, owner)), None)
 
+    def entries(self, numbers: Iterable[int]) -> list[tuple[int, Decisions]]:
+        """All that was decided in these windows, each with its window's number."""
+        return [(number, entry) for number in numbers for entry in self.windows.get(number, ())]
+
     def table(self, starts: Mapping[int, int], dates: pd.Index) -> pd.DataFrame:
         """A row for each decision in these windows, given by number with each one's start in `dates`."""
-        entries = [(number, entry) for number in starts for entry in self.windows.get(number, ())]
+        entries = self.entries(starts)
         counts = [len(entry.columns["name"]) for _, entry in entries]
         places = np.arange(len(entries)).repeat(counts)
 

@@ -12,6 +12,7 @@ from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.markets import Markets
 from ensemble.core.panel import Panel
 from ensemble.core.window import Window
+from ensemble.engine.decision_log import Decisions
 from ensemble.engine.experts import Experts
 from ensemble.engine.outputs import Cells, Outputs
 from ensemble.engine.plan import META_GOAL, Plan
@@ -103,16 +104,20 @@ class Walk:
         names = [*self.track.plan.fitted_components, *self.tables.trained.rows, META_GOAL]
         return {name: [self._fit(name, window) for window in self.windows] for name in names}
 
-    @cached_property
-    def log(self) -> pd.DataFrame:
-        """The decisions, each with its `owner` block, the `part` decided on and the `code` of its reason."""
-        starts = {window.number: window.start for window in self.windows}
+    def log(self, windows: Sequence[Window]) -> pd.DataFrame:
+        """The decisions then, each with its `owner` block, the `part` decided on and its reason's `code`."""
+        starts = {window.number: window.start for window in windows}
         return self.judged_with.log.table(starts, self.markets.index)
+
+    @property
+    def decided(self) -> list[tuple[int, Decisions]]:
+        """Each supervisor's decisions as they are kept, with their window's number. Nothing is copied."""
+        return self.judged_with.log.entries(window.number for window in self.windows)
 
     @property
     def decisions(self) -> pd.DataFrame:
         """The supervisors' decisions, as in decisions.csv."""
-        return self.log.drop(columns=["owner", "part", "code"])
+        return self.log(self.windows).drop(columns=["owner", "part", "code"])
 
     @property
     def window_numbers(self) -> Ints:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats, Ints, rows_of
+from ensemble.core.arrays import Flags, Floats, Ints, rows_of, shift
+from ensemble.core.jit import jit
 from ensemble.engine.experts import on_common_scale
 from ensemble.engine.plan import META_GOAL, Plan
 from ensemble.engine.walk import Walk
@@ -19,6 +21,7 @@ from ensemble.trading.account import Book
 from ensemble.trading.ledger import Ledger
 
 NEGLIGIBLE = 1e-9
+PARTS_AT_ONCE = 64
 OUTSIZED = 3.0
 """A score no longer accounts for a holding that is this many times the usual one for such a score."""
 
@@ -52,10 +55,10 @@ class Links(NamedTuple):
                 weights += list(fit.inputs.values())
                 lines += fit.details.get("line") or [[1.0, 0.0, 1.0]] * len(fit.inputs)
         window, weight = np.array(places, dtype=int), np.array(weights, dtype=float)
-        slope, centre, scale = np.array(lines, dtype=float).reshape(-1, 3).T
+        slope, centre, scale = np.fromiter(chain.from_iterable(lines), float).reshape(-1, 3).T
         slope = slope * weight
         total = np.bincount(window, np.abs(slope))[window]
-        column = np.array([columns[name] for name in names], dtype=int)
+        column = np.fromiter(map(columns.__getitem__, names), int, len(names))
         share = slope / np.where(total > NEGLIGIBLE, total, np.inf)
         return cls(window, column, slope, centre * np.sign(weight), scale, share)
 
@@ -113,15 +116,15 @@ class Influence:
         """
         walk = self.walk
         added, names = np.zeros((count, len(walk.score))), list(self.columns)
-        for layer, column in np.argwhere(self._gain.any(axis=1) & (groups[0] >= 0)).tolist():
-            values = walk.outputs_of([names[column]])[:, 0]
-            if layer and not walk.plan.components[names[column]].is_forecast:
-                values = on_common_scale(values)
-            own = values * self._gain[layer, :, column].repeat(self.lengths)
-            own -= self._offset[layer, :, column].repeat(self.lengths)
-            own[np.isnan(own)] = 0.0
-            for group in np.unique(groups[:, column]):
-                added[group] += own * (groups[:, column] == group).repeat(self.lengths)
+        layers, columns = np.nonzero(self._gain.any(axis=1) & (groups[0] >= 0))
+        for some in np.array_split(np.arange(len(columns)), len(columns) // PARTS_AT_ONCE + 1):
+            layer, column = layers[some], columns[some]
+            outputs = np.ascontiguousarray(walk.outputs_of([names[place] for place in column]).T)
+            for row in np.flatnonzero(layer):
+                if not walk.plan.components[names[column[row]]].is_forecast:
+                    outputs[row] = on_common_scale(outputs[row])
+            gains, offsets = self._gain[layer, :, column], self._offset[layer, :, column]
+            _add_to_groups(outputs, gains, offsets, groups.T[column].copy(), self.lengths, added)
         if all(isinstance(vote, Vote) for vote in walk.plan.collaborations.values()):
             # A plain mean passes the weight of those with no opinion on to the rest.
             added /= np.where(self.share_with_opinion > NEGLIGIBLE, self.share_with_opinion, 1.0)
@@ -151,6 +154,22 @@ class Influence:
         for name in sorted(plan.components, key=lambda name: -say[name]):
             members.setdefault(family_of(plan, name), []).append(name)
         return dict(sorted(members.items(), key=lambda family: -sum(say[name] for name in family[1])))
+
+
+@jit()
+def _add_to_groups(
+    outputs: Floats, gains: Floats, offsets: Floats, groups: Ints, lengths: Ints, added: Floats
+) -> None:
+    """Add each part's `gain * output - offset` to its group's row. The three are by part and window."""
+    for part in range(len(outputs)):
+        start = 0
+        for window, length in enumerate(lengths):
+            gain, offset = gains[part, window], offsets[part, window]
+            own, sums = outputs[part, start : start + length], added[groups[part, window], start:]
+            for row in range(length):
+                term = own[row] * gain - offset
+                sums[row] += 0.0 if np.isnan(term) else term
+            start += length
 
 
 class Split(NamedTuple):
@@ -214,18 +233,16 @@ class Attribution:
         book = self.book
         followed = pd.Index(list(group_of.values()), dtype=object).unique()
         names = followed.append(pd.Index([f"{name}, reversed" for name in followed], dtype=object))
+        place_of = dict(zip(group_of, followed.get_indexer(pd.Index(group_of.values())), strict=True))
         groups: dict[str, Ints] = {}
         earned = np.zeros((len(names), len(book.dates)))
         added_now = {}
         for market, influence in self.influences.items():
-            own_groups = pd.Index([group_of.get(name) for name in influence.columns], dtype=object)
-            places = followed.get_indexer(own_groups)
+            places = np.array([place_of.get(name, -1) for name in influence.columns])
             groups[market] = np.where(influence.is_reversed & (places >= 0), places + len(followed), places)
             added = influence.contributions(groups[market], len(names))
-            rows = book.dates.searchsorted(book.ledgers[market].forecast.dates)
-            has_added = np.flatnonzero(added.any(axis=1))  # Most families are never reversed in a market.
-            for part, own in zip(has_added, self._stakes[market].shared_out(added[has_added]), strict=True):
-                earned[part][rows] += own
+            rows = book.quotes.places[book.ledgers[market].market]
+            self._stakes[market].share_out(added, rows, earned)
             added_now[market] = added[:, -1].copy()
         shares = self._by_window(groups, names, "share")
         was_followed, was_reversed = np.split(shares.any().to_numpy(), 2)
@@ -269,22 +286,21 @@ class _Stake(NamedTuple):
         risk = np.nan_to_num(held * ledger.forecast.unit_volatility)
         return cls(risk, before, after, ledger.may_trade, ledger.forecast.fills.wait)
 
-    def shared_out(self, added: Floats) -> Floats:
-        """(parts, rows): the profit, from what each part `added` to the score on each row."""
-        shares = self._shares(added)
-        profit = shares * self.after_fill
-        profit[:, 1:] += shares[:, :-1] * self.before_fill[1:]
-        return np.asarray(profit)
+    def share_out(self, added: Floats, rows: Ints, earned: Floats) -> None:
+        """Add each part's profit to these `rows` of its `earned`, from what it `added` to the score on each.
 
-    def _shares(self, added: Floats) -> Floats:
-        """Each part's share of the holding: what it added over the score, so negative if it disagreed.
+        Its share of the holding is what it added over the score, so negative if it disagreed.
 
         A holding can outlast its score, as inside a no-trade band. The shares then stay as they were when the
         score last accounted for it. If it never has, they go by the size of what each part added.
         """
         side = np.sign(self.risk)
-        filled = np.pad(added * self.may_trade, ((0, 0), (self.wait, 0)))[:, : len(side)]
-        score, size = filled.sum(axis=0), np.abs(filled).sum(axis=0)
+        parts = np.flatnonzero(added.any(axis=1))  # Most families are never reversed in a market.
+        score, size = np.zeros((2, len(side)))
+        for part in parts:
+            score += added[part]
+            size += np.abs(added[part])
+        score, size = (shift(total * self.may_trade, self.wait, 0.0) for total in (score, size))
         agrees = score * side > NEGLIGIBLE
         risk_per_score = self.risk / np.where(agrees, score, np.inf)
         usual = np.median(risk_per_score[agrees]) if agrees.any() else 0.0
@@ -293,10 +309,34 @@ class _Stake(NamedTuple):
         entry = _latest(np.diff(side, prepend=0.0) != 0)
         source = np.where(_latest(is_accounted) >= entry, _latest(is_accounted), _latest(size > 0))
         whole = np.where(is_accounted, score, size)[source]
-        shares = filled.take(source, axis=1)
-        np.abs(shares, out=shares, where=~is_accounted[source])
-        shares /= np.where((source >= 0) & (side != 0), whole, np.inf)
-        return np.asarray(shares)
+        decided = np.where((source >= 0) & (side != 0), source - self.wait, -1)
+        made = self.before_fill, self.after_fill
+        _share_out(added, parts, decided, whole, is_accounted[source], *made, rows, earned)
+
+
+@jit()
+def _share_out(
+    added: Floats,
+    parts: Ints,
+    decided: Ints,
+    whole: Floats,
+    is_signed: Flags,
+    before_fill: Floats,
+    after_fill: Floats,
+    rows: Ints,
+    earned: Floats,
+) -> None:
+    """A part's share on a row is what it added on the row that `decided` it, if any, over the `whole`."""
+    for part in parts:
+        old_share = 0.0
+        for row, source in enumerate(decided):
+            share = 0.0
+            if source >= 0:
+                share = (added[part, source] if is_signed[row] else abs(added[part, source])) / whole[row]
+            earned[part, rows[row]] += share * after_fill[row] + (
+                old_share * before_fill[row] if row else 0.0
+            )
+            old_share = share
 
 
 def _held_and_made(ledger: Ledger) -> tuple[Floats, Floats, Floats]:
@@ -331,8 +371,8 @@ def folded(table: pd.DataFrame, most: int) -> pd.DataFrame:
 
 def window_starts(walks: Iterable[Walk]) -> pd.Series:
     """The first date of each window in any of these markets, by its number."""
-    starts: list[pd.Series] = []
+    numbers, dates = [], []
     for walk in walks:
-        dates = walk.markets.index[[window.start for window in walk.windows]]
-        starts.append(pd.Series(dates, [window.number for window in walk.windows]))
-    return pd.Series(pd.concat(starts).groupby(level=0).min())
+        numbers += [window.number for window in walk.windows]
+        dates.append(walk.markets.index[[window.start for window in walk.windows]])
+    return pd.Series(pd.Series(dates[0].append(dates[1:]), numbers).groupby(level=0).min())

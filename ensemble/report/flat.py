@@ -115,7 +115,7 @@ def _idle_windows(walk: Walk) -> Flags:
 
 def _why_flat(walk: Walk, is_portfolio: bool, with_advice: bool) -> Iterator[str]:
     """What stopped it in the latest window: the components' supervisor, or else the blocks'."""
-    plan, log = walk.plan, walk.log[walk.log["window"] == walk.windows[-1].number]
+    plan, log = walk.plan, walk.log(walk.windows[-1:])
     directional = [name for name, component in plan.components.items() if component.directional]
     experts = log[(log["supervisor"] == "component") & log["part"].isin(directional)]
     if len(experts) and (experts["code"] == "silent").all():

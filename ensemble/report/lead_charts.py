@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import pandas as pd
 
 from ensemble.core.asset_classes import class_name
@@ -40,31 +39,27 @@ def expected_edges(walks: Mapping[str, Walk]) -> pd.DataFrame:
     An expert that mirrors its leader is turned back, so that a sign always says which way the leader points.
     """
     numbers: dict[tuple[str, str, str], int] = {}
-    tables = []
+    rows: list[tuple[int, int, float]] = []
     for walk in walks.values():
         bets = {name: one for name, one in walk.plan.components.items() if one.by_class and one.directional}
         if not bets:
             continue
         follower = class_name(walk.markets.traded.asset_class) or NO_CLASS
-        own_numbers, signs = [], []
+        number_of, sign_of = {}, {}
         for name, bet in bets.items():
             leader = getattr(bet, "leader", NO_LEADER)
-            own_numbers.append(numbers.setdefault((leader, follower, "" if leader else name), len(numbers)))
-            signs.append(walk.markets.sign(leader) if leader else 1)
-        log = walk.log
-        codes, parts = log["part"].factorize()
-        places = pd.Index(list(bets)).get_indexer(pd.Index(parts))[codes]
-        is_judged = (places >= 0) & (log["supervisor"] == "component") & log["score"].notna()
-        rows = np.flatnonzero(is_judged)
-        columns = {
-            "bet": np.take(own_numbers, places[rows]),
-            "window": log["window"].to_numpy()[rows],
-            "edge": log["score"].to_numpy()[rows] * np.take(signs, places[rows]),
-        }
-        tables.append(pd.DataFrame(columns))
-    if not any(map(len, tables)):
+            number_of[name] = numbers.setdefault((leader, follower, "" if leader else name), len(numbers))
+            sign_of[name] = walk.markets.sign(leader) if leader else 1
+        for window, entry in walk.decided:
+            if entry.level == "component":
+                judged = zip(entry.columns["name"], entry.columns["score"], strict=True)
+                rows += [
+                    (number_of[name], window, sign_of[name] * edge) for name, edge in judged if name in bets
+                ]
+    table = pd.DataFrame(rows, columns=["bet", "window", "edge"]).dropna()
+    if table.empty:
         return pd.DataFrame()
-    means = pd.concat(tables).groupby(["bet", "window"])["edge"].mean().unstack()
+    means = table.groupby(["bet", "window"])["edge"].mean().unstack()
     labels = pd.MultiIndex.from_tuples(list(numbers), names=["leader", "follower", "component"])
     means = means.set_axis(labels[means.index]).sort_index()
     starts = window_starts(walks.values())

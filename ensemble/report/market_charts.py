@@ -33,8 +33,8 @@ def price_chart(ledger: Ledger, most: int, with_position: bool = False) -> Chart
     close = pd.Series(forecast.close + to_last_month, forecast.dates)
     marks = _marks(trades, close if forecast.rolls else None)
     traces = [line(close, "Close", look.MUTED, most, 1.2, showlegend=False), *marks]
-    if ledger.stop.count():
-        traces += look.steps(ledger.stop + to_last_month, "Stop level", look.PINK, most // 2, meta="steps")
+    if (stop := ledger.stop).count():
+        traces += look.steps(stop + to_last_month, "Stop level", look.PINK, most // 2, meta="steps")
     # Two decimals are all that a chart can show, and take far less room.
     panels = {"Score": (forecast.score.round(2), "Score", ".2f")}
     panels["Holding"] = (ledger.holding, f"Holding, in {forecast.instrument.unit}s", ",.6~r")
@@ -81,11 +81,12 @@ def _marks(trades: pd.DataFrame, adjusted: pd.Series | None) -> Iterator[Trace]:
         ("Stopped", "exit", reason == "stop", "x", look.RED),
     )
     when = {end: dates(trades[f"{end}_date"]) for end in ("entry", "exit")}
+    made = trades["net"].to_numpy()
     marks = {"type": "scatter", "mode": "markers", "meta": "trades"}
     marks["hovertemplate"] = "%{x} at %{customdata[0]}<br>The trade made %{customdata[1]:+,.0f}"
     for name, end, chosen, symbol, colour in kinds:
         if chosen.any():
-            told = trades[[f"{end}_price", "net"]].to_numpy()[chosen]
+            told = np.column_stack([trades[f"{end}_price"].to_numpy(), made])[chosen]
             heights = (
                 told[:, 0] if adjusted is None else adjusted.asof(pd.Index(trades[f"{end}_date"][chosen]))
             )

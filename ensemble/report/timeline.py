@@ -1,7 +1,8 @@
 """Every supervisor's decision on every component and block, window by window."""
 
-from collections.abc import Iterator, Mapping
-from itertools import chain, product
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,20 +53,14 @@ class Timeline:
         column_of = np.full(starts.index[-1] + 1, -1)
         column_of[shown.index] = range(len(shown))
 
-        logs = pd.concat([one.walk.log for one in influences.values()], ignore_index=True)
-        markets = np.repeat(range(len(influences)), [len(one.walk.log) for one in influences.values()])
-        row_of, levels = self._first_rows(), _positions(logs["supervisor"], LEVELS)
-        codes, names = pd.factorize(logs["name"])
-        by_name = np.array([row_of.get(key, -1) for key in product(LEVELS, names.tolist())], int)
-        rows, columns = by_name[levels * len(names) + codes], column_of[logs["window"].to_numpy()]
-        kept = np.flatnonzero((rows >= 0) & (columns >= 0))
-        cells = ((rows + markets) * len(shown) + columns)[kept]
-        self.statuses.flat[cells] = _positions(logs["status"], STATUSES)[kept]
+        row_of = self._first_rows()
+        cells, levels, statuses, reasons = _decisions(influences.values(), row_of, column_of)
+        self.statuses.flat[cells] = statuses
         for market, influence in enumerate(influences.values()):
             self._enter_vote(influence, {key: row + market for key, row in row_of.items()}, column_of)
 
-        order = _most_telling_first(self.statuses, cells, levels[kept])
-        self.cells, self.reasons = cells[order], logs["reason"].take(kept[order])
+        order = _most_telling_first(self.statuses, cells, levels)
+        self.cells, self.reasons = cells[order], reasons[order]
         """Each decision's place in the flattened statuses, and its reason."""
 
     def _first_rows(self) -> dict[tuple[str, str], int]:
@@ -140,7 +135,7 @@ class Timeline:
 
     def _plain(self, count: int) -> dict[str, Any]:
         order = np.argsort(self.cells[:count], kind="stable")
-        reason_of, reasons = pd.factorize(self.reasons.take(order))
+        reason_of, reasons = pd.factorize(self.reasons[order])
         return {
             "legend": list(zip(STATUSES, COLOURS, strict=True)),
             "starts": self.starts,
@@ -175,9 +170,32 @@ def _by_part(influences: Mapping[str, Influence]) -> Iterator[Group]:
         yield Group(level, name, list(influences))
 
 
-def _positions(words: pd.Series, among: tuple[str, ...]) -> Ints:
-    codes, distinct = pd.factorize(words)
-    return np.asarray(np.array([among.index(word) for word in distinct], dtype=int)[codes])
+def _decisions(
+    influences: Iterable[Influence], row_of: Mapping[tuple[str, str], int], column_of: Ints
+) -> tuple[Ints, Ints, Ints, np.ndarray]:
+    """For each decision that the grid has room for: its cell, its level, its status and its reason."""
+
+    @cache
+    def rows_of(level: str, owner: str, names: tuple[str, ...]) -> Ints | None:
+        rows = np.array(
+            [row_of.get((level, f"{owner}/{name}" if owner else name), -1) for name in names], int
+        )
+        return rows if (rows >= 0).any() else None
+
+    rows, places, statuses, reasons = [np.zeros(0, int)], [], [], []
+    for market, influence in enumerate(influences):
+        for number, entry in influence.walk.decided:
+            own = rows_of(entry.level, entry.owner, tuple(entry.columns["name"]))
+            if own is not None and column_of[number] >= 0:
+                rows.append(own)
+                places.append((market, column_of[number], LEVELS.index(entry.level)))
+                statuses += entry.columns["status"]
+                reasons += entry.columns["reason"]
+    markets, columns, levels = np.array(places, int).reshape(-1, 3).repeat(list(map(len, rows[1:])), axis=0).T
+    row, code_of = np.concatenate(rows), {status: code for code, status in enumerate(STATUSES)}
+    codes = np.fromiter(map(code_of.__getitem__, statuses), np.uint8, len(statuses))
+    cells, is_shown = (row + markets) * (column_of.max() + 1) + columns, row >= 0
+    return cells[is_shown], levels[is_shown], codes[is_shown], np.array(reasons, object)[is_shown]
 
 
 def _most_telling_first(statuses: np.ndarray, cells: Ints, levels: Ints) -> Ints:

@@ -2,6 +2,7 @@
 
 import math
 import shlex
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from ensemble.core.window import show_date
 from ensemble.evidence.decay import RECENT_YEARS, recent_rows
 from ensemble.evidence.outcome import Outcome
 from ensemble.report import remarks, tables
-from ensemble.report.attribution import Attribution, folded
+from ensemble.report.attribution import Attribution
 from ensemble.report.by_market import NO_CLASS, risk_now
 from ensemble.report.capital import priced_out
 from ensemble.report.markup import shown
@@ -70,6 +71,7 @@ class Today:
         self.attribution = attribution
         self.is_current = remarks.is_current(outcome)
         self.risk = RiskNow(self.book)
+        self._added_now: dict[Any, dict[Any, float]] = attribution.families.added_now.to_dict("index")
 
     @property
     def fills(self) -> str:
@@ -124,14 +126,15 @@ class Today:
         """Which way each family of experts points, the weightiest first, down to the score."""
         influence = self.attribution.influences[market]
         score = influence.walk.score.iloc[-1]
-        added = self.attribution.families.added_now.T[market]
-        added = added[added.abs() >= LEAST_REASON].sort_values(key=pd.Series.abs, ascending=False)
-        rows = {}
-        for family, part in folded(added.to_frame().T, MOST_REASONS).iloc[0].items():
-            rows[family] = [_side(part), shown(part, "+.3f")]
+        added = {name: part for name, part in self._added_now[market].items() if abs(part) >= LEAST_REASON}
+        reasons = sorted(added.items(), key=lambda reason: -abs(reason[1]))
+        if len(reasons) > MOST_REASONS:
+            others = [part for _, part in reasons[MOST_REASONS - 1 :]]
+            reasons[MOST_REASONS - 1 :] = [(f"{len(others):,} others", sum(others))]
+        rows = {family: [_side(part), shown(part, "+.3f")] for family, part in reasons}
         if not rows:
             return pd.DataFrame()
-        if abs(rest := score - added.sum()) >= LEAST_REASON:
+        if abs(rest := score - sum(added.values())) >= LEAST_REASON:
             rows["How the blocks combine them"] = ["", shown(rest, "+.3f")]
         rows["The score"] = [_side(score), shown(score, "+.3f")]
         return pd.DataFrame.from_dict(rows, orient="index", columns=["Side", "Adds"])
@@ -178,8 +181,9 @@ class Today:
     def _main_reason(self, market: str) -> str:
         """The family that adds the most on the score's side."""
         side = np.sign(self.outcome.walks[market].score.iloc[-1])
-        support = self.attribution.families.added_now.loc[market] * side
-        return str(support.idxmax()) if support.max() >= LEAST_REASON else ""
+        support = {family: part * side for family, part in self._added_now[market].items()}
+        best = max(support, key=support.__getitem__, default="")
+        return str(best) if support.get(best, 0.0) >= LEAST_REASON else ""
 
 
 def _order_words(order: Order, with_month: bool) -> str:
