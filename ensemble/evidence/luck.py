@@ -106,7 +106,10 @@ def is_sealed(dates: pd.Index, holdout: dt.date | None) -> Flags:
 def _detrended_profit(book: Book, ledger: Ledger, split: dt.date | None) -> Floats:
     forecast, profit, stake = ledger.forecast, ledger.profit, _stake(book, ledger)
     is_later = is_sealed(forecast.dates, split)
-    drift = (ledger.earned / stake).groupby(is_later).transform("mean").to_numpy()
+    earned, drift = ledger.earned.to_numpy() / stake, np.zeros(len(stake))
+    for period in (~is_later, is_later):
+        if len(known := earned[period & ~np.isnan(earned)]):
+            drift[period] = known.mean()
     # Each bar's move is paid to the holding that it began with, unless the fill is at its open.
     exposed = np.where(forecast.fills.at_open[forecast.rows], profit.held, profit.old)
     from_drift = np.nan_to_num(exposed * shift(stake / ledger.units_per_position) * drift)

@@ -34,6 +34,7 @@ from ensemble.evidence.verdict import (
     reveal,
 )
 from ensemble.runtime.versions import library_versions
+from ensemble.runtime.workers import one_thread
 from ensemble.trading import metrics
 from ensemble.trading.account import Book, keep_book
 from ensemble.trading.execution import Sizing, missing_point_values
@@ -116,7 +117,8 @@ class Outcome:
         forecasts = {}
         for name, walk in self.walks.items():
             forecasts[name] = _forecast(walk, self.sizing, self.published.get(name))
-        return keep_book(self.first_walk.panel, forecasts, self.saved, self.settled)
+        with one_thread():
+            return keep_book(self.first_walk.panel, forecasts, self.saved, self.settled)
 
     @property
     def tried(self) -> "Outcome":
@@ -171,7 +173,14 @@ class Outcome:
 
     def detrended(self, split: dt.date | None = None) -> pd.Series:
         """The net returns that are judged, with no part from the markets' drift on either side of `split`."""
-        return self.picks.detrended(split) if self.picks else detrended_returns(self.book, split)
+        if split not in self._detrended:
+            picks = self.picks
+            self._detrended[split] = picks.detrended(split) if picks else detrended_returns(self.book, split)
+        return self._detrended[split].copy()
+
+    @cached_property
+    def _detrended(self) -> dict[dt.date | None, pd.Series]:
+        return {}
 
     @cached_property
     def leak_signs(self) -> list[LeakSign]:
@@ -272,7 +281,8 @@ class Outcome:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """The figures as plain data: everything in summary.json but its format."""
-        return _summary(self)
+        with one_thread():
+            return _summary(self)
 
 
 def _forecast(walk: Walk, sizing: Sizing, published: pd.DataFrame | None) -> Forecast:

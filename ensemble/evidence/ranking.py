@@ -10,6 +10,7 @@ import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats
 from ensemble.core.cross_section import ranked
+from ensemble.core.jit import jit
 from ensemble.engine.plan import META_GOAL
 from ensemble.engine.relative import forward_returns
 from ensemble.engine.walk import Walk
@@ -19,6 +20,8 @@ HORIZONS = (1, 10)
 """In bars. The study's own `target.horizon` is measured too."""
 FIFTHS = ("Worst", "2nd", "3rd", "4th", "Best")
 FEWEST_RANKED, FEWEST_STRETCHES = 3, 10
+FLAT = 1e-10
+"""A smaller sum of squares than two different ranks can have."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,18 +123,28 @@ class _Members:
 
 def _ranks(table: Floats) -> Floats:
     """Along each row, from 0 to 1 with neither end reached. Ties share their mean rank."""
-    return (ranked(table) + 1) / 2
+    return np.ascontiguousarray((ranked(table) + 1) / 2, float)
 
 
+@jit()
 def _correlations(left: Floats, right: Floats) -> Floats:
-    """Of each row, over the cells that both have. NaN where they are too few, or either does not vary."""
-    is_known = ~np.isnan(left) & ~np.isnan(right)
-    counts = is_known.sum(axis=1)
-    left = _centred(left, is_known)
-    right = _centred(right, is_known)
-    spread = np.sqrt(np.einsum("ij,ij->i", left, left) * np.einsum("ij,ij->i", right, right))
-    is_defined = (counts >= FEWEST_RANKED) & (spread > 1e-12)
-    return np.asarray(np.einsum("ij,ij->i", left, right) / np.where(is_defined, spread, np.nan))
+    """Of each row of ranks, over the cells that both have. NaN where they are too few, or either is flat."""
+    correlations = np.full(len(left), np.nan)
+    for row in range(len(left)):
+        count = sum_x = sum_y = sum_xx = sum_yy = sum_xy = 0.0
+        for column in range(left.shape[1]):
+            x, y = left[row, column] - 0.5, right[row, column] - 0.5  # About their means, so nothing cancels.
+            if not np.isnan(x + y):
+                count += 1
+                sum_x += x
+                sum_y += y
+                sum_xx += x * x
+                sum_yy += y * y
+                sum_xy += x * y
+        spread_x, spread_y = sum_xx - sum_x * sum_x / count, sum_yy - sum_y * sum_y / count
+        if count >= FEWEST_RANKED and min(spread_x, spread_y) > FLAT:
+            correlations[row] = (sum_xy - sum_x * sum_y / count) / np.sqrt(spread_x * spread_y)
+    return correlations
 
 
 def _centred(table: Floats, is_known: Flags) -> Floats:

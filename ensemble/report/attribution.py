@@ -28,8 +28,8 @@ OUTSIZED = 3.0
 
 def family_of(plan: Plan, component: str) -> str:
     """The name that it was declared under, with the related market that it reads."""
-    role = plan.roles[component]
-    return role.family if role.market is None else f"{role.family} ({role.market})"
+    family, market = plan.families.get(component, component), vars(plan.components[component]).get("market")
+    return family if market is None else f"{family} ({market})"
 
 
 class Links(NamedTuple):

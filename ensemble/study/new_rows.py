@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ensemble.core.arrays import Ints
 from ensemble.core.window import show_date
@@ -161,10 +162,10 @@ class _NewWindows:
             first = self.last["window"] - self.renumbering + 1
         if (latest := self.numbers.iloc[-1]) < first:
             return ()
-        decisions = self.walk.decisions
-        new = decisions[decisions["window"].between(first, latest)]
-        numbered = new.assign(window=new["window"] + self.renumbering, market=self.name)
-        return as_arrow(numbered[["market", *decisions.columns]])
+        log = self.walk.log([window for window in self.walk.windows if first <= window.number <= latest])
+        log["window"] += self.renumbering
+        decisions = as_arrow(log).drop_columns(["owner", "part", "code"])
+        return decisions.add_column(0, "market", pa.repeat(pa.scalar(self.name, pa.large_string()), len(log)))
 
     def windows(self) -> Any:
         """A window that was refitted to something else, as on revised prices, is entered again."""

@@ -1,8 +1,9 @@
 """Writing a result into its output folder. `FILES` and `new_rows.TABLES` list what it consists of."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ import pandas as pd
 from ensemble.core.window import show_date
 from ensemble.engine.track import UNIVERSE
 from ensemble.evidence.trials import PriceSignature
+from ensemble.runtime.workers import one_thread
 from ensemble.store.folder import FORMAT, Drafts, Folder, Publication
 from ensemble.store.identity import Identity
 from ensemble.store.opening import writing
@@ -84,8 +86,9 @@ def save(result: Found, path: Path, jobs: int | None = 1) -> Found:
         )
         if earlier and earlier.has_account:
             result = _for_the_account(result, record, earlier, undelivered(folder))
-        draft_tables(drafts, result, Published(record, drafts.path_of), backtest_orders(result))
-        result = draft_files(drafts, result, record, jobs)
+        result = draft_result(
+            drafts, result, Published(record, drafts.path_of), backtest_orders(result), jobs
+        )
         forget_previous(drafts)
         copy, is_repeat = keep_replaced(drafts), False
         if earlier and not copy:
@@ -163,22 +166,36 @@ def backtest_orders(result: Findings) -> pd.DataFrame:
     return order_table(result.outcome.book).assign(source="backtest")[ORDER_COLUMNS]
 
 
-def draft_files(drafts: Drafts, result: Found, record: Publication, jobs: int | None) -> Found:
-    """`draft_evidence`, and the files that show the record's tables.
+def draft_result(
+    drafts: Drafts, result: Found, earlier: Published, orders: pd.DataFrame, jobs: int | None
+) -> Found:
+    """Draft the result's rows after the `earlier` ones, these orders, and every file that shows them.
 
-    With more than one job those are written beside it. They rest on the drafted parts alone, and their time
-    goes in Arrow and in hashing, which let other threads run.
+    All of it is entered in `earlier.record`. Gives the result as `draft_evidence` does. With more than one
+    job the tables are written beside the evidence: their time goes in Arrow, which lets other threads run.
     """
+    record = earlier.record
+    record.account = result.outcome.book.state.plain()
+    record.markets = list(dict.fromkeys([*record.markets, *result.outcome.walks]))
+    record.awaited = list(result.prices.awaited())
+    for market, name in frame_files(result.config).items():
+        drafts.write(name, as_csv(result.prices.readings[market].bars.reset_index()))
+    for name, content in universe_files(result.config).items():
+        drafts.write(name, content(result.prices))
+
+    new_rows, bars = NewRows(result.outcome, earlier), decided_on(result.prices)
+    draft_tables = partial(_draft_tables, drafts, new_rows, bars, as_arrow(orders))
     if jobs == 1:
-        draft_exports(drafts, record)
+        draft_tables()
         return draft_evidence(drafts, result, record)
     with ThreadPoolExecutor(1) as beside:
-        exporting = beside.submit(draft_exports, drafts, record)
+        tables = beside.submit(draft_tables)
         result = draft_evidence(drafts, result, record)
-        exporting.result()
+        tables.result()
     return result
 
 
+@one_thread()
 def draft_evidence(drafts: Drafts, result: Found, record: Publication) -> Found:
     """Count the try, and draft the files that can change while the rows stand.
 
@@ -193,25 +210,16 @@ def draft_evidence(drafts: Drafts, result: Found, record: Publication) -> Found:
     return result
 
 
-def draft_tables(drafts: Drafts, result: Findings, earlier: Published, orders: pd.DataFrame) -> None:
-    """Draft the result's rows after the `earlier` ones, and these orders. They go on `earlier.record`."""
-    record = earlier.record
-    prices = draft_bars(drafts, decided_on(result.prices), earlier.bars, record.parts.get("prices", []))
-    new_rows = NewRows(result.outcome, earlier)
-    record.account = result.outcome.book.state.plain()
-    record.markets = list(dict.fromkeys([*record.markets, *result.outcome.walks]))
-    for market, name in frame_files(result.config).items():
-        drafts.write(name, as_csv(result.prices.readings[market].bars.reset_index()))
-    for name, content in universe_files(result.config).items():
-        drafts.write(name, content(result.prices))
-    pieces: dict[str, Iterable[Any]] = {name: rows(new_rows) for name, rows in TABLES.items()}
-    pieces["orders"] = [as_arrow(orders)]
+def _draft_tables(drafts: Drafts, new_rows: NewRows, bars: Mapping[str, pd.DataFrame], orders: Any) -> None:
+    record = new_rows.published.record
     # Tables of other formats do not go on.
-    kept = {name: parts for name, parts in record.parts.items() if name in OF_THE_ACCOUNT}
-    record.parts = {name: record.parts.get(name, []) for name in pieces} | kept | {"prices": prices}
-    for name, own in pieces.items():
-        record.parts[name] = append(drafts, name, record.parts.get(name, []), own)
-    record.awaited = list(result.prices.awaited())
+    parts = {name: own for name, own in record.parts.items() if name in OF_THE_ACCOUNT}
+    for name, pieces in TABLES.items():
+        parts[name] = append(drafts, name, record.parts.get(name, []), pieces(new_rows))
+    parts["orders"] = append(drafts, "orders", record.parts.get("orders", []), [orders])
+    parts["prices"] = draft_bars(drafts, bars, new_rows.published.bars, record.parts.get("prices", []))
+    record.parts = parts
+    draft_exports(drafts, record)
 
 
 def variant_of(identity: Identity, prices: Prices) -> Variant:
