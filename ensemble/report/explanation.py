@@ -391,7 +391,8 @@ def _number(value: float | None) -> str:
 def input_weights(fit: "Fit", key: str) -> tuple[list[str] | None, Any]:
     """The weights recorded under `key`, a row each, and the rows' names if they are the inputs themselves."""
     given = fit.details[key]
-    weights = np.nan_to_num(np.array(given, dtype=float).reshape(len(given), -1), posinf=0, neginf=0)
+    weights = np.array(given, dtype=float).reshape(len(given), -1)
+    weights[~np.isfinite(weights)] = 0.0
     is_reduced = "pca" in fit.details.get("chosen", ())
     return None if is_reduced or len(weights) != len(fit.inputs) else list(fit.inputs), weights
 

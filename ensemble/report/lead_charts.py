@@ -1,9 +1,12 @@
 """Who leads whom among the asset classes, and how that has changed."""
 
 from collections.abc import Mapping
+from itertools import repeat
 
+import numpy as np
 import pandas as pd
 
+from ensemble.core.arrays import Floats, Ints
 from ensemble.core.asset_classes import class_name
 from ensemble.engine.walk import Walk
 from ensemble.report import look
@@ -39,24 +42,21 @@ def expected_edges(walks: Mapping[str, Walk]) -> pd.DataFrame:
     An expert that mirrors its leader is turned back, so that a sign always says which way the leader points.
     """
     numbers: dict[tuple[str, str, str], int] = {}
-    rows: list[tuple[int, int, float]] = []
+    tables = []
     for walk in walks.values():
         bets = {name: one for name, one in walk.plan.components.items() if one.by_class and one.directional}
         if not bets:
             continue
         follower = class_name(walk.markets.traded.asset_class) or NO_CLASS
-        number_of, sign_of = {}, {}
+        own_numbers, signs = [], []
         for name, bet in bets.items():
             leader = getattr(bet, "leader", NO_LEADER)
-            number_of[name] = numbers.setdefault((leader, follower, "" if leader else name), len(numbers))
-            sign_of[name] = walk.markets.sign(leader) if leader else 1
-        for window, entry in walk.decided:
-            if entry.level == "component":
-                judged = zip(entry.columns["name"], entry.columns["score"], strict=True)
-                rows += [
-                    (number_of[name], window, sign_of[name] * edge) for name, edge in judged if name in bets
-                ]
-    table = pd.DataFrame(rows, columns=["bet", "window", "edge"]).dropna()
+            own_numbers.append(numbers.setdefault((leader, follower, "" if leader else name), len(numbers)))
+            signs.append(walk.markets.sign(leader) if leader else 1)
+        places, windows, scores = _scores_of(list(bets), walk)
+        tables.append([np.take(own_numbers, places), windows, scores * np.take(signs, places)])
+    columns = map(np.concatenate, zip(*tables, strict=True))
+    table = pd.DataFrame(dict(zip(("bet", "window", "edge"), columns, strict=False)))
     if table.empty:
         return pd.DataFrame()
     means = table.groupby(["bet", "window"])["edge"].mean().unstack()
@@ -64,6 +64,22 @@ def expected_edges(walks: Mapping[str, Walk]) -> pd.DataFrame:
     means = means.set_axis(labels[means.index]).sort_index()
     starts = window_starts(walks.values())
     return means.reindex(columns=starts.index).set_axis(pd.DatetimeIndex(starts), axis=1)
+
+
+def _scores_of(names: list[str], walk: Walk) -> tuple[Ints, Ints, Floats]:
+    """Each score that the component supervisor gave one of these: its place among them, and its window."""
+    place_of = {name: place for place, name in enumerate(names)}
+    judged: list[str] = []
+    windows: list[int] = []
+    scores: list[float] = []
+    for number, entry in walk.decided:
+        if entry.level == "component":
+            judged += entry.columns["name"]
+            windows += [number] * len(entry.columns["name"])
+            scores += entry.columns["score"]
+    places, edges = np.fromiter(map(place_of.get, judged, repeat(-1)), int), np.array(scores, float)
+    is_kept = (places >= 0) & ~np.isnan(edges)
+    return places[is_kept], np.array(windows, int)[is_kept], edges[is_kept]
 
 
 def _today(edges: pd.DataFrame) -> Chart:

@@ -147,6 +147,7 @@ def append(drafts: Drafts, table: str, parts: Sequence[str], pieces: Iterable[An
         "column_encoding": {"date": "DELTA_BINARY_PACKED"}
         | {slot: "BYTE_STREAM_SPLIT" for slot in first.column_names if slot.isdigit()},
         "write_statistics": ["market", "date", "window"],
+        "write_batch_size": 2**14,
         "max_rows_per_page": MOST_ROWS_IN_GROUP,  # Markets often share a column, which one page stores once.
     }
     with drafts.open(name) as file, pq.ParquetWriter(file, first.schema, **options) as writer:

@@ -141,26 +141,29 @@ class _NewWindows:
         self.walk = walk
         self.last = last
         self.places = {window.number: place for place, window in enumerate(walk.windows)}
-        self.numbers = pd.Series(walk.window_numbers, walk.score.index)
-        """The window of each new row, as the walk counts them."""
+        self.starts = walk.markets.index[[window.start for window in walk.windows]]
+        self.dates = walk.score.index
+        """Of the new rows."""
+        self.numbers = walk.window_numbers
+        """The window of each of those, as the walk counts them."""
         self.renumbering = 0
         """What to add to those. Published windows keep their numbers, even if they had another schedule."""
         if last:
-            first = self.numbers.index.searchsorted(last["date"], "right")
-            own = int(self.numbers.iloc[max(first - 1, 0)])
-            self.numbers = self.numbers.iloc[first:]
-            is_another = last.get("start", self._start(own)) != self._start(own)
+            first = self.dates.searchsorted(last["date"], "right")
+            own = int(self.numbers[max(first - 1, 0)])
+            self.dates, self.numbers = self.dates[first:], self.numbers[first:]
+            is_another = "start" in last and last["start"] != self.starts[self.places[own]]
             if last.get("start", "") is None and len(self.numbers):
-                own = int(self.numbers.iloc[0])
+                own = int(self.numbers[0])
             self.renumbering = int(last["window"] + is_another - own) if "window" in last else 0
 
     def decisions(self) -> Any:
-        if self.numbers.empty:
+        if not len(self.numbers):
             return ()
-        first = self.numbers.iloc[0] if self.last else 0
+        first = self.numbers[0] if self.last else 0
         if "window" in self.last:
             first = self.last["window"] - self.renumbering + 1
-        if (latest := self.numbers.iloc[-1]) < first:
+        if (latest := self.numbers[-1]) < first:
             return ()
         log = self.walk.log([window for window in self.walk.windows if first <= window.number <= latest])
         log["window"] += self.renumbering
@@ -169,17 +172,17 @@ class _NewWindows:
 
     def windows(self) -> Any:
         """A window that was refitted to something else, as on revised prices, is entered again."""
-        rows = []
-        for date, own in self.numbers.drop_duplicates().items():
-            number = own + self.renumbering
-            text = as_json({"window": number} | hierarchy_of(self.walk, self.places[own])).decode()
-            if text != self.last.get("hierarchy"):
-                rows.append((self.name, number, date, self._start(own), text))
-        columns = ["market", "window", "date", "start", "hierarchy"]
-        return as_arrow(pd.DataFrame(rows, columns=columns)) if rows else ()
-
-    def _start(self, number: int) -> pd.Timestamp:
-        return pd.DatetimeIndex(self.walk.markets.index)[self.walk.windows[self.places[number]].start]
+        numbers, first_rows = np.unique(self.numbers, return_index=True)
+        places = np.array([self.places[number] for number in numbers.tolist()], int)
+        numbers = numbers + self.renumbering
+        texts = []
+        for number, place in zip(numbers.tolist(), places.tolist(), strict=True):
+            texts.append(as_json({"window": number} | hierarchy_of(self.walk, place)).decode())
+        is_new = np.array([text != self.last.get("hierarchy") for text in texts], bool)
+        if not is_new.any():
+            return ()
+        columns = {"window": numbers, "date": self.dates[first_rows], "start": self.starts[places]}
+        return as_arrow(pd.DataFrame({"market": self.name, **columns, "hierarchy": texts})).filter(is_new)
 
 
 class NewRows:

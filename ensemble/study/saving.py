@@ -166,6 +166,7 @@ def backtest_orders(result: Findings) -> pd.DataFrame:
     return order_table(result.outcome.book).assign(source="backtest")[ORDER_COLUMNS]
 
 
+@one_thread()
 def draft_result(
     drafts: Drafts, result: Found, earlier: Published, orders: pd.DataFrame, jobs: int | None
 ) -> Found:
