@@ -296,7 +296,8 @@ class _Stake(NamedTuple):
         """
         side = np.sign(self.risk)
         parts = np.flatnonzero(added.any(axis=1))  # Most families are never reversed in a market.
-        score, size = np.zeros((2, len(side)))
+        score: Floats = np.zeros(len(side))
+        size: Floats = np.zeros(len(side))
         for part in parts:
             score += added[part]
             size += np.abs(added[part])

@@ -182,7 +182,9 @@ def _decisions(
         )
         return rows if (rows >= 0).any() else None
 
-    rows, places, statuses, reasons = [np.zeros(0, int)], [], [], []
+    rows, places = [np.zeros(0, int)], []
+    statuses: list[str] = []
+    reasons: list[str] = []
     for market, influence in enumerate(influences):
         for number, entry in influence.walk.decided:
             own = rows_of(entry.level, entry.owner, tuple(entry.columns["name"]))
@@ -195,7 +197,7 @@ def _decisions(
     row, code_of = np.concatenate(rows), {status: code for code, status in enumerate(STATUSES)}
     codes = np.fromiter(map(code_of.__getitem__, statuses), np.uint8, len(statuses))
     cells, is_shown = (row + markets) * (column_of.max() + 1) + columns, row >= 0
-    return cells[is_shown], levels[is_shown], codes[is_shown], np.array(reasons, object)[is_shown]
+    return cells[is_shown], levels[is_shown], codes[is_shown], np.array(reasons, "O")[is_shown]
 
 
 def _most_telling_first(statuses: np.ndarray, cells: Ints, levels: Ints) -> Ints:
