@@ -75,7 +75,7 @@ class UnusualRange(Windowed):
     """Bars that tell what is usual."""
 
     @property
-    def reach(self) -> int:
+    def dates_rested_on(self) -> int:
         """That of the longer window."""
         return windows.reach(max(self.length, self.usual))
 
@@ -100,7 +100,7 @@ class QuietReturn(Windowed):
     """Which to count, beside the mean range of 60 bars."""
 
     @property
-    def reach(self) -> int:
+    def dates_rested_on(self) -> int:
         """Each bar in the window is compared with earlier ones."""
         return windows.reach(USUAL_BARS, self.length)
 

@@ -27,9 +27,9 @@ LARGEST_MOVE = 4.0
 class SharedReturn(PanelComponent):
     """The part of each bar's return that the factors explain, with loadings from earlier dates."""
 
-    def first_needed(self, row: int) -> int:
+    def first_date_needed(self, row: int) -> int:
         """A fresh start, as the estimates then fall on the same dates."""
-        return windows.first_needed(row, FACTORS_REACH)
+        return windows.first_date_needed(row, FACTORS_REACH)
 
     def compute(self, panel: Panel) -> pd.DataFrame:
         """NaN until a market has returns on half of the `HISTORY` before an estimate."""
@@ -97,7 +97,7 @@ class FactorReturn(Windowed):
     """Bars in the window."""
 
     @property
-    def reach(self) -> int:
+    def dates_rested_on(self) -> int:
         """Its window's, on top of the factors'."""
         return FACTORS_REACH + windows.reach(self.length)
 
@@ -116,7 +116,7 @@ class ResidualReturn(PastReturn):
     """
 
     @property
-    def reach(self) -> int:
+    def dates_rested_on(self) -> int:
         """The longer of its two windows', on top of the factors'."""
         return FACTORS_REACH + max(windows.reach(self.length - self.skip, self.skip), windows.reach(HISTORY))
 
@@ -138,7 +138,7 @@ class ResidualVolatility(Windowed):
     """Bars in the window."""
 
     @property
-    def reach(self) -> int:
+    def dates_rested_on(self) -> int:
         """Its window's, on top of the factors'."""
         return FACTORS_REACH + windows.reach(self.length)
 

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from components.ranking.windows import first_needed, lagged, positive, reach
+from components.ranking.windows import first_date_needed, lagged, positive, reach
 from ensemble import Bars, Component, EnsembleError, Floats, Panel, PanelComponent, mean_by_date, rank
 
 USUAL_MOVE = 0.01
@@ -33,10 +33,10 @@ class Measure(PanelComponent):
     @property
     def directional(self) -> bool:  # type: ignore[override]
         """A rank is a bet on some members against the others. A raw measure is context."""
-        return self.is_rank
+        return self.gives_ranks
 
     @property
-    def is_rank(self) -> bool:
+    def gives_ranks(self) -> bool:
         """Unless its `scale` is raw."""
         return self.scale != "raw"
 
@@ -59,13 +59,15 @@ class Windowed(Measure):
     """Bars in the window."""
 
     @property
-    def reach(self) -> int:
+    def dates_rested_on(self) -> int:
         """The dates before a row that its outputs there rest on."""
         return reach(self.length)
 
-    def first_needed(self, row: int) -> int:
-        """A fresh start that lies beyond its `reach`."""
-        return first_needed(row, self.reach)
+    def first_date_needed(self, row: int) -> int | None:
+        """A fresh start before those. A subclass from elsewhere may compute anything, so it needs all."""
+        if not type(self).__module__.startswith(f"{__package__}."):
+            return None
+        return first_date_needed(row, self.dates_rested_on)
 
 
 class Ranked(Measure):

@@ -23,7 +23,7 @@ class UnusualVolume(Windowed):
     """Bars that tell what is usual."""
 
     @property
-    def reach(self) -> int:
+    def dates_rested_on(self) -> int:
         """That of the longer window."""
         return windows.reach(max(self.length, self.usual))
 

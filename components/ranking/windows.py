@@ -9,6 +9,7 @@ from math import ceil, isnan
 
 import numpy as np
 
+from components import rolling
 from ensemble import Floats, jit
 
 FRESH_START = 63
@@ -26,7 +27,7 @@ def reach(*lengths: int) -> int:
     return sum(ceil(length / FRESH_START) * FRESH_START for length in lengths)
 
 
-def first_needed(row: int, dates: int) -> int:
+def first_date_needed(row: int, dates: int) -> int:
     """The last fresh start that lies at least so many dates before a row."""
     return max(row - dates, 0) // FRESH_START * FRESH_START
 
@@ -49,7 +50,8 @@ def mean(table: Floats, length: int) -> Floats:
 
 def highest(table: Floats, length: int) -> Floats:
     """The largest value of each window."""
-    return _by_market(_fill_highest, table, length)
+    peaks = np.array([rolling.highest(values, length) for values in table.T]).T
+    return np.where(np.isnan(mean(table, length)), np.nan, peaks)
 
 
 def variance(table: Floats, length: int) -> Floats:
@@ -115,24 +117,6 @@ def _fill_comoments(
 
 
 @jit()
-def _fill_highest(columns: Floats, length: int, highest: Floats) -> None:
-    _fill_means(columns, length, highest)  # For its blanks.
-    for market in range(len(columns)):
-        peaks = columns[market].copy()
-        span = 1
-        while span < length:  # Two windows that touch or overlap make one up to twice as long.
-            step = min(span, length - span)
-            later, earlier = peaks[step:], peaks.copy()
-            for date in range(len(later)):
-                is_higher = isnan(later[date]) or earlier[date] > later[date]
-                later[date] = earlier[date] if is_higher else later[date]
-            span += step
-        for date in range(len(peaks)):
-            if not isnan(highest[market, date]):
-                highest[market, date] = peaks[date]
-
-
-@jit()
 def _moments(values: Floats, length: int, means: Floats, variances: Floats) -> None:
     _mean_products(values, np.ones(len(values)), length, means)
     _mean_products(values, values, length, variances)
@@ -157,7 +141,7 @@ def _mean_products(x: Floats, y: Floats, length: int, means: Floats) -> None:
     total = 0.0
     count = nonzero = 0
     for date in range(len(x)):
-        count += is_entering[date] - is_leaving[date]
+        count += int(is_entering[date]) - int(is_leaving[date])
         nonzero += int(entering[date] != 0) - int(leaving[date] != 0)
         if nonzero == 0:
             total = 0.0

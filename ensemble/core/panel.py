@@ -295,6 +295,10 @@ class Panel:
         """With other prices or related markets on the same bars, as after shuffling."""
         return replace(self, views={name: views[name] for name in self.views})
 
+    def scratch_copy(self) -> Self:
+        """One that takes with it the frames that it gathers, so that their memory is freed."""
+        return replace(self)
+
     def __getstate__(self) -> dict[str, Any]:
         """What has been worked out stays behind."""
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}

@@ -45,14 +45,14 @@ class PanelComponent(Component):
         raise EnsembleError(f"{type(self).__name__} needs a method compute(panel).")
 
     @property
-    def is_rank(self) -> bool:
-        """Whether its outputs are places from -1 to 1, which need few digits."""
+    def gives_ranks(self) -> bool:
+        """Whether its outputs are places from -1 to 1. It counts only beside a `first_date_needed`."""
         return False
 
-    def first_needed(self, row: int) -> int | None:
+    def first_date_needed(self, row: int) -> int | None:
         """The row on which the dates may begin, for the outputs from `row` on to keep their last bit.
 
-        None says that it may need them all. Only built-in components are taken at their word.
+        None says that it may need them all. Only a certified component is taken at its word.
         """
         return None
 

@@ -37,6 +37,6 @@ class PanelTail(Panel):
 
     def output(self, component: Expert) -> pd.DataFrame:
         """One that may need any earlier date is computed on them all."""
-        if isinstance(component, PanelComponent) and component.first_needed(0) is not None:
+        if isinstance(component, PanelComponent) and component.first_date_needed(0) is not None:
             return super().output(component)
         return self.whole.output(component).iloc[self.start :]

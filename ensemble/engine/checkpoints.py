@@ -46,6 +46,7 @@ class Checkpoints:
         self._evidence.append(knowledge.classes)
         self._cache = cache
         plan = knowledge.pooled.plan
+        self._is_universe = plan.is_universe
         judges = (*plan.supervisors.values(), *plan.collaborations.values())
         are_built_in = all(is_certified(type(judge)) for judge in judges)
         self._keys = list(self._chained_keys(cache)) if cache and are_built_in and plan.is_assessed else []
@@ -96,16 +97,21 @@ class Checkpoints:
 
     def _resume_evidence(self) -> None:
         """Without the sums, they are added up again from the first refit."""
-        key = self._evidence_key(min(self._kept, len(self._history.schedule) - 1))
-        if self._cache and key and (saved := self._cache.get(key)):
-            for evidence, sums in zip(self._evidence, saved, strict=True):
-                evidence.resume(sums)
+        last = min(self._kept, len(self._history.schedule) - 1)
+        for key in map(
+            self._evidence_key, (last, last - 1)
+        ):  # On a refit's first day, the one before has them.
+            if self._cache and key and (saved := self._cache.get(key)):
+                for evidence, sums in zip(self._evidence, saved, strict=True):
+                    evidence.resume(sums)
+                return
 
     def _evidence_key(self, number: int) -> bytes | None:
-        """The sums have a place for every market and expert, also for one that has had no bar yet."""
+        """The sums have a place for every expert and, unless in a universe, for every market, however new."""
         if not self._cache or number not in self._opening_keys:
             return None
-        classes = {name: market.asset_class for name, market in self._history.panel.markets.items()}
+        markets = {} if self._is_universe else self._history.panel.markets
+        classes = {name: market.asset_class for name, market in markets.items()}
         layout = (classes, list(self._experts.rows), self._classes.names)
         return self._cache.key(Task("", SharedEvidence, (self._opening_keys[number], layout)))
 
@@ -115,7 +121,8 @@ class Checkpoints:
         schedule = self._history.schedule
         keys = {}
         for number, before in enumerate(self._keys[: len(schedule) - 1], 1):
-            known = np.append(schedule.shared[number], schedule.complete[number])
+            shared = schedule.shared[number]
+            known = np.append(shared[shared > 0], schedule.complete[number])
             keys[number] = before + known.tobytes()
         return keys
 

@@ -31,7 +31,7 @@ TRIAL_ROWS = 64
 """Rows on which a vote of the user's is checked for look-ahead."""
 
 
-class _Deferred(NamedTuple):
+class _Untrained(NamedTuple):
     """A vote that is still to be trained."""
 
     track: MarketTrack
@@ -54,7 +54,7 @@ class Collaborating:
         """The blocks' and the votes' out-of-sample outputs. A window is entered once it has been judged."""
         self._blocks = self.outputs.values[: len(plan.blocks)]
         self.evidence = SharedEvidence(tracks, list(plan.blocks), lambda cells: cells.take(self._blocks))
-        self._to_train: list[_Deferred] = []
+        self._to_train: list[_Untrained] = []
 
     def step(self, number: int, fits: BlockFits) -> None:
         """Judge each track's blocks, and hold its votes, which are cheap."""
@@ -119,7 +119,7 @@ class Collaborating:
             has_opinion = ~np.isnan(candidates.values(candidates.names)).all(axis=0)
             bars = int(has_opinion.sum())
             if bars >= collaboration.shortest_record:
-                self._to_train.append(_Deferred(track, window, name, signs))
+                self._to_train.append(_Untrained(track, window, name, signs))
                 return
             reason = Reason.of("short_record", bars=bars, needed=collaboration.shortest_record)
             track.log.note(window.number, Decision(name, "used", reason))
@@ -134,8 +134,8 @@ class Collaborating:
         if fit.failure:
             track.log.note(window.number, failed(name, fit.failure))
 
-    def _training_task(self, deferred: _Deferred) -> Task:
-        track, window, name, signs = deferred
+    def _training_task(self, untrained: _Untrained) -> Task:
+        track, window, name, signs = untrained
         vote = track.plan.collaborations[name]
         assert isinstance(vote, TrainedVote)
         first = track.first_training_bar(vote.learner, window)

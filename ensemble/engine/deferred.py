@@ -31,10 +31,10 @@ class _Recent(NamedTuple):
 
 
 class Deferred:
-    """The outputs of components that state their `first_needed`.
+    """The outputs of components that state their `first_date_needed`.
 
-    The first question is answered from the panel's last dates, if it is about those. Any question that goes
-    further back has everything computed. The outputs are the same to the last bit either way.
+    A question about the panel's last dates is answered from those. One that goes further back at least
+    doubles them, and from half the panel on all are computed. The outputs are the same to the last bit.
     """
 
     def __init__(
@@ -53,17 +53,20 @@ class Deferred:
             return self._whole or [], cells
         row = int(self._panel.cell_rows[cells].min())
         with _COMPUTING:
-            if not self._recent and row - SPARE_DATES > len(self._panel) // 2:
-                self._recent = self._since(row - SPARE_DATES)
-            if self._recent and row >= self._recent.first_row:
-                return self._recent.sheets, self._recent.cells.searchsorted(cells)
-        return self.complete(), cells
+            if not self._recent or row < self._recent.first_row:
+                dates = len(self._panel)
+                so_far = dates - self._recent.first_row if self._recent else 0
+                wanted = max(dates - row + SPARE_DATES, 2 * so_far)
+                if 2 * wanted >= dates:
+                    return self.complete(), cells
+                self._recent = self._since(dates - wanted)
+            return self._recent.sheets, self._recent.cells.searchsorted(cells)
 
     def complete(self) -> list[Sheet]:
         """Compute and probe them on all dates."""
         with _COMPUTING:
             if self._whole is None:
-                panel = self._own_panel()
+                panel = self._panel.scratch_copy()
                 prober = PanelProbe(panel) if self._plan.is_assessed else None
                 cells = int(self._panel.first_cell[-1])
                 self._whole = self._filled(cells, lambda name, one: panel_output(name, one, panel, prober))
@@ -71,7 +74,7 @@ class Deferred:
 
     def _since(self, first_row: int) -> _Recent:
         """Each component gets the dates that it needs. Those that start together share a tail."""
-        panel = self._own_panel()
+        panel = self._panel.scratch_copy()
         cells = np.flatnonzero(self._panel.cell_rows >= first_row)
         columns = self._panel.cell_columns[cells]
         seen = panel.seen[self._panel.cell_rows[cells], columns]
@@ -79,7 +82,7 @@ class Deferred:
         tails: dict[int, PanelTail] = {}
 
         def on_tail(name: str, component: PanelComponent) -> Floats:
-            start = component.first_needed(earliest) or 0
+            start = component.first_date_needed(earliest) or 0
             with blame(name):
                 table = component.evaluate_panel(tails.setdefault(start, PanelTail.since(panel, start)))
             return np.where(seen >= 0, table[np.maximum(seen - start, 0), columns], np.nan)
@@ -88,7 +91,7 @@ class Deferred:
 
     def _sheets(self, cells: int) -> list[Sheet]:
         """Where only pooled blocks' precision is needed, ranks take two bytes."""
-        ranks = [name for name, one in self.components.items() if one.is_rank and self._plan.is_pooled]
+        ranks = [name for name, one in self.components.items() if one.gives_ranks and self._plan.is_pooled]
         others = [name for name in self.components if name not in ranks]
         return [Sheet.empty(ranks, cells, np.int16), Sheet.empty(others, cells, self._plan.precision)]
 
@@ -103,10 +106,6 @@ class Deferred:
         with ThreadPoolExecutor(self._threads) as pool:
             list(pool.map(fill, self.components) if self._threads > 1 else map(fill, self.components))
         return sheets
-
-    def _own_panel(self) -> Panel:
-        """A copy, which takes with it the frames that it gathers."""
-        return self._panel.with_views(self._panel.views)
 
 
 def panel_output(name: str, component: PanelComponent, panel: Panel, prober: PanelProbe | None) -> Floats:

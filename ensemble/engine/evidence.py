@@ -28,10 +28,8 @@ class SharedEvidence:
         self._tracks = tracks
         self._history = tracks[0].history
         self._outputs_at = outputs_at
-        panel = self._history.panel
-        self._record = PooledRecord(
-            names, [class_name(market.asset_class) for market in panel.markets.values()]
-        )
+        markets = () if isinstance(tracks[0], UniverseTrack) else self._history.panel.markets.values()
+        self._record = PooledRecord(names, [class_name(market.asset_class) for market in markets])
         self._bets = Bets.none(names)
         self._taken = np.zeros(len(tracks), int)
         """How many of each track's cells have been taken in."""

@@ -43,8 +43,8 @@ class _OnPanel(NamedTuple):
     @property
     def can_wait(self) -> bool:
         """Whether it can be left until it is asked for, and then computed on the last dates alone."""
-        needs_all = self.component.first_needed(0) is None
-        return self.is_everywhere and self.component.is_certified() and not needs_all
+        is_trusted = self.is_everywhere and self.component.is_certified()
+        return is_trusted and self.component.first_date_needed(0) is not None
 
 
 class Experts:
@@ -63,10 +63,12 @@ class Experts:
         can_wait = {one.name: one.component for one in on_panel if one.can_wait and not strict}
         self.deferred = Deferred(can_wait, panel, plan, threads)
         """Those that are computed when they are first asked for."""
-        self.computed = Outputs((name for name in self.rows if name not in can_wait), panel, plan.precision)
+        # The unit of a user's component is free, and may lie beyond the range of single precision.
+        precision = plan.precision if all(one.is_certified() for one in self.components.values()) else float
+        self.computed = Outputs((name for name in self.rows if name not in can_wait), panel, precision)
         """The others."""
 
-        panel = panel.with_views(panel.views)  # A copy, which takes with it the frames that it gathers.
+        panel = panel.scratch_copy()
         prober = PanelProbe(panel, strict=strict) if plan.is_assessed else None
         for one in on_panel:
             if one.name not in can_wait:
@@ -78,14 +80,18 @@ class Experts:
         """One component's outputs in these cells. Do not write to them."""
         if name in self.computed.rows:
             return self.computed.at(name, cells)
-        return np.asarray(self.gathered([name], cells.numbers)[0])
+        return np.asarray(self._gathered([name], cells.numbers)[0])
 
-    def gathered(self, names: Sequence[str], cells: Ints) -> Floats:
+    def _gathered(self, names: Sequence[str], cells: Ints) -> Floats:
         """(names, cells): the outputs of these components."""
         gathered = np.empty((len(names), len(cells)), self.computed.values.dtype)
-        for sheet, places in self._sheets(cells, Sheet(self.computed.rows, self.computed.values)):
-            sheet.gather(names, places, gathered)
+        self.gather(names, cells, gathered)
         return gathered
+
+    def gather(self, names: Sequence[str], cells: Ints, gathered: Floats) -> None:
+        """Of `gathered`, which is (names, cells), fill in the rows of those that are components."""
+        for sheet, places in self._sheets(names, cells, Sheet(self.computed.rows, self.computed.values)):
+            sheet.gather(names, places, gathered)
 
     def table(self, name: str) -> Floats:
         """One component's outputs as dates x markets."""
@@ -95,7 +101,7 @@ class Experts:
         """(components, cells): all outputs in these cells from `start` to `stop`. Do not write to them."""
         if not self.deferred.components:
             return cells.take(self.computed.values, start, stop)
-        return self.gathered(list(self.rows), cells.numbers[start:stop])
+        return self._gathered(list(self.rows), cells.numbers[start:stop])
 
     def comparable(self, names: Sequence[str], cells: Cells) -> Floats:
         """(names, cells): outputs on a scale that all markets share, since a component's unit is free.
@@ -103,7 +109,7 @@ class Experts:
         Unless it is a forecast already, each is divided by its root mean square so far in its market.
         """
         gathered = np.empty((len(names), len(cells)), np.float32)
-        for sheet, places in self._sheets(cells.numbers, *self._comparable):
+        for sheet, places in self._sheets(names, cells.numbers, *self._comparable):
             sheet.gather(names, places, gathered)
         return gathered
 
@@ -111,7 +117,7 @@ class Experts:
         """(cells, names): the same, times `signs`. Those have a row for each market, or one for all."""
         inputs = np.empty((len(cells), len(names)), np.float32)
         sign_rows = cells.columns if len(signs) > 1 else np.zeros(len(cells), int)
-        for sheet, places in self._sheets(cells.numbers, *self._comparable):
+        for sheet, places in self._sheets(names, cells.numbers, *self._comparable):
             sheet.gather_turned(names, places, cells.as_stored, signs, sign_rows, inputs)
         return inputs
 
@@ -124,11 +130,13 @@ class Experts:
                 row[window.start - first - len(training) : window.start - first] = training
         return values.T
 
-    def _sheets(self, cells: Ints, *computed: Sheet) -> list[tuple[Sheet, Ints]]:
-        """These sheets and those of the deferred components, each with the cells' places in it."""
-        deferred, places = self.deferred.holding(cells)
-        sheets = [(sheet, cells) for sheet in computed] + [(sheet, places) for sheet in deferred]
-        return [(sheet, own) for sheet, own in sheets if sheet.rows]
+    def _sheets(self, names: Sequence[str], cells: Ints, *computed: Sheet) -> list[tuple[Sheet, Ints]]:
+        """Those of these sheets and the deferred ones that hold any of the names, with the cells' places."""
+        sheets = [(sheet, cells) for sheet in computed]
+        if not self.deferred.components.keys().isdisjoint(names):
+            deferred, places = self.deferred.holding(cells)
+            sheets += [(sheet, places) for sheet in deferred]
+        return [(sheet, own) for sheet, own in sheets if not sheet.rows.keys().isdisjoint(names)]
 
     @cached_property
     def _comparable(self) -> tuple[Sheet, Sheet]:

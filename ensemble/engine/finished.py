@@ -83,13 +83,9 @@ class Walk:
         """(rows, names): some parts' outputs. Nothing is kept, so it suits a loop over many markets."""
         cells = Cells(self.track.cells.numbers[self.track.first :][rows], self.track.history.panel)
         outputs = np.empty((len(names), len(cells)), dtype)
-        deferred = self.tables.experts.deferred
-        if not deferred.components.keys().isdisjoint(names):
-            sheets, places = deferred.holding(cells.numbers)
-            for sheet in sheets:
-                sheet.gather(names, places, outputs)
+        self.tables.experts.gather(names, cells.numbers, outputs)
         for row, name in zip(outputs, names, strict=True):
-            if name not in deferred.components:
+            if name not in self.tables.experts.rows:
                 row[:] = self.tables.holding(name).at(name, cells)
         return outputs.T
 

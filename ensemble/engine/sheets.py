@@ -53,10 +53,9 @@ class Sheet(NamedTuple):
     ) -> None:
         """The same for the columns of `inputs`, each place times its row of `signs`, read in this `order`."""
         sources, targets = self._own(names)
-        if len(sources):
-            _gather_turned(
-                self.values, self._holds_ranks, sources, places, targets, order, signs, sign_rows, inputs
-            )
+        _gather_turned(
+            self.values, self._holds_ranks, sources, places, targets, order, signs, sign_rows, inputs
+        )
 
     @property
     def _holds_ranks(self) -> bool:

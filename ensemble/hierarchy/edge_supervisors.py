@@ -170,7 +170,7 @@ class ComponentSupervisor(Supervisor):
         # A lower bar to stay than to enter keeps a borderline component from churning.
         hurdle = self.hurdle / 2 if estimate.gross * held > 0 else self.hurdle
         hurdle /= estimate.diversification
-        if abs(estimate.gross) < hurdle:
+        if not abs(estimate.gross) >= hurdle:  # Also where it is no number.
             return "benched", "too_little_edge"
         if abs(estimate.gross) - estimate.cost < hurdle:
             return "benched", "too_costly"

@@ -111,4 +111,4 @@ def test_a_fit_gets_whatever_it_asks_for(tmp_path):
     prices = Prices.read(study.config)
     for _ in ("fresh", "cached"):
         walks = study.walk(prices, tmp_path, Runtime(jobs=1))
-        assert (walks["b"].outputs["asks"] == np.float32(closes["far"].iloc[99] + 1)).all()
+        assert (walks["b"].outputs["asks"] == closes["far"].iloc[99] + 1).all()

@@ -7,10 +7,13 @@ import pandas as pd
 import pytest
 from universes import FREE, long, share
 
+from components import PastReturn
 from ensemble import PanelComponent, Study
+from ensemble.core import catalog
 from ensemble.engine.deferred import Deferred
 from ensemble.engine.experts import plain_outputs
 from ensemble.engine.outputs import Cells
+from ensemble.store.tables import read_table
 from ensemble.study.prices import Prices
 from ensemble.study.standard_universe import MEASURES
 
@@ -67,7 +70,7 @@ def test_a_question_that_goes_further_back_is_answered_too():
     whole, asked = (plain_outputs(config.plans, panel, strict=False) for _ in range(2))
     whole.deferred.complete()
     assert "gap" not in asked.deferred.components
-    for first_row in (1200, 1190, 800, 0):
+    for first_row in (1250, 1240, 1100, 800, 0):
         cells = Cells(np.flatnonzero(panel.cell_rows >= first_row)[::-1].copy(), panel)
         np.testing.assert_array_equal(asked.record(cells, 0, len(cells)), whole.record(cells, 0, len(cells)))
 
@@ -83,3 +86,32 @@ def test_no_checkpoint_outlives_a_change_that_only_the_measures_would_show(tmp_p
     after = study_of(bars).run(tmp_path, jobs=1)
     pd.testing.assert_frame_equal(after.outputs, study_of(bars).run(jobs=1).outputs, check_exact=True)
     assert not after.outputs.equals(before.outputs)
+
+
+def test_updates_across_a_listing_and_a_refit_compute_only_the_last_dates(tmp_path, monkeypatch):
+    frames = {f"s{seed}": share(seed, DAYS[:1003]) for seed in range(130)}
+    frames["new"] = share(999, DAYS).iloc[998:1003]
+
+    def until(row):
+        bars = long(frames)
+        return study_of(bars[bars["date"] <= DAYS[row]], walk_forward={"train": 300, "test": 100})
+
+    until(997).run(tmp_path, jobs=1)
+    fresh = until(1001).run(jobs=1)
+    monkeypatch.delattr(Deferred, "complete")
+    for row in (999, 1001):
+        until(row).update(tmp_path, jobs=1)
+    saved = read_table(tmp_path / "signals.csv")
+    np.testing.assert_array_equal(saved["score"].tail(250), fresh.signals["score"].tail(250))
+
+
+def test_a_certified_subclass_of_a_measure_is_computed_on_all_dates_and_in_full(monkeypatch):
+    class Smoothed(PastReturn):
+        def compute(self, panel):
+            return 5 * super().compute(panel).ewm(span=400).mean()
+
+    monkeypatch.setattr(catalog, "_CERTIFIED", catalog._CERTIFIED | {Smoothed})
+    config = study_of(ragged(), components={"own": Smoothed(length=5)}).config
+    experts = plain_outputs(config.plans, Prices.read(config).panel, strict=False)
+    assert not experts.deferred.components
+    assert np.nanmax(experts.table("own")) > 2

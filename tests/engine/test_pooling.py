@@ -338,3 +338,23 @@ def test_a_new_vote_on_the_same_blocks_equals_a_new_walk(count):
         assert revoted.outputs.equals(walked[name].outputs)
         assert revoted.score.equals(walked[name].score)
         assert not revoted.score.equals(real[name].score)
+
+
+class InUnits(Component):
+    unit: float
+
+    def compute(self, markets):
+        return markets.traded["carry"] * self.unit
+
+
+@pytest.mark.parametrize("unit", [1e39, 1e-50])
+def test_a_users_component_may_be_in_a_unit_beyond_single_precision(unit):
+    def scores(unit):
+        sections = {
+            "components": {"own": InUnits(unit=unit)},
+            "knowledge": {"belief": QUICK_BLOCKS["belief"]},
+        }
+        return portfolio(futures(3, 700, edge=2.0), **sections).run(jobs=1).signals["score"]
+
+    assert scores(1.0).abs().mean() > 0.1
+    np.testing.assert_allclose(scores(unit), scores(1.0), atol=1e-4)
