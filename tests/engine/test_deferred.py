@@ -101,8 +101,9 @@ def test_updates_across_a_listing_and_a_refit_compute_only_the_last_dates(tmp_pa
     monkeypatch.delattr(Deferred, "complete")
     for row in (999, 1001):
         until(row).update(tmp_path, jobs=1)
-    saved = read_table(tmp_path / "signals.csv")
-    np.testing.assert_array_equal(saved["score"].tail(250), fresh.signals["score"].tail(250))
+    tables = read_table(tmp_path / "signals.csv"), fresh.signals
+    saved, expected = (table.sort_values(["date", "market"])["score"].tail(600) for table in tables)
+    np.testing.assert_array_equal(saved, expected)
 
 
 def test_a_certified_subclass_of_a_measure_is_computed_on_all_dates_and_in_full(monkeypatch):
