@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats
-from ensemble.core.cross_section import ranked
+from ensemble.core.arrays import Flags, Floats, stretches
+from ensemble.core.cross_section import DATES_AT_ONCE, ranked
 from ensemble.core.jit import jit
 from ensemble.engine.plan import META_GOAL
 from ensemble.engine.relative import forward_returns
@@ -73,10 +73,13 @@ class Ranking:
         members = _Members(panel.is_member & panel.has_bar, np.asarray(~np.isnan(scores).all(axis=1)))
         dates = panel.dates[members.rows]
 
-        returns = {}
+        def returns_over(horizon: int) -> Floats:
+            return members.of(forward_returns(panel, plan.execution.fill, horizon))
+
+        next_returns = returns_over(1)
+        return_ranks = {}
         for horizon in sorted({*HORIZONS, plan.horizon}):
-            returns[horizon] = members.of(forward_returns(panel, plan.execution.fill, horizon))
-        return_ranks = {horizon: _ranks(table) for horizon, table in returns.items()}
+            return_ranks[horizon] = _ranks(next_returns if horizon == 1 else returns_over(horizon))
 
         def ics_of(ranks: Floats) -> dict[int, RankIC]:
             ics = {}
@@ -88,11 +91,13 @@ class Ranking:
         for name in plan.blocks or plan.meta_goal.components:
             part_ics[name] = ics_of(_ranks(members.of(first.tables[name])))
 
-        next_returns = returns[1]
         if any(market.prices == "points" for market in panel.markets.values()):  # They are in usual moves.
             next_returns = next_returns * REFERENCE_VOLATILITY / math.sqrt(panel.bars_per_year)
         score_ranks = _ranks(members.of(scores))
-        fifths = pd.DataFrame(_by_fifth(score_ranks, next_returns), dates, FIFTHS)
+        means = np.empty((len(dates), len(FIFTHS)))
+        for some in stretches(len(dates), DATES_AT_ONCE):
+            means[some] = _by_fifth(score_ranks[some], next_returns[some])
+        fifths = pd.DataFrame(means, dates, FIFTHS)
         return cls(ics_of(score_ranks), part_ics, fifths.dropna(how="all"))
 
 
@@ -113,7 +118,7 @@ class _Members:
         self.rows = np.flatnonzero(is_wanted)
         is_member = is_member[self.rows]
         most = int(is_member.sum(axis=1).max(initial=0))
-        self._columns = np.argsort(~is_member, axis=1, kind="stable")[:, :most]
+        self._columns = np.argsort(~is_member, axis=1, kind="stable")[:, :most].astype(np.int32)
         self._is_member = np.take_along_axis(is_member, self._columns, axis=1)
 
     def of(self, table: Floats) -> Floats:
@@ -123,7 +128,10 @@ class _Members:
 
 def _ranks(table: Floats) -> Floats:
     """Along each row, from 0 to 1 with neither end reached. Ties share their mean rank."""
-    return np.ascontiguousarray((ranked(table) + 1) / 2, float)
+    ranks = np.empty(table.shape)
+    for some in stretches(len(table), DATES_AT_ONCE):
+        ranks[some] = (ranked(table[some]) + 1) / 2
+    return ranks
 
 
 @jit()

@@ -143,8 +143,9 @@ class UniverseView:
         """Net profit and costs, as shares of equity a year; the mean weight, and that at the last close."""
         marks, entries = self.book.marks, self.book.marks.entries
         yearly = self.book.bars_per_year / len(self.book.dates) / marks.equity_before
-        costs = yearly @ (entries["trading_cost"] + entries["holding_cost"])
-        weights = np.nan_to_num(entries["held"] * marks.quotes.table["exposure"]) / marks.equity[:, None]
+        costs = yearly @ entries["trading_cost"] + yearly @ entries["holding_cost"]
+        weights = np.nan_to_num(entries["held"] * marks.quotes.table["exposure"], copy=False)
+        weights /= marks.equity[:, None]
         columns = {
             "net": yearly @ entries["gross"] - costs,
             "costs": costs,
