@@ -149,8 +149,10 @@ def _correlations(left: Floats, right: Floats) -> Floats:
                 sum_xx += x * x
                 sum_yy += y * y
                 sum_xy += x * y
+        if count < FEWEST_RANKED:
+            continue
         spread_x, spread_y = sum_xx - sum_x * sum_x / count, sum_yy - sum_y * sum_y / count
-        if count >= FEWEST_RANKED and min(spread_x, spread_y) > FLAT:
+        if min(spread_x, spread_y) > FLAT:
             correlations[row] = (sum_xy - sum_x * sum_y / count) / np.sqrt(spread_x * spread_y)
     return correlations
 

@@ -286,8 +286,9 @@ def _signals_at(
     times, wanted = _comparable(dates, _parsed(date), is_daily)
     if (matching := dates[times == wanted]).empty:
         nearest = dates[int(np.abs((times - wanted).to_numpy()).argmin())]
+        of_market = f" for '{market}'" if only else ""
         raise EnsembleError(
-            f"{folder}: there is no signal on {date}. The nearest is on {written(nearest)}. "
+            f"{folder}: there is no signal{of_market} on {date}. The nearest is on {written(nearest)}. "
             f"Signals run from {written(dates[0])} to {written(dates[-1])}."
         )
     found = table.frame(date=(matching[0], matching[-1]), **only).sort_values("date", kind="stable")

@@ -1,7 +1,7 @@
 """Bringing a folder into today's format: from format 1 or 2, or after a copy of its manifest was damaged.
 
 Format 1, which version 0.1.0 wrote, kept its rows in CSV files. They become today's tables in one save.
-Format 2, of version 0.2.0, differs only in its manifest, which is converted as it is read.
+Format 2, of version 0.2.0, has its manifest converted as it is read. Its tables are read as they are.
 """
 
 import io

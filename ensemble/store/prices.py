@@ -24,7 +24,7 @@ def read_bars(table: Parts, market: str | None = None) -> dict[str, pd.DataFrame
     pieces: dict[str, list[Piece]] = defaultdict(list)
     for rows in table.pieces(market=market):
         for piece in unpacked(rows, ("utc", "replaces")):
-            if piece.flags["replaces"]:
+            if piece.flags["replaces"]:  # Each such row starts the market afresh, so only the last counts.
                 pieces[piece.market] = [piece._replace(dates=piece.dates[-1:], values=piece.values[-1:])]
             else:
                 pieces[piece.market].append(piece)

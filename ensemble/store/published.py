@@ -171,7 +171,8 @@ class Published:
     def is_later(self, rows: pd.DataFrame) -> pd.Series:
         """Which of these rows have a `date` after the last published one of their `market`, if any."""
         places, markets = rows["market"].factorize()
-        return rows["date"] > pd.DatetimeIndex([self.last_date_of(name) for name in markets])[places]
+        lasts = pd.Index([self.last_date_of(name) for name in markets], dtype=rows["date"].dtype)
+        return rows["date"] > lasts[places]
 
     @cached_property
     def bars(self) -> dict[str, pd.DataFrame]:
@@ -299,6 +300,8 @@ def _draft_ending(drafts: Drafts, published: Published, earlier: Publication, ta
         return True
     if table not in BY_DATE or not (old_parts and parts and old_parts[0] == parts[0]):
         return False
+    if table == "orders" and not all(map(drafts.folder.is_ours, old_parts)):
+        return False  # Reading them whole then names the damaged part, while a backup may still have it.
     before = Published(earlier, drafts.path_of)
     old, new, since = before.table(table), published.table(table), published.first_difference(table, earlier)
     assert old and new and since

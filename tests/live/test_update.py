@@ -8,7 +8,7 @@ from live_desk import HELPER, TRAIN, bars, contents, finished, same, wait_until
 from live_desk import desk as desk
 from typer.testing import CliRunner
 
-from ensemble import EnsembleError, read_prices
+from ensemble import EnsembleError, Study, read_prices
 from ensemble.cli import app
 
 TABLES = ("signals.csv", "decisions.csv", "outputs.csv", "returns.csv", "trades.csv", "hierarchy.json")
@@ -310,3 +310,14 @@ def test_the_fetch_command_saves_files_that_a_study_can_read(tmp_path, monkeypat
     done = CliRunner().invoke(app, ["fetch", "SPY", "TLT", "--out", str(tmp_path)])
     assert (done.exit_code, done.output.count("Saved")) == (0, 2)
     assert read_prices(tmp_path / "TLT.csv")["close"].tolist() == bars(1)["close"].tolist()
+
+
+def test_an_update_that_adds_no_row_copes_with_a_time_zone(tmp_path):
+    hours = pd.date_range("2020-01-06", periods=300, freq="h", name="date", tz="America/New_York")
+    rule = {"components": {"trend": {"type": "Trend", "length": 5}}, "meta_goal": {"components": ["trend"]}}
+    bars(1, index=hours).to_csv(tmp_path / "a.csv")
+    study = Study(markets={"a": tmp_path / "a.csv"}, trade="a", **rule)
+    study.run(tmp_path / "out", jobs=1)
+    assert study.update(tmp_path / "out", jobs=1).added.empty
+    done = study.update(tmp_path / "out", jobs=1, holdings={"a": 0}, capital=250_000)
+    assert (done.status, len(done.added)) == ("trade", 0)

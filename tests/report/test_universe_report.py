@@ -1,4 +1,5 @@
 import html
+import json
 import re
 
 import pandas as pd
@@ -126,3 +127,21 @@ def test_three_markets_have_no_fifths():
     result = Study(universe=universe, execution={"select": {"top": 1}}, **TIP).run(jobs=1)
     assert result.summary["selection"]["fifths"] == [None] * 5
     assert "Rank IC" in repr(result) and "fifth" not in repr(result)
+
+
+def test_after_an_update_the_page_gives_todays_equity_though_its_first_market_has_ended(tmp_path):
+    rows, members = planted().values()
+    first, dates = "s0001", sorted(rows["date"].unique())
+    rows = rows[(rows["symbol"] != first) | (rows["date"] < dates[-60])].copy()
+    rows.loc[rows["symbol"] == first, "tip"] = -9.0  # It is not held when it ends, so its last order stands.
+
+    def until(date):
+        universe = {"frame": rows[rows["date"] <= date], "members": members}
+        return Study(universe=universe, execution=FREE | {"compounding": "full"}, **TIP)
+
+    until(dates[-4]).run(tmp_path, jobs=1)
+    until(dates[-1]).update(tmp_path, jobs=1)
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    equity = summary["account"]["equity"]
+    assert summary["orders"][0]["capital"] != pytest.approx(equity)
+    assert f"on equity of\n<b>{equity:,.0f} " in (tmp_path / "report.html").read_text()
