@@ -51,15 +51,24 @@ def forward_fill(values: Floats) -> Floats:
     return values[np.maximum.accumulate(known)]
 
 
+def recent_totals(values: Floats | Flags, bars: int) -> Floats:
+    """The sum of the last so many values, on each bar.
+
+    >>> recent_totals(np.array([1.0, 2.0, 4.0]), 2).tolist()
+    [1.0, 3.0, 6.0]
+    """
+    totals = np.cumsum(values, dtype=np.float64)
+    return np.asarray(totals - shift(totals, bars, first=0.0))
+
+
 def mean_before(values: Floats | Flags, counts: Flags, memory: int, first: float = np.nan) -> Floats:
     """For each bar, the mean of the last `memory` values before it that count; `first` before any.
 
     >>> mean_before(np.array([2.0, 9.0, 4.0, 6.0, 0.0]), np.array([1, 0, 1, 1, 1], bool), memory=2).tolist()
     [nan, 2.0, 2.0, 3.0, 5.0]
     """
-    totals = np.cumsum(values[counts], dtype=float)
-    recent = totals - shift(totals, memory, first=0.0)
-    means = np.append(first, recent / np.minimum(np.arange(1, len(totals) + 1), memory))
+    totals = recent_totals(values[counts], memory)
+    means = np.append(first, totals / np.minimum(np.arange(1, len(totals) + 1), memory))
     return np.asarray(means[np.cumsum(counts) - counts])
 
 
@@ -93,3 +102,15 @@ def stretches(rows: int, length: int = 2000) -> list[slice]:
     [(0, 3), (3, 6)]
     """
     return [slice(start, start + length) for start in range(0, rows, length)]
+
+
+def copy_transposed(table: Floats, columns: Floats) -> None:
+    """Fill `columns` with the transpose of a long table, in `stretches` of its rows."""
+    for rows in stretches(len(table)):
+        columns[:, rows] = table[rows].T
+
+
+def for_loops(values: NDArray[Any]) -> Floats:
+    """As the one type of array for which loops are compiled. It is a copy only where it has to be."""
+    values = np.ascontiguousarray(values, float)
+    return values if values.flags.writeable else values.copy()

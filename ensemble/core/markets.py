@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats, shift
+from ensemble.core.arrays import Flags, Floats, recent_totals, shift
 from ensemble.core.errors import EnsembleError, suggest
 
 Relation = Literal["positive", "negative", "unknown"]
@@ -101,8 +101,8 @@ class Market:
         previous = shift(close)
         moves = np.abs(close - previous)
         is_blank = np.isnan(moves)
-        counts = _recent_totals(1.0 - is_blank, 60)
-        usual_move = _recent_totals(np.where(is_blank, 0.0, moves), 60) / np.where(counts > 0, counts, np.nan)
+        counts = recent_totals(1.0 - is_blank, 60)
+        usual_move = recent_totals(np.where(is_blank, 0.0, moves), 60) / np.where(counts > 0, counts, np.nan)
         between = self._days_between
         days = between.copy()
         for bars in range(1, 5):
@@ -125,7 +125,7 @@ class Market:
     def _has_copied_open(self) -> Flags:
         opens = self.array("open")
         repeats = np.abs(opens - shift(self.array("close"))) <= SAME_PRICE * np.abs(opens)
-        share = _recent_totals(repeats, 20) / 20
+        share = recent_totals(repeats, 20) / 20
         share[:20] = np.nan
         in_session = self._days_between < 0.5
         return np.where(in_session, repeats & ~(share < 0.9), repeats | (self.slight_gaps & (share > 0.3)))
@@ -187,12 +187,6 @@ class Market:
             return pd.Series(np.nan, self.index)
         points = self["carry"] * (self.close if self.prices == "percent" else 1.0)
         return points.ffill(limit=CARRY_LASTS)
-
-
-def _recent_totals(values: Floats | Flags, bars: int) -> Floats:
-    """The sum of the last so many values, on each bar."""
-    totals = np.cumsum(values, dtype=np.float64)
-    return np.asarray(totals - shift(totals, bars, first=0.0))
 
 
 class NotSent(BaseException):

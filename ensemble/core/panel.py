@@ -229,10 +229,6 @@ class Panel:
         """Each market's last value that the others may use; NaN where there is none."""
         return self._taken(columns, self.known)
 
-    def split(self, table: NDArray[Cell]) -> list[NDArray[Cell]]:
-        """Each market's column, on its own bars."""
-        return [table[rows, column] for column, rows in enumerate(self.rows.values())]
-
     def frame(self, table: NDArray[Any]) -> pd.DataFrame:
         """A table with its dates and names."""
         return pd.DataFrame(table, self.dates, self.labels, copy=False)

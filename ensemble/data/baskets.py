@@ -7,7 +7,7 @@ same role in every market, whichever others that brings in.
 from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -18,6 +18,7 @@ from ensemble.core.asset_classes import class_name, class_reading
 from ensemble.core.markets import LazyMarkets, Market, Markets, Relation
 from ensemble.core.panel import Panel
 from ensemble.core.risk import RENEW_EVERY, in_periods, usual_move
+from ensemble.data.readers.rows import bars_frame
 
 PEERS, PARTNERS = BASKETS = ("peers", "partners")
 LEAST_PEER_CORRELATION = 0.4
@@ -156,10 +157,10 @@ class Baskets:
         seen = self.panel.seen[self.panel.rows[view.trade], column]
         by_bar = np.array([values[seen] for values in by_date.values()])
         by_bar[:, seen < 0] = np.nan
-        fields = _fields(*by_date)
+        fields = tuple(by_date)
         if asset_class:  # It has no price while it has no member.
-            by_bar[fields.get_loc("close"), by_bar[fields.get_loc("members")] == 0] = np.nan
-        bars = pd.DataFrame(by_bar.T, view.index, fields, copy=False)
+            by_bar[fields.index("close"), by_bar[fields.index("members")] == 0] = np.nan
+        bars = bars_frame(by_bar, view.index, fields)
         relation = self.relations.get(view.trade, {}).get(related, "unknown")
         return Market(related, bars, relation, "points", asset_class=asset_class)
 
@@ -271,12 +272,6 @@ class Baskets:
         weights = held.weights[held.owners == self.panel.columns[name]].sum(axis=0)
         names = [self.panel.names[column] for column in held.constituents]
         return pd.Series(weights / (np.abs(weights).sum() or 1.0), names)
-
-
-@cache
-def _fields(*names: str) -> pd.Index:
-    """Made once, since an index of names costs more than the rest of a basket's frame."""
-    return pd.Index(names)
 
 
 def _equal_mean(table: Floats, columns: list[int]) -> tuple[Floats, Floats]:

@@ -98,9 +98,8 @@ class Checkpoints:
     def _resume_evidence(self) -> None:
         """Without the sums, they are added up again from the first refit."""
         last = min(self._kept, len(self._history.schedule) - 1)
-        for key in map(
-            self._evidence_key, (last, last - 1)
-        ):  # On a refit's first day, the one before has them.
+        # On a refit's first day, the one before has them.
+        for key in map(self._evidence_key, (last, last - 1)):
             if self._cache and key and (saved := self._cache.get(key)):
                 for evidence, sums in zip(self._evidence, saved, strict=True):
                     evidence.resume(sums)

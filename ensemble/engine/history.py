@@ -80,8 +80,7 @@ class History:
         """Free what it has worked out, which takes much memory. It is worked out again if it is asked for."""
         self._labels.clear()
         self._first_cells.clear()
-        for name in ("costs", "_labellers"):
-            vars(self).pop(name, None)
+        vars(self).pop("costs", None)
 
     def finished_bars(self, number: int, horizon: int) -> Ints:
         """(markets,): how many of each market's labels all markets knew to have finished by a refit."""

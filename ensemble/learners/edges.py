@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Floats, for_loops
 from ensemble.core.jit import jit
 from ensemble.core.past import BarCosts
 from ensemble.core.window import DAILY_YEAR
@@ -70,7 +70,7 @@ def record_of(
         returns[known] = _standardised(np.tanh(_standardised(labels[known]) / WINSORISING_SCALE))
     # Overlapping labels repeat each bar's return `horizon` times.
     returns /= np.sqrt(horizon)
-    positions = _for_loops(outputs)
+    positions = for_loops(outputs)
     count, quarter = len(positions), max(round(year / 4), 1)
     by_quarter = (ceil(positions.shape[1] / quarter), count)
     record = Record(np.zeros(by_quarter), np.zeros(by_quarter), np.zeros(count), np.zeros(count))
@@ -92,7 +92,7 @@ def yearly_costs(outputs: Floats, costs: BarCosts | None, year: float) -> Floats
     """
     if costs is None:
         return np.zeros(len(outputs))
-    x, trading, holding, paced = map(_for_loops, (outputs, *costs))
+    x, trading, holding, paced = map(for_loops, (outputs, *costs))
     means = np.zeros(len(x))
     _fill_costs(x, trading, holding, paced, MOST_SPARED / np.sqrt(year), means)
     return np.asarray(means * np.sqrt(year))
@@ -197,12 +197,6 @@ def one_sided_solution(matrix: Floats, target: Floats, sides: Floats) -> Floats:
             break
         kept = np.delete(kept, margins.argmin())
     return weights
-
-
-def _for_loops(values: Floats) -> Floats:
-    """Of the one type of array for which the loops are compiled."""
-    values = np.ascontiguousarray(values, float)
-    return values if values.flags.writeable else values.copy()
 
 
 def _standardised(values: Floats) -> Floats:

@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from ensemble.core.arrays import Flags, Floats, Ints, stretches
+from ensemble.core.arrays import Flags, Floats, Ints, copy_transposed
 from ensemble.core.errors import FitFailure
 from ensemble.core.plain import plain
 from ensemble.learners.base import Fitted, Learner
@@ -179,7 +179,8 @@ class EvolvedRules(Learner):
         seed = int(self.context.seed)
         gp, rng = drawing_on(Random(seed), deap.gp), np.random.default_rng(seed)
         trained, held = purged_end(len(y), self.context.horizon)
-        columns = _transposed(x)
+        columns = np.empty(x.shape[::-1], x.dtype)
+        copy_transposed(x, columns)
         cuts = list(cuts_of(columns))
         if not cuts:
             raise FitFailure("every input is constant")
@@ -245,13 +246,6 @@ def _pooled_truths(columns: Floats, cuts: list[Cut], pool: PooledRows, order: In
             is_above = (values > cut.low) & pool.present
             yield is_above
             yield is_above ^ pool.present
-
-
-def _transposed(x: Floats) -> Floats:
-    columns = np.empty(x.shape[::-1], x.dtype)
-    for rows in stretches(len(x)):
-        columns[:, rows] = x[rows].T
-    return columns
 
 
 def _allowed_conditions(cuts: list[Cut], is_call: tuple[bool, ...]) -> list[int]:

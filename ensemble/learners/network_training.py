@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ensemble.core.arrays import Floats, Ints, stretches
+from ensemble.core.arrays import Floats, Ints, copy_transposed
 from ensemble.core.jit import jit
 from ensemble.learners.rows import PooledRows
 from ensemble.learners.sharpe_objective import SharpeObjective
@@ -174,8 +174,7 @@ def maximise_sharpe(
     """
     count, units = len(networks), networks.shape[1] - 1
     columns = np.ones((x.shape[1] + 1, len(x)), f32)  # The last is for the bias.
-    for some in stretches(len(x)):
-        columns[:-1, some] = x[some].T
+    copy_transposed(x, columns[:-1])
     layers = [networks[:, :-1, :-1].copy(), networks[:, None, :-1, -1].copy()]
     means, squares = [np.zeros_like(layer) for layer in layers], np.zeros((2, count, 1, 1), f32)
     objective, history = SharpeObjective(pool, y), np.empty(steps)

@@ -4,10 +4,7 @@ import base64
 import gzip
 import json
 import math
-import pickle
-from contextlib import suppress
 from functools import cache
-from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -70,7 +67,6 @@ def _environment() -> Any:
 
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES),
-        bytecode_cache=_compiled_templates(),
         autoescape=True,
         extensions=["jinja2.ext.do"],
         undefined=jinja2.StrictUndefined,
@@ -81,24 +77,6 @@ def _environment() -> Any:
     )
     environment.filters |= {"pack": pack, "shown": shown}
     return environment
-
-
-def _compiled_templates() -> Any:
-    """Where templates are kept once compiled, as Python keeps its modules. It does without if it must."""
-    import jinja2
-
-    class Forgiving(jinja2.FileSystemBytecodeCache):
-        def load_bytecode(self, bucket: Any) -> None:
-            with suppress(OSError, EOFError, pickle.UnpicklingError):
-                super().load_bytecode(bucket)
-
-        def dump_bytecode(self, bucket: Any) -> None:
-            with suppress(OSError):
-                super().dump_bytecode(bucket)
-
-    # The options in this file shape the code too, and jinja2 only notices changes in a template.
-    options = sha256(Path(__file__).read_bytes() + jinja2.__version__.encode()).hexdigest()[:12]
-    return Forgiving(str(Path(__file__).with_name("__pycache__")), f"template-{options}-%s.cache")
 
 
 def _joined(pattern: str) -> str:

@@ -11,7 +11,7 @@ from ensemble.core.window import show_date
 from ensemble.evidence.decay import RECENT_YEARS, recent_rows
 from ensemble.evidence.outcome import Outcome
 from ensemble.report import remarks, tables
-from ensemble.report.attribution import Attribution
+from ensemble.report.attribution import Attribution, folded
 from ensemble.report.by_market import NO_CLASS, risk_now
 from ensemble.report.capital import priced_out
 from ensemble.report.markup import shown
@@ -128,12 +128,10 @@ class Today:
         score = influence.walk.score.iloc[-1]
         added = {name: part for name, part in self._added_now[market].items() if abs(part) >= LEAST_REASON}
         reasons = sorted(added.items(), key=lambda reason: -abs(reason[1]))
-        if len(reasons) > MOST_REASONS:
-            others = [part for _, part in reasons[MOST_REASONS - 1 :]]
-            reasons[MOST_REASONS - 1 :] = [(f"{len(others):,} others", sum(others))]
-        rows = {family: [_side(part), shown(part, "+.3f")] for family, part in reasons}
-        if not rows:
+        if not reasons:
             return pd.DataFrame()
+        largest = folded(pd.DataFrame([dict(reasons)]), MOST_REASONS).iloc[0]
+        rows = {family: [_side(part), shown(part, "+.3f")] for family, part in largest.items()}
         if abs(rest := score - sum(added.values())) >= LEAST_REASON:
             rows["How the blocks combine them"] = ["", shown(rest, "+.3f")]
         rows["The score"] = [_side(score), shown(score, "+.3f")]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Floats, for_loops
 from ensemble.core.jit import jit
 
 
@@ -34,9 +34,9 @@ def profit_after_costs(
     """
     holding = np.zeros(earned.shape) if holding is None else holding
     terms = (earned, trading, holding, holding if holding_short is None else holding_short)
-    candidates = _plain(positions).reshape(-1, earned.size)
+    candidates = for_loops(positions).reshape(-1, earned.size)
     markets = earned.size // len(earned)
-    moves, trading, long, short = (_plain(own).ravel() for own in terms)
+    moves, trading, long, short = (for_loops(own).ravel() for own in terms)
     profit = _profit(candidates, moves, trading, long, short, markets, starts_flat)
     return profit.reshape(positions.shape)
 
@@ -49,7 +49,7 @@ def sharpe_ratios(returns: Floats, bars_per_year: float) -> Floats:
     >>> sharpe_ratios(np.array([[0.02, -0.01, 0.02], [0.1, 0.1, 0.1]]), 12).round(6).tolist()
     [2.0, nan]
     """
-    return np.asarray(_ratios(_plain(returns)) * np.sqrt(bars_per_year))
+    return np.asarray(_ratios(for_loops(returns)) * np.sqrt(bars_per_year))
 
 
 def sharpes_of_outputs(
@@ -60,14 +60,9 @@ def sharpes_of_outputs(
     Each row of `outputs` is held as the position, from `lowest` to 1, and NaN is flat. `costs` are those of
     trading, and of holding long and short. The result is (candidates, 2): as it is, and less the mean move.
     """
-    trading, long, short = map(_plain, costs)
-    ratios = _sharpes_of_outputs(_plain(outputs), lowest, _plain(earned), trading, long, short)
+    trading, long, short = map(for_loops, costs)
+    ratios = _sharpes_of_outputs(for_loops(outputs), lowest, for_loops(earned), trading, long, short)
     return np.asarray(ratios * np.sqrt(bars_per_year))
-
-
-def _plain(values: Floats) -> Floats:
-    """Of the one type of array for which the loops are compiled."""
-    return np.require(values, np.float64, ["C", "W", "E"])
 
 
 @jit()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ensemble.core.arrays import Floats, Ints, shift
+from ensemble.core.arrays import Floats, Ints, for_loops, shift
 from ensemble.core.jit import jit
 from ensemble.core.markets import Market
 
@@ -51,7 +51,7 @@ class Paired:
 
     def __init__(self, x: Floats, y: Floats) -> None:
         self.rows = len(x)
-        self._totals = _running_totals(_plain(x), _plain(y))
+        self._totals = _running_totals(for_loops(x), for_loops(y))
 
     @property
     def whole(self) -> Comovement:
@@ -122,7 +122,7 @@ def scaled(moves: Floats) -> Floats:
     >>> scaled(np.array([10.0, 0.0, -30.0])).round(2).tolist()
     [0.5, nan, -1.5]
     """
-    return _scaled(_plain(moves))
+    return _scaled(for_loops(moves))
 
 
 @jit()
@@ -159,11 +159,6 @@ def _scaled(moves: Floats) -> Floats:
             result[row] = min(max(moves[row] / usual, -LARGEST_MOVE), LARGEST_MOVE)
             place += 1
     return result
-
-
-def _plain(values: Floats) -> Floats:
-    """Of the one type of array for which the loops are compiled."""
-    return np.array(values, np.float64)
 
 
 def changes(values: Floats) -> Floats:

@@ -157,8 +157,6 @@ def open_text(data: bytes, encoding: str | None, allowance: int = 1) -> Table:
 
 def decoded(data: bytes, encoding: str | None) -> tuple[str, str]:
     """The text and its encoding: the one stated, or else the one that charset-normalizer finds."""
-    if not encoding and data.isascii() and b"\0" not in data:  # Zeros would be those of UTF-16.
-        encoding = "utf_8"
     if not encoding:
         fits = from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf, preemptive_behaviour=False)
         # Bytes are hardly ever valid UTF-8 by chance, though a code page may score better on a few words.
