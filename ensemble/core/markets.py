@@ -28,6 +28,8 @@ ROLL_GRACE = 2
 """Bars that a roll waits for its month. Then a later one is taken, or with none the position is closed."""
 CARRY_LASTS = 120
 """Bars that a carry figure stands for when later ones are blank."""
+RECENT_OPENS = 20
+"""The bars that show whether a file has real opens at the time."""
 SAME_PRICE = 1e-6
 """Prices this close, relative to their size, differ only by a vendor's rounding."""
 SLIGHT_GAP = 0.2
@@ -125,8 +127,8 @@ class Market:
     def _has_copied_open(self) -> Flags:
         opens = self.array("open")
         repeats = np.abs(opens - shift(self.array("close"))) <= SAME_PRICE * np.abs(opens)
-        share = recent_totals(repeats, 20) / 20
-        share[:20] = np.nan
+        share = recent_totals(repeats, RECENT_OPENS) / RECENT_OPENS
+        share[:RECENT_OPENS] = np.nan
         in_session = self._days_between < 0.5
         return np.where(in_session, repeats & ~(share < 0.9), repeats | (self.slight_gaps & (share > 0.3)))
 
@@ -139,11 +141,21 @@ class Market:
 
     def opens_for(self, fill: str) -> Floats:
         """The opens that orders fill at under this `execution.fill`, and NaN where they fill at a close."""
-        if fill == "auto":
-            return self.real_opens
-        if fill == "next_open" and "open" in self:
-            return self.array("open")
-        return np.broadcast_to(np.nan, len(self.index))
+        is_for_open = self.orders_for_open(fill)
+        if not is_for_open.any():
+            return np.broadcast_to(np.nan, len(self.index))
+        opens = self.real_opens if fill == "auto" else self.array("open")
+        return np.where(np.append(is_for_open[0], is_for_open[:-1]), opens, np.nan)
+
+    def orders_for_open(self, fill: str) -> Flags:
+        """Whether the order decided at each bar's close is for the next open, under this `execution.fill`.
+
+        Under `auto` it is while most of the last 20 opens were real.
+        """
+        if fill != "auto" or "open" not in self:
+            return np.full(len(self.index), fill == "next_open" and "open" in self)
+        is_real = ~np.isnan(self.real_opens)
+        return recent_totals(is_real, RECENT_OPENS) > recent_totals(~is_real, RECENT_OPENS)
 
     @property
     def has_months(self) -> bool:

@@ -205,7 +205,7 @@ class Execution(Costs):
 
     fill: Fill = "auto"
     """Where an order decided at a close fills. `next_open` takes the next close on a bar with no open;
-    `auto` does so too where the open only repeats the previous close."""
+    `auto` does so too where the open only repeats the previous close, or most of the last 20 did."""
     sizing: Sizing = "proportional"
     """Follow the score, follow the signal at -1, 0 or 1, or scale the score to `target_volatility`. With
     `weights`, the score is the share of equity, as it is."""
@@ -503,8 +503,8 @@ class Execution(Costs):
             words = [FILL_WORDS["next_close"], "as the file has no opens"]
         elif self.fill == "auto" and for_all:
             words.append("or at the next close where an open repeats the last close")
-        elif self.fill == "auto" and (share := np.isnan(market.real_opens).mean()) >= 0.005:
-            words.append(f"or at the next close on the {share:.0%} of bars whose open repeats the last close")
+        elif self.fill == "auto" and (share := np.isnan(market.opens_for("auto")).mean()) >= 0.005:
+            words.append(f"or at the next close on the {share:.0%} of bars where opens repeat the last close")
         if session := self.session:
             file_clock = "UTC" if getattr(market.index, "tz", None) else ""
             zone = session.timezone or self.terms.timezone or file_clock

@@ -21,8 +21,6 @@ from ensemble.trading.signals import SIGNALS
 from ensemble.trading.state import State, within_real_limits
 
 ACTIONS: dict[int, Action] = {1: "buy", -1: "sell", 0: "none"}
-RECENT_BARS = 20
-"""The next fill is named for how most of so many bars filled."""
 
 
 def next_orders(
@@ -75,7 +73,7 @@ def _next_order(book: Book, state: State, name: str, held: float | None, kept: f
 
     fill: Fill = "same_close"
     if forecast.fills.wait and state.ruin is None:
-        fill = "next_open" if forecast.fills.at_open[-RECENT_BARS:].mean() > 0.5 else "next_close"
+        fill = "next_open" if forecast.market.orders_for_open(forecast.execution.fill)[-1] else "next_close"
     level = float(stake["stop"]) / multiple
     if forecast.rolls:
         level += float(forecast.rolls.gaps[-1])

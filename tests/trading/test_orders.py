@@ -39,6 +39,25 @@ def test_a_file_without_opens_fills_at_the_next_close():
     assert str(order) == "Buy 1 contract of it at the next close, to be long 1 contract."
 
 
+def test_the_account_books_the_fill_that_each_order_named():
+    rng = np.random.default_rng(0)
+    close = 100 * np.exp(rng.normal(0, 0.01, 120).cumsum())
+    is_real = rng.random(120) < np.repeat([0.1, 0.9, 0.2], 40)
+    opens = np.append(100, close[:-1]) * np.where(is_real, 1.02, 1.0)
+    booked = forecast_of(market_of(close, open=opens), np.ones(120)).fills.price
+    seen = set()
+    for bars in range(2, 120):
+        named = order_of(market_of(close[:bars], open=opens[:bars]), np.ones(bars)).fill
+        assert booked[bars] == (opens if named == "next_open" and is_real[bars] else close)[bars]
+        seen.add((named, is_real[bars]))
+    assert len(seen) == 4
+
+
+def test_a_stated_open_is_named_even_after_days_without_one():
+    market = market_of([100, 101, 102, 103], open=[100, np.nan, np.nan, np.nan])
+    assert order_of(market, [1, 1, 1, -1], fill="next_open").fill == "next_open"
+
+
 def test_too_little_capital_is_told_how_much_would_do():
     market = walk(0, prices="points")
     order = order_of(market, [-1], point_value=5000)
