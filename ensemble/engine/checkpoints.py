@@ -1,9 +1,9 @@
 """Each finished refit, kept whole in the cache, so that an update works only on the one still open."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,11 @@ from xxhash import xxh3_128
 from ensemble.core.catalog import is_certified
 from ensemble.engine.class_blocks import ClassEvidence
 from ensemble.engine.collaborating import Collaborating
-from ensemble.engine.decision_log import Decisions
 from ensemble.engine.evidence import SharedEvidence
 from ensemble.engine.knowledge import Knowledge
 from ensemble.engine.models import Models
+from ensemble.engine.packing import packed_entries, packed_fits, unpacked_entries, unpacked_fits
 from ensemble.engine.track import Track
-from ensemble.hierarchy.block import Fit
 from ensemble.runtime.cache import Cache
 from ensemble.runtime.tasks import Task
 from ensemble.trading.execution import Execution
@@ -55,12 +54,12 @@ class Checkpoints:
     def restore(self) -> int:
         """Put back the refits that the cache holds, from the first on, and say how many that was."""
         while self._kept < len(self._keys) and (kept := self._stored()):
-            for name, entries in kept["decisions"].items():
+            for name, entries in unpacked_entries(kept["decisions"]).items():
                 for entry in entries:
-                    self._logs[name].enter(self._kept, Decisions(*entry))
+                    self._logs[name].enter(self._kept, entry)
             deciding = self._deciding(self._kept)
             for part, columns in kept["fits"].items():
-                for track, fit in zip(deciding, _fits_from(columns), strict=True):
+                for track, fit in zip(deciding, unpacked_fits(columns), strict=True):
                     self._collaborating.enter(track, part, track.windows[self._kept], fit)
             self._kept += 1
         self._resume_evidence()
@@ -81,10 +80,10 @@ class Checkpoints:
         for number, key in enumerate(self._keys[self._kept : finished], self._kept):
             started = [track for track in self._tracks.values() if track.edges[number + 1]]
             logs = [POOL, *(track.name for track in started)]
-            decisions = {name: list(map(Decisions.plain, self._logs[name].windows[number])) for name in logs}
+            decisions = packed_entries({name: self._logs[name].windows[number] for name in logs})
             deciding = self._deciding(number)
             fits = {
-                part: _as_columns([track.fits[part][number] for track in deciding])
+                part: packed_fits([track.fits[part][number] for track in deciding])
                 for part in parts
                 if deciding
             }
@@ -175,23 +174,6 @@ class Checkpoints:
                 ]
                 new += [track.name, window, [(fit.training, fit.failure) for fit in fits]]
         return new
-
-
-def _as_columns(fits: Sequence[Fit]) -> list[Any]:
-    """One part's fits in many tracks, with their arrays end to end: a few large ones are quicker to store."""
-    samples = [[getattr(fit, sample) for fit in fits] for sample in ("test", "training", "validation")]
-    joined = [[np.concatenate(arrays), list(map(len, arrays))] for arrays in samples]
-    return [joined, [[fit.inputs, fit.details, fit.failure] for fit in fits]]
-
-
-def _fits_from(columns: list[Any]) -> Iterator[Fit]:
-    joined, others = columns
-    samples = [
-        [values[start:stop] for start, stop in pairwise(accumulate(lengths, initial=0))]
-        for values, lengths in joined
-    ]
-    for test, training, validation, rest in zip(*samples, others, strict=True):
-        yield Fit(test, training, validation, *rest)
 
 
 def _first_refit(track: Track) -> int:

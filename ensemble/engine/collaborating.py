@@ -12,7 +12,7 @@ from ensemble.core.errors import EnsembleError, blame
 from ensemble.core.past import Past
 from ensemble.core.seeds import seeded_for
 from ensemble.core.window import Window
-from ensemble.engine.decision_log import failed
+from ensemble.engine.decision_log import consult_together, failed
 from ensemble.engine.evidence import SharedEvidence
 from ensemble.engine.knowledge import BlockFits
 from ensemble.engine.outputs import Outputs
@@ -21,8 +21,9 @@ from ensemble.engine.training import market_task
 from ensemble.hierarchy.bets import Bets
 from ensemble.hierarchy.block import Fit, refuse_peeking
 from ensemble.hierarchy.collaboration import Collaboration, RecordVote, TrainedVote, in_order
+from ensemble.hierarchy.decisions import Decision, Decisions, Reason
 from ensemble.hierarchy.pool import Pool
-from ensemble.hierarchy.supervisor import Candidates, Decision, Reason
+from ensemble.hierarchy.supervisor import Candidates, Case
 from ensemble.learners import Context
 from ensemble.runtime.runner import Runner
 from ensemble.runtime.tasks import Task
@@ -59,9 +60,16 @@ class Collaborating:
     def step(self, number: int, fits: BlockFits) -> None:
         """Judge each track's blocks, and hold its votes, which are cheap."""
         pools, bets = self.evidence.at(number)
+        cases = {}
         for track, pool in zip(self.tracks, pools, strict=True):
             if window := track.windows.get(number):
-                self._step(track, window, fits[track.name], pool, bets)
+                cases[track] = self._case(track, window, pool, bets)
+        failures = [_failures(fits[track.name]) for track in cases]
+        verdicts = consult_together(
+            "collaboration", [track.log for track in cases], list(cases.values()), failures
+        )
+        for (track, case), own in zip(cases.items(), verdicts, strict=True):
+            self._hold_votes(track, fits[track.name], case, own)
 
     def enter(self, track: Track, name: str, window: Window, fit: Fit) -> None:
         """Keep a block's or a vote's fit, and put its outputs on the panel."""
@@ -79,14 +87,13 @@ class Collaborating:
         for track, window, name, _ in self._to_train:
             self._enter_vote(track, name, window, done[track.name, name, window.number])
 
-    def _step(
-        self, track: Track, window: Window, fits: Mapping[str, Fit], pool: Pool | None, bets: Bets | None
-    ) -> None:
+    def _case(self, track: Track, window: Window, pool: Pool | None, bets: Bets | None) -> Case:
+        """What the collaboration supervisor is shown of one track."""
         # A universe's rows mix markets, so they end where all of those may see them.
         judged = (track.judged(window.number) if bets else None) or window
         past = track.remembered(judged)
         candidates = Candidates(
-            names=list(fits),
+            names=list(track.plan.blocks),
             index=past.returns.index,
             record=track.cells.take(self._blocks, judged.start - len(past.returns), judged.start),
             rows=self.outputs.rows,
@@ -94,12 +101,15 @@ class Collaborating:
             pool=pool,
             bets=bets,
         )
-        failures = {name: fit.failure for name, fit in fits.items() if fit.failure}
-        verdicts = track.log.consult("collaboration", past, candidates, failures)
+        return Case(past, candidates)
+
+    def _hold_votes(self, track: Track, fits: Mapping[str, Fit], case: Case, verdicts: Decisions) -> None:
+        past, candidates = case
+        window = track.windows[past.window]
         for name, fit in fits.items():
             self.enter(track, name, window, fit)
         for name, collaboration in track.plan.collaborations.items():
-            names = [block for block in collaboration.blocks if block in verdicts and verdicts[block].sign]
+            names = [block for block in collaboration.blocks if verdicts.signs.get(block)]
             kept = replace(candidates, names=names, verdicts=verdicts, owner=name)
             self._vote_or_defer(track, window, replace(past, seed=track.seed(name, window.number)), kept)
 
@@ -144,6 +154,10 @@ class Collaborating:
         context = Context(believed=(True,) * len(signs), candidates=len(signs))
         learner = vote.learner.sized(track.markets.bars_per_year).within(context)
         return market_task(track, window, name, learner, inputs, signs)
+
+
+def _failures(fits: Mapping[str, Fit]) -> dict[str, str]:
+    return {name: fit.failure for name, fit in fits.items() if fit.failure}
 
 
 def _vote(

@@ -12,7 +12,7 @@ from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.markets import Markets
 from ensemble.core.panel import Panel
 from ensemble.core.window import Window
-from ensemble.engine.decision_log import Decisions
+from ensemble.engine.decision_log import Entry
 from ensemble.engine.experts import Experts
 from ensemble.engine.outputs import Cells, Outputs
 from ensemble.engine.plan import META_GOAL, Plan
@@ -106,7 +106,7 @@ class Walk:
         return self.judged_with.log.table(starts, self.markets.index)
 
     @property
-    def decided(self) -> list[tuple[int, Decisions]]:
+    def decided(self) -> list[tuple[int, Entry]]:
         """Each supervisor's decisions as they are kept, with their window's number. Nothing is copied."""
         return self.judged_with.log.entries(window.number for window in self.windows)
 

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ensemble.core.past import Past
 from ensemble.core.window import Window
 from ensemble.engine.class_blocks import ClassEvidence
-from ensemble.engine.decision_log import failed
+from ensemble.engine.decision_log import consult_together, failed
 from ensemble.engine.evidence import SharedEvidence
 from ensemble.engine.experts import Experts
 from ensemble.engine.models import Models
@@ -16,8 +15,9 @@ from ensemble.engine.track import MarketTrack, Track
 from ensemble.engine.training import market_task
 from ensemble.hierarchy.bets import Bets
 from ensemble.hierarchy.block import Fit
+from ensemble.hierarchy.decisions import Decision, Decisions
 from ensemble.hierarchy.pool import Pool
-from ensemble.hierarchy.supervisor import Candidates, Decision
+from ensemble.hierarchy.supervisor import Candidates, Case
 from ensemble.learners import Context
 from ensemble.runtime.runner import Fits
 from ensemble.runtime.tasks import Task
@@ -42,8 +42,14 @@ class Knowledge:
         for number in numbers:
             pools, bets = self.evidence.at(number)
             self.classes.advance(number)
+            cases = {}
             for track, pool in zip(self.tracks, pools, strict=True):
-                yield from self._track_tasks(track, number, pool, bets)
+                if window := track.judged(number):
+                    cases[track] = self._case(track, window, pool, bets)
+            for track, verdicts in zip(cases, _judge_components(cases), strict=True):
+                if isinstance(track, MarketTrack) and number in track.windows:
+                    yield from self._own_tasks(track, cases[track], verdicts)
+            del cases
             yield from self.pooled.tasks(number, numbers.start, models)
 
     def fits(self, number: int, done: Fits) -> BlockFits | None:
@@ -63,11 +69,8 @@ class Knowledge:
             fits[track.name] = {name: own[name] for name in blocks}
         return fits
 
-    def _track_tasks(self, track: Track, number: int, pool: Pool | None, bets: Bets | None) -> Iterator[Task]:
-        """Judge one track's components, and hand out the fits of the blocks that learn from it alone."""
-        judged = track.judged(number)
-        if not judged:
-            return
+    def _case(self, track: Track, judged: Window, pool: Pool | None, bets: Bets | None) -> Case:
+        """What the component supervisor is shown of one track."""
         past = track.remembered(judged)
         candidates = Candidates(
             names=list(track.plan.components),
@@ -80,19 +83,23 @@ class Knowledge:
             class_bets=self.classes.bets_of(track) if pool else None,
             believed=track.believed,
         )
-        verdicts = _judge_components(track, past, candidates)
-        if not isinstance(track, MarketTrack) or number not in track.windows:
-            return
+        return Case(past, candidates)
+
+    def _own_tasks(self, track: MarketTrack, case: Case, verdicts: Decisions) -> Iterator[Task]:
+        """The fits of the blocks that learn from this market alone."""
         for name, learner in track.plan.blocks.items():
             if not learner.pooled:
-                valid = [one for one in learner.components if one in verdicts and verdicts[one].sign]
-                offered = replace(candidates, names=valid, verdicts=verdicts, owner=name, learner=learner)
-                yield self._block_task(track, track.windows[number], past, offered)
+                valid = [one for one in learner.components if verdicts.signs.get(one)]
+                offered = replace(
+                    case.candidates, names=valid, verdicts=verdicts, owner=name, learner=learner
+                )
+                yield self._block_task(track, Case(case.past, offered))
 
-    def _block_task(self, track: MarketTrack, window: Window, past: Past, candidates: Candidates) -> Task:
+    def _block_task(self, track: MarketTrack, case: Case) -> Task:
         """Let the knowledge supervisor pick among the candidates, and hand out their owner's fit."""
+        window, candidates = track.windows[case.past.window], case.candidates
         learner = track.plan.blocks[candidates.owner]
-        chosen = track.log.consult("knowledge", past, candidates, failures={})
+        chosen = track.log.consult("knowledge", case)
         signs = _signs(chosen, candidates.verdicts, candidates.names)
         components = [candidates.component(name) for name in signs]
         # A portfolio searches every market, and so has that many more chances to be fooled.
@@ -108,20 +115,28 @@ class Knowledge:
         )
 
 
-def _judge_components(track: Track, past: Past, candidates: Candidates) -> dict[str, Decision]:
+def _judge_components(cases: Mapping[Track, Case]) -> list[Decisions]:
     """The component supervisor's verdicts. A component that could not be fitted is recorded as failed."""
+    logs = [track.log for track in cases]
+    failures = [_failures(track, case.past.window) for track, case in cases.items()]
+    if not any(track.plan.is_pooled for track in cases):
+        return consult_together("component", logs, list(cases.values()), failures)
+    # Whether a fit fails in one market's window is not yet known to the others, who hear these verdicts.
+    verdicts = consult_together("component", logs, list(cases.values()), [{}] * len(logs))
+    for log, case, own in zip(logs, cases.values(), failures, strict=True):
+        for name, failure in own.items():
+            log.note(case.past.window, failed(name, failure), "component")
+    return verdicts
+
+
+def _failures(track: Track, number: int) -> dict[str, str]:
+    """Why any of its components could not be fitted at this refit."""
     failures = {}
     for name in track.plan.fitted_components:
-        fit = track.fits.get(name, {}).get(past.window)
+        fit = track.fits.get(name, {}).get(number)
         if fit and fit.failure:
             failures[name] = fit.failure
-    if not track.plan.is_pooled:
-        return track.log.consult("component", past, candidates, failures)
-    # Whether a fit fails in this market's window is not yet known to the others, who hear these verdicts.
-    verdicts = track.log.consult("component", past, candidates, failures={})
-    for name, failure in failures.items():
-        track.log.note(past.window, failed(name, failure), "component")
-    return verdicts
+    return failures
 
 
 def _signs(

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 from itertools import chain, compress
-from math import ceil, isnan, nan
-from typing import Any
+from math import ceil, nan
 
 import numpy as np
 import pandas as pd
@@ -14,17 +13,18 @@ import pandas as pd
 from ensemble.core.arrays import Floats, Ints
 from ensemble.core.past import Past
 from ensemble.core.seeds import derive_seed
-from ensemble.core.window import Window
 from ensemble.engine.class_blocks import ClassEvidence, class_fits
 from ensemble.engine.decision_log import DecisionLog
 from ensemble.engine.experts import Experts
 from ensemble.engine.models import Models
 from ensemble.engine.outputs import Cells
+from ensemble.engine.shares import PooledFit
 from ensemble.engine.track import Track
 from ensemble.engine.training import MOST_ROWS, Sample, block_task, sample_of
 from ensemble.engine.upcoming import BATCH, Upcoming
 from ensemble.hierarchy.block import Fit, TrainingSet
-from ensemble.hierarchy.supervisor import Candidates, Decision, Reason
+from ensemble.hierarchy.decisions import Decision, Reason
+from ensemble.hierarchy.supervisor import Candidates, Case
 from ensemble.learners import ClassWeighted, Context, Learner
 from ensemble.runtime.runner import Fits
 from ensemble.runtime.tasks import Task
@@ -41,26 +41,11 @@ class _Handout:
     """Its inputs, each with the knowledge supervisor's sign."""
     upcoming: Upcoming
     """The rows of its `test` outputs."""
-    kept: "_Places"
+    kept: Ints
     """The cells of its in-sample outputs."""
     notes: list[str]
     keep: Callable[[Fit], None] | None
     """Keeps its model, if later bars will need it."""
-
-
-class _Places:
-    """Finds cells among some that are in another order."""
-
-    def __init__(self, numbers: Ints) -> None:
-        self._order = np.argsort(numbers)
-        self._sorted = numbers[self._order]
-
-    def values_of(self, wanted: Ints, values: Floats) -> Floats:
-        """Of `values`, one for each of these cells, those of the `wanted` ones; NaN for any other."""
-        if not len(self._sorted):
-            return np.full(len(wanted), np.nan, values.dtype)
-        places = np.minimum(self._sorted.searchsorted(wanted), len(self._sorted) - 1)
-        return np.where(self._sorted[places] == wanted, values[self._order[places]], np.nan)
 
 
 class PooledBlocks:
@@ -101,12 +86,13 @@ class PooledBlocks:
             served = self._served(name, number)
             if number == served.start:
                 self._choose_inputs(name, number, verdicts)
-            decisions = self.log.find(served.start, "knowledge", name)
-            assert decisions
+            entry = self.log.find(served.start, "knowledge", name)
+            assert entry
             for track in self.tracks:
-                track.log.enter(number, decisions)
+                track.log.enter(number, entry)
             if number == served[-1]:
-                chosen = {one: sign for one in learner.components if (sign := decisions.signs.get(one))}
+                signs = entry.decisions.signs
+                chosen = {one: signs[one] for one in learner.components if signs.get(one)}
                 if isinstance(learner, ClassWeighted):
                     self._class_fits[name, number] = class_fits(learner, self._classes, number, chosen)
                 else:
@@ -120,6 +106,8 @@ class PooledBlocks:
     def fits(self, number: int, done: Fits) -> dict[str, dict[str, Fit]]:
         """By track and block, each one's share of the fits that serve this refit. Ask once for each."""
         fits: dict[str, dict[str, Fit]] = defaultdict(dict)
+        is_deciding = np.array([number in track.windows for track in self.tracks])
+        deciding = list(compress(self.tracks, is_deciding))
         for name in self.blocks:
             served = self._served(name, number)
             key = name, served.start
@@ -130,10 +118,12 @@ class PooledBlocks:
             if key in self._applied:
                 done[key] = self._applied.pop(key)
             handout = self._handouts[key]
-            deciding = [track for track in self.tracks if number in track.windows]
-            for track, test in zip(deciding, handout.upcoming.shares(number, done[key].test), strict=True):
-                window = track.windows[number]
-                fits[track.name][name] = _share_of(done[key], test, handout, track, window, served)
+            pooled = PooledFit(done[key], list(handout.chosen), handout.kept, handout.notes)
+            tests = handout.upcoming.shares(number, pooled.fit.test)
+            signs = self._signs(_judged_at(self.tracks[0], number, served), handout.chosen)[is_deciding]
+            shares = pooled.shares(number, deciding, tests, signs, is_first=number == served.start)
+            for track, share in zip(deciding, shares, strict=True):
+                fits[track.name][name] = share
             if number == served[-1]:
                 if handout.keep:
                     handout.keep(done[key])
@@ -185,16 +175,17 @@ class PooledBlocks:
             owner=name,
             learner=learner,
         )
-        self.log.consult("knowledge", past, candidates, failures={})
+        self.log.consult("knowledge", Case(past, candidates))
 
     def _pooled_verdicts(self, number: int) -> dict[str, Decision]:
         """A role is valid if any track uses it, and weighs the mean of its weights in those that have it."""
         weights: dict[str, list[float]] = defaultdict(list)
         judges: Counter[str] = Counter()
         for track in self.tracks:
-            if decisions := track.log.find(number, "component"):
-                judges.update(decisions.signs.keys())
-                for name, weight in zip(decisions.columns["name"], decisions.columns["weight"], strict=True):
+            if entry := track.log.find(number, "component"):
+                decisions = entry.decisions
+                judges.update(decisions.names)
+                for name, weight in zip(decisions.names, decisions.weights.tolist(), strict=True):
                     if decisions.signs[name]:
                         weights[name].append(weight)
         verdicts = {}
@@ -221,7 +212,7 @@ class PooledBlocks:
             outputs = model.predictor.outputs(inputs, BATCH).astype(inputs.dtype)
             self._applied[name, first] = replace(model, test=outputs)
             if self.plan.is_universe:  # It says nothing of its training rows, so they need not be found.
-                self._handouts[name, first] = _Handout(chosen, upcoming, _Places(np.zeros(0, int)), [], None)
+                self._handouts[name, first] = _Handout(chosen, upcoming, np.zeros(0, int), [], None)
                 return
 
         sample, finished = self._finished_rows(self.plan.horizon_of(learner), learner.train, first)
@@ -231,7 +222,7 @@ class PooledBlocks:
         self._handouts[name, first] = _Handout(
             chosen=chosen,
             upcoming=upcoming,
-            kept=_Places(cells.numbers[len(cells) - (kept or 0) :]),
+            kept=cells.numbers[len(cells) - (kept or 0) :].copy(),
             notes=[] if self.plan.is_universe else _on_thinning(cells, finished),
             keep=partial(models.keep, key) if is_open and not model else None,
         )
@@ -303,32 +294,6 @@ def _judged_at(track: Track, number: int, served: range) -> int:
     A universe's model has learned each input as it was turned then, in all markets, so that has to stand.
     """
     return served.start if track.plan.is_universe else number
-
-
-def _share_of(fit: Fit, test: Floats, handout: _Handout, track: Track, window: Window, served: range) -> Fit:
-    """One track's share, in one window, of the fit that serves it. `test` is its outputs there."""
-    kept = track.kept(window)
-    signs = _signs(track, _judged_at(track, window.number, served), handout.chosen)
-    inputs = {one: sign for one, sign in zip(handout.chosen, signs, strict=True) if not isnan(sign)}
-    if fit.failure or not inputs:
-        failure = fit.failure or "none of its inputs is valid in this market"
-        return replace(Fit.failed(failure, kept, 0), test=np.full_like(test, nan), inputs=inputs)
-
-    training = validation = np.full(kept, np.nan, np.float32)
-    if window.number == served.start:  # The bars before a later window were out of sample.
-        before = track.cells.numbers[window.start - kept : window.start]
-        training = handout.kept.values_of(before, fit.training)
-        validation = handout.kept.values_of(before, fit.validation)
-    return Fit(test, training, validation, inputs, _own_details(fit.details, signs, handout.notes))
-
-
-def _own_details(details: dict[str, Any], signs: Sequence[float], notes: list[str]) -> dict[str, Any]:
-    """With weights only for the inputs that this track uses, so that they line up with its fit's."""
-    by_input = ("line",) if "pca" in details.get("chosen", ()) else ("line", "weights", "rbm_weights")
-    tables = [key for key in by_input if len(details.get(key, ())) == len(signs)]
-    is_used = [not isnan(sign) for sign in signs]
-    own = details | {key: list(compress(details[key], is_used)) for key in tables}
-    return own | {"notes": [*details.get("notes", ()), *notes]} if notes and details else own
 
 
 def _on_thinning(taken: Cells, finished: Cells) -> list[str]:

@@ -77,8 +77,8 @@ class Track(ABC):
 
     def signs(self, number: int) -> dict[str, int]:
         """How the component supervisor turned each component at this refit: 1, -1, or 0 for benched."""
-        decisions = self.log.find(number, "component")
-        return decisions.signs if decisions else {}
+        entry = self.log.find(number, "component")
+        return entry.decisions.signs if entry else {}
 
     def seed(self, name: str, number: int) -> int:
         """The seed of one part in one window."""

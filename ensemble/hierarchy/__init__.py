@@ -2,9 +2,10 @@
 
 from ensemble.core.catalog import certify
 from ensemble.hierarchy.collaboration import Collaboration, MetaGoal, RecordVote, TrainedVote, Vote
+from ensemble.hierarchy.decisions import Decision
 from ensemble.hierarchy.edge_supervisors import CollaborationSupervisor, ComponentSupervisor
 from ensemble.hierarchy.knowledge_supervisor import KnowledgeSupervisor
-from ensemble.hierarchy.supervisor import Candidates, Decision, Supervisor, Unsupervised
+from ensemble.hierarchy.supervisor import Candidates, Supervisor, Unsupervised
 
 __all__ = [
     "Candidates",

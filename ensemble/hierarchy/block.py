@@ -1,6 +1,6 @@
 """Training one block: scale its inputs, fit the learner, and put its predictions on the common scale."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -45,7 +45,7 @@ class Fit:
     """On the same bars, the outputs made while a bar was held out; NaN elsewhere."""
     inputs: dict[str, float] = field(default_factory=dict)
     """What it stood on, with each one's weight or sign."""
-    details: dict[str, Any] = field(default_factory=dict)
+    details: Mapping[str, Any] = field(default_factory=dict)
     failure: str | None = None
     predictor: "Predictor | None" = None
     """A pooled block's model, if it is plain data. An update then applies it, and need not fit it again."""

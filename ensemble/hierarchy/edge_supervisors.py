@@ -1,22 +1,22 @@
 """The two supervisors that judge by a record: which components are still valid, and which blocks to use.
 
-Both ask what Sharpe ratio to expect from a series after costs. `learners.edges` has the statistics.
+Both ask what Sharpe ratio to expect from a series after costs, and judge all markets in one array.
 """
 
-from math import copysign
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from ensemble.core.arrays import Floats, rows_of
-from ensemble.core.component import Component
+from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.past import Past
-from ensemble.hierarchy.bets import Bets
-from ensemble.hierarchy.supervisor import SHORTEST_RECORD, Candidates, Decision, Reason, Status, Supervisor
-from ensemble.learners import ClassWeighted
-from ensemble.learners.class_bets import STRONG_CHANCE
-from ensemble.learners.edges import expected_edges, posterior_edges, record_of, running_costs
+from ensemble.hierarchy.decisions import BENCHED, INVERTED, USED, Decision, Decisions, Reason
+from ensemble.hierarchy.estimates import Estimates, estimate_edges
+from ensemble.hierarchy.supervisor import Candidates, Case, Supervisor
 
 BELIEF = 0.3
 """The faint edge credited to a believed component."""
@@ -26,97 +26,34 @@ UNIVERSE_BELIEF = 1.0
 """And for a block of a universe, which one poor first year should not bench."""
 COMPONENT_DEVIATION, BLOCK_DEVIATION = 0.2, 0.3
 """How far a faint edge may lie from what is believed."""
-BET_DEVIATION = 1.0
-"""The same for a bet on a whole universe, whose breadth allows for far higher ratios."""
 COMPONENT_CHANCE, BLOCK_CHANCE = 0.05, 0.1
 """The prior chance of a strong edge."""
-SOURCES = {
-    "market": "its record",
-    "pool": "its record here and in the other markets",
-    "class": "its record on this asset class",
-}
 
 
-class Estimate(NamedTuple):
-    """What following one series is expected to earn in one market, as Sharpe ratios."""
+class _Rule(NamedTuple):
+    """One way to decide. A candidate goes by the first rule that applies to it."""
 
-    gross: float
-    """Before costs; negative if its opposite is the one that earns."""
-    cost: float
-    """What its turnover costs, whichever way round it is followed."""
-    bars: float
-    """The length of its record in this market."""
-    is_known: bool
-    """Whether there is any record to judge by, here or in the pool."""
-    diversification: float
-    """What a market's edge is multiplied by when all markets follow the series: 1 for one market."""
+    code: str
+    """That of its reason."""
+    applies: Flags | bool
+    status: int
+    score: Floats | float
+    weight: Floats | float
 
 
-def estimate_edges(
-    past: Past, candidates: Candidates, beliefs: Floats, deviation: float, chance: float
-) -> list[Estimate]:
-    """The edge of each candidate, from a prior, the pool if there is one, and its own record.
+class EdgeSupervisor(Supervisor):
+    """Decides on each candidate by its own expected edge, so the candidates of all markets can go together."""
 
-    `beliefs` and `deviation` are the prior of a faint edge, and `chance` that of a strong one.
-    """
-    if candidates.bets:
-        return _estimate_bets(candidates.bets.of(candidates.names), past.year, beliefs)
-    outputs, pool, year = candidates.values(candidates.names), candidates.pool, past.year
-    record = record_of(outputs, past.returns.to_numpy(), year=year, timing=pool is None)
-    is_known, breadth = record.bars >= SHORTEST_RECORD, np.ones_like(record.bars)
-    places = _by_class(candidates) if pool else []
-    if pool is None:
-        edges = expected_edges(record, beliefs, deviation, chance)
-    else:
-        rows = rows_of(pool.rows, candidates.names)
-        # A young market goes by the others' records. In an older one, a series that is still silent stays so.
-        is_young = len(past.returns) <= 2 * year
-        is_known |= is_young & (pool.others.years[rows] * year >= SHORTEST_RECORD)
-        breadth = pool.breadth[rows]
-        # Among many markets some will look strong by luck, so the chance is shared among them.
-        priors, deviations = pool.prior(candidates.names, beliefs)
-        priors[places] = beliefs[places]
-        deviations[places] = deviation
-        edges = expected_edges(record, priors, deviations, chance / max(pool.markets, 1))
-    if (bets := candidates.class_bets) and places:
-        names = [candidates.names[place] for place in places]
-        volatility = bets.basket_volatility[rows_of(bets.rows, names)]
-        edges[places] = bets.edges(names, beliefs[places], deviation, STRONG_CHANCE) * volatility
-        breadth[places] = bets.classes / volatility**2
-        is_known[places] &= bets.record.bars[rows_of(bets.rows, names)] >= SHORTEST_RECORD
-    costs = running_costs(outputs, record, past.costs, year)
-    columns = (edges, costs, record.bars, is_known, np.sqrt(breadth))
-    return list(map(Estimate, *(column.tolist() for column in columns)))
+    def judge(self, past: Past, candidates: Candidates) -> list[Decision]:
+        """Judge each candidate alone. The score is the Sharpe ratio to expect from it after costs."""
+        return list(self.judge_together([Case(past, candidates)]).values())
+
+    @abstractmethod
+    def judge_together(self, cases: Sequence[Case]) -> Decisions:
+        """The decisions on all these markets' candidates at one refit, end to end."""
 
 
-def _by_class(candidates: Candidates) -> list[int]:
-    """The places of the parts that bet on each class apart, and owe nothing to any other class's record."""
-    places = []
-    for place, name in enumerate(candidates.names):
-        part = candidates.parts.get(name)
-        if isinstance(part, ClassWeighted) or (isinstance(part, Component) and part.by_class):
-            places.append(place)
-    return places
-
-
-def _estimate_bets(bets: Bets, year: float, beliefs: Floats) -> list[Estimate]:
-    """The same in a universe, where each series is one bet on all members."""
-    record = bets.record(year)
-    edges = posterior_edges(beliefs, BET_DEVIATION, record.gains.sum(axis=0), record.years.sum(axis=0))
-    is_known = record.bars >= SHORTEST_RECORD
-    columns = (edges, bets.yearly_costs(year), record.bars, is_known, np.ones_like(edges))
-    return list(map(Estimate, *(column.tolist() for column in columns)))
-
-
-def _source(candidates: Candidates, name: str, is_believed: bool) -> str:
-    """What a component's estimate rests on, in words."""
-    source = SOURCES["pool" if candidates.pool else "market"]
-    if candidates.class_bets and candidates.component(name).by_class:
-        source = SOURCES["class"]
-    return f"prior belief and {source}" if is_believed else source
-
-
-class ComponentSupervisor(Supervisor):
+class ComponentSupervisor(EdgeSupervisor):
     """Uses, inverts or benches each component, by the Sharpe ratio to expect from it after costs.
 
     The expectation starts from a prior belief, and moves with up to fourteen years of the component's own
@@ -138,48 +75,45 @@ class ComponentSupervisor(Supervisor):
     after_costs: bool = True
     """Charge each component the costs of trading it alone. In a universe it is off: only blocks pay."""
 
-    def judge(self, past: Past, candidates: Candidates) -> list[Decision]:
-        """Judge each component alone. The score is the Sharpe ratio to expect from it after costs."""
-        believed = [candidates.is_believed(name) for name in candidates.names]
-        beliefs = self.belief * np.array(believed)
-        estimates = estimate_edges(past, candidates, beliefs, COMPONENT_DEVIATION, COMPONENT_CHANCE)
+    def judge_together(self, cases: Sequence[Case]) -> Decisions:
+        """Use, invert or bench each component."""
+        components = [one.component(name) for _, one in cases for name in one.names]
+        is_pinned = np.array([component.pinned for component in components], bool)
+        is_context = np.array([not component.directional for component in components], bool)
+        is_believed = np.array([one.is_believed(name) for _, one in cases for name in one.names], bool)
+        estimates = estimate_edges(cases, self.belief * is_believed, COMPONENT_DEVIATION, COMPONENT_CHANCE)
         if not self.after_costs:
-            estimates = [estimate._replace(cost=0.0) for estimate in estimates]
-        return [
-            self._decide(candidates, name, estimate, _source(candidates, name, is_believed))
-            for name, estimate, is_believed in zip(candidates.names, estimates, believed, strict=True)
-        ]
+            estimates = estimates._replace(cost=np.zeros(len(components)))
+        gross, is_unknown = estimates.gross, ~estimates.is_known
+        net = np.abs(gross) - estimates.cost
+        edge = np.copysign(np.maximum(net, 0.0), gross) + 0.0  # never -0.0
+        is_untried = is_unknown.copy()
+        is_untried[is_unknown] = [components[place].needs_fitting() for place in np.flatnonzero(is_unknown)]
 
-    def _decide(self, candidates: Candidates, name: str, estimate: Estimate, source: str) -> Decision:
-        component, gross = candidates.component(name), estimate.gross
-        edge = copysign(max(abs(gross) - estimate.cost, 0.0), gross) + 0.0  # never -0.0
-        if component.pinned:
-            return Decision(name, "used", Reason.of("pinned"), edge, max(abs(edge), BELIEF))
-        if not estimate.is_known and component.needs_fitting():
-            return Decision(name, "used", Reason.of("untried"), weight=BELIEF)
-        if not estimate.is_known:
-            return Decision(name, "benched", Reason.of("silent"))
-        if not component.directional:
-            return Decision(name, "used", Reason.of("context"), gross, abs(gross))
-        previous = candidates.previous.get(name)
-        status, code = self._verdict(estimate, edge, previous.sign if previous else 0)
-        reason = Reason.of(code, edge=edge, gross=gross, cost=estimate.cost, source=source)
-        return Decision(name, status, reason, edge, abs(edge))
-
-    def _verdict(self, estimate: Estimate, edge: float, held: int) -> tuple[Status, str]:
         # A lower bar to stay than to enter keeps a borderline component from churning.
-        hurdle = self.hurdle / 2 if estimate.gross * held > 0 else self.hurdle
-        hurdle /= estimate.diversification
-        if not abs(estimate.gross) >= hurdle:  # Also where it is no number.
-            return "benched", "too_little_edge"
-        if abs(estimate.gross) - estimate.cost < hurdle:
-            return "benched", "too_costly"
-        if edge >= 0:
-            return "used", "passes"
-        return ("inverted", "passes_in_reverse") if self.invert else ("benched", "loses")
+        before = _statuses_before(cases)
+        is_staying = ((before == USED) & (gross > 0)) | ((before == INVERTED) & (gross < 0))
+        hurdle = np.where(is_staying, self.hurdle / 2, self.hurdle) / estimates.diversification
+        has_edge = np.abs(gross) >= hurdle  # Not where it is no number.
+        size = np.abs(edge)
+        rules = [
+            _Rule("pinned", is_pinned, USED, edge, np.maximum(size, BELIEF)),
+            _Rule("untried", is_untried, USED, np.nan, BELIEF),
+            _Rule("silent", is_unknown, BENCHED, np.nan, 1.0),
+            _Rule("context", is_context, USED, gross, np.abs(gross)),
+            _Rule("too_little_edge", ~has_edge, BENCHED, edge, size),
+            _Rule("too_costly", net < hurdle, BENCHED, edge, size),
+            _Rule("passes", edge >= 0, USED, edge, size),
+            _Rule("passes_in_reverse", self.invert, INVERTED, edge, size),
+            _Rule("loses", True, BENCHED, edge, size),
+        ]
+        in_markets = "its record here and in the other markets" if cases[0].candidates.pool else "its record"
+        records = [in_markets, "its record on this asset class"]
+        sources = np.array([records, [f"prior belief and {record}" for record in records]], object)
+        return _decided(cases, rules, estimates, sources[is_believed * 1, estimates.is_by_class * 1].tolist())
 
 
-class CollaborationSupervisor(Supervisor):
+class CollaborationSupervisor(EdgeSupervisor):
     """Benches a block whose out-of-sample record after costs is poor, and readmits it when that recovers.
 
     A benched block is still trained in every window, so its record goes on and it can earn its way back.
@@ -188,27 +122,57 @@ class CollaborationSupervisor(Supervisor):
     hurdle: Annotated[float, Field(ge=0, le=5)] = 0.05
     """The expected Sharpe ratio that gets a benched block back in. It stays while that is above 0."""
 
-    def judge(self, past: Past, candidates: Candidates) -> list[Decision]:
-        """Keep or bench each block. The score is the Sharpe ratio to expect from it after costs."""
-        beliefs = np.array([BLOCK_BELIEF[candidates.is_calibrated(name)] for name in candidates.names])
-        if candidates.bets:
+    def judge_together(self, cases: Sequence[Case]) -> Decisions:
+        """Keep or bench each block."""
+        beliefs = np.array([BLOCK_BELIEF[one.is_calibrated(name)] for _, one in cases for name in one.names])
+        if cases[0].candidates.bets:
             beliefs[:] = UNIVERSE_BELIEF
-        estimates = estimate_edges(past, candidates, beliefs, BLOCK_DEVIATION, BLOCK_CHANCE)
-        return [self._decide(candidates, *pair) for pair in zip(candidates.names, estimates, strict=True)]
+        estimates = estimate_edges(cases, beliefs, BLOCK_DEVIATION, BLOCK_CHANCE)
+        edge = estimates.gross - estimates.cost
+        was_benched = _statuses_before(cases) == BENCHED
+        hurdle = np.where(was_benched, self.hurdle / estimates.diversification, 0.0)
+        rules = [
+            _Rule("untried_block", ~estimates.is_known, USED, np.nan, 1.0),
+            _Rule("readmitted", (edge > hurdle) & was_benched, USED, edge, edge),
+            _Rule("kept", edge > hurdle, USED, edge, edge),
+            _Rule("too_costly", estimates.gross > hurdle, BENCHED, edge, 1.0),
+            _Rule("poor_record", True, BENCHED, edge, 1.0),
+        ]
+        others = " and the other markets" if cases[0].candidates.pool else ""
+        sources = [f"{bars:,.0f} bars out of sample{others}" for bars in estimates.bars.tolist()]
+        return _decided(cases, rules, estimates, sources)
 
-    def _decide(self, candidates: Candidates, name: str, estimate: Estimate) -> Decision:
-        if not estimate.is_known:
-            return Decision(name, "used", Reason.of("untried_block"))
-        previous = candidates.previous.get(name)
-        was_benched = previous is not None and previous.status == "benched"
-        hurdle = self.hurdle / estimate.diversification if was_benched else 0.0
-        edge = estimate.gross - estimate.cost
-        source = f"{estimate.bars:,.0f} bars out of sample"
-        if candidates.pool:
-            source += " and the other markets"
-        figures = {"edge": edge, "gross": estimate.gross, "cost": estimate.cost, "source": source}
-        if edge > hurdle:
-            code = "readmitted" if was_benched else "kept"
-            return Decision(name, "used", Reason.of(code, **figures), edge, edge)
-        code = "too_costly" if estimate.gross > hurdle else "poor_record"
-        return Decision(name, "benched", Reason.of(code, **figures), edge)
+
+def _statuses_before(cases: Sequence[Case]) -> Ints:
+    """What the same supervisor made of each candidate in the last window."""
+    statuses = []
+    for _, candidates in cases:
+        previous = candidates.previous
+        by_column = previous if isinstance(previous, Decisions) else Decisions.of(previous.values())
+        statuses.append(by_column.statuses_of(candidates.names))
+    return np.concatenate(statuses)
+
+
+def _decided(
+    cases: Sequence[Case], rules: list[_Rule], estimates: Estimates, sources: list[str]
+) -> Decisions:
+    """Each candidate by its rule. `sources` say in words what each one's estimate rests on."""
+    names = list(chain.from_iterable(candidates.names for _, candidates in cases))
+    applies = [np.broadcast_to(rule.applies, len(names)) for rule in rules]
+    scores = np.select(applies, [rule.score for rule in rules])
+    weights = np.select(applies, [rule.weight for rule in rules])
+    own_rules = np.argmax(applies, axis=0)
+    statuses = np.array([rule.status for rule in rules], np.int8)[own_rules]
+    codes = np.array([rule.code for rule in rules], object)[own_rules]
+
+    is_too_costly = codes == "too_costly"
+    ratios = np.where(is_too_costly, estimates.gross, np.nan_to_num(scores))
+    costs = np.where(is_too_costly, estimates.cost, 0.0)
+    shown = np.round([ratios, costs], 2) + 0.0
+    return Decisions(names, statuses, list(map(_reason, codes, *shown.tolist(), sources)), scores, weights)
+
+
+@lru_cache(maxsize=20_000)
+def _reason(code: str, ratio: float, cost: float, source: str) -> Reason:
+    """With figures of two decimals, a wide study's many decisions share a few thousand sentences."""
+    return Reason.of(code, ratio=ratio, cost=cost, source=source)

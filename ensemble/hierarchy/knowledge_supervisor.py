@@ -11,7 +11,8 @@ from ensemble.core.arrays import Floats
 from ensemble.core.past import Past
 from ensemble.core.seeds import derive_seed
 from ensemble.core.spec import Count
-from ensemble.hierarchy.supervisor import Candidates, Decision, Reason, Supervisor
+from ensemble.hierarchy.decisions import Decision, Reason
+from ensemble.hierarchy.supervisor import Candidates, Supervisor
 
 INCUMBENT_BONUS = 1.25
 """How much better a newcomer must look to take the place of a component that the block already has."""

@@ -8,7 +8,7 @@ moves away from the pool just as far as its own record warrants.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import isnan
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -31,6 +31,39 @@ class Evidence(NamedTuple):
     gains: Floats
     years: Floats
 
+    def of(self, rows: Ints) -> "Evidence":
+        """With only these roles."""
+        return Evidence(self.gains[rows], self.years[rows])
+
+
+class Pooled(NamedTuple):
+    """What the other markets say of some series, each of which is one role in one market."""
+
+    others: Evidence
+    classmates: Evidence
+    breadth: Floats
+
+    @classmethod
+    def joined(cls, many: Sequence["Pooled"]) -> Self:
+        """All their series end to end."""
+        others, classmates, breadth = (np.hstack(kind) for kind in zip(*many, strict=True))
+        return cls(Evidence(*others), Evidence(*classmates), breadth)
+
+    def prior(self, beliefs: Floats) -> tuple[Floats, Floats]:
+        """The edge to expect of each before its market's own record is counted, and its deviation.
+
+        From a prior of m +- d, a record of g gains in y years gives (m + d^2 g) / (1 + d^2 y). That is done
+        for the other markets and then for the classmates, and each step down adds its departure to d.
+        """
+        edges, deviations = beliefs, np.full(len(beliefs), POOL_DEVIATION)
+        for (gains, years), departure in (
+            (self.others, CLASS_DEVIATION),
+            (self.classmates, MARKET_DEVIATION),
+        ):
+            edges = posterior_edges(edges, deviations, gains, years)
+            deviations = np.sqrt(deviations**2 / (1 + deviations**2 * years) + departure**2)
+        return edges, deviations
+
 
 @dataclass(frozen=True, eq=False)
 class Pool:
@@ -51,19 +84,10 @@ class Pool:
     payoffs: Floats
     """The same for each output times the return."""
 
-    def prior(self, names: Sequence[str], beliefs: Floats) -> tuple[Floats, Floats]:
-        """The edge to expect of each role before the market's own record is counted, and its deviation.
-
-        From a prior of m +- d, a record of g gains in y years gives (m + d^2 g) / (1 + d^2 y). That is done
-        for the other markets and then for the classmates, and each step down adds its departure to d.
-        """
+    def of(self, names: Sequence[str]) -> Pooled:
+        """What it says of these roles."""
         rows = rows_of(self.rows, names)
-        edges, deviations = beliefs, np.full(len(names), POOL_DEVIATION)
-        for evidence, departure in ((self.others, CLASS_DEVIATION), (self.classmates, MARKET_DEVIATION)):
-            gains, years = evidence.gains[rows], evidence.years[rows]
-            edges = posterior_edges(edges, deviations, gains, years)
-            deviations = np.sqrt(deviations**2 / (1 + deviations**2 * years) + departure**2)
-        return edges, deviations
+        return Pooled(self.others.of(rows), self.classmates.of(rows), self.breadth[rows])
 
 
 class PooledRecord:

@@ -1,11 +1,10 @@
-"""What all supervisors share: their candidates, their decisions and the reasons for them."""
+"""What all supervisors share: the candidates that they are shown, and the one method that they have."""
 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import nan
-from typing import Any, Literal, NamedTuple, Self, cast
+from typing import NamedTuple, cast
 
 import pandas as pd
 
@@ -14,91 +13,13 @@ from ensemble.core.catalog import Part
 from ensemble.core.component import Component
 from ensemble.core.past import Past
 from ensemble.hierarchy.bets import Bets
+from ensemble.hierarchy.decisions import Decision, Reason
 from ensemble.hierarchy.pool import Pool
 from ensemble.learners import Learner
 from ensemble.learners.class_bets import ClassBets
 
-Status = Literal["used", "inverted", "benched", "failed"]
-SIGNS: dict[str, int] = {"used": 1, "inverted": -1, "benched": 0, "failed": 0}
 SHORTEST_RECORD = 20
 """Bars of outputs below which there is nothing to judge by."""
-
-EXPECTED = "a Sharpe ratio of {edge:+.2f} is expected from {source}"
-TOO_COSTLY = "too costly: costs take {cost:.2f} of the Sharpe ratio of {gross:+.2f} expected from {source}"
-WORDS = {
-    "switched_off": "this supervisor is switched off",
-    "failed": "{failure}",
-    # The component supervisor
-    "pinned": "pinned, so it is exempt",
-    "untried": "no out-of-sample record yet, so it gets an equal say",
-    "silent": "it has had no opinion, or only one, on nearly all past bars",
-    "context": "context for other components, not a call of its own",
-    "passes": f"it passes: {EXPECTED}",
-    "passes_in_reverse": f"it passes in reverse: {EXPECTED}",
-    "too_little_edge": f"too little edge: {EXPECTED}",
-    "loses": f"it loses: {EXPECTED}",
-    "too_costly": TOO_COSTLY,
-    # The knowledge supervisor
-    "pinned_input": "pinned",
-    "best_two": "one of the best two of {candidates} valid candidates",
-    "context_input": "context for the other inputs",
-    "ranked": "number {rank} of {candidates} valid candidates",
-    "duplicate": "nearly a copy of {original}",
-    "context_alone": "context, with no valid call to go with it",
-    "displaced": "displaced by stronger components",
-    "no_longer_valid": "no longer valid",
-    "runner_up": "the best of those too weak for a place",
-    "pooled_verdict": "valid in {valid} of the {markets} markets that have it",
-    # The collaboration supervisor, and the votes
-    "untried_block": "no out-of-sample record yet, so it gets an equal vote",
-    "kept": f"kept: {EXPECTED}",
-    "readmitted": f"readmitted: {EXPECTED}",
-    "poor_record": f"a poor record: {EXPECTED}",
-    "equal_vote": "an equal vote, as no block has a record yet",
-    "short_record": "an equal vote, until its record of {bars} bars reaches {needed}",
-}
-
-
-class Reason(str):
-    """A reason that reads as a sentence, and keeps its `code` and `figures` so that no code need read it.
-
-    >>> reason = Reason.of("ranked", rank=2, candidates=9)
-    >>> reason, reason.code
-    ('number 2 of 9 valid candidates', 'ranked')
-    """
-
-    code: str
-    figures: dict[str, Any]
-
-    @classmethod
-    def of(cls, code: str, **figures: Any) -> Self:
-        """The reason with this code of `WORDS`, and the figures that its sentence needs."""
-        reason = cls(WORDS[code].format_map(figures))
-        reason.code, reason.figures = code, figures
-        return reason
-
-
-class Decision(NamedTuple):
-    """One verdict on one component or block, for one window. It becomes a row of decisions.csv.
-
-    The `status` is "used", "inverted" (its opposite is used) or "benched". The `reason` is any sentence.
-    A component's `weight` ranks it for a place in a block.
-
-    >>> Decision("gold", "inverted", "reliably wrong", score=-0.6).sign
-    -1
-    """
-
-    name: str
-    status: Status
-    reason: str
-    score: float = nan
-    """The evidence. Higher is better."""
-    weight: float = 1.0
-
-    @property
-    def sign(self) -> int:
-        """1 if used, -1 if inverted, 0 if left out."""
-        return SIGNS[self.status]
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,6 +82,13 @@ class Candidates:
         """Whether this block's output is already the Sharpe ratio that it expects."""
         part = self.parts[name]
         return isinstance(part, Learner) and part.calibrated
+
+
+class Case(NamedTuple):
+    """What a supervisor or a vote is shown of one market, or of a universe, at one refit."""
+
+    past: Past
+    candidates: Candidates
 
 
 class Supervisor(Part):

@@ -4,8 +4,9 @@ Two kinds are told apart. A *strong* edge is rare, shows within a year or two, a
 A *faint* one lasts, but takes decades to prove, so what was believed beforehand matters most.
 """
 
+from collections.abc import Sequence
 from math import ceil, isnan, sqrt
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -37,6 +38,19 @@ class Record(NamedTuple):
     """For each series, its bars with an opinion and a finished label; 0 if it never took a position."""
     size: Floats
     """For each series, the root mean square of its position before it was scaled to 1."""
+
+    @classmethod
+    def joined(cls, records: Sequence["Record"]) -> Self:
+        """All their series side by side. A shorter record begins with quarters that say nothing."""
+        bars = np.concatenate([record.bars for record in records])
+        quarters = max(len(record.gains) for record in records)
+        gains, years = np.zeros((2, quarters, len(bars)))
+        first = 0
+        for record in records:
+            own = np.s_[quarters - len(record.gains) :, first : first + len(record.bars)]
+            gains[own], years[own] = record.gains, record.years
+            first += len(record.bars)
+        return cls(gains, years, bars, np.concatenate([record.size for record in records]))
 
 
 class StrongEdges(NamedTuple):

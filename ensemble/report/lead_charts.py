@@ -74,9 +74,9 @@ def _scores_of(names: list[str], walk: Walk) -> tuple[Ints, Ints, Floats]:
     scores: list[float] = []
     for number, entry in walk.decided:
         if entry.level == "component":
-            judged += entry.columns["name"]
-            windows += [number] * len(entry.columns["name"])
-            scores += entry.columns["score"]
+            judged += entry.decisions.names
+            windows += [number] * len(entry.decisions)
+            scores += entry.decisions.scores.tolist()
     places, edges = np.fromiter(map(place_of.get, judged, repeat(-1)), int), np.array(scores, float)
     is_kept = (places >= 0) & ~np.isnan(edges)
     return places[is_kept], np.array(windows, int)[is_kept], edges[is_kept]

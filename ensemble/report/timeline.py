@@ -10,6 +10,7 @@ import pandas as pd
 
 from ensemble.core.arrays import Ints
 from ensemble.core.text import printable
+from ensemble.hierarchy.decisions import SIGNS, Decisions
 from ensemble.report.attribution import Influence, window_starts
 from ensemble.report.look import PAPER, STATUS_COLOURS, Chart, chart, labels, written_dates
 from ensemble.report.markup import pack
@@ -183,21 +184,19 @@ def _decisions(
         return rows if (rows >= 0).any() else None
 
     rows, places = [np.zeros(0, int)], []
-    statuses: list[str] = []
-    reasons: list[str] = []
+    shown = []
     for market, influence in enumerate(influences):
         for number, entry in influence.walk.decided:
-            own = rows_of(entry.level, entry.owner, tuple(entry.columns["name"]))
+            own = rows_of(entry.level, entry.owner, tuple(entry.decisions.names))
             if own is not None and column_of[number] >= 0:
                 rows.append(own)
                 places.append((market, column_of[number], LEVELS.index(entry.level)))
-                statuses += entry.columns["status"]
-                reasons += entry.columns["reason"]
+                shown.append(entry.decisions)
     markets, columns, levels = np.array(places, int).reshape(-1, 3).repeat(list(map(len, rows[1:])), axis=0).T
-    row, code_of = np.concatenate(rows), {status: code for code, status in enumerate(STATUSES)}
-    codes = np.fromiter(map(code_of.__getitem__, statuses), np.uint8, len(statuses))
+    row, decisions = np.concatenate(rows), Decisions.joined(shown)
+    codes = np.array([STATUSES.index(status) for status in SIGNS], np.uint8)[decisions.statuses]
     cells, is_shown = (row + markets) * (column_of.max() + 1) + columns, row >= 0
-    return cells[is_shown], levels[is_shown], codes[is_shown], np.array(reasons, "O")[is_shown]
+    return cells[is_shown], levels[is_shown], codes[is_shown], np.array(decisions.reasons, "O")[is_shown]
 
 
 def _most_telling_first(statuses: np.ndarray, cells: Ints, levels: Ints) -> Ints:

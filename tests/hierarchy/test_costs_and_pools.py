@@ -70,7 +70,7 @@ def test_an_asset_class_departs_from_the_pool():
     edges = np.array([1.0] * 5 + [-1.0] * 5)[:, None]
     returns = np.random.default_rng(2).standard_normal((10, BARS)) + edges / 16 * SLOW
     pools = pool_of(returns, ["a"] * 5 + ["b"] * 5)
-    first, last = (pools[k].prior(["role"], np.zeros(1))[0][0] for k in (0, -1))
+    first, last = (pools[k].of(["role"]).prior(np.zeros(1))[0][0] for k in (0, -1))
     assert last < 0 < first
 
 
