@@ -81,6 +81,8 @@ class Arrivals:
         self.notes = [*unfinished_notes(readings.values()), *self.prices.latest_rates]
         self.notes += roll_notes(readings.values(), after=last)
         self.notes += harmless_notes(self.prices, after=last)
+        if config.universe and self.has_new_rows:
+            self.notes += _joining_notes(self.prices, published)
         self.revisions += _late_bars(arrived, published)
 
     @property
@@ -234,6 +236,20 @@ def harmless_notes(prices: Prices, after: pd.Timestamp) -> Iterator[str]:
             f"Nothing is earned on the suspect bars of {listed(new['market'].unique())}, and a jump is taken "
             "for a split. Check those prices and your shares before you trade; suspect_bars.csv has them."
         )
+
+
+def _joining_notes(prices: Prices, published: Published) -> Iterator[str]:
+    """A sentence on the members that were none at the last published row, or had no prices then."""
+    panel = prices.panel
+    first_new = panel.dates.searchsorted(published.last_date, "right")
+    was_member = panel.is_member[first_new - 1]
+    joining = []
+    for column in np.flatnonzero(panel.is_member[first_new:].any(axis=0)):
+        name = panel.names[column]
+        if not was_member[column] or published.bars.get(name, NO_BARS).empty:
+            joining.append(name)
+    if joining:
+        yield f"{listed(joining)} {'has' if len(joining) == 1 else 'have'} joined the universe."
 
 
 def suspect_last_bars(readings: Iterable[Reading]) -> list[Suspect]:

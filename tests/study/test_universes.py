@@ -317,6 +317,8 @@ def test_updates_follow_a_growing_file_and_list(tmp_path, members, drops_the_dea
         update = study.update(tmp_path / "out", jobs=1)
         assert not update.held_back
         assert any("suspect bars of '0700'" in note for note in update.notes) == (length == 165)
+        joined = "'LOW' has" if length == 165 else "'TRUE' has"
+        assert f"{joined} joined the universe." in update.notes
     columns = ["date", "market", "score", "position"]
     published, expected = (
         one[columns].sort_values(columns[:2], ignore_index=True) for one in (update.signals, whole)
