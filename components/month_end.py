@@ -62,7 +62,7 @@ def _days(markets: Markets) -> NDArray[np.datetime64]:
 def _bars_until_earned(markets: Markets) -> NDArray[np.int64]:
     if markets.fill == "same_close":
         return np.ones(len(markets), np.int64)
-    has_open = pd.Series(~np.isnan(markets.traded.opens_for(markets.fill)))
+    has_open = pd.Series(markets.traded.fills_at_open(markets.fill))
     fills_at_open = has_open.rolling(OPENS_COMPARED, min_periods=1).mean() >= 0.5
     return np.where(fills_at_open, 1, 2)
 

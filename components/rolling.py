@@ -85,7 +85,7 @@ def _fill_crossover(
 
 
 def highest(values: Floats, length: int) -> Floats:
-    """The highest of the last `length` values, or of all so far. Blanks are passed over.
+    """The highest of the last `length` values, or of all so far, in each column. Blanks are passed over.
 
     >>> highest(np.array([3.0, 1.0, np.nan, 2.0]), 3).tolist()
     [3.0, 3.0, 3.0, 2.0]

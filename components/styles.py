@@ -38,7 +38,7 @@ class ScaledPrice(Component):
 
     def compute(self, markets: Markets) -> pd.Series:
         """In usual moves. NaN until the volatility is known."""
-        return pd.Series(scaled_path(markets[self.market].close.to_numpy(float)), markets.index, copy=False)
+        return pd.Series(scaled_path(markets[self.market].array("close")), markets.index, copy=False)
 
 
 _scaled_price = cache(ScaledPrice)
@@ -119,7 +119,7 @@ class RelativeTrend(Crossover):
         """The crossover of the spread between the two, with each in units of its own volatility."""
         others = markets[self.market]
         if "own" in others:  # A basket is in usual moves already, and has this market's share of it.
-            spread = others["own"].to_numpy() - others.close.to_numpy()
+            spread = others.array("own") - others.array("close")
         else:
             spread = path_of(markets) - path_of(markets, self.market)
         return _with_company(crossover(scaled_path(spread, LEAST_SPREAD), self.length), others)
@@ -197,7 +197,7 @@ class RelativeCarry(Carry):
 
     def compute(self, markets: Markets) -> pd.Series:
         """On the scale of `Carry`."""
-        peers = markets["peers"]["carry"].to_numpy()  # A basket's is in usual moves already.
+        peers = markets["peers"].array("carry")  # A basket's is in usual moves already.
         return _with_company(self._forecast(markets, less=peers).to_numpy(), markets["peers"])
 
     def believed(self, markets: Markets) -> bool:
@@ -259,5 +259,5 @@ class RiskPremium(Style):
 def _with_company(forecast: Floats, basket: Market) -> pd.Series:
     """A market that is its own only peer has nothing to be compared with."""
     if "members" in basket:
-        forecast = np.where(basket["members"].to_numpy() > 1, forecast, np.nan)
+        forecast = np.where(basket.array("members") > 1, forecast, np.nan)
     return pd.Series(forecast, basket.index, copy=False)

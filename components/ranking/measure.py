@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from components.ranking.windows import first_date_needed, lagged, positive, reach
+from components.ranking.windows import change, first_date_needed, logarithm, reach
 from ensemble import Bars, Component, EnsembleError, Floats, Panel, PanelComponent, mean_by_date, rank
 
 USUAL_MOVE = 0.01
@@ -46,10 +46,11 @@ class Measure(PanelComponent):
 
     def compute(self, panel: Panel) -> pd.DataFrame:
         """The measure on its `scale`, for members only."""
-        values = panel.frame(self.measure(panel))
+        values = self.measure(panel)
         if self.scale == "raw":
-            return values.where(panel.member)
-        return rank(values, panel.member, panel.asset_class if self.scale == "class_rank" else None)
+            return panel.frame(np.where(panel.member.to_numpy(), values, np.nan))
+        classes = panel.asset_class if self.scale == "class_rank" else None
+        return rank(panel.frame(values), panel.member, classes)
 
 
 class Windowed(Measure):
@@ -93,7 +94,7 @@ class LogPrice(PanelComponent):
     def compute(self, panel: Panel) -> pd.DataFrame:
         """For a market in points, the running total of its moves."""
         prices = log_of(panel, "close")
-        if (in_points := _in_points(panel)).any():
+        if (in_points := panel.in_points).any():
             prices[:, in_points] = USUAL_MOVE * panel.scaled_paths[:, in_points]
         return panel.frame(prices).ffill()
 
@@ -104,10 +105,9 @@ class BarReturn(PanelComponent):
     def compute(self, panel: Panel) -> pd.DataFrame:
         """NaN while a market is halted, which would otherwise look calm."""
         prices = table_of(panel, LOG_PRICE)
-        returns = prices - lagged(prices, 1)
-        has_no_bar = np.diff(panel.known, axis=0, prepend=-1) <= 0
+        returns = change(prices, 1)
         is_halted = (column_of(panel, "volume") == 0) & (returns == 0)
-        returns[has_no_bar | is_halted] = np.nan
+        np.copyto(returns, np.nan, where=is_halted | ~panel.has_news)
         return panel.frame(returns)
 
 
@@ -138,10 +138,6 @@ def column_of(panel: Panel, column: str) -> Floats:
 
 def log_of(panel: Panel, column: str) -> Floats:
     """The logarithm of a column of prices. It is blank for a market in points."""
-    prices = np.log(positive(column_of(panel, column)))
-    prices[:, _in_points(panel)] = np.nan
+    prices = logarithm(column_of(panel, column))
+    prices[:, panel.in_points] = np.nan
     return prices
-
-
-def _in_points(panel: Panel) -> np.ndarray:
-    return np.array([market.prices == "points" for market in panel.markets.values()])

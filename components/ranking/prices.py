@@ -33,8 +33,7 @@ class PastReturn(Windowed):
 
     def measure(self, panel: Panel) -> Floats:
         """log(close `skip` bars ago / close `length` bars ago)."""
-        prices = table_of(panel, LOG_PRICE)
-        return windows.lagged(prices, self.skip) - windows.lagged(prices, self.length)
+        return windows.change(table_of(panel, LOG_PRICE), self.length, self.skip)
 
 
 class PriceDistance(Windowed):

@@ -45,7 +45,7 @@ class VolumeVariation(Windowed):
 
     def measure(self, panel: Panel) -> Floats:
         """The standard deviation of its logarithm."""
-        return np.sqrt(windows.variance(np.log(_volume(panel)), self.length))
+        return np.sqrt(windows.variance(_log_volume(panel), self.length))
 
 
 class TradedValue(Windowed):
@@ -62,7 +62,7 @@ class TradedValue(Windowed):
 
     def measure(self, panel: Panel) -> Floats:
         """The mean of its logarithm."""
-        return windows.mean(log_of(panel, "close") + np.log(_volume(panel)), self.length)
+        return windows.mean(log_of(panel, "close") + _log_volume(panel), self.length)
 
 
 class Illiquidity(Windowed):
@@ -79,7 +79,7 @@ class Illiquidity(Windowed):
         """The logarithm of the mean of |return| / (close x volume)."""
         value = windows.positive(column_of(panel, "close")) * _volume(panel)
         impact = np.abs(table_of(panel, RETURNS)) / value
-        return np.log(windows.positive(windows.mean(impact, self.length)))
+        return windows.logarithm(windows.mean(impact, self.length))
 
 
 class PriceVolumeCorrelation(Windowed):
@@ -97,10 +97,14 @@ class PriceVolumeCorrelation(Windowed):
     def measure(self, panel: Panel) -> Floats:
         """The correlation with the logarithm of the volume."""
         prices = table_of(panel, LOG_PRICE if self.of == "price" else RETURNS)
-        covariance, of_prices, of_volume = windows.comoments(prices, np.log(_volume(panel)), self.length)
+        covariance, of_prices, of_volume = windows.comoments(prices, _log_volume(panel), self.length)
         return np.asarray(covariance / np.sqrt(of_prices * of_volume))
 
 
 def _volume(panel: Panel) -> Floats:
     """A bar with none was halted, and says nothing."""
     return windows.positive(column_of(panel, "volume"))
+
+
+def _log_volume(panel: Panel) -> Floats:
+    return windows.logarithm(column_of(panel, "volume"))

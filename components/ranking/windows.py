@@ -16,6 +16,8 @@ FRESH_START = 63
 """Every so many dates a window is summed afresh, and so forgets the rounding of the values that have left."""
 LEAST_VARIANCE = 1e-10
 """As a share of the mean square. Less is the rounding of a flat window's running sums."""
+MARKETS_AT_ONCE = 16
+"""Few enough that their columns stay in the processor's cache."""
 
 
 def reach(*lengths: int) -> int:
@@ -34,9 +36,23 @@ def first_date_needed(row: int, dates: int) -> int:
 
 def lagged(table: Floats, dates: int) -> Floats:
     """Each row gets the one from so many dates earlier."""
-    moved = np.full_like(table, np.nan)
+    moved = np.empty_like(table)
+    moved[:dates] = np.nan
     moved[dates:] = table[: max(len(table) - dates, 0)]
     return moved
+
+
+def change(table: Floats, length: int, skip: int = 0) -> Floats:
+    """For each row, the one from `skip` dates earlier less the one from `length` dates earlier.
+
+    >>> change(np.array([[1.0], [3.0], [7.0], [8.0]]), 2, skip=1).ravel().tolist()
+    [nan, nan, 2.0, 4.0]
+    """
+    changes = np.empty_like(table)
+    changes[:length] = np.nan
+    count = len(changes[length:])
+    np.subtract(table[length - skip :][:count], table[:count], out=changes[length:])
+    return changes
 
 
 def mean(table: Floats, length: int) -> Floats:
@@ -50,8 +66,11 @@ def mean(table: Floats, length: int) -> Floats:
 
 def highest(table: Floats, length: int) -> Floats:
     """The largest value of each window."""
-    peaks = np.array([rolling.highest(values, length) for values in table.T]).T
-    return np.where(np.isnan(mean(table, length)), np.nan, peaks)
+    peaks = mean(table, length)  # It is blank where a window has too few values.
+    for first in range(0, table.shape[1], MARKETS_AT_ONCE):
+        markets = np.s_[:, first : first + MARKETS_AT_ONCE]
+        np.copyto(peaks[markets], rolling.highest(table[markets], length), where=~np.isnan(peaks[markets]))
+    return peaks
 
 
 def variance(table: Floats, length: int) -> Floats:
@@ -61,14 +80,20 @@ def variance(table: Floats, length: int) -> Floats:
 
 def comoments(x: Floats, y: Floats, length: int) -> tuple[Floats, Floats, Floats]:
     """The covariance and the two variances, on the dates that have both values. A flat side's is NaN."""
-    covariances, of_x, of_y = np.empty((3, *x.T.shape))
+    covariances, of_x, of_y = (np.empty(x.T.shape) for _ in range(3))
     _fill_comoments(_columns(x), _columns(y), length, covariances, of_x, of_y)
-    return covariances.T, positive(of_x.T), positive(of_y.T)
+    return covariances.T, of_x.T, of_y.T
 
 
 def positive(table: Floats) -> Floats:
     """NaN in place of zero or less, so that it can be divided by or have its logarithm taken."""
     return np.where(table > 0, table, np.nan)
+
+
+def logarithm(table: Floats) -> Floats:
+    """It is NaN for zero or less."""
+    logarithms = positive(table)
+    return np.log(logarithms, out=logarithms)
 
 
 def _by_market(fill: Callable[[Floats, int, Floats], None], table: Floats, length: int) -> Floats:
@@ -114,6 +139,10 @@ def _fill_comoments(
         _mean_products(x, y, length, covariances[market])
         for date in range(len(x)):
             covariances[market, date] -= mean_x[date] * mean_y[date]
+            if of_x[market, date] <= 0:
+                of_x[market, date] = np.nan
+            if of_y[market, date] <= 0:
+                of_y[market, date] = np.nan
 
 
 @jit()

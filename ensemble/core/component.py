@@ -76,7 +76,7 @@ class Component(Part):
     @classmethod
     def compute_many(cls, variants: Sequence[Self], markets: Markets) -> Floats:
         """A row for each variant. Override it where variants share work, and let `compute` call it."""
-        return np.array([variant.evaluate(markets).to_numpy() for variant in variants])
+        return np.array([variant._checked_output(markets) for variant in variants])
 
     def fit(self, past: Past) -> "Component":
         """Learn from the past, and return the plain component to use in the next window."""
@@ -111,21 +111,25 @@ class Component(Part):
 
     def evaluate(self, markets: Markets) -> pd.Series:
         """`compute`, checked: floats on the markets' index, with no infinities."""
+        return pd.Series(self._checked_output(markets), markets.index, copy=False)
+
+    def _checked_output(self, markets: Markets) -> Floats:
+        index = markets.index
         if is_certified(type(self)):
             output: Any = self.compute(markets)
         else:
             output = self._scratch_copy().compute(markets.lent())
         if not isinstance(output, pd.Series | np.ndarray) or output.ndim != 1:
             raise EnsembleError(f"compute must return a pandas Series, not {type(output).__name__}.")
-        if isinstance(output, pd.Series) and not output.index.equals(markets.index):
-            if not (output.index.is_unique and output.index.isin(markets.index).all()):
+        if isinstance(output, pd.Series) and not output.index.equals(index):
+            if not (output.index.is_unique and output.index.isin(index).all()):
                 raise EnsembleError("compute must return a Series on the dates of markets.index.")
-            output = output.reindex(markets.index)
+            output = output.reindex(index)
         values = np.array(output.to_numpy(float) if isinstance(output, pd.Series) else output, dtype=float)
-        if len(values) != len(markets):
-            raise EnsembleError(f"compute returned {len(values)} values for {len(markets)} bars.")
+        if len(values) != len(index):
+            raise EnsembleError(f"compute returned {len(values)} values for {len(index)} bars.")
         values[np.isinf(values)] = np.nan
-        return pd.Series(values, markets.index, copy=False)
+        return values
 
     @classmethod
     def evaluate_many(cls, variants: Sequence[Self], markets: Markets) -> Floats:

@@ -103,7 +103,7 @@ class Market:
         previous = shift(close)
         moves = np.abs(close - previous)
         is_blank = np.isnan(moves)
-        counts = recent_totals(1.0 - is_blank, 60)
+        counts = recent_totals(~is_blank, 60)
         usual_move = recent_totals(np.where(is_blank, 0.0, moves), 60) / np.where(counts > 0, counts, np.nan)
         between = self._days_between
         days = between.copy()
@@ -127,25 +127,40 @@ class Market:
     def _has_copied_open(self) -> Flags:
         opens = self.array("open")
         repeats = np.abs(opens - shift(self.array("close"))) <= SAME_PRICE * np.abs(opens)
-        share = recent_totals(repeats, RECENT_OPENS) / RECENT_OPENS
+        share: Floats = recent_totals(repeats, RECENT_OPENS) / RECENT_OPENS
         share[:RECENT_OPENS] = np.nan
         in_session = self._days_between < 0.5
         return np.where(in_session, repeats & ~(share < 0.9), repeats | (self.slight_gaps & (share > 0.3)))
 
     @property
     def _days_between(self) -> Floats:
-        times = self.index.to_numpy("M8[us]")
+        times = np.asarray(self.index, "M8[us]")
         days = np.full(len(times), np.nan)
         days[1:] = (times[1:] - times[:-1]) / np.timedelta64(1, "D")
         return days
 
     def opens_for(self, fill: str) -> Floats:
         """The opens that orders fill at under this `execution.fill`, and NaN where they fill at a close."""
-        is_for_open = self.orders_for_open(fill)
-        if not is_for_open.any():
+        at_open = self.fills_at_open(fill)
+        if not at_open.any():
             return np.broadcast_to(np.nan, len(self.index))
-        opens = self.real_opens if fill == "auto" else self.array("open")
-        return np.where(np.append(is_for_open[0], is_for_open[:-1]), opens, np.nan)
+        return np.where(at_open, self.array("open"), np.nan)
+
+    def fills_at_open(self, fill: str) -> Flags:
+        """Whether a waiting order fills at each bar's open under this `execution.fill`. It is read-only."""
+        if fill not in self._fills_at_open:
+            is_for_open = self.orders_for_open(fill)
+            at_open = np.concatenate([is_for_open[:1], is_for_open[:-1]])
+            if at_open.any():
+                at_open &= ~np.isnan(self.real_opens if fill == "auto" else self.array("open"))
+            at_open.flags.writeable = False
+            self._fills_at_open[fill] = at_open
+        return self._fills_at_open[fill]
+
+    @cached_property
+    def _fills_at_open(self) -> dict[str, Flags]:
+        """The guards, the labels of each horizon and the account all ask."""
+        return {}
 
     def orders_for_open(self, fill: str) -> Flags:
         """Whether the order decided at each bar's close is for the next open, under this `execution.fill`.
@@ -155,7 +170,7 @@ class Market:
         if fill != "auto" or "open" not in self:
             return np.full(len(self.index), fill == "next_open" and "open" in self)
         is_real = ~np.isnan(self.real_opens)
-        return recent_totals(is_real, RECENT_OPENS) > recent_totals(~is_real, RECENT_OPENS)
+        return np.asarray(recent_totals(is_real, RECENT_OPENS) > recent_totals(~is_real, RECENT_OPENS))
 
     @property
     def has_months(self) -> bool:
@@ -230,6 +245,10 @@ class LazyMarkets(Mapping[str, Market]):
                 raise KeyError(name)
             self.made[name] = self.make(name)
         return self.made[name]
+
+    def cut(self, name: str, start: int, stop: int) -> Market:
+        """One of them, with only the bars from `start` up to, but not including, `stop`."""
+        return self[name].cut(start, stop)
 
     def __contains__(self, name: object) -> bool:
         return name in self.names
@@ -316,7 +335,9 @@ class Markets:
 
     def cut(self, start: int, stop: int) -> "Markets":
         """The same markets with only the bars from `start` up to, but not including, `stop`."""
-        cut = LazyMarkets(self.by_name, lambda name: self.by_name[name].cut(start, stop))
+        by_name = self.by_name
+        whole = by_name if isinstance(by_name, LazyMarkets) else LazyMarkets(by_name, by_name.__getitem__)
+        cut = LazyMarkets(by_name, lambda name: whole.cut(name, start, stop))
         from_panel = {key: values[start:stop] for key, values in self.from_panel.items()}
         return replace(self, by_name=cut, from_panel=from_panel)
 
@@ -335,7 +356,8 @@ class Markets:
 
     def lent(self) -> "Markets":
         """The same markets, in frames that the borrower may change without anyone else seeing it."""
-        lent = self.cut(0, len(self))
+        copies = LazyMarkets(self.by_name, lambda name: self.by_name[name].cut(0, len(self)))
+        lent = replace(self, by_name=copies, from_panel=dict(self.from_panel))
         object.__setattr__(lent, "_outputs", self._outputs)
         return lent
 

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ensemble.core.arrays import Flags, Floats, Ints, Times, forward_fill, union_of
+from ensemble.core.arrays import Flags, Floats, Ints, Times, blanks_as_zero, forward_fill, union_of
 from ensemble.core.errors import EnsembleError, suggest
 from ensemble.core.markets import Expert, Market, Markets
 from ensemble.core.risk import RiskModel, scaled_path
@@ -76,7 +76,7 @@ class Panel:
         known = np.empty(shape, np.int32, order="F")
         seen = np.full(shape, -1, np.int32, order="F")
         for column, (name, view) in enumerate(by_name.items()):
-            known[:, column] = latest_bars(stamps[name], times, view.bars_per_year)
+            known[:, column] = _latest_bars(stamps[name], rows[name], times, view.bars_per_year)
             seen[rows[name], column] = rows[name]
         is_member = np.ones(shape, bool, order="F")
         return cls(dates.tz_convert(zone) if zone else dates, by_name, rows, known, seen, is_member)
@@ -187,13 +187,26 @@ class Panel:
         times = self.dates.to_numpy("M8[us]")
         last_bar = np.empty_like(self.known)
         for column, (name, view) in enumerate(self.views.items()):
-            last_bar[:, column] = latest_bars(times[self.rows[name]], times, view.bars_per_year)
+            rows = self.rows[name]
+            last_bar[:, column] = _latest_bars(times[rows], rows, times, view.bars_per_year)
         return last_bar
 
     @property
     def is_live(self) -> Flags:
         """A table: where a market has had a bar, and has not gone stale."""
         return self.last_bar >= 0
+
+    @cached_property
+    def has_news(self) -> Flags:
+        """A table: where the others come to know another of a market's bars."""
+        has_news = self.known >= 0
+        has_news[1:] &= self.known[1:] != self.known[:-1]
+        return has_news
+
+    @cached_property
+    def in_points(self) -> Flags:
+        """(markets,): those whose moves are measured in points."""
+        return np.array([market.prices == "points" for market in self.markets.values()])
 
     @cached_property
     def late(self) -> Flags:
@@ -222,12 +235,11 @@ class Panel:
 
     def latest(self, columns: Iterable[Floats | Flags]) -> Floats:
         """Each market's last value; 0 before its first, where that is NaN, and once the market is stale."""
-        table = self._taken(columns, self.last_bar)
-        return np.asarray(np.nan_to_num(table, copy=False, posinf=np.inf, neginf=-np.inf))
+        return self._taken(map(blanks_as_zero, columns), self.last_bar, blank=0.0)
 
     def as_known(self, columns: Iterable[Floats | Flags]) -> Floats:
         """Each market's last value that the others may use; NaN where there is none."""
-        return self._taken(columns, self.known)
+        return self._taken(columns, self.known, blank=np.nan)
 
     def frame(self, table: NDArray[Any]) -> pd.DataFrame:
         """A table with its dates and names."""
@@ -322,13 +334,13 @@ class Panel:
         rows = self.by_cell(self.seen)
         return self.cell_columns.astype(int) * len(self) + np.maximum(rows, 0), np.flatnonzero(rows < 0)
 
-    def _taken(self, columns: Iterable[Floats | Flags], bars: Ints) -> Floats:
+    def _taken(self, columns: Iterable[Floats | Flags], bars: Ints, blank: float) -> Floats:
         table = np.empty(self.known.shape, order="F")
         for column, (rows, values) in enumerate(zip(self.rows.values(), columns, strict=True)):
             # A bar of -1 takes the blank at the end.
-            padded = np.full(len(rows) + 1, np.nan)
+            padded = np.full(len(rows) + 1, blank)
             padded[len(rows) - len(values) : -1] = values
-            table[:, column] = padded[bars[:, column]]
+            padded.take(bars[:, column], out=table[:, column], mode="wrap")
         return table
 
     def _known_column(self, column: str) -> Floats:
@@ -339,15 +351,20 @@ class Panel:
         markets = self.markets.values()
         table = self.as_known(one.array(column) if column in one else nothing for one in markets)
         if column in OF_ONE_BAR:
-            table[np.diff(self.known, axis=0, prepend=-1) == 0] = np.nan
+            np.copyto(table, np.nan, where=~self.has_news)
         return table
 
 
 def latest_bars(own: Times, times: Times, bars_per_year: float) -> Ints:
     """At each of `times`, the latest of a market's `own` bars; -1 before its first, and once it is stale."""
-    latest = np.searchsorted(own, times, "right") - 1
-    if not len(own):
-        return latest
-    patience = max(LONGEST_HOLIDAY_DAYS, STALE_BARS * 365.25 / bars_per_year)
-    days_waited = (times - own[latest]) / np.timedelta64(1, "D")
-    return np.where(days_waited <= patience, latest, -1)
+    return _latest_bars(own, times.searchsorted(own), times, bars_per_year)
+
+
+def _latest_bars(own: Times, rows: Ints, times: Times, bars_per_year: float) -> Ints:
+    """`rows` has, for each of its `own` bars, the first of the `times` that is no earlier."""
+    latest: Ints = np.bincount(rows, minlength=len(times))[: len(times)].cumsum() - 1
+    if len(own):
+        patience = max(LONGEST_HOLIDAY_DAYS, STALE_BARS * 365.25 / bars_per_year)
+        days_waited = (times - own.take(latest)) / np.timedelta64(1, "D")
+        latest[days_waited > patience] = -1
+    return latest

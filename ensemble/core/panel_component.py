@@ -73,14 +73,14 @@ class PanelComponent(Component):
         is_infinite = np.isinf(values)
         return np.where(is_infinite, np.nan, values) if is_infinite.any() else values
 
-    def evaluate(self, markets: Markets) -> pd.Series:
+    def _checked_output(self, markets: Markets) -> Floats:
         """The traded market's column, for a component of one market that has this as an input."""
         if self.key not in markets.from_panel:
             raise EnsembleError(
                 f"{type(self).__name__} needs all markets. Try it with compute(study.panel()), or make it an "
                 "input of your component: a field of type Component."
             )
-        return pd.Series(markets.from_panel[self.key], markets.index)
+        return np.array(markets.from_panel[self.key])
 
     @property
     def key(self) -> str:

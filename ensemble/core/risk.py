@@ -11,7 +11,7 @@ from math import isfinite, isnan, sqrt
 
 import numpy as np
 
-from ensemble.core.arrays import Flags, Floats, Ints, forward_fill, shift
+from ensemble.core.arrays import Flags, Floats, Ints, blanks_as_zero, forward_fill, shift, stretches
 from ensemble.core.jit import jit
 from ensemble.core.window import pace
 
@@ -187,9 +187,10 @@ class RiskModel:
         """(dates, markets): each date's row times the correlations then, as in `Correlations.times`."""
         if table.shape[1] == 1:
             return table
-        blocks = zip(self.correlations, in_periods(table), strict=True)
-        products = [correlations.times(block, power, shrinkage) for correlations, block in blocks]
-        return np.concatenate(products)[: len(table)]
+        products = np.empty((self.periods, RENEW_EVERY, table.shape[1]))
+        for period, block in enumerate(in_periods(table)):
+            products[period] = self.correlations[period].times(block, power, shrinkage)
+        return products.reshape(-1, table.shape[1])[: len(table)]
 
     def _estimates(self) -> Iterator[Correlations]:
         """Carry forward a few rows whose products stand for those of all past moves, and renew them.
@@ -215,16 +216,19 @@ class RiskModel:
             summary[:, started] = rotation @ stack[:, started]
 
 
-def in_periods(table: Floats) -> Floats:
-    """(periods, dates, markets). The last is padded with 0, so that later dates change no earlier product."""
-    padding = -len(table) % RENEW_EVERY
-    return np.pad(table, ((0, padding), (0, 0))).reshape(-1, RENEW_EVERY, table.shape[1])
+def in_periods(table: Floats) -> Iterator[Floats]:
+    """Each period's rows. The last is padded with 0, so that later dates change no earlier product."""
+    for dates in stretches(len(table), RENEW_EVERY):
+        rows = table[dates]
+        block = np.zeros((RENEW_EVERY, table.shape[1]))
+        block[: len(rows)] = rows
+        yield block
 
 
 def _running_sums(moves: Floats) -> Floats:
     """Each date's move plus those of the dates just before it, with 0 for a blank."""
-    known = np.nan_to_num(moves)
-    sums = known.copy()
+    known = blanks_as_zero(moves)
+    sums = known.copy(order="K")
     for lag in range(1, CORRELATED_BARS):
         sums[lag:] += known[:-lag]
     return sums

@@ -161,7 +161,7 @@ class _Aligner:
         name = reading.name
         traded = self.timetable
         if name not in self.portfolio:
-            never_at_open = bool(np.isnan(self.traded.opens_for(self.fill)).all())
+            never_at_open = not self.traded.fills_at_open(self.fill).any()
             fills_at_next_close = never_at_open and self.fill != "same_close"
             refuse_unknown_lag(name, reading.bars, related, traded, fills_at_next_close)
         refuse_opposite_stamps(name, related, replace(traded, times=self.first_window))
@@ -258,7 +258,7 @@ def _refuse_change_of_pace(reading: Reading, timetable: Timetable, since: np.dat
     size = timetable.size
     if size.seconds:
         return
-    dates = timetable.dates[timetable.times >= since]
+    dates = timetable.dates[timetable.times.searchsorted(since) :]
     repeated = dates[1:][dates[1:] == dates[:-1]]
     if len(repeated):
         raise EnsembleError(

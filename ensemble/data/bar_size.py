@@ -57,7 +57,7 @@ class BarSize:
 
 def naive_times(index: pd.Index) -> Times:
     """The times of bars as NumPy holds them: in UTC if they have a zone."""
-    return index.to_numpy("M8[us]")
+    return np.asarray(index, "M8[us]")
 
 
 def weekday(times: Times) -> Ints:

@@ -11,9 +11,9 @@ from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
-from ensemble.core.arrays import Floats, Ints, forward_fill
+from ensemble.core.arrays import Flags, Floats, Ints, forward_fill
 from ensemble.core.asset_classes import class_name, class_reading
 from ensemble.core.markets import LazyMarkets, Market, Markets, Relation
 from ensemble.core.panel import Panel
@@ -62,6 +62,19 @@ class Weights:
     """(owners, constituents)."""
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class _WithBaskets(LazyMarkets):
+    """A cut has its baskets made for its own bars, and takes them with it when it goes.
+
+    Kept for every market, they would take many times the memory of the prices.
+    """
+
+    make: Callable[..., Market]
+
+    def cut(self, name: str, start: int, stop: int) -> Market:
+        return self.make(name, slice(start, stop))
+
+
 @dataclass(frozen=True, eq=False)
 class Baskets:
     """The baskets of every market in a panel. The weights on a date come only from earlier dates.
@@ -84,10 +97,8 @@ class Baskets:
         views = {}
         baskets = dict.fromkeys([*BASKETS, *self.class_of_basket])
         for name, view in self.panel.views.items():
-            with_baskets = LazyMarkets(
-                ChainMap(baskets, cast(Any, view.by_name)), partial(self._related, view)
-            )
-            views[name] = replace(view, by_name=with_baskets)
+            names = ChainMap(baskets, cast(Any, view.by_name))
+            views[name] = replace(view, by_name=_WithBaskets(names, partial(self._related, view)))
         return self.panel.with_views(views)
 
     def describe(self, basket: str, name: str) -> str:
@@ -95,19 +106,19 @@ class Baskets:
         panel = self.panel
         asset_class = class_name(panel.markets[name].asset_class)
         if basket == PEERS and asset_class:
-            shares = pd.Series(1.0, [panel.names[column] for column in self.classes[asset_class]])
+            shares = {panel.names[column]: 1.0 for column in self.classes[asset_class]}
         else:
             today = max(panel.seen[panel.rows[name][-1], panel.columns[name]], 0)
             shares = self._shares(basket, name, int(today) // RENEW_EVERY)
-        shares = shares[(shares != 0) & (shares.index != name)]
-        shares = shares.sort_values(key=lambda share: -share.abs(), kind="stable")
-        if shares.empty:
+        others = [other for other, share in shares.items() if share and other != name]
+        others.sort(key=lambda other: -abs(shares[other]))
+        if not others:
             return "It has no peers." if basket == PEERS else "It has no partners yet."
         if basket == PEERS:
-            return f"Its peers are {', '.join(shares.index)}."
-        named = [f"{partner} {share:+.0%}" for partner, share in shares.head(NAMED).items()]
-        if len(shares) > NAMED:
-            named.append(f"and {len(shares) - NAMED} more")
+            return f"Its peers are {', '.join(others)}."
+        named = [f"{partner} {shares[partner]:+.0%}" for partner in others[:NAMED]]
+        if len(others) > NAMED:
+            named.append(f"and {len(others) - NAMED} more")
         return f"Its basket of partners now has the weights {', '.join(named)}."
 
     def describe_class(self, name: str) -> str:
@@ -143,9 +154,11 @@ class Baskets:
         """The other way round."""
         return {basket: name for name, basket in self.basket_of_class.items()}
 
-    def _related(self, view: Markets, related: str) -> Market:
+    def _related(self, view: Markets, related: str, bars: slice | None = None) -> Market:
+        """A real market or a basket, on all the bars of the `view` or on these."""
         if related in view:
-            return view[related]
+            return view[related].cut(bars.start, bars.stop) if bars else view[related]
+        bars = bars or slice(None)
         column = self.panel.columns[view.trade]
         asset_class = self.class_of_basket.get(related)
         if asset_class:
@@ -154,15 +167,15 @@ class Baskets:
             by_date = {"close": self._partners["close"][:, column]}
         else:
             by_date = self._peers_of(view.trade) | {"own": self.panel.scaled_paths[:, column]}
-        seen = self.panel.seen[self.panel.rows[view.trade], column]
-        by_bar = np.array([values[seen] for values in by_date.values()])
-        by_bar[:, seen < 0] = np.nan
+        seen = self.panel.seen[:, column].take(self.panel.rows[view.trade][bars]).astype(np.intp)
+        by_bar = np.array([values.take(seen) for values in by_date.values()])
+        by_bar[:, np.flatnonzero(seen < 0)] = np.nan
         fields = tuple(by_date)
         if asset_class:  # It has no price while it has no member.
             by_bar[fields.index("close"), by_bar[fields.index("members")] == 0] = np.nan
-        bars = bars_frame(by_bar, view.index, fields)
+        frame = bars_frame(by_bar, view.index[bars], fields)
         relation = self.relations.get(view.trade, {}).get(related, "unknown")
-        return Market(related, bars, relation, "points", asset_class=asset_class)
+        return Market(related, frame, relation, "points", asset_class=asset_class)
 
     def _peers_of(self, name: str) -> dict[str, Floats]:
         if asset_class := class_name(self.panel.markets[name].asset_class):
@@ -172,18 +185,18 @@ class Baskets:
     @cached_property
     def _class_baskets(self) -> dict[str, dict[str, Floats]]:
         baskets = {}
-        moves = np.where(self.panel.is_member, self.panel.risk.moves, np.nan)
-        carries = np.where(self.panel.is_member, self._carry, np.nan)
+        is_member = self.panel.is_member
+        carries = self._carry()
         for asset_class, columns in self.classes.items():
-            mean_move, members = _equal_mean(moves, columns)
-            carry, _ = _equal_mean(carries, columns)
+            mean_move, members = _equal_mean(self.panel.risk.moves, is_member, columns)
+            carry, _ = _equal_mean(carries, is_member, columns)
             baskets[asset_class] = {"close": _index(mean_move), "carry": carry, "members": members}
         return baskets
 
     @cached_property
     def _correlated_peers(self) -> dict[str, Floats]:
         mean_move, members = self._weighted_mean(self.panel.risk.moves, self._peer_weights)
-        carry, _ = self._weighted_mean(self._carry, self._peer_weights)
+        carry, _ = self._weighted_mean(self._carry(), self._peer_weights)
         return {"close": _index(mean_move), "carry": carry, "members": members}
 
     @cached_property
@@ -191,15 +204,18 @@ class Baskets:
         mean_move, _ = self._weighted_mean(self.panel.risk.moves, self._partner_weights)
         return {"close": _index(mean_move)}
 
-    @cached_property
     def _carry(self) -> Floats:
         """A table: a year's carry, in usual moves."""
         return self.panel.as_known(map(_scaled_carry, self.panel.markets.values()))
 
-    def _weighted_mean(self, table: Floats, weights_in: Callable[[int], Weights]) -> tuple[Floats, Floats]:
+    def _weighted_mean(
+        self, table: Floats, weights_in: Callable[[int], Weights]
+    ) -> tuple[Floats, NDArray[Any]]:
         """Two tables: each basket's mean over the constituents that have a value, and their number."""
-        means = np.full((self.panel.risk.periods, RENEW_EVERY, table.shape[1]), np.nan)
-        counts = np.zeros_like(means)
+        dates, markets = table.shape
+        # Each basket's dates lie together, as its market reads them.
+        means = np.full((markets, self.panel.risk.periods, RENEW_EVERY), np.nan)
+        counts = np.zeros(means.shape, np.int16)
         for period, block in enumerate(in_periods(table)):
             held = weights_in(period)
             values = block[:, held.constituents]
@@ -208,10 +224,9 @@ class Baskets:
             has_value = 1.0 - is_blank
             total_weight = has_value @ np.abs(held.weights).T
             total = values @ held.weights.T
-            means[period][:, held.owners] = total / np.where(total_weight > 0, total_weight, np.nan)
-            counts[period][:, held.owners] = has_value @ (held.weights != 0).T
-        dates, markets = table.shape
-        return means.reshape(-1, markets)[:dates], counts.reshape(-1, markets)[:dates]
+            means[held.owners, period] = (total / np.where(total_weight > 0, total_weight, np.nan)).T
+            counts[held.owners, period] = (held.weights != 0) @ has_value.T
+        return means.reshape(markets, -1).T[:dates], counts.reshape(markets, -1).T[:dates]
 
     def _correlations(self, period: int, also: Ints) -> Weights:
         """Of every live market with the oldest ones, and `also` with and of the markets in these columns."""
@@ -266,33 +281,36 @@ class Baskets:
     def _first_rows(self) -> Ints:
         return np.asarray(self.panel.has_bar.argmax(axis=0))
 
-    def _shares(self, basket: str, name: str, period: int) -> pd.Series:
+    def _shares(self, basket: str, name: str, period: int) -> dict[str, float]:
         """Each constituent's signed share of one market's basket."""
         held = self._peer_weights(period) if basket == PEERS else self._partner_weights(period)
         weights = held.weights[held.owners == self.panel.columns[name]].sum(axis=0)
         names = [self.panel.names[column] for column in held.constituents]
-        return pd.Series(weights / (np.abs(weights).sum() or 1.0), names)
+        return dict(zip(names, (weights / (np.abs(weights).sum() or 1.0)).tolist(), strict=True))
 
 
-def _equal_mean(table: Floats, columns: list[int]) -> tuple[Floats, Floats]:
-    """Each date's mean over those of these markets that have a value, and their number."""
+def _equal_mean(table: Floats, is_member: Flags, columns: list[int]) -> tuple[Floats, Floats]:
+    """Each date's mean over those of these markets that are members and have a value, and their number."""
     total = np.zeros(len(table))
     count = np.zeros(len(table))
     for column in columns:  # One at a time, so that a market which joins later changes no earlier bit.
         values = np.ascontiguousarray(table[:, column])
-        has_value = ~np.isnan(values)
+        has_value = is_member[:, column] & ~np.isnan(values)
         np.add(total, values, out=total, where=has_value)
         count += has_value
     return total / np.where(count > 0, count, np.nan), count
 
 
 def _index(moves: Floats) -> Floats:
-    """The running total of these moves down the dates, from the first that is known."""
-    has_started = np.logical_or.accumulate(~np.isnan(moves))
-    return np.where(has_started, np.nancumsum(moves, axis=0), np.nan)
+    """The running total of these moves down the dates, from the first that is known. It overwrites them."""
+    is_blank = np.isnan(moves)
+    moves[is_blank] = 0.0
+    np.cumsum(moves, axis=0, out=moves)
+    moves[np.logical_and.accumulate(is_blank)] = np.nan
+    return moves
 
 
 def _scaled_carry(market: Market) -> Floats:
     if "carry" not in market:
         return np.zeros(0)
-    return np.asarray(market.carry_points.to_numpy() / forward_fill(usual_move(market.close.to_numpy(float))))
+    return np.asarray(market.carry_points.to_numpy() / forward_fill(usual_move(market.array("close"))))

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ensemble.core.arrays import Flags, Ints, Times
+from ensemble.core.arrays import Flags, Ints, Times, recent_totals
 from ensemble.core.markets import Market
 from ensemble.data.bar_size import DAY
 from ensemble.data.calendars import is_for_futures, sessions_around
@@ -117,21 +117,15 @@ def fills_at_once(market: Market, timetable: Timetable, fill: str) -> Flags | bo
     at repeated the previous close, or nearly, as in a market that trades around the clock. Such an order
     leaves no night in which a related market could finish its bar.
     """
-    fills_at_open = ~np.isnan(market.opens_for(fill))
+    fills_at_open = market.fills_at_open(fill)
     if not fills_at_open.any():
         return fill == "same_close"
     if timetable.size.seconds or timetable.stamped is None:
         has_no_night = fills_at_open  # a bar with the same stamp may last until the next close
     else:
         has_no_night = fills_at_open & market.slight_gaps
-    return np.asarray(_recent_count(has_no_night) > _recent_count(fills_at_open) / 2)
-
-
-def _recent_count(flags: Flags) -> Ints:
-    """How many of the last 60 flags are set, on each bar."""
-    counts = np.cumsum(flags, dtype=np.int64)
-    counts[OPENS_JUDGED:] = counts[OPENS_JUDGED:] - counts[:-OPENS_JUDGED]
-    return counts
+    opens_filled_at = recent_totals(fills_at_open, OPENS_JUDGED)
+    return np.asarray(2 * recent_totals(has_no_night, OPENS_JUDGED) > opens_filled_at)
 
 
 class Closed(NamedTuple):

@@ -53,11 +53,10 @@ class Fills:
     @classmethod
     def of(cls, market: Market, fill: Fill) -> "Fills":
         """For all the market's bars."""
-        opens = market.opens_for(fill)
-        at_open = ~np.isnan(opens)
+        at_open = market.fills_at_open(fill)
         price = market.array("close")
         if at_open.any():
-            price = np.where(at_open, opens, price)
+            price = np.where(at_open, market.array("open"), price)
         return cls(price, int(fill != "same_close"), market.prices, at_open)
 
     def earned(self, horizon: int) -> Floats:
@@ -77,7 +76,7 @@ def real_shares(market: Market) -> Floats:
     if market.prices == "points" or "unadjusted_close" not in market:
         return np.broadcast_to(1.0, len(market.index))
     adjustment = forward_fill(market.array("close") / market.array("unadjusted_close"))
-    return np.nan_to_num(adjustment, copy=False, nan=1.0)
+    return adjustment if np.isfinite(adjustment).all() else np.nan_to_num(adjustment, copy=False, nan=1.0)
 
 
 def real_units(market: Market) -> float:

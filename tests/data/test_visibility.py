@@ -95,6 +95,17 @@ def test_a_market_costs_nothing_until_it_is_asked_for():
     assert list(markets.cut(5, 50)["h"].close) == list(closes["h"][5:50])
 
 
+def test_a_cut_has_the_baskets_of_the_whole_and_does_not_leave_them_behind():
+    closes = {name: walk(DAYS[seed :: 1 + seed % 2], seed) for seed, name in enumerate("abc")}
+    markets = read(closes).baskets.added().views["c"]
+    cut = markets.cut(40, 90)
+    baskets = {name: cut[name].bars for name in ("peers", "partners", "a")}
+    assert "peers" not in markets.in_use()
+    assert baskets["partners"]["close"].notna().any()
+    for name, bars in baskets.items():
+        pd.testing.assert_frame_equal(bars, markets[name].bars.iloc[40:90], check_exact=True)
+
+
 class Asks(Component):
     level: float = 0.0
 

@@ -7,7 +7,7 @@ withheld from the market's bars, and the refusal is raised when a component asks
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats
+from ensemble.core.arrays import Floats, blanks_as_zero, shift
 from ensemble.core.markets import CARRY_LASTS, COLUMNS, ROLL_FIELDS, Market
 from ensemble.core.window import show_date
 from ensemble.data.leaks.comovement import BEYOND_CHANCE, Comovement, Paired, earnings, scaled
@@ -104,35 +104,35 @@ def _lead_of_field(field: pd.Series, close: pd.Series, earned: Floats) -> Comove
     if not field.min() < field.max():
         return None
     field = field.ffill(limit=CARRY_LASTS)
-    for length in RECENT_BARS:
-        departure = _net_of(_departure(field, length), _departure(close, length))
-        paired = Paired(departure, earned)
+    departures = {length: _departure(field, length) for length in RECENT_BARS}
+    for length, departure in departures.items():
+        paired = Paired(_net_of(departure, _departure(close, length)), earned)
         if paired.whole.reaches(BRIEF_LEAD):
             return paired.whole
         for stretch in paired.strong_stretches(IMPLAUSIBLE_LEAD):
             return stretch
-    return _copy_of_later_moves(_departure(field, 1), earned)
+    return _copy_of_later_moves(departures[1], earned)
 
 
 def _departure(values: pd.Series, length: int) -> Floats:
     """Each value less the mean of the `length` before it, scaled."""
-    average = values.rolling(length, min_periods=1).mean().to_numpy()
-    departure = np.append(np.nan, values.to_numpy()[1:] - average[:-1])
+    average = values.rolling(length, min_periods=1).mean() if length > 1 else values
+    departure = values.to_numpy() - shift(average.to_numpy())
     is_rounding = np.abs(departure) <= 1e-9 * np.abs(values.to_numpy())
     return scaled(np.where(is_rounding, 0.0, departure))
 
 
 def _net_of(values: Floats, other: Floats) -> Floats:
     """What is left of these values after a regression on the `other`."""
-    other = np.where(np.isnan(values), 0.0, np.nan_to_num(other))
-    slope = np.nan_to_num(values) @ other / max(float(other @ other), 1.0)
+    other = np.where(np.isnan(values + other), 0.0, other)
+    slope = blanks_as_zero(values) @ other / max(float(other @ other), 1.0)
     return np.asarray(values - slope * other)
 
 
 def _copy_of_later_moves(moves: Floats, earned: Floats) -> Comovement | None:
     """How a field's changes match what is earned some bars on, as a forward return's do; None if at none."""
-    padded = np.append(np.nan_to_num(earned), np.zeros(FURTHEST_AHEAD))
-    by_bars_ahead = np.correlate(padded, np.nan_to_num(moves), "valid")
+    padded = np.append(blanks_as_zero(earned), np.zeros(FURTHEST_AHEAD))
+    by_bars_ahead = np.correlate(padded, blanks_as_zero(moves), "valid")
     ahead = int(np.abs(by_bars_ahead).argmax())
     match = Paired(moves[: max(len(moves) - ahead, 0)], earned[ahead:]).whole
     # The best of so many has more room for chance.

@@ -128,7 +128,7 @@ def _single_leads(moves: Floats, earned: Floats, leaders: Ints, errors: float) -
 
 def _may_reach(limit: float, errors: float, moves: Floats, earned: Floats) -> Flags:
     """(leaders, followers): whether each pair's correlation comes near the limit, and beyond chance."""
-    pairs = np.maximum(np.abs(np.sign(moves)).T @ np.abs(np.sign(earned)), 1)
+    pairs = np.maximum((moves != 0).astype(np.float32).T @ (earned != 0).astype(np.float32), 1)
     generous = 1.15 * np.abs(moves.T @ earned) / pairs
     return np.asarray((generous >= limit) & (generous * np.sqrt(pairs) >= errors))
 
@@ -198,7 +198,7 @@ def _are_too_many(leads: list[_Lead], panel: Panel, fill: str) -> bool:
     followers = {panel.names[lead.follower] for lead in leads}
     quick = 0
     for name in followers:
-        quick += fill == "same_close" or not np.isnan(panel.markets[name].opens_for(fill)).all()
+        quick += fill == "same_close" or bool(panel.markets[name].fills_at_open(fill).any())
     markets = len(panel.names)
     return quick > FEW_FOLLOWERS * markets or len(followers) > FEW_SLOW_FOLLOWERS * markets
 

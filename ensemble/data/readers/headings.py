@@ -77,6 +77,7 @@ def words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", letters)))
 
 
+@lru_cache(maxsize=65_536)
 def key(text: str) -> str:
     """The same words, run together."""
     return "".join(words(text))

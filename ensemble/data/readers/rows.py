@@ -122,7 +122,9 @@ def clean(
 
     order = np.argsort(times, kind="stable")
     times, rows = times[order], np.flatnonzero(priced)[order]
-    block = np.array([column[rows] for column in (standard | fields).values()])
+    block = np.empty((len(standard | fields), len(rows)))
+    for column, in_order in zip((standard | fields).values(), block, strict=True):
+        in_order[:] = column[rows]
     if (repeated := _repeats(times, block[: len(standard)], stamps.lines[rows])).any():
         _note(notes, "Merged {} that repeated another", repeated, times)
         times, rows, block = times[~repeated], rows[~repeated], block[:, ~repeated]
@@ -130,7 +132,7 @@ def clean(
         refuse_swapped_dates(stamps.local[rows], values["close"][rows])
     _check_order(times, stamps.lines[rows], source.sort, notes)
 
-    bars = dict(zip(standard | fields, block, strict=True))
+    bars: Values = dict(zip(standard | fields, block, strict=True))
     _blank_zeros(bars, times, notes)
     is_close_named = "close" in (source.columns or {})
     is_multiple = has_multiple_prices(bars)
@@ -254,10 +256,17 @@ def refuse_swapped_dates(times: Times, closes: Floats) -> None:
     dates = times.astype("M8[D]")
     last_of_day = np.diff(dates, append=np.datetime64("NaT", "D")) != np.timedelta64(0, "D")
     dates, closes = dates[last_of_day], closes[last_of_day]
-    years, months = dates.astype("M8[Y]"), dates.astype("M8[M]")
-    day, month = (dates - months).astype(int), (months - years).astype(int)  # both from 0
+    if not len(dates):
+        return
+    # Looking a month up is far quicker than converting each date. All count from 0.
+    first_year, last_year = dates.min().astype("M8[Y]"), dates.max().astype("M8[Y]")
+    month_starts = np.arange(first_year, last_year + 1, dtype="M8[M]").astype("M8[D]")
+    months = month_starts.searchsorted(dates, "right") - 1
+    years = months // 12
+    month = months - 12 * years
+    day = (dates - month_starts[months]).astype(int)
     swappable = day < 12
-    swapped = np.where(swappable, (years.astype("M8[M]") + day).astype("M8[D]") + month, dates)
+    swapped = np.where(swappable, month_starts.take(12 * years + day, mode="clip") + month, dates)
     sign = None
     if len(dates) > 12 and swappable.all() and years[0] != years[-1]:  # monthly or quarterly, if swapped
         bunched = len(np.unique(month)) <= 4 and np.median(np.diff(dates)) < WEEK
