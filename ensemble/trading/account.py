@@ -24,6 +24,7 @@ from ensemble.trading.ledger import Ledger, trade_table
 from ensemble.trading.marks import Marks
 from ensemble.trading.money import years_elapsed
 from ensemble.trading.quotes import Quotes
+from ensemble.trading.record_table import ALL
 from ensemble.trading.settled import Settled
 from ensemble.trading.sizing import Targets
 from ensemble.trading.state import State, advance
@@ -202,9 +203,9 @@ class Book:
         """The sum on each date of arrays on the markets' own rows."""
         return self.quotes.total(columns)
 
-    def latest(self, columns: Iterable[Floats]) -> Floats:
-        """(dates, markets): the last known value of each such array."""
-        return np.asarray(self.quotes.latest(columns)[self.quotes.rows])
+    def latest(self, columns: Iterable[Floats], dates: slice = ALL) -> Floats:
+        """(dates, markets): the last known value of each such array, on all dates or on these."""
+        return self.quotes.while_fresh(columns)[dates]
 
     def _backtest(self, targets: Targets, rules: Rules) -> "Book":
         opening = State.opening(self.state.names, self.execution.capital)

@@ -43,7 +43,7 @@ def member_returns(quotes: Quotes) -> Floats:
         own[quotes.places[market]] = _long_returns(forecast)
         if not forecast.instrument.is_future:
             own -= cash
-        was_member = quotes.panel.is_member[days_before, quotes.columns[market]]
+        was_member = quotes.panel.is_member[:, quotes.columns[market]].take(days_before)
         own[~(was_member & quotes.is_fresh(market))] = np.nan
     return returns
 
@@ -86,6 +86,6 @@ def _long_returns(forecast: Forecast) -> Floats:
         money = forecast.execution.capital if forecast.trades_one_contract else shift(forecast.unit_value)
         return np.nan_to_num((forecast.close - start) * value_per_point / money)
     end = forecast.close
-    if not forecast.instrument.is_future:
+    if forecast.execution.foreign_currency and not forecast.instrument.is_future:
         end = end * np.nan_to_num(value_per_point / shift(value_per_point), nan=1.0)
     return np.nan_to_num(change(start, end, "percent"))

@@ -21,9 +21,10 @@ class Batch(NamedTuple):
     @classmethod
     def of(cls, entries: Records, first_date: int, columns: Ints) -> Self:
         """Those that are not blank, from (dates, `columns`) of `Entry`."""
-        tables = {field: np.asarray(entries)[field].ravel() for field in FIELDS}
+        # Market by market, so that `Entries` can move them in long runs.
+        tables = {field: np.asarray(entries)[field].T.ravel() for field in FIELDS}
         kept = np.flatnonzero(np.logical_or.reduce([table != 0 for table in tables.values()]))
-        dates, places = np.divmod(kept.astype(np.int32), max(len(columns), 1))
+        places, dates = np.divmod(kept.astype(np.int32), len(entries))
         figures = {field: table[kept] for field, table in tables.items()}
         return cls(first_date + dates, columns.astype(np.int16)[places], figures)
 

@@ -13,6 +13,7 @@ from ensemble.core.arrays import Flags, Floats, Ints, forward_fill, shift
 from ensemble.trading.band import PACES
 from ensemble.trading.forecast import Forecast
 from ensemble.trading.marks import Marks
+from ensemble.trading.quotes import Quotes
 from ensemble.trading.sizing import Targets
 
 EXIT_REASONS = ["open", "closed out", "stop", "reversal", "signal"]
@@ -199,8 +200,9 @@ class Ledger:
 
         `gross`, `cost` and `net` are in money, and `size` is the largest holding.
         """
-        return trade_table([self]).drop(columns="market")
+        return _in_words(self._trade_columns, self.marks.quotes)
 
+    @cached_property
     def _trade_columns(self) -> dict[str, NDArray[Any]]:
         """With dates as their places among the account's, and sides and reasons as numbers."""
         forecast, money = self.forecast, self.money
@@ -257,18 +259,22 @@ class Ledger:
 def trade_table(ledgers: Sequence[Ledger]) -> pd.DataFrame:
     """The `trades` of these markets of one account, in order of entry, with a `market` column first."""
     quotes = ledgers[0].marks.quotes
-    by_market = [ledger._trade_columns() for ledger in ledgers]
-    for ledger, own in zip(ledgers, by_market, strict=True):
-        own["market"] = np.full(len(own["open"]), ledger.market)
-    columns = end_to_end(by_market, order_by="entry_date")
+    by_market = []
+    for ledger in ledgers:
+        own = ledger._trade_columns
+        by_market.append({"market": np.full(len(own["open"]), ledger.market), **own})
+    return _in_words(end_to_end(by_market, order_by="entry_date"), quotes)
 
-    table: dict[str, Any] = {"market": None, **columns}
+
+def _in_words(columns: Mapping[str, NDArray[Any]], quotes: Quotes) -> pd.DataFrame:
+    """Trades with names and dates in place of their numbers."""
+    table: dict[str, Any] = dict(columns)
     named = {"market": quotes.names, "side": ["short", "long"], "exit_reason": EXIT_REASONS}
-    for column, names in named.items():
-        table[column] = pd.array(names, "str").take(columns[column])
+    for column in named.keys() & columns.keys():
+        table[column] = pd.array(named[column], "str").take(columns[column])
     for column in ("entry_date", "exit_date"):
         table[column] = quotes.dates[columns[column]]
-    return pd.DataFrame(table, copy=False)
+    return pd.DataFrame(table)
 
 
 def end_to_end(tables: Sequence[Mapping[str, NDArray[Any]]], order_by: str) -> dict[str, NDArray[Any]]:

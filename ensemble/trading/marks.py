@@ -11,7 +11,7 @@ from ensemble.core.arrays import Floats, Ints, Records, shift
 from ensemble.trading.entries import Batch, Entries
 from ensemble.trading.layouts import Entry, Totals, blank
 from ensemble.trading.quotes import Quotes
-from ensemble.trading.record_table import Lookup, few_at_a_time
+from ensemble.trading.record_table import few_at_a_time
 from ensemble.trading.settled import Settled
 from ensemble.trading.state import State
 from ensemble.trading.step import mark_holdings
@@ -150,10 +150,10 @@ class Marks:
         A market that is flat throughout a stretch of dates adds nothing to any figure, and is passed over.
         """
         quotes = self.quotes
-        holdings = Lookup(np.nan_to_num(quotes.by_row(self.holdings), copy=False), quotes.latest_row)
+        holdings = quotes.while_fresh(self.holdings)
         stakes, terms, days = map(np.asarray, (state.stakes, quotes.terms, quotes.days))
         for dates in few_at_a_time(start, stop, quotes.shape[1]):
-            held = np.where(quotes.are_fresh[dates], holdings[dates], 0.0)
+            held = holdings[dates]
             is_open = (stakes["held"] != 0) | (stakes["ordered"] != 0) | (stakes["unfilled"] != 0)
             columns = np.flatnonzero(is_open | held.any(axis=0))
 

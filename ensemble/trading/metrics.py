@@ -185,10 +185,17 @@ def break_even_cost(book: Book) -> tuple[float, str] | None:
 
 def exposure(book: Book) -> Figures:
     """How much was held, as ordered at each close, and traded. Both are multiples of equity."""
-    ledgers = book.ordered
-    held = book.latest(ledger.holding.to_numpy() * ledger.unit_exposure for ledger in ledgers)
+    exposures = []
+    traded = 0.0
+    orders = 0
+    for ledger in book.ordered:
+        unit_exposure = ledger.unit_exposure
+        units_traded = ledger.money.traded
+        exposures.append(ledger.holdings * unit_exposure)
+        traded += np.nansum(units_traded * unit_exposure)
+        orders += int(np.count_nonzero(units_traded))
+    held = book.latest(exposures)
     held[~book.is_solvent] = 0.0
-    traded = sum(np.nansum(ledger.money.traded * ledger.unit_exposure) for ledger in ledgers)
     years = len(held) / book.bars_per_year
     gross, net = np.abs(held).sum(axis=1), held.sum(axis=1)
     return {
@@ -199,7 +206,7 @@ def exposure(book: Book) -> Figures:
         "average_net_exposure": _figure(net.mean()),
         "max_exposure": _figure(gross.max()),
         "annual_turnover": _figure(traded / years),
-        "annual_orders": _figure(sum(np.count_nonzero(ledger.money.traded) for ledger in ledgers) / years),
+        "annual_orders": _figure(orders / years),
         "annual_cost": _figure(book.costs.sum() / years),
     }
 
@@ -220,7 +227,7 @@ def tracking(book: Book) -> Figures:
         # Rounding down, as shares do, errs twice as far as rounding to the nearest.
         spread = 1 / 12 if forecast.instrument.is_contract else 1 / 3
         lot_variances.append(spread * (forecast.unit_volatility * forecast.lots) ** 2)
-    rounding = math.sqrt(book.latest(lot_variances)[last_year].sum(axis=1).mean())
+    rounding = math.sqrt(book.latest(lot_variances, last_year).sum(axis=1).mean())
     tolerated = CLOSE_TRACKING * ideal.std() * math.sqrt(book.bars_per_year)
     error = (real - ideal).std() / ideal.std()
     return {

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ensemble.core.arrays import Flags, Floats, Ints, Records, shift
+from ensemble.core.arrays import Flags, Floats, Ints, Records, blanks_as_zero, shift
 from ensemble.core.panel import Panel
 from ensemble.core.risk import RENEW_EVERY, is_frozen
 from ensemble.data.bar_size import DAY, naive_times
@@ -80,6 +80,17 @@ class Quotes:
         """The same for its latest row, however old."""
         return np.asarray(np.maximum.accumulate(self.own_row, axis=0))
 
+    @cached_property
+    def fresh_row(self) -> Ints:
+        """The same, but -1 once the market is stale."""
+        return np.where(self.are_fresh, self.latest_row, np.int32(-1))
+
+    def while_fresh(self, arrays: Iterable[Floats]) -> Lookup:
+        """(dates, markets): each one's last value; 0 before its first, where it is NaN, and once stale."""
+        by_row = self.by_row(arrays)
+        by_row[np.isnan(by_row)] = 0.0
+        return Lookup(by_row, self.fresh_row)
+
     def own(self, arrays: Iterable[Floats | Flags], blank: float = 0.0) -> Floats:
         """`Panel.table`, on all the panel's dates."""
         return self.panel.table(self._for_every_market(arrays), blank)
@@ -104,7 +115,7 @@ class Quotes:
     def split(self, table: Floats | Flags) -> Iterator[np.ndarray]:
         """From a table on all the panel's dates, each market's column on its own rows."""
         for column, places in zip(self.columns, self.places, strict=True):
-            yield table[self.rows[places], column]
+            yield table[:, column].take(self.rows.take(places))
 
     def total(self, arrays: Iterable[Floats]) -> Floats:
         """The sum on each of the `dates`, of arrays on the markets' own rows."""
@@ -188,7 +199,7 @@ class Quotes:
         """(dates, markets) of `Quote`."""
         figures = self._figures_by_row()
         has_bar, latest = self.own_row >= 0, self.latest_row
-        is_live = self.by_row(self.split(self.panel.is_member)).take(latest) & self.are_fresh
+        is_live = self.by_row(self.split(self.panel.is_member)).take(self.fresh_row)
         is_stale = (latest >= 0) & ~self.are_fresh
         is_delisted = is_stale & self._has_long_halted()
         if "is_overdue" in figures:
@@ -291,7 +302,7 @@ def _own_quotes(forecast: Forecast) -> dict[str, NDArray[Any]]:
         funding = forecast.costs.funding()[forecast.rows] * forecast.value_per_point
         figures["long_cost"] += funding
         figures["short_cost"] -= funding
-    quotes = {field: np.where(np.isnan(values), 0.0, values) for field, values in figures.items()}
+    quotes: dict[str, NDArray[Any]] = {field: blanks_as_zero(values) for field, values in figures.items()}
     quotes["fill_price"] = fill_price
     if rolls := forecast.rolls:
         gains = rolls.spread_gains(forecast.fills, cannot_trade(forecast.market))

@@ -59,8 +59,14 @@ class RecordTable:
         """New records for these dates: (dates, markets), or for a single one (markets,)."""
         records = blank(self.layout, np.broadcast_to(False, self.shape)[dates, markets].shape)
         plain = np.asarray(records)
+        places: dict[int, Ints] = {}  # Most fields share theirs.
         for field, table in self.fields.items():
-            plain[field] = table[dates, markets]
+            if not isinstance(table, Lookup):
+                plain[field] = table[dates, markets]
+                continue
+            if id(table.places) not in places:
+                places[id(table.places)] = np.ascontiguousarray(table.places[dates, markets], np.intp)
+            plain[field] = table.values.take(places[id(table.places)])
         return records
 
 

@@ -7,7 +7,7 @@ Targets are shares of equity, or contracts for the study's capital, so none depe
 fared. `step` takes them through the band, the caps and whole lots. Tables are on all the panel's dates.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,14 +62,13 @@ class Targets:
     def __init__(self, quotes: Quotes, trails: Mapping[str, Trail], with_scores: bool = True) -> None:
         forecasts = quotes.forecasts
         select = quotes.execution.select
-        is_live = quotes.latest(quotes.split(quotes.panel.is_member)) > 0
         self.sides: list[TargetSide] = []
         """What each market's scores and stop ask for."""
         self.may_trade: list[Flags] = []
         """False while a market waits for the session or for the next rebalancing."""
         self.paces: list[Ints] = []
         """Which of the `PACES` it follows on each row."""
-        for name, forecast, is_due in zip(quotes.names, forecasts, _due_rows(quotes, is_live), strict=True):
+        for name, forecast, is_due in zip(quotes.names, forecasts, _due_rows(quotes), strict=True):
             if with_scores and not select:
                 side = _side(forecast, is_due, trails.get(name))
             else:
@@ -94,7 +93,7 @@ class Targets:
         if select:
             fields |= self._ranks(quotes, select, is_shut=has_row & ~in_session)
         else:
-            fields |= self._positions(quotes, is_live)
+            fields |= self._positions(quotes)
         self.table = RecordTable(Target, quotes.shape, fields)
         """(dates, markets) of `Target`."""
         self.today = self.table.on(-1)
@@ -110,13 +109,13 @@ class Targets:
             self.days[f"{side}_places"] = ranking.places
             self.days[f"{side}_keep"] = ranking.keep
         fields["is_member"] = quotes.panel.is_member[quotes.rows]
-        fields["full"] = _divided(1.0, _exposure(quotes))[quotes.rows]
+        fields["full"] = quotes.while_fresh(_divided(1.0, own) for own in _exposures(quotes))
         fields["rate"] = np.broadcast_to(1.0, quotes.shape)
         return fields
 
-    def _positions(self, quotes: Quotes, is_live: Flags) -> dict[str, NDArray[Any] | Lookup]:
+    def _positions(self, quotes: Quotes) -> dict[str, NDArray[Any] | Lookup]:
         """The fields of `Target` where convictions are sized."""
-        outlook = _outlook(quotes, self.sides, is_live)
+        outlook = _outlook(quotes, self.sides)
         fields: dict[str, NDArray[Any] | Lookup] = {}
         for field, table in _sizes_in_turn(quotes, outlook)._asdict().items():
             if table.any():
@@ -128,12 +127,17 @@ class Targets:
         return fields
 
 
-def _due_rows(quotes: Quotes, is_live: Flags) -> list[Flags]:
+def _is_live(quotes: Quotes) -> Flags:
+    """Where a market's latest row is a member's, and is not stale."""
+    return quotes.latest(quotes.split(quotes.panel.is_member)) > 0
+
+
+def _due_rows(quotes: Quotes) -> list[Flags]:
     """For each market, the rows on which it may follow its score. A rebalancing waits out a halt."""
     if quotes.execution.rebalance is None:
         return [np.ones(len(forecast.score), bool) for forecast in quotes.forecasts]
     is_open = quotes.own(one.in_session & ~np.isnan(one.fill_price) for one in quotes.forecasts) > 0
-    return list(quotes.split(_rebalancings(quotes, quotes.execution.rebalance, is_open, is_live)))
+    return list(quotes.split(_rebalancings(quotes, quotes.execution.rebalance, is_open, _is_live(quotes))))
 
 
 def _rebalancings(quotes: Quotes, rebalance: Rebalance, among: Flags, is_live: Flags) -> Flags:
@@ -209,21 +213,26 @@ def _published_trail(forecast: Forecast, scanned: Trail) -> Trail:
     return scanned
 
 
-def _outlook(quotes: Quotes, sides: list[TargetSide], is_live: Flags) -> Outlook:
+def _outlook(quotes: Quotes, sides: list[TargetSide]) -> Outlook:
     forecasts = quotes.forecasts
+    is_live = _is_live(quotes)
+    conviction = quotes.latest(side.conviction for side in sides)
+    conviction *= is_live
     return Outlook(
-        conviction=quotes.latest(side.conviction for side in sides) * is_live,
+        conviction=conviction,
         risk=quotes.latest(one.unit_volatility / one.equity_per_unit for one in forecasts),
-        exposure=_exposure(quotes),
+        exposure=quotes.latest(_exposures(quotes)),
         is_live=is_live,
     )
 
 
-def _exposure(quotes: Quotes) -> Floats:
-    exposure = quotes.latest(one.unit_value / one.equity_per_unit for one in quotes.forecasts)
-    if quotes.is_one_contract:
-        exposure[:] = 1.0  # One contract is what was asked for, whatever its risk.
-    return exposure
+def _exposures(quotes: Quotes) -> Iterator[Floats]:
+    """For each market, that of a position of 1 on its own rows."""
+    for forecast in quotes.forecasts:
+        if quotes.is_one_contract:  # One contract is what was asked for, whatever its risk.
+            yield np.ones(len(forecast.score))
+        else:
+            yield forecast.unit_value / forecast.equity_per_unit
 
 
 def _sizes_in_turn(quotes: Quotes, outlook: Outlook) -> Sizes:
@@ -263,7 +272,8 @@ def _decorrelated(quotes: Quotes, conviction: Floats) -> Floats:
     if not quotes.panel.is_portfolio:
         return conviction
     weights = quotes.panel.risk.times(conviction, power=-0.5, shrinkage=WEIGHTING_SHRINKAGE)
-    return np.where(weights * conviction > 0, weights, 0.0)
+    weights[~(weights * conviction > 0)] = 0.0
+    return weights
 
 
 def _usual_volatility(quotes: Quotes, risk_shares: Floats) -> Floats:
