@@ -42,7 +42,7 @@ class _Rule(NamedTuple):
 
 
 class EdgeSupervisor(Supervisor):
-    """Decides on each candidate by its own expected edge, so the candidates of all markets can go together."""
+    """Decides on each candidate by its own expected edge, so all markets can be judged together."""
 
     def judge(self, past: Past, candidates: Candidates) -> list[Decision]:
         """Judge each candidate alone. The score is the Sharpe ratio to expect from it after costs."""

@@ -1,4 +1,4 @@
-"""The Sharpe ratio to expect from each candidate, in all markets at once. `learners.edges` has the statistics."""
+"""The Sharpe ratio to expect of each candidate, in all markets at once. `learners.edges` has the formulas."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
