@@ -50,6 +50,7 @@ class Checkpoints:
         are_built_in = all(is_certified(type(judge)) for judge in judges)
         self._keys = list(self._chained_keys(cache)) if cache and are_built_in and plan.is_assessed else []
         self._kept = 0
+        self._resumed_from: bytes | None = None
 
     def restore(self) -> int:
         """Put back the refits that the cache holds, from the first on, and say how many that was."""
@@ -71,7 +72,8 @@ class Checkpoints:
 
     def keep_evidence(self) -> None:
         """Keep the supervisors' running sums, once they have reached the last refit."""
-        if self._cache and (key := self._evidence_key(len(self._history.schedule) - 1)):
+        key = self._evidence_key(len(self._history.schedule) - 1)
+        if self._cache and key and key != self._resumed_from:
             self._cache.put(key, [evidence.saved() for evidence in self._evidence])
 
     def keep(self, finished: int) -> None:
@@ -102,6 +104,7 @@ class Checkpoints:
             if self._cache and key and (saved := self._cache.get(key)):
                 for evidence, sums in zip(self._evidence, saved, strict=True):
                     evidence.resume(sums)
+                self._resumed_from = key
                 return
 
     def _evidence_key(self, number: int) -> bytes | None:

@@ -197,10 +197,11 @@ def _fit(
     kept = track.kept(window)
     cells = Cells(track.cells.numbers[window.start - kept : window.stop], track.history.panel)
     values = experts.comparable(list(inputs), cells).astype(float)
+    values[np.isnan(values)] = 0.0
     outputs = np.zeros(len(cells))
     for weight, sign, row in zip(weights, inputs.values(), values, strict=True):
-        outputs += weight * sign * np.nan_to_num(row)
-    outputs = outputs.clip(-1, 1)
+        outputs += weight * sign * row
+    outputs = outputs.clip(-1, 1).astype(np.float32)
 
     slopes = (weights * USUAL_SIZE).tolist()
     details = {
@@ -209,4 +210,4 @@ def _fit(
         "line": [[slope, 0.0, USUAL_SIZE] for slope in slopes],
     }
     never_held_out = np.full(kept, np.nan, np.float32)
-    return Fit(outputs[kept:], outputs[:kept].astype(np.float32), never_held_out, inputs, details)
+    return Fit(outputs[kept:], outputs[:kept], never_held_out, inputs, details)

@@ -97,22 +97,21 @@ def consult_together(
     """For each track at one refit, the supervisor's decisions on those that did not fail. All is recorded."""
     if not cases:
         return []
-    number = cases[0].past.window
+    number = cases[0].window
     shown = []
-    for log, (past, candidates), own_failures in zip(logs, cases, failures, strict=True):
-        names = [name for name in candidates.names if name not in own_failures]
-        previous = log.previous(level, candidates.owner)
-        shown.append(Case(past, replace(candidates, names=names, previous=previous)))
+    for log, case, own_failures in zip(logs, cases, failures, strict=True):
+        names = [name for name in case.candidates.names if name not in own_failures]
+        shown.append(case.about(names, previous=log.previous(level, case.candidates.owner)))
     with blame(f"the {level} supervisor, window {number}"):
         judged = iter(_judged(level, logs[0].plan, [case for case in shown if case.candidates.names]))
 
     verdicts = []
-    for log, (_, candidates), own_failures in zip(logs, shown, failures, strict=True):
-        decisions = next(judged) if candidates.names else NO_DECISIONS
+    for log, case, own_failures in zip(logs, shown, failures, strict=True):
+        decisions = next(judged) if case.candidates.names else NO_DECISIONS
         if own_failures:
             failed_ones = {name: failed(name, failure) for name, failure in own_failures.items()}
             decisions = Decisions.of({**decisions, **failed_ones}.values())
-        log.enter(number, Entry(level, candidates.owner, decisions))
+        log.enter(number, Entry(level, case.candidates.owner, decisions))
         verdicts.append(decisions)
     return verdicts
 
@@ -127,10 +126,11 @@ def _judged(level: str, plan: Plan, cases: Sequence[Case]) -> list[Decisions]:
     if cases and isinstance(supervisor, EdgeSupervisor) and type(supervisor).judge is EdgeSupervisor.judge:
         return supervisor.judge_together(cases).split(len(case.candidates.names) for case in cases)
     verdicts = []
-    for past, candidates in cases:
-        seed = derive_seed(plan.seed, f"{level} supervisor {candidates.owner}", past.window)
+    for case in cases:
+        seed = derive_seed(plan.seed, f"{level} supervisor {case.candidates.owner}", case.window)
+        past = replace(case.past(), seed=seed)
         with seeded_for(supervisor, seed):
-            verdicts.append(_checked(supervisor.judge(replace(past, seed=seed), candidates), candidates))
+            verdicts.append(_checked(supervisor.judge(past, case.candidates), case.candidates))
     return verdicts
 
 

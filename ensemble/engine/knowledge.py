@@ -1,7 +1,6 @@
 """The second stage: two supervisors pick each block's inputs, and every block is trained."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 
 from ensemble.core.window import Window
@@ -71,11 +70,11 @@ class Knowledge:
 
     def _case(self, track: Track, judged: Window, pool: Pool | None, bets: Bets | None) -> Case:
         """What the component supervisor is shown of one track."""
-        past = track.remembered(judged)
+        dates = track.remembered_dates(judged)
         candidates = Candidates(
             names=list(track.plan.components),
-            index=past.returns.index,
-            record=self.experts.record(track.cells, judged.start - len(past.returns), judged.start),
+            index=dates,
+            record=self.experts.record(track.cells, judged.start - len(dates), judged.start),
             rows=self.experts.rows,
             parts=track.plan.components,
             pool=pool,
@@ -83,21 +82,20 @@ class Knowledge:
             class_bets=self.classes.bets_of(track) if pool else None,
             believed=track.believed,
         )
-        return Case(past, candidates)
+        return track.case(judged, candidates)
 
     def _own_tasks(self, track: MarketTrack, case: Case, verdicts: Decisions) -> Iterator[Task]:
         """The fits of the blocks that learn from this market alone."""
         for name, learner in track.plan.blocks.items():
             if not learner.pooled:
                 valid = [one for one in learner.components if verdicts.signs.get(one)]
-                offered = replace(
-                    case.candidates, names=valid, verdicts=verdicts, owner=name, learner=learner
+                yield self._block_task(
+                    track, case.about(valid, verdicts=verdicts, owner=name, learner=learner)
                 )
-                yield self._block_task(track, Case(case.past, offered))
 
     def _block_task(self, track: MarketTrack, case: Case) -> Task:
         """Let the knowledge supervisor pick among the candidates, and hand out their owner's fit."""
-        window, candidates = track.windows[case.past.window], case.candidates
+        window, candidates = track.windows[case.window], case.candidates
         learner = track.plan.blocks[candidates.owner]
         chosen = track.log.consult("knowledge", case)
         signs = _signs(chosen, candidates.verdicts, candidates.names)
@@ -118,14 +116,14 @@ class Knowledge:
 def _judge_components(cases: Mapping[Track, Case]) -> list[Decisions]:
     """The component supervisor's verdicts. A component that could not be fitted is recorded as failed."""
     logs = [track.log for track in cases]
-    failures = [_failures(track, case.past.window) for track, case in cases.items()]
+    failures = [_failures(track, case.window) for track, case in cases.items()]
     if not any(track.plan.is_pooled for track in cases):
         return consult_together("component", logs, list(cases.values()), failures)
     # Whether a fit fails in one market's window is not yet known to the others, who hear these verdicts.
     verdicts = consult_together("component", logs, list(cases.values()), [{}] * len(logs))
     for log, case, own in zip(logs, cases.values(), failures, strict=True):
         for name, failure in own.items():
-            log.note(case.past.window, failed(name, failure), "component")
+            log.note(case.window, failed(name, failure), "component")
     return verdicts
 
 

@@ -8,11 +8,11 @@ import pandas as pd
 
 from ensemble.core.arrays import Floats, Ints
 from ensemble.core.window import Window
-from ensemble.engine.collaborating import combined
 from ensemble.engine.experts import Experts
 from ensemble.engine.outputs import Outputs
 from ensemble.engine.plan import META_GOAL
 from ensemble.engine.track import MarketTrack, Track
+from ensemble.engine.votes import combined
 from ensemble.hierarchy.block import Fit
 from ensemble.hierarchy.collaboration import weighted_vote
 from ensemble.trading.signals import Levels, optimised_levels, signal_codes
@@ -53,7 +53,11 @@ def _mean_of_parts(track: Track, window: Window, experts: Experts) -> Fit:
     shares = {name: 1 / len(working) for name in working}
     # Clipping would make ties of the best scores, and change a stated weight.
     limit = np.inf if track.plan.execution.holds_weights else 1.0
-    mean = combined(list(fits.values()), lambda outputs: weighted_vote(outputs, weights), shares, limit)
+    parts = list(fits.values())
+    if len(parts) == 1 and not goal.components:
+        mean = Fit(parts[0].test, parts[0].training, parts[0].validation, shares)
+    else:
+        mean = combined(parts, lambda outputs: weighted_vote(outputs, weights), shares, limit)
     if not working:
         return replace(mean, failure="no collaboration has a block to use, so the study stays flat")
     return mean

@@ -1,9 +1,11 @@
-"""The pooled models that serve the open refit, kept in the cache so that an update only applies them."""
+"""The pooled models of the open refit and their inputs, cached so that an update only applies them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ensemble.engine.decision_log import Entry
+from ensemble.engine.packing import packed_entries, unpacked_entries
 from ensemble.hierarchy.block import Fit
 from ensemble.runtime.cache import Cache
 from ensemble.runtime.tasks import Task
@@ -31,3 +33,13 @@ class Models:
     def kept(self, key: bytes | None) -> Fit | None:
         """The fit that was kept under this key, if any."""
         return self.cache.get(key) if self.cache and key else None
+
+    def keep_choice(self, key: bytes | None, entry: Entry) -> None:
+        """Keep the knowledge supervisor's decisions on a model's inputs."""
+        if self.cache and key:
+            self.cache.put(key, packed_entries({"": [entry]}))
+
+    def kept_choice(self, key: bytes | None) -> Entry | None:
+        """Those that were kept under this key, if any."""
+        packed = self.cache.get(key) if self.cache and key else None
+        return unpacked_entries(packed)[""][0] if packed else None

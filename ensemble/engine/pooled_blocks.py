@@ -85,7 +85,7 @@ class PooledBlocks:
         for name, learner in self.blocks.items():
             served = self._served(name, number)
             if number == served.start:
-                self._choose_inputs(name, number, verdicts)
+                self._choose_inputs(name, number, verdicts, models)
             entry = self.log.find(served.start, "knowledge", name)
             assert entry
             for track in self.tracks:
@@ -147,8 +147,21 @@ class PooledBlocks:
         since = self.history.schedule.starts[number] - train if train else 0
         return sample, sample.finished(number, since)
 
-    def _choose_inputs(self, name: str, number: int, verdicts: Mapping[str, Decision]) -> None:
-        """Consult the knowledge supervisor, on the latest rows of all markets."""
+    def _choose_inputs(
+        self, name: str, number: int, verdicts: Mapping[str, Decision], models: Models
+    ) -> None:
+        """Consult the knowledge supervisor, unless the cache has what it chose for the open refit."""
+        is_open = number == len(self.history.schedule) - 1
+        weights = {one: verdict.weight for one, verdict in verdicts.items()}
+        key = models.key(number, name, self.blocks[name], weights) if is_open else None
+        if entry := models.kept_choice(key):
+            self.log.enter(number, entry)
+        else:
+            self.log.consult("knowledge", self._case(name, number, verdicts))
+            models.keep_choice(key, self.log.windows[number][-1])
+
+    def _case(self, name: str, number: int, verdicts: Mapping[str, Decision]) -> Case:
+        """A block's candidates, on the latest rows of all markets."""
         history = self.history
         learner = self.blocks[name]
         sample, finished = self._finished_rows(self.plan.horizon_of(learner), learner.train, number)
@@ -175,7 +188,7 @@ class PooledBlocks:
             owner=name,
             learner=learner,
         )
-        self.log.consult("knowledge", Case(past, candidates))
+        return Case.of(past, candidates)
 
     def _pooled_verdicts(self, number: int) -> dict[str, Decision]:
         """A role is valid if any track uses it, and weighs the mean of its weights in those that have it."""

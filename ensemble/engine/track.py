@@ -6,7 +6,7 @@ that one is judged in place of theirs.
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -22,6 +22,7 @@ from ensemble.engine.history import History
 from ensemble.engine.outputs import Cells
 from ensemble.engine.plan import Plan
 from ensemble.hierarchy.block import Fit
+from ensemble.hierarchy.supervisor import Candidates, Case
 from ensemble.learners import Learner
 
 UNIVERSE = "universe"
@@ -64,6 +65,14 @@ class Track(ABC):
     @abstractmethod
     def remembered(self, window: Window) -> Past:
         """The long past that a supervisor judges by. Its rows are the cells just before the window."""
+
+    @abstractmethod
+    def remembered_dates(self, window: Window) -> pd.Index:
+        """The index of that past."""
+
+    @abstractmethod
+    def case(self, window: Window, candidates: Candidates) -> Case:
+        """These candidates with that past."""
 
     @abstractmethod
     def kept(self, window: Window) -> int:
@@ -127,8 +136,19 @@ class MarketTrack(Track):
 
     def remembered(self, window: Window) -> Past:
         """Fourteen years of bars, or the training window if that is longer."""
-        first = max(window.start - max(self.memory, self.plan.walk_forward.train), 0)
+        first = self._first_remembered(window)
         return self._past(window, "", first, labelled=first)
+
+    def remembered_dates(self, window: Window) -> pd.Index:
+        """Those of its own bars."""
+        return self.markets.index[self._first_remembered(window) : window.start]
+
+    def case(self, window: Window, candidates: Candidates) -> Case:
+        """With its own returns and costs."""
+        first = self._first_remembered(window)
+        returns = self.labels(first, window, horizon=1)
+        costs = self.history.costs.at(self.cells.index(first, window.start))
+        return Case(candidates, returns, costs, self.year, window.number, partial(self.remembered, window))
 
     def kept(self, window: Window) -> int:
         """A training window's bars, or in a portfolio a test window's."""
@@ -159,6 +179,9 @@ class MarketTrack(Track):
         labels = self.cells.take(history.labels(horizon), first, window.start).copy()
         labels[max(finished - first, 0) :] = np.nan
         return labels
+
+    def _first_remembered(self, window: Window) -> int:
+        return max(window.start - max(self.memory, self.plan.walk_forward.train), 0)
 
     def _window(self, number: int, start: int, stop: int) -> Window:
         sizes = self.plan.walk_forward
@@ -205,9 +228,9 @@ class UniverseTrack(Track):
 
     def remembered(self, window: Window) -> Past:
         """The latest rows, so dates repeat. The long record is in the candidates' `bets`."""
-        first = max(window.start - STACKED_ROWS, 0)
+        dates = self.remembered_dates(window)
+        first = window.start - len(dates)
         rows = self.cells.rows[first : window.start]
-        dates = self.history.panel.dates[rows]
 
         def earned(horizon: int) -> pd.Series:
             labels = self.cells.take(self.history.labels(horizon), first, window.start)
@@ -223,6 +246,14 @@ class UniverseTrack(Track):
             seed=self.seed("", window.number),
             year=self.year,
         )
+
+    def remembered_dates(self, window: Window) -> pd.Index:
+        """One for each of the latest rows."""
+        return self.history.panel.dates[self.cells.rows[: window.start][-STACKED_ROWS:]]
+
+    def case(self, window: Window, candidates: Candidates) -> Case:
+        """With no returns, so that an update need not work out any label."""
+        return Case(candidates, np.zeros(0), None, self.year, window.number, partial(self.remembered, window))
 
     def kept(self, window: Window) -> int:
         """None: a ranking is assessed out of sample."""

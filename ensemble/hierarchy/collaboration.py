@@ -1,6 +1,6 @@
 """The top of the hierarchy: collaborations combine the blocks, and the meta-goal combines those."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,8 +12,7 @@ from ensemble.core.catalog import Part
 from ensemble.core.past import Past
 from ensemble.core.spec import Bars, Spec
 from ensemble.hierarchy.bets import Bets
-from ensemble.hierarchy.pool import Pool
-from ensemble.hierarchy.supervisor import SHORTEST_RECORD, Candidates
+from ensemble.hierarchy.supervisor import SHORTEST_RECORD, Candidates, Case
 from ensemble.learners import BeliefWeighted, Learner
 from ensemble.learners.edges import Regression, one_sided_solution, yearly_costs
 from ensemble.trading.signals import Levels
@@ -51,7 +50,7 @@ class Collaboration(Part):
 
     def weights(self, past: Past, candidates: Candidates) -> Mapping[str, float]:
         """How much each block counts in the next window."""
-        return dict.fromkeys(candidates.names, 1 / len(candidates.names))
+        return _equal_weights(candidates.names)
 
     def combine(self, outputs: pd.DataFrame, weights: Mapping[str, float]) -> Any:
         """One value in [-1, 1] for each row of the blocks' outputs."""
@@ -86,23 +85,23 @@ class RecordVote(Collaboration):
 
     def weights(self, past: Past, candidates: Candidates) -> Mapping[str, float]:
         """Each block's ridge coefficient, less what its trading costs. With no record, an equal vote."""
-        if candidates.bets:
-            return _mix_of_bets(candidates.bets, candidates) or super().weights(past, candidates)
-        outputs, returns, year = candidates.values(candidates.names), past.returns.to_numpy(), past.year
-        is_blank = np.isnan(outputs)
-        has_opinion = ~is_blank.all(axis=0) & ~np.isnan(returns)
-        x, y = np.where(is_blank, 0.0, outputs).compress(has_opinion, axis=1).T, returns[has_opinion]
-        prior, deviations = _priors(candidates)
-        if candidates.pool:
-            prior = _pooled_weights(candidates.pool, candidates, prior, deviations, year)
-            fit = Regression.fit(x, y, prior, DEPARTURE * deviations, year)
-        elif len(y) < SHORTEST_RECORD or not y.std() > 0:
-            return super().weights(past, candidates)
-        else:
-            fit = Regression.fit(x - x.mean(axis=0), (y - y.mean()) / y.std(), prior, deviations, year)
-        costs = yearly_costs(outputs, past.costs, year) * len(y)
-        weights = np.maximum(fit.weights - np.linalg.solve(fit.precision, costs), 0.0)
-        return dict(zip(candidates.names, weights.tolist(), strict=True))
+        return self.weights_together([Case.of(past, candidates)])[0]
+
+    def weights_together(self, cases: Sequence[Case]) -> list[Mapping[str, float]]:
+        """The same in all these markets at one refit. Those that kept the same blocks share one prior."""
+        priors: dict[tuple[tuple[str, ...], float], tuple[Floats, Floats]] = {}
+        weights = []
+        for case in cases:
+            candidates = case.candidates
+            if candidates.bets:
+                own = _mix_of_bets(candidates.bets, candidates)
+            else:
+                alike = tuple(candidates.names), case.year
+                if alike not in priors:
+                    priors[alike] = _priors(candidates, case.year)
+                own = _net_weights(case, *priors[alike])
+            weights.append(own or _equal_weights(candidates.names))
+        return weights
 
     def weighted_sum(self, outputs: Floats, weights: Floats) -> Floats:
         """A weight is an expected return, so a block with no opinion does not pass its own to the others."""
@@ -162,28 +161,51 @@ def in_order(weights: Mapping[str, float], blocks: Iterable[str]) -> Floats:
     return np.array([weights.get(name, 0.0) for name in blocks])
 
 
-def _priors(candidates: Candidates) -> tuple[Floats, Floats]:
-    """Calibrated blocks count in full. The others share one vote, or beside calibrated ones a part of one."""
+def _equal_weights(names: Sequence[str]) -> Mapping[str, float]:
+    return dict.fromkeys(names, 1 / len(names))
+
+
+def _priors(candidates: Candidates, year: float) -> tuple[Floats, Floats]:
+    """The weights that one market starts from, and how far off they may be.
+
+    Calibrated blocks count in full. The others share one vote, or beside calibrated ones a part of one. In a
+    portfolio that is first put to all markets' records.
+    """
+    pool = candidates.pool
     calibrated = np.array([candidates.is_calibrated(name) for name in candidates.names])
-    beside_calibrated = POOLED_SHARE if candidates.pool else SHARE_BESIDE_CALIBRATED
+    beside_calibrated = POOLED_SHARE if pool else SHARE_BESIDE_CALIBRATED
     share = (beside_calibrated if calibrated.any() else 1.0) / max((~calibrated).sum(), 1)
-    of_calibrated = POOLED_DEVIATION if candidates.pool else PRIOR_DEVIATION
+    of_calibrated = POOLED_DEVIATION if pool else PRIOR_DEVIATION
+    prior = np.where(calibrated, 1.0, share)
     deviations = np.where(calibrated, of_calibrated, DEVIATION_OF_SHARE * np.sqrt(share))
-    return np.where(calibrated, 1.0, share), deviations
-
-
-def _pooled_weights(
-    pool: Pool, candidates: Candidates, prior: Floats, deviations: Floats, year: float
-) -> Floats:
-    """The same regression on all markets' records, from their running sums."""
+    if not pool:
+        return prior, deviations
     rows = rows_of(pool.rows, candidates.names)
     products = pool.products[np.ix_(rows, rows)]
-    precision = products + np.diag(year / deviations**2)
-    surprise = pool.payoffs[rows] * np.sqrt(year) - products @ prior
-    return np.asarray(prior + np.linalg.solve(precision, surprise))
+    pooled = Regression.of_sums(products, pool.payoffs[rows], prior, deviations, year)
+    return pooled.weights, DEPARTURE * deviations
 
 
-def _mix_of_bets(bets: Bets, candidates: Candidates) -> dict[str, float] | None:
+def _net_weights(case: Case, prior: Floats, deviations: Floats) -> Mapping[str, float] | None:
+    """The regression on one market's record, after costs; None for a lone market that has no record."""
+    names = case.candidates.names
+    outputs = case.candidates.values(names)
+    is_blank = np.isnan(outputs)
+    has_opinion = ~is_blank.all(axis=0) & ~np.isnan(case.returns)
+    x = np.where(is_blank, 0.0, outputs).compress(has_opinion, axis=1).T
+    y = case.returns[has_opinion]
+    if not case.candidates.pool:
+        if len(y) < SHORTEST_RECORD or not y.std() > 0:
+            return None
+        x = x - x.mean(axis=0)
+        y = (y - y.mean()) / y.std()
+    fit = Regression.fit(x, y, prior, deviations, case.year)
+    costs = yearly_costs(outputs, case.costs, case.year) * len(y)
+    weights = np.maximum(fit.weights - np.linalg.solve(fit.precision, costs), 0.0)
+    return dict(zip(names, weights.tolist(), strict=True))
+
+
+def _mix_of_bets(bets: Bets, candidates: Candidates) -> Mapping[str, float] | None:
     """The mix of a universe's blocks with the best expected Sharpe ratio; None while any has no record."""
     bets = bets.of(candidates.names)
     edges = np.array([candidates.verdicts[name].score for name in candidates.names])

@@ -46,7 +46,7 @@ class EdgeSupervisor(Supervisor):
 
     def judge(self, past: Past, candidates: Candidates) -> list[Decision]:
         """Judge each candidate alone. The score is the Sharpe ratio to expect from it after costs."""
-        return list(self.judge_together([Case(past, candidates)]).values())
+        return list(self.judge_together([Case.of(past, candidates)]).values())
 
     @abstractmethod
     def judge_together(self, cases: Sequence[Case]) -> Decisions:
@@ -77,10 +77,11 @@ class ComponentSupervisor(EdgeSupervisor):
 
     def judge_together(self, cases: Sequence[Case]) -> Decisions:
         """Use, invert or bench each component."""
-        components = [one.component(name) for _, one in cases for name in one.names]
+        shown = [case.candidates for case in cases]
+        components = [one.component(name) for one in shown for name in one.names]
         is_pinned = np.array([component.pinned for component in components], bool)
         is_context = np.array([not component.directional for component in components], bool)
-        is_believed = np.array([one.is_believed(name) for _, one in cases for name in one.names], bool)
+        is_believed = np.array([one.is_believed(name) for one in shown for name in one.names], bool)
         estimates = estimate_edges(cases, self.belief * is_believed, COMPONENT_DEVIATION, COMPONENT_CHANCE)
         if not self.after_costs:
             estimates = estimates._replace(cost=np.zeros(len(components)))
@@ -91,7 +92,7 @@ class ComponentSupervisor(EdgeSupervisor):
         is_untried[is_unknown] = [components[place].needs_fitting() for place in np.flatnonzero(is_unknown)]
 
         # A lower bar to stay than to enter keeps a borderline component from churning.
-        before = _statuses_before(cases)
+        before = _statuses_before(shown)
         is_staying = ((before == USED) & (gross > 0)) | ((before == INVERTED) & (gross < 0))
         hurdle = np.where(is_staying, self.hurdle / 2, self.hurdle) / estimates.diversification
         has_edge = np.abs(gross) >= hurdle  # Not where it is no number.
@@ -107,10 +108,10 @@ class ComponentSupervisor(EdgeSupervisor):
             _Rule("passes_in_reverse", self.invert, INVERTED, edge, size),
             _Rule("loses", True, BENCHED, edge, size),
         ]
-        in_markets = "its record here and in the other markets" if cases[0].candidates.pool else "its record"
+        in_markets = "its record here and in the other markets" if shown[0].pool else "its record"
         records = [in_markets, "its record on this asset class"]
         sources = np.array([records, [f"prior belief and {record}" for record in records]], object)
-        return _decided(cases, rules, estimates, sources[is_believed * 1, estimates.is_by_class * 1].tolist())
+        return _decided(shown, rules, estimates, sources[is_believed * 1, estimates.is_by_class * 1].tolist())
 
 
 class CollaborationSupervisor(EdgeSupervisor):
@@ -124,12 +125,13 @@ class CollaborationSupervisor(EdgeSupervisor):
 
     def judge_together(self, cases: Sequence[Case]) -> Decisions:
         """Keep or bench each block."""
-        beliefs = np.array([BLOCK_BELIEF[one.is_calibrated(name)] for _, one in cases for name in one.names])
-        if cases[0].candidates.bets:
+        shown = [case.candidates for case in cases]
+        beliefs = np.array([BLOCK_BELIEF[one.is_calibrated(name)] for one in shown for name in one.names])
+        if shown[0].bets:
             beliefs[:] = UNIVERSE_BELIEF
         estimates = estimate_edges(cases, beliefs, BLOCK_DEVIATION, BLOCK_CHANCE)
         edge = estimates.gross - estimates.cost
-        was_benched = _statuses_before(cases) == BENCHED
+        was_benched = _statuses_before(shown) == BENCHED
         hurdle = np.where(was_benched, self.hurdle / estimates.diversification, 0.0)
         rules = [
             _Rule("untried_block", ~estimates.is_known, USED, np.nan, 1.0),
@@ -138,15 +140,15 @@ class CollaborationSupervisor(EdgeSupervisor):
             _Rule("too_costly", estimates.gross > hurdle, BENCHED, edge, 1.0),
             _Rule("poor_record", True, BENCHED, edge, 1.0),
         ]
-        others = " and the other markets" if cases[0].candidates.pool else ""
+        others = " and the other markets" if shown[0].pool else ""
         sources = [f"{bars:,.0f} bars out of sample{others}" for bars in estimates.bars.tolist()]
-        return _decided(cases, rules, estimates, sources)
+        return _decided(shown, rules, estimates, sources)
 
 
-def _statuses_before(cases: Sequence[Case]) -> Ints:
+def _statuses_before(shown: Sequence[Candidates]) -> Ints:
     """What the same supervisor made of each candidate in the last window."""
     statuses = []
-    for _, candidates in cases:
+    for candidates in shown:
         previous = candidates.previous
         by_column = previous if isinstance(previous, Decisions) else Decisions.of(previous.values())
         statuses.append(by_column.statuses_of(candidates.names))
@@ -154,10 +156,10 @@ def _statuses_before(cases: Sequence[Case]) -> Ints:
 
 
 def _decided(
-    cases: Sequence[Case], rules: list[_Rule], estimates: Estimates, sources: list[str]
+    shown: Sequence[Candidates], rules: list[_Rule], estimates: Estimates, sources: list[str]
 ) -> Decisions:
     """Each candidate by its rule. `sources` say in words what each one's estimate rests on."""
-    names = list(chain.from_iterable(candidates.names for _, candidates in cases))
+    names = list(chain.from_iterable(candidates.names for candidates in shown))
     applies = [np.broadcast_to(rule.applies, len(names)) for rule in rules]
     scores = np.select(applies, [rule.score for rule in rules])
     weights = np.select(applies, [rule.weight for rule in rules])
@@ -168,8 +170,8 @@ def _decided(
     is_too_costly = codes == "too_costly"
     ratios = np.where(is_too_costly, estimates.gross, np.nan_to_num(scores))
     costs = np.where(is_too_costly, estimates.cost, 0.0)
-    shown = np.round([ratios, costs], 2) + 0.0
-    return Decisions(names, statuses, list(map(_reason, codes, *shown.tolist(), sources)), scores, weights)
+    figures = np.round([ratios, costs], 2) + 0.0
+    return Decisions(names, statuses, list(map(_reason, codes, *figures.tolist(), sources)), scores, weights)
 
 
 @lru_cache(maxsize=20_000)

@@ -41,23 +41,24 @@ def estimate_edges(cases: Sequence[Case], beliefs: Floats, deviation: float, cha
     The cases are those of one refit. `beliefs` and `deviation` are the prior of a faint edge, and `chance`
     that of a strong one.
     """
-    past, candidates = cases[0]
+    shown = [case.candidates for case in cases]
+    candidates = shown[0]
     if candidates.bets:
-        return _of_bets(candidates.bets.of(candidates.names), past.year, beliefs)
+        return _of_bets(candidates.bets.of(candidates.names), cases[0].year, beliefs)
     record, costs = _own_records(cases)
     is_known = record.bars >= SHORTEST_RECORD
     if not candidates.pool:
         edges = expected_edges(record, beliefs, deviation, chance)
         return Estimates(edges, costs, record.bars, is_known, np.ones(len(edges)), np.zeros(len(edges), bool))
 
-    counts = [len(case.candidates.names) for case in cases]
-    pools = Pooled.joined([one.pool.of(one.names) for _, one in cases if one.pool])
+    counts = [len(one.names) for one in shown]
+    pools = Pooled.joined([one.pool.of(one.names) for one in shown if one.pool])
     # A young market goes by the others' records. In an older one, a series that is still silent stays so.
-    year = np.repeat([past.year for past, _ in cases], counts)
-    is_young = np.repeat([len(past.returns) for past, _ in cases], counts) <= 2 * year
+    year = np.repeat([case.year for case in cases], counts)
+    is_young = np.repeat([len(case.returns) for case in cases], counts) <= 2 * year
     is_known |= is_young & (pools.others.years * year >= SHORTEST_RECORD)
 
-    stands_alone = np.concatenate([_bets_on_classes(one) for _, one in cases])
+    stands_alone = np.concatenate([_bets_on_classes(one) for one in shown])
     priors, deviations = pools.prior(beliefs)
     priors[stands_alone] = beliefs[stands_alone]
     deviations[stands_alone] = deviation
@@ -66,18 +67,18 @@ def estimate_edges(cases: Sequence[Case], beliefs: Floats, deviation: float, cha
     estimates = Estimates(
         edges, costs, record.bars, is_known, np.sqrt(pools.breadth), np.zeros_like(is_known)
     )
-    _judge_on_baskets(estimates, cases, stands_alone, beliefs, deviation)
+    _judge_on_baskets(estimates, shown, stands_alone, beliefs, deviation)
     return estimates
 
 
 def _own_records(cases: Sequence[Case]) -> tuple[Record, Floats]:
     """Each series' record in its own market, and what costs take from it."""
     records, costs = [], []
-    for past, candidates in cases:
-        outputs = candidates.values(candidates.names)
-        record = record_of(outputs, past.returns.to_numpy(), year=past.year, timing=not candidates.pool)
+    for case in cases:
+        outputs = case.candidates.values(case.candidates.names)
+        record = record_of(outputs, case.returns, year=case.year, timing=not case.candidates.pool)
         records.append(record)
-        costs.append(running_costs(outputs, record, past.costs, past.year))
+        costs.append(running_costs(outputs, record, case.costs, case.year))
     return Record.joined(records), np.concatenate(costs)
 
 
@@ -91,12 +92,12 @@ def _bets_on_classes(candidates: Candidates) -> Flags:
 
 
 def _judge_on_baskets(
-    estimates: Estimates, cases: Sequence[Case], is_bet: Flags, beliefs: Floats, deviation: float
+    estimates: Estimates, shown: Sequence[Candidates], is_bet: Flags, beliefs: Floats, deviation: float
 ) -> None:
     """Where a class's basket has a record of a bet, put that in place of the market's own."""
     places: dict[ClassBets, list[int]] = {}
     names: list[str] = []
-    for _, candidates in cases:
+    for candidates in shown:
         if candidates.class_bets:
             own = len(names) + np.flatnonzero(is_bet[len(names) : len(names) + len(candidates.names)])
             places.setdefault(candidates.class_bets, []).extend(own.tolist())

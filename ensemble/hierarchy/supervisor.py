@@ -1,17 +1,17 @@
 """What all supervisors share: the candidates that they are shown, and the one method that they have."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 import pandas as pd
 
 from ensemble.core.arrays import Floats, rows_of
 from ensemble.core.catalog import Part
 from ensemble.core.component import Component
-from ensemble.core.past import Past
+from ensemble.core.past import BarCosts, Past
 from ensemble.hierarchy.bets import Bets
 from ensemble.hierarchy.decisions import Decision, Reason
 from ensemble.hierarchy.pool import Pool
@@ -85,10 +85,28 @@ class Candidates:
 
 
 class Case(NamedTuple):
-    """What a supervisor or a vote is shown of one market, or of a universe, at one refit."""
+    """What a supervisor or a vote is shown of one market, or of a universe, at one refit.
 
-    past: Past
+    The built-in ones need only these arrays, which are much quicker to cut than a `Past`.
+    """
+
     candidates: Candidates
+    returns: Floats
+    """Those of the past. A universe's need not be given: its record is in the candidates' `bets`."""
+    costs: BarCosts | None
+    year: float
+    window: int
+    past: Callable[[], Past]
+    """Makes the whole `Past`."""
+
+    @classmethod
+    def of(cls, past: Past, candidates: Candidates) -> Self:
+        """From a past that has been made already."""
+        return cls(candidates, past.returns.to_numpy(), past.costs, past.year, past.window, lambda: past)
+
+    def about(self, names: Sequence[str], **others: Any) -> Self:
+        """With these `names`, and any other fields of the candidates."""
+        return self._replace(candidates=replace(self.candidates, names=names, **others))
 
 
 class Supervisor(Part):

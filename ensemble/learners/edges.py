@@ -180,9 +180,16 @@ class Regression(NamedTuple):
     @classmethod
     def fit(cls, x: Floats, y: Floats, prior: Floats, deviations: Floats, year: float) -> "Regression":
         """Shrink toward `prior`. `x` is (bars, series), and `y` is in units of one bar's volatility."""
-        surprise = y * np.sqrt(year) - x @ prior
-        precision = x.T @ x + np.diag(year / deviations**2)
-        return cls(prior + np.linalg.solve(precision, x.T @ surprise), precision)
+        return cls.of_sums(x.T @ x, x.T @ y, prior, deviations, year)
+
+    @classmethod
+    def of_sums(
+        cls, products: Floats, payoffs: Floats, prior: Floats, deviations: Floats, year: float
+    ) -> "Regression":
+        """The same from `x'x` and `x'y`."""
+        precision = products + np.diag(year / deviations**2)
+        surprise = payoffs * np.sqrt(year) - products @ prior
+        return cls(prior + np.linalg.solve(precision, surprise), precision)
 
     def net_weights(self, costs: Floats, sides: Floats) -> Floats:
         """The weights that pay best once each has paid for its own trading, each on its given side.
