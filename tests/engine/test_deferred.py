@@ -12,6 +12,7 @@ from ensemble import PanelComponent, Study
 from ensemble.core import catalog
 from ensemble.engine.deferred import Deferred
 from ensemble.engine.experts import plain_outputs
+from ensemble.engine.history import History
 from ensemble.engine.outputs import Cells
 from ensemble.store.tables import read_table
 from ensemble.study.prices import Prices
@@ -99,8 +100,10 @@ def test_updates_across_a_listing_and_a_refit_compute_only_the_last_dates(tmp_pa
     until(997).run(tmp_path, jobs=1)
     fresh = until(1001).run(jobs=1)
     monkeypatch.delattr(Deferred, "complete")
-    for row in (999, 1001):
-        until(row).update(tmp_path, jobs=1)
+    with monkeypatch.context() as in_the_open_window:
+        in_the_open_window.delattr(History, "labels")
+        until(999).update(tmp_path, jobs=1)
+    until(1001).update(tmp_path, jobs=1)
     tables = read_table(tmp_path / "signals.csv"), fresh.signals
     saved, expected = (table.sort_values(["date", "market"])["score"].tail(600) for table in tables)
     np.testing.assert_array_equal(saved, expected)
