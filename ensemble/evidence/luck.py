@@ -125,7 +125,8 @@ def _stake(book: Book, ledger: Ledger) -> Floats:
     forecast = ledger.forecast
     if not forecast.in_points or book.quotes.is_one_contract:
         return np.ones(len(forecast.dates))
-    return np.where(ledger.unit_exposure > 0, ledger.unit_exposure, np.nan)
+    exposure = ledger.unit_exposure
+    return np.where(exposure > 0, exposure, np.nan)
 
 
 def _timed_bets(book: Book) -> list[Floats]:
@@ -148,8 +149,10 @@ def _timed_bets(book: Book) -> list[Floats]:
 def _bets_and_returns(book: Book) -> Iterator[tuple[Floats, Floats]]:
     """Each market's bets, and the detrended return that each went on to earn: 0 where that is not known."""
     for ledger, bets in zip(book.ordered, _timed_bets(book), strict=True):
-        earned = ledger.earned / _stake(book, ledger)
-        yield np.nan_to_num(bets), np.nan_to_num((earned - earned.mean()).to_numpy())
+        earned = ledger.earned.to_numpy() / _stake(book, ledger)
+        is_known = ~np.isnan(earned)
+        drift = earned.sum(where=is_known) / max(is_known.sum(), 1)
+        yield np.nan_to_num(bets), np.where(is_known, earned - drift, 0.0)
 
 
 def tilts(position: Floats) -> Floats:
@@ -171,15 +174,16 @@ def _every_shift(records: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
     profits, squares = np.zeros(longest), np.zeros(longest)
     for position, earned in records:
         shifts = np.arange(longest) * len(position) // longest
-        profits += _circular_products(position, earned)[shifts]
-        squares += _circular_products(position**2, earned**2)[shifts]
+        products = _circular_products(np.array([position, position**2]), np.array([earned, earned**2]))
+        profits += products[0][shifts]
+        squares += products[1][shifts]
     return profits, squares
 
 
 def _circular_products(moved: Floats, fixed: Floats) -> Floats:
-    """For each k, the sum over t of moved[t + k] * fixed[t]."""
-    # Padding to a power of two is quick at any length; the two halves then fold into the circle.
-    bars = len(moved)
-    padded = 1 << (2 * bars - 1).bit_length()
+    """For each row and each k, the sum over t of moved[t + k] * fixed[t]."""
+    # Padding to a length with small factors is quick; the two halves then fold into the circle.
+    bars = moved.shape[1]
+    padded = min(odd << (2 * bars // odd).bit_length() for odd in (1, 3, 5, 9, 15))
     products = np.fft.irfft(np.fft.rfft(moved, padded) * np.fft.rfft(fixed, padded).conj(), padded)
-    return products[:bars] + products[-bars:]
+    return products[:, :bars] + products[:, -bars:]

@@ -269,7 +269,7 @@ class Outcome:
         """The next order for each market. There are none where `no_order` gives a reason."""
         return [] if self.no_order else list(self.issued or self._next_orders)
 
-    @property
+    @cached_property
     def no_order(self) -> str | None:
         """Why the study can give no order at all, if it cannot."""
         return missing_point_values({name: walk.plan.execution for name, walk in self.walks.items()})

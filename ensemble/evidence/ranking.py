@@ -118,12 +118,16 @@ class _Members:
         self.rows = np.flatnonzero(is_wanted)
         is_member = is_member[self.rows]
         most = int(is_member.sum(axis=1).max(initial=0))
-        self._columns = np.argsort(~is_member, axis=1, kind="stable")[:, :most].astype(np.int32)
-        self._is_member = np.take_along_axis(is_member, self._columns, axis=1)
+        columns = np.argsort(~is_member, axis=1, kind="stable")[:, :most]
+        self._is_padding = ~np.take_along_axis(is_member, columns, axis=1)
+        self._places = columns * len(is_wanted) + self.rows[:, None]
+        """In a table that is laid out market by market, as the panel's are."""
 
     def of(self, table: Floats) -> Floats:
         """(rows, most members), padded with NaN."""
-        return np.where(self._is_member, table[self.rows[:, None], self._columns], np.nan)
+        values = table.ravel("F").take(self._places)
+        values[self._is_padding] = np.nan
+        return values
 
 
 def _ranks(table: Floats) -> Floats:

@@ -110,5 +110,6 @@ class PriceSignature:
 
 
 def _moves(close: pd.Series) -> tuple[Ints, Floats]:
-    known = close.dropna()
-    return known.index.to_numpy("datetime64[us]").astype(np.int64)[1:], np.diff(known.to_numpy(np.float64))
+    prices = close.to_numpy(np.float64)
+    is_known = ~np.isnan(prices)
+    return close.index.to_numpy("datetime64[us]").view(np.int64)[is_known][1:], np.diff(prices[is_known])

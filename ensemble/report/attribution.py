@@ -10,6 +10,7 @@ import pandas as pd
 
 from ensemble.core.arrays import Flags, Floats, Ints, rows_of, shift
 from ensemble.core.jit import jit
+from ensemble.data.bar_size import naive_times
 from ensemble.engine.experts import on_common_scale
 from ensemble.engine.plan import META_GOAL, Plan
 from ensemble.engine.walk import Walk
@@ -109,14 +110,15 @@ class Influence:
         """A part's share of the vote in the last window."""
         return float(self.share[-1, self.columns[name]])
 
-    def contributions(self, groups: Ints, count: int) -> Floats:
-        """(count, rows): what each group added to the score.
+    def contributions(self, groups: Ints) -> tuple[Ints, Floats]:
+        """The groups that ever had a say, and as (those, rows) what each added to the score.
 
         `groups` is (windows, columns), with the number of each part's group then, or -1 for none.
         """
-        walk = self.walk
-        added, names = np.zeros((count, len(walk.score))), list(self.columns)
+        walk, names = self.walk, list(self.columns)
         layers, columns = np.nonzero(self._gain.any(axis=1) & (groups[0] >= 0))
+        present = np.flatnonzero(np.bincount(groups[:, columns].ravel()))
+        added, places = np.zeros((len(present), len(walk.score))), present.searchsorted(groups.T[columns])
         for some in np.array_split(np.arange(len(columns)), len(columns) // PARTS_AT_ONCE + 1):
             layer, column = layers[some], columns[some]
             outputs = np.ascontiguousarray(walk.outputs_of([names[place] for place in column]).T)
@@ -124,11 +126,11 @@ class Influence:
                 if not walk.plan.components[names[column[row]]].is_forecast:
                     outputs[row] = on_common_scale(outputs[row])
             gains, offsets = self._gain[layer, :, column], self._offset[layer, :, column]
-            _add_to_groups(outputs, gains, offsets, groups.T[column].copy(), self.lengths, added)
+            _add_to_groups(outputs, gains, offsets, places[some], self.lengths, added)
         if all(isinstance(vote, Vote) for vote in walk.plan.collaborations.values()):
             # A plain mean passes the weight of those with no opinion on to the rest.
             added /= np.where(self.share_with_opinion > NEGLIGIBLE, self.share_with_opinion, 1.0)
-        return added
+        return present, added
 
     @cached_property
     def is_reversed(self) -> Flags:
@@ -199,15 +201,19 @@ class Attribution:
         """None where no market has a class."""
 
         self._starts = window_starts(walks.values())
-        self._stakes = {market: _Stake.of(self.book, market) for market in walks}
         blocks: dict[str, str] = {}
         families: dict[str, str] = {}
         for walk in walks.values():
             blocks |= {name: name for name in walk.plan.blocks}
             families |= {name: family_of(walk.plan, name) for name in walk.plan.components}
-        self.blocks = self._split(blocks)
+        by_block, by_family = _Groups(blocks, self.book), _Groups(families, self.book)
+        for market, influence in self.influences.items():
+            stake = _Stake.of(self.book, market)
+            by_block.add(market, influence, stake)
+            by_family.add(market, influence, stake)
+        self.blocks = self._split(by_block)
         """Empty for a study that only trades a rule."""
-        self.families = self._split(families)
+        self.families = self._split(by_family)
         """A block that is not linear counts as its nearest straight line. Where experts were traded against
         their own forecasts they are a family apart, as in `trend, reversed`."""
         self._components = list(families)
@@ -215,13 +221,12 @@ class Attribution:
     @property
     def leans(self) -> pd.DataFrame:
         """Each component's signed share of the vote, by window."""
-        names = pd.Index(self._components)
+        place_of = {name: place for place, name in enumerate(self._components)}
         groups: dict[str, Ints] = {}
         for market, influence in self.influences.items():
-            groups[market] = np.broadcast_to(
-                names.get_indexer(pd.Index(influence.columns)), influence.lean.shape
-            )
-        return _largest_first(self._by_window(groups, names, "lean"))
+            places = [place_of.get(name, -1) for name in influence.columns]
+            groups[market] = np.broadcast_to(places, influence.lean.shape)
+        return _largest_first(self._by_window(groups, pd.Index(self._components), "lean"))
 
     @property
     def widest_market(self) -> str:
@@ -229,38 +234,52 @@ class Attribution:
         links = {market: one.links.values() for market, one in self.influences.items()}
         return max(links, key=lambda market: sum(len(own.window) for own in links[market]))
 
-    def _split(self, group_of: dict[str, str]) -> Split:
-        book = self.book
-        followed = pd.Index(list(group_of.values()), dtype=object).unique()
-        names = followed.append(pd.Index([f"{name}, reversed" for name in followed], dtype=object))
-        place_of = dict(zip(group_of, followed.get_indexer(pd.Index(group_of.values())), strict=True))
-        groups: dict[str, Ints] = {}
-        earned = np.zeros((len(names), len(book.dates)))
-        added_now = {}
-        for market, influence in self.influences.items():
-            places = np.array([place_of.get(name, -1) for name in influence.columns])
-            groups[market] = np.where(influence.is_reversed & (places >= 0), places + len(followed), places)
-            added = influence.contributions(groups[market], len(names))
-            rows = book.quotes.places[book.ledgers[market].market]
-            self._stakes[market].share_out(added, rows, earned)
-            added_now[market] = added[:, -1].copy()
-        shares = self._by_window(groups, names, "share")
+    def _split(self, groups: "_Groups") -> Split:
+        names = groups.names
+        shares = self._by_window(groups.numbers, names, "share")
         was_followed, was_reversed = np.split(shares.any().to_numpy(), 2)
         shares = _largest_first(shares.loc[:, np.append(was_followed | ~was_reversed, was_reversed)])
-        by_date = pd.DataFrame(earned.T, book.dates, names)
-        return Split(shares, by_date[shares.columns], pd.DataFrame(added_now, names).T[shares.columns])
+        earned = pd.DataFrame(groups.earned.T, self.book.dates, names, copy=False)
+        added_now = pd.DataFrame(groups.added_now, names).T
+        return Split(shares, earned[shares.columns], added_now[shares.columns])
 
     def _by_window(self, groups: dict[str, Ints], names: pd.Index, measure: str) -> pd.DataFrame:
         """A measure of `Influence`, summed in each market's `groups`, as the mean over those that vote."""
-        starts = self._starts
+        starts, numbers = self._starts, self._starts.index.to_numpy()
         sums, voters = np.zeros((len(starts), len(names))), np.zeros((len(starts), 1))
         for market, influence in self.influences.items():
-            rows = starts.index.searchsorted([window.number for window in influence.walk.windows])
+            rows = numbers.searchsorted([window.number for window in influence.walk.windows])
             is_grouped = groups[market][0] >= 0
             values = getattr(influence, measure)[:, is_grouped]
             np.add.at(sums, (rows[:, None], groups[market][:, is_grouped]), values)
             voters[rows, 0] += values.any(axis=1)
         return pd.DataFrame(sums / np.maximum(voters, 1), pd.DatetimeIndex(starts), names)
+
+
+class _Groups:
+    """The blocks, or the families, with what each has earned in the markets added so far.
+
+    `group_of` has each part's group. Every group comes twice: as it was followed, and then reversed.
+    """
+
+    def __init__(self, group_of: dict[str, str], book: Book) -> None:
+        followed = list(dict.fromkeys(group_of.values()))
+        self.names = pd.Index([*followed, *(f"{name}, reversed" for name in followed)], dtype=object)
+        self._number_of = {part: followed.index(group) for part, group in group_of.items()}
+        self.numbers: dict[str, Ints] = {}
+        """For each market, (windows, parts): each part's group then, or -1."""
+        self.earned = np.zeros((len(self.names), len(book.dates)))
+        self.added_now: dict[str, Floats] = {}
+        """What each added to each market's last score."""
+
+    def add(self, market: str, influence: Influence, stake: "_Stake") -> None:
+        followed = np.array([self._number_of.get(name, -1) for name in influence.columns])
+        is_reversed = influence.is_reversed & (followed >= 0)
+        self.numbers[market] = np.where(is_reversed, followed + len(self.names) // 2, followed)
+        present, added = influence.contributions(self.numbers[market])
+        stake.share_out(added, present, self.earned)
+        self.added_now[market] = np.zeros(len(self.names))
+        self.added_now[market][present] = added[:, -1]
 
 
 class _Stake(NamedTuple):
@@ -275,6 +294,8 @@ class _Stake(NamedTuple):
     may_trade: Flags
     wait: int
     """Rows from a decision to its fill."""
+    places: Ints
+    """Where the rows are among the account's dates."""
 
     @classmethod
     def of(cls, book: Book, market: str) -> "_Stake":
@@ -284,10 +305,10 @@ class _Stake(NamedTuple):
             base_held, base_before, base_after = _held_and_made(book.base.ledgers[market])
             held, before, after = held - base_held, before - base_before, after - base_after
         risk = np.nan_to_num(held * ledger.forecast.unit_volatility)
-        return cls(risk, before, after, ledger.may_trade, ledger.forecast.fills.wait)
+        return cls(risk, before, after, ledger.may_trade, ledger.forecast.fills.wait, ledger.places)
 
-    def share_out(self, added: Floats, rows: Ints, earned: Floats) -> None:
-        """Add each part's profit to these `rows` of its `earned`, from what it `added` to the score on each.
+    def share_out(self, added: Floats, parts: Ints, earned: Floats) -> None:
+        """Add the profit of these `parts` to their rows of `earned`, from what each `added` to the score.
 
         Its share of the holding is what it added over the score, so negative if it disagreed.
 
@@ -295,48 +316,53 @@ class _Stake(NamedTuple):
         score last accounted for it. If it never has, they go by the size of what each part added.
         """
         side = np.sign(self.risk)
-        parts = np.flatnonzero(added.any(axis=1))  # Most families are never reversed in a market.
-        score: Floats = np.zeros(len(side))
-        size: Floats = np.zeros(len(side))
-        for part in parts:
-            score += added[part]
-            size += np.abs(added[part])
+        score, size = added.sum(axis=0), np.abs(added).sum(axis=0)
         score, size = (shift(total * self.may_trade, self.wait, 0.0) for total in (score, size))
         agrees = score * side > NEGLIGIBLE
         risk_per_score = self.risk / np.where(agrees, score, np.inf)
         usual = np.median(risk_per_score[agrees]) if agrees.any() else 0.0
         is_accounted = agrees & (risk_per_score <= OUTSIZED * usual)
 
-        entry = _latest(np.diff(side, prepend=0.0) != 0)
-        source = np.where(_latest(is_accounted) >= entry, _latest(is_accounted), _latest(size > 0))
-        whole = np.where(is_accounted, score, size)[source]
-        decided = np.where((source >= 0) & (side != 0), source - self.wait, -1)
+        whole = np.where(is_accounted, score, size)
         made = self.before_fill, self.after_fill
-        _share_out(added, parts, decided, whole, is_accounted[source], *made, rows, earned)
+        _share_out(added, parts, side, whole, is_accounted, self.wait, *made, self.places, earned)
 
 
 @jit()
 def _share_out(
     added: Floats,
     parts: Ints,
-    decided: Ints,
+    side: Floats,
     whole: Floats,
-    is_signed: Flags,
+    is_accounted: Flags,
+    wait: int,
     before_fill: Floats,
     after_fill: Floats,
-    rows: Ints,
+    places: Ints,
     earned: Floats,
 ) -> None:
-    """A part's share on a row is what it added on the row that `decided` it, if any, over the `whole`."""
-    for part in parts:
+    """A part's share of a holding is what it added to the score that decided it, over the `whole`."""
+    decided = np.zeros(len(side), np.uint64)  # Unsigned, it is not checked for a minus.
+    by_sign, by_size = np.zeros(len(side)), np.zeros(len(side))
+    accounted = with_opinion = -1
+    for row in range(len(side)):
+        if row and side[row] != side[row - 1]:
+            accounted = -1
+        if is_accounted[row]:
+            accounted = row
+        if whole[row] != 0:
+            with_opinion = row
+        source = accounted if accounted >= 0 else with_opinion
+        if source >= 0 and side[row] != 0:
+            decided[row] = source - wait
+            (by_sign if is_accounted[source] else by_size)[row] = 1 / whole[source]
+
+    for number in range(len(parts)):
+        own, sums = added[number], earned[parts[number]]
         old_share = 0.0
-        for row, source in enumerate(decided):
-            share = 0.0
-            if source >= 0:
-                share = (added[part, source] if is_signed[row] else abs(added[part, source])) / whole[row]
-            earned[part, rows[row]] += share * after_fill[row] + (
-                old_share * before_fill[row] if row else 0.0
-            )
+        for row in range(len(side)):
+            share = own[decided[row]] * by_sign[row] + abs(own[decided[row]]) * by_size[row]
+            sums[np.uint64(places[row])] += share * after_fill[row] + old_share * before_fill[row]
             old_share = share
 
 
@@ -347,11 +373,6 @@ def _held_and_made(ledger: Ledger) -> tuple[Floats, Floats, Floats]:
     since_fill = np.nan_to_num(money.held * (forecast.close - forecast.fill_price) * forecast.value_per_point)
     after = np.where(money.old == 0, money.gross, since_fill)
     return money.held / equity, (money.gross - after) / equity, after / equity
-
-
-def _latest(flags: Flags) -> Ints:
-    """For each row, the last flagged one up to it, or -1."""
-    return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), -1))
 
 
 def _largest_first(table: pd.DataFrame) -> pd.DataFrame:
@@ -372,8 +393,10 @@ def folded(table: pd.DataFrame, most: int) -> pd.DataFrame:
 
 def window_starts(walks: Iterable[Walk]) -> pd.Series:
     """The first date of each window in any of these markets, by its number."""
-    numbers, dates = [], []
+    numbers, times = [], []
     for walk in walks:
         numbers += [window.number for window in walk.windows]
-        dates.append(walk.markets.index[[window.start for window in walk.windows]])
-    return pd.Series(pd.Series(dates[0].append(dates[1:]), numbers).groupby(level=0).min())
+        dates = pd.DatetimeIndex(walk.markets.index)
+        times.append(naive_times(dates)[[window.start for window in walk.windows]])
+    firsts = pd.Series(np.concatenate(times), numbers).groupby(level=0).min()
+    return pd.Series(firsts.dt.tz_localize("UTC").dt.tz_convert(dates.tz))

@@ -1,10 +1,12 @@
 """Each market's part of the account, in figures: the profit and risk that it has had, and its risk now."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.asset_classes import class_name
 from ensemble.trading.account import Book
 from ensemble.trading.quotes import RISK_SHRINKAGE
@@ -37,10 +39,12 @@ class Profits:
         names = list(book.ledgers)
         columns = [book.quotes.panel.columns[name] for name in names]
         equity = book.marks.equity_before[:, None]
-        gross, trading, holding = (
-            pd.DataFrame(book.marks.entries[field][:, columns] / equity, book.dates.rename("date"), names)
-            for field in ("gross", "trading_cost", "holding_cost")
-        )
+        tables = []
+        for field in ("gross", "trading_cost", "holding_cost"):
+            shares = book.marks.entries[field][:, columns]
+            shares /= equity
+            tables.append(pd.DataFrame(shares, book.dates.rename("date"), names, copy=False))
+        gross, trading, holding = tables
         return cls(gross, trading, holding, book.bars_per_year)
 
     @property
@@ -48,15 +52,15 @@ class Profits:
         """Of trading and of holding."""
         return self.trading_costs + self.holding_costs
 
-    @property
+    @cached_property
     def net(self) -> pd.DataFrame:
         """After costs."""
         return self.gross - self.costs
 
     @property
-    def has_begun(self) -> pd.DataFrame:
-        """True from each column's first trade on."""
-        return (self.net != 0).cummax()
+    def has_begun(self) -> Flags:
+        """(dates, columns): true from each column's first trade on."""
+        return np.logical_or.accumulate(self.net.to_numpy() != 0)
 
     def by_class(self, classes: pd.Series) -> "Profits":
         """Added up over the markets of each class."""
@@ -66,20 +70,30 @@ class Profits:
 
     def yearly(self) -> pd.DataFrame:
         """A row for each column, the most profitable first. A Sharpe ratio starts at the first trade."""
-        net, year = self.net, self.bars_per_year
-        traded = net.where(self.has_begun)
-        centred = net - net.mean()
-        covariances = centred.mul(centred.sum(axis=1), axis=0).sum()
-        figures = {
-            "net": net.mean() * year,
-            "gross": self.gross.mean() * year,
-            "trading_costs": self.trading_costs.mean() * year,
-            "holding_costs": self.holding_costs.mean() * year,
-            "volatility": net.std() * np.sqrt(year),
-            "sharpe": traded.mean() / traded.std() * np.sqrt(year),
-            "risk_share": covariances / covariances.sum(),
-        }
-        return pd.DataFrame(figures).sort_values("net", ascending=False, kind="stable")
+        net, year = self.net.to_numpy(), self.bars_per_year
+        mean, whole = net.mean(axis=0), net.sum(axis=1)
+        squares = np.einsum("ij,ij->j", net, net)
+        bars_traded = self.has_begun.sum(axis=0)
+        covariances = (whole - whole.mean()) @ net
+        with np.errstate(divide="ignore", invalid="ignore"):  # A column may never have traded.
+            traded_mean = mean * len(net) / bars_traded
+            figures = {
+                "net": mean * year,
+                "gross": self.gross.to_numpy().mean(axis=0) * year,
+                "trading_costs": self.trading_costs.to_numpy().mean(axis=0) * year,
+                "holding_costs": self.holding_costs.to_numpy().mean(axis=0) * year,
+                "volatility": _deviation(squares, mean, len(net)) * np.sqrt(year),
+                "sharpe": traded_mean / _deviation(squares, traded_mean, bars_traded) * np.sqrt(year),
+                "risk_share": covariances / covariances.sum(),
+            }
+        return pd.DataFrame(figures, self.net.columns).sort_values("net", ascending=False, kind="stable")
+
+
+def _deviation(squares: Floats, mean: Floats, count: Ints | int) -> Floats:
+    """The standard deviation of a sample, from its sum of squares."""
+    return np.asarray(
+        np.sqrt(np.maximum(squares - count * mean**2, 0.0) / np.where(count > 1, count - 1, np.nan))
+    )
 
 
 def risk_now(book: Book) -> pd.DataFrame:

@@ -29,8 +29,10 @@ def priced_out(book: Book) -> list[PricedOut]:
     found = []
     for name, ledger in book.ledgers.items():
         last_year = slice(-math.ceil(ledger.forecast.bars_per_year), None)
+        if ledger.last_row is not None or not ledger.positions[last_year].any():
+            continue
         lots = (np.abs(ledger.fraction) / ledger.forecast.lots)[last_year]
-        if ledger.last_row is not None or not lots.any():
+        if not lots.any():
             continue
         usual = float(np.median(lots[lots > 0]))
         is_held = ledger.holding.to_numpy() != 0

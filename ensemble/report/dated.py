@@ -242,18 +242,18 @@ def profit(book: Book, profits: Profits) -> Dated:
     yearly["costs"] = yearly["trading_costs"] + yearly["holding_costs"]
     table = tables.tabulate(tables.PROFIT, yearly.to_dict("index")).T
 
-    net = profits.net[yearly.index].to_numpy()
+    net, ranked = profits.net.to_numpy(), profits.net.columns.get_indexer(yearly.index)
     whole = net.sum(axis=1, keepdims=True)
     periods = Periods(book, len(yearly))
     sums = {
         "bars": periods.sums(np.ones(len(net))),
-        "bars_traded": periods.sums(profits.has_begun[yearly.index]),
-        "net": periods.sums(net),
-        "squares": periods.sums(net**2),
-        "products": periods.sums(net * whole),
+        "bars_traded": periods.sums(profits.has_begun)[ranked],
+        "net": periods.sums(net)[ranked],
+        "squares": periods.sums(net**2)[ranked],
+        "products": periods.sums(net * whole)[ranked],
         "whole": periods.sums(whole),
         "whole_squares": periods.sums(whole**2),
-        "costs": periods.sums(profits.costs[yearly.index]),
+        "costs": periods.sums(profits.costs)[ranked],
     }
     formulas = {
         "Net a year": "+.2% yearly net bars",

@@ -83,10 +83,10 @@ def _kept_out_by_costs(book: Book) -> dict[str, float]:
     """The markets whose no-trade band kept out most of their forecasts, each with that share."""
     shares = {}
     for name, ledger in book.ledgers.items():
-        has_view = ledger.conviction != 0
-        stayed_out = has_view & (ledger.band >= np.abs(ledger.conviction)) & (ledger.position == 0)
-        if stayed_out.sum() > has_view.sum() / 2:
-            shares[name] = stayed_out.sum() / has_view.sum()
+        views = np.abs(ledger.conviction)
+        stayed_out = np.count_nonzero((views != 0) & (ledger.band >= views) & (ledger.positions == 0))
+        if stayed_out > np.count_nonzero(views) / 2:
+            shares[name] = stayed_out / np.count_nonzero(views)
     return shares
 
 

@@ -36,6 +36,8 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;",
 MOST_POINTS = 30_000
 """More than a century of daily bars."""
 LATEST_BARS, MOST_DOTS = 500, 3000
+TICKS_IN_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+SECONDS_IN_A_DAY = 86_400
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,9 +135,11 @@ def labels(names: Iterable[object]) -> list[str]:
 
 def dates(index: Any) -> np.ndarray:
     """On the bars' own clock, as days where none has a time, and otherwise as seconds."""
-    index = pd.DatetimeIndex(index)
-    seconds = np.asarray(index.tz_localize(None) if index.tz else index, "M8[s]")
-    return seconds if (seconds.view(np.int64) % 86_400).any() else seconds.astype("M8[D]")
+    index = index if isinstance(index, pd.DatetimeIndex) else pd.DatetimeIndex(index)
+    ticks = (index.tz_localize(None) if index.tz else index).to_numpy().view(np.int64)
+    seconds: Ints = ticks // TICKS_IN_A_SECOND[index.unit]  # Far quicker than numpy's change of unit.
+    days = seconds // SECONDS_IN_A_DAY
+    return days.view("M8[D]") if (days * SECONDS_IN_A_DAY == seconds).all() else seconds.view("M8[s]")
 
 
 def written_dates(index: Any) -> list[str]:
@@ -165,11 +169,13 @@ def extremes(values: Floats, most: int) -> Ints:
     if len(values) <= most:
         return np.arange(len(values))
     width = _stretch(len(values), most)
-    stretches = np.pad(values, (0, -len(values) % width), mode="edge").reshape(-1, width)
+    stretches = np.append(values, np.full(-len(values) % width, np.nan)).reshape(-1, width)
     starts, unknown = np.arange(len(stretches)) * width, np.isnan(stretches)
-    lows = starts + np.where(unknown, np.inf, stretches).argmin(axis=1)
-    highs = starts + np.where(unknown, -np.inf, stretches).argmax(axis=1)
-    return np.unique(np.concatenate([[0, len(values) - 1], lows, highs]))
+    is_kept = np.zeros(len(values), bool)
+    is_kept[[0, -1]] = True
+    is_kept[starts + np.where(unknown, np.inf, stretches).argmin(axis=1)] = True
+    is_kept[starts + np.where(unknown, -np.inf, stretches).argmax(axis=1)] = True
+    return np.flatnonzero(is_kept)
 
 
 def line(series: pd.Series, name: str, colour: str, most: int, width: float, **settings: Any) -> Trace:

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ensemble.core.arrays import Floats, forward_fill
 from ensemble.engine.walk import Walk
 from ensemble.report import look
 from ensemble.report.attribution import Influence
 from ensemble.report.explanation import input_weights
 from ensemble.report.look import Chart, Trace, caption, chart, dates, label, line, named_axis, time_chart
-from ensemble.trading.ledger import Ledger
+from ensemble.trading.ledger import EXIT_REASONS, Ledger
 
 MOST_TRADES, MOST_REGIMES = 2000, 3
 MOST_COMPARED, COMPARED_BARS = 30, 2500
@@ -28,10 +29,11 @@ def price_chart(ledger: Ledger, most: int, with_position: bool = False) -> Chart
 
     Each series has about `most` points. The position before rounding is a further panel, if asked for.
     """
-    forecast, trades = ledger.forecast, ledger.trades.tail(min(most // 15, MOST_TRADES))
+    forecast, trades = ledger.forecast, len(ledger.trade_columns["net"])
+    marked = min(trades, most // 15, MOST_TRADES)
     to_last_month = float(forecast.rolls.gaps[-1]) if forecast.rolls else 0.0
-    close = pd.Series(forecast.close + to_last_month, forecast.dates)
-    marks = _marks(trades, close if forecast.rolls else None)
+    close = pd.Series(forecast.close + to_last_month, forecast.dates, copy=False)
+    marks = _marks(ledger, slice(trades - marked, None), close.to_numpy() if forecast.rolls else None)
     traces = [line(close, "Close", look.MUTED, most, 1.2, showlegend=False), *marks]
     if (stop := ledger.stop).count():
         traces += look.steps(stop + to_last_month, "Stop level", look.PINK, most // 2, meta="steps")
@@ -61,39 +63,37 @@ def price_chart(ledger: Ledger, most: int, with_position: bool = False) -> Chart
         }
         headings.append(caption(heading, 0, bottom + 0.18, xref="paper"))
         traces += drawn
-    if len(trades):
+    if marked:
         notes.append("Trades are marked when no more than 200 are in view.")
-    if len(trades) < len(ledger.trades):
-        notes.append(f"The page has the last {len(trades):,} of {len(ledger.trades):,}.")
+    if marked < trades:
+        notes.append(f"The page has the last {marked:,} of {trades:,}.")
     axes["yaxis"] = {"domain": [0.24 * len(panels) + 0.02, 1], "hoverformat": ",.6~r"}
     layout = {"annotations": headings, "hovermode": "x unified", "hoversubplots": "axis", **axes}
     return time_chart("Price and trades", traces, " ".join(notes), 380 + 70 * len(panels), **layout)
 
 
-def _marks(trades: pd.DataFrame, adjusted: pd.Series | None) -> Iterator[Trace]:
-    """Each at its price, or on the `adjusted` closes, from which an earlier month's prices may lie far."""
+def _marks(ledger: Ledger, latest: slice, adjusted: Floats | None) -> Iterator[Trace]:
+    """Each trade at its price, or on the `adjusted` closes, from which an earlier month's may lie far."""
+    trades = {name: values[latest] for name, values in ledger.trade_columns.items()}
     # An exit by reversal is where the next entry is marked.
-    side, reason = trades["side"].to_numpy(), trades["exit_reason"].to_numpy()
+    is_long, reason = trades["side"] == 1, np.take(EXIT_REASONS, trades["exit_reason"])
     kinds = (
-        ("Long", "entry", side == "long", "triangle-up", look.BLUE),
-        ("Short", "entry", side == "short", "triangle-down", look.ORANGE),
+        ("Long", "entry", is_long, "triangle-up", look.BLUE),
+        ("Short", "entry", ~is_long, "triangle-down", look.ORANGE),
         ("Exit", "exit", (reason == "signal") | (reason == "closed out"), "circle-open", look.INK),
         ("Stopped", "exit", reason == "stop", "x", look.RED),
     )
-    when = {end: dates(trades[f"{end}_date"]) for end in ("entry", "exit")}
-    made = trades["net"].to_numpy()
+    days = dates(ledger.forecast.dates)
+    closes = None if adjusted is None else forward_fill(adjusted)
     marks = {"type": "scatter", "mode": "markers", "meta": "trades"}
     marks["hovertemplate"] = "%{x} at %{customdata[0]}<br>The trade made %{customdata[1]:+,.0f}"
     for name, end, chosen, symbol, colour in kinds:
         if chosen.any():
-            told = np.column_stack([trades[f"{end}_price"].to_numpy(), made])[chosen]
-            heights = (
-                told[:, 0] if adjusted is None else adjusted.asof(pd.Index(trades[f"{end}_date"][chosen]))
-            )
+            rows = ledger.places.searchsorted(trades[f"{end}_date"][chosen])
+            told = np.column_stack([trades[f"{end}_price"], trades["net"]])[chosen]
+            heights = told[:, 0] if closes is None else closes[rows]
             marker = {"symbol": symbol, "color": colour, "size": 8 if end == "entry" else 7}
-            yield dict(
-                marks, name=name, x=when[end][chosen], y=np.asarray(heights), customdata=told, marker=marker
-            )
+            yield dict(marks, name=name, x=days[rows], y=heights, customdata=told, marker=marker)
 
 
 def component_charts(influence: Influence, most: int = look.MOST_POINTS) -> dict[str, Chart]:

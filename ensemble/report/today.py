@@ -11,7 +11,7 @@ from ensemble.core.window import show_date
 from ensemble.evidence.decay import RECENT_YEARS, recent_rows
 from ensemble.evidence.outcome import Outcome
 from ensemble.report import remarks, tables
-from ensemble.report.attribution import Attribution, folded
+from ensemble.report.attribution import Attribution
 from ensemble.report.by_market import NO_CLASS, risk_now
 from ensemble.report.capital import priced_out
 from ensemble.report.markup import shown
@@ -21,6 +21,7 @@ from ensemble.trading.moves import FILL_WORDS
 from ensemble.trading.orders import Order, by_market
 
 MOST_REASONS = 8
+REASON_HEADINGS = pd.Index(["Side", "Adds"], object)
 LEAST_REASON = 0.0005
 """Less than this, added to a score, would be written as 0."""
 
@@ -70,6 +71,7 @@ class Today:
         self.book = outcome.book
         self.attribution = attribution
         self.is_current = remarks.is_current(outcome)
+        self.orders = by_market(outcome.orders)
         self.risk = RiskNow(self.book)
         self._added_now: dict[Any, dict[Any, float]] = attribution.families.added_now.to_dict("index")
 
@@ -91,7 +93,7 @@ class Today:
         """A row for each market: the largest orders first, then the holdings by their share of the risk."""
         stale = remarks.stale_markets(self.outcome)
         rows = {}
-        grouped = by_market(self.outcome.orders).values()
+        grouped = self.orders.values()
         for *leaving, order in sorted(grouped, key=lambda own: max(map(self._importance, own)), reverse=True):
             ledger = self.book.ledgers[order.market]
             note = "" if ledger.last_row is None else "Closed out"
@@ -124,18 +126,19 @@ class Today:
 
     def reasons_table(self, market: str) -> pd.DataFrame:
         """Which way each family of experts points, the weightiest first, down to the score."""
-        influence = self.attribution.influences[market]
-        score = influence.walk.score.iloc[-1]
+        score = self.outcome.walks[market].score.iloc[-1]
         added = {name: part for name, part in self._added_now[market].items() if abs(part) >= LEAST_REASON}
         reasons = sorted(added.items(), key=lambda reason: -abs(reason[1]))
         if not reasons:
             return pd.DataFrame()
-        largest = folded(pd.DataFrame([dict(reasons)]), MOST_REASONS).iloc[0]
-        rows = {family: [_side(part), shown(part, "+.3f")] for family, part in largest.items()}
+        if len(reasons) > MOST_REASONS:
+            others = [part for _, part in reasons[MOST_REASONS - 1 :]]
+            reasons[MOST_REASONS - 1 :] = [(f"{len(others):,} others", sum(others))]
+        rows = {family: [_side(part), shown(part, "+.3f")] for family, part in reasons}
         if abs(rest := score - sum(added.values())) >= LEAST_REASON:
             rows["How the blocks combine them"] = ["", shown(rest, "+.3f")]
         rows["The score"] = [_side(score), shown(score, "+.3f")]
-        return pd.DataFrame.from_dict(rows, orient="index", columns=["Side", "Adds"])
+        return pd.DataFrame(np.array(list(rows.values())), pd.Index(rows, object), REASON_HEADINGS, object)
 
     def capital_table(self) -> pd.DataFrame:
         """The markets whose usual position was under half a lot in the last year."""

@@ -200,11 +200,11 @@ class Ledger:
 
         `gross`, `cost` and `net` are in money, and `size` is the largest holding.
         """
-        return _in_words(self._trade_columns, self.marks.quotes)
+        return _in_words(self.trade_columns, self.marks.quotes)
 
     @cached_property
-    def _trade_columns(self) -> dict[str, NDArray[Any]]:
-        """With dates as their places among the account's, and sides and reasons as numbers."""
+    def trade_columns(self) -> dict[str, NDArray[Any]]:
+        """The same with dates as their places among the account's, and sides and reasons as numbers."""
         forecast, money = self.forecast, self.money
         last = len(money.held) - 1 if self.last_row is None else self.last_row
         held = money.held
@@ -261,7 +261,7 @@ def trade_table(ledgers: Sequence[Ledger]) -> pd.DataFrame:
     quotes = ledgers[0].marks.quotes
     by_market = []
     for ledger in ledgers:
-        own = ledger._trade_columns
+        own = ledger.trade_columns
         by_market.append({"market": np.full(len(own["open"]), ledger.market), **own})
     return _in_words(end_to_end(by_market, order_by="entry_date"), quotes)
 

@@ -79,8 +79,8 @@ def test_the_experts_contributions_add_up_to_a_linear_score(pooled):
     ).run(jobs=1)
     influence, score = Attribution(result.outcome).influences["oats"], result.outcome.walks["oats"].score
     groups = [{"change": 0, "mood": 1, "third": 2}.get(name, -1) for name in influence.columns]
-    added = influence.contributions(np.broadcast_to(groups, influence.share.shape), 3)
-    assert not added[2].any()
+    present, added = influence.contributions(np.broadcast_to(groups, influence.share.shape))
+    assert present.tolist() == [0, 1]
     # A pooled block scales its inputs by their size since the first bar, which the report does not have.
     assert np.abs(added.sum(axis=0) - score).mean() < (0.25 if pooled else 1e-4) * score.abs().mean()
 
