@@ -1109,19 +1109,23 @@ def least_loss(
     positions = np.zeros(len(paces))
     lags = np.zeros(len(paces))
     paid = np.zeros(len(paces))
+    bands, rates = paces[:, 0].copy(), paces[:, 1].copy()
     has_started = False
     for row in range(len(conviction)):
-        aim, least = conviction[row], np.inf
+        aim, is_free, unit_cost = conviction[row], may_trade[row], cost[row]
+        # With no branch and no choice of the best in it, this loop takes several paces at once.
         for pace in range(len(paces)):
-            band, rate = paces[pace, 0], paces[pace, 1]
             # All start from the first position, whose cost says nothing about how the forecast fades.
             old = positions[pace] if has_started else aim
             new = old if old * aim > 0 else 0.0
-            if may_trade[row] and (new == 0 or abs(aim - new) > band + buffer):
-                new = _toward(new, aim, band, rate, buffer)
+            moved = _toward(new, aim, bands[pace], rates[pace], buffer)
+            trades = is_free & ((new == 0) | (abs(aim - new) > bands[pace] + buffer))
+            new = moved if trades else new
             positions[pace] = new
             lags[pace] = decay * lags[pace] + (aim - new) * (aim - new) / 2
-            paid[pace] = decay * paid[pace] + cost[row] * abs(new - old)
+            paid[pace] = decay * paid[pace] + unit_cost * abs(new - old)
+        least = np.inf
+        for pace in range(len(paces)):
             loss = edge[row] * lags[pace] + paid[pace]
             if loss < least - TIE:
                 best[row], least = pace, loss
