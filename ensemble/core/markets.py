@@ -212,7 +212,7 @@ class Market:
         """What holding earns in a year if prices stand still, in points. NaN without a `carry` field."""
         if "carry" not in self:
             return pd.Series(np.nan, self.index)
-        points = self["carry"] * (self.close if self.prices == "percent" else 1.0)
+        points = self["carry"] * self.close if self.prices == "percent" else self["carry"]
         return points.ffill(limit=CARRY_LASTS)
 
 

@@ -222,7 +222,11 @@ class Panel:
     @cached_property
     def risk(self) -> RiskModel:
         """The markets' scaled moves and correlations."""
-        return RiskModel(np.diff(self.scaled_paths, axis=0, prepend=np.nan), self.bars_per_year)
+        paths = self.scaled_paths
+        moves = np.empty_like(paths)
+        moves[:1] = np.nan
+        np.subtract(paths[1:], paths[:-1], out=moves[1:])
+        return RiskModel(moves, self.bars_per_year)
 
     # Between a market's own bars and tables. An array that is too short covers the market's last bars.
 

@@ -204,7 +204,7 @@ class RiskModel:
         summary = np.zeros((0, markets))
         squares = np.zeros(markets)
         estimate = Correlations(np.zeros(0, int), np.zeros((0, 0)), np.zeros(0), rest=1.0)
-        for period, moves in enumerate(in_periods(_running_sums(self.moves))):
+        for period, moves in enumerate(_running_sums(self.moves)):
             yield estimate
             last_date = min((period + 1) * RENEW_EVERY, len(self.moves)) - 1
             squares = decay * squares + np.square(moves).cumsum(axis=0)[-1]
@@ -225,13 +225,16 @@ def in_periods(table: Floats) -> Iterator[Floats]:
         yield block
 
 
-def _running_sums(moves: Floats) -> Floats:
-    """Each date's move plus those of the dates just before it, with 0 for a blank."""
-    known = blanks_as_zero(moves)
-    sums = known.copy(order="K")
-    for lag in range(1, CORRELATED_BARS):
-        sums[lag:] += known[:-lag]
-    return sums
+def _running_sums(moves: Floats) -> Iterator[Floats]:
+    """For each period, each date's move plus those of the dates just before it, with 0 for a blank."""
+    before = np.zeros((RENEW_EVERY, moves.shape[1]))
+    for known in map(blanks_as_zero, in_periods(moves)):
+        both = np.vstack([before, known])
+        sums = known.copy()
+        for lag in range(1, CORRELATED_BARS):
+            sums += both[RENEW_EVERY - lag : -lag]
+        yield sums
+        before = known
 
 
 def _principal_components(stack: Floats, squares: Floats, live: Ints) -> tuple[Correlations, Floats]:

@@ -7,7 +7,7 @@ lies outside the field's usual span, which runs from the 5th percentile of its c
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats
+from ensemble.core.arrays import Flags, Floats, shift
 
 CODES = (-99, *(sign * (10**digits - 1) for digits in range(3, 10) for sign in (-1, 1)))
 """The whole parts of the numbers that vendors write for "no value", such as -99.99 and -9999."""
@@ -41,7 +41,7 @@ def bad_cells(cells: Floats) -> Flags:
 def odd_cells(cells: Floats) -> Flags:
     """Cells well outside the span of the 250 before them."""
     known = ~np.isnan(cells)
-    earlier = pd.Series(cells[known]).shift().rolling(RECENT_CELLS, min_periods=FEWEST_CELLS)
+    earlier = pd.Series(shift(cells[known]), copy=False).rolling(RECENT_CELLS, min_periods=FEWEST_CELLS)
     low = earlier.quantile(0.05).to_numpy()
     high = earlier.quantile(0.95).to_numpy()
     odd = np.zeros(len(cells), bool)

@@ -49,10 +49,11 @@ def expected_edges(walks: Mapping[str, Walk]) -> pd.DataFrame:
             continue
         follower = class_name(walk.markets.traded.asset_class) or NO_CLASS
         own_numbers, signs = [], []
+        without_bars = walk.markets.cut(0, 0)  # Or each market's baskets would be made, and kept.
         for name, bet in bets.items():
             leader = getattr(bet, "leader", NO_LEADER)
             own_numbers.append(numbers.setdefault((leader, follower, "" if leader else name), len(numbers)))
-            signs.append(walk.markets.sign(leader) if leader else 1)
+            signs.append(without_bars.sign(leader) if leader else 1)
         places, windows, scores = _scores_of(list(bets), walk)
         tables.append([np.take(own_numbers, places), windows, scores * np.take(signs, places)])
     columns = map(np.concatenate, zip(*tables, strict=True))

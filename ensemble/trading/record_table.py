@@ -37,7 +37,7 @@ class Lookup:
     """(dates, markets)"""
 
     def __getitem__(self, where: Dates | tuple[Dates, Markets]) -> NDArray[Any]:
-        return np.asarray(self.values.take(self.places[where]))
+        return np.asarray(self.values[self.places[where]])
 
 
 @dataclass(frozen=True, eq=False)
