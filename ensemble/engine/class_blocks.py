@@ -1,6 +1,6 @@
 """Bets on whole asset classes: the record that they are judged by, and the blocks that weight them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -148,17 +148,16 @@ class ClassEvidence:
 
 
 def class_fits(
-    learner: ClassWeighted, evidence: ClassEvidence, number: int, chosen: Mapping[str, int]
+    learner: ClassWeighted, evidence: ClassEvidence, number: int, names: Sequence[str], turns: Floats
 ) -> dict[str, Fit]:
-    """By market, the block's fit at this refit, on the inputs that the knowledge supervisor has `chosen`.
+    """By market, the block's fit at this refit, on these inputs. `turns` are their `Turns.signs`.
 
     It needs only running sums, so it is worked out here and not handed out as a task.
     """
-    names = list(chosen)
     signs = {}
     offers = []
     for name, members in evidence.classes.items():
-        signs[name] = np.array([_signs(track, number, chosen) for track in members])
+        signs[name] = np.nan_to_num(turns[[track.column for track in members]]).astype(float)
         offers.append(evidence.offer(members, names, signs[name]))
     weights = learner.weigh(names, offers) if names else np.zeros((len(offers), 0))
 
@@ -167,7 +166,7 @@ def class_fits(
         for track, own_signs in zip(members, signs[name], strict=True):
             if window := track.windows.get(number):
                 used = np.flatnonzero((own_signs * offer.sides > 0) & (class_weights > 0))
-                inputs = {names[place]: float(own_signs[place]) for place in used}
+                inputs = {names[place]: float(own_signs[place]) for place in used.tolist()}
                 fits[track.name] = _fit(evidence.experts, track, window, inputs, class_weights[used])
     return fits
 
@@ -182,12 +181,6 @@ def _betting(tracks: Sequence[Track], experts: Experts) -> list[str]:
     is_portfolio = len(tracks) > 1
     parts = experts.components.items()
     return [name for name, one in parts if name in weighted or (one.by_class and is_portfolio)]
-
-
-def _signs(track: Track, number: int, chosen: Mapping[str, int]) -> Floats:
-    """-1 where either supervisor inverts an input, and 0 where this market benches it."""
-    own = track.signs(number)
-    return np.array([min(own[name], sign) if own.get(name) else 0 for name, sign in chosen.items()], float)
 
 
 def _fit(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 from itertools import chain, compress
-from math import ceil, nan
+from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from ensemble.engine.outputs import Cells
 from ensemble.engine.shares import PooledFit
 from ensemble.engine.track import Track
 from ensemble.engine.training import MOST_ROWS, Sample, block_task, sample_of
+from ensemble.engine.turns import Turns
 from ensemble.engine.upcoming import BATCH, Upcoming
 from ensemble.hierarchy.block import Fit, TrainingSet
 from ensemble.hierarchy.decisions import Decision, Reason
@@ -72,6 +73,7 @@ class PooledBlocks:
         self._finished_rows = lru_cache(maxsize=3)(self._finished)
         self._applied: Fits = {}
         """The fits whose models were in the cache, by the names that their tasks would have had."""
+        self._turns = Turns(tracks, experts.rows)
         self._classes = classes
         self._class_fits: dict[tuple[str, int], dict[str, Fit]] = {}
         """By block and refit, and then by market. They are made here, and are no tasks."""
@@ -91,10 +93,13 @@ class PooledBlocks:
             for track in self.tracks:
                 track.log.enter(number, entry)
             if number == served[-1]:
-                signs = entry.decisions.signs
-                chosen = {one: signs[one] for one in learner.components if signs.get(one)}
+                picked = entry.decisions.signs
+                chosen = {one: picked[one] for one in learner.components if picked.get(one)}
                 if isinstance(learner, ClassWeighted):
-                    self._class_fits[name, number] = class_fits(learner, self._classes, number, chosen)
+                    signs = self._turns.signs(number, chosen)
+                    self._class_fits[name, number] = class_fits(
+                        learner, self._classes, number, list(chosen), signs
+                    )
                 else:
                     yield from self._hand_out(name, served, since, chosen, models)
 
@@ -120,7 +125,7 @@ class PooledBlocks:
             handout = self._handouts[key]
             pooled = PooledFit(done[key], list(handout.chosen), handout.kept, handout.notes)
             tests = handout.upcoming.shares(number, pooled.fit.test)
-            signs = self._signs(_judged_at(self.tracks[0], number, served), handout.chosen)[is_deciding]
+            signs = self._turns.signs(_judged_at(self.tracks[0], number, served), handout.chosen)[is_deciding]
             shares = pooled.shares(number, deciding, tests, signs, is_first=number == served.start)
             for track, share in zip(deciding, shares, strict=True):
                 fits[track.name][name] = share
@@ -214,7 +219,7 @@ class PooledBlocks:
         """The block's fit as a task, unless the cache has its model."""
         learner = self.blocks[name]
         first = served.start
-        signs = self._signs(first, chosen)
+        signs = self._turns.signs(first, chosen)
         context = self._context(name, first, chosen, signs)
         key = models.key(first, name, learner, context, signs)
         model = models.kept(key)
@@ -258,7 +263,7 @@ class PooledBlocks:
         return Context(
             seed=derive_seed(self.plan.seed, name, number),
             names=tuple(chosen),
-            believed=tuple(map(self._is_believed, chosen, signs.T)),
+            believed=tuple(self._turns.are_believed(chosen, signs).tolist()),
             pinned=tuple(component.pinned and component.directional for component in components),
             directional=tuple(component.directional for component in components),
             candidates=len(self.blocks[name].components),
@@ -270,14 +275,10 @@ class PooledBlocks:
         chosen = dict(inputs)
 
         def turned(number: int, cells: Cells) -> Floats:
-            signs = self._signs(_judged_at(self.tracks[0], number, served), chosen)
+            signs = self._turns.signs(_judged_at(self.tracks[0], number, served), chosen)
             return self.experts.inputs(list(chosen), cells, signs)
 
         return self._upcoming(served, since).inputs(len(chosen), turned)
-
-    def _signs(self, number: int, chosen: Mapping[str, int]) -> Floats:
-        """(tracks, inputs): how each track turns each input at a refit."""
-        return np.array([_signs(track, number, chosen) for track in self.tracks], np.float32)
 
     def _kept(self, cells: Cells, number: int) -> int | None:
         """How many of the last training rows keep their in-sample outputs: those of one window's length."""
@@ -286,19 +287,6 @@ class PooledBlocks:
         schedule = self.history.schedule
         is_recent = cells.rows >= schedule.starts[number] - schedule.test
         return 0 if self.plan.is_universe or not is_recent.any() else len(cells) - int(is_recent.argmax())
-
-    def _is_believed(self, name: str, signs: Floats) -> bool:
-        """Whether most of the tracks that use it take it the way round that was believed."""
-        is_believed = np.array([name in track.believed for track in self.tracks])
-        believers = (is_believed & (signs > 0)).sum()
-        users = (~np.isnan(signs)).sum()
-        return bool(2 * believers > users)
-
-
-def _signs(track: Track, number: int, chosen: Mapping[str, int]) -> list[float]:
-    """How one track turns each input in one window: -1 if either supervisor inverts it, NaN if benched."""
-    own = track.signs(number)
-    return [float(min(own[one], sign)) if own.get(one) else nan for one, sign in chosen.items()]
 
 
 def _judged_at(track: Track, number: int, served: range) -> int:

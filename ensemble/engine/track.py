@@ -84,11 +84,6 @@ class Track(ABC):
         markets = self.markets.cut(0, 1)
         return {name for name, one in self.plan.components.items() if one.pinned or one.believed(markets)}
 
-    def signs(self, number: int) -> dict[str, int]:
-        """How the component supervisor turned each component at this refit: 1, -1, or 0 for benched."""
-        entry = self.log.find(number, "component")
-        return entry.decisions.signs if entry else {}
-
     def seed(self, name: str, number: int) -> int:
         """The seed of one part in one window."""
         return derive_seed(self.plan.seed, name, number)

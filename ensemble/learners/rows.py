@@ -13,6 +13,7 @@ import numpy as np
 
 from ensemble.core.arrays import Flags, Floats, Ints, stretches
 from ensemble.core.errors import FitFailure
+from ensemble.core.jit import jit
 from ensemble.core.past import BarCosts
 from ensemble.core.window import DAILY_YEAR
 from ensemble.trading.profit import profit_after_costs
@@ -128,9 +129,10 @@ class PooledRows:
 
     def gains(self, positions: Floats, labels: Floats) -> Floats:
         """(periods, series): what each column of `positions` (rows, series) earned, over all markets."""
-        per_unit = labels * self.shares
-        periods = pairwise(self.edges.tolist())
-        return np.array([per_unit[first:stop] @ positions[first:stop] for first, stop in periods])
+        by_row = np.ascontiguousarray(positions).reshape(len(self.shares), -1)
+        gains = np.zeros((len(self.present), by_row.shape[1]))
+        _add_gains(by_row, np.asarray(labels) * self.shares, self.edges, gains)
+        return gains.reshape(len(gains), *positions.shape[1:])
 
     def costs(self, positions: Floats) -> Floats:
         """(periods, series): what each column cost to trade and to hold. Its first trade is free."""
@@ -151,6 +153,16 @@ class PooledRows:
         per_unit = labels * self.shares
         apart = sum(per_unit[rows] ** 2 @ positions[rows] ** 2 for rows in stretches(len(labels)))
         return np.asarray(np.maximum(together / np.where(apart > 0, apart, 1.0), 1.0))
+
+
+@jit()
+def _add_gains(positions: Floats, per_unit: Floats, edges: Ints, gains: Floats) -> None:
+    for period in range(len(gains)):
+        total = gains[period]
+        for row in range(edges[period], edges[period + 1]):
+            held, earned = positions[row], per_unit[row]
+            for series in range(len(total)):
+                total[series] += earned * held[series]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from math import ceil
 from operator import itemgetter
 from types import SimpleNamespace
 from typing import ClassVar
@@ -131,9 +132,11 @@ class SharpeScorer:
 
 
 def _packed(truths: Flags) -> Ints:
-    packed = np.zeros((len(truths), 8 * -(-truths.shape[1] // 64)), np.uint8)
-    packed[:, : -(-truths.shape[1] // 8)] = np.packbits(truths, axis=1, bitorder="little")
-    return packed.view(np.int64)
+    """Each row in words of 64 bits. They are packed as one run, since short rows are slow to pack."""
+    rows, width = truths.shape
+    padded = np.zeros((rows, 64 * ceil(width / 64)), bool)
+    padded[:, :width] = truths
+    return np.packbits(padded, bitorder="little").view(np.int64).reshape(rows, -1)
 
 
 def _packed_by_market(truth: Flags) -> Ints:
