@@ -227,7 +227,7 @@ def in_periods(table: Floats) -> Iterator[Floats]:
 
 def _running_sums(moves: Floats) -> Iterator[Floats]:
     """For each period, each date's move plus those of the dates just before it, with 0 for a blank."""
-    before = np.zeros((RENEW_EVERY, moves.shape[1]))
+    before: Floats = np.zeros((RENEW_EVERY, moves.shape[1]))
     for known in map(blanks_as_zero, in_periods(moves)):
         both = np.vstack([before, known])
         sums = known.copy()
