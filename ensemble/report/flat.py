@@ -81,7 +81,7 @@ def _windows_in_words(idle: Flags, market: str) -> str:
 
 def _kept_out_by_costs(book: Book) -> dict[str, float]:
     """The markets whose no-trade band kept out most of their forecasts, each with that share."""
-    shares = {}
+    shares: dict[str, float] = {}
     for name, ledger in book.ledgers.items():
         views = np.abs(ledger.conviction)
         stayed_out = np.count_nonzero((views != 0) & (ledger.band >= views) & (ledger.positions == 0))

@@ -21,7 +21,7 @@ from ensemble.trading.moves import FILL_WORDS
 from ensemble.trading.orders import Order, by_market
 
 MOST_REASONS = 8
-REASON_HEADINGS = pd.Index(["Side", "Adds"], object)
+REASON_HEADINGS = pd.Index(["Side", "Adds"], dtype=object)
 LEAST_REASON = 0.0005
 """Less than this, added to a score, would be written as 0."""
 
@@ -138,7 +138,8 @@ class Today:
         if abs(rest := score - sum(added.values())) >= LEAST_REASON:
             rows["How the blocks combine them"] = ["", shown(rest, "+.3f")]
         rows["The score"] = [_side(score), shown(score, "+.3f")]
-        return pd.DataFrame(np.array(list(rows.values())), pd.Index(rows, object), REASON_HEADINGS, object)
+        names = pd.Index(list(rows), dtype=object)
+        return pd.DataFrame(np.array(list(rows.values())), names, REASON_HEADINGS, object)
 
     def capital_table(self) -> pd.DataFrame:
         """The markets whose usual position was under half a lot in the last year."""
