@@ -50,7 +50,7 @@ from ensemble.study.config import StudyConfig
 from ensemble.study.prices import qualities_of
 from ensemble.study.result import Result
 from ensemble.study.saved_study import with_dropped_markets
-from ensemble.study.saving import FILES, backtest_orders, decided_on, draft_result
+from ensemble.study.saving import FILES, Drafting, backtest_orders, decided_on
 from ensemble.study.walking import walk_study
 from ensemble.trading.moves import real_units
 from ensemble.trading.orders import Order
@@ -241,7 +241,8 @@ class _Updater:
                 self.change.draft(drafts)
             if result.outcome.real:
                 draft_whole(drafts, record, "fills", self.fills.table)
-            draft_result(drafts, result, published, orders, jobs)
+            with Drafting(drafts, result, published, jobs) as drafting:
+                drafting.finish(result, orders)
             await_delivery(drafts, self.desk.undelivered)
             if is_undoable:
                 keep_previous(drafts)

@@ -34,6 +34,8 @@ LOCK = ".ensemble.lock"
 FORMAT_1_SIGNALS = "published/signals.csv"
 DAMAGE = (OSError, ValueError, TypeError, LookupError, AttributeError, EOFError)
 """What reading a damaged file may raise."""
+BYTES_AT_ONCE = 2**22
+"""In hashing. After each step a thread waits for its turn to run Python, so the steps are few."""
 
 
 class Publication(BaseModel):
@@ -186,14 +188,23 @@ class Drafts:
         finish_saving(self.folder.path)
 
     @contextmanager
-    def open(self, name: str) -> Iterator[IO[bytes]]:
-        """A new file to fill."""
-        with self._drafting(name) as path, path.open("wb") as file:
-            yield file
+    def new_file(self, name: str) -> Iterator[Path]:
+        """Where a library is to write a new file."""
+        with self._drafting(name) as path:
+            yield path
         self._digests[name] = _fresh_hash(path).hexdigest()
 
+    @contextmanager
+    def open(self, name: str) -> Iterator[IO[bytes]]:
+        """A new file to fill."""
+        with self.new_file(name) as path, path.open("wb") as file:
+            yield file
+
     def change_ending(self, name: str, old: bytes, new: bytes) -> bool:
-        """A copy of one of our files, with `new` in place of its ending. False unless that is `old`."""
+        """A copy of one of our files, with `new` in place of its ending. False unless that is `old`.
+
+        The file itself is never written to, so whoever reads it finds whole lines, even after a power cut.
+        """
         saved = self.folder.path / name
         with self._drafting(name) as path:
             shutil.copyfile(saved, path)
@@ -230,14 +241,18 @@ class Drafts:
 
     def write(self, name: str, content: bytes | str) -> None:
         """A new file. Text is written as UTF-8."""
-        with self.open(name) as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+        data = content.encode() if isinstance(content, str) else content
+        with self._drafting(name) as path:
+            path.write_bytes(data)
+        self._digests[name] = hashlib.sha256(data).hexdigest()
 
     def copy(self, new_names: Mapping[str, str]) -> None:
         """New files with the content of these saved ones. Those that are not ours are left out."""
         for name, new_name in new_names.items():
-            if (content := self.folder.read(name)) is not None:
-                self.write(new_name, content)
+            if self.folder.is_ours(name):
+                with self._drafting(new_name) as path:
+                    shutil.copyfile(self.folder.path / name, path)
+                self._digests[new_name] = self.folder.manifest.files[name]
 
     def remove(self, *names: str) -> None:
         """Drop any draft of these files, and delete the files themselves if they are ours."""
@@ -310,8 +325,11 @@ def _hash(path: Path, state: tuple[int, ...]) -> Any:
 
 
 def _fresh_hash(path: Path) -> Any:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256")
+    digest, piece = hashlib.sha256(), memoryview(bytearray(min(path.stat().st_size, BYTES_AT_ONCE)))
+    with path.open("rb", buffering=0) as file:
+        while count := file.readinto(piece):
+            digest.update(piece[:count])
+    return digest
 
 
 def read_json(path: Path) -> dict[str, Any]:

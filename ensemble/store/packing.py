@@ -4,8 +4,9 @@ Such a table is *packed*: its columns are slots numbered from 0, and each row ha
 slots hold, as JSON. So thirty markets with their own components store no blanks for each other. Format 2 had
 a row's numbers in one list, `values`, which is still read.
 
-A slot that holds only whole numbers of some step, as a universe's ranks do, is stored as those numbers, which
-compress to two bytes. Each row's `divisors` give its values back, to the last bit.
+With `steps`, the slots are integers of four bytes. One that holds only whole numbers of steps, as ranks and
+rounded forecasts do, has those numbers, which compress to a byte or two. Any other has the bits of its values
+in single precision. Each row's `divisors` tell which, and give the values back to the last bit.
 """
 
 import json
@@ -23,6 +24,11 @@ from numpy.typing import DTypeLike
 from ensemble.core.arrays import Floats
 from ensemble.data.bar_size import naive_times
 from ensemble.store.parts import rows_in_group
+
+AS_BITS = 0
+"""In place of a divisor."""
+MOST_STEPS = 2**24
+"""Up to here, single precision holds every whole number."""
 
 
 class Piece(NamedTuple):
@@ -46,7 +52,7 @@ def packed(
 ) -> Iterator[Any]:
     """The pieces as Arrow tables of about a row group each. None has more names than there are `slots`.
 
-    `steps` says into how many some of the columns may divide the way from 0 to 1.
+    `steps` says into how many some of the columns may divide the way from 0 to 1. It needs single precision.
     """
     waiting: list[Piece] = []
     rows = 0
@@ -62,9 +68,11 @@ def packed(
 
 def _table(pieces: Sequence[Piece], slots: int, dtype: DTypeLike, steps: int | None) -> Any:
     counts = [len(piece.dates) for piece in pieces]
-    values = np.full((slots, sum(counts)), np.nan, dtype)
+    values = np.empty((slots, sum(counts)), dtype)
     for piece, stop in zip(pieces, np.cumsum(counts), strict=True):
-        values[: len(piece.names), stop - len(piece.dates) : stop] = piece.values.T
+        own = values[:, stop - len(piece.dates) : stop]
+        own[: len(piece.names)] = piece.values.T
+        own[len(piece.names) :] = np.nan
 
     piece_of_row = np.arange(len(pieces)).repeat(counts)
     dates = np.concatenate([naive_times(piece.dates) for piece in pieces])
@@ -77,20 +85,23 @@ def _table(pieces: Sequence[Piece], slots: int, dtype: DTypeLike, steps: int | N
     }
     for flag in pieces[0].flags:
         columns[flag] = pa.array([piece.flags[flag] for piece in pieces]).take(piece_of_row)
+    numbers: Sequence[Any] = list(values)
     if steps:
-        divisors = json.dumps([_count_in_steps(own, steps) for own in values])
-        columns["divisors"] = pa.DictionaryArray.from_arrays(np.zeros(len(dates), np.int32), [divisors])
-    return pa.table(columns | {str(slot): own for slot, own in enumerate(values)})
+        numbers, divisors = zip(*(_as_integers(own, steps) for own in values), strict=True)
+        codes = np.zeros(len(dates), np.int32)
+        columns["divisors"] = pa.DictionaryArray.from_arrays(codes, [json.dumps(divisors)])
+    return pa.table(columns | {str(slot): own for slot, own in enumerate(numbers)})
 
 
-def _count_in_steps(values: Floats, steps: int) -> int:
-    """Turn the values into whole numbers of steps, if that loses nothing. Gives what to divide them by."""
-    with np.errstate(over="ignore"):
+def _as_integers(values: Floats, steps: int) -> tuple[Any, int]:
+    """One slot as an Arrow array, and its divisor. It takes the values' own memory."""
+    is_blank, integers = np.isnan(values), values.view(np.int32)
+    with np.errstate(over="ignore", invalid="ignore"):
         counts = np.rint(values * steps)
-    if not ((counts / steps == values) | np.isnan(values)).all():
-        return 1
-    values[:] = counts
-    return steps
+        is_whole = (((counts / steps == values) & (np.abs(counts) <= MOST_STEPS)) | is_blank).all()
+        if is_whole:
+            integers[:] = counts
+    return pa.array(integers, mask=is_blank if is_blank.any() else None), steps if is_whole else AS_BITS
 
 
 def unpacked(table: Any, flags: Sequence[str] = ()) -> Iterator[Piece]:
@@ -129,15 +140,23 @@ def packed_names(table: Any) -> list[str]:
 
 def _slots(table: Any) -> Floats:
     """(slots, rows)."""
-    values = np.array([table[column].to_numpy() for column in table.column_names if column.isdigit()])
-    if "divisors" in table.column_names and len(table):
-        divisors = table["divisors"].combine_chunks()
-        codes = divisors.indices.fill_null(-1).to_numpy()
-        for code in np.unique(codes[codes >= 0]):
-            own = np.array(json.loads(divisors.dictionary[code].as_py()), values.dtype)
-            slots = values[: len(own)]
-            np.divide(slots, own[:, None], out=slots, where=codes == code)
-    return values
+    slots = [table[column].to_numpy() for column in table.column_names if column.isdigit()]
+    if "divisors" not in table.column_names or not len(table):
+        return np.array(slots)
+    values, divisors = np.array(slots, float), table["divisors"].combine_chunks()
+    codes = divisors.indices.fill_null(-1).to_numpy()
+    for code in np.unique(codes[codes >= 0]):
+        rows = np.flatnonzero(codes == code)
+        for slot, divisor in zip(values, json.loads(divisors.dictionary[code].as_py()), strict=False):
+            slot[rows] = _from_integers(slot[rows], divisor)
+    return values if (codes < 0).any() else values.astype(np.float32)
+
+
+def _from_integers(integers: Floats, divisor: int) -> Floats:
+    """They come in double precision, with NaN for a blank."""
+    if divisor != AS_BITS:
+        return integers.astype(np.float32) / np.float32(divisor)
+    return np.where(np.isnan(integers), np.nan, np.nan_to_num(integers).astype(np.int32).view(np.float32))
 
 
 def _is_set(table: Any, flag: str) -> Any:

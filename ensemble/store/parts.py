@@ -144,14 +144,18 @@ def append(drafts: Drafts, table: str, parts: Sequence[str], pieces: Iterable[An
         "compression": "zstd",
         "compression_level": 1,
         "use_dictionary": [field.name for field in first.schema if _repeats(field)],
-        "column_encoding": {"date": "DELTA_BINARY_PACKED"}
-        | {slot: "BYTE_STREAM_SPLIT" for slot in first.column_names if slot.isdigit()},
+        "column_encoding": dict(_encodings(first.schema)),
         "write_statistics": ["market", "date", "window"],
         "write_batch_size": 2**14,
         "max_rows_per_page": MOST_ROWS_IN_GROUP,  # Markets often share a column, which one page stores once.
     }
-    with drafts.open(name) as file, pq.ParquetWriter(file, first.schema, **options) as writer:
-        for group in _joined(piece.cast(first.schema) for piece in chain([first], rows)):
+    # Through a file of Python's, each page would wait for the other thread.
+    with (
+        drafts.new_file(name) as path,
+        pa.OSFile(str(path), "wb") as file,
+        pq.ParquetWriter(file, first.schema, **options) as writer,
+    ):
+        for group in joined(piece.cast(first.schema) for piece in chain([first], rows)):
             writer.write_table(group, rows_in_group(group.num_columns))
     release_memory()
     return [*parts, name]
@@ -169,11 +173,22 @@ def rows_in_group(columns: int) -> int:
 
 def _repeats(field: Any) -> bool:
     """Whether a column is likely to have few distinct values."""
-    return field.name not in ("date", "id") and not pa.types.is_floating(field.type)
+    return not (field.name in ("date", "id") or field.name.isdigit() or pa.types.is_floating(field.type))
 
 
-def _joined(pieces: Iterable[Any]) -> Iterator[Any]:
-    """With small ones put together. Every read looks at each row group, and an update adds one a market."""
+def _encodings(schema: Any) -> Iterator[tuple[str, str]]:
+    """Dates, and packed whole numbers, take the least room as their changes from row to row."""
+    yield "date", "DELTA_BINARY_PACKED"
+    for field in schema:
+        if field.name.isdigit():
+            yield (
+                field.name,
+                "DELTA_BINARY_PACKED" if pa.types.is_integer(field.type) else "BYTE_STREAM_SPLIT",
+            )
+
+
+def joined(pieces: Iterable[Any]) -> Iterator[Any]:
+    """Arrow tables with the small ones put together, since each has a cost to write, and again to read."""
     waiting, rows = [], 0
     for piece in pieces:
         waiting.append(piece)

@@ -22,9 +22,10 @@ from ensemble.core.errors import EnsembleError
 from ensemble.core.files import writing_to
 from ensemble.store.folder import Drafts, Folder, Publication, unused_name
 from ensemble.store.packing import packed_names
-from ensemble.store.parts import PART, Parts, append, as_arrow, joined_parts, release_memory
+from ensemble.store.parts import PART, Parts, append, as_arrow, joined, joined_parts, release_memory
 from ensemble.store.prices import read_bars
 from ensemble.store.shown import (
+    DECISION_COLUMNS,
     FILL_COLUMNS,
     ORDER_COLUMNS,
     by_date,
@@ -48,6 +49,8 @@ EXPORTS = {
     "fills": "fills.csv",
 }
 """The tables that saves append to, each with the file that shows it."""
+HEADINGS = {"orders": ORDER_COLUMNS, "decisions": DECISION_COLUMNS}
+"""Of the files that a study may have no rows for."""
 ALWAYS_EXPORTED = ("signals", "orders", "fills")
 BY_DATE = ("signals", "orders")
 """Their files grow at the end."""
@@ -200,7 +203,7 @@ class Published:
         if name == "windows":
             return file.write(hierarchy_text(table, markets)) <= limit
         if table is None:
-            file.write(header(ORDER_COLUMNS) if name == "orders" else b"")
+            file.write(header(HEADINGS[name]) if name in HEADINGS else b"")
             return True
         if name == "fills":
             fills = table.frame(FILL_COLUMNS, is_opening=False, market=market)
@@ -208,9 +211,10 @@ class Published:
         if name == "outputs":
             columns = ["date", "market", *packed_names(table.read(["names"], market=market))]
             pieces = outputs_by_market(table, markets)
+        elif name == "decisions":
+            columns, pieces = table.columns, joined(table.by_market(markets))
         else:
-            columns = shown_columns(table.columns)
-            pieces = table.by_market(markets) if name == "decisions" else self._dated(name, table, markets)
+            columns, pieces = shown_columns(table.columns), self._dated(name, table, markets)
         file.write(header(columns))
         written = 0
         for rows in filter(len, pieces):
@@ -269,25 +273,32 @@ def export_advice(path: Path, table: str) -> str:
 
 
 def draft_exports(drafts: Drafts, record: Publication) -> None:
-    """Draft the files that are missing or whose tables changed, and drop the parts that are not in use.
+    """`draft_export` for every table, and `drop_unused_parts`."""
+    drop_unused_parts(drafts, record)
+    for table in EXPORTS:
+        draft_export(drafts, record, table)
 
-    A table that turns out too large for its file is entered in `record`.
-    """
-    published, earlier = Published(record, drafts.path_of), drafts.folder.manifest.publication
+
+def drop_unused_parts(drafts: Drafts, record: Publication) -> None:
+    """Those that neither the record nor an undo needs."""
     in_use = [*record.parts.values(), *(record.previous.parts.values() if record.previous else ())]
     drafts.remove(*set(filter(PART.fullmatch, drafts.folder.manifest.files)).difference(*in_use))
-    for table, name in EXPORTS.items():
-        is_same = earlier is not None and (table != "orders" or earlier.overtaken == record.overtaken)
-        if table in record.too_large or table not in record.parts:
+
+
+def draft_export(drafts: Drafts, record: Publication, table: str) -> None:
+    """Draft a table's file if that is missing or the table changed. One too large is entered in `record`."""
+    published, earlier = Published(record, drafts.path_of), drafts.folder.manifest.publication
+    name = EXPORTS[table]
+    is_same = earlier is not None and (table != "orders" or earlier.overtaken == record.overtaken)
+    if table in record.too_large or table not in record.parts:
+        drafts.remove(name)
+    elif not (earlier and is_same and _draft_ending(drafts, published, earlier, table)):
+        with drafts.open(name) as file:
+            fits = published.write(table, file, limit=np.inf if table in ALWAYS_EXPORTED else LARGEST_EXPORT)
+        release_memory()
+        if not fits:
             drafts.remove(name)
-        elif not (earlier and is_same and _draft_ending(drafts, published, earlier, table)):
-            with drafts.open(name) as file:
-                limit = np.inf if table in ALWAYS_EXPORTED else LARGEST_EXPORT
-                fits = published.write(table, file, limit=limit)
-            release_memory()
-            if not fits:
-                drafts.remove(name)
-                record.too_large = [*record.too_large, table]
+            record.too_large = [*record.too_large, table]
 
 
 def _draft_ending(drafts: Drafts, published: Published, earlier: Publication, table: str) -> bool:
@@ -305,7 +316,11 @@ def _draft_ending(drafts: Drafts, published: Published, earlier: Publication, ta
     before = Published(earlier, drafts.path_of)
     old, new, since = before.table(table), published.table(table), published.first_difference(table, earlier)
     assert old and new and since
-    if old.columns != new.columns or record.markets[: len(earlier.markets)] != earlier.markets:
+    had = set(earlier.markets)
+    if (
+        old.columns != new.columns
+        or [market for market in record.markets if market in had] != earlier.markets
+    ):
         return False
     # With the last saved lines among them, the file shows whether it was written as it would be today.
     since = min(since, pd.Timestamp(pc.max(distinct_dates(old)).as_py()))

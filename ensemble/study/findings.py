@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ensemble.evidence.outcome import Outcome
@@ -48,7 +49,8 @@ class Findings:
     @cached_property
     def outputs(self) -> pd.DataFrame:
         """`date`, `market`, and a column for each component, block and collaboration. NaN is no opinion."""
-        tables = {name: output_rows(name, walk).frame() for name, walk in self.outcome.walks.items()}
+        dtype = np.float32 if self.outcome.is_universe else float
+        tables = {name: output_rows(name, walk, dtype).frame() for name, walk in self.outcome.walks.items()}
         return pd.concat(tables, names=["market", "date"]).swaplevel().reset_index(allow_duplicates=True)
 
     @property

@@ -1,16 +1,18 @@
 """The rows that an outcome adds to the tables whose rows stand once they are published."""
 
 from collections.abc import Callable, Iterator, Mapping
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import DTypeLike
 
-from ensemble.core.arrays import Ints
+from ensemble.core.arrays import Floats, Ints
 from ensemble.core.window import show_date
 from ensemble.data.bar_size import naive_times
+from ensemble.engine.plan import Plan
 from ensemble.engine.sheets import RANK_STEPS
 from ensemble.engine.track import UNIVERSE
 from ensemble.engine.walk import Walk
@@ -25,8 +27,14 @@ from ensemble.trading.ledger import Ledger
 from ensemble.trading.signals import SIGNALS
 
 MOST_IN_FULL = 20
-"""The most markets whose outputs are saved in double precision."""
-SIGNALS_AT_ONCE = 2**17
+"""The most markets of a portfolio whose outputs and decisions are saved to the last digit."""
+FORECAST_STEPS, DECISION_DIGITS = 10_000, 6
+"""What is kept of them with more: four decimals of a forecast, and so many digits of a score or a weight."""
+EXACT_POWERS = 22
+"""Double precision holds the powers of ten up to this one."""
+POWERS_OF_TEN = np.array([float(f"1e{power}") for power in range(-EXACT_POWERS, EXACT_POWERS + 1)])
+SIGNALS_AT_ONCE, WINDOWS_AT_ONCE = 2**17, 2**9
+WINDOW_COLUMNS = ["market", "window", "date", "start", "hierarchy"]
 
 
 def signal_rows(outcome: Outcome, after: Mapping[str, pd.Timestamp] | None = None) -> Iterator[pd.DataFrame]:
@@ -73,15 +81,43 @@ def _in_words(rows: dict[str, np.ndarray], outcome: Outcome) -> pd.DataFrame:
     return pd.DataFrame(dict.fromkeys(["date", "market"]) | rows | words, copy=False)
 
 
-def output_rows(market: str, walk: Walk, after: pd.Timestamp | None = None) -> Piece:
-    """One market's outputs. In a universe they are kept only while it is a member, in single precision."""
+def output_rows(market: str, walk: Walk, dtype: DTypeLike, after: pd.Timestamp | None = None) -> Piece:
+    """One market's outputs. In a universe they are kept only while it is a member."""
     dates = pd.DatetimeIndex(walk.score.index)
     is_kept = np.ones(len(dates), bool) if after is None else naive_times(dates) > after.to_datetime64()
     if walk.plan.is_universe and is_kept.any():
         is_kept &= walk.is_member
-    names, dtype = walk.parts, np.float32 if walk.plan.is_universe else float
+    names = walk.parts
     values = walk.outputs_of(names, dtype, is_kept) if is_kept.any() else np.empty((0, len(names)), dtype)
     return Piece(market, dates[is_kept], names, values)
+
+
+def _with_forecasts_rounded(piece: Piece, plan: Plan) -> Piece:
+    """Those of blocks, votes and built-in experts. Any other output may have any scale, and stays."""
+    for name, outputs in zip(piece.names, piece.values.T, strict=True):
+        expert = plan.components.get(name)
+        if expert is None or (expert.is_forecast and expert.is_certified()):
+            outputs[:] = np.rint(outputs * FORECAST_STEPS) / FORECAST_STEPS
+    return piece
+
+
+def _with_figures_rounded(decisions: Any) -> Any:
+    for name in ("score", "weight"):
+        figures = _to_digits(decisions[name].to_numpy(), DECISION_DIGITS)
+        place = decisions.column_names.index(name)
+        decisions = decisions.set_column(place, name, pa.array(figures, from_pandas=True))
+    return decisions
+
+
+def _to_digits(values: Floats, digits: int) -> Floats:
+    """To so many significant digits. Those too large or small to be scaled exactly stay as they are.
+
+    >>> _to_digits(np.array([-0.012345, 0.0, 7.7777e-30, np.inf]), 3).tolist()
+    [-0.0123, 0.0, 7.7777e-30, inf]
+    """
+    decimals = digits - POWERS_OF_TEN.searchsorted(np.abs(values), "right") + EXACT_POWERS
+    scales = POWERS_OF_TEN.take(decimals + EXACT_POWERS, mode="clip")
+    return np.where((decimals >= 0) & (decimals <= EXACT_POWERS), np.rint(values * scales) / scales, values)
 
 
 def _contracts(ledger: Ledger, places: Ints) -> np.ndarray:
@@ -170,27 +206,26 @@ class _NewWindows:
         decisions = as_arrow(log).drop_columns(["owner", "part", "code"])
         return decisions.add_column(0, "market", pa.repeat(pa.scalar(self.name, pa.large_string()), len(log)))
 
-    def windows(self) -> Any:
-        """A window that was refitted to something else, as on revised prices, is entered again."""
+    def windows(self) -> Iterator[tuple[Any, ...]]:
+        """Rows of `WINDOW_COLUMNS`. One that was refitted to something else, as on revised prices, is new."""
         numbers, first_rows = np.unique(self.numbers, return_index=True)
-        places = np.array([self.places[number] for number in numbers.tolist()], int)
-        numbers = numbers + self.renumbering
-        texts = []
-        for number, place in zip(numbers.tolist(), places.tolist(), strict=True):
-            texts.append(as_json({"window": number} | hierarchy_of(self.walk, place)).decode())
-        is_new = np.array([text != self.last.get("hierarchy") for text in texts], bool)
-        if not is_new.any():
-            return ()
-        columns = {"window": numbers, "date": self.dates[first_rows], "start": self.starts[places]}
-        return as_arrow(pd.DataFrame({"market": self.name, **columns, "hierarchy": texts})).filter(is_new)
+        for own, first_row in zip(numbers.tolist(), first_rows.tolist(), strict=True):
+            place, number = self.places[own], own + self.renumbering
+            text = as_json({"window": number} | hierarchy_of(self.walk, place)).decode()
+            if text != self.last.get("hierarchy"):
+                yield self.name, number, self.dates[first_row], self.starts[place], text
 
 
 class NewRows:
-    """What an outcome has beyond what was `published`. Each method gives one table's new rows, in pieces."""
+    """What an outcome has beyond what was `published`. Each method gives one table's new rows, in pieces.
 
-    def __init__(self, outcome: Outcome, published: Published) -> None:
+    `markets` is how many the study trades, whether their prices have begun or not.
+    """
+
+    def __init__(self, outcome: Outcome, published: Published, markets: int) -> None:
         self.outcome = outcome
         self.published = published
+        self.is_rounded = markets > MOST_IN_FULL and not outcome.is_universe
         self.last_dates = published.last_dates if published.record.parts else {}
         last = _last_windows(published)
         self.judged = {
@@ -215,28 +250,35 @@ class NewRows:
     def outputs(self) -> Iterator[Any]:
         """Market by market. They are most of a wide study's folder, so there they are rounded."""
         walks = self.outcome.walks
-        is_wide = self.outcome.is_universe or len(walks) > MOST_IN_FULL
-        pieces = (output_rows(market, walk, self.last_dates.get(market)) for market, walk in walks.items())
+        steps = RANK_STEPS if self.outcome.is_universe else FORECAST_STEPS if self.is_rounded else None
+        dtype = np.float32 if steps else np.float64
         slots = max(len(walk.parts) for walk in walks.values())
-        dtype, steps = np.float32 if is_wide else np.float64, RANK_STEPS if self.outcome.is_universe else None
-        return packed((one for one in pieces if len(one.dates)), slots, dtype, steps)
+        return packed(self._outputs(dtype), slots, dtype, steps)
+
+    def _outputs(self, dtype: DTypeLike) -> Iterator[Piece]:
+        for market, walk in self.outcome.walks.items():
+            piece = output_rows(market, walk, dtype, self.last_dates.get(market))
+            if len(piece.dates):
+                yield _with_forecasts_rounded(piece, walk.plan) if self.is_rounded else piece
 
     def decisions(self) -> Iterator[Any]:
         """A piece for each market, or one for a universe."""
-        return map(_NewWindows.decisions, self.judged.values())
+        pieces = filter(len, map(_NewWindows.decisions, self.judged.values()))
+        return map(_with_figures_rounded, pieces) if self.is_rounded else pieces
 
     def windows(self) -> Iterator[Any]:
-        """The same."""
-        return map(_NewWindows.windows, self.judged.values())
+        """Market by market, or for a universe."""
+        rows = chain.from_iterable(map(_NewWindows.windows, self.judged.values()))
+        while some := list(islice(rows, WINDOWS_AT_ONCE)):
+            yield as_arrow(pd.DataFrame(some, columns=WINDOW_COLUMNS))
 
 
 TABLES: dict[str, Callable[[NewRows], Iterator[Any]]] = {
-    "signals": NewRows.signals,
     "outputs": NewRows.outputs,
     "decisions": NewRows.decisions,
     "windows": NewRows.windows,
 }
-"""`store.published.EXPORTS` names the files that show them."""
+"""Those that rest on the walks alone. `store.published.EXPORTS` names the files that show them."""
 
 
 def _flat_rows(published: Published, date: pd.Timestamp) -> pd.DataFrame:

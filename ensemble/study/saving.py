@@ -1,11 +1,12 @@
 """Writing a result into its output folder. `FILES` and `new_rows.TABLES` list what it consists of."""
 
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import pandas as pd
 
@@ -22,7 +23,8 @@ from ensemble.store.published import (
     EXPORTS,
     OF_THE_ACCOUNT,
     Published,
-    draft_exports,
+    draft_export,
+    drop_unused_parts,
     export_advice,
     forget_previous,
     keep_replaced,
@@ -79,16 +81,16 @@ def save(result: Found, path: Path, jobs: int | None = 1) -> Found:
             identity=identity_of(result.config),
             markets=list(result.outcome.walks),
             study=study_name(result.config, folder),
-            orders=[order.plain() for order in result.orders],
+            orders=[],
             sent=sorted(set(earlier.sent) - undelivered(folder)) if earlier else [],
             followed=False,
             judged_as=UNIVERSE if result.outcome.is_universe else None,
         )
-        if earlier and earlier.has_account:
-            result = _for_the_account(result, record, earlier, undelivered(folder))
-        result = draft_result(
-            drafts, result, Published(record, drafts.path_of), backtest_orders(result), jobs
-        )
+        with Drafting(drafts, result, Published(record, drafts.path_of), jobs) as drafting:
+            record.orders = [order.plain() for order in result.orders]
+            if earlier and earlier.has_account:
+                result = _for_the_account(result, record, earlier, undelivered(folder))
+            result = drafting.finish(result, backtest_orders(result))
         forget_previous(drafts)
         copy, is_repeat = keep_replaced(drafts), False
         if earlier and not copy:
@@ -166,34 +168,90 @@ def backtest_orders(result: Findings) -> pd.DataFrame:
     return order_table(result.outcome.book).assign(source="backtest")[ORDER_COLUMNS]
 
 
-@one_thread()
-def draft_result(
-    drafts: Drafts, result: Found, earlier: Published, orders: pd.DataFrame, jobs: int | None
-) -> Found:
-    """Draft the result's rows after the `earlier` ones, these orders, and every file that shows them.
+class Drafting:
+    """A result's rows after the `earlier` ones, and every file that shows them, entered in `earlier.record`.
 
-    All of it is entered in `earlier.record`. Gives the result as `draft_evidence` does. With more than one
-    job the tables are written beside the evidence: their time goes in Arrow, which lets other threads run.
+    Entering it starts on the tables that need no account, `finish` adds the rest, and all is drafted once the
+    block has ended. With more than one job the tables are written by a thread of their own, beside the
+    account and the evidence: their time goes in Arrow, which lets other threads run.
     """
-    record = earlier.record
-    record.account = result.outcome.book.state.plain()
-    record.markets = list(dict.fromkeys([*record.markets, *result.outcome.walks]))
-    record.awaited = list(result.prices.awaited())
-    for market, name in frame_files(result.config).items():
-        drafts.write(name, as_csv(result.prices.readings[market].bars.reset_index()))
-    for name, content in universe_files(result.config).items():
-        drafts.write(name, content(result.prices))
 
-    new_rows, bars = NewRows(result.outcome, earlier), decided_on(result.prices)
-    draft_tables = partial(_draft_tables, drafts, new_rows, bars, as_arrow(orders))
-    if jobs == 1:
-        draft_tables()
-        return draft_evidence(drafts, result, record)
-    with ThreadPoolExecutor(1) as beside:
-        tables = beside.submit(draft_tables)
-        result = draft_evidence(drafts, result, record)
-        tables.result()
-    return result
+    def __init__(self, drafts: Drafts, result: Findings, earlier: Published, jobs: int | None) -> None:
+        self.drafts = drafts
+        self.record = earlier.record
+        self.record.markets = _with_newcomers(self.record.markets, result.outcome.walks)
+        self.record.awaited = list(result.prices.awaited())
+        self._new_rows = NewRows(result.outcome, earlier, len(result.config.sections.trade))
+        self._bars = decided_on(result.prices)
+        self._beside = None if jobs == 1 else ThreadPoolExecutor(1)
+        self._tasks: list[Future[None]] = []
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.enter_context(one_thread())
+            if self._beside:
+                stack.callback(self._beside.shutdown, cancel_futures=True)
+            self._start(self._draft_from_walks)
+            self._closing = stack.pop_all()
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        with self._closing:
+            if not error:
+                for task in self._tasks:
+                    task.result()
+
+    def finish(self, result: Found, orders: pd.DataFrame) -> Found:
+        """Add the account's rows, these orders and the evidence. Gives what `draft_evidence` does."""
+        self.record.account = result.outcome.book.state.plain()
+        self._start(partial(self._draft_from_account, as_arrow(orders)))
+        for market, name in frame_files(result.config).items():
+            self.drafts.write(name, as_csv(result.prices.readings[market].bars.reset_index()))
+        for name, content in universe_files(result.config).items():
+            self.drafts.write(name, content(result.prices))
+        return draft_evidence(self.drafts, result, self.record)
+
+    def _start(self, task: Callable[[], None]) -> None:
+        if self._beside:
+            self._tasks.append(self._beside.submit(task))
+        else:
+            task()
+
+    def _draft_from_walks(self) -> None:
+        for name, pieces in TABLES.items():
+            self._draft_table(name, pieces(self._new_rows))
+        saved, parts = self._new_rows.published.bars, self.record.parts.get("prices", [])
+        self.record.parts = self.record.parts | {"prices": draft_bars(self.drafts, self._bars, saved, parts)}
+
+    def _draft_from_account(self, orders: Any) -> None:
+        self._draft_table("signals", self._new_rows.signals())
+        self._draft_table("orders", [orders])
+        draft_export(self.drafts, self.record, "fills")
+        # Tables of other formats do not go on.
+        tables = {*EXPORTS, *OF_THE_ACCOUNT, "prices"}
+        self.record.parts = {name: parts for name, parts in self.record.parts.items() if name in tables}
+        drop_unused_parts(self.drafts, self.record)
+
+    def _draft_table(self, name: str, pieces: Iterable[Any]) -> None:
+        parts = append(self.drafts, name, self.record.parts.get(name, []), pieces)
+        self.record.parts = self.record.parts | {name: parts}
+        draft_export(self.drafts, self.record, name)
+
+
+def _with_newcomers(markets: Sequence[str], traded: Iterable[str]) -> list[str]:
+    """The published markets in their order, with each new one after the one that it follows in the study.
+
+    >>> _with_newcomers(["b", "dropped", "d"], ["a", "b", "c", "d"])
+    ['a', 'b', 'c', 'dropped', 'd']
+    """
+    followers: dict[str | None, list[str]] = {market: [] for market in (None, *markets)}
+    last = None
+    for market in traded:
+        if market in followers:
+            last = market
+        else:
+            followers[last].append(market)
+    return followers[None] + [one for market in markets for one in (market, *followers[market])]
 
 
 @one_thread()
@@ -209,18 +267,6 @@ def draft_evidence(drafts: Drafts, result: Found, record: Publication) -> Found:
     for name, content in FILES.items():
         drafts.write(name, content(result))
     return result
-
-
-def _draft_tables(drafts: Drafts, new_rows: NewRows, bars: Mapping[str, pd.DataFrame], orders: Any) -> None:
-    record = new_rows.published.record
-    # Tables of other formats do not go on.
-    parts = {name: own for name, own in record.parts.items() if name in OF_THE_ACCOUNT}
-    for name, pieces in TABLES.items():
-        parts[name] = append(drafts, name, record.parts.get(name, []), pieces(new_rows))
-    parts["orders"] = append(drafts, "orders", record.parts.get("orders", []), [orders])
-    parts["prices"] = draft_bars(drafts, bars, new_rows.published.bars, record.parts.get("prices", []))
-    record.parts = parts
-    draft_exports(drafts, record)
 
 
 def variant_of(identity: Identity, prices: Prices) -> Variant:

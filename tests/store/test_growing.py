@@ -6,7 +6,6 @@ import json
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 from live_desk import contents, same
 from live_desk import desk as desk
@@ -155,6 +154,19 @@ def test_packed_numbers_come_back_to_the_last_bit(tmp_path, monkeypatch, steps):
         table = Parts(list(map(drafts.path_of, parts))).read()
     for read, piece in zip(unpacked(table), [*pieces, pieces[0]], strict=True):
         assert read.market == piece.market
-        pd.testing.assert_frame_equal(read.frame(), piece.frame(), check_exact=True, check_freq=False)
-    assert pa.types.is_float32(table["1"].type)
-    assert (table["1"].to_numpy()[:24] % 1 == 0).all() == bool(steps)
+        expected = piece.frame().astype(float if steps else np.float32)  # Parts of two types read as doubles.
+        pd.testing.assert_frame_equal(read.frame(), expected, check_exact=True, check_freq=False)
+    stored = table["1"].to_numpy()[:24]
+    assert ((stored % 1 == 0) & (np.abs(stored) <= 30_000)).all() == bool(steps)
+
+
+def test_rows_in_double_precision_stay_so_beside_counted_ones(tmp_path):
+    exact = Piece("a", DATES, ["x"], np.random.default_rng(0).normal(size=(12, 1)))
+    counted = Piece("b", DATES, ["x", "y"], np.tile(np.float32([0.1234, 1e-30]), (12, 1)))
+    counted.values[5] = np.nan
+    with writing(tmp_path) as folder, Drafts(folder) as drafts:
+        parts = append(drafts, "outputs", [], packed([exact], 1))
+        parts = append(drafts, "other", parts, packed([counted], 2, np.float32, 10_000))
+        table = Parts(list(map(drafts.path_of, parts))).read()
+    for read, piece in zip(unpacked(table), [exact, counted], strict=True):
+        np.testing.assert_array_equal(read.values, piece.values)
