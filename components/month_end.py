@@ -20,8 +20,6 @@ Days = Annotated[int, Field(ge=0, le=15)]
 
 FEWEST_DAILY_BARS, MOST_WEEKDAY_BARS, MOST_DAILY_BARS = 200, 300, 400
 """Bars a year, by which weekly, five-day, seven-day and intraday bars are told apart."""
-OPENS_COMPARED = 20
-"""The latest bars that show whether the next order will fill at an open."""
 
 
 class EarningDays(NamedTuple):
@@ -62,9 +60,7 @@ def _days(markets: Markets) -> NDArray[np.datetime64]:
 def _bars_until_earned(markets: Markets) -> NDArray[np.int64]:
     if markets.fill == "same_close":
         return np.ones(len(markets), np.int64)
-    has_open = pd.Series(markets.traded.fills_at_open(markets.fill))
-    fills_at_open = has_open.rolling(OPENS_COMPARED, min_periods=1).mean() >= 0.5
-    return np.where(fills_at_open, 1, 2)
+    return np.where(markets.traded.orders_for_open(markets.fill), 1, 2)
 
 
 class Flow(ClassBet):

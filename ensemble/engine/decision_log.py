@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -128,9 +127,8 @@ def _judged(level: str, plan: Plan, cases: Sequence[Case]) -> list[Decisions]:
     verdicts = []
     for case in cases:
         seed = derive_seed(plan.seed, f"{level} supervisor {case.candidates.owner}", case.window)
-        past = replace(case.past(), seed=seed)
         with seeded_for(supervisor, seed):
-            verdicts.append(_checked(supervisor.judge(past, case.candidates), case.candidates))
+            verdicts.append(_checked(supervisor.judge(*case.in_full(seed)), case.candidates))
     return verdicts
 
 

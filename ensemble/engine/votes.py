@@ -1,7 +1,6 @@
 """Holding a vote: its weights in each track, and the blocks' outputs combined by them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -21,14 +20,15 @@ TRIAL_ROWS = 64
 def hold_votes(name: str, cases: Mapping[Track, Case]) -> list[Fit]:
     """This collaboration's vote in each track at one refit, on the blocks that are its candidates there."""
     collaborations = [track.plan.collaborations[name] for track in cases]
+    # A subclass may draw random numbers as it combines, and so needs its seed even with the same weights.
     if collaborations and type(collaborations[0]) is RecordVote:
         weights = collaborations[0].weights_together(list(cases.values()))
         return list(map(_vote, collaborations, cases, cases.values(), weights))
     votes = []
     for collaboration, (track, case) in zip(collaborations, cases.items(), strict=True):
-        past = replace(case.past(), seed=track.seed(name, case.window))
+        past, candidates = case.in_full(track.seed(name, case.window))
         with seeded_for(collaboration, past.seed):
-            votes.append(_vote(collaboration, track, case, collaboration.weights(past, case.candidates)))
+            votes.append(_vote(collaboration, track, case, collaboration.weights(past, candidates)))
     return votes
 
 

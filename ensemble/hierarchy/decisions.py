@@ -1,6 +1,6 @@
 """What supervisors decide, and their reasons."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, chain, pairwise, repeat
@@ -161,6 +161,10 @@ class Decisions(Mapping[str, Decision]):
 
     def __getitem__(self, name: str) -> Decision:
         return self._by_name[name]
+
+    def items(self) -> ItemsView[str, Decision]:
+        """As a dictionary's."""
+        return self._by_name.items()
 
     def __contains__(self, name: object) -> bool:
         return name in self.signs

@@ -170,11 +170,12 @@ def _decided(
     is_too_costly = codes == "too_costly"
     ratios = np.where(is_too_costly, estimates.gross, np.nan_to_num(scores))
     costs = np.where(is_too_costly, estimates.cost, 0.0)
-    figures = np.round([ratios, costs], 2) + 0.0
-    return Decisions(names, statuses, list(map(_reason, codes, *figures.tolist(), sources)), scores, weights)
+    sizes, costs = np.round([np.abs(ratios), costs], 2).tolist()
+    reasons = list(map(_reason, codes, (ratios < 0).tolist(), sizes, costs, sources))
+    return Decisions(names, statuses, reasons, scores, weights)
 
 
 @lru_cache(maxsize=20_000)
-def _reason(code: str, ratio: float, cost: float, source: str) -> Reason:
+def _reason(code: str, is_negative: bool, size: float, cost: float, source: str) -> Reason:
     """With figures of two decimals, a wide study's many decisions share a few thousand sentences."""
-    return Reason.of(code, ratio=ratio, cost=cost, source=source)
+    return Reason.of(code, ratio=-size if is_negative else size, cost=cost, source=source)

@@ -1,14 +1,14 @@
 """The Sharpe ratio to expect of each candidate, in all markets at once. `learners.edges` has the formulas."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ensemble.core.arrays import Flags, Floats, rows_of
 from ensemble.core.component import Component
 from ensemble.hierarchy.bets import Bets
-from ensemble.hierarchy.pool import Pooled
+from ensemble.hierarchy.pool import Pool, Pooled
 from ensemble.hierarchy.supervisor import SHORTEST_RECORD, Candidates, Case
 from ensemble.learners import ClassWeighted
 from ensemble.learners.class_bets import STRONG_CHANCE, ClassBets
@@ -52,7 +52,7 @@ def estimate_edges(cases: Sequence[Case], beliefs: Floats, deviation: float, cha
         return Estimates(edges, costs, record.bars, is_known, np.ones(len(edges)), np.zeros(len(edges), bool))
 
     counts = [len(one.names) for one in shown]
-    pools = Pooled.joined([one.pool.of(one.names) for one in shown if one.pool])
+    pools = Pooled.joined([cast(Pool, one.pool).of(one.names) for one in shown])
     # A young market goes by the others' records. In an older one, a series that is still silent stays so.
     year = np.repeat([case.year for case in cases], counts)
     is_young = np.repeat([len(case.returns) for case in cases], counts) <= 2 * year

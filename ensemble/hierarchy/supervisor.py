@@ -104,6 +104,13 @@ class Case(NamedTuple):
         """From a past that has been made already."""
         return cls(candidates, past.returns.to_numpy(), past.costs, past.year, past.window, lambda: past)
 
+    def in_full(self, seed: int) -> tuple[Past, Candidates]:
+        """The arguments of `judge` or `weights`, with decisions as dictionaries of the receiver's own."""
+        previous, verdicts = (
+            dict(own.items()) for own in (self.candidates.previous, self.candidates.verdicts)
+        )
+        return replace(self.past(), seed=seed), replace(self.candidates, previous=previous, verdicts=verdicts)
+
     def about(self, names: Sequence[str], **others: Any) -> Self:
         """With these `names`, and any other fields of the candidates."""
         return self._replace(candidates=replace(self.candidates, names=names, **others))

@@ -99,7 +99,7 @@ class ClassBets:
         log_odds = np.log(chances) + _log_likelihood(means, deviations, gains, years)
         odds = np.exp(log_odds - log_odds.max(axis=0))
         edges = posterior_edges(means, deviations, gains, years)
-        return np.asarray((odds * edges).sum(axis=0) / odds.sum(axis=0))
+        return np.asarray(sum(odds * edges) / sum(odds))
 
     @cached_property
     def _squared_gains(self) -> Floats:

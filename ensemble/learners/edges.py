@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ensemble.core.arrays import Floats, for_loops
+from ensemble.core.arrays import Floats, Ints, for_loops
 from ensemble.core.jit import jit
 from ensemble.core.past import BarCosts
 from ensemble.core.window import DAILY_YEAR
@@ -143,9 +143,10 @@ def strong_edges(record: Record, chance: float, rivals: bool) -> StrongEdges:
     belief = np.full((count, len(STRONG)), chance / len(STRONG))
     evidence = np.multiply.outer(STRONG, record.gains)
     evidence -= np.multiply.outer(STRONG**2 / 2, record.years)
-    _update_belief(
-        np.exp(evidence, out=evidence), chance, max(count, 1) if rivals else 1, np.empty(count), belief
-    )
+    # A series on its own starts with its record, so a longer one beside it does not change its last bits.
+    idle_quarters = np.zeros(count, int) if rivals else (record.years.cumsum(axis=0) == 0).sum(axis=0)
+    together = max(count, 1) if rivals else 1
+    _update_belief(np.exp(evidence, out=evidence), idle_quarters, chance, together, np.empty(count), belief)
     return StrongEdges((belief * STRONG).sum(axis=1), belief.sum(axis=1))
 
 
@@ -163,7 +164,9 @@ def posterior_edges(prior: Floats, deviation: Floats | float, gains: Floats, yea
 def expected_edges(record: Record, prior: Floats, deviation: Floats | float, chance: float) -> Floats:
     """Each series on its own: a strong edge by this prior `chance`, or else a faint one near `prior`."""
     strong = strong_edges(record, chance, rivals=False)
-    faint = posterior_edges(prior, deviation, record.gains.sum(axis=0), record.years.sum(axis=0))
+    # Quarter by quarter, because numpy's own sums add in an order that depends on the number of series.
+    nothing = np.zeros(len(record.bars))
+    faint = posterior_edges(prior, deviation, sum(record.gains, nothing), sum(record.years, nothing))
     return np.asarray(strong.expected + (1 - strong.chance) * faint)
 
 
@@ -291,17 +294,21 @@ def _fill_costs(
 
 
 @jit()
-def _update_belief(odds: Floats, chance: float, together: int, none: Floats, belief: Floats) -> None:
+def _update_belief(
+    odds: Floats, idle: Ints, chance: float, together: int, none: Floats, belief: Floats
+) -> None:
     """Carry the probability of each series having each size of strong edge through all the quarters.
 
     `odds` is (sizes, quarters, series). Among each `together` series at most one has an edge, and the first's
-    place in `none` holds the probability that none has.
+    place in `none` holds the probability that none has. The first so many quarters are `idle`.
     """
     count, sizes = len(belief), len(STRONG)
     for first in range(count):
         none[first] = 1 - chance * together
     for quarter in range(odds.shape[1]):
         for first in range(0, count, together):
+            if quarter < idle[first]:
+                continue
             total = none[first]
             for k in range(first, first + together):
                 for s in range(sizes):
