@@ -36,6 +36,8 @@ PRIOR_BARS = 10
 """Correlations start from none, with the weight of this many bars."""
 MOST_FACTORS = 40
 """Up to this many markets, correlations are exact. More are described by their largest factors."""
+LEAST_FACTOR = 1e-9
+"""A factor with less than this share of the largest one's variance is lost in rounding errors."""
 
 
 def memory(daily_bars: int, bars_per_year: float) -> int:
@@ -195,8 +197,8 @@ class RiskModel:
     def _estimates(self) -> Iterator[Correlations]:
         """Carry forward a few rows whose products stand for those of all past moves, and renew them.
 
-        At each renewal the period's moves are stacked under those rows, and a singular value decomposition
-        reduces the stack again. Only markets that have moved take part, so that one which joins later changes
+        At each renewal the period's moves are stacked under those rows, and the stack is reduced again to its
+        principal components. Only markets that have moved take part, so that one which joins later changes
         no earlier figure, even in its last bit.
         """
         markets = self.moves.shape[1]
@@ -241,13 +243,18 @@ def _principal_components(stack: Floats, squares: Floats, live: Ints) -> tuple[C
     """The correlations of the `live` columns, and the rotation (factors, rows) that reduces the stack."""
     if not len(live):
         return Correlations(live, np.zeros((0, 0)), np.zeros(0), rest=1.0), np.zeros((0, len(stack)))
-    left, singular_values, right = np.linalg.svd(stack[:, live] / np.sqrt(squares[live]), full_matrices=False)
-    variances = singular_values[:MOST_FACTORS] ** 2
-    factors = len(variances)
+    scaled = stack[:, live] / np.sqrt(squares[live])
+    # The rows' own products have the same eigenvalues, and stay few however many markets there are.
+    eigenvalues, eigenvectors = np.linalg.eigh(scaled @ scaled.T)
+    rank = int(np.count_nonzero(eigenvalues > LEAST_FACTOR * eigenvalues[-1]))
+    factors = min(rank, len(live), MOST_FACTORS)
+    variances = eigenvalues[::-1][:factors]
+    rotation = np.ascontiguousarray(eigenvectors.T[::-1][:factors])
+    axes = scaled.T @ rotation.T / np.sqrt(variances)
     unexplained = max(len(live) - variances.sum(), 0.0)
     rest = unexplained / (len(live) - factors) if factors < len(live) else 1.0
 
     prior = PRIOR_BARS * CORRELATED_BARS
     trust = 1 - prior / (prior + squares[live].max())
-    shrunk = Correlations(live, right[:factors].T.copy(), 1 + trust * (variances - 1), 1 + trust * (rest - 1))
-    return shrunk, np.ascontiguousarray(left[:, :factors].T)
+    shrunk = Correlations(live, axes, 1 + trust * (variances - 1), 1 + trust * (rest - 1))
+    return shrunk, rotation

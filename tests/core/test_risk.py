@@ -67,3 +67,14 @@ def test_a_market_keeps_its_correlations_through_a_halt():
     correlations = RiskModel(moves, 252).correlations
     assert 1 not in correlations[35].columns
     assert matrix(correlations[-1])[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("markets", [3, 60])
+def test_twins_and_a_short_record_leave_the_axes_orthonormal(markets):
+    moves = moves_of(markets)
+    moves[:, 1] = moves[:, 0]
+    moves[:15] = np.nan
+    for estimate in RiskModel(moves, 252).correlations[1:]:
+        factors = len(estimate.variances)
+        assert 0 < factors < markets
+        np.testing.assert_allclose(estimate.axes.T @ estimate.axes, np.eye(factors), atol=1e-9)
