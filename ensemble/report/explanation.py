@@ -422,7 +422,7 @@ def hierarchy_of(walk: "Walk", place: int) -> dict[str, Any]:
 def stop_rows(ledger: "Ledger") -> Ints:
     """For each row that a stop spoke for, until the next position, the row that reached it; or -1."""
     reached = np.full(len(ledger.positions), -1)
-    if len(stops := np.flatnonzero(ledger.stopped)):
+    if len(stops := np.flatnonzero(ledger.is_stopped)):
         held = np.append(np.flatnonzero(ledger.positions), len(reached))
         for row in reversed(stops):
             reached[row : max(held[held.searchsorted(row)], row + 1)] = row

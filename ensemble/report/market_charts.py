@@ -49,7 +49,7 @@ def price_chart(ledger: Ledger, most: int, with_position: bool = False) -> Chart
     notes.append(look.thinning_note(len(close), most))
     axes, headings = {}, []
     for number, (name, (series, heading, form)) in enumerate(panels.items(), 2):
-        if len(ledger.closeouts):
+        if len(ledger.closeout_places):
             series = series.reindex(series.index.union(ledger.closeouts), fill_value=0.0)
         panel = {"yaxis": f"y{number}", "fill": "tozeroy", "showlegend": False, "meta": "steps"}
         drawn = look.steps(series, name, look.GREEN if name == "Score" else look.BLUE, most, **panel)

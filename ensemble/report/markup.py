@@ -68,7 +68,7 @@ def _environment() -> Any:
     import jinja2
 
     class Compiled(jinja2.FileSystemBytecodeCache):
-        """Compiling the templates takes longer than filling them, so their code is kept beside Python's own."""
+        """Templates take longer to compile than to fill, so their code is kept beside Python's own."""
 
         def dump_bytecode(self, bucket: Any) -> None:
             with suppress(OSError):  # The install may be read-only.

@@ -6,7 +6,8 @@ a row's numbers in one list, `values`, which is still read.
 
 With `steps`, the slots are integers of four bytes. One that holds only whole numbers of steps, as ranks and
 rounded forecasts do, has those numbers, which compress to a byte or two. Any other has the bits of its values
-in single precision. Each row's `divisors` tell which, and give the values back to the last bit.
+in single precision, less the last ones where those are 0 in all. Each row's `divisors` give the values back
+exactly: a slot's entry is its steps if positive, and otherwise minus the number of bits that were left off.
 """
 
 import json
@@ -25,8 +26,6 @@ from ensemble.core.arrays import Floats
 from ensemble.data.bar_size import naive_times
 from ensemble.store.parts import rows_in_group
 
-AS_BITS = 0
-"""In place of a divisor."""
 MOST_STEPS = 2**24
 """Up to here, single precision holds every whole number."""
 
@@ -98,10 +97,13 @@ def _as_integers(values: Floats, steps: int) -> tuple[Any, int]:
     is_blank, integers = np.isnan(values), values.view(np.int32)
     with np.errstate(over="ignore", invalid="ignore"):
         counts = np.rint(values * steps)
-        is_whole = (((counts / steps == values) & (np.abs(counts) <= MOST_STEPS)) | is_blank).all()
-        if is_whole:
-            integers[:] = counts
-    return pa.array(integers, mask=is_blank if is_blank.any() else None), steps if is_whole else AS_BITS
+        if (((counts / steps == values) & (np.abs(counts) <= MOST_STEPS)) | is_blank).all():
+            integers[:], divisor = counts, steps
+        else:
+            bits_in_use = int(np.bitwise_or.reduce(integers))
+            zeros = (bits_in_use & -bits_in_use).bit_length() - 1
+            integers[:], divisor = integers >> zeros, -zeros
+    return pa.array(integers, mask=is_blank if is_blank.any() else None), divisor
 
 
 def unpacked(table: Any, flags: Sequence[str] = ()) -> Iterator[Piece]:
@@ -154,9 +156,10 @@ def _slots(table: Any) -> Floats:
 
 def _from_integers(integers: Floats, divisor: int) -> Floats:
     """They come in double precision, with NaN for a blank."""
-    if divisor != AS_BITS:
+    if divisor > 0:
         return integers.astype(np.float32) / np.float32(divisor)
-    return np.where(np.isnan(integers), np.nan, np.nan_to_num(integers).astype(np.int32).view(np.float32))
+    bits = np.nan_to_num(integers).astype(np.int32) << -divisor
+    return np.where(np.isnan(integers), np.nan, bits.view(np.float32))
 
 
 def _is_set(table: Any, flag: str) -> Any:

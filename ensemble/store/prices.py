@@ -6,6 +6,7 @@ roll, all of them are added again, and a flag on the first says that they take t
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -48,8 +49,8 @@ def draft_bars(
 
 def _carries_on(bars: pd.DataFrame, saved: pd.DataFrame) -> bool:
     """Whether the bars start with the saved ones, to the last bit."""
-    dates, saved_dates = pd.DatetimeIndex(bars.index), pd.DatetimeIndex(saved.index)
-    if (dates.tz is None) != (saved_dates.tz is None) or list(bars.columns) != list(saved.columns):
+    dates, saved_dates = cast(pd.DatetimeIndex, bars.index), cast(pd.DatetimeIndex, saved.index)
+    if (dates.tz is None) != (saved_dates.tz is None) or bars.columns.tolist() != saved.columns.tolist():
         return False
     if not np.array_equal(naive_times(dates)[: len(saved)], naive_times(saved_dates)):
         return False
@@ -60,12 +61,11 @@ def _carries_on(bars: pd.DataFrame, saved: pd.DataFrame) -> bool:
 def _pieces(bars: Mapping[str, pd.DataFrame], kept: Mapping[str, int]) -> Iterator[Piece]:
     """Each market's bars after the first `kept`. Those with and without a time zone share one column."""
     for market, own in bars.items():
-        first, dates = kept.get(market, 0), pd.DatetimeIndex(own.index)
-        naive, names, values = (
-            dates[first:].tz_localize(None),
-            own.columns.tolist(),
-            own.to_numpy(float)[first:],
-        )
+        first, dates = kept.get(market, 0), cast(pd.DatetimeIndex, own.index)
+        if first == len(own):
+            continue
+        naive = dates[first:].tz_localize(None) if dates.tz else dates[first:]
+        names, values = own.columns.tolist(), own.to_numpy(float)[first:]
         flags = {"utc": dates.tz is not None, "replaces": False}
         if kept and not first:
             yield Piece(market, naive[:1], names, values[:1], flags | {"replaces": True})

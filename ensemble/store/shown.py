@@ -44,7 +44,7 @@ ORDER_COLUMNS = [
     "contract",
 ]
 DECISION_COLUMNS = ["market", "window", "start", "supervisor", "name", "status", "score", "weight", "reason"]
-CELLS_AT_ONCE = 2**20
+CELLS_AT_ONCE = 2**19
 TRIAL_ROWS = 1024
 """So many rows of outputs are enough to tell that their file would be too large."""
 

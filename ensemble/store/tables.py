@@ -21,7 +21,7 @@ from ensemble.core.errors import EnsembleError
 FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 PLAIN_START, NEEDS_QUOTES = "^[A-Za-z0-9]", '[",;\r\n]'
 COUNTS = ("window", "bars")
-CELLS_AT_ONCE, FEWEST_ROWS_AT_ONCE = 500_000, 1024
+CELLS_AT_ONCE, FEWEST_ROWS_AT_ONCE = 300_000, 1024
 
 
 def write_rows(file: IO[bytes], table: Any, names: Sequence[str]) -> None:

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, islice, pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from ensemble.core.arrays import Floats, Ints
+from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.window import show_date
 from ensemble.data.bar_size import naive_times
-from ensemble.engine.plan import Plan
+from ensemble.engine.finished import Rows
 from ensemble.engine.sheets import RANK_STEPS
 from ensemble.engine.track import UNIVERSE
 from ensemble.engine.walk import Walk
@@ -28,8 +28,8 @@ from ensemble.trading.signals import SIGNALS
 
 MOST_IN_FULL = 20
 """The most markets of a portfolio whose outputs and decisions are saved to the last digit."""
-FORECAST_STEPS, DECISION_DIGITS = 10_000, 6
-"""What is kept of them with more: four decimals of a forecast, and so many digits of a score or a weight."""
+FORECAST_STEPS, OUTPUT_STEPS, DECISION_DIGITS = 10_000, 2**14, 6
+"""With more, a forecast keeps 4 decimals, another output 4 digits, and a decision's score and weight 6."""
 EXACT_POWERS = 22
 """Double precision holds the powers of ten up to this one."""
 POWERS_OF_TEN = np.array([float(f"1e{power}") for power in range(-EXACT_POWERS, EXACT_POWERS + 1)])
@@ -83,22 +83,30 @@ def _in_words(rows: dict[str, np.ndarray], outcome: Outcome) -> pd.DataFrame:
 
 def output_rows(market: str, walk: Walk, dtype: DTypeLike, after: pd.Timestamp | None = None) -> Piece:
     """One market's outputs. In a universe they are kept only while it is a member."""
-    dates = pd.DatetimeIndex(walk.score.index)
-    is_kept = np.ones(len(dates), bool) if after is None else naive_times(dates) > after.to_datetime64()
-    if walk.plan.is_universe and is_kept.any():
-        is_kept &= walk.is_member
-    names = walk.parts
-    values = walk.outputs_of(names, dtype, is_kept) if is_kept.any() else np.empty((0, len(names)), dtype)
-    return Piece(market, dates[is_kept], names, values)
+    dates, names = cast(pd.DatetimeIndex, walk.score.index), walk.parts
+    first = 0 if after is None else int(naive_times(dates).searchsorted(after.to_datetime64(), "right"))
+    rows: Rows = slice(first, None)
+    if walk.plan.is_universe and not (is_member := walk.is_member)[rows].all():
+        is_member[:first] = False
+        rows = is_member
+    dates = dates[rows]
+    values = walk.outputs_of(names, dtype, rows) if len(dates) else np.empty((0, len(names)), dtype)
+    return Piece(market, dates, names, values)
 
 
-def _with_forecasts_rounded(piece: Piece, plan: Plan) -> Piece:
-    """Those of blocks, votes and built-in experts. Any other output may have any scale, and stays."""
-    for name, outputs in zip(piece.names, piece.values.T, strict=True):
-        expert = plan.components.get(name)
-        if expert is None or (expert.is_forecast and expert.is_certified()):
-            outputs[:] = np.rint(outputs * FORECAST_STEPS) / FORECAST_STEPS
+def _with_outputs_rounded(piece: Piece, is_forecast: Flags) -> Piece:
+    """Each value by itself, so that it does not matter which save adds a row."""
+    outputs = piece.values.T
+    outputs[is_forecast] = np.rint(outputs[is_forecast] * FORECAST_STEPS) / FORECAST_STEPS
+    fractions, exponents = np.frexp(outputs[~is_forecast])
+    outputs[~is_forecast] = np.ldexp(np.rint(fractions * OUTPUT_STEPS) / OUTPUT_STEPS, exponents)
     return piece
+
+
+def _are_forecasts(walk: Walk) -> Flags:
+    """Its blocks, votes and built-in forecasts. Any other part may have any scale."""
+    experts = map(walk.plan.components.get, walk.parts)
+    return np.array([one is None or (one.is_forecast and one.is_certified()) for one in experts])
 
 
 def _with_figures_rounded(decisions: Any) -> Any:
@@ -125,7 +133,7 @@ def _contracts(ledger: Ledger, places: Ints) -> np.ndarray:
     forecast = ledger.forecast
     if forecast.rolls is None:
         return np.full(len(places), "", object)
-    rows = ledger.marks.quotes.places[ledger.market].searchsorted(places, "right") - 1
+    rows = ledger.places.searchsorted(places, "right") - 1
     return np.asarray(forecast.rolls.contracts[forecast.rows][rows])
 
 
@@ -134,22 +142,20 @@ def _own_signals(walk: Walk, ledger: Ledger, first: int, has_contracts: bool) ->
 
     `date` and `stopped_on` are places among those dates, and `signal` is a code.
     """
-    quotes = ledger.marks.quotes
-    places, stops = quotes.places[ledger.market], stop_rows(ledger)
+    places, stops = ledger.places, stop_rows(ledger)
     columns = {
         "date": places,
         "score": walk.score.to_numpy(),
         "signal": walk.signal.astype(np.int8),
         "position": ledger.positions,
         "window": walk.window_numbers.astype(np.int32),
-        "holding": ledger.holding.to_numpy(),
+        "holding": ledger.holdings,
         "stopped_on": np.where(stops >= 0, places[stops], -1).astype(np.int32),
     }
     if walk.plan.is_universe:
         columns["is_member"] = walk.is_member
 
-    if len(ledger.closeouts):  # A market whose prices ended gets one more row, which holds nothing.
-        dates = quotes.dates.searchsorted(ledger.closeouts)
+    if len(dates := ledger.closeout_places):  # A market whose prices ended gets a row that holds nothing.
         rows = places.searchsorted(dates)
         closed: dict[str, Any] = {"date": dates, "window": columns["window"][rows - 1], "stopped_on": -1}
         columns = {name: np.insert(values, rows, closed.get(name, 0)) for name, values in columns.items()}
@@ -259,7 +265,7 @@ class NewRows:
         for market, walk in self.outcome.walks.items():
             piece = output_rows(market, walk, dtype, self.last_dates.get(market))
             if len(piece.dates):
-                yield _with_forecasts_rounded(piece, walk.plan) if self.is_rounded else piece
+                yield _with_outputs_rounded(piece, _are_forecasts(walk)) if self.is_rounded else piece
 
     def decisions(self) -> Iterator[Any]:
         """A piece for each market, or one for a universe."""

@@ -287,6 +287,6 @@ def decided_on(prices: Prices) -> dict[str, pd.DataFrame]:
     """Each market's bars. A traded market's end at its last row, since later ones may be held back."""
     bars = {name: reading.bars for name, reading in prices.readings.items()}
     for name, aligned in prices.aligned.items():
-        held_back = len(aligned.schedules[name].times) - len(aligned.markets)
-        bars[name] = bars[name].iloc[: len(bars[name]) - held_back]
+        if held_back := len(aligned.schedules[name].times) - len(aligned.markets):
+            bars[name] = bars[name].iloc[:-held_back]
     return bars

@@ -37,13 +37,13 @@ def wide(desk, monkeypatch):
     return desk
 
 
-def test_forecasts_and_decisions_are_rounded_but_not_a_users_outputs(wide):
+def test_forecasts_and_decisions_are_rounded_and_a_users_outputs_keep_their_scale(wide):
     wide.deliver(400)
     result, outputs, decisions = wide.run(), wide.table("outputs"), wide.table("decisions")
     for name in ("trend", "ridge", "vote"):
         np.testing.assert_allclose(outputs[name], result.outputs[name], rtol=0, atol=5.01e-5)
         np.testing.assert_allclose(outputs[name], outputs[name].round(4), rtol=0, atol=1e-7)
-    np.testing.assert_array_equal(outputs["faint"], result.outputs["faint"].astype(np.float32))
+    np.testing.assert_allclose(outputs["faint"], result.outputs["faint"], rtol=6.2e-5)
     assert decisions["score"].count()
     for name in ("score", "weight"):
         np.testing.assert_array_equal(decisions[name], result.decisions[name].map("{:.6g}".format).map(float))
