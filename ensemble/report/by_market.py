@@ -1,7 +1,6 @@
 """Each market's part of the account, in figures: the profit and risk that it has had, and its risk now."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,7 @@ import pandas as pd
 from ensemble.core.arrays import Flags, Floats, Ints
 from ensemble.core.asset_classes import class_name
 from ensemble.trading.account import Book
+from ensemble.trading.ledger import BarProfit
 from ensemble.trading.quotes import RISK_SHRINKAGE
 
 NO_CLASS = "no class"
@@ -28,34 +28,33 @@ def asset_classes(book: Book) -> pd.Series:
 class Profits:
     """Shares of the account's equity by date, without interest, with a column for each market or class."""
 
-    gross: pd.DataFrame
-    trading_costs: pd.DataFrame
-    holding_costs: pd.DataFrame
+    net: pd.DataFrame
+    costs: pd.DataFrame
+    """Of trading and of holding."""
+    means: pd.DataFrame
+    """A row each for the mean of `gross`, `trading_costs` and `holding_costs`."""
     bars_per_year: float
 
     @classmethod
     def of(cls, book: Book) -> "Profits":
         """By market, in the study's order."""
-        names = list(book.ledgers)
-        columns = [book.quotes.panel.columns[name] for name in names]
-        equity = book.marks.equity_before[:, None]
-        tables = []
-        for field in ("gross", "trading_cost", "holding_cost"):
-            shares = book.marks.entries[field][:, columns]
-            shares /= equity
-            tables.append(pd.DataFrame(shares, book.dates.rename("date"), names, copy=False))
-        gross, trading, holding = tables
-        return cls(gross, trading, holding, book.bars_per_year)
-
-    @property
-    def costs(self) -> pd.DataFrame:
-        """Of trading and of holding."""
-        return self.trading_costs + self.holding_costs
-
-    @cached_property
-    def net(self) -> pd.DataFrame:
-        """After costs."""
-        return self.gross - self.costs
+        names, dates = list(book.ledgers), book.dates.rename("date")
+        net, costs = np.empty((2, len(names), len(dates)))
+        means = np.empty((len(names), 3))
+        places, equity = np.arange(len(dates)), book.marks.equity_before
+        for market, name in enumerate(names):
+            money = BarProfit(*book.marks.entries.of(book.quotes.panel.columns[name], places))
+            gross = money.gross / equity
+            trading, holding = money.trading_costs / equity, money.holding_costs / equity
+            costs[market] = trading + holding
+            net[market] = gross - costs[market]
+            means[market] = gross.mean(), trading.mean(), holding.mean()
+        return cls(
+            pd.DataFrame(net.T, dates, names, copy=False),
+            pd.DataFrame(costs.T, dates, names, copy=False),
+            pd.DataFrame(means.T, ["gross", "trading_costs", "holding_costs"], names),
+            book.bars_per_year,
+        )
 
     @property
     def has_begun(self) -> Flags:
@@ -65,8 +64,7 @@ class Profits:
     def by_class(self, classes: pd.Series) -> "Profits":
         """Added up over the markets of each class."""
         members = pd.get_dummies(classes, dtype=float)
-        gross, trading, holding = self.gross, self.trading_costs, self.holding_costs
-        return Profits(gross @ members, trading @ members, holding @ members, self.bars_per_year)
+        return Profits(self.net @ members, self.costs @ members, self.means @ members, self.bars_per_year)
 
     def yearly(self) -> pd.DataFrame:
         """A row for each column, the most profitable first. A Sharpe ratio starts at the first trade."""
@@ -79,9 +77,7 @@ class Profits:
             traded_mean = mean * len(net) / bars_traded
             figures = {
                 "net": mean * year,
-                "gross": self.gross.to_numpy().mean(axis=0) * year,
-                "trading_costs": self.trading_costs.to_numpy().mean(axis=0) * year,
-                "holding_costs": self.holding_costs.to_numpy().mean(axis=0) * year,
+                **{name: own.to_numpy() * year for name, own in self.means.iterrows()},
                 "volatility": _deviation(squares, mean, len(net)) * np.sqrt(year),
                 "sharpe": traded_mean / _deviation(squares, traded_mean, bars_traded) * np.sqrt(year),
                 "risk_share": covariances / covariances.sum(),

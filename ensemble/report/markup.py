@@ -16,16 +16,16 @@ import numpy as np
 from ensemble.core.text import printable
 
 TEMPLATES = Path(__file__).with_name("templates")
-# Stands in for plotly.js until the page is finished, so that its megabytes are copied once.
+# Stands in for plotly.js in the template, so that its megabytes are never made into text.
 LIBRARY = "<script id=plotly></script>"
 
 
 def whole_page(template: str, **values: Any) -> bytes:
     """A page in UTF-8 that stands alone: its style, its scripts and plotly.js are all in it."""
     assets = {kind: _joined(f"*.{kind}") for kind in ("css", "js")}
-    page = _environment().get_template(template).render(values, **assets, library=LIBRARY)
-    head, _, tail = page.partition(LIBRARY)
-    return b"".join([head.encode(), b"<script>", _plotly_js(), b"</script>", tail.encode()])
+    library = b"<script>%s</script>" % _plotly_js()
+    pieces = _environment().get_template(template).generate(values, **assets, library=LIBRARY)
+    return b"".join(piece.encode().replace(LIBRARY.encode(), library) for piece in pieces)
 
 
 def pack(data: Any) -> str:
