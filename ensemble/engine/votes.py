@@ -1,6 +1,7 @@
 """Holding a vote: its weights in each track, and the blocks' outputs combined by them."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -64,7 +65,8 @@ def _vote(collaboration: Collaboration, track: Track, case: Case, given: Mapping
         # In-sample outputs make up the trial batch, since a window may have only one bar so far.
         trial = np.array([np.append(block.training, block.test)[-TRIAL_ROWS:] for block in fits]).T
         refuse_peeking(collaboration, combine, np.nan_to_num(trial))
-    return combined(fits, combine, inputs=dict(zip(signs, (turns * shares).tolist(), strict=True)))
+    vote = combined(fits, combine, inputs=dict(zip(signs, (turns * shares).tolist(), strict=True)))
+    return replace(vote, test=vote.test.astype(track.plan.precision, copy=False))
 
 
 def combined(

@@ -4,8 +4,6 @@ import base64
 import gzip
 import json
 import math
-import zlib
-from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -67,17 +65,7 @@ def shown(value: float | str | None, form: str) -> str:
 def _environment() -> Any:
     import jinja2
 
-    class Compiled(jinja2.FileSystemBytecodeCache):
-        """Templates take longer to compile than to fill, so their code is kept beside Python's own."""
-
-        def dump_bytecode(self, bucket: Any) -> None:
-            with suppress(OSError):  # The install may be read-only.
-                super().dump_bytecode(bucket)
-
-    # jinja2 notices a changed template, but not a change in itself or in the settings below.
-    edition = f"{jinja2.__version__}-{zlib.crc32(Path(__file__).read_bytes()):x}"
     environment = jinja2.Environment(
-        bytecode_cache=Compiled(str(TEMPLATES.with_name("__pycache__")), f"template-{edition}-%s.bin"),
         loader=jinja2.FileSystemLoader(TEMPLATES),
         autoescape=True,
         extensions=["jinja2.ext.do"],
