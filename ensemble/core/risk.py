@@ -36,6 +36,8 @@ PRIOR_BARS = 10
 """Correlations start from none, with the weight of this many bars."""
 MOST_FACTORS = 40
 """Up to this many markets, correlations are exact. More are described by their largest factors."""
+LEAST_LOSS = 1e-6
+"""A share of a market's variance that is more than rounding."""
 LEAST_FACTOR = 1e-9
 """A factor with less than this share of the largest one's variance is lost in rounding errors."""
 
@@ -212,6 +214,8 @@ class RiskModel:
             squares = decay * squares + np.square(moves).cumsum(axis=0)[-1]
             live = np.flatnonzero((squares > 0) & ~np.isnan(self.moves[last_date]))
             stack = np.vstack([np.sqrt(decay) * summary, moves])
+            if len(live) <= MOST_FACTORS:
+                stack = np.vstack([stack, _lost_variances(stack, squares, live)])
             estimate, rotation = _principal_components(stack, squares, live)
             started = np.flatnonzero(squares > 0)
             summary = np.zeros((len(rotation), markets))
@@ -237,6 +241,15 @@ def _running_sums(moves: Floats) -> Iterator[Floats]:
             sums += both[RENEW_EVERY - lag : -lag]
         yield sums
         before = known
+
+
+def _lost_variances(stack: Floats, squares: Floats, live: Ints) -> Floats:
+    """A row for each market that is back from being stale, when only what it shared with others was kept."""
+    lost = squares[live] - np.square(stack[:, live]).sum(axis=0)
+    is_back = lost > LEAST_LOSS * squares[live]
+    rows = np.zeros((is_back.sum(), stack.shape[1]))
+    rows[np.arange(len(rows)), live[is_back]] = np.sqrt(lost[is_back])
+    return rows
 
 
 def _principal_components(stack: Floats, squares: Floats, live: Ints) -> tuple[Correlations, Floats]:

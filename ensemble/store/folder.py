@@ -179,11 +179,13 @@ class Drafts:
         self.written: list[str] = []
         self.removed: list[str] = []
         self._digests: dict[str, str] = {}
+        self._has_ended = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self._has_ended = True
         self.written = []
         finish_saving(self.folder.path)
 
@@ -227,6 +229,8 @@ class Drafts:
     @contextmanager
     def _drafting(self, name: str) -> Iterator[Path]:
         """Where to write a draft, which is on the disk once the block has ended."""
+        if self._has_ended:  # After a second Ctrl-C, the thread that writes the tables may outlive the lock.
+            raise RuntimeError("these drafts have been thrown away")
         path = self._home / name
         with writing_to(self.folder.path / name):
             path.parent.mkdir(parents=True, exist_ok=True)

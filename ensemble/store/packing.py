@@ -6,8 +6,7 @@ a row's numbers in one list, `values`, which is still read.
 
 With `steps`, the slots are integers of four bytes. One that holds only whole numbers of steps, as ranks and
 rounded forecasts do, has those numbers, which compress to a byte or two. Any other has the bits of its values
-in single precision, less the last ones where those are 0 in all. Each row's `divisors` give the values back
-exactly: a slot's entry is its steps if positive, and otherwise minus the number of bits that were left off.
+in single precision. Each row's `divisors` give the values back exactly, with `AS_BITS` for those others.
 """
 
 import json
@@ -26,6 +25,7 @@ from ensemble.core.arrays import Floats
 from ensemble.data.bar_size import naive_times
 from ensemble.store.parts import rows_in_group
 
+AS_BITS = 0
 MOST_STEPS = 2**24
 """Up to here, single precision holds every whole number."""
 
@@ -93,17 +93,13 @@ def _table(pieces: Sequence[Piece], slots: int, dtype: DTypeLike, steps: int | N
 
 
 def _as_integers(values: Floats, steps: int) -> tuple[Any, int]:
-    """One slot as an Arrow array, and its divisor. It takes the values' own memory."""
-    is_blank, integers = np.isnan(values), values.view(np.int32)
+    """One slot as an Arrow array, and its divisor."""
+    is_blank = np.isnan(values)
     with np.errstate(over="ignore", invalid="ignore"):
         counts = np.rint(values * steps)
-        if (((counts / steps == values) & (np.abs(counts) <= MOST_STEPS)) | is_blank).all():
-            integers[:], divisor = counts, steps
-        else:
-            bits_in_use = int(np.bitwise_or.reduce(integers))
-            zeros = (bits_in_use & -bits_in_use).bit_length() - 1
-            integers[:], divisor = integers >> zeros, -zeros
-    return pa.array(integers, mask=is_blank if is_blank.any() else None), divisor
+        are_steps = (((counts / steps == values) & (np.abs(counts) <= MOST_STEPS)) | is_blank).all()
+        integers = counts.astype(np.int32) if are_steps else values.view(np.int32)
+    return pa.array(integers, mask=is_blank if is_blank.any() else None), steps if are_steps else AS_BITS
 
 
 def unpacked(table: Any, flags: Sequence[str] = ()) -> Iterator[Piece]:
@@ -156,9 +152,9 @@ def _slots(table: Any) -> Floats:
 
 def _from_integers(integers: Floats, divisor: int) -> Floats:
     """They come in double precision, with NaN for a blank."""
-    if divisor > 0:
-        return integers.astype(np.float32) / np.float32(divisor)
-    bits = np.nan_to_num(integers).astype(np.int32) << -divisor
+    if divisor != AS_BITS:
+        return integers / divisor
+    bits = np.nan_to_num(integers).astype(np.int32)
     return np.where(np.isnan(integers), np.nan, bits.view(np.float32))
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from ensemble.core.arrays import Flags, Floats, Ints
+from ensemble.core.arrays import Ints
 from ensemble.core.window import show_date
 from ensemble.data.bar_size import naive_times
 from ensemble.engine.finished import Rows
@@ -23,16 +23,10 @@ from ensemble.store.parts import as_arrow
 from ensemble.store.published import Published
 from ensemble.store.shown import last_of_each
 from ensemble.store.tables import as_json
+from ensemble.study.rounding import FORECAST_STEPS, MOST_UNROUNDED, with_figures_rounded, with_outputs_rounded
 from ensemble.trading.ledger import Ledger
 from ensemble.trading.signals import SIGNALS
 
-MOST_IN_FULL = 20
-"""The most markets of a portfolio whose outputs and decisions are saved to the last digit."""
-FORECAST_STEPS, OUTPUT_STEPS, DECISION_DIGITS = 10_000, 2**14, 6
-"""With more, a forecast keeps 4 decimals, another output 4 digits, and a decision's score and weight 6."""
-EXACT_POWERS = 22
-"""Double precision holds the powers of ten up to this one."""
-POWERS_OF_TEN = np.array([float(f"1e{power}") for power in range(-EXACT_POWERS, EXACT_POWERS + 1)])
 SIGNALS_AT_ONCE, WINDOWS_AT_ONCE = 2**17, 2**9
 WINDOW_COLUMNS = ["market", "window", "date", "start", "hierarchy"]
 
@@ -92,40 +86,6 @@ def output_rows(market: str, walk: Walk, dtype: DTypeLike, after: pd.Timestamp |
     dates = dates[rows]
     values = walk.outputs_of(names, dtype, rows) if len(dates) else np.empty((0, len(names)), dtype)
     return Piece(market, dates, names, values)
-
-
-def _with_outputs_rounded(piece: Piece, is_forecast: Flags) -> Piece:
-    """Each value by itself, so that it does not matter which save adds a row."""
-    outputs = piece.values.T
-    outputs[is_forecast] = np.rint(outputs[is_forecast] * FORECAST_STEPS) / FORECAST_STEPS
-    fractions, exponents = np.frexp(outputs[~is_forecast])
-    outputs[~is_forecast] = np.ldexp(np.rint(fractions * OUTPUT_STEPS) / OUTPUT_STEPS, exponents)
-    return piece
-
-
-def _are_forecasts(walk: Walk) -> Flags:
-    """Its blocks, votes and built-in forecasts. Any other part may have any scale."""
-    experts = map(walk.plan.components.get, walk.parts)
-    return np.array([one is None or (one.is_forecast and one.is_certified()) for one in experts])
-
-
-def _with_figures_rounded(decisions: Any) -> Any:
-    for name in ("score", "weight"):
-        figures = _to_digits(decisions[name].to_numpy(), DECISION_DIGITS)
-        place = decisions.column_names.index(name)
-        decisions = decisions.set_column(place, name, pa.array(figures, from_pandas=True))
-    return decisions
-
-
-def _to_digits(values: Floats, digits: int) -> Floats:
-    """To so many significant digits. Those too large or small to be scaled exactly stay as they are.
-
-    >>> _to_digits(np.array([-0.012345, 0.0, 7.7777e-30, np.inf]), 3).tolist()
-    [-0.0123, 0.0, 7.7777e-30, inf]
-    """
-    decimals = digits - POWERS_OF_TEN.searchsorted(np.abs(values), "right") + EXACT_POWERS
-    scales = POWERS_OF_TEN.take(decimals + EXACT_POWERS, mode="clip")
-    return np.where((decimals >= 0) & (decimals <= EXACT_POWERS), np.rint(values * scales) / scales, values)
 
 
 def _contracts(ledger: Ledger, places: Ints) -> np.ndarray:
@@ -231,7 +191,7 @@ class NewRows:
     def __init__(self, outcome: Outcome, published: Published, markets: int) -> None:
         self.outcome = outcome
         self.published = published
-        self.is_rounded = markets > MOST_IN_FULL and not outcome.is_universe
+        self.is_rounded = markets > MOST_UNROUNDED and not outcome.is_universe
         self.last_dates = published.last_dates if published.record.parts else {}
         last = _last_windows(published)
         self.judged = {
@@ -256,7 +216,9 @@ class NewRows:
     def outputs(self) -> Iterator[Any]:
         """Market by market. They are most of a wide study's folder, so there they are rounded."""
         walks = self.outcome.walks
-        steps = RANK_STEPS if self.outcome.is_universe else FORECAST_STEPS if self.is_rounded else None
+        steps = FORECAST_STEPS if self.is_rounded else None
+        if self.outcome.is_universe:
+            steps = RANK_STEPS
         dtype = np.float32 if steps else np.float64
         slots = max(len(walk.parts) for walk in walks.values())
         return packed(self._outputs(dtype), slots, dtype, steps)
@@ -265,12 +227,12 @@ class NewRows:
         for market, walk in self.outcome.walks.items():
             piece = output_rows(market, walk, dtype, self.last_dates.get(market))
             if len(piece.dates):
-                yield _with_outputs_rounded(piece, _are_forecasts(walk)) if self.is_rounded else piece
+                yield with_outputs_rounded(piece, walk) if self.is_rounded else piece
 
     def decisions(self) -> Iterator[Any]:
         """A piece for each market, or one for a universe."""
         pieces = filter(len, map(_NewWindows.decisions, self.judged.values()))
-        return map(_with_figures_rounded, pieces) if self.is_rounded else pieces
+        return map(with_figures_rounded, pieces) if self.is_rounded else pieces
 
     def windows(self) -> Iterator[Any]:
         """Market by market, or for a universe."""

@@ -78,3 +78,14 @@ def test_twins_and_a_short_record_leave_the_axes_orthonormal(markets):
         factors = len(estimate.variances)
         assert 0 < factors < markets
         np.testing.assert_allclose(estimate.axes.T @ estimate.axes, np.eye(factors), atol=1e-9)
+
+
+@pytest.mark.parametrize("has_twins", [False, True])
+def test_a_market_that_is_back_from_a_gap_has_all_its_variance_and_disturbs_no_other(has_twins):
+    moves = moves_of(6)
+    if has_twins:
+        moves[:, 1] = moves[:, 0]
+    moves[700:760, 4] = np.nan
+    found = RiskModel(moves, 252).correlations[-1].times(np.eye(6))
+    np.testing.assert_allclose(found.diagonal(), 1, atol=1e-6)
+    np.testing.assert_allclose(found, in_full(np.nan_to_num(moves)), atol=0.06)

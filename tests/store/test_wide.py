@@ -24,7 +24,7 @@ FILES = ("signals.csv", "outputs.csv", "decisions.csv", "hierarchy.json")
 @pytest.fixture
 def wide(desk, monkeypatch):
     """Three markets count as wide. The second has its first row on bar 310, or soon after."""
-    monkeypatch.setattr("ensemble.study.new_rows.MOST_IN_FULL", 2)
+    monkeypatch.setattr("ensemble.study.new_rows.MOST_UNROUNDED", 2)
     desk.prices = {"a": bars(1), "late": bars(3)[110:], "b": bars(2)}
     desk.write("faint.py", FAINT)
     desk.describe(
@@ -40,10 +40,11 @@ def wide(desk, monkeypatch):
 def test_forecasts_and_decisions_are_rounded_and_a_users_outputs_keep_their_scale(wide):
     wide.deliver(400)
     result, outputs, decisions = wide.run(), wide.table("outputs"), wide.table("decisions")
-    for name in ("trend", "ridge", "vote"):
+    for name in ("trend", "ridge"):
         np.testing.assert_allclose(outputs[name], result.outputs[name], rtol=0, atol=5.01e-5)
         np.testing.assert_allclose(outputs[name], outputs[name].round(4), rtol=0, atol=1e-7)
-    np.testing.assert_allclose(outputs["faint"], result.outputs["faint"], rtol=6.2e-5)
+    for name in ("faint", "vote"):
+        np.testing.assert_allclose(outputs[name], result.outputs[name], rtol=2e-7)
     assert decisions["score"].count()
     for name in ("score", "weight"):
         np.testing.assert_array_equal(decisions[name], result.decisions[name].map("{:.6g}".format).map(float))
