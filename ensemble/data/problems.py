@@ -33,8 +33,8 @@ WARNING = {
     "unfinished": "Its bar of {first} is not known to have closed, and was left out. If it has closed, "
     "download it again, and state its calendar or session_close (for intraday bars, timezone and stamped).",
     "simulated": "Its bars run from {first} to {last}, in the future, and were taken as simulated.",
-    "repeated_opens": "Opens only repeat the previous close on {figure:,.0f} bars from {first} to {last}. "
-    "Unless a fill is stated, those orders fill at the next close.",
+    "repeated_opens": "Opens only repeat the previous close, or nearly, on {figure:,.0f} bars from {first} "
+    "to {last}. Unless a fill is stated, those orders fill at the next close.",
     "stale_prices": "From {first} to {last} each move foretells the next (correlation {figure:+.2f}), as in "
     "stale or averaged prices that cannot be traded.",
     "no_usable_bar": "No usable bar on {figure:,.0f} bars from {first} to {last}; its components abstain.",

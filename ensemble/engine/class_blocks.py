@@ -198,7 +198,7 @@ def _fit(
 
     slopes = (weights * USUAL_SIZE).tolist()
     details = {
-        "weights": [[slope] for slope in slopes],
+        "weights": weights[:, None].tolist(),
         "parameters": len(slopes),
         "line": [[slope, 0.0, USUAL_SIZE] for slope in slopes],
     }

@@ -172,7 +172,8 @@ def _luck(outcome: Outcome) -> Chart:
 
 
 def _histogram(title: str, null: Floats | Sequence[float], study: float, note: str) -> Chart:
-    counts, edges = np.histogram(null, bins=min(max(len(null) // 3, 12), 40))
+    # Ratios that differ only by rounding would leave no room for the bins.
+    counts, edges = np.histogram(np.round(null, 6), bins=min(max(len(null) // 3, 12), 40))
     low, high = min(float(edges[0]), study), max(float(edges[-1]), study)
     side = "right" if study > (low + high) / 2 else "left"
     return chart(

@@ -33,7 +33,7 @@ def test_repeated_opens_are_a_warning_only_where_they_are_traded(aligned, invent
     bars = invent(DAYS).assign(open=lambda bars: bars.close.shift().bfill())[["open", "close"]]
     result, readings = aligned(a=bars, b=bars)
     traded, related = (assess_quality(readings[name], result) for name in "ab")
-    assert "repeat the previous close on 299 bars" in traded.warnings[0]
+    assert "repeat the previous close, or nearly, on 299 bars" in traded.warnings[0]
     assert related.warnings == ()
 
 

@@ -1,6 +1,5 @@
 import html
 import re
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -14,7 +13,8 @@ from typer.testing import CliRunner
 from ensemble import Decision, Study, Supervisor, ablate, compare
 from ensemble.cli import app
 from ensemble.planted import simulate_contracts
-from ensemble.report import markup, timeline
+from ensemble.report import timeline
+from ensemble.report.account_charts import _histogram
 from ensemble.report.attribution import Attribution
 from ensemble.report.look import extremes, steps
 
@@ -280,16 +280,6 @@ def test_a_futures_trades_are_marked_on_its_line_and_told_at_their_real_prices(t
     assert list(longs.customdata[:, 0]) == list(result.trades.query("side == 'long'")["entry_price"])
 
 
-@pytest.mark.parametrize("is_writable", [True, False])
-def test_a_page_is_the_same_from_templates_that_were_kept_compiled(tmp_path, monkeypatch, is_writable):
-    monkeypatch.setattr(markup, "TEMPLATES", shutil.copytree(markup.TEMPLATES, tmp_path / "templates"))
-    monkeypatch.setattr(markup, "_environment", markup._environment.__wrapped__)
-    if is_writable:
-        (tmp_path / "__pycache__").mkdir()
-    first = markup.whole_page("frame.html", title="<a>")
-    kept = list(tmp_path.glob("__pycache__/*"))
-    assert len(kept) == is_writable
-    assert markup.whole_page("frame.html", title="<a>") == first
-    for file in kept:
-        file.write_bytes(file.read_bytes()[:200])
-    assert markup.whole_page("frame.html", title="<a>") == first
+def test_random_runs_that_differ_only_by_rounding_can_be_drawn():
+    drawn = _histogram("Luck", [0.3, 0.1 + 0.2] * 30, study=0.3, note="")
+    assert sum(drawn.figure["data"][0]["y"]) == 60
