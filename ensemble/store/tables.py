@@ -111,9 +111,7 @@ def _as_cells(frame: pd.DataFrame) -> Any:
     columns = {}
     for name, column in frame.items():
         if column.dtype.kind in "fiubM":
-            # Written in double precision, a number reads back exactly.
-            precision = pa.float64() if column.dtype.kind == "f" else None
-            columns[str(name)] = pa.array(column.array, precision, from_pandas=True)
+            columns[str(name)] = pa.array(column.array, from_pandas=True)
             continue
         codes, values = pd.factorize(column)
         if isinstance(values, pd.DatetimeIndex):
@@ -128,7 +126,7 @@ def _cells(column: Any) -> Any:
     """The text of each cell of an Arrow column, or null for a blank."""
     cells = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     if pa.types.is_floating(cells.type):
-        cells = _numbers(cells.to_numpy(zero_copy_only=False))
+        cells = _numbers(cells.to_numpy(zero_copy_only=False).astype(np.float64, copy=False))
     elif pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
         coded = cells.dictionary_encode()
         return _safe_texts(coded.dictionary.cast(pa.string())).take(coded.indices)
