@@ -1,6 +1,7 @@
 """The array types that pass between folders, and the small steps that all of them take."""
 
 from collections.abc import Iterable, Mapping
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -118,6 +119,15 @@ def stretches(rows: int, length: int = 2000) -> list[slice]:
     [(0, 3), (3, 6)]
     """
     return [slice(start, start + length) for start in range(0, rows, length)]
+
+
+def end_to_end_spans(lengths: Iterable[int]) -> list[slice]:
+    """Where each of some runs of these lengths lies, when they are laid end to end.
+
+    >>> ["abcde"[span] for span in end_to_end_spans([2, 0, 3])]
+    ['ab', '', 'cde']
+    """
+    return [slice(start, stop) for start, stop in pairwise(accumulate(lengths, initial=0))]
 
 
 def copy_transposed(table: Floats, columns: Floats) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ensemble.core.arrays import Flags, Floats, Ints, rows_of
+from ensemble.core.arrays import Flags, Floats, Ints, blanks_as_zero, rows_of
 from ensemble.core.asset_classes import class_name
 from ensemble.core.window import Window
 from ensemble.engine.experts import Experts
@@ -189,8 +189,7 @@ def _fit(
     """The weighted sum of one market's turned `inputs`. With none, the block is flat there."""
     kept = track.kept(window)
     cells = Cells(track.cells.numbers[window.start - kept : window.stop], track.history.panel)
-    values = experts.comparable(list(inputs), cells).astype(float)
-    values[np.isnan(values)] = 0.0
+    values = blanks_as_zero(experts.comparable(list(inputs), cells).astype(float))
     outputs = np.zeros(len(cells))
     for weight, sign, row in zip(weights, inputs.values(), values, strict=True):
         outputs += weight * sign * row

@@ -1,12 +1,11 @@
 """One refit's decisions and fits as plain data for the cache. What many markets share is stored once."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ensemble.core.arrays import Ints
+from ensemble.core.arrays import Ints, end_to_end_spans
 from ensemble.engine.decision_log import Entry
 from ensemble.engine.shares import SharedDetails
 from ensemble.hierarchy.block import Fit
@@ -89,4 +88,4 @@ def _taken(values: Sequence[Value], places: Ints) -> list[Value]:
 
 
 def _split(values: Any, lengths: Iterable[int]) -> list[Any]:
-    return [values[start:stop] for start, stop in pairwise(accumulate(lengths, initial=0))]
+    return [values[span] for span in end_to_end_spans(lengths)]

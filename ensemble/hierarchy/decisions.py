@@ -3,13 +3,13 @@
 from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, chain, pairwise, repeat
+from itertools import chain, repeat
 from math import nan
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from ensemble.core.arrays import Floats, Ints
+from ensemble.core.arrays import Floats, Ints, end_to_end_spans
 
 Status = Literal["used", "inverted", "benched", "failed"]
 SIGNS: dict[Status, int] = {"used": 1, "inverted": -1, "benched": 0, "failed": 0}
@@ -143,9 +143,12 @@ class Decisions(Mapping[str, Decision]):
 
     def split(self, counts: Iterable[int]) -> list["Decisions"]:
         """The opposite of `joined`."""
-        columns = (self.names, self.statuses, self.reasons, self.scores, self.weights)
-        spans = pairwise(accumulate(counts, initial=0))
-        return [Decisions(*(column[start:stop] for column in columns)) for start, stop in spans]  # type: ignore[arg-type]
+        return [
+            Decisions(
+                self.names[own], self.statuses[own], self.reasons[own], self.scores[own], self.weights[own]
+            )
+            for own in end_to_end_spans(counts)
+        ]
 
     @cached_property
     def signs(self) -> dict[str, int]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Floats, shift
+from ensemble.core.arrays import Floats, blanks_as_zero, shift
 from ensemble.core.risk import memory, trailing_volatility
 from ensemble.data.bar_size import DAY, naive_times
 from ensemble.data.readers import load
@@ -52,7 +52,7 @@ def mean_of_members(returns: Floats) -> Floats:
     """Of each date's `member_returns`, or 0. A market that joins later changes no earlier bit."""
     total = np.zeros(len(returns))
     for own in returns.T:
-        total += np.where(np.isnan(own), 0.0, own)
+        total += blanks_as_zero(own)
     return np.asarray(total / np.maximum(np.count_nonzero(~np.isnan(returns), axis=1), 1))
 
 

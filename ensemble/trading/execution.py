@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-import numpy as np
 from pydantic import AfterValidator, Field, PrivateAttr, Tag, field_validator, model_validator
 
 from ensemble.core.errors import EnsembleError, blame, suggest
@@ -503,7 +502,7 @@ class Execution(Costs):
             words = [FILL_WORDS["next_close"], "as the file has no opens"]
         elif self.fill == "auto" and for_all:
             words.append("or at the next close where an open repeats the last close")
-        elif self.fill == "auto" and (share := np.isnan(market.opens_for("auto")).mean()) >= 0.005:
+        elif self.fill == "auto" and (share := (~market.fills_at_open("auto")).mean()) >= 0.005:
             words.append(f"or at the next close on the {share:.0%} of bars where opens repeat the last close")
         if session := self.session:
             file_clock = "UTC" if getattr(market.index, "tz", None) else ""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ensemble.core.arrays import Flags, Floats, Ints, forward_fill, shift
+from ensemble.core.arrays import Flags, Floats, Ints, blanks_as_zero, forward_fill, shift
 from ensemble.core.jit import jit
 from ensemble.core.markets import Market
 from ensemble.trading.execution import Stop
@@ -71,7 +71,7 @@ def target_side(
     """
     blank = np.full(len(score), np.nan)
     close, distance = trailing or (blank, blank)
-    score = np.clip(np.where(np.isnan(score), 0.0, score), -1.0, 1.0).astype(np.float64)
+    score = np.clip(blanks_as_zero(score), -1.0, 1.0).astype(np.float64)
     if long_only and not unit:
         score = np.maximum(score, 0.0)
     conviction, stopped = np.zeros(len(score)), np.zeros(len(score), bool)
